@@ -1,0 +1,28 @@
+"""The layers of neural networks. 16-bit inputs are computed in float32."""
+
+from typing import Any
+
+from cuelist._matrix import Matrix
+from cuelist._operands import as_view, as_views
+from cuelist.ops import rows
+
+
+def softmax(x: Any, axis: int = -1) -> Matrix:
+    """exp(x) over its sum along `axis`, without overflow."""
+    return Matrix(rows.softmax(as_view(x), axis))
+
+
+def layer_norm(x: Any, weight: Any, bias: Any, eps: float = 1e-5) -> Matrix:
+    """(x - mean) / sqrt(variance + eps) * weight + bias on the last axis. Either may be None."""
+    return _norm("layer_norm", x, weight, bias, eps)
+
+
+def rms_norm(x: Any, weight: Any, eps: float = 1e-5) -> Matrix:
+    """x / sqrt(mean(x * x) + eps) * weight on the last axis. The weight may be None."""
+    return _norm("rms_norm", x, weight, None, eps)
+
+
+def _norm(kind: str, x: Any, weight: Any, bias: Any, eps: float) -> Matrix:
+    view, *given = as_views(x, *(value for value in (weight, bias) if value is not None))
+    scale = None if weight is None else given[0]
+    return Matrix(rows.norm(kind, view, scale, None if bias is None else given[-1], eps))

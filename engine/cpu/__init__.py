@@ -1,0 +1,1 @@
+"""The CPU device: NumPy on a worker thread."""

@@ -1,0 +1,1 @@
+"""The CUDA device. Only this package imports the CUDA bindings."""

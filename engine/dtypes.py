@@ -1,0 +1,61 @@
+"""The element types of a matrix."""
+
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from cuelist.engine.errors import DTypeError
+
+DType: TypeAlias = np.dtype[Any]
+Array: TypeAlias = NDArray[Any]
+
+float64: DType = np.dtype(np.float64)
+float32: DType = np.dtype(np.float32)
+float16: DType = np.dtype(np.float16)
+bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+int64: DType = np.dtype(np.int64)
+int32: DType = np.dtype(np.int32)
+uint8: DType = np.dtype(np.uint8)
+boolean: DType = np.dtype(np.bool_)
+
+FLOATS = (float64, float32, float16, bfloat16)
+INTEGERS = (int64, int32, uint8)
+ALL = (*FLOATS, *INTEGERS, boolean)
+
+_BY_NAME = {dtype.name: dtype for dtype in ALL}
+_NEAREST = {
+    "int8": "int32",
+    "int16": "int32",
+    "uint16": "int32",
+    "uint32": "int64",
+    "uint64": "int64",
+}
+
+
+def resolve(requested: Any) -> DType:
+    """The supported type that `requested` spells, in this machine's byte order."""
+    if requested is float:
+        return float32
+    try:
+        name = np.dtype(requested).name
+    except (TypeError, ValueError):
+        raise DTypeError(
+            f"{requested!r} is not a type. Use one of {', '.join(_BY_NAME)}."
+        ) from None
+    if name not in _BY_NAME:
+        raise unsupported(name)
+    return _BY_NAME[name]
+
+
+def unsupported(name: str) -> DTypeError:
+    cast = f".astype('{_NEAREST.get(name, 'float32')}')"
+    if name.startswith("complex"):
+        cast = ".real and .imag, as two matrices"
+    return DTypeError(f"cuelist has no {name} type. Convert the data first, with {cast}.")
+
+
+def arithmetic_type(dtype: DType) -> DType:
+    """The type that arithmetic on `dtype` is done in, before rounding back."""
+    return float32 if dtype.itemsize == 2 else dtype

@@ -1,0 +1,70 @@
+"""The errors that users catch."""
+
+
+class Error(Exception):
+    """Base of every cuelist error. `code` names the kind of failure."""
+
+    code = "INTERNAL"
+
+
+class ShapeError(Error, ValueError):
+    """Shapes do not fit."""
+
+    code = "SHAPE_MISMATCH"
+
+
+class DTypeError(Error, TypeError):
+    """A type is unsupported, or does not match another."""
+
+    code = "DTYPE_MISMATCH"
+
+
+class ArgumentError(Error, ValueError):
+    """An argument is unknown, belongs to another engine, or passes a stated limit."""
+
+    code = "INVALID_ARGUMENT"
+
+
+class OutOfRangeError(Error, IndexError):
+    """An index is out of range."""
+
+    code = "OUT_OF_RANGE"
+
+
+class StateError(Error, RuntimeError):
+    """The call is not allowed now: in a capture, before a first submit, after close or fork."""
+
+    code = "FAILED_PRECONDITION"
+
+
+class DeviceError(Error, RuntimeError):
+    """The device is missing (`DEVICE_NOT_FOUND`) or has failed (`INTERNAL`)."""
+
+    def __init__(self, message: str, code: str = "INTERNAL") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """The device has too little memory, even after freeing what was idle."""
+
+    code = "OUT_OF_MEMORY"
+
+
+class CompileError(Error):
+    """A kernel did not compile. The message holds the compiler's log."""
+
+    code = "COMPILE_ERROR"
+
+
+class WaitTimeout(Error, TimeoutError):
+    """The time ran out. The work goes on, and a later wait can succeed."""
+
+    code = "TIMEOUT"
+
+
+def bad_device_index(index: int, extent: int) -> OutOfRangeError:
+    return OutOfRangeError(
+        f"Index {index}, held on the device, is out of range for an axis of size {extent}. "
+        "Reads through it gave zeros and writes were skipped."
+    )

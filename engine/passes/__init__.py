@@ -1,0 +1,1 @@
+"""The stages that turn a recorded program into a schedule of launches."""

@@ -1,0 +1,124 @@
+"""Drops dead commands, and gathers the others into groups that each run as one kernel.
+
+The program is read backwards. Each command sinks into the first group that must come after it, so
+the branches of an expression meet in their consumer. Groups are numbered from the last, and one
+depends only on groups with higher numbers.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from math import prod
+
+from cuelist.engine.layout import Shape
+from cuelist.engine.operation import Command, Role
+from cuelist.engine.passes.cluster import Access, Cluster, accesses_of, domain_of
+from cuelist.engine.passes.formula import ELEMENT_WISE, Formula, Group, build_formula
+from cuelist.engine.passes.hazards import Hazards
+
+# Up to this size a kernel's launch costs more than its work, so unrelated work shares one.
+LAUNCH_BOUND_POINTS = 1 << 16
+
+
+def fuse(commands: Sequence[Command], kept: Sequence[bool]) -> list[Group]:
+    needed = {slot for slot, is_kept in enumerate(kept) if is_kept}
+    live = _live_commands(commands, set(needed))
+    fuser = _Fuser(live, kept)
+    for command in reversed(live):
+        fuser.place(command)
+
+    groups = []
+    for cluster in fuser.clusters:
+        if cluster.domain is None:
+            formula = Formula((), (), ())
+        else:
+            formula = build_formula(cluster.domain, cluster.commands[::-1], needed)
+        group = Group(cluster.anchor or cluster.commands[0], formula)
+        if group.writes or cluster.domain is None:
+            needed.update([region.slot for region in group.reads])
+            groups.append(group)
+    return groups[::-1]
+
+
+def _live_commands(commands: Sequence[Command], needed: set[int]) -> list[Command]:
+    live = []
+    for command in reversed(commands):
+        # A command that writes nothing is there for another effect, such as printing.
+        if not command.writes or any(region.slot in needed for region in command.writes):
+            needed.update([region.slot for region in command.reads])
+            live.append(command)
+    return live[::-1]
+
+
+class _Fuser:
+    def __init__(self, commands: Sequence[Command], kept: Sequence[bool]) -> None:
+        self.clusters: list[Cluster] = []
+        self._kept = kept
+        self._hazards = Hazards()
+        self._first_with_domain: dict[Shape, int] = {}
+        self._readers: dict[int, set[int]] = defaultdict(set)
+        self._write_counts = Counter(r.slot for command in commands for r in command.writes)
+        self._read_counts = Counter(r.slot for command in commands for r in command.reads)
+
+    def place(self, command: Command) -> None:
+        follower = max(self._hazards.conflicts(command.reads, command.writes), default=-1)
+        number = follower
+        if not self._absorb(command, follower):
+            accesses, domain = accesses_of(command), domain_of(command)
+            number = self._choose_cluster(command, accesses, domain, follower)
+            if number == len(self.clusters):
+                self.clusters.append(Cluster(domain))
+                if domain is not None:
+                    self._first_with_domain[domain] = number
+            self.clusters[number].add(command, accesses)
+        self._hazards.add(number, command.reads, command.writes)
+        for region in command.reads:
+            self._readers[region.slot].add(number)
+
+    def _choose_cluster(
+        self, command: Command, accesses: list[Access], domain: Shape | None, follower: int
+    ) -> int:
+        role, new = command.operation.role, len(self.clusters)
+        if domain is None or role is Role.CONSUMER:
+            return new
+        if follower >= 0:
+            cluster = self.clusters[follower]
+            if cluster.domain == domain and cluster.accepts(command, accesses):
+                return follower
+            if (
+                domain == ()
+                and role is Role.POINTWISE
+                and self._feeds_only(command, follower)
+                and cluster.can_repeat_per_point(command, accesses)
+            ):
+                return follower
+        beside = self._first_with_domain.get(domain, -1)
+        if beside > follower and role in ELEMENT_WISE:
+            cluster = self.clusters[beside]
+            after_producer = cluster.anchor and cluster.anchor.operation.role is Role.PRODUCER
+            shares_input = any(cluster.touches(region.slot) for region in command.reads)
+            is_small = prod(domain) <= LAUNCH_BOUND_POINTS and not after_producer
+            if (shares_input or is_small) and cluster.accepts(command, accesses):
+                return beside
+        return new
+
+    def _feeds_only(self, command: Command, number: int) -> bool:
+        """Whether the result of `command` need never reach memory, if it joins that cluster."""
+        slot = command.writes[0].slot
+        is_private = not self._kept[slot] and self._write_counts[slot] == 1
+        return is_private and self._readers[slot] == {number}
+
+    def _absorb(self, command: Command, follower: int) -> bool:
+        if follower < 0 or command.operation.role is not Role.PRODUCER:
+            return False
+        cluster = self.clusters[follower]
+        if cluster.anchor is None or not self._feeds_only(command, follower):
+            return False
+        merged = cluster.anchor.operation.absorb(cluster.anchor, command)
+        if (
+            merged is None
+            or self._read_counts[command.writes[0].slot] > 1
+            or cluster.races_with([access for access in accesses_of(command) if not access.written])
+        ):
+            return False
+        cluster.replace_anchor(merged)
+        return True

@@ -1,0 +1,45 @@
+"""Finds which accesses to memory must keep their order."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from cuelist.engine.operation import Region
+
+# Past this many remembered ranges, a write counts as covering its whole buffer. That adds an
+# order which is not needed, and keeps the time linear in the length of the program.
+MAX_RANGES = 64
+EVERYTHING = (0, 1 << 64)
+
+
+class Hazards:
+    """Remembers the byte ranges that numbered users read and wrote."""
+
+    def __init__(self) -> None:
+        self._reads: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
+        self._writes: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
+
+    def conflicts(self, reads: Iterable[Region], writes: Iterable[Region]) -> set[int]:
+        """The users that a new user with these accesses must be ordered against."""
+        found: set[int] = set()
+        for slot, layout in reads:
+            if written := self._writes[slot]:
+                low, high = layout.span
+                found.update([user for start, end, user in written if start < high and low < end])
+        for region in writes:
+            if earlier := self._reads[region.slot] + self._writes[region.slot]:
+                low, high = self._write_span(region)
+                found.update([user for start, end, user in earlier if start < high and low < end])
+        return found
+
+    def add(self, user: int, reads: Iterable[Region], writes: Iterable[Region]) -> None:
+        """The caller has ordered `user` against all that `conflicts` gave."""
+        for region, (low, high) in [(region, self._write_span(region)) for region in writes]:
+            for ranges in (self._reads[region.slot], self._writes[region.slot]):
+                ranges[:] = [old for old in ranges if old[0] < low or high < old[1]]
+            self._writes[region.slot].append((low, high, user))
+        for slot, layout in reads:
+            self._reads[slot].append((*layout.span, user))
+
+    def _write_span(self, region: Region) -> tuple[int, int]:
+        crowded = len(self._reads[region.slot]) + len(self._writes[region.slot]) > MAX_RANGES
+        return EVERYTHING if crowded else region.layout.span

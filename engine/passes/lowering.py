@@ -1,0 +1,66 @@
+"""What an operation may ask for while it lowers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+
+from cuelist.engine.layout import Layout
+from cuelist.engine.launch import HostCall, KernelCall, Launch, Repeat
+from cuelist.engine.operation import Region
+from cuelist.engine.passes.formula import Group
+from cuelist.engine.target import Target
+
+
+class Lowering:
+    """Collects the launches of one program."""
+
+    def __init__(
+        self, target: Target, kept: Sequence[bool], groups: Sequence[Group], is_nested: bool
+    ) -> None:
+        self.target = target
+        self.launches: list[Launch] = []
+        self._kept = kept
+        self._is_nested = is_nested
+        self._slot_count = len(kept)
+        self._written = {r.slot for group in groups for m in group.members for r in m.writes}
+        self._derived: dict[int, dict[Hashable, Region]] = defaultdict(dict)
+
+    def scratch(self, layout: Layout) -> Region:
+        """A new temporary in the arena."""
+        self._slot_count += 1
+        return Region(self._slot_count - 1, layout)
+
+    def is_constant(self, region: Region) -> bool:
+        """Whether no launch that may still be running writes `region`."""
+        is_input = region.slot < len(self._kept) and region.slot not in self._written
+        return is_input and not self._is_nested
+
+    def derive(self, source: Region, recipe: Hashable, make: Callable[[], Region]) -> Region:
+        """Calls `make` once for all the readers of `source` until something writes to it."""
+        known = self._derived[source.slot]
+        if (source, recipe) not in known:
+            known[source, recipe] = make()
+        return known[source, recipe]
+
+    def emit(
+        self,
+        group: Group,
+        name: str,
+        work: KernelCall | HostCall | Repeat,
+        *,
+        reads: Sequence[Region] | None = None,
+        writes: Sequence[Region] | None = None,
+        route: str = "",
+        reason: str = "",
+        flops: int = 0,
+    ) -> None:
+        """Adds a launch, which by default reads and writes what the whole group does."""
+        if reads is None:
+            reads = [region for member in group.members for region in member.reads]
+        if writes is None:
+            writes = [region for member in group.members for region in member.writes]
+        for region in writes:
+            self._derived.pop(region.slot, None)
+        position = group.lead.position
+        self.launches.append(
+            Launch(name, work, tuple(reads), tuple(writes), position, route, reason, flops)
+        )

@@ -1,0 +1,205 @@
+"""One engine's working state: it records operations, and starts what is pending."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from threading import RLock, get_ident
+from typing import TYPE_CHECKING
+
+from cuelist.engine.device import Device, Runnable
+from cuelist.engine.errors import ArgumentError, CompileError, OutOfMemoryError, StateError
+from cuelist.engine.event import Event
+from cuelist.engine.layout import Layout
+from cuelist.engine.limits import MAX_PENDING_OPERATIONS
+from cuelist.engine.operation import Step
+from cuelist.engine.pool import Pool
+from cuelist.engine.program import Entry, encode, still_wanted
+from cuelist.engine.recording import Recording
+from cuelist.engine.runner import Runner
+from cuelist.engine.sharing import Sharing
+from cuelist.engine.storage import Buffer, Gate, View
+from cuelist.engine.timeline import Timeline
+
+if TYPE_CHECKING:
+    from cuelist.engine.engine import Engine
+
+
+class Runtime:
+    def __init__(self, engine: Engine, device: Device, precision: str, seed: int) -> None:
+        self.engine = engine
+        self.device = device
+        self.precision = precision
+        self.seed = seed
+        self.random_state: View | None = None
+        self.lock = RLock()
+        self.timeline = Timeline(device, self.lock, self.require_outside_capture)
+        self.pool = Pool(device, self.timeline.finish)
+        self.runner = Runner(device, self.pool)
+        self.sharing = Sharing(self)
+        self.recordings: dict[int, Recording] = self.timeline.captures
+        self.pending: list[Entry] = []
+        self.pending_upload_bytes = 0
+        self._pending_imports: list[View] = []
+
+    @property
+    def recording(self) -> Recording | None:
+        """The capture or loop body that this thread is in."""
+        return self.recordings.get(get_ident())
+
+    def require_usable(self) -> None:
+        if self.device.refusal:
+            raise self.device.refusal()
+
+    def require_outside_capture(self, action: str) -> None:
+        self.require_usable()
+        if self.recording:
+            raise StateError(
+                f"Cannot {action} inside a capture or a loop body, where work is only recorded. "
+                "Do it after submitting the plan."
+            )
+
+    def admit(self, view: View) -> None:
+        """Raises unless this thread may use the values of `view` here."""
+        if view.runtime is not self:
+            raise ArgumentError(
+                f"A matrix of another engine (on {view.runtime.device.label}) cannot be used with "
+                f"this one (on {self.device.label}). Copy it with cl.asarray(x, engine=...)."
+            )
+        gate, recording = view.buffer.gate, self.recording
+        if gate is None or (recording and recording.opens(gate)):
+            return
+        if gate.reason:
+            raise gate.kind(gate.reason)
+        if view.buffer is not self.sharing.foreign:
+            view.buffer.gate = None
+        elif recording is None:
+            self._pending_imports.append(view)
+
+    def new_view(self, layout: Layout) -> View:
+        """A matrix with no values yet."""
+        self.require_usable()
+        if layout.nbytes > self.device.capacity:
+            raise self.pool.too_large(layout.nbytes)
+        buffer, recording = Buffer(layout.nbytes), self.recording
+        buffer.gate = recording.gate if recording else None
+        return View(self, buffer, layout)
+
+    def compute(self, step: Step, reads: Sequence[View], scalars: bytes = b"") -> View:
+        """Records a step whose one result is a new matrix."""
+        if self.recordings or step.result_bytes > self.device.capacity:
+            result = self.new_view(step.writes[0])
+        else:
+            result = View(self, Buffer(step.result_bytes), step.writes[0])
+        self.record(step, (*reads, result), scalars)
+        return result
+
+    def record(self, step: Step, operands: Sequence[View], scalars: bytes = b"") -> None:
+        """`operands` are what the step reads, then what it writes. The step has their layouts."""
+        if self.device.refusal:
+            raise self.device.refusal()
+        with self.lock:
+            if len(self.pending) >= MAX_PENDING_OPERATIONS and not self.recording:
+                self.flush()
+            buffers = []
+            for view in operands:
+                buffer = view.buffer
+                if buffer.gate is not None or view.runtime is not self:
+                    self.admit(view)
+                buffers.append(buffer)
+            if step.does_nothing:
+                return
+            if self.recordings and (recording := self.recording):
+                recording.add((step, buffers, scalars), operands)
+            else:
+                self.pending.append((step, buffers, scalars))
+
+    def keep_for(self, recording: Recording) -> None:
+        """Keeps alive what a finished recording touches, until the work recorded here has run."""
+        for view in recording.borrowed.values():
+            self.admit(view)
+        if outer := self.recording:
+            outer.borrow(recording.borrowed.values())
+
+    def splice(self, recording: Recording) -> None:
+        """Records here, once more, all that a finished recording holds."""
+        with self.lock:
+            self.keep_for(recording)
+            if outer := self.recording:
+                outer.entries += recording.entries
+                outer.lines += recording.lines
+            else:
+                self.pending += recording.entries
+
+    @contextmanager
+    def record_apart(self, reason: str) -> Iterator[Recording]:
+        """Sends this thread's operations to a new recording. `reason` closes its gate."""
+        thread, outer = get_ident(), self.recording
+        try:
+            self.recordings[thread] = recording = Recording(outer, reason)
+            yield recording
+        finally:
+            if outer:
+                self.recordings[thread] = outer
+            else:
+                self.recordings.pop(thread, None)
+
+    def prepare_pending(self) -> Runnable | None:
+        """Compiles and allocates for the pending work, under the lock. It stays pending."""
+        code, buffers, scalars = encode(self.pending)
+        try:
+            compiled = self.runner.compile(code, still_wanted(buffers))
+            return self.runner.bind_once(compiled, buffers, scalars)
+        except (OutOfMemoryError, CompileError):
+            del buffers
+        self._run_one_by_one()
+        return None
+
+    def start_pending(self, runnable: Runnable) -> Event:
+        event = self.timeline.start(runnable.ready(1), runnable.weight, self.pending)
+        self.pending_upload_bytes = 0
+        if self._pending_imports:
+            self._pending_imports.clear()
+        return event
+
+    def flush(self) -> None:
+        """Starts the pending work, under the lock, for a caller that wants no event."""
+        if self.pending and (runnable := self.prepare_pending()):
+            event = self.start_pending(runnable)
+            if runnable.may_fail:
+                self.timeline.watch(event)
+
+    def drop_pending(self) -> None:
+        self.pending.clear()
+        self._pending_imports.clear()
+
+    def _run_one_by_one(self) -> None:
+        """Runs all that can run, and skips what cannot together with what depends on it."""
+        first_failure = None
+        while self.pending:
+            failure = self._run_first_pending()
+            first_failure = first_failure or failure
+        self.drop_pending()
+        if first_failure:
+            raise first_failure.kind(first_failure.reason)
+
+    def _run_first_pending(self) -> Gate | None:
+        step, operands, _ = self.pending[0]
+        failure = next((b.gate for b in operands if b.gate and b.gate.kind is not StateError), None)
+        if failure is None:
+            code, buffers, scalars = encode(self.pending[:1])
+            try:
+                compiled = self.runner.compile(code, (True,) * len(buffers))
+                runnable = self.runner.bind_once(compiled, buffers, scalars)
+            except (OutOfMemoryError, CompileError) as error:
+                skipped = "That operation, and those that needed its result, did not run."
+                failure = Gate(type(error), f"{error} {skipped}")
+            else:
+                start = runnable.ready(1)
+                self.timeline.watch(self.timeline.start(start, runnable.weight, self.pending, 1))
+                return None
+        for buffer in operands[len(step.reads) :]:
+            if buffer.address is None:
+                buffer.gate = failure
+        del self.pending[0]
+        return failure

@@ -1,0 +1,28 @@
+"""The facts about a device that lowering may rest on."""
+
+from attrs import frozen
+
+
+@frozen(cache_hash=True)
+class Target:
+    """`capability` is 90 for a GPU of compute capability 9.0, and 0 for the CPU."""
+
+    capability: int = 0
+    sm_count: int = 0
+    shared_bytes: int = 0  # the most that one block may ask for
+    forced_route: str = ""  # tests and tuning set it: the start of a route's full name
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.capability == 0
+
+    @property
+    def has_dependent_launch(self) -> bool:
+        return self.capability >= 90
+
+    @property
+    def architecture(self) -> str:
+        return "sm_90a" if self.capability == 90 else f"sm_{self.capability}"
+
+
+CPU = Target()

@@ -1,0 +1,164 @@
+"""Tracks which submissions have ended, what they reported, and what may then be released."""
+
+from __future__ import annotations
+
+import copy
+from collections import deque
+from collections.abc import Callable
+from math import inf
+from numbers import Real
+from threading import RLock
+from time import perf_counter
+from typing import Any
+from weakref import ref
+
+from cuelist.engine.device import Device, Marker, Start
+from cuelist.engine.errors import ArgumentError, Error, WaitTimeout
+from cuelist.engine.event import Event
+from cuelist.engine.limits import MAX_IN_FLIGHT
+
+CHECKPOINT_EVERY = 64
+PATIENCE = 0.02  # seconds; how often a wait looks at its deadline and at newer markers
+MAX_UNREPORTED = 64
+
+
+def _no_event() -> None:
+    return None
+
+
+class Timeline:
+    """Counts started work in `submitted`.
+
+    An event gets a marker only when later work is started behind it. Until then, the device being
+    idle says as much, and a submit followed by a wait pays for no marker.
+    """
+
+    def __init__(self, device: Device, lock: RLock, require_usable: Callable[[str], None]) -> None:
+        self.device = device
+        self.submitted = 0
+        self.completed = 0
+        self.captures: dict[int, Any] = {}
+        self._lock = lock
+        self._require_usable = require_usable
+        self._latest: Callable[[], Event | None] = _no_event
+        self._next_checkpoint = CHECKPOINT_EVERY
+        self._checkpoints: deque[tuple[int, Marker]] = deque()
+        self._releases: deque[tuple[int, Callable[[], object]]] = deque()
+        self._watched: deque[tuple[Callable[[], Error | None], int, ref[Event]]] = deque()
+        self._unreported: deque[tuple[Error, int, ref[Event]]] = deque()
+
+    def start(
+        self,
+        start: Start,
+        weight: int = 1,
+        queue: list[Any] | None = None,
+        count: int | None = None,
+    ) -> Event:
+        """Starts work, under the lock, and takes its `count` entries off `queue` as it does."""
+        latest = self._latest()
+        if latest is not None and latest._marker is None and latest._sequence > self.completed:
+            latest._marker = self.device.mark()
+        if self.submitted >= self._next_checkpoint:
+            self._checkpoint()
+        event = Event(self, self.submitted + weight)
+        self._latest = ref(event)
+        # Ctrl-C lands only on a call or a loop, so the work starts exactly once.
+        if queue:
+            del queue[:count]
+        try:
+            outcome = start()
+        finally:
+            self.submitted += weight
+        self.device.check(outcome)
+        return event
+
+    def watch(self, event: Event) -> None:
+        """Has waits look for an error in the work started since the last call."""
+        collect = self.device.collect_failure()
+        event._marker = self.device.mark(event._began is not None)
+        self._watched.append((collect, event._sequence, ref(event)))
+
+    def end(self) -> Event:
+        """An event for all that has been started."""
+        with self._lock:
+            event = self.start(tuple)
+            event._marker = self.device.mark()
+            return event
+
+    def poll(self, event: Event) -> bool:
+        if self.device.refusal:
+            raise self.device.refusal()
+        if event._sequence > self.completed and self.device.reached(event._marker, 0.0):
+            self.completed = max(self.completed, event._sequence)
+        return event._sequence <= self.completed
+
+    def wait(self, event: Event, timeout: float | None = None, *, report_all: bool = False) -> None:
+        device = self.device
+        if device.refusal or self.captures:
+            self._require_usable("wait")
+        if timeout is not None:
+            self._wait_at_most(event, timeout)
+        elif event._sequence > self.completed:
+            while not device.reached(event._marker, PATIENCE):
+                pass
+            if event._sequence > self.completed:
+                self.completed = event._sequence
+        if self._watched or self._unreported or self._releases or device.releases or event._error:
+            self._report(event, report_all)
+
+    def finish(self) -> None:
+        """Waits for everything, under the lock, and keeps errors for a later wait."""
+        while not self.device.reached(None, PATIENCE):
+            pass
+        self.completed = self.submitted
+        self._retire()
+
+    def _wait_at_most(self, event: Event, timeout: float) -> None:
+        if not isinstance(timeout, Real) or not 0 <= timeout <= inf:
+            raise ArgumentError(f"timeout is a number of seconds, 0 or more; got {timeout!r}.")
+        deadline = perf_counter() + timeout
+        while not self.poll(event):
+            left = deadline - perf_counter()
+            if left <= 0:
+                raise WaitTimeout(f"The work did not end within {timeout} s. It is still running.")
+            self.device.reached(event._marker, min(left, PATIENCE))
+
+    def _report(self, event: Event, report_all: bool) -> None:
+        """Raises the event's own error, or one that no other wait is left to raise."""
+        with self._lock:
+            self._retire()
+            for failure in self._unreported:
+                error, sequence, owner = failure
+                if sequence <= event._sequence and (report_all or owner() in (None, event)):
+                    self._unreported.remove(failure)
+                    raise error
+        if event._error:
+            raise copy.copy(event._error)
+
+    def _checkpoint(self) -> None:
+        """Bounds the work in flight, also for a program that never waits."""
+        checkpoints = self._checkpoints
+        checkpoints.append((self.submitted, self.device.mark()))
+        self._next_checkpoint = self.submitted + CHECKPOINT_EVERY
+        while checkpoints:
+            sequence, marker = checkpoints[0]
+            must_wait = self._next_checkpoint - sequence > MAX_IN_FLIGHT
+            if sequence <= self.completed or self.device.reached(marker, PATIENCE * must_wait):
+                self.completed = max(self.completed, sequence)
+                checkpoints.popleft()
+            elif not must_wait:
+                break
+        self._retire()
+
+    def _retire(self) -> None:
+        while self._watched and self._watched[0][1] <= self.completed:
+            collect, sequence, owner = self._watched.popleft()
+            if error := collect():
+                if event := owner():
+                    event._error = copy.copy(error)
+                if len(self._unreported) < MAX_UNREPORTED:
+                    self._unreported.append((error, sequence, owner))
+        while self.device.releases:
+            self._releases.append((self.submitted, self.device.releases.popleft()))
+        while self._releases and self._releases[0][0] <= self.completed:
+            self._releases.popleft()[1]()

@@ -1,0 +1,88 @@
+"""Checks of the shapes and axes that users pass."""
+
+import operator
+from collections.abc import Iterable
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from cuelist.engine.errors import ArgumentError, OutOfRangeError, ShapeError
+from cuelist.engine.layout import Shape
+from cuelist.engine.limits import MAX_ELEMENTS, MAX_RANK
+from cuelist.engine.storage import View
+
+
+class AxisError(ShapeError, OutOfRangeError, ArgumentError):
+    """Like NumPy's, it is both a ValueError and an IndexError."""
+
+
+def integers(values: Any, what: str) -> Shape:
+    """One integer, or several, as a tuple."""
+    is_several = isinstance(values, Iterable) and getattr(values, "ndim", 1) > 0
+    try:
+        return tuple(map(operator.index, values if is_several else [values]))
+    except TypeError:
+        raise ArgumentError(
+            f"{what} is an integer or a tuple of integers; got {values!r}."
+        ) from None
+
+
+def check_rank(shape: Shape) -> Shape:
+    if len(shape) > MAX_RANK:
+        raise ArgumentError(f"A matrix has at most {MAX_RANK} axes; {shape} has {len(shape)}.")
+    return shape
+
+
+def check_shape(requested: Any) -> Shape:
+    shape = check_rank(integers(requested, "A shape"))
+    if any(extent < 0 for extent in shape):
+        raise ShapeError(f"A shape has no negative sizes; got {shape}.")
+    return shape
+
+
+def check_view_size(shape: Shape) -> Shape:
+    if prod(filter(None, shape)) > MAX_ELEMENTS:
+        raise ArgumentError(f"A matrix has at most 2**48 elements; got the shape {shape}.")
+    return shape
+
+
+def check_axis(axis: Any, rank: int) -> int:
+    try:
+        number = operator.index(axis)
+    except TypeError:
+        raise ArgumentError(f"axis is an integer; got {axis!r}.") from None
+    if not -rank <= number < rank:
+        raise AxisError(f"Axis {number} is out of range for a matrix of rank {rank}.")
+    return number % rank
+
+
+def check_axes(axes: Any, rank: int) -> Shape:
+    numbers = tuple([check_axis(axis, rank) for axis in integers(axes, "axis")])
+    if len(set(numbers)) < len(numbers):
+        raise AxisError(f"An axis is named twice in {axes!r}.")
+    return numbers
+
+
+def common_shape(*shapes: Shape) -> Shape:
+    if len(set(shapes)) == 1:
+        return shapes[0]
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(map(str, shapes))
+        raise ShapeError(f"The shapes {listed} do not broadcast together.") from None
+
+
+def check_broadcast(shape: Shape, target: Shape) -> None:
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    if len(shape) > len(target) or any(have not in (1, want) for have, want in pairs):
+        raise ShapeError(f"The shape {shape} does not broadcast to {target}.")
+
+
+def check_writable(view: View) -> None:
+    if not view.writable:
+        raise ArgumentError(
+            "This matrix is read-only: it is a broadcast view, or read-only memory of another "
+            "library. Write to a .copy() of it."
+        )

@@ -1,0 +1,1 @@
+"""Matrix products: their meaning, their routes, and the router that picks one."""

@@ -1,0 +1,177 @@
+"""Checks and records products. Every form becomes a batch of A times B transposed."""
+
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+from cuelist.engine import dtypes
+from cuelist.engine.dtypes import DType
+from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
+from cuelist.engine.layout import Layout, Shape, contiguous
+from cuelist.engine.limits import MAX_PRODUCT_SIZE
+from cuelist.engine.operation import Step, make_step
+from cuelist.engine.storage import View
+from cuelist.ops.checks import check_rank, check_writable, common_shape
+from cuelist.ops.elementwise import apply, as_type, assign, convert, full
+from cuelist.ops.gemm.product import Product
+
+ACTIVATIONS = ("relu", "gelu", "silu")
+
+
+class Form(NamedTuple):
+    """A as [..., M, K] and B as [..., N, K], with equal leading axes; and the result's shape."""
+
+    a: Layout
+    b: Layout
+    shape: Shape
+
+
+def product(
+    a: View,
+    b: View,
+    b_is_transposed: bool,
+    precision: str,
+    out: View | None = None,
+    dtype: DType | None = None,
+) -> View:
+    """`dtype` is the result's, if it is to be wider than the operands'."""
+    step = _step(a.layout, b.layout, b_is_transposed, precision, out and out.layout, dtype)
+    if out is None:
+        if step:
+            return a.runtime.compute(step, (a, b))
+    else:
+        check_writable(out)
+        if step and not out.overlaps(a) and not out.overlaps(b):
+            a.runtime.record(step, (a, b, out))
+        else:
+            assign(out, product(a, b, b_is_transposed, precision))
+        return out
+
+    form = _form(a.layout, b.layout, b_is_transposed)
+    result = contiguous(dtype or a.layout.dtype, form.shape)
+    if form.a.size == 0 or form.b.size == 0:
+        for view in (a, b):
+            a.runtime.admit(view)
+        return full(a.runtime, result.shape, 0, result.dtype)
+    a, b = _with_one_batch_axis(a.with_layout(form.a)), _with_one_batch_axis(b.with_layout(form.b))
+    step = _canonical_step(a.layout, b.layout, result, precision)
+    assert step is not None
+    return a.runtime.compute(step, (a, b))
+
+
+def linear(
+    x: View,
+    weight: View,
+    bias: View | None,
+    activation: str | None,
+    precision: str,
+    out: View | None,
+) -> View:
+    """The bias and the activation fuse into the product's kernel, and round once with it."""
+    if activation is not None and activation not in ACTIVATIONS:
+        raise ArgumentError(f"Unknown activation {activation!r}. Use 'relu', 'gelu' or 'silu'.")
+    if bias is None and activation is None:
+        return product(x, weight, True, precision, out)
+    dtype, shape = x.layout.dtype, _form(x.layout, weight.layout, True).shape
+    if bias and bias.layout.shape not in (shape[-1:], (1, shape[-1])[: len(shape)]):
+        raise ShapeError(
+            f"The weight {weight.layout.shape} needs a bias of shape {shape[-1:]}; "
+            f"got {bias.layout.shape}."
+        )
+    if bias and bias.layout.dtype != dtype:
+        raise DTypeError(f"The bias is {bias.layout.dtype}, but the product is {dtype}.")
+    if out:
+        _check_out(out.layout, contiguous(dtype, shape))
+    result = product(x, weight, True, precision, dtype=dtypes.arithmetic_type(dtype))
+    result = apply("add", result, bias) if bias else result
+    result = apply(activation, result) if activation else result
+    if out is None:
+        return as_type(result, dtype)
+    assign(out, result)
+    return out
+
+
+@lru_cache(maxsize=4096)
+def _step(
+    a: Layout,
+    b: Layout,
+    b_is_transposed: bool,
+    precision: str,
+    out: Layout | None,
+    dtype: DType | None,
+) -> Step | None:
+    """None if the product is empty, or needs a copy of an operand or of its result."""
+    form = _form(a, b, b_is_transposed)
+    result = contiguous(dtype or a.dtype, form.shape)
+    if out:
+        _check_out(out, result)
+    if form.a.size == 0 or form.b.size == 0:
+        return None
+    return _canonical_step(form.a, form.b, out or result, precision)
+
+
+def _canonical_step(a: Layout, b: Layout, result: Layout, precision: str) -> Step | None:
+    batch, (m, k), n = prod(a.shape[:-2]), a.shape[-2:], b.shape[-2]
+    if max(batch, m, n, k) > MAX_PRODUCT_SIZE:
+        raise ArgumentError(
+            f"Each size of a product is at most {MAX_PRODUCT_SIZE}; "
+            f"got batch {batch}, M {m}, N {n}, K {k}."
+        )
+    right = b.reshape((batch, n, k))
+    if right is None:
+        return None
+    operation = Product(precision if a.dtype == dtypes.float32 else "fp32")
+    # When the whole batch shares B, one tall product is better than many short ones.
+    shares_b = right.strides[0] == 0 and batch * m <= MAX_PRODUCT_SIZE
+    for count, rows in ((1, batch * m), (batch, m))[not shares_b :]:
+        left = a.reshape((count, rows, k))
+        if left and result.reshape((count, rows, n)):
+            return make_step(operation, (left, right.narrow(0, 0, count)), (result,))
+    return None
+
+
+def _with_one_batch_axis(view: View) -> View:
+    shape = view.layout.shape
+    return view if view.layout.reshape((prod(shape[:-2]), *shape[-2:])) else convert(view)
+
+
+def _check_out(out: Layout, result: Layout) -> None:
+    if out.shape != result.shape:
+        raise ShapeError(f"out has the shape {out.shape}, but the product has {result.shape}.")
+    if out.dtype != result.dtype:
+        raise DTypeError(f"out is {out.dtype}, but the product is {result.dtype}.")
+
+
+def _form(a: Layout, b: Layout, b_is_transposed: bool) -> Form:
+    if a.dtype != b.dtype or a.dtype not in dtypes.FLOATS:
+        raise DTypeError(
+            f"A product takes two matrices of one float type; got {a.dtype} and {b.dtype}. "
+            "Convert with .astype()."
+        )
+    _check_shapes(a.shape, b.shape, b_is_transposed)
+    rows = a.shape[-2:-1]
+    if len(b.shape) > 1 and not b_is_transposed:
+        rank = len(b.shape)
+        b = b.select_axes([*range(rank - 2), rank - 1, rank - 2])
+    columns = b.shape[-2:-1]
+    a, b = (x if len(x.shape) > 1 else x.insert_axis(0) for x in (a, b))
+    batch = common_shape(a.shape[:-2], b.shape[:-2])
+    shape = check_rank(batch + rows + columns)
+    return Form(a.broadcast(batch + a.shape[-2:]), b.broadcast(batch + b.shape[-2:]), shape)
+
+
+def _check_shapes(a: Shape, b: Shape, b_is_transposed: bool) -> None:
+    got = f"got A {a} and B {b}"
+    if not b_is_transposed:
+        if not a or not b or a[-1] != b[-2:][0]:
+            advice = (
+                " For B as [N,K], use matmul_nt." if a and len(b) == 2 and a[-1] == b[1] else ""
+            )
+            raise ShapeError(f"matmul needs A as [...,M,K] and B as [...,K,N]; {got}.{advice}")
+    elif not a or len(b) != 2 or a[-1] != b[1]:
+        advice = ""
+        if len(b) > 2:
+            advice = " For a batch of B, use matmul(a, b.mT)."
+        elif a and b and a[-1] == b[0]:
+            advice = " For B as [K,N], use matmul."
+        raise ShapeError(f"matmul_nt and linear need A as [...,K] and B as [N,K]; {got}.{advice}")

@@ -1,0 +1,62 @@
+"""The type of a result, and Python numbers as values of a type."""
+
+from collections.abc import Iterable
+from functools import reduce
+from typing import TypeAlias
+
+import numpy as np
+
+from cuelist.engine import dtypes
+from cuelist.engine.dtypes import DType
+from cuelist.engine.errors import ArgumentError, DTypeError
+from cuelist.engine.program import SCALAR_BYTES
+
+Number: TypeAlias = bool | int | float
+DEFAULT_TYPES: dict[type, DType] = {bool: dtypes.boolean, int: dtypes.int64, float: dtypes.float32}
+
+
+class NumberOverflow(ArgumentError, OverflowError):  # noqa: N818 (named after NumPy's)
+    """A Python number does not fit the matrix's type."""
+
+
+def kind_rank(dtype: DType) -> int:
+    """Bools come before integers, and integers before floats."""
+    return 2 if dtype in dtypes.FLOATS else 1 if dtype in dtypes.INTEGERS else 0
+
+
+def promote(left: DType, right: DType) -> DType:
+    if left != right and left.itemsize == right.itemsize == 2:
+        return dtypes.float32
+    return max(left, right, key=lambda dtype: (kind_rank(dtype), dtype.itemsize))
+
+
+def result_type(matrices: Iterable[DType], numbers: Iterable[type] = ()) -> DType:
+    """A number changes the type only if it is of a higher kind."""
+    dtype = reduce(promote, matrices, dtypes.boolean)
+    return max([dtype, *(DEFAULT_TYPES[number] for number in numbers)], key=kind_rank)
+
+
+def as_float(dtype: DType) -> DType:
+    return dtype if dtype in dtypes.FLOATS else dtypes.float32
+
+
+def check_storable(result: DType, target: DType) -> None:
+    if kind_rank(result) > kind_rank(target):
+        raise DTypeError(
+            f"A {result.name} result cannot be stored in place in a matrix of {target.name}. "
+            "Convert one of them with .astype()."
+        )
+
+
+def scalar_word(number: Number, dtype: DType) -> bytes:
+    try:
+        if dtype not in dtypes.FLOATS:
+            value = dtype.type(number if dtype == dtypes.boolean else int(number))
+        elif -6e4 < number < 6e4:
+            value = dtype.type(number)
+        else:
+            with np.errstate(over="ignore"):
+                value = dtype.type(float(number))
+    except (OverflowError, ValueError):
+        raise NumberOverflow(f"The number {number!r} does not fit in {dtype.name}.") from None
+    return bytes(value.tobytes()).ljust(SCALAR_BYTES, b"\0")
