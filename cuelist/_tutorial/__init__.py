@@ -1,0 +1,1 @@
+"""Checks and times the products of the matrix tutorial."""
