@@ -40,13 +40,14 @@ class Trainer:
         """Records one step of Adam, all in place, and gives the loss before it."""
         loss, gradients = loss_and_gradients(self.parameters, x, labels)
         self.count += 1
-        rate = self.learning_rate * cl.sqrt(1 - BETA2**self.count) / (1 - BETA1**self.count)
+        rate = self.learning_rate / (1 - BETA1**self.count)
+        correction = 1 / (1 - BETA2**self.count)
         for parameter, gradient, mean, square in zip(
             self.parameters, gradients, self.means, self.squares, strict=True
         ):
             mean[...] = BETA1 * mean + (1 - BETA1) * gradient
             square[...] = BETA2 * square + (1 - BETA2) * gradient * gradient
-            parameter[...] -= rate * mean / (cl.sqrt(square) + EPSILON)
+            parameter[...] -= rate * mean / (cl.sqrt(square * correction) + EPSILON)
         return loss
 
 
