@@ -36,3 +36,16 @@ def test_the_programs_notice_a_broken_rule(monkeypatch, owner, rule, broken):
     with cl.Engine("cpu") as engine, pytest.raises((AssertionError, cl.OutOfRangeError)):
         for number in range(1000, 1100):
             check_program(engine, number, length=16)
+
+
+def test_each_writer_of_a_temporary_waits_until_its_memory_is_free(engine):
+    a, b = cl.ones((4, 4)), cl.ones(5)
+
+    def program():
+        totals = cl.sum((a @ a)[:3], 0)
+        return cl.sum(cl.concat([totals[:3], b]))  # the joined matrix takes the product's place
+
+    plan = engine.capture(program)
+    for _ in range(20):
+        engine.submit(plan)
+        assert float(plan.outputs) == 41
