@@ -16,12 +16,8 @@ COMMANDS = {"tutorial": tutorial, "info": info}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: _complain(f"warning: {message}")
-            code: int = COMMANDS[arguments.command].run(arguments)
-        sys.stdout.flush()
+        return _run(argv)
     except KeyboardInterrupt:
         _complain("interrupted")
         return 128 + signal.SIGINT
@@ -37,7 +33,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         _complain(f"{type(error).__name__}: {error} (PYTHONDEVMODE=1 shows the traceback)")
         return 1
-    return code
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    try:
+        arguments = _parser().parse_args(argv)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: _complain(f"warning: {message}")
+            code: int = COMMANDS[arguments.command].run(arguments)
+        return code
+    finally:
+        sys.stdout.flush()
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,6 +1,7 @@
 """What a measurement was made with."""
 
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 import cuelist as cl
@@ -16,6 +17,11 @@ def describe(engine: cl.Engine) -> dict[str, str | None]:
         "version": cl.__version__,
         "commit": commit(),
     }
+
+
+def in_words(record: Mapping[str, str | None]) -> str:
+    facts = (f"{key} {value}" for key, value in record.items() if value and "device" not in key)
+    return f"Device: {record['device_name']} ({record['device']})\n{', '.join(facts)}"
 
 
 def cuda_versions() -> tuple[str | None, str | None]:

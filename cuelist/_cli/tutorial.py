@@ -49,9 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
     with cl.Engine(arguments.device, seed=SEED) as engine:
         peer = _torch_peer(engine.device) if arguments.against else None
         results = _Results({**provenance.describe(engine), "peer": peer.name if peer else None})
-        print(f"Device: {engine.device_name} ({engine.device})")
-        names = "version", "commit", "driver", "nvrtc", "peer"
-        print(", ".join(f"{n} {results.provenance[n]}" for n in names if results.provenance[n]))
+        print(provenance.in_words(results.provenance))
         demo_passed = _demo(engine)
         for case in shapes.CHECKED:
             results.checks += check_case(engine, case, PRECISIONS)

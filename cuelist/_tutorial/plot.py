@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
 
 from cuelist._tutorial.sections import Timing
 
@@ -28,6 +30,8 @@ def draw(timings: Sequence[Timing], device_name: str, peer_name: str | None) -> 
         panel.remove()
     panels[0].set_yticks(range(len(names)), names)
     panels[0].set_ylim(len(names) - 0.5, -0.5)
+    low, high = np.log10(panels[0].get_xlim())
+    panels[0].set_xlim(10 ** np.floor(low), 10 ** np.ceil(high))
     figure.suptitle(f"Float32 products on {device_name}")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure
@@ -46,6 +50,8 @@ def _draw_panel(
     if peer:
         panel.plot(list(peer.values()), list(peer), "kx", label=peer_name)
     panel.set_xscale("log")
+    panel.xaxis.set_major_formatter("{x:,g}")
+    panel.xaxis.set_minor_formatter(NullFormatter())
     panel.set_xlabel("GFLOP/s, from the median wall time")
     panel.tick_params(labelbottom=True)
     panel.grid(alpha=0.3)
