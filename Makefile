@@ -1,0 +1,29 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: tutorial test lint clean
+
+# Options pass through ARGS: make tutorial ARGS="--grid --csv grid.csv"
+tutorial: $(VENV)/.has-plot
+	$(BIN)/cuelist tutorial $(ARGS)
+
+test: $(VENV)/.has-test
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict -p cuelist -p examples -p benchmarks
+	$(BIN)/lint-imports --no-cache
+
+clean:
+	rm -rf .venv build dist *.egg-info
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+# Installs the package with one of its extras, and again when the requirements change.
+$(VENV)/.has-%: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	touch $@
