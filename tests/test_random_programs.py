@@ -1,13 +1,52 @@
 """Laziness, fusion, shared scratch memory and replay never show in a program's values."""
 
+import numpy as np
 import pytest
 from random_programs import check_program
 
 import cuelist as cl
+from cuelist.engine.operation import Role
+from cuelist.engine.passes import fusion, schedule
 from cuelist.engine.passes.cluster import Cluster
+from cuelist.engine.passes.formula import Load
 from cuelist.engine.passes.hazards import Hazards
 
 CASES = 10
+
+
+def addresses(region):
+    layout = region.layout
+    steps = np.tensordot(np.array(layout.strides, int), np.indices(layout.shape), 1)
+    return layout.offset + steps.ravel() * layout.dtype.itemsize
+
+
+def assert_no_race(group):
+    """No thread touches what another writes. The CPU loads all before it stores, so hides this."""
+    stores = [store.region for store in group.formula.stores]
+    loads = [node.region for node in group.formula.nodes if isinstance(node, Load)]
+    for region in stores:
+        assert len(set(addresses(region))) == region.layout.size, f"{region} is stored repeatedly"
+    for written in group.writes:
+        others = [*group.reads, *group.writes]
+        others.remove(written)
+        if written in stores and written in loads:
+            others.remove(written)  # each thread reads the element that it then writes
+        for other in others:
+            if other.slot == written.slot:
+                assert not np.isin(addresses(written), addresses(other)).any(), (written, other)
+
+
+def fuse_and_check(commands, kept):
+    groups = fusion.fuse(commands, kept)
+    for group in groups:
+        if group.lead.operation.role is not Role.OPAQUE:
+            assert_no_race(group)
+    return groups
+
+
+@pytest.fixture(autouse=True)
+def checked_fusion(monkeypatch):
+    monkeypatch.setattr(schedule, "fuse", fuse_and_check)
 
 
 @pytest.mark.parametrize("case", range(CASES))
