@@ -1,0 +1,81 @@
+"""One engine, used from several threads."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from support import assert_same, count_slowly, raises
+
+import cuelist as cl
+
+
+def in_a_new_thread(function):
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(function).result(timeout=60)
+
+
+def test_threads_record_capture_submit_and_read_at_once(engine):
+    total, together = cl.asarray(0), threading.Barrier(4)
+
+    def work(number):
+        x = cl.asarray(np.full((8, 8), number, np.float32))
+        together.wait(60)
+        for step in range(40):
+            total.__iadd__(1)
+            if step % 4:
+                result = x @ x + step
+            else:
+                plan = engine.capture(lambda step=step: x @ x + step)
+                engine.submit(plan)
+                result = plan.outputs
+            assert (result.numpy() == 8 * number**2 + step).all()
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(work, range(4)))
+    assert total.item() == 160
+
+
+def test_a_capture_takes_only_its_own_threads_operations(engine):
+    ours, theirs = cl.asarray([0.0]), cl.asarray([0.0])
+
+    def step():
+        ours.__iadd__(1)
+        assert in_a_new_thread(lambda: theirs.__iadd__(10).item()) == 10
+        in_a_new_thread(lambda: theirs.__iadd__(10))
+        made = ours * 2
+        with raises(cl.StateError, "another thread"):
+            in_a_new_thread(made.copy)
+        return made
+
+    plan = engine.capture(step)
+    engine.submit(plan, repeat=3)
+    assert (ours.item(), plan.outputs.item(), theirs.item()) == (3, 6, 20)
+
+
+def test_each_call_works_from_a_thread_that_is_new_to_the_device(engine):
+    held = [in_a_new_thread(lambda: cl.asarray([1.0, 2.0]))]
+    held.append(in_a_new_thread(lambda: engine.capture(lambda: held[0] + 1)))
+    result = held[1].outputs
+    event = in_a_new_thread(lambda: engine.submit(held[1], timed=True))
+    in_a_new_thread(event.wait)
+    assert in_a_new_thread(event.is_complete) and in_a_new_thread(lambda: event.elapsed_ms) >= 0
+    in_a_new_thread(held.clear)
+    doubled = result * 2
+    in_a_new_thread(engine.submit)
+    in_a_new_thread(engine.wait)
+    assert in_a_new_thread(doubled.tolist) == [4, 6]
+    in_a_new_thread(engine.close)
+    assert engine.memory().reserved == 0
+
+
+def test_a_waiting_thread_does_not_stop_another_from_submitting(engine):
+    counter = cl.asarray(np.int32(0))
+    plan = engine.capture(lambda: counter.__imul__(10))
+    count_slowly(counter, 0.5)
+    slow = engine.submit()
+    with ThreadPoolExecutor(1) as thread:
+        waited = thread.submit(slow.wait)
+        engine.submit(plan)
+        assert not waited.done()
+        waited.result(60)
+    assert_same(counter, np.int32(10))
