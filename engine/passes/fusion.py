@@ -12,6 +12,7 @@ from math import prod
 from cuelist.engine.layout import Shape
 from cuelist.engine.operation import Command, Role
 from cuelist.engine.passes.cluster import Access, Cluster, accesses_of, domain_of
+from cuelist.engine.passes.families import Families
 from cuelist.engine.passes.formula import ELEMENT_WISE, Formula, Group, build_formula
 from cuelist.engine.passes.hazards import Hazards
 
@@ -54,6 +55,7 @@ class _Fuser:
         self.clusters: list[Cluster] = []
         self._kept = kept
         self._hazards = Hazards()
+        self._families = Families(commands)
         self._first_with_domain: dict[Shape, int] = {}
         self._readers: dict[int, set[int]] = defaultdict(set)
         self._write_counts = Counter(r.slot for command in commands for r in command.writes)
@@ -97,7 +99,8 @@ class _Fuser:
             after_producer = cluster.anchor and cluster.anchor.operation.role is Role.PRODUCER
             shares_input = any(cluster.touches(region.slot) for region in command.reads)
             is_small = prod(domain) <= LAUNCH_BOUND_POINTS and not after_producer
-            if (shares_input or is_small) and cluster.accepts(command, accesses):
+            pays = shares_input or is_small or self._families.joins(command, cluster.commands[0])
+            if pays and cluster.accepts(command, accesses):
                 return beside
         return new
 

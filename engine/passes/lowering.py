@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
-from cuelist.engine.layout import Layout
 from cuelist.engine.launch import HostCall, KernelCall, Launch, Repeat
+from cuelist.engine.layout import Layout
 from cuelist.engine.operation import Region
 from cuelist.engine.passes.formula import Group
 from cuelist.engine.target import Target
