@@ -23,7 +23,7 @@ def as_text(view: View) -> str:
         return f"Matrix({_heading(view)}; no values to show: {error})"
     threshold = 0 if is_long else SHOWN_WHOLE
     text = np.array2string(values, separator=", ", threshold=threshold, edgeitems=TEXT_EDGE)
-    return f"Matrix({_heading(view)})\n{text}"
+    return f"Matrix({_heading(view)}{_caution(view)})\n{text}"
 
 
 def as_html(view: View) -> str | None:
@@ -42,12 +42,19 @@ def as_html(view: View) -> str | None:
         lines.append(
             f"<tr><th>{label}</th>" + "".join(f"<td>{cell}</td>" for cell in cells) + "</tr>"
         )
-    return f"<div><code>Matrix({_heading(view)})</code><table>{''.join(lines)}</table></div>"
+    heading = _heading(view) + escape(_caution(view))
+    return f"<div><code>Matrix({heading})</code><table>{''.join(lines)}</table></div>"
 
 
 def _heading(view: View) -> str:
     layout = view.layout
     return f"shape={layout.shape}, dtype={layout.dtype.name}, device={view.runtime.device.label}"
+
+
+def _caution(view: View) -> str:
+    """A debugger or a log may print at any time, so printing shows an error but leaves it be."""
+    error = view.runtime.timeline.first_unreported()
+    return f"; the next wait will raise: {error}" if error else ""
 
 
 def _cell(value: np.generic) -> str:
@@ -71,7 +78,7 @@ def _edges(view: View, edge: int) -> Array:
             )
             long_axes.append(axis)
     shape = [2 * edge + 2 if axis in long_axes else n for axis, n in enumerate(view.layout.shape)]
-    values = to_host(view.with_layout(layout)).reshape(shape)
+    values = to_host(view.with_layout(layout), reports=False).reshape(shape)
     for axis in long_axes:
         values = np.delete(values, edge, axis)
     return values.astype(dtypes.float32) if values.dtype == dtypes.bfloat16 else values

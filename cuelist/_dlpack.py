@@ -157,7 +157,7 @@ def _request(source: Any, stream: int | None = None) -> Offer:
     return Offer(capsule, Layout(_dtype_of(tensor), shape, strides, address), writable)
 
 
-class RefusedExport(ArgumentError, BufferError):  # noqa: N818 (never named by users)
+class RefusedExport(ArgumentError, BufferError):
     """The DLPack protocol asks for a BufferError."""
 
 

@@ -6,7 +6,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from cuelist import _display, _dlpack
-from cuelist._operands import Wrapper, as_operand, as_views, runtime_of, snapshot, to_host
+from cuelist._operands import (
+    Wrapper,
+    as_assigned,
+    as_operand,
+    as_views,
+    is_numeric,
+    runtime_of,
+    snapshot,
+    to_host,
+)
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array, DType
 from cuelist.engine.engine import Engine
@@ -25,9 +34,9 @@ def _unary(name: str) -> Callable[[Matrix], Matrix]:
 
 def _binary(name: str, *, reflected: bool = False) -> Callable[[Matrix, Any], Matrix]:
     def operator(self: Matrix, other: Any) -> Matrix:
-        if name.endswith("equal") and (other is None or isinstance(other, str)):
+        if name in ("equal", "not_equal") and not is_numeric(other):
             return NotImplemented  # type: ignore[no-any-return]
-        operands = self._view, as_operand(other, self._view.runtime)
+        operands = self._view, as_operand(other, self)
         return Matrix(apply(name, *(operands[::-1] if reflected else operands)))
 
     return operator
@@ -37,7 +46,7 @@ def _arithmetic(name: str) -> tuple[Callable[[Matrix, Any], Matrix], ...]:
     """The plain, the reflected and the in-place operator."""
 
     def in_place(self: Matrix, other: Any) -> Matrix:
-        apply(name, self._view, as_operand(other, self._view.runtime), out=self._view)
+        apply(name, self._view, as_operand(other, self), out=self._view)
         return self
 
     return _binary(name), _binary(name, reflected=True), in_place
@@ -151,6 +160,12 @@ class Matrix(Wrapper):
     __eq__, __ne__ = map(_binary, ("equal", "not_equal"))  # type: ignore[assignment]
     __hash__ = None  # type: ignore[assignment]
 
+    def __divmod__(self, other: Any) -> tuple[Matrix, Matrix]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Matrix, Matrix]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
+
     def __matmul__(self, other: Any) -> Matrix:
         a, b = as_views(self, other)
         return Matrix(product(a, b, False, a.runtime.precision))
@@ -168,9 +183,7 @@ class Matrix(Wrapper):
         return Matrix(indexing.read(self._view, _unwrapped(index)))
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        indexing.write(
-            self._view, _unwrapped(index), as_operand(value, self._view.runtime, self.dtype)
-        )
+        indexing.write(self._view, _unwrapped(index), as_assigned(value, self._view))
 
     def __len__(self) -> int:
         if not self.shape:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Complex, Integral, Real
 from typing import Any
 
 import numpy as np
@@ -57,29 +57,41 @@ def as_number(value: Any) -> Number | None:
     return float(value) if isinstance(value, Real | dtypes.bfloat16.type) else None
 
 
-def as_operand(value: Any, runtime: Runtime, dtype: DType | None = None) -> Operand:
+def is_numeric(value: Any) -> bool:
+    """Whether `value` is meant as numbers, even if of a type that no matrix holds."""
+    is_array = hasattr(value, "__array__") or hasattr(value, "__dlpack__")
+    return is_array or isinstance(value, Complex | list | tuple | range)
+
+
+def as_operand(value: Any, *partners: Any) -> Operand:
+    """`value` as an operand beside the matrices among `partners`."""
     if isinstance(value, Wrapper):
         return value._view
     number = as_number(value)
-    return snapshot(value, runtime, dtype) if number is None else number
+    return _snapshot_beside(value, partners) if number is None else number
 
 
 def as_operands(*values: Any) -> list[Operand]:
     """At least one of the results is a view."""
-    runtime = runtime_among(values)
-    operands = [as_operand(value, runtime) for value in values]
+    operands = [as_operand(value, *values) for value in values]
     if not any(isinstance(operand, View) for operand in operands):
-        operands[0] = snapshot(values[0], runtime)
+        operands[0] = _snapshot_beside(values[0], values)
     return operands
 
 
 def as_views(*values: Any) -> list[View]:
-    runtime = runtime_among(values)
-    return [x._view if isinstance(x, Wrapper) else snapshot(x, runtime) for x in values]
+    return [x._view if isinstance(x, Wrapper) else _snapshot_beside(x, values) for x in values]
 
 
 def as_view(value: Any) -> View:
     return value._view if isinstance(value, Wrapper) else snapshot(value, runtime_of(None))
+
+
+def as_assigned(value: Any, target: View) -> Operand:
+    """`value` as what is to be written to `target`."""
+    if isinstance(value, Wrapper) or as_number(value) is not None:
+        return as_operand(value)
+    return snapshot(value, target.runtime, target.layout.dtype)
 
 
 def as_destination(value: Any, name: str) -> View:
@@ -90,9 +102,9 @@ def as_destination(value: Any, name: str) -> View:
     return value._view
 
 
-def to_host(view: View) -> Array:
+def to_host(view: View, *, reports: bool = True) -> Array:
     view.runtime.require_outside_capture("read a matrix on the host")
-    return download(view if view.layout.is_contiguous else convert(view))
+    return download(view if view.layout.is_contiguous else convert(view), reports=reports)
 
 
 def snapshot(value: Any, runtime: Runtime, dtype: DType | None = None) -> View:
@@ -108,17 +120,32 @@ def snapshot(value: Any, runtime: Runtime, dtype: DType | None = None) -> View:
     return from_host(runtime, _host_values(value, dtype))
 
 
-def _host_values(value: Any, dtype: DType | None) -> Array:
-    if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
-        raise ArgumentError("A matrix has no mask. Fill the masked entries first, with .filled().")
+def _snapshot_beside(value: Any, partners: Sequence[Any]) -> View:
+    """Python floats that meet float64 do not pass through float32, which would lose digits."""
+    types = [partner._view.layout.dtype for partner in partners if isinstance(partner, Wrapper)]
+    if dtypes.float64 in types and _holds_python_numbers(value):
+        value = _as_array(value)
+    return snapshot(value, runtime_among(partners))
+
+
+def _as_array(value: Any) -> Array:
     try:
-        values = np.asarray(value)
+        return np.asarray(value)
     except ValueError as error:
         raise ShapeError(
             f"The rows of a matrix must have one length. NumPy says: {error}"
         ) from None
+
+
+def _host_values(value: Any, dtype: DType | None) -> Array:
+    if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
+        raise ArgumentError("A matrix has no mask. Fill the masked entries first, with .filled().")
+    values = _as_array(value)
     check_rank(values.shape)
-    if values.dtype.kind in "OSUMm":
+    wants_floats = dtype is not None and dtype in dtypes.FLOATS
+    if values.dtype.kind == "O" and wants_floats and all(isinstance(v, Real) for v in values.flat):
+        values = values.astype(dtypes.float64)  # as NumPy holds ints beyond 64 bits
+    if values.dtype.kind in "OSUMm" or values.dtype.names:
         what = f"{type(value).__name__} of {values.dtype.name}"
         raise DTypeError(f"A matrix holds numbers that fit its type; got a {what}: {value!r:.60}.")
     if values.dtype.kind == "c":

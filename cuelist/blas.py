@@ -65,7 +65,7 @@ def _widened(view: View) -> View:
 
 
 def _scalar(value: Any, target: View) -> Operand:
-    scalar = as_operand(value, target.runtime)
+    scalar = as_operand(value, Matrix(target))
     if isinstance(scalar, View) and scalar.layout.shape:
         raise ShapeError(f"alpha and beta are numbers or 0-d; got the shape {scalar.layout.shape}.")
     return scalar

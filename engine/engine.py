@@ -16,6 +16,7 @@ from cuelist.engine.event import Event
 from cuelist.engine.plan import Plan
 from cuelist.engine.pool import Memory
 from cuelist.engine.runtime import Runtime
+from cuelist.engine.timeline import Timeline
 
 PRECISIONS = ("fp32", "fast", "bf16")
 MAX_REPEAT = 2**31 - 1
@@ -42,9 +43,9 @@ class Engine:
             seed = secrets.randbits(64)
         if not isinstance(seed, Integral) or not 0 <= seed < 2**64:
             raise ArgumentError(f"seed is an integer from 0 to 2**64 - 1; got {seed!r}.")
-        self._runtime = Runtime(self, open_device(device), precision, int(seed))
-        self._timeline = self._runtime.timeline
-        self._is_closed = False
+        self._runtime: Runtime = Runtime(self, open_device(device), precision, int(seed))
+        self._timeline: Timeline = self._runtime.timeline
+        self._is_closed: bool = False
         registry.add(self._runtime)
 
     @property
@@ -82,7 +83,8 @@ class Engine:
                             timeline.watch(event)
                         return event
                 elif not runtime.pending and type(plan) is Plan and plan._runtime is runtime:
-                    if (runnable := plan._runnable) and not plan._gate.reason:
+                    runnable = plan._runnable
+                    if runnable and not plan._gate.reason:
                         event = timeline.start(runnable.ready(1))
                         if runnable.may_fail:
                             timeline.watch(event)
@@ -96,7 +98,7 @@ class Engine:
             timeline.wait(event, timeout)
         elif event is None:
             self._runtime.require_outside_capture("wait")
-            timeline.wait(timeline.end(), timeout, report_all=True)
+            timeline.wait(timeline.everything(), timeout, report_all=True)
         else:
             raise ArgumentError(f"wait takes an event from this engine's submit(); got {event!r}.")
 

@@ -17,6 +17,10 @@ FORK_ADVICE = (
     "cuelist was in use before this process was forked, and an engine does not survive a fork. "
     "Start workers with multiprocessing.get_context('spawn')."
 )
+EXIT_ADVICE = (
+    "This engine was closed because the process is exiting. "
+    "Register exit handlers that use it after importing cuelist."
+)
 
 lock = threading.RLock()
 _open: dict[Runtime, tuple[threading.Thread, int]] = {}
@@ -58,7 +62,10 @@ def _refuse_inherited_engines() -> None:
 def _abandon_work() -> None:
     for runtime in list(_open):
         if not is_inherited(runtime):
+            # A later exit handler must not read results that will now never be computed.
+            runtime.device.refusal = partial(StateError, EXIT_ADVICE)
             runtime.device.abandon_work()
+            remove(runtime)
 
 
 os.register_at_fork(after_in_child=_refuse_inherited_engines)

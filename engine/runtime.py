@@ -24,6 +24,9 @@ from cuelist.engine.timeline import Timeline
 if TYPE_CHECKING:
     from cuelist.engine.engine import Engine
 
+# Known only at submit. The operation at fault is dropped, or it would fail every later submit.
+CANNOT_RUN = (OutOfMemoryError, CompileError, ArgumentError)
+
 
 class Runtime:
     def __init__(self, engine: Engine, device: Device, precision: str, seed: int) -> None:
@@ -75,6 +78,13 @@ class Runtime:
             view.buffer.gate = None
         elif recording is None:
             self._pending_imports.append(view)
+
+    def require_values(self, *views: View) -> None:
+        """Makes the checks of `record` for an operation that turns out not to read `views`."""
+        self.require_usable()
+        with self.lock:
+            for view in views:
+                self.admit(view)
 
     def new_view(self, layout: Layout) -> View:
         """A matrix with no values yet."""
@@ -150,7 +160,7 @@ class Runtime:
         try:
             compiled = self.runner.compile(code, still_wanted(buffers))
             return self.runner.bind_once(compiled, buffers, scalars)
-        except (OutOfMemoryError, CompileError):
+        except CANNOT_RUN:
             del buffers
         self._run_one_by_one()
         return None
@@ -191,7 +201,7 @@ class Runtime:
             try:
                 compiled = self.runner.compile(code, (True,) * len(buffers))
                 runnable = self.runner.bind_once(compiled, buffers, scalars)
-            except (OutOfMemoryError, CompileError) as error:
+            except CANNOT_RUN as error:
                 skipped = "That operation, and those that needed its result, did not run."
                 failure = Gate(type(error), f"{error} {skipped}")
             else:

@@ -41,6 +41,7 @@ class Timeline:
         self._lock = lock
         self._require_usable = require_usable
         self._latest: Callable[[], Event | None] = _no_event
+        self._everything = Event(self, 0)
         self._next_checkpoint = CHECKPOINT_EVERY
         self._checkpoints: deque[tuple[int, Marker]] = deque()
         self._releases: deque[tuple[int, Callable[[], object]]] = deque()
@@ -85,6 +86,15 @@ class Timeline:
             event._marker = self.device.mark()
             return event
 
+    def everything(self) -> Event:
+        """Like `end`, but takes no place in flight, so polling it never runs into that bound."""
+        with self._lock:
+            if self._everything._sequence != self.submitted:
+                event = Event(self, self.submitted)
+                event._marker = self.device.mark()
+                self._everything = event
+            return self._everything
+
     def poll(self, event: Event) -> bool:
         if self.device.refusal:
             raise self.device.refusal()
@@ -112,6 +122,11 @@ class Timeline:
             pass
         self.completed = self.submitted
         self._retire()
+
+    def first_unreported(self) -> Error | None:
+        """The error that waiting for everything would raise next, of those known so far."""
+        with self._lock:
+            return self._unreported[0][0] if self._unreported else None
 
     def _wait_at_most(self, event: Event, timeout: float) -> None:
         if not isinstance(timeout, Real) or not 0 <= timeout <= inf:

@@ -43,14 +43,20 @@ def submit_for(view: View, action: str) -> int:
     return address + view.layout.offset
 
 
-def download(view: View) -> Array:
-    """Submits, waits, and copies a contiguous view to the host."""
+def download(view: View, *, reports: bool = True) -> Array:
+    """Submits, waits, and copies a contiguous view to the host.
+
+    Without `reports`, an error in the work is left for a later wait to raise.
+    """
     runtime = view.runtime
     address = submit_for(view, "read a matrix on the host")
     values = np.empty(view.layout.shape, view.layout.dtype)
-    runtime.timeline.wait(runtime.timeline.end(), report_all=True)
+    if reports:
+        runtime.timeline.wait(runtime.timeline.end(), report_all=True)
     with runtime.lock:
         runtime.require_usable()
+        if not reports:
+            runtime.timeline.finish()
         if values.size:
             runtime.device.download(address, values)
     return values
