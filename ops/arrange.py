@@ -20,7 +20,7 @@ def reshape(view: View, requested: Any) -> View:
         shape = tuple([size // known if extent == -1 else extent for extent in shape])
     if prod(shape) != size or any(extent < 0 for extent in shape):
         raise ShapeError(f"The shape {view.layout.shape} cannot be reshaped to {requested}.")
-    return as_shape(view, shape)
+    return as_shape(view, checks.check_view_size(shape))
 
 
 def as_shape(view: View, shape: Shape) -> View:

@@ -38,7 +38,7 @@ def check_shape(requested: Any) -> Shape:
     shape = check_rank(integers(requested, "A shape"))
     if any(extent < 0 for extent in shape):
         raise ShapeError(f"A shape has no negative sizes; got {shape}.")
-    return shape
+    return check_view_size(shape) if 0 in shape else shape  # memory bounds the others
 
 
 def check_view_size(shape: Shape) -> Shape:

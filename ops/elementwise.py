@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from math import inf
 from typing import TypeAlias
 
 import numpy as np
@@ -25,6 +26,8 @@ def apply(name: str, *operands: Operand, out: View | None = None) -> View:
     """Records a function of the table. At least one operand is a view."""
     if name == "pow" and not isinstance(operands[1], View):
         name, operands = _simplify_power(operands[0], operands[1])
+    elif FUNCTIONS[name].gives_bool:
+        operands = _comparable(operands)
     views = [operand for operand in operands if isinstance(operand, View)]
     kinds = tuple([x.layout if isinstance(x, View) else _number_kind(name, x) for x in operands])
     step = _apply_step(name, kinds, out and out.layout)
@@ -65,6 +68,8 @@ def assign(target: View, value: Operand) -> None:
         assign(target, convert(value))
     elif value.buffer is not target.buffer or value.layout != target.layout:
         target.runtime.record(step, (value, target))
+    else:
+        target.runtime.require_values(target)
 
 
 def full(runtime: Runtime, shape: Shape, value: Number, dtype: DType) -> View:
@@ -90,6 +95,18 @@ def _number_kind(name: str, number: Number) -> type:
     if type(number) is int and FUNCTIONS[name].gives_bool and not 0 <= number <= 255:
         return np.int64  # a comparison is exact even if the number does not fit the matrix's type
     return type(number)
+
+
+def _comparable(operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
+    """To a matrix of integers, a number beyond int64 compares as infinity does."""
+    if any(isinstance(x, View) and x.layout.dtype in dtypes.FLOATS for x in operands):
+        return operands
+    return tuple(
+        [
+            (inf if x > 0 else -inf) if type(x) is int and not -(2**63) <= x < 2**63 else x
+            for x in operands
+        ]
+    )
 
 
 def _simplify_power(base: Operand, exponent: Number) -> tuple[str, tuple[Operand, ...]]:

@@ -44,7 +44,7 @@ def select(view: View, index: tuple[Any, ...]) -> Selection:
             layout = layout.insert_axis(axis)
         elif isinstance(item, slice):
             layout = _slice(layout, axis, item)
-        elif isinstance(item, View | list | tuple | range) or getattr(item, "ndim", 0):
+        elif isinstance(item, View | list | tuple | range) or getattr(item, "ndim", 0) > 0:
             if indices is not None:
                 raise ArgumentError("An index may hold one matrix, array or list; this has more.")
             indices, indexed_axis = device_indices(view, item, layout.shape[axis]), axis
@@ -65,7 +65,10 @@ def select(view: View, index: tuple[Any, ...]) -> Selection:
 def device_indices(view: View, indices: Any, extent: int) -> View:
     """Indices that come from the host are checked here, where the caller's line is known."""
     if not isinstance(indices, View):
-        values = np.asarray(indices)
+        try:
+            values = np.asarray(indices)
+        except ValueError:
+            raise _not_an_index("lists of unequal lengths") from None
         if values.size and values.dtype.kind not in "iu":
             raise _not_an_index(f"values of {values.dtype.name}")
         if (bad := values[(values < -extent) | (values >= extent)]).size:
@@ -76,7 +79,7 @@ def device_indices(view: View, indices: Any, extent: int) -> View:
     return indices
 
 
-class _NotAnIndex(DTypeError, OutOfRangeError):  # noqa: N818 (never named by users)
+class _NotAnIndex(DTypeError, OutOfRangeError):
     """NumPy raises an IndexError for an index of the wrong type."""
 
 
@@ -115,9 +118,12 @@ def _slice(layout: Layout, axis: int, item: slice) -> Layout:
 
 
 def _pick(layout: Layout, axis: int, item: Any) -> Layout:
-    if isinstance(item, bool | np.bool_) or not hasattr(item, "__index__"):
+    if isinstance(item, bool | np.bool_):
         raise _not_an_index(repr(item))
-    number, extent = operator.index(item), layout.shape[axis]
+    try:
+        number, extent = operator.index(item), layout.shape[axis]
+    except TypeError:
+        raise _not_an_index(repr(item)) from None
     if not -extent <= number < extent:
         raise _out_of_range(number, extent)
     others = [other for other in range(len(layout.shape)) if other != axis]

@@ -5,7 +5,7 @@ from attrs import frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.errors import OutOfRangeError
-from cuelist.engine.launch import Frame, HostCall
+from cuelist.engine.launch import Frame, HostCall, Word
 from cuelist.engine.layout import Layout, Shape, ceil_div, contiguous
 from cuelist.engine.operation import Operation, make_step
 from cuelist.engine.passes.formula import Group
@@ -83,6 +83,7 @@ class LastUse(Operation):
         latest = lowering.scratch(contiguous(dtypes.int64, (self.extent,)))
         source = kernel_source("last_use", "last_use.cu", {"Index": indices.layout.dtype})
         for phase in range(3):
-            words = [indices, indices.layout.strides[0], count, self.extent, latest, marks, phase]
+            stride = indices.layout.strides[0]
+            words: list[Word] = [indices, stride, count, self.extent, latest, marks, phase]
             call = kernel_call(source, ceil_div(count, THREADS), THREADS, words)
             lowering.emit(group, "last_use", call, reads=[indices], writes=[latest, marks])

@@ -29,6 +29,7 @@ def while_loop(
     max_steps: int,
 ) -> tuple[list[View], View]:
     """The test is recorded once and used twice: before the loop, and at the end of its body."""
+    runtime.require_values(*initial)
     state = [convert(view) for view in initial]
     steps = full(runtime, (), 0, dtypes.int64)
     goes_on = runtime.new_view(contiguous(dtypes.boolean, ()))

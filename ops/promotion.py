@@ -15,7 +15,7 @@ Number: TypeAlias = bool | int | float
 DEFAULT_TYPES: dict[type, DType] = {bool: dtypes.boolean, int: dtypes.int64, float: dtypes.float32}
 
 
-class NumberOverflow(ArgumentError, OverflowError):  # noqa: N818 (named after NumPy's)
+class NumberOverflow(ArgumentError, OverflowError):
     """A Python number does not fit the matrix's type."""
 
 

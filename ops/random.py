@@ -116,7 +116,8 @@ class Draw(FlatProducer):
         real = dtypes.arithmetic_type(self.dtype)
         if self.distribution == "rand":
             bits = UNIFORM_BITS[self.dtype]
-            return (words[:count] >> word_bits - bits).astype(real) * 2.0**-bits
+            uniform: Array = (words[:count] >> word_bits - bits).astype(real) * 2.0**-bits
+            return uniform
         # Box and Muller: each pair of words gives a radius and an angle, and so two values.
         unit = words.astype(real) * 2.0**-word_bits
         radius = np.sqrt(-2 * np.log(unit[0::2] + 2.0**-word_bits))

@@ -36,6 +36,7 @@ def reduce(kind: str, view: View, axis: Any, keepdims: bool) -> View:
     if any(shape[n] == 0 for n in axes):
         if kind not in OVER_NOTHING:
             raise ShapeError(f"{kind} has no value over an empty axis; the shape is {shape}.")
+        view.runtime.require_values(view)
         return full(view.runtime, result.shape, OVER_NOTHING[kind], result.dtype)
     if kind in ("any", "all"):
         view, kind = as_type(view, dtypes.boolean), "max" if kind == "any" else "min"

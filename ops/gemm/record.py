@@ -50,8 +50,7 @@ def product(
     form = _form(a.layout, b.layout, b_is_transposed)
     result = contiguous(dtype or a.layout.dtype, form.shape)
     if form.a.size == 0 or form.b.size == 0:
-        for view in (a, b):
-            a.runtime.admit(view)
+        a.runtime.require_values(a, b)
         return full(a.runtime, result.shape, 0, result.dtype)
     a, b = _with_one_batch_axis(a.with_layout(form.a)), _with_one_batch_axis(b.with_layout(form.b))
     step = _canonical_step(a.layout, b.layout, result, precision)
@@ -73,7 +72,7 @@ def linear(
     if bias is None and activation is None:
         return product(x, weight, True, precision, out)
     dtype, shape = x.layout.dtype, _form(x.layout, weight.layout, True).shape
-    if bias and bias.layout.shape not in (shape[-1:], (1, shape[-1])[: len(shape)]):
+    if bias and bias.layout.shape not in (shape[-1:], (1, shape[-1])[-len(shape) :]):
         raise ShapeError(
             f"The weight {weight.layout.shape} needs a bias of shape {shape[-1:]}; "
             f"got {bias.layout.shape}."
