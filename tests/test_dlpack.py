@@ -89,10 +89,14 @@ def test_numpy_and_the_cpu_share_both_ways(cpu):
 def test_the_same_memory_imported_twice_keeps_program_order(cpu):
     host, expected = np.arange(100.0), np.arange(100.0)
     first, second = cl.from_dlpack(host[:-1]), cl.from_dlpack(host[1:])
-    for a, b in ((first, second), (expected[:-1], expected[1:])):
+
+    def change(a, b):
         a += 1
         b += a
         a *= 2
+
+    change(first, second)
+    change(expected[:-1], expected[1:])
     cpu.wait(cpu.submit())
     np.testing.assert_array_equal(host, expected)
 

@@ -192,7 +192,7 @@ def test_comparison_and_unary_operators(engine):
 def test_arrays_and_numpy_scalars_on_the_left_give_matrices(engine):
     values = np.array([1, 2], np.float32)
     x = cl.asarray(values)
-    results = [values - x, np.float64(3) * x, values < x, [1.0, 1.0] + x]
+    results = [values - x, np.float64(3) * x, values < x, operator.add([1.0, 1.0], x)]
     assert [result.tolist() for result in results] == [[0, 0], [3, 6], [False, False], [2, 3]]
     assert all(isinstance(result, cl.Matrix) for result in results)
 
@@ -232,12 +232,15 @@ def test_any_length_and_alignment_leaves_the_neighbours_alone(engine, rng, dtype
 def test_in_place_operands_may_overlap(engine, rng):
     values = whole_numbers(rng, (300, 300))
     x = cl.asarray(values)
-    for matrix in (x, values):
+
+    def change(matrix):
         matrix += matrix.T
         matrix[1:] -= matrix[:-1]
         matrix *= matrix[0]
         matrix -= matrix[2, 3]
-    assert_same(x, values)
+        return matrix
+
+    assert_same(change(x), change(values))
 
 
 def test_refused_operations_leave_the_operands_alone(engine):

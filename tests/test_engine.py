@@ -1,6 +1,7 @@
 """Opening, submitting, waiting and closing."""
 
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -138,15 +139,16 @@ def test_submit_does_not_wait_and_a_timeout_leaves_the_work_running(engine):
     assert 590 <= event.elapsed_ms < 60_000
 
 
-def test_polling_with_a_timeout_never_turns_into_a_full_wait(engine):
-    counter = cl.asarray(np.int32(0))
-    count_slowly(counter, 0.6)
-    engine.submit()
-    for _ in range(3 * MAX_IN_FLIGHT):
-        with pytest.raises(cl.WaitTimeout):
-            engine.wait(timeout=0)
-    engine.wait()
-    assert counter.item() == 1
+def test_polling_with_a_timeout_never_turns_into_a_full_wait():
+    may_end = threading.Event()
+    with cl.Engine("cpu") as engine:
+        cl.Kernel("__global__ void hold() {}", "hold", reference=lambda: may_end.wait(20))(1, 1)
+        engine.submit()
+        for _ in range(3 * MAX_IN_FLIGHT):
+            with pytest.raises(cl.WaitTimeout):
+                engine.wait(timeout=0)
+        may_end.set()
+        engine.wait(timeout=20)
 
 
 def test_only_a_timed_submission_has_a_time(engine):
@@ -176,10 +178,10 @@ def test_the_engine_submits_by_itself_past_the_stated_length(engine):
 
 
 def test_a_million_dependent_operations_need_no_submit(engine):
-    x, usage = cl.asarray(0), []
+    x, one, usage = cl.asarray(0), cl.asarray(1), []
     for _ in range(10):
         for _ in range(100_000):
-            x = x + 1
+            x = x + one
         usage.append((engine.memory().reserved, sys.getallocatedblocks()))
     assert x.item() == 1_000_000
     assert usage[-1][0] == usage[0][0]

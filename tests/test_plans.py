@@ -83,7 +83,7 @@ def test_matrices_made_in_a_capture_start_afresh(engine):
     def step():
         made = [cl.zeros(2), cl.asarray(source)]
         for matrix in made:
-            matrix += 1
+            matrix[...] += 1
         return made
 
     plan = engine.capture(step)

@@ -73,7 +73,7 @@ def test_fused_16_bit_work_rounds_after_each_operation(engine, dtype):
 def test_python_numbers_keep_their_digits(engine):
     wide = cl.asarray(np.zeros(2))
     assert_same(wide + 0.1, np.array([0.1, 0.1]))
-    assert_same(wide + [0.1, 0.2], np.array([0.1, 0.2]))
+    assert_same(wide - [-0.1, -0.2], np.array([0.1, 0.2]))
     assert_same(cl.add([0.1, 0.2], wide), np.array([0.1, 0.2]))
     assert_same(cl.concat([wide, [0.1]]), np.array([0, 0, 0.1]))
     assert_same(cl.asarray([1]) + 2**62, np.array([2**62 + 1]))

@@ -48,8 +48,8 @@ def test_storage_is_shared_just_where_numpy_shares_it(engine, view):
     x, expected = cl.asarray(VALUES), VALUES.copy()
     part, expected_part = view(x), view(expected)
     for whole, piece in ((x, part), (expected, expected_part)):
-        piece += 1000
-        whole += 1
+        piece[...] += 1000
+        whole[...] += 1
     assert_same(part, expected_part)
     assert_same(x, expected)
 
