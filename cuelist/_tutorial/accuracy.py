@@ -55,9 +55,10 @@ class Operands:
         a, b = (draw((rows, case.k), engine=engine) for rows in (case.m, case.n))
         return cls(case, a, b, draw(case.n, engine=engine) if case.has_bias else None)
 
-    def sibling(self, index: int) -> Operands:
-        """Operands in storage of their own, with another product. Cheaper than a new draw."""
-        return Operands(self.case, self.a * (index + 1), self.b.copy(), self.bias)
+    def with_siblings(self, count: int) -> list[Operands]:
+        """`count` different products that share no storage. Scaling is cheaper than drawing."""
+        copies = ((self.a * scale, self.b.copy()) for scale in range(2, count + 1))
+        return [self, *(Operands(self.case, a, b, self.bias) for a, b in copies)]
 
     def multiply(self, precision: str, out: cl.Matrix | None = None) -> cl.Matrix:
         if self.bias is None:

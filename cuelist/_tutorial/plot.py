@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import EngFormatter, NullFormatter
 
 from cuelist._tutorial.sections import Timing
 
-_COLOURS = {"fp32": "tab:blue", "fast": "tab:orange"}
+_STYLES = {"fp32": "C0o", "fast": "C1."}  # where they coincide, the dot lies on the disc
 _PANELS_PER_ROW = 4
 
 
@@ -44,14 +44,14 @@ def _draw_panel(
         chosen = [timing for timing in timings if timing.check.precision == precision]
         speeds = [timing.gflops(timing.ours) for timing in chosen]
         places = [names.index(timing.case.name) for timing in chosen]
-        panel.plot(speeds, places, "o", color=_COLOURS[precision], label=f'cuelist "{precision}"')
+        panel.plot(speeds, places, _STYLES[precision], markersize=8, label=f'cuelist "{precision}"')
     # The peer is timed beside each precision, doing the same work: show it once.
     peer = {names.index(t.case.name): t.gflops(t.peer) for t in reversed(timings) if t.peer}
     if peer:
         panel.plot(list(peer.values()), list(peer), "kx", label=peer_name)
     panel.set_xscale("log")
-    panel.xaxis.set_major_formatter("{x:,g}")
+    panel.xaxis.set_major_formatter(lambda gflops, _: EngFormatter()(gflops * 1e9))
     panel.xaxis.set_minor_formatter(NullFormatter())
-    panel.set_xlabel("GFLOP/s, from the median wall time")
+    panel.set_xlabel("FLOP/s, from the median wall time")
     panel.tick_params(labelbottom=True)
     panel.grid(alpha=0.3)

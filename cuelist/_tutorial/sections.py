@@ -72,7 +72,8 @@ def measure_case(
 ) -> Iterator[Timing | Check]:
     """A timing for each precision and section, or the failed check that kept it from timing."""
     batch = max(section.batch for section in sections)
-    positive, signed = (_draw(engine, case, batch, signed) for signed in (False, True))
+    positive = Operands.draw(engine, case, signed=False)
+    signed = Operands.draw(engine, case, signed=True).with_siblings(batch)
     rival = peer.products(signed) if peer else None
     for precision in precisions:
         trial = _Trial(positive, signed, precision)
@@ -90,26 +91,30 @@ def measure_case(
 class _Trial:
     """One shape in one precision. It is checked on both kinds of data, and timed on the signed."""
 
-    def __init__(self, positive: list[Operands], signed: list[Operands], precision: str) -> None:
-        self._data = positive, signed
-        self._precision = precision
-        self._single = self._replays(1)
+    def __init__(self, positive: Operands, signed: list[Operands], precision: str) -> None:
+        self._positive, self._signed, self._precision = positive, signed, precision
+        self._single = Replay(signed[:1], precision)
+        self._positive_errors: dict[str, float] = {}
 
     def prepare(self, section: Section) -> tuple[Check, Sampler]:
-        runs = self._single if section.batch == 1 else self._replays(section.batch)
-        timed = self._data[1][0]
+        timed, batch = self._signed[0], section.batch
+        run = self._single if batch == 1 else Replay(self._signed[:batch], self._precision)
         if section in (PUBLIC, PREALLOCATED):
-            error = max(self._plain_error(data[0], section) for data in self._data)
+            error = max(self._plain_error(data, section) for data in (self._positive, timed))
             out = timed.poisoned_output() if section == PREALLOCATED else None
             sampler = timing.products(timed.a, timed.b, self._precision, out)
         else:
-            error = max(run.error for run in runs)
-            sampler = timing.replays(timed.a.engine, runs[1].plan, section.depth)
+            error = max(run.error, self._positive_error(run.route, batch))
+            sampler = timing.replays(timed.a.engine, run.plan, section.depth)
         name = f"{timed.case.name} ({section.label})"
-        return Check(name, self._precision, runs[1].route, error), sampler
+        return Check(name, self._precision, run.route, error), sampler
 
-    def _replays(self, batch: int) -> list[Replay]:
-        return [Replay(data[:batch], self._precision) for data in self._data]
+    def _positive_error(self, route: str, batch: int) -> float:
+        """Positive data shows up biased rounding, which is the route's: once for each is enough."""
+        if route not in self._positive_errors:
+            products = self._positive.with_siblings(batch)
+            self._positive_errors[route] = Replay(products, self._precision).error
+        return self._positive_errors[route]
 
     def _plain_error(self, operands: Operands, section: Section) -> float:
         out: cl.Matrix | None = operands.poisoned_output()
@@ -119,11 +124,6 @@ class _Trial:
         # Alone, as it is timed: the operations of the check must not fuse into its kernel.
         result.engine.submit()
         return operands.error_of(result)
-
-
-def _draw(engine: cl.Engine, case: Case, batch: int, signed: bool) -> list[Operands]:
-    first = Operands.draw(engine, case, signed=signed)
-    return [first, *map(first.sibling, range(1, batch))]
 
 
 def _peer_sampler(rival: TorchProducts, section: Section) -> Sampler:
