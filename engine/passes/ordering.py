@@ -32,6 +32,7 @@ def order_and_place(launches: Sequence[Launch], kept: Sequence[bool]) -> Order:
     arena, hazards, ancestry = Arena(), Hazards(), _Ancestry()
     offsets: dict[int, int] = {}
     users: dict[int, int] = {}
+    former_users: dict[int, int] = {}
     for number, launch in enumerate(launches):
         required = 0
         for earlier in hazards.conflicts(launch.reads, launch.writes):
@@ -40,8 +41,9 @@ def order_and_place(launches: Sequence[Launch], kept: Sequence[bool]) -> Order:
         temporaries = sorted({r.slot for r in launch.reads + launch.writes if r.slot in sizes})
         for slot in temporaries:
             if slot not in offsets:
-                offsets[slot], last_users = arena.take(sizes[slot], required)
-                required |= last_users
+                offsets[slot], former_users[slot] = arena.take(sizes[slot], required)
+            # Not just the first user waits: another may write a different part, in parallel.
+            required |= former_users.get(slot, 0)
         lineage = ancestry.add(required)
         for slot in temporaries:
             users[slot] = users.get(slot, 0) | lineage
@@ -50,6 +52,7 @@ def order_and_place(launches: Sequence[Launch], kept: Sequence[bool]) -> Order:
         if (number + 1) % STRETCH == 0:
             arena.forget_users()
             users.clear()
+            former_users.clear()
     return Order(tuple(ancestry.follows), offsets, arena.size)
 
 
