@@ -5,7 +5,10 @@ import pytest
 from support import assert_close, assert_same, whole_numbers
 
 import cuelist as cl
+from cuelist.engine import runner
 from cuelist.engine.passes.cluster import MAX_COMMANDS
+from cuelist.engine.passes.schedule import make_schedule
+from cuelist.engine.target import Target
 
 
 def replayed(engine, function):
@@ -99,6 +102,21 @@ def test_new_scalars_and_addresses_reuse_the_compiled_program(engine, monkeypatc
     inputs = [cl.asarray([float(value)]) for value in range(20)]
     assert [(x * n + 0.5).item() for n, x in enumerate(inputs)] == [n * n + 0.5 for n in range(20)]
     assert len(loads) == 1
+
+
+def test_new_sizes_and_scalars_need_no_new_gpu_kernel(monkeypatch):
+    hopper, sources = Target(90, 132, 227 << 10), []
+
+    def also_for_a_gpu(program, target):
+        sources.append({launch.work.source for launch in make_schedule(program, hopper).launches})
+        return make_schedule(program, target)
+
+    monkeypatch.setattr(runner, "make_schedule", also_for_a_gpu)
+    with cl.Engine("cpu"):
+        for rows, columns in ((3, 5), (64, 128), (1001, 37)):
+            x = cl.asarray(np.ones((rows, columns), np.float32))
+            assert cl.sum(cl.softmax(x * rows + x[0]), axis=1).numpy().shape == (rows,)
+    assert len(sources) == 3 and sources[0] == sources[1] == sources[2]
 
 
 def test_a_long_chain_of_products_reuses_its_scratch(engine):
