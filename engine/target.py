@@ -10,7 +10,10 @@ class Target:
     capability: int = 0
     sm_count: int = 0
     shared_bytes: int = 0  # the most that one block may ask for
-    forced_route: str = ""  # tests and tuning set it: the start of a route's full name
+
+    # Tests and tuning set these.
+    forced_route: str = ""  # the start of a route's full name
+    allows_dependent_launch: bool = True
 
     @property
     def is_cpu(self) -> bool:
@@ -18,7 +21,7 @@ class Target:
 
     @property
     def has_dependent_launch(self) -> bool:
-        return self.capability >= 90
+        return self.capability >= 90 and self.allows_dependent_launch
 
     @property
     def architecture(self) -> str:

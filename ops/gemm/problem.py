@@ -1,12 +1,14 @@
 """All that the choice of a route rests on, apart from the device."""
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.layout import Layout
+from cuelist.ops.cuda_formula import is_vector_aligned
 
 PIECES = {"fp32": 3, "fast": 2, "bf16": 1}
+ROWS, K = 1, 2  # the axes of an operand
 
 
 @frozen(cache_hash=True)
@@ -17,6 +19,8 @@ class Problem:
     b: Layout
     precision: str
     siblings: int = 1
+    has_norm: bool = False
+    is_mirrored: bool = False
 
     @property
     def dtype(self) -> DType:
@@ -50,3 +54,29 @@ class Problem:
     def pieces(self) -> int:
         """Into how many bfloat16 values the tensor cores need each element split."""
         return PIECES[self.precision] if self.dtype == dtypes.float32 else 1
+
+    @property
+    def operand_bytes(self) -> int:
+        return self.siblings * (distinct(self.a).nbytes + distinct(self.b).nbytes)
+
+    def mirrored(self) -> "Problem":
+        """The product whose result is this one's transposed."""
+        return evolve(self, a=self.b, b=self.a, is_mirrored=not self.is_mirrored)
+
+
+def distinct(operand: Layout) -> Layout:
+    """With one matrix in place of a batch that repeats it."""
+    return operand if operand.strides[0] else operand.narrow(0, 0, 1)
+
+
+def has_vectors(operand: Layout, axis: int) -> bool:
+    """Whether `axis` is contiguous, in lines that all start on 16 bytes."""
+    others = [s for n, s in enumerate(operand.strides) if n != axis and operand.shape[n] > 1]
+    width = 16 // operand.dtype.itemsize
+    return operand.strides[axis] == 1 and is_vector_aligned(operand, others, width)
+
+
+def is_turned(operand: Layout) -> bool:
+    """Whether rows lie closer in memory than values of K do."""
+    _, rows, k = operand.shape
+    return rows > 1 and (k == 1 or 0 < abs(operand.strides[ROWS]) < abs(operand.strides[K]))

@@ -9,16 +9,21 @@ from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array
 from cuelist.engine.launch import Frame
 from cuelist.engine.layout import Shape
-from cuelist.engine.operation import Command, Operation, Role
+from cuelist.engine.operation import Command, Operation, Region, Role
 from cuelist.engine.passes.formula import Group
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.cuda_formula import formula_name
-from cuelist.ops.gemm.problem import Problem
+from cuelist.ops.gemm import dot, router
+from cuelist.ops.gemm.job import Job
+from cuelist.ops.gemm.problem import K, Problem, has_vectors
 from cuelist.ops.host_formula import host_producer
 from cuelist.ops.rows import RowFunction
 
 MAX_SIBLINGS = 8
 MAX_SIBLING_FLOPS = 1 << 33  # a larger product fills any GPU alone
+
+# Every team of a GEMV repeats a fused norm. For more columns, a launch of its own is cheaper.
+MAX_COLUMNS_WITH_NORM = 16384
 
 # BLAS adds along K in float32. Past this length the pieces are added in float64 instead.
 HOST_PIECE = 2048
@@ -26,36 +31,69 @@ HOST_PIECE = 2048
 
 @frozen(cache_hash=True)
 class Product(Operation):
-    """Reads A as [batch, M, K] and B as [batch, N, K]."""
+    """Reads A as [batch, M, K] and B as [batch, N, K]; then the parameters of a norm of A."""
 
     role: ClassVar = Role.PRODUCER
     precision: str
+    norm: RowFunction | None = None
 
     def result_grid(self, command: Command) -> Shape:
         a, b = command.reads[0].layout, command.reads[1].layout
         return (*a.shape[:2], b.shape[1])
 
     def siblings_per_launch(self, command: Command) -> int:
-        problem = Problem(command.reads[0].layout, command.reads[1].layout, self.precision)
-        return MAX_SIBLINGS if problem.flops <= MAX_SIBLING_FLOPS else 1
+        is_small = self._problem(command).flops <= MAX_SIBLING_FLOPS
+        return MAX_SIBLINGS if is_small and not self.norm else 1
+
+    def absorb(self, command: Command, feeder: Command) -> Command | None:
+        """A product of one row takes in the norm that makes that row."""
+        norm, (a, b, *_) = feeder.operation, command.reads
+        if self.norm or not isinstance(norm, RowFunction) or norm.kind == "softmax":
+            return None
+        (row, *parameters), normed, (batch, n, k) = feeder.reads, feeder.writes[0], b.layout.shape
+        if (
+            row.layout.shape != (1, k)
+            or (a.slot, a.layout.squeeze()) != (normed.slot, normed.layout.squeeze())
+            or (batch, a.layout.shape[1]) != (1, 1)
+            or n > MAX_COLUMNS_WITH_NORM
+            or k > dot.longest_row_with_norm(a.layout.dtype)
+            or row.layout.nbytes % 16
+            or not has_vectors(b.layout, K)
+            or any(region.layout.offset % 16 for region in feeder.reads)
+        ):
+            return None
+        reads = (Region(row.slot, row.layout.insert_axis(0)), b, *parameters)
+        merged = evolve(self, norm=norm)
+        return command._replace(operation=merged, reads=reads, first_scalar=feeder.first_scalar)
 
     def lower(self, group: Group, lowering: Lowering) -> None:
-        a, b = group.lead.reads[:2]
-        problem = Problem(a.layout, b.layout, self.precision, len(group.members))
-        if lowering.target.is_cpu:
-            name, work = (
-                formula_name(group.formula, "gemm_numpy"),
-                host_producer(group, self._evaluate),
-            )
-            reason = "the CPU multiplies through NumPy's BLAS"
-            lowering.emit(group, name, work, route="numpy", reason=reason, flops=problem.flops)
+        problem = self._problem(group.lead, len(group.members))
+        if not lowering.target.is_cpu:
+            Job(group, lowering, problem, router.choose(problem, lowering.target), self.norm).emit()
             return
-        raise NotImplementedError
+        name = formula_name(group.formula, "gemm_numpy", *([self.norm.kind] if self.norm else []))
+        work, reason = (
+            host_producer(group, self._evaluate),
+            "the CPU multiplies through NumPy's BLAS",
+        )
+        lowering.emit(group, name, work, route="numpy", reason=reason, flops=problem.flops)
+
+    def _problem(self, command: Command, siblings: int = 1) -> Problem:
+        # Only the alignment of an address matters to a route.
+        a, b = (layout._replace(offset=layout.offset % 16) for _, layout in command.reads[:2])
+        return Problem(a, b, self.precision, siblings, self.norm is not None)
 
     def _evaluate(self, command: Command, frame: Frame) -> Array:
-        wide = dtypes.arithmetic_type(command.reads[0].layout.dtype)
-        a, b = (frame.array(region).astype(wide, copy=False) for region in command.reads[:2])
-        k = a.shape[2]
+        left, right, *parameters = command.reads
+        a, dtype = frame.array(left), left.layout.dtype
+        if self.norm:
+            row = Region(left.slot, left.layout.select_axes([1, K]))
+            a = self.norm.evaluate(command._replace(reads=(row, *parameters)), frame).astype(dtype)[
+                None
+            ]
+        wide = dtypes.arithmetic_type(dtype)
+        a, b = a.astype(wide, copy=False), frame.array(right).astype(wide, copy=False)
+        k = a.shape[K]
         if k <= 2 * HOST_PIECE or wide == dtypes.float64:
             return np.asarray(a @ b.mT)
         total = np.zeros(self.result_grid(command))

@@ -1,0 +1,156 @@
+"""Times the router's best candidates for many products, and compares them with its estimates.
+
+    python -m benchmarks.tune_router --out times.json
+
+The constants marked "fitted" in ops/gemm/ come from these times. Each result is also checked.
+"""
+
+import argparse
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import geometric_mean, median
+from typing import Any, NamedTuple
+
+import numpy as np
+from attrs import evolve
+
+import cuelist as cl
+from cuelist._tutorial.shapes import GRID, TIMED
+from cuelist.engine.cuda.executable import kernel_calls
+from cuelist.engine.passes.schedule import make_schedule
+from cuelist.engine.program import Program, encode, still_wanted
+from cuelist.ops.gemm import router
+from cuelist.ops.gemm.problem import Problem
+
+MODES = {"fp32": cl.float32, "fast": cl.float32, "bfloat16": cl.bfloat16, "float64": cl.float64}
+BOUNDS = {"fp32": 1e-5, "fast": 2e-5, "bfloat16": 1e-2, "float64": 1e-13}
+TUNING_SEED = 1  # benchmarks/products.py draws its shapes from another
+
+
+class Trial(NamedTuple):
+    m: int
+    n: int
+    k: int
+    mode: str
+
+
+def trials(random_shapes: int) -> Iterator[Trial]:
+    shapes = [(case.m, case.n, case.k) for case in (*TIMED, *GRID)]
+    shapes += [(64, 128, 784), (64, 10, 128), (1, 2304, 768), (1, 768, 3072), (1, 50257, 768)]
+    sizes = np.random.default_rng(TUNING_SEED).uniform(np.log(16), np.log(6000), (random_shapes, 3))
+    shapes += [tuple(row) for row in np.exp(sizes).astype(int).tolist()]
+    for shape in dict.fromkeys(shapes):
+        yield from (Trial(*shape, mode) for mode in ("fp32", "bfloat16"))
+    yield from (Trial(case.m, case.n, case.k, "fast") for case in TIMED if case.m > 1)
+    yield from (Trial(size, size, size, "float64") for size in (100, 256, 500, 1000, 2000, 5000))
+
+
+def operands(trial: Trial, make: Any) -> tuple[cl.Matrix, cl.Matrix, str]:
+    a, b = (make((rows, trial.k), MODES[trial.mode]) for rows in (trial.m, trial.n))
+    return a, b, "fast" if trial.mode == "fast" else "fp32"
+
+
+def contenders(engine: cl.Engine, trial: Trial, per_family: int) -> list[router.Candidate]:
+    a, b, precision = operands(trial, cl.empty)
+    problem = Problem(a[None]._view.layout, b[None]._view.layout, precision)
+    ranked = router.rank(problem, engine._runtime.device.target)
+    seen: Counter[str] = Counter()
+    chosen = []
+    for candidate in ranked:
+        family, slowness = (
+            candidate.name.split()[0],
+            candidate.microseconds / ranked[0].microseconds,
+        )
+        seen[family] += 1
+        is_repeat = trial.m == trial.n and candidate.is_mirrored
+        if not is_repeat and (
+            slowness < 3 if seen[family] == 1 else slowness < 1.7 and seen[family] <= per_family
+        ):
+            chosen.append(candidate)
+    return chosen
+
+
+def force(engine: cl.Engine, name: str) -> None:
+    device = engine._runtime.device
+    device.target = evolve(device.target, forced_route=name and re.escape(name) + "$")
+    engine._runtime.runner.clear()
+
+
+def compile_ahead(engine: cl.Engine, plan: dict[Trial, list[router.Candidate]]) -> Any:
+    """All kernels at once, so that every core compiles."""
+    runtime, sources = engine._runtime, []
+    for trial, candidates in plan.items():
+        a, b, precision = operands(trial, cl.empty)
+        with runtime.record_apart("only lowered") as recording:
+            _held = cl.matmul_nt(a, b, precision=precision)
+        code, buffers, _ = encode(recording.entries)
+        for candidate in candidates:
+            force(engine, candidate.name)
+            schedule = make_schedule(Program(code, still_wanted(buffers)), runtime.device.target)
+            sources += [call.source for call in kernel_calls(schedule)]
+    print(f"{len(set(sources))} kernels", flush=True)
+    return runtime.device.modules.load(sources)  # type: ignore[attr-defined]
+
+
+def measure(
+    engine: cl.Engine, trial: Trial, candidates: list[router.Candidate]
+) -> list[dict[str, Any]]:
+    a, b, precision = operands(trial, cl.randn)
+    rows, columns = (slice(None, None, -max(1, size // 7)) for size in (trial.m, trial.n))
+    expected = a[rows].numpy().astype(np.float64) @ b[columns].numpy().astype(np.float64).T
+    records = []
+    for candidate in candidates:
+        force(engine, candidate.name)
+        out = cl.full((trial.m, trial.n), np.nan, a.dtype)
+        with engine.capture(
+            lambda out=out: cl.matmul_nt(a, b, out=out, precision=precision)
+        ) as plan:
+            engine.submit(plan)
+            repeat = int(np.clip(1000 / candidate.microseconds, 2, 32))
+            times = [engine.submit(plan, repeat=repeat, timed=True).elapsed_ms for _ in range(3)]
+        error = (
+            np.abs(out[rows, columns].numpy().astype(np.float64) - expected).max()
+            / np.abs(expected).max()
+        )
+        if not error <= BOUNDS[trial.mode]:
+            print(f"WRONG: {trial} on {candidate.name}: {error:.1e}")
+        measured = {
+            "route": candidate.name,
+            "us": median(times) * 1e3 / repeat,
+            "error": float(error),
+        }
+        records.append({**trial._asdict(), **measured, "estimate": candidate.microseconds})
+    return records
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--per-family", type=int, default=10)
+    parser.add_argument("--random-shapes", type=int, default=20)
+    parser.add_argument("--only", default="", help="a pattern for 'M N K mode'")
+    options = parser.parse_args()
+    records, losses = [], []
+    with cl.Engine("cuda", seed=0) as engine:
+        wanted = [
+            t
+            for t in trials(options.random_shapes)
+            if re.search(options.only, " ".join(map(str, t)))
+        ]
+        plan = {trial: contenders(engine, trial, options.per_family) for trial in wanted}
+        _loaded = compile_ahead(engine, plan)
+        for trial, candidates in plan.items():
+            found = measure(engine, trial, candidates)
+            losses.append(found[0]["us"] / min(record["us"] for record in found))
+            records += found
+            options.out.write_text(json.dumps(records))
+    print(
+        f"The router's choice over the best: mean {geometric_mean(losses):.3f}, worst {max(losses):.2f}"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+// The element-wise functions that C++ lacks, or defines otherwise than NumPy.
+#pragma once
+#include "common/cast.cuh"
+
+namespace op {
+
+// Signed overflow is undefined in C++, and wraps in NumPy.
+template <class T> using Wrapping = Either<is_real<T>, T, Either<sizeof(T) == 8, u64, u32>>;
+
+template <class T> DEVICE T add(T a, T b) { return T(Wrapping<T>(a) + Wrapping<T>(b)); }
+template <class T> DEVICE T subtract(T a, T b) { return T(Wrapping<T>(a) - Wrapping<T>(b)); }
+template <class T> DEVICE T multiply(T a, T b) { return T(Wrapping<T>(a) * Wrapping<T>(b)); }
+template <class T> DEVICE T negative(T x) { return T(-Wrapping<T>(x)); }
+
+template <class T> DEVICE bool is_negative(T x) {
+  if constexpr (sizeof(T) == 1) return false;
+  else return x < 0;
+}
+
+template <class T> DEVICE T magnitude(T x) {
+  if constexpr (is_real<T>) return fabs(x);
+  else return is_negative(x) ? negative(x) : x;
+}
+
+template <class T> DEVICE T sign(T x) { return x != x ? x : T(int(x > 0) - int(is_negative(x))); }
+template <class T> DEVICE T maximum(T a, T b) { return a > b || a != a ? a : b; }
+template <class T> DEVICE T minimum(T a, T b) { return a < b || a != a ? a : b; }
+template <class T> DEVICE T relu(T x) { return maximum(x, T(0)); }
+
+#define ROUNDING(name, function)                           \
+  template <class T> DEVICE T name(T x) {                  \
+    if constexpr (is_real<T>) return function(x);          \
+    else return x;                                         \
+  }
+ROUNDING(round_up, ceil)
+ROUNDING(round_down, floor)
+ROUNDING(round_to_zero, trunc)
+ROUNDING(round_to_even, rint)
+
+template <class T> struct Division { T quotient, remainder; };
+
+// The quotient is rounded down, so the remainder has the divisor's sign. Integers by 0 give 0.
+template <class T> DEVICE Division<T> divmod(T a, T b) {
+  if constexpr (is_real<T>) {
+    T rest = fmod(a, b);
+    if (b == 0) return {a / b, rest};
+    T quotient = (a - rest) / b;
+    if (rest == 0) {
+      rest = copysign(T(0), b);
+    } else if ((rest < 0) != (b < 0)) {
+      rest += b;
+      quotient -= 1;
+    }
+    // The quotient is within rounding of a whole number.
+    const T below = floor(quotient), whole = quotient - below > T(0.5) ? below + 1 : below;
+    return {quotient == 0 ? copysign(T(0), a / b) : whole, rest};
+  } else {
+    if (b == 0) return {0, 0};
+    if (is_negative(b) && b == T(-1)) return {negative(a), 0};
+    const T quotient = a / b, rest = a % b;
+    const bool went_up = rest != 0 && is_negative(rest) != is_negative(b);
+    return {T(quotient - went_up), T(went_up ? rest + b : rest)};
+  }
+}
+
+template <class T> DEVICE T power(T base, T exponent) {
+  if constexpr (is_real<T>) {
+    return pow(base, exponent);
+  } else {
+    if (is_negative(exponent)) {
+      if (magnitude(base) != 1) return 0;
+      exponent &= 1;
+    }
+    T result = 1;
+    for (; exponent; exponent >>= 1, base = multiply(base, base))
+      if (exponent & 1) result = multiply(result, base);
+    return result;
+  }
+}
+
+template <class T> DEVICE T log_add_exp(T a, T b) {
+  if (a == b) return a + T(0.6931471805599453);  // equal infinities have no difference
+  return maximum(a, b) + log1p(exp(-fabs(a - b)));
+}
+
+template <class T> DEVICE T next_after(T from, T toward) {
+  if constexpr (is_half<T>) {
+    const f32 x = widen(from), y = widen(toward);
+    if (x != x || y != y) return cast<T>(x + y);
+    if (x == y) return toward;
+    if (x == 0) return {u16((toward.bits & 0x8000) | 1)};
+    return {u16(from.bits + ((y > x) == (x > 0) ? 1 : -1))};
+  } else {
+    return nextafter(from, toward);
+  }
+}
+
+// 0.5 (1 + tanh u) is the sigmoid of 2u, which does not cancel for negative u.
+template <class T> DEVICE T gelu(T x) {
+  return x / (1 + exp(x * (T(-1.5957691216057308) - T(0.07135481627260025) * x * x)));
+}
+
+template <class T> DEVICE T invert(T x) {
+  if constexpr (is_same<T, bool>) return !x;
+  else return T(~x);
+}
+
+template <class T> DEVICE T shift_left(T x, T count) {
+  return u64(count) < 8 * sizeof(T) ? T(Wrapping<T>(x) << count) : T(0);
+}
+
+template <class T> DEVICE T shift_right(T x, T count) {
+  return u64(count) < 8 * sizeof(T) ? T(x >> count) : T(-int(is_negative(x)));
+}
+
+}  // namespace op

@@ -1,0 +1,64 @@
+// What softmax and the norms do to one row, whoever holds it.
+#pragma once
+#include "common/across_lanes.cuh"
+#include "common/vector.cuh"
+
+enum { SOFTMAX, LAYER_NORM, RMS_NORM };
+
+template <class Element> struct RowFunction {
+  using Real = Wide<Element>;
+  const Element *weight, *bias;
+  Scalar<Real> eps;
+
+  // An element becomes (x - pivot - mean) * scale, or exp(x - pivot) * scale in a softmax.
+  struct Statistics { Real pivot, mean, scale; };
+  template <int W> struct Coefficients { Vector<Element, W> weight, bias; };
+
+  // `each(f)` calls f on each element that this thread holds, and is itself called twice.
+  // Layer norm works on differences from the first element, so a large mean costs no accuracy.
+  template <class Each>
+  DEVICE Statistics measure(Each each, Real first_element, i64 length, int lanes) const {
+    Statistics s = {0, 0, 0};
+    Real total = 0;
+    if constexpr (Config::ROW_KIND == SOFTMAX) {
+      s.pivot = first_element;
+      each([&](Real x) { s.pivot = fmax(s.pivot, x); });
+      s.pivot = across_lanes(s.pivot, lanes, [](Real a, Real b) { return fmax(a, b); });
+      each([&](Real x) { total += exp(x - s.pivot); });
+      s.scale = 1 / sum_across_lanes(total, lanes);
+      return s;
+    }
+    if constexpr (Config::ROW_KIND == LAYER_NORM) {
+      s.pivot = first_element;
+      each([&](Real x) { s.mean += x - s.pivot; });
+      s.mean = sum_across_lanes(s.mean, lanes) / Real(length);
+    }
+    each([&](Real x) { total = fma(centred(x, s), centred(x, s), total); });
+    s.scale = 1 / sqrt(sum_across_lanes(total, lanes) / Real(length) + eps.value);
+    return s;
+  }
+
+  template <int W> DEVICE Coefficients<W> coefficients(i64 column) const {
+    Coefficients<W> result = {};
+    if constexpr (Config::HAS_WEIGHT) result.weight = load_vector<W>(weight + column);
+    if constexpr (Config::HAS_BIAS) result.bias = load_vector<W>(bias + column);
+    return result;
+  }
+
+  template <int W>
+  DEVICE Vector<Element, W> transform(Vector<Element, W> x, const Statistics& s,
+                                      const Coefficients<W>& c) const {
+    UNROLL for (int i = 0; i < W; ++i) {
+      Real y = widen(x[i]);
+      y = (Config::ROW_KIND == SOFTMAX ? exp(y - s.pivot) : centred(y, s)) * s.scale;
+      if constexpr (Config::HAS_WEIGHT) y *= widen(c.weight[i]);
+      if constexpr (Config::HAS_BIAS) y += widen(c.bias[i]);
+      x[i] = cast<Element>(y);
+    }
+    return x;
+  }
+
+  DEVICE static Real centred(Real x, const Statistics& s) {
+    return Config::ROW_KIND == LAYER_NORM ? x - s.pivot - s.mean : x;
+  }
+};

@@ -1,0 +1,32 @@
+// A few neighbouring elements, moved in aligned pieces of up to 16 bytes.
+#pragma once
+#include "common/cast.cuh"
+
+template <class T, int W> struct alignas(sizeof(T) * W < 16 ? sizeof(T) * W : 16) Vector {
+  T values[W];
+  DEVICE T& operator[](int i) { return values[i]; }
+  DEVICE const T& operator[](int i) const { return values[i]; }
+};
+
+template <int BYTES>
+using Bits = Either<(BYTES >= 16), uint4, Either<BYTES == 8, uint2, Either<BYTES == 4, u32, u16>>>;
+
+template <class T, int W> DEVICE void copy_vector(T* to, const T* from) {
+  if constexpr (W == 1) {
+    *to = *from;
+  } else {
+    using Piece = Bits<sizeof(T) * W>;
+    UNROLL for (int i = 0; i < int(sizeof(T) * W / sizeof(Piece)); ++i)
+      reinterpret_cast<Piece*>(to)[i] = reinterpret_cast<const Piece*>(from)[i];
+  }
+}
+
+template <int W, class T> DEVICE Vector<T, W> load_vector(const T* from) {
+  Vector<T, W> result;
+  copy_vector<T, W>(result.values, from);
+  return result;
+}
+
+template <class T, int W> DEVICE void store_vector(T* to, const Vector<T, W>& vector) {
+  copy_vector<T, W>(to, vector.values);
+}

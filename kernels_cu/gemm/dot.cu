@@ -1,0 +1,127 @@
+// Products that are bound by latency or by reading B: few rows, or tiny K and N.
+// A team of LANES threads shares K for a small tile, and loads straight into registers.
+#include "common/row_function.cuh"
+#include "gemm/problem.cuh"
+
+constexpr int ROWS = Config::ROWS, COLUMNS = Config::COLUMNS, TILE = ROWS * COLUMNS;
+constexpr int LANES = Config::LANES, TEAMS = Config::THREADS / LANES;
+constexpr int RUN = Config::RUN, AT_ONCE = Config::AT_ONCE;  // values of K per load; loads in flight
+static_assert(TILE <= LANES, "each result needs a lane to finish it");
+
+enum { ONE_BY_ONE, VECTORS_ALONG_K, VECTORS_ALONG_ROWS };
+
+struct Parameters {
+  Sibling siblings[Config::SIBLINGS];
+  Sizes sizes;
+  RowFunction<Element> norm;
+};
+
+// AT_ONCE runs of K from COUNT rows. Rows past the edge repeat the last; values past K are zeros.
+template <int COUNT, int LOAD> struct Fragment {
+  Vector<Element, RUN> runs[AT_ONCE][COUNT];
+
+  DEVICE void load(const Input<Element>& input, int batch, int first_row, int rows, u32 k, u32 end) {
+    UNROLL for (int u = 0; u < AT_ONCE; ++u, k += LANES * RUN) {
+      UNROLL for (int r = 0; r < COUNT; ++r) {
+        runs[u][r] = {};
+        const Element* row = input.row(batch, lesser(first_row + r, rows - 1));
+        if constexpr (LOAD == VECTORS_ALONG_K) {
+          if (k < end) runs[u][r] = load_vector<RUN>(row + k);
+        } else if constexpr (LOAD == ONE_BY_ONE) {
+          UNROLL for (int i = 0; i < RUN; ++i)
+            if (k + i < end) runs[u][r][i] = row[(k + i) * input.k_stride];
+        }
+      }
+      if constexpr (LOAD == VECTORS_ALONG_ROWS) {
+        const Element* first = input.data + batch * input.batch_stride + first_row;
+        UNROLL for (int i = 0; i < RUN; ++i) {
+          Vector<Element, COUNT> across = {};
+          if (k + i < end) across = load_vector<COUNT>(first + (k + i) * input.k_stride);
+          UNROLL for (int r = 0; r < COUNT; ++r) runs[u][r][i] = across[r];
+        }
+      }
+    }
+  }
+};
+
+// A fused norm. The team holds A's one row whole, in vectors.
+template <class F> DEVICE void normalise(F& a, const Parameters& p, Element first_element, u32 k) {
+  const auto for_each_run = [&](auto f) {
+    UNROLL for (int u = 0; u < AT_ONCE; ++u)
+      if (k + u * LANES * RUN < u32(p.sizes.k)) f(u, a.runs[u][0]);
+  };
+  RowFunction<Element>::Coefficients<RUN> coefficients[AT_ONCE];
+  for_each_run([&](int u, auto&) { coefficients[u] = p.norm.coefficients<RUN>(k + u * LANES * RUN); });
+  const auto each = [&](auto f) {
+    for_each_run([&](int, auto& run) { UNROLL for (int i = 0; i < RUN; ++i) f(widen(run[i])); });
+  };
+  const auto statistics = p.norm.measure(each, widen(first_element), p.sizes.k, LANES);
+  for_each_run([&](int u, auto& run) { run = p.norm.transform(run, statistics, coefficients[u]); });
+}
+
+// Gives lane i of each team the team's total of sums[i].
+DEVICE Sum add_up_team(Sum (&sums)[TILE], int team, int lane) {
+  constexpr int IN_WARP = Config::LANES_ADJACENT ? lesser(LANES, WARP) : WARP / lesser(TEAMS, WARP);
+  constexpr int APART = Config::LANES_ADJACENT ? 1 : TEAMS, PARTS = LANES / IN_WARP;
+  UNROLL for (int distance = 1; distance < IN_WARP; distance *= 2)
+    UNROLL for (Sum& sum : sums) sum += shuffle_xor(sum, distance * APART);
+  Sum total = 0;
+  if constexpr (PARTS == 1) {
+    UNROLL for (int i = 0; i < TILE; ++i) total = lane == i ? sums[i] : total;
+  } else {
+    __shared__ Sum parts[PARTS][TILE][TEAMS];
+    if (lane % IN_WARP == 0) UNROLL for (int i = 0; i < TILE; ++i) parts[lane / IN_WARP][i][team] = sums[i];
+    __syncthreads();
+    if (lane < TILE) UNROLL for (int part = 0; part < PARTS; ++part) total += parts[part][lane][team];
+  }
+  return total;
+}
+
+extern "C" __global__ void __launch_bounds__(Config::THREADS)
+KERNEL_NAME(const __grid_constant__ Parameters p) {
+  let_next_kernel_start();
+  // Neighbouring threads follow B's contiguous axis.
+  const int lane = Config::LANES_ADJACENT ? threadIdx.x % LANES : threadIdx.x / TEAMS;
+  const int team = Config::LANES_ADJACENT ? threadIdx.x / LANES : threadIdx.x % TEAMS;
+  const int m = p.sizes.m, n = p.sizes.n;
+  const u32 across = ceil_div<u32>(n, COLUMNS), tiles = ceil_div<u32>(m, ROWS) * across;
+  const u32 blocks = ceil_div<u32>(tiles, TEAMS), layer = Config::ONE_LAYER ? 0 : blockIdx.x / blocks;
+  const u32 wanted = (blockIdx.x - layer * blocks) * TEAMS + team, tile = lesser(wanted, tiles - 1);
+  Work work = Config::ONE_LAYER ? Work{0, 0, 0, 0, 0, 0, int(p.sizes.k)} : work_of_layer(layer, p.sizes);
+  work.row = tile / across * ROWS;
+  work.column = tile % across * COLUMNS;
+  const Sibling& sibling = p.siblings[work.sibling];
+
+  // Weights that no launch writes are on their way while the kernel before this one still runs.
+  Fragment<ROWS, Config::A_LOAD> a;
+  Fragment<COLUMNS, Config::B_LOAD> b;
+  u32 k = work.k_begin + lane * RUN;
+  if constexpr (!Config::B_IS_CONSTANT) await_previous_kernel();
+  b.load(sibling.b, work.batch, work.column, n, k, work.k_end);
+  if constexpr (Config::B_IS_CONSTANT) await_previous_kernel();
+  a.load(sibling.a, work.batch, work.row, m, k, work.k_end);
+
+  const int my_row = lane / COLUMNS, my_column = lane % COLUMNS;
+  const bool finishes = wanted < tiles && lane < TILE && work.row + my_row < m && work.column + my_column < n;
+  Formula::Inputs<1> inputs;
+  if (finishes) inputs = sibling.formula.load<1>(work.point(my_row, my_column));
+  if constexpr (Config::HAS_NORM) normalise(a, p, sibling.a.data[0], k);
+
+  Sum sums[TILE] = {};
+  while (true) {
+    UNROLL for (int i = 0; i < TILE; ++i) {
+      Sum some = 0;  // short chains of additions round less
+      UNROLL for (int u = 0; u < AT_ONCE; ++u)
+        UNROLL for (int j = 0; j < RUN; ++j)
+          some = fma(widen(a.runs[u][i / COLUMNS][j]), widen(b.runs[u][i % COLUMNS][j]), some);
+      sums[i] += some;
+    }
+    k += AT_ONCE * LANES * RUN;
+    if (Config::HAS_NORM || k >= u32(work.k_end)) break;
+    b.load(sibling.b, work.batch, work.column, n, k, work.k_end);
+    a.load(sibling.a, work.batch, work.row, m, k, work.k_end);
+  }
+
+  const Sum total = add_up_team(sums, team, lane);
+  if (finishes) sibling.formula.apply<1>(work.point(my_row, my_column), inputs, Vector<Sum, 1>{{total}});
+}

@@ -1,0 +1,113 @@
+// The end of every tiled product. A warp takes 16 x 32 sums at a time through shared memory, from
+// the tensor cores' layout to neighbours along the result's rows, and runs the formula on them.
+#pragma once
+#include "common/across_lanes.cuh"
+#include "gemm/problem.cuh"
+
+constexpr int PATCH_ROWS = 16, PATCH_COLUMNS = 32, PATCH_SIZE = PATCH_ROWS * PATCH_COLUMNS;
+constexpr int PATCH_SUMS = PATCH_SIZE / WARP;
+
+// With EVEN_ROWS_FIRST, lane group g holds row 0, 2, 4, 6, 1, 3, 5 or 7 rather than row g.
+template <bool EVEN_ROWS_FIRST> DEVICE int row_of_lane(int lane) {
+  return EVEN_ROWS_FIRST ? (lane / 2 & 6) + lane / 16 : lane / 4;
+}
+
+template <bool EVEN_ROWS_FIRST> struct Patch {
+  Sum* sums;
+  const Sibling& sibling;
+  const Sizes& sizes;
+
+  // Groups of four columns are permuted by row, so that no access has bank conflicts.
+  DEVICE Sum* at(int row, int column) const {
+    const int key = EVEN_ROWS_FIRST ? row % 8 : row % 4 * 2 + row % 2;
+    return sums + row * PATCH_COLUMNS + (column ^ key * 4);
+  }
+
+  // Finishes those of DOWN x ACROSS patches that `is_mine` picks. `row` and `column` place the first
+  // in the tile. The loop is not unrolled, so the formula's code is there once; only the moves out
+  // of the registers, which need constant indices, are repeated.
+  template <int DOWN, int ACROSS, class Pick>
+  DEVICE void finish_all(const Sum* mine, const Work& tile, int row, int column, Pick is_mine) const {
+    NO_UNROLL for (int number = 0; number < DOWN * ACROSS; ++number) {
+      Work work = tile;
+      work.row += row + number / ACROSS * PATCH_ROWS;
+      work.column += column + number % ACROSS * PATCH_COLUMNS;
+      if (!is_mine(number) || work.row >= sizes.m || work.column >= sizes.n) continue;
+      bool is_finite = true;
+      __syncwarp();
+      UNROLL for (int i = 0; i < DOWN * ACROSS; ++i)
+        if (i == number) is_finite = write(mine + i * PATCH_SUMS);
+      __syncwarp();
+      if constexpr (Config::REPAIRS)
+        if (__any_sync(ALL_LANES, !is_finite)) repair(work);
+      run_formula(work);
+    }
+  }
+
+  // Returns whether this lane's sums are all finite.
+  DEVICE bool write(const Sum* mine) const {
+    const int lane = threadIdx.x % WARP;
+    Sum zero_if_finite = 0;
+    UNROLL for (int i = 0; i < PATCH_SUMS; i += 2) {
+      Sum* pair = at(row_of_lane<EVEN_ROWS_FIRST>(lane) + i % 4 * 4, i / 4 * 8 + lane % 4 * 2);
+      store_vector(pair, Vector<Sum, 2>{{mine[i], mine[i + 1]}});
+      zero_if_finite = fma(mine[i], Sum(0), fma(mine[i + 1], Sum(0), zero_if_finite));
+    }
+    return zero_if_finite == 0;
+  }
+
+  // Splitting turns Inf, and values near the largest float, into NaN. So each sum that is not
+  // finite is done again from the operands, in plain arithmetic.
+  DEVICE void repair(const Work& work) const {
+    const int lane = threadIdx.x % WARP;
+    NO_UNROLL for (int i = 0; i < PATCH_SIZE; ++i) {
+      const int row = i / PATCH_COLUMNS, column = i % PATCH_COLUMNS;
+      if (isfinite(*at(row, column)) || work.row + row >= sizes.m || work.column + column >= sizes.n)
+        continue;
+      const Element* a = sibling.a.row(work.batch, work.row + row);
+      const Element* b = sibling.b.row(work.batch, work.column + column);
+      Sum sum = 0;
+      NO_UNROLL for (i64 k = work.k_begin + lane; k - lane < work.k_end; k += WARP) {
+        if (k < work.k_end)
+          sum = fma(widen(a[k * sibling.a.k_stride]), widen(b[k * sibling.b.k_stride]), sum);
+        if (__any_sync(ALL_LANES, sum != sum)) break;
+      }
+      sum = sum_across_lanes(sum, WARP);
+      __syncwarp();
+      if (lane == 0) *at(row, column) = sum;
+    }
+    __syncwarp();
+  }
+
+  DEVICE void run_formula(const Work& work) const {
+    constexpr int W = Config::WIDTH, VECTORS = PATCH_SUMS / W;
+    constexpr int AT_ONCE = lesser(VECTORS, sizeof(Formula::Inputs<W>) > 32 ? 1 : 4);
+    constexpr int PER_LINE = (Config::MIRRORED ? PATCH_ROWS : PATCH_COLUMNS) / W;
+    const int lane = threadIdx.x % WARP, along = lane % PER_LINE * W;
+    const int rows_left = sizes.m - work.row, columns_left = sizes.n - work.column;
+    NO_UNROLL for (int done = 0; done < VECTORS; done += AT_ONCE) {
+      const auto for_each_vector = [&](auto f) {
+        UNROLL for (int i = 0; i < AT_ONCE; ++i) {
+          const int line = (done + i) * (WARP / PER_LINE) + lane / PER_LINE;
+          const int row = Config::MIRRORED ? along : line, column = Config::MIRRORED ? line : along;
+          if (row < rows_left && column < columns_left) f(i, row, column);
+        }
+      };
+      Formula::Inputs<W> inputs[AT_ONCE];
+      for_each_vector([&](int i, int row, int column) {
+        inputs[i] = sibling.formula.load<W>(work.point(row, column));
+      });
+      for_each_vector([&](int i, int row, int column) {
+        sibling.formula.apply<W>(work.point(row, column), inputs[i], read<W>(row, column));
+      });
+    }
+  }
+
+  template <int W> DEVICE Vector<Sum, W> read(int row, int column) const {
+    constexpr int RUN = Config::MIRRORED ? 1 : lesser(W, 4);
+    Vector<Sum, W> result;
+    UNROLL for (int i = 0; i < W; i += RUN)
+      copy_vector<Sum, RUN>(&result[i], Config::MIRRORED ? at(row + i, column) : at(row, column + i));
+    return result;
+  }
+};

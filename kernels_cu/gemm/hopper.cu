@@ -1,0 +1,159 @@
+// The product on Hopper. Each block stays on its SM and takes tile after tile. One thread keeps a
+// ring of stages filled through the copy engine, and two warpgroups multiply them with wgmma.
+// The warpgroups take 64 rows each (GROUPS_M = 2), or the same 64 rows and every other step.
+// The blocks of a cluster take tiles one below the other, and share their loads of B.
+#include "gemm/hopper_core.cuh"
+#include "ptx/barrier.cuh"
+#include "ptx/shared_memory.cuh"
+
+constexpr int STAGES = Config::STAGES, STAGE_BYTES = TileA::BYTES + TileB::BYTES;
+constexpr int CLUSTER = Config::CLUSTER, CONSUMER_WARPS = 8;
+constexpr bool TAKE_TURNS = Config::GROUPS_M == 1;
+static_assert(!TAKE_TURNS || STAGES % 2 == 0, "a stage must always go to the same warpgroup");
+
+struct Parameters {
+  struct { TensorMap a, b; } maps[Config::SIBLINGS];
+  Sibling siblings[Config::SIBLINGS];
+  Sizes sizes;
+};
+
+// Shared memory is the stages, a patch for each warp, then the barriers.
+struct Ring {
+  u8* memory;
+  u32 address, slot = 0, phase = 0;
+
+  DEVICE Ring() {
+    const u32 start = shared_address(dynamic_shared());
+    address = (start + 1023) & ~1023u;  // the swizzle repeats every 1024 bytes
+    memory = dynamic_shared() + (address - start);
+  }
+  DEVICE f32* patch(int warp) const {
+    return reinterpret_cast<f32*>(memory + STAGES * STAGE_BYTES) + warp * PATCH_SIZE;
+  }
+  DEVICE u32 filled(u32 number) const {
+    return address + STAGES * STAGE_BYTES + CONSUMER_WARPS * PATCH_SIZE * sizeof(f32) + 8 * number;
+  }
+  DEVICE u32 emptied(u32 number) const { return filled(STAGES + number); }
+  DEVICE void advance() {
+    if (++slot == STAGES) slot = 0, phase ^= 1;
+  }
+};
+
+template <class F> DEVICE void for_each_tile(const Sizes& sizes, F f) {
+  const Tiling<TILE_M * CLUSTER, TILE_N> tiling(sizes);
+  u32 number = blockIdx.x / CLUSTER;
+  Work work = tiling.work(number, sizes);
+  await_previous_kernel();
+  while (true) {
+    work.row += blockIdx.x % CLUSTER * TILE_M;
+    f(work);
+    if ((number += gridDim.x / CLUSTER) >= tiling.count) break;
+    work = tiling.work(number, sizes);
+  }
+}
+
+DEVICE void produce(const Parameters& p, Ring ring) {
+  for_each_tile(p.sizes, [&](const Work& work) {
+    const auto& maps = p.maps[work.sibling];
+    const Sibling& sibling = p.siblings[work.sibling];
+    const int a_batch = sibling.a.batch_stride ? work.batch : 0;
+    const int b_batch = sibling.b.batch_stride ? work.batch : 0;
+    NO_UNROLL for (int k = work.k_begin; k < work.k_end; k += STEP_K, ring.advance()) {
+      const u32 stage = ring.address + ring.slot * STAGE_BYTES, filled = ring.filled(ring.slot);
+      barrier_wait(ring.emptied(ring.slot), ring.phase ^ 1);
+      barrier_arrive_expecting(filled, STAGE_BYTES);
+      TileA::fetch(stage, maps.a, filled, work.row, k, a_batch, 0);
+      TileB::fetch(stage + TileA::BYTES, maps.b, filled, work.column, k, b_batch, blockIdx.x % CLUSTER);
+    }
+  });
+}
+
+// After taking turns, each warpgroup gets the other's sums for every other patch.
+DEVICE void exchange_sums(f32 (&sums)[SUMS], const Ring& ring, int warp) {
+  const int lane = threadIdx.x % WARP, group = warp / 4;
+  const auto for_each_vector = [&](int first, int owner, auto f) {
+    UNROLL for (int number = first; number < lesser(first + 2, SUMS / PATCH_SUMS); ++number)
+      if (number % 2 == owner)
+        UNROLL for (int i = 0; i < PATCH_SUMS; i += 4) f(sums + number * PATCH_SUMS + i, i * WARP + lane * 4);
+  };
+  UNROLL for (int first = 0; first < SUMS / PATCH_SUMS; first += 2) {
+    __syncwarp();
+    for_each_vector(first, 1 - group, [&](const f32* s, int at) {
+      store_vector(ring.patch(warp) + at, Vector<f32, 4>{{s[0], s[1], s[2], s[3]}});
+    });
+    sync_named<2 * WARP>(1 + warp % 4);
+    for_each_vector(first, group, [&](f32* s, int at) {
+      const auto theirs = load_vector<4>(ring.patch(warp ^ 4) + at);
+      UNROLL for (int i = 0; i < 4; ++i) s[i] += theirs[i];
+    });
+    sync_named<2 * WARP>(1 + warp % 4);
+  }
+}
+
+DEVICE void consume(const Parameters& p, Ring ring, int warp) {
+  const int lane = threadIdx.x % WARP, group = warp / 4, warp_row = (TAKE_TURNS ? warp % 4 : warp) * 16;
+  const auto release = [&](u32 slot) {
+    if constexpr (CLUSTER > 1) {
+      if (lane < CLUSTER) barrier_arrive_at(ring.emptied(slot), lane);
+    } else if (lane == 0) {
+      barrier_arrive(ring.emptied(slot));
+    }
+  };
+  for_each_tile(p.sizes, [&](const Work& work) {
+    f32 sums[SUMS] = {}, step_sums[SUMS];
+    int still_read = -1;
+    pin(sums);
+    NO_UNROLL for (int k = work.k_begin; k < work.k_end; k += STEP_K, ring.advance()) {
+      if (TAKE_TURNS && ring.slot % 2 != group) continue;
+      barrier_wait(ring.filled(ring.slot), ring.phase);
+      const u32 offset = ring.slot * STAGE_BYTES;
+      multiply_stage(sums, step_sums, ring.memory + offset, ring.address + offset, warp_row);
+      if constexpr (RUNS_AHEAD) {
+        if (still_read >= 0) release(still_read);
+        still_read = ring.slot;
+      } else {
+        release(ring.slot);
+        add_step(sums, step_sums);
+      }
+    }
+    if constexpr (RUNS_AHEAD) {
+      wgmma_await<0>();
+      if (still_read >= 0) release(still_read);
+    }
+    pin(sums);
+
+    if constexpr (TAKE_TURNS) exchange_sums(sums, ring, warp);
+    const Patch<EVEN_ROWS_FIRST> patch = {ring.patch(warp), p.siblings[work.sibling], p.sizes};
+    const auto is_mine = [&](int number) { return !TAKE_TURNS || number % 2 == group; };
+    patch.finish_all<1, TILE_N / PATCH_COLUMNS>(sums, work, warp_row, 0, is_mine);
+  });
+}
+
+// Wide tiles need more registers than an even share, so the producer's warpgroup gives up its own.
+extern "C" __global__ void __launch_bounds__(Config::THREADS, 1) CLUSTER_ATTRIBUTE
+KERNEL_NAME(const __grid_constant__ Parameters p) {
+  constexpr bool MOVES_REGISTERS = Config::THREADS == (CONSUMER_WARPS + 4) * WARP;
+  let_next_kernel_start();
+  const Ring ring;
+  const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);  // tells the compiler it is uniform
+  if (threadIdx.x < STAGES) {
+    barrier_init(ring.filled(threadIdx.x), 1);
+    barrier_init(ring.emptied(threadIdx.x), 4 * Config::GROUPS_M * CLUSTER);
+    publish_barriers();
+  } else if (Config::SIBLINGS == 1 && threadIdx.x == CONSUMER_WARPS * WARP) {
+    prefetch_map(p.maps[0].a);
+    prefetch_map(p.maps[0].b);
+  }
+  if constexpr (CLUSTER > 1) sync_cluster();
+  else __syncthreads();
+
+  if (warp >= CONSUMER_WARPS) {
+    if constexpr (MOVES_REGISTERS) give_up_registers<40>();
+    if (threadIdx.x == CONSUMER_WARPS * WARP) produce(p, ring);
+  } else {
+    if constexpr (MOVES_REGISTERS) claim_registers<232>();
+    consume(p, ring, warp);
+  }
+  // A block's barriers must outlive the other block's arrivals at them.
+  if constexpr (CLUSTER > 1) sync_cluster();
+}

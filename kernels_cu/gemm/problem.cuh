@@ -1,0 +1,64 @@
+// What every product kernel is given. It computes A times B transposed, for each of `batch` pairs
+// of each sibling, and hands the result to that sibling's formula.
+//
+// If MIRRORED, the host has swapped A and B, so the kernel's rows are the result's columns.
+// With several splits of K, the formula only stores partial results, and gemm/finish.cu adds them.
+#pragma once
+#include "common/formula.cuh"
+
+using Element = Config::Element;
+using Sum = Wide<Element>;
+
+template <class T> struct Input {
+  const T* data;
+  i64 batch_stride, row_stride, k_stride;
+
+  DEVICE const T* row(i64 batch, i64 number) const {
+    return data + batch * batch_stride + number * row_stride;
+  }
+};
+
+struct Sibling {
+  Formula formula;
+  Input<Element> a, b;
+};
+
+struct Sizes { i64 batch, m, n, k, splits, k_per_split; };
+
+// One tile of one split of one product.
+struct Work {
+  int sibling, batch, result_batch, row, column, k_begin, k_end;
+
+  DEVICE Point<3> point(int row_in_tile, int column_in_tile) const {
+    const int i = row + row_in_tile, j = column + column_in_tile;
+    return {{result_batch, Config::MIRRORED ? j : i, Config::MIRRORED ? i : j}};
+  }
+};
+
+DEVICE Work work_of_layer(u32 layer, const Sizes& s) {
+  const u32 product = layer / u32(s.splits), split = layer - product * u32(s.splits);
+  const int sibling = Config::SIBLINGS == 1 ? 0 : product / u32(s.batch);
+  const int batch = product - sibling * u32(s.batch);
+  const i64 k_begin = split * s.k_per_split, k_end = lesser(k_begin + s.k_per_split, s.k);
+  return {sibling, batch, int(batch * s.splits + split), 0, 0, int(k_begin), int(k_end)};
+}
+
+// Numbers the tiles down bands of rows, so that those running together share operands in L2.
+template <int TILE_M, int TILE_N> struct Tiling {
+  static constexpr u32 BAND = 2048 / TILE_M;
+  u32 down, across, count;
+
+  DEVICE Tiling(const Sizes& s)
+      : down(ceil_div<u32>(s.m, TILE_M)), across(ceil_div<u32>(s.n, TILE_N)),
+        count(down * across * u32(s.splits * s.batch * Config::SIBLINGS)) {}
+
+  DEVICE Work work(u32 number, const Sizes& s) const {
+    const u32 layer = number / (down * across), tile = number - layer * down * across;
+    const u32 band = tile / (BAND * across), in_band = tile - band * BAND * across;
+    const u32 height = lesser(BAND, down - band * BAND), column = in_band / height;
+    Work result = work_of_layer(layer, s);
+    result.row = (band * BAND + in_band - column * height) * TILE_M;
+    result.column = column * TILE_N;
+    return result;
+  }
+};

@@ -1,0 +1,59 @@
+// One step of K of one operand in shared memory, for gemm/tiled.cu. K is always the contiguous
+// axis there, and the 16-byte chunks of a row are permuted so that no access has bank conflicts.
+#pragma once
+#include "gemm/problem.cuh"
+#include "ptx/async_copy.cuh"
+
+using Stored = Config::Stored;
+constexpr int ROW_BYTES = Config::ROW_BYTES, STEP_K = ROW_BYTES / sizeof(Stored);
+constexpr int THREADS = Config::WARPS_M * Config::WARPS_N * WARP;
+
+enum { VECTORS_ALONG_K, ELEMENTS_ALONG_K, ELEMENTS_ALONG_ROWS };
+
+struct Source {
+  Input<Stored> input;
+  i64 piece_stride;
+};
+
+template <int ROWS> struct Stage {
+  static constexpr int BYTES = Config::PIECES * ROWS * ROW_BYTES;
+  u8* memory;
+
+  DEVICE u8* at(int piece, int row, int byte) const {
+    const int key = ROW_BYTES == 128 ? row % 4 * 2 + row / 4 % 2 : row / 2 % 4;
+    return memory + (piece * ROWS + row) * ROW_BYTES + (byte ^ key * 16);
+  }
+};
+
+// One thread's part in filling a stage. What lies beyond the operand's edges becomes zeros.
+template <int ROWS, int LOAD> struct Loader {
+  static constexpr int RUN = LOAD == VECTORS_ALONG_K ? 16 / sizeof(Stored) : 1;
+  static constexpr int PER_ROW = STEP_K / RUN, ROWS_APART = THREADS / PER_ROW;
+  static constexpr int TOGETHER = LOAD == ELEMENTS_ALONG_ROWS ? lesser(ROWS_APART, 8) : 1;
+  static_assert(THREADS % PER_ROW == 0 && ROWS % ROWS_APART == 0);
+  const Source& source;
+  const Stored* next;
+  int my_row, my_k, rows_left, k_left;
+
+  DEVICE Loader(const Source& from, const Work& work, int first_row, int rows) : source(from) {
+    my_row = threadIdx.x % TOGETHER + threadIdx.x / (TOGETHER * PER_ROW) * TOGETHER;
+    my_k = threadIdx.x / TOGETHER % PER_ROW * RUN;
+    next = from.input.row(work.batch, first_row + my_row) + (work.k_begin + my_k) * from.input.k_stride;
+    rows_left = rows - first_row - my_row;
+    k_left = work.k_end - work.k_begin - my_k;
+  }
+
+  DEVICE void fill(Stage<ROWS> stage) {
+    const int bytes = max(0, min(k_left, RUN)) * sizeof(Stored);
+    UNROLL for (int row = 0; row < ROWS; row += ROWS_APART) {
+      const int valid = row < rows_left ? bytes : 0;
+      UNROLL for (int piece = 0; piece < Config::PIECES; ++piece) {
+        const Stored* from = next + row * source.input.row_stride + piece * source.piece_stride;
+        u8* to = stage.at(piece, my_row + row, my_k * sizeof(Stored));
+        copy_async<RUN * sizeof(Stored)>(to, valid ? from : source.input.data, valid);
+      }
+    }
+    next += LOAD == VECTORS_ALONG_K ? STEP_K : STEP_K * source.input.k_stride;
+    k_left -= STEP_K;
+  }
+};

@@ -1,0 +1,63 @@
+// Philox4x64-10 (Salmon, Moraes, Dror and Shaw, 2011). Each thread turns one block into values.
+// The key is the seed, and the counter is the block's number from 1 and the draw's number.
+
+enum { UNIFORM, NORMAL, INTEGER };
+using Word = Either<Config::WORD_BYTES == 8, u64, u32>;
+using Real = Either<Config::WORD_BYTES == 8, f64, f32>;
+using Value = Either<Config::DISTRIBUTION == INTEGER, i64, Real>;
+constexpr int COUNT = 32 / Config::WORD_BYTES, WORD_BITS = 8 * Config::WORD_BYTES;
+
+struct Parameters {
+  Formula formula;
+  const u64* seed_and_draw;
+  i64 count;
+  u64 low, span;
+  i64 in_vectors;
+};
+
+DEVICE Vector<u64, 4> philox(Vector<u64, 4> x, u64 key0) {
+  constexpr u64 MULTIPLIER0 = 0xD2E7470EE14C6C93, MULTIPLIER1 = 0xCA5A826395121157;
+  u64 key1 = 0;
+  UNROLL for (int round = 0; round < 10; ++round) {
+    x = {{__umul64hi(MULTIPLIER1, x[2]) ^ x[1] ^ key0, MULTIPLIER1 * x[2],
+          __umul64hi(MULTIPLIER0, x[0]) ^ x[3] ^ key1, MULTIPLIER0 * x[0]}};
+    key0 += 0x9E3779B97F4A7C15;
+    key1 += 0xBB67AE8584CAA73B;
+  }
+  return x;
+}
+
+DEVICE Vector<Value, COUNT> distribute(const Vector<u64, 4>& block, const Parameters& p) {
+  constexpr int PER_LONG = COUNT / 4;
+  const auto word = [&](int i) { return Word(block[i / PER_LONG] >> (i % PER_LONG * 32)); };
+  Vector<Value, COUNT> values;
+  UNROLL for (int i = 0; i < COUNT; ++i) {
+    if constexpr (Config::DISTRIBUTION == INTEGER) {
+      values[i] = Value(p.low + (p.span ? word(i) % p.span : word(i)));
+    } else if constexpr (Config::DISTRIBUTION == UNIFORM) {
+      constexpr Real STEP = 1 / Real(1ull << Config::UNIFORM_BITS);
+      values[i] = Real(word(i) >> (WORD_BITS - Config::UNIFORM_BITS)) * STEP;
+    } else if (i % 2 == 0) {  // Box and Muller
+      constexpr Real STEP = WORD_BITS == 64 ? 0x1p-64 : 0x1p-32;
+      const Real radius = sqrt(-2 * log(Real(word(i)) * STEP + STEP));
+      const Real half_turns = Real(word(i + 1)) * (2 * STEP);
+      values[i] = radius * cospi(half_turns);
+      values[i + 1] = radius * sinpi(half_turns);
+    }
+  }
+  return values;
+}
+
+extern "C" __global__ void KERNEL_NAME(const __grid_constant__ Parameters p) {
+  begin_kernel();
+  const u64 number = u64(blockIdx.x) * blockDim.x + threadIdx.x;
+  Point<1> at = {{i64(number * COUNT)}};
+  if (at.index[0] >= p.count) return;
+  const auto values = distribute(philox({{number + 1, p.seed_and_draw[1]}}, p.seed_and_draw[0]), p);
+  if (p.in_vectors) {
+    p.formula.apply<COUNT>(at, p.formula.load<COUNT>(at), values);
+    return;
+  }
+  UNROLL for (int i = 0; i < COUNT; ++i, ++at.index[0])
+    if (at.index[0] < p.count) p.formula.apply<1>(at, p.formula.load<1>(at), Vector<Value, 1>{{values[i]}});
+}

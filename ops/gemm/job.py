@@ -1,0 +1,145 @@
+"""One product, or several siblings, on its way to launches. It holds what all routes share."""
+
+from collections.abc import Mapping, Sequence
+
+from cuelist.engine import dtypes
+from cuelist.engine.dtypes import DType
+from cuelist.engine.launch import KernelCall, Word
+from cuelist.engine.layout import ceil_div, contiguous
+from cuelist.engine.operation import Region
+from cuelist.engine.passes.formula import Formula, Group, Produced, Store
+from cuelist.engine.passes.lowering import Lowering
+from cuelist.ops.cuda_formula import CudaFormula, formula_name
+from cuelist.ops.gemm.problem import Problem
+from cuelist.ops.gemm.router import Choice
+from cuelist.ops.kernel_source import kernel_call, kernel_source
+from cuelist.ops.rows import RowFunction
+
+FINISH_THREADS = 128
+
+
+class Job:
+    """`problem`, `a` and `b` are as the kernel sees them: swapped, if the choice is mirrored."""
+
+    def __init__(
+        self,
+        group: Group,
+        lowering: Lowering,
+        problem: Problem,
+        choice: Choice,
+        norm: RowFunction | None,
+    ) -> None:
+        self.group, self.lowering, self.norm = group, lowering, norm
+        self.problem = problem.mirrored() if choice.is_mirrored else problem
+        self.a = [member.lead.reads[int(choice.is_mirrored)] for member in group.members]
+        self.b = [member.lead.reads[int(not choice.is_mirrored)] for member in group.members]
+        self._choice = choice
+        self._family = choice.route.family(self.problem)
+        self._grid = (problem.batch, problem.m, problem.n)
+        self._sum_type = dtypes.arithmetic_type(problem.dtype)
+        self._formulas = [member.formula for member in group.members]
+        self._partials: list[Region] = []
+        self._codes = [CudaFormula.over_grid(formula, self._grid) for formula in self._formulas]
+        if (splits := choice.route.splits) > 1:
+            layout = contiguous(self._sum_type, (problem.batch * splits, problem.m, problem.n))
+            self._partials = [lowering.scratch(layout) for _ in group.members]
+
+    def emit(self) -> None:
+        self._choice.route.emit(self)
+        if self._partials:
+            self._emit_finish()
+
+    def emit_main(
+        self,
+        file: str,
+        config: Mapping[str, int | DType],
+        *,
+        blocks: int,
+        threads: int,
+        shared_bytes: int = 0,
+        before: Sequence[Word] = (),
+        after: Sequence[Word] = (),
+        packed: Sequence[Region] = (),
+        definitions: str = "",
+    ) -> None:
+        """The kernel's words are `before`, the siblings and sizes of gemm/problem.cuh, `after`."""
+        problem, route = self.problem, self._choice.route
+        formulas = [_store_to(region) for region in self._partials] or self._formulas
+        codes = (
+            [CudaFormula.over_grid(f, f.shape) for f in formulas] if self._partials else self._codes
+        )
+        words = list(before)
+        for code, a, b in zip(codes, self.a, self.b, strict=True):
+            words += [*code.words, *input_words(a), *input_words(b)]
+        words += [
+            problem.batch,
+            problem.m,
+            problem.n,
+            problem.k,
+            route.splits,
+            route.k_per_split(problem),
+        ]
+        common = {
+            "Element": problem.dtype,
+            "SIBLINGS": problem.siblings,
+            "MIRRORED": self._choice.is_mirrored,
+            "WIDTH": _width(codes),
+        }
+        anchor = [self._family.replace("-", "_"), *([self.norm.kind] if self.norm else [])]
+        name = formula_name(formulas[0], "_".join(["gemm", *anchor]))
+        source = kernel_source(name, file, {**common, **config}, definitions + codes[0].text)
+        operands = [region for member in self.group.members for region in member.lead.reads]
+        self.emit_call(
+            kernel_call(source, blocks, threads, [*words, *after], shared_bytes),
+            [*operands, *packed, *(region for formula in formulas for region in formula.reads)],
+            [region for formula in formulas for region in formula.writes],
+            problem.flops,
+        )
+
+    def emit_call(
+        self, call: KernelCall, reads: Sequence[Region], writes: Sequence[Region], flops: int = 0
+    ) -> None:
+        name, reason = call.source.name, self._choice.reason
+        self.lowering.emit(
+            self.group,
+            name,
+            call,
+            reads=reads,
+            writes=writes,
+            route=self._family,
+            reason=reason,
+            flops=flops,
+        )
+
+    def _emit_finish(self) -> None:
+        codes, (batch, m, n) = self._codes, self._grid
+        width = min(_width(codes), 4)
+        config = {"Sum": self._sum_type, "WIDTH": width, "SIBLINGS": len(codes)}
+        name = formula_name(self._formulas[0], "gemm_finish")
+        source = kernel_source(name, "gemm/finish.cu", config, codes[0].text)
+        words = [w for code, p in zip(codes, self._partials, strict=True) for w in (*code.words, p)]
+        words += [batch, m, n, self._choice.route.splits]
+        blocks = len(codes) * ceil_div(batch * m * n, FINISH_THREADS * width)
+        self.emit_call(
+            kernel_call(source, blocks, FINISH_THREADS, words),
+            [*self._partials, *(region for formula in self._formulas for region in formula.reads)],
+            [region for formula in self._formulas for region in formula.writes],
+        )
+
+
+def input_words(operand: Region) -> list[Word]:
+    """A struct Input."""
+    layout = operand.layout
+    return [
+        operand,
+        *(s if n > 1 else 0 for n, s in zip(layout.shape, layout.strides, strict=True)),
+    ]
+
+
+def _store_to(region: Region) -> Formula:
+    return Formula(region.layout.shape, (Produced(region.layout.dtype),), (Store(region, 0),))
+
+
+def _width(codes: Sequence[CudaFormula]) -> int:
+    widest = codes[0].vector_width
+    return next(w for w in (widest, widest // 2, 1) if all(c.allows_vectors(w) for c in codes))

@@ -1,0 +1,36 @@
+"""How fast a GPU is, for the router's estimates. Times are in microseconds.
+
+The figures were fitted on an H100 by benchmarks/tune_router.py. They are per SM, so they scale
+with the device; only their ratios decide a route.
+"""
+
+from cuelist.engine.target import Target
+
+CLOCK = 1750.0  # cycles per microsecond
+LAUNCH = 1.0  # one more kernel in a chain
+MEMORY_BYTES_PER_SM = 22_500.0  # per microsecond
+CACHE_BYTES_PER_SM = 40_000.0
+CACHE_CAPACITY_PER_SM = 220_000
+
+# Data-centre GPUs have full float64 units, and tensor cores twice as wide as the others'.
+_DATA_CENTRE = (80, 90, 100, 103)
+
+
+def streaming(nbytes: float, target: Target) -> float:
+    """The time to move `nbytes` once, from L2 if they fit there."""
+    fits = nbytes <= CACHE_CAPACITY_PER_SM * target.sm_count
+    return nbytes / ((CACHE_BYTES_PER_SM if fits else MEMORY_BYTES_PER_SM) * target.sm_count)
+
+
+def has_fast_float64(target: Target) -> bool:
+    return target.capability in _DATA_CENTRE[:3]
+
+
+def mma_per_cycle(target: Target) -> float:
+    """16-bit multiply-adds per cycle and SM through mma.sync."""
+    return 1100.0 if target.capability in _DATA_CENTRE else 480.0
+
+
+def overlapped(*times: float) -> float:
+    """Work that runs side by side takes a little longer than its slowest part."""
+    return float(sum(time**4 for time in times) ** 0.25)

@@ -1,0 +1,180 @@
+"""Every kernel family compiles for every supported architecture, with no include path."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from attrs import evolve
+from offline import H100, TARGETS, launches_for, sources_for
+
+import cuelist as cl
+from cuelist.engine import dtypes
+from cuelist.engine.cuda import disk_cache
+from cuelist.kernels_cu import sources
+from cuelist.ops.elementwise import apply
+from cuelist.ops.table import FUNCTIONS
+
+compiler = pytest.importorskip("cuelist.engine.cuda.compiler", reason="needs NVRTC")
+control = pytest.importorskip("cuelist.engine.cuda.control")
+
+F64, F32, F16, BF16 = cl.float64, cl.float32, cl.float16, cl.bfloat16
+each_target = pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.architecture)
+
+
+def compile_all(kernels, target):
+    def compile_one(source):
+        return compiler.compile_source(source, target.architecture, ["--ptxas-options=-v"])
+
+    kernels = list(dict.fromkeys(kernels))
+    assert kernels
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(compile_one, kernels))
+    for source, result in zip(kernels, results, strict=True):
+        assert result.binary.cubin.startswith(b"\x7fELF")
+        assert "warning" not in result.log, result.log
+        # Such a load could move above the wait for the previous kernel.
+        assert "ld.global.nc" not in result.ptx, source.name
+        if target.has_dependent_launch and source is not control.COLLECT_FAILURE:
+            assert "griddepcontrol.wait" in result.ptx, source.name
+    return dict(zip(kernels, results, strict=True))
+
+
+def put(table, index, value):
+    table[index] = value
+
+
+@each_target
+def test_general_kernels(target):
+    rows = ((300, 1000), F32)
+    programs = [
+        (lambda x: cl.gelu(x).astype(BF16) + x.astype(F16)[0], rows),
+        (lambda x: cl.sum(x * x), rows),
+        (lambda x: cl.argmax(x, 0), ((300, 1000), BF16)),
+        (cl.softmax, rows),
+        (lambda x: cl.layer_norm(x, x[0], x[1]) + x, ((300, 1000), BF16)),
+        (lambda: (cl.arange(9), cl.randn(99), cl.randint(0, 9, 5), cl.rand(7, F64)),),
+        (lambda x, i: put(x, i, x[i] + 1), rows, ((5,), cl.int32)),
+    ]
+    kernels = [source for program in programs for source in sources_for(target, *program)]
+    kernels += [control.SET_CONDITION, control.COUNT_DOWN, control.COLLECT_FAILURE]
+    compile_all(kernels, target)
+
+
+@pytest.mark.parametrize("dtype", dtypes.ALL, ids=str)
+def test_every_element_wise_function(dtype):
+    def everything(x, y):
+        results = []
+        for name, function in FUNCTIONS.items():
+            arity = len(set(re.findall(r"\{\d\}", function.cuda)))
+            try:
+                results.append(apply(name, *[x._view, y._view, x._view][:arity]))
+            except cl.DTypeError:
+                continue
+        assert len(results) > 50
+        return results
+
+    kernels = sources_for(H100, everything, ((64,), dtype), ((64,), dtype))
+    for source in kernels:
+        # The front end finds what can go wrong here, in a fraction of a whole compile's time.
+        assert compiler.compile_source(source, "compute_90", ["-Ofc=max"]).ptx
+
+
+def layer(precision):
+    return lambda x, w, b, r: cl.linear(x, w, b, activation="gelu", precision=precision) + r
+
+
+def turned(a, b, *_):
+    return a.reshape(a.shape[::-1]).T @ b.reshape(b.shape[::-1])
+
+
+# The forced route, the first capability that has it, the sizes, the type and the program.
+PRODUCTS = [
+    ("fma", 75, (300, 200, 101), F32, layer("fp32")),
+    ("fma", 75, (300, 200, 96), F16, turned),
+    ("tiny", 75, (1024, 32, 32), F32, layer("fp32")),
+    ("gemv", 75, (1, 2304, 768), BF16, lambda x, w, *_: cl.linear(cl.rms_norm(x, w[0]), w)),
+    ("gemv.*across.*parts", 75, (2, 512, 4096), F64, turned),
+    ("mma-x6 tiles 128x128", 80, (2048, 2048, 2048), F32, layer("fp32")),
+    ("mma-x3 tiles 128x128", 80, (2048, 2048, 2048), F32, layer("fast")),
+    ("mma-f16 tiles 128x128", 80, (2048, 2048, 2048), F16, layer(None)),
+    ("mma-f64 tiles 128x128", 80, (2048, 2048, 2048), F64, turned),
+    ("wgmma-x6 tiles 128x128x32, A split", 90, (2048, 2048, 2048), F32, layer("fp32")),
+    ("wgmma-x6 tiles 64x32x64.*parts", 90, (256, 256, 65536), F32, layer("fp32")),
+    ("wgmma-x3 tiles 128x128x64, A split.*clusters", 90, (2048, 2048, 2048), F32, layer("fast")),
+    ("wgmma-x3 tiles 64x128x64.*mirrored", 90, (1023, 1025, 1027), F32, layer("fast")),
+    ("wgmma-bf16 tiles 128x256x64, A split", 90, (2048, 2048, 2048), F32, layer("bf16")),
+    ("wgmma-bf16 tiles 128x256x64, clusters", 90, (4096, 4096, 4096), BF16, layer(None)),
+    ("wgmma-f16 tiles 64x64", 90, (512, 512, 512), F16, turned),
+]
+
+
+def is_legal(route, first_capability, target):
+    if route.startswith("wgmma"):
+        return target.capability == 90
+    has_weak_float64 = target.capability == 120 and "f64" in route
+    return target.capability >= first_capability and not has_weak_float64
+
+
+@each_target
+def test_products_compile_and_tensor_core_kernels_do_not_spill(target):
+    kernels = []
+    for route, first_capability, (m, n, k), dtype, program in PRODUCTS:
+        if is_legal(route, first_capability, target):
+            operands = [(shape, dtype) for shape in ((m, k), (n, k), (n,), (m, n))]
+            launches = launches_for(evolve(target, forced_route=route), program, *operands)
+            for launch in launches:
+                assert re.match(route, f"{launch.route} {launch.reason}")
+                assert launch.work.shared_bytes <= target.shared_bytes
+            kernels += [launch.work.source for launch in launches]
+    for source, result in compile_all(kernels, target).items():
+        if "mma" in source.name:
+            assert " 0 bytes stack frame, 0 bytes spill stores" in result.log, result.log
+            assert "serializ" not in result.log, result.log
+            assert "setmaxnreg" not in result.log, result.log
+
+
+def test_kernels_include_only_our_own_headers():
+    included = {name for text in sources().values() for name in re.findall(r"#include (\S+)", text)}
+    assert included
+    assert included <= {f'"{path}"' for path in sources()}
+
+
+def test_sizes_and_scalars_do_not_change_a_fused_kernel():
+    def kernels(size, factor):
+        program = (
+            lambda x, y: (cl.exp(x * factor) + y, cl.softmax(x[None])),
+            *[((size,), F32)] * 2,
+        )
+        return sources_for(H100, *program)
+
+    assert kernels(1000, 2.0) == kernels(777, -0.5) == kernels(65_537, 3)
+
+
+def test_a_damaged_or_unwritable_cache_only_costs_a_compile(tmp_path, monkeypatch):
+    compiles, compile_source = [], compiler.compile_source
+    monkeypatch.setattr(
+        compiler, "compile_source", lambda *args: compiles.append(args) or compile_source(*args)
+    )
+
+    def fetch():
+        return compiler.binary_for(control.COUNT_DOWN, "sm_90a")
+
+    monkeypatch.setenv("CUELIST_CACHE_DIR", str(tmp_path / "cache"))
+    binary = fetch()
+    assert (fetch(), len(compiles)) == (binary, 1)
+
+    (entry,) = disk_cache.folder().iterdir()
+    entry.write_bytes(entry.read_bytes()[:-100])
+    assert (fetch(), fetch(), len(compiles)) == (binary, binary, 2)
+    assert compiler.binary_for(control.COUNT_DOWN, "sm_80") != binary
+
+    monkeypatch.setenv("CUELIST_CACHE_DIR", str(entry / "a file is no folder"))
+    assert fetch() == binary
+
+
+def test_the_cache_drops_its_oldest_entries(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUELIST_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(disk_cache, "MAX_BYTES", 10_000)
+    for number in range(disk_cache.PRUNE_EVERY + 1):
+        disk_cache.write(f"{number:x}", bytes(968))
+    assert len(list(tmp_path.iterdir())) == 10
