@@ -12,7 +12,7 @@ from cuelist.engine.storage import View
 from cuelist.ops import lookup
 from cuelist.ops.checks import check_rank
 from cuelist.ops.create import from_host
-from cuelist.ops.elementwise import Operand, assign
+from cuelist.ops.elementwise import Operand, assign, convert
 
 
 class Selection(NamedTuple):
@@ -25,7 +25,11 @@ class Selection(NamedTuple):
 
 def read(view: View, index: tuple[Any, ...]) -> View:
     part, indices, axis = select(view, index)
-    return part if indices is None else lookup.take(part, indices, axis)
+    if indices is not None:
+        return lookup.take(part, indices, axis)
+    # As in NumPy, one element is a value and no view, so `x[0], x[1] = x[1], x[0]` swaps.
+    is_element = not part.layout.shape and not any(item is ... for item in index)
+    return convert(part) if is_element else part
 
 
 def write(view: View, index: tuple[Any, ...], value: Operand) -> None:

@@ -138,3 +138,11 @@ def test_broadcast_to_is_a_view_that_cannot_be_written(engine):
             write()
     with raises(cl.ShapeError, (2, 1), (3, 4)):
         cl.broadcast_to(x, (3, 4))
+
+
+def test_one_element_is_a_value_unless_an_ellipsis_asks_for_a_view(engine):
+    x = cl.asarray([1.0, 2.0])
+    x[0], x[1] = x[1], x[0]
+    x[1] += 10
+    x[0, ...][...] = 5
+    assert x.tolist() == [5, 11]

@@ -108,7 +108,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   if constexpr (Config::HAS_NORM) normalise(a, p, sibling.a.data[0], k);
 
   Sum sums[TILE] = {};
-  while (true) {
+  NO_UNROLL while (true) {
     UNROLL for (int i = 0; i < TILE; ++i) {
       Sum some = 0;  // short chains of additions round less
       UNROLL for (int u = 0; u < AT_ONCE; ++u)

@@ -62,12 +62,14 @@ template <bool EVEN_ROWS_FIRST> struct Patch {
     const int lane = threadIdx.x % WARP;
     NO_UNROLL for (int i = 0; i < PATCH_SIZE; ++i) {
       const int row = i / PATCH_COLUMNS, column = i % PATCH_COLUMNS;
-      if (isfinite(*at(row, column)) || work.row + row >= sizes.m || work.column + column >= sizes.n)
-        continue;
+      const bool is_inside = work.row + row < sizes.m && work.column + column < sizes.n;
+      // The lanes agree. The vote tells the compiler so, which keeps the whole kernel uniform.
+      if (!__any_sync(ALL_LANES, is_inside && !isfinite(*at(row, column)))) continue;
       const Element* a = sibling.a.row(work.batch, work.row + row);
       const Element* b = sibling.b.row(work.batch, work.column + column);
       Sum sum = 0;
-      NO_UNROLL for (i64 k = work.k_begin + lane; k - lane < work.k_end; k += WARP) {
+      NO_UNROLL for (int first = work.k_begin; first < work.k_end; first += WARP) {
+        const int k = first + lane;
         if (k < work.k_end)
           sum = fma(widen(a[k * sibling.a.k_stride]), widen(b[k * sibling.b.k_stride]), sum);
         if (__any_sync(ALL_LANES, sum != sum)) break;

@@ -136,11 +136,13 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   let_next_kernel_start();
   const Ring ring;
   const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);  // tells the compiler it is uniform
-  if (threadIdx.x < STAGES) {
-    barrier_init(ring.filled(threadIdx.x), 1);
-    barrier_init(ring.emptied(threadIdx.x), 4 * Config::GROUPS_M * CLUSTER);
+  if (warp == 0 && elect_one()) {
+    UNROLL for (int slot = 0; slot < STAGES; ++slot) {
+      barrier_init(ring.filled(slot), 1);
+      barrier_init(ring.emptied(slot), 4 * Config::GROUPS_M * CLUSTER);
+    }
     publish_barriers();
-  } else if (Config::SIBLINGS == 1 && threadIdx.x == CONSUMER_WARPS * WARP) {
+  } else if (Config::SIBLINGS == 1 && warp == CONSUMER_WARPS && elect_one()) {
     prefetch_map(p.maps[0].a);
     prefetch_map(p.maps[0].b);
   }
@@ -149,7 +151,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
 
   if (warp >= CONSUMER_WARPS) {
     if constexpr (MOVES_REGISTERS) give_up_registers<40>();
-    if (threadIdx.x == CONSUMER_WARPS * WARP) produce(p, ring);
+    if (warp == CONSUMER_WARPS && elect_one()) produce(p, ring);
   } else {
     if constexpr (MOVES_REGISTERS) claim_registers<232>();
     consume(p, ring, warp);

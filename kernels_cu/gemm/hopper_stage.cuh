@@ -33,7 +33,8 @@ template <class T, int ROWS, int PIECES, bool TURNED, int SHARERS> struct Tile {
 
   // The description's lowest bits are the address in units of 16 bytes.
   DEVICE static u64 advance(u64 description, int piece, int k) {
-    return description + (piece * PIECE_BYTES + k * (TURNED ? LINE_BYTES : sizeof(T))) / 16;
+    const u32 units = (piece * PIECE_BYTES + k * (TURNED ? LINE_BYTES : sizeof(T))) / 16;
+    return description >> 32 << 32 | u32(description) + units;
   }
 
   DEVICE static const T* element(const u8* memory, int row, int k) {

@@ -2,6 +2,13 @@
 #pragma once
 #include "common/types.cuh"
 
+// True in one lane of the warp. Unlike a test of the lane's number, it keeps registers uniform.
+DEVICE bool elect_one() {
+  u32 is_elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(is_elected));
+  return is_elected;
+}
+
 DEVICE void barrier_init(u32 barrier, u32 arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(barrier), "r"(arrivals) : "memory");
 }
@@ -28,16 +35,18 @@ DEVICE void barrier_arrive_expecting(u32 barrier, u32 bytes) {
                :: "r"(barrier), "r"(bytes) : "memory");
 }
 
-// Compile with -DSPIN_LIMIT=n while changing a pipeline: a deadlock then traps, and frees the GPU.
-DEVICE void barrier_wait(u32 barrier, u32 parity) {
-  [[maybe_unused]] u32 tries = 0;
-  for (u32 done = 0; !done;) {
-    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
-                 "selp.u32 %0, 1, 0, p; }" : "=r"(done) : "r"(barrier), "r"(parity) : "memory");
-#ifdef SPIN_LIMIT
-    if (++tries > SPIN_LIMIT) __trap();
+// Compile with -DBOUND_SPINS while changing a pipeline: a deadlock then traps, and frees the GPU.
+#ifdef BOUND_SPINS
+#define COUNT_TRY "add.u32 tries, tries, 1; setp.gt.u32 done, tries, 4000000; @done trap;"
+#else
+#define COUNT_TRY
 #endif
-  }
+
+// The loop is in PTX so that the compiler sees no divergence, and keeps using uniform registers.
+DEVICE void barrier_wait(u32 barrier, u32 parity) {
+  asm volatile("{ .reg .pred done; .reg .u32 tries; mov.u32 tries, 0; again: " COUNT_TRY
+               "mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra again; }"
+               :: "r"(barrier), "r"(parity) : "memory");
 }
 
 // Barrier 0 is __syncthreads.
