@@ -55,7 +55,10 @@ def operands(trial: Trial, make: Any) -> tuple[cl.Matrix, cl.Matrix, str]:
 
 def contenders(engine: cl.Engine, trial: Trial, per_family: int) -> list[router.Candidate]:
     a, b, precision = operands(trial, cl.empty)
-    problem = Problem(a[None]._view.layout, b[None]._view.layout, precision)
+    is_plain = trial.n * a.dtype.itemsize % 16 == 0
+    problem = Problem(
+        a[None]._view.layout, b[None]._view.layout, precision, result_is_plain=is_plain
+    )
     ranked = router.rank(problem, engine._runtime.device.target)
     seen: Counter[str] = Counter()
     chosen = []

@@ -18,7 +18,7 @@ from cuelist._elementwise import (
     not_equal, positive, pow, reciprocal, relu, remainder, round, sigmoid, sign, signbit, silu, sin,
     sinh, sqrt, square, subtract, tan, tanh, trunc, where,
 )
-from cuelist._layers import layer_norm, rms_norm, softmax
+from cuelist._layers import attention, layer_norm, rms_norm, softmax
 from cuelist._matrix import Matrix, asarray
 from cuelist._products import linear, matmul, matmul_nt
 from cuelist._reduce import all, any, argmax, argmin, max, mean, min, sum
@@ -38,7 +38,8 @@ __all__ = [
     "ArgumentError", "CompileError", "DTypeError", "DeviceError", "Engine", "Error", "Event",
     "Kernel", "Matrix", "OutOfMemoryError", "OutOfRangeError", "Plan", "ShapeError", "StateError",
     "WaitTimeout", "abs", "acos", "acosh", "add", "all", "any", "arange", "argmax", "argmin",
-    "asarray", "asin", "asinh", "atan", "atan2", "atanh", "bfloat16", "bitwise_and",
+    "asarray", "asin", "asinh", "atan", "atan2", "atanh",
+    "attention", "bfloat16", "bitwise_and",
     "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
     "blas", "bool", "broadcast_to", "ceil", "clip", "concat", "copysign", "cos", "cosh",
     "current_engine", "divide", "empty", "empty_like", "equal", "exp", "expm1", "eye", "float16",

@@ -3,7 +3,8 @@
 from typing import Any
 
 from cuelist._matrix import Matrix
-from cuelist._operands import as_view, as_views
+from cuelist._operands import as_operand, as_view, as_views
+from cuelist.ops import attention as attending
 from cuelist.ops import rows
 
 
@@ -20,6 +21,19 @@ def layer_norm(x: Any, weight: Any, bias: Any, eps: float = 1e-5) -> Matrix:
 def rms_norm(x: Any, weight: Any, eps: float = 1e-5) -> Matrix:
     """x / sqrt(mean(x * x) + eps) * weight on the last axis. The weight may be None."""
     return _norm("rms_norm", x, weight, None, eps)
+
+
+def attention(
+    q: Any, k: Any, v: Any, *, causal: bool = False, length: Any = None, scale: float | None = None
+) -> Matrix:
+    """softmax(q @ k.mT * scale) @ v on [..., heads, tokens, dim], without storing the scores.
+
+    `k` and `v` may have fewer heads than `q`. `length`, a number or a 0-d matrix, is how many keys
+    count. `causal` lines the last query up with the last key that counts.
+    """
+    queries, keys, values = as_views(q, k, v)
+    counted = None if length is None else as_operand(length, queries.runtime)
+    return Matrix(attending.attention(queries, keys, values, bool(causal), counted, scale))
 
 
 def _norm(kind: str, x: Any, weight: Any, bias: Any, eps: float) -> Matrix:

@@ -23,6 +23,7 @@ class Runnable(ABC):
     """A schedule with its addresses and scalars filled in."""
 
     may_fail: bool  # whether its waits must look for an error
+    is_brief: bool = False  # whether one run surely ends within microseconds
     weight: int = 1  # how many places in the device's queue the last `ready` call takes
 
     @abstractmethod

@@ -13,6 +13,7 @@ from cuelist.engine.device import Runnable
 from cuelist.engine.discovery import open_device
 from cuelist.engine.errors import ArgumentError, DeviceError, StateError
 from cuelist.engine.event import Event
+from cuelist.engine.inspection.nvtx_ranges import add_ranges
 from cuelist.engine.plan import Plan
 from cuelist.engine.pool import Memory
 from cuelist.engine.runtime import Runtime
@@ -46,6 +47,7 @@ class Engine:
         self._runtime: Runtime = Runtime(self, open_device(device), precision, int(seed))
         self._timeline: Timeline = self._runtime.timeline
         self._is_closed: bool = False
+        add_ranges(self)
         registry.add(self._runtime)
 
     @property
@@ -85,7 +87,7 @@ class Engine:
                 elif not runtime.pending and type(plan) is Plan and plan._runtime is runtime:
                     runnable = plan._runnable
                     if runnable and not plan._gate.reason:
-                        event = timeline.start(runnable.ready(1))
+                        event = timeline.start(runnable.ready(1), 1, None, None, runnable.is_brief)
                         if runnable.may_fail:
                             timeline.watch(event)
                         return event
@@ -156,7 +158,7 @@ class Engine:
         if (pending and pending.may_fail) or (replay and replay.may_fail):
             timeline.watch(event)
         elif timed:
-            event._marker = runtime.device.mark(timed=True)
+            timeline.mark(timed=True)
         return event
 
     def _replay_of(self, plan: Plan | None, repeat: int) -> Runnable | None:
@@ -169,9 +171,8 @@ class Engine:
             return None
         if not isinstance(plan, Plan) or plan._runtime is not self._runtime:
             raise ArgumentError(f"submit takes a plan from this engine's capture(); got {plan!r}.")
-        if plan._runnable is None:
-            raise StateError("This plan is closed.")
-        return plan._runnable if repeat else None
+        runnable = plan._require_open()
+        return runnable if repeat else None
 
 
 def current_engine() -> Engine:

@@ -11,16 +11,22 @@ if TYPE_CHECKING:
     from cuelist.engine.timeline import Timeline
 
 
+class Stretch:
+    """Submissions that share the next marker. While there is none, they are the device's last."""
+
+    marker: Marker | None = None
+
+
 class Event:
     """What `Engine.submit` returns. It completes when that submission and all before it have."""
 
     _began: Marker | None = None
-    _marker: Marker | None = None
     _error: Error | None = None
 
-    def __init__(self, timeline: Timeline, sequence: int) -> None:
+    def __init__(self, timeline: Timeline, sequence: int, stretch: Stretch) -> None:
         self._timeline = timeline
         self._sequence = sequence
+        self._stretch = stretch
 
     def is_complete(self) -> bool:
         """Whether the work has ended. Never waits."""
@@ -36,4 +42,4 @@ class Event:
         if self._began is None:
             raise StateError("This submission was not timed. Pass timed=True to submit().")
         self.wait()
-        return self._timeline.device.elapsed_ms(self._began, self._marker)
+        return self._timeline.device.elapsed_ms(self._began, self._stretch.marker)

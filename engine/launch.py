@@ -94,3 +94,9 @@ class Launch:
     route: str = ""
     reason: str = ""
     flops: int = 0
+
+    @property
+    def bytes_moved(self) -> int:
+        """Each element that is read, and each that is written, counted once."""
+        layouts = [region.layout for region in (*set(self.reads), *set(self.writes))]
+        return sum(x.select_axes([n for n, s in enumerate(x.strides) if s]).nbytes for x in layouts)

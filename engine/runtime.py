@@ -166,7 +166,8 @@ class Runtime:
         return None
 
     def start_pending(self, runnable: Runnable) -> Event:
-        event = self.timeline.start(runnable.ready(1), runnable.weight, self.pending)
+        start = runnable.ready(1)
+        event = self.timeline.start(start, runnable.weight, self.pending, None, runnable.is_brief)
         self.pending_upload_bytes = 0
         if self._pending_imports:
             self._pending_imports.clear()

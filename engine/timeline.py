@@ -14,7 +14,7 @@ from weakref import ref
 
 from cuelist.engine.device import Device, Marker, Start
 from cuelist.engine.errors import ArgumentError, Error, WaitTimeout
-from cuelist.engine.event import Event
+from cuelist.engine.event import Event, Stretch
 from cuelist.engine.limits import MAX_IN_FLIGHT
 
 CHECKPOINT_EVERY = 64
@@ -22,15 +22,11 @@ PATIENCE = 0.02  # seconds; how often a wait looks at its deadline and at newer 
 MAX_UNREPORTED = 64
 
 
-def _no_event() -> None:
-    return None
-
-
 class Timeline:
     """Counts started work in `submitted`.
 
-    An event gets a marker only when later work is started behind it. Until then, the device being
-    idle says as much, and a submit followed by a wait pays for no marker.
+    A marker costs as much host time as a small product, so one is placed only before work that
+    could keep an earlier event's waiter for long. Until then, an idle device says as much.
     """
 
     def __init__(self, device: Device, lock: RLock, require_usable: Callable[[str], None]) -> None:
@@ -40,8 +36,9 @@ class Timeline:
         self.captures: dict[int, Any] = {}
         self._lock = lock
         self._require_usable = require_usable
-        self._latest: Callable[[], Event | None] = _no_event
-        self._everything = Event(self, 0)
+        self._stretch = Stretch()
+        self._marked = 0
+        self._everything = Event(self, 0, self._stretch)
         self._next_checkpoint = CHECKPOINT_EVERY
         self._checkpoints: deque[tuple[int, Marker]] = deque()
         self._releases: deque[tuple[int, Callable[[], object]]] = deque()
@@ -54,15 +51,13 @@ class Timeline:
         weight: int = 1,
         queue: list[Any] | None = None,
         count: int | None = None,
+        is_brief: bool = False,
     ) -> Event:
         """Starts work, under the lock, and takes its `count` entries off `queue` as it does."""
-        latest = self._latest()
-        if latest is not None and latest._marker is None and latest._sequence > self.completed:
-            latest._marker = self.device.mark()
         if self.submitted >= self._next_checkpoint:
             self._checkpoint()
-        event = Event(self, self.submitted + weight)
-        self._latest = ref(event)
+        elif not is_brief and self.completed < self.submitted > self._marked:
+            self.mark()
         # Ctrl-C lands only on a call or a loop, so the work starts exactly once.
         if queue:
             del queue[:count]
@@ -71,34 +66,37 @@ class Timeline:
         finally:
             self.submitted += weight
         self.device.check(outcome)
-        return event
+        return Event(self, self.submitted, self._stretch)
+
+    def mark(self, timed: bool = False) -> Marker:
+        """Ends the stretch of the latest events."""
+        self._stretch.marker = marker = self.device.mark(timed)
+        self._stretch, self._marked = Stretch(), self.submitted
+        return marker
 
     def watch(self, event: Event) -> None:
         """Has waits look for an error in the work started since the last call."""
         collect = self.device.collect_failure()
-        event._marker = self.device.mark(event._began is not None)
+        self.mark(event._began is not None)
         self._watched.append((collect, event._sequence, ref(event)))
 
     def end(self) -> Event:
         """An event for all that has been started."""
         with self._lock:
-            event = self.start(tuple)
-            event._marker = self.device.mark()
-            return event
+            return self.start(tuple, is_brief=True)
 
     def everything(self) -> Event:
         """Like `end`, but takes no place in flight, so polling it never runs into that bound."""
         with self._lock:
             if self._everything._sequence != self.submitted:
-                event = Event(self, self.submitted)
-                event._marker = self.device.mark()
-                self._everything = event
+                self._everything = Event(self, self.submitted, self._stretch)
+                self.mark()
             return self._everything
 
     def poll(self, event: Event) -> bool:
         if self.device.refusal:
             raise self.device.refusal()
-        if event._sequence > self.completed and self.device.reached(event._marker, 0.0):
+        if event._sequence > self.completed and self.device.reached(event._stretch.marker, 0.0):
             self.completed = max(self.completed, event._sequence)
         return event._sequence <= self.completed
 
@@ -109,7 +107,7 @@ class Timeline:
         if timeout is not None:
             self._wait_at_most(event, timeout)
         elif event._sequence > self.completed:
-            while not device.reached(event._marker, PATIENCE):
+            while not device.reached(event._stretch.marker, PATIENCE):
                 pass
             if event._sequence > self.completed:
                 self.completed = event._sequence
@@ -136,7 +134,7 @@ class Timeline:
             left = deadline - perf_counter()
             if left <= 0:
                 raise WaitTimeout(f"The work did not end within {timeout} s. It is still running.")
-            self.device.reached(event._marker, min(left, PATIENCE))
+            self.device.reached(event._stretch.marker, min(left, PATIENCE))
 
     def _report(self, event: Event, report_all: bool) -> None:
         """Raises the event's own error, or one that no other wait is left to raise."""
@@ -153,7 +151,7 @@ class Timeline:
     def _checkpoint(self) -> None:
         """Bounds the work in flight, also for a program that never waits."""
         checkpoints = self._checkpoints
-        checkpoints.append((self.submitted, self.device.mark()))
+        checkpoints.append((self.submitted, self.mark()))
         self._next_checkpoint = self.submitted + CHECKPOINT_EVERY
         while checkpoints:
             sequence, marker = checkpoints[0]

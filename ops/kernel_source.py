@@ -27,8 +27,11 @@ def kernel_source(
 ) -> KernelSource:
     """The kernel in `file` sees `config` as the members of `Config`, and `generated` before it."""
     members = "".join(f"  {_member(key, value)};\n" for key, value in config.items())
+    cluster = config.get("CLUSTER", 1)
+    attribute = "" if cluster == 1 else f"__cluster_dims__({cluster}, 1, 1)"
     text = (
         f'#include "common/formula.cuh"\n#define KERNEL_NAME {name}\n'
+        f"#define CLUSTER_ATTRIBUTE {attribute}\n"
         f'struct Config {{\n{members}}};\n{generated}#include "{file}"\n'
     )
     return KernelSource(name, text)

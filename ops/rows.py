@@ -28,8 +28,9 @@ from cuelist.ops.reduce import reduce
 
 KINDS = ("softmax", "layer_norm", "rms_norm")
 MIN_THREADS, MAX_THREADS = 128, 512
-LOADS_IN_FLIGHT = 4
-LONGEST_ROW = 1 << 18  # one block takes a row; longer ones go to reductions, which use many
+VECTORS_PER_LANE = 8
+MAX_CLUSTER = 8
+LONGEST_ROW = 1 << 18  # a block or a cluster takes a row; longer ones go to reductions
 
 
 def softmax(x: View, axis: int) -> View:
@@ -129,7 +130,7 @@ class RowFunction(Operation):
         if self.kind == "softmax":
             x = np.exp(x - x.max(1, keepdims=True))
             x /= x.sum(1, keepdims=True)
-            return x
+            return np.asarray(x)
         if self.kind == "layer_norm":
             x = x - x[:, :1]  # exact for near values, so a large mean costs no accuracy
             x -= x.mean(1, keepdims=True)
@@ -139,7 +140,7 @@ class RowFunction(Operation):
             x *= parameters[0]
         if self.has_bias:
             x += parameters[-1]
-        return x
+        return np.asarray(x)
 
     def _call(self, group: Group, name: str, target: Target) -> KernelCall:
         command = group.lead
@@ -150,16 +151,27 @@ class RowFunction(Operation):
             is_vector_aligned(layout, layout.strides[:-1] * (rows > 1), width)
             for _, layout in command.reads
         )
+        # Three blocks fit on an SM, so some load while others store.
+        room = (target.shared_bytes // 3 - 2048) // itemsize
+        cluster = 1
+        if target.capability == 90:
+            cluster = min(MAX_CLUSTER, power_of_two_above(ceil_div(length, room)))
+        share = round_up(ceil_div(length, cluster), 8 * width if cluster > 1 else width)
         # With few rows, more threads to a row shorten the one chain of waits that there is.
-        per_lane = width * (LOADS_IN_FLIGHT if rows >= target.sm_count else 1)
-        lanes = min(MAX_THREADS, power_of_two_above(ceil_div(length, per_lane)))
+        per_lane = width * (VECTORS_PER_LANE if rows >= target.sm_count else 1)
+        lanes = min(MAX_THREADS, power_of_two_above(max(length // cluster // per_lane, 1) + 1) // 2)
+        lanes = max(lanes, min(8, power_of_two_above(length // width)))
         rows_per_block = max(1, MIN_THREADS // lanes)
-        # Two blocks fit on an SM, so one loads while the other stores. The rest is read again.
-        room = (target.shared_bytes // 2 - 2048) // (rows_per_block * itemsize)
-        cached = min(round_up(length, width), room - room % width)
-        config = {"Element": x.layout.dtype, "MAX_THREADS": MAX_THREADS, **self.config}
-        source = kernel_source(name, "rows.cu", config, code.text)
-        sizes = [x.layout.strides[0], rows, length, cached, int(in_vectors)]
+        cached = min(share, room // rows_per_block // width * width)
+        config: dict[str, int | DType] = {
+            "Element": x.layout.dtype,
+            "MAX_THREADS": MAX_THREADS,
+            "CLUSTER": cluster,
+            "OVERFLOWS": cached < min(share, length),
+        }
+        source = kernel_source(name, "rows.cu", config | self.config, code.text)
+        sizes = [x.layout.strides[0], rows, length, share, cached, int(in_vectors)]
         words = [*code.words, x, *self.parameter_words(command), *sizes]
-        blocks, shared_bytes = ceil_div(rows, rows_per_block), rows_per_block * cached * itemsize
+        blocks = cluster * ceil_div(rows, rows_per_block)
+        shared_bytes = rows_per_block * cached * itemsize
         return kernel_call(source, blocks, (lanes, rows_per_block), words, shared_bytes)

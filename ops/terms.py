@@ -120,6 +120,12 @@ class Scatter(ElementWise):
         return f"{table}.write(at, lane, failure, {', '.join(arguments)})"
 
 
+def is_plain_copy(term: Term) -> bool:
+    return (
+        isinstance(term.operation, Apply) and term.operation.name == "copy" and bool(term.arguments)
+    )
+
+
 def _checked(index: Array, extent: int, frame: Frame) -> tuple[Array, Array]:
     """The index with 0 in place of each bad entry, and where it was good."""
     index = index.astype(np.int64)

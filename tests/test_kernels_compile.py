@@ -53,6 +53,14 @@ def test_general_kernels(target):
         (cl.softmax, rows),
         (lambda x: cl.layer_norm(x, x[0], x[1]) + x, ((300, 1000), BF16)),
         (lambda: (cl.arange(9), cl.randn(99), cl.randint(0, 9, 5), cl.rand(7, F64)),),
+        (lambda x: cl.layer_norm(x, None, None), ((300, 70_001), F32)),
+        (
+            lambda q, k, n: cl.attention(q, k, k, length=n),
+            ((4, 1, 64), BF16),
+            ((2, 9000, 64), BF16),
+            ((), cl.int64),
+        ),
+        (lambda q: cl.attention(q, q, q, causal=True), ((4, 200, 64), F32)),
         (lambda x, i: put(x, i, x[i] + 1), rows, ((5,), cl.int32)),
     ]
     kernels = [source for program in programs for source in sources_for(target, *program)]
@@ -104,6 +112,8 @@ PRODUCTS = [
     ("wgmma-x3 tiles 64x128x64.*mirrored", 90, (1023, 1025, 1027), F32, layer("fast")),
     ("wgmma-bf16 tiles 128x256x64, A split", 90, (2048, 2048, 2048), F32, layer("bf16")),
     ("wgmma-bf16 tiles 128x256x64, clusters", 90, (4096, 4096, 4096), BF16, layer(None)),
+    ("wgmma-bf16 tiles 128x256x64.*bulk stores by 2", 90, (4096, 4096, 4096), BF16, turned),
+    ("wgmma-x6 tiles 128x128x32, A split.*bulk stores by 4", 90, (2048, 2048, 2048), F32, turned),
     ("wgmma-f16 tiles 64x64", 90, (512, 512, 512), F16, turned),
 ]
 

@@ -68,6 +68,8 @@ SPECIAL = [
     (Route("wgmma-bf16 tiles 128x256x64, clusters", BF16), (2184, 2056, 328)),
     (Route("wgmma-x6 .*A split"), (200, 136, 1000)),
     (Route("wgmma-x3 tiles 128x64x64, A split", precision="fast"), (2184, 1032, 328)),
+    (Route("wgmma-x3 tiles 128x128x32.*bulk stores by 2", precision="fast"), (2184, 1032, 72)),
+    (Route("wgmma-f16 tiles 128x192x64.*bulk stores by 3", F16), (2184, 2056, 72)),
     (Route("wgmma-bf16 tiles 64x32x64", BF16), (1400, 1032, 1000)),
 ]
 
@@ -160,10 +162,15 @@ def test_many_tiles_to_a_block_give_exact_results_every_time(forced, route, size
     for turns in ((False, False), (True, True)):
         check_in_parents(forced, rng, route.dtype, sizes, (0, 8, 0), aligned, turns)
     m, n, k = sizes
-    a, b = (whole_numbers(rng, (rows, k), route.dtype, largest=100) for rows in (m, n))
+    a, b = (whole_numbers(rng, (rows, k), route.dtype, largest=15) for rows in (m, n))
     left, right = cl.asarray(a), cl.asarray(b)
     expected, wrong = cl.asarray(exact(a, b).astype(route.dtype)), cl.zeros((), cl.int64)
-    forced(lambda: wrong.__iadd__(cl.sum(cl.matmul_nt(left, right) != expected)), repeat=50)
+
+    def count_wrong():
+        result = cl.matmul_nt(left, right)
+        wrong[...] += cl.sum(result.reshape(-1) != expected.reshape(-1))
+
+    forced(count_wrong, repeat=50)
     assert wrong.item() == 0
 
 

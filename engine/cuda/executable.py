@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -23,6 +22,8 @@ if TYPE_CHECKING:
 
 STARTS_BEFORE_GRAPH = 2
 MAX_QUEUED = 256  # more launches than this go as one graph, or they would fill the driver's queue
+LAUNCHES_PER_TURN = 64  # a turn of a device loop costs several launches, so it holds many replays
+BRIEF_LAUNCHES, BRIEF_BYTES, BRIEF_FLOPS = 3, 8 << 20, 1 << 29
 
 
 def kernel_calls(schedule: Schedule) -> Iterator[KernelCall]:
@@ -48,6 +49,14 @@ class CudaExecutable(Executable):
         sources += [control.COLLECT_FAILURE] * self.may_fail + [control.SET_CONDITION] * bool(loops)
         self.kernels = device.modules.load(sources)
         self.bodies = {number: CudaExecutable(device, loop.body) for number, loop in loops.items()}
+        launches = schedule.launches
+        self.is_brief = (
+            len(launches) <= BRIEF_LAUNCHES
+            and not loops
+            and all(call.source.is_ours for call in calls)
+            and sum(launch.flops for launch in launches) <= BRIEF_FLOPS
+            and sum(launch.bytes_moved for launch in launches) <= BRIEF_BYTES
+        )
         self.template = Template(schedule, device.failures.address if self.may_fail else 0)
 
     def bind(self, addresses: Sequence[int], scalars: bytes) -> CudaRunnable:
@@ -87,7 +96,7 @@ class CudaRunnable(Runnable):
         self._arguments = executable.template.fill(addresses, scalars)
         self._replay: Start | None = None
         self._starts = 0
-        self.may_fail = executable.may_fail
+        self.may_fail, self.is_brief = executable.may_fail, executable.is_brief
 
     def __del__(self) -> None:
         for graph in self._graphs.values():
@@ -107,12 +116,16 @@ class CudaRunnable(Runnable):
                 cu.cuLaunchKernelEx, *executable.stream_launches, tables, [0] * len(tables)
             )
             return partial(_call_all, launches)
-        if repeat > MAX_QUEUED:
-            return self._ready_counted(repeat)
         self.optimize_for_replay()
-        self.weight = repeat
-        graphs = itertools.repeat(self._graphs["once"], repeat)
-        return partial(_call_all, map(cu.cuGraphLaunch, graphs, [self._device.stream] * repeat))
+        graphs = []
+        if repeat > MAX_QUEUED:
+            turns, repeat = divmod(repeat, self._replays_per_turn)
+            graphs.append(self._counted_loop(turns))
+        graphs += [self._graphs["once"]] * repeat
+        self.weight = len(graphs)
+        return partial(
+            _call_all, map(cu.cuGraphLaunch, graphs, [self._device.stream] * len(graphs))
+        )
 
     def optimize_for_replay(self) -> None:
         if self._replay is None and self._arguments.tables:
@@ -134,20 +147,26 @@ class CudaRunnable(Runnable):
             self._device.releases.append(partial(self._device.destroy_graph, int(previous)))
         return partial(cu.cuGraphLaunch, self._build("timed", chain), self._device.stream), markers
 
-    def _ready_counted(self, repeat: int) -> Start:
-        """Many replays as one launch of a loop that counts down on the device."""
+    @property
+    def _replays_per_turn(self) -> int:
+        return max(1, LAUNCHES_PER_TURN // len(self._arguments.tables))
+
+    def _counted_loop(self, turns: int) -> Any:
+        """Many replays as one graph, which counts its turns down on the device."""
         device = self._device
-        self._count_down = device.modules.load([control.COUNT_DOWN])[control.COUNT_DOWN]
 
         def loop(graph: Graph) -> None:
+            self._count_down = device.modules.load([control.COUNT_DOWN])[control.COUNT_DOWN]
             condition = graph.new_condition()
             _, body = graph.add_loop(condition, [])
-            body.add_control(self._count_down, [int(condition), device.counter], self._add_to(body))
+            last: Sequence[Node] = ()
+            for _ in range(self._replays_per_turn):
+                last = self._add_to(body, last)
+            body.add_control(self._count_down, [int(condition), device.counter], last)
 
         graph = self._graphs.get("counted") or self._build("counted", loop)
-        self._context.checked(cu.cuMemsetD32Async(device.counter, repeat, 1, device.stream))
-        self.weight = 1
-        return partial(cu.cuGraphLaunch, graph, device.stream)
+        self._context.checked(cu.cuMemsetD32Async(device.counter, turns, 1, device.stream))
+        return graph
 
     def _build(self, name: str, fill: Callable[[Graph], object]) -> Any:
         self._context.enter()
@@ -156,12 +175,12 @@ class CudaRunnable(Runnable):
             self._graphs[name] = self._device.own_graph(graph.instantiate())
         return self._graphs[name]
 
-    def _add_to(self, graph: Graph) -> list[Node]:
+    def _add_to(self, graph: Graph, after: Sequence[Node] = ()) -> list[Node]:
         """Adds every launch, and returns the nodes that no other follows."""
         nodes: list[Node] = []
         last: dict[int, Node] = {}
         for number, earlier in enumerate(self._executable.schedule.follows):
-            nodes.append(self._add_launch(graph, number, [nodes[n] for n in earlier]))
+            nodes.append(self._add_launch(graph, number, [nodes[n] for n in earlier] or after))
             last[number] = nodes[-1]
             for followed in earlier:
                 last.pop(followed, None)

@@ -14,27 +14,28 @@ template <class Element> struct RowFunction {
   struct Statistics { Real pivot, mean, scale; };
   template <int W> struct Coefficients { Vector<Element, W> weight, bias; };
 
-  // `each(f)` calls f on each element that this thread holds, and is itself called twice.
-  // Layer norm works on differences from the first element, so a large mean costs no accuracy.
-  template <class Each>
-  DEVICE Statistics measure(Each each, Real first_element, i64 length, int lanes) const {
-    Statistics s = {0, 0, 0};
+  // `each(f)` calls f on each element that this thread holds. `across_row(value, combine)` combines
+  // one value from each thread. Layer norm works on differences from the first element, so a large
+  // mean costs no accuracy.
+  template <class Each, class Across>
+  DEVICE Statistics measure(Each each, Across across_row, Real first_element, i64 length) const {
+    const auto add = [](Real a, Real b) { return a + b; };
+    Statistics s = {Config::ROW_KIND == RMS_NORM ? 0 : first_element, 0, 0};
     Real total = 0;
     if constexpr (Config::ROW_KIND == SOFTMAX) {
-      s.pivot = first_element;
       each([&](Real x) { s.pivot = fmax(s.pivot, x); });
-      s.pivot = across_lanes(s.pivot, lanes, [](Real a, Real b) { return fmax(a, b); });
+      s.pivot = across_row(s.pivot, [](Real a, Real b) { return fmax(a, b); });
       each([&](Real x) { total += exp(x - s.pivot); });
-      s.scale = 1 / sum_across_lanes(total, lanes);
-      return s;
+      s.scale = 1 / across_row(total, add);
+    } else {
+      const Real share = 1 / Real(length);
+      if constexpr (Config::ROW_KIND == LAYER_NORM) {
+        each([&](Real x) { s.mean += x - s.pivot; });
+        s.mean = across_row(s.mean, add) * share;
+      }
+      each([&](Real x) { total = fma(centred(x, s), centred(x, s), total); });
+      s.scale = rsqrt(across_row(total, add) * share + eps.value);
     }
-    if constexpr (Config::ROW_KIND == LAYER_NORM) {
-      s.pivot = first_element;
-      each([&](Real x) { s.mean += x - s.pivot; });
-      s.mean = sum_across_lanes(s.mean, lanes) / Real(length);
-    }
-    each([&](Real x) { total = fma(centred(x, s), centred(x, s), total); });
-    s.scale = 1 / sqrt(sum_across_lanes(total, lanes) / Real(length) + eps.value);
     return s;
   }
 

@@ -45,19 +45,29 @@ template <int COUNT, int LOAD> struct Fragment {
 };
 
 // A fused norm. The team holds A's one row whole, in vectors.
-template <class F> DEVICE void normalise(F& a, const Parameters& p, Element first_element, u32 k) {
-  const auto for_each_run = [&](auto f) {
-    UNROLL for (int u = 0; u < AT_ONCE; ++u)
-      if (k + u * LANES * RUN < u32(p.sizes.k)) f(u, a.runs[u][0]);
-  };
+struct Norm {
+  const Parameters& p;
+  u32 k;
   RowFunction<Element>::Coefficients<RUN> coefficients[AT_ONCE];
-  for_each_run([&](int u, auto&) { coefficients[u] = p.norm.coefficients<RUN>(k + u * LANES * RUN); });
-  const auto each = [&](auto f) {
-    for_each_run([&](int, auto& run) { UNROLL for (int i = 0; i < RUN; ++i) f(widen(run[i])); });
-  };
-  const auto statistics = p.norm.measure(each, widen(first_element), p.sizes.k, LANES);
-  for_each_run([&](int u, auto& run) { run = p.norm.transform(run, statistics, coefficients[u]); });
-}
+
+  template <class F> DEVICE void for_each_run(F f) const {
+    UNROLL for (int u = 0; u < AT_ONCE; ++u)
+      if (k + u * LANES * RUN < u32(p.sizes.k)) f(u);
+  }
+
+  DEVICE void load() {
+    for_each_run([&](int u) { coefficients[u] = p.norm.coefficients<RUN>(k + u * LANES * RUN); });
+  }
+
+  template <class F> DEVICE void apply(F& a, Element first_element) const {
+    const auto each = [&](auto f) {
+      for_each_run([&](int u) { UNROLL for (int i = 0; i < RUN; ++i) f(widen(a.runs[u][0][i])); });
+    };
+    const auto across_row = [](auto value, auto combine) { return across_lanes(value, LANES, combine); };
+    const auto statistics = p.norm.measure(each, across_row, widen(first_element), p.sizes.k);
+    for_each_run([&](int u) { a.runs[u][0] = p.norm.transform(a.runs[u][0], statistics, coefficients[u]); });
+  }
+};
 
 // Gives lane i of each team the team's total of sums[i].
 DEVICE Sum add_up_team(Sum (&sums)[TILE], int team, int lane) {
@@ -96,16 +106,18 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   Fragment<ROWS, Config::A_LOAD> a;
   Fragment<COLUMNS, Config::B_LOAD> b;
   u32 k = work.k_begin + lane * RUN;
-  if constexpr (!Config::B_IS_CONSTANT) await_previous_kernel();
+  if constexpr (!Config::WEIGHTS_ARE_CONSTANT) await_previous_kernel();
   b.load(sibling.b, work.batch, work.column, n, k, work.k_end);
-  if constexpr (Config::B_IS_CONSTANT) await_previous_kernel();
+  Norm norm = {p, k};
+  if constexpr (Config::HAS_NORM) norm.load();
+  if constexpr (Config::WEIGHTS_ARE_CONSTANT) await_previous_kernel();
   a.load(sibling.a, work.batch, work.row, m, k, work.k_end);
 
   const int my_row = lane / COLUMNS, my_column = lane % COLUMNS;
   const bool finishes = wanted < tiles && lane < TILE && work.row + my_row < m && work.column + my_column < n;
   Formula::Inputs<1> inputs;
   if (finishes) inputs = sibling.formula.load<1>(work.point(my_row, my_column));
-  if constexpr (Config::HAS_NORM) normalise(a, p, sibling.a.data[0], k);
+  if constexpr (Config::HAS_NORM) norm.apply(a, sibling.a.data[0]);
 
   Sum sums[TILE] = {};
   NO_UNROLL while (true) {

@@ -2,22 +2,24 @@
 // ring of stages filled through the copy engine, and two warpgroups multiply them with wgmma.
 // The warpgroups take 64 rows each (GROUPS_M = 2), or the same 64 rows and every other step.
 // The blocks of a cluster take tiles one below the other, and share their loads of B.
-#include "gemm/hopper_core.cuh"
+#include "gemm/hopper_store.cuh"
 #include "ptx/barrier.cuh"
-#include "ptx/shared_memory.cuh"
+#include "ptx/cluster.cuh"
 
 constexpr int STAGES = Config::STAGES, STAGE_BYTES = TileA::BYTES + TileB::BYTES;
 constexpr int CLUSTER = Config::CLUSTER, CONSUMER_WARPS = 8;
-constexpr bool TAKE_TURNS = Config::GROUPS_M == 1;
+constexpr bool TAKE_TURNS = Config::GROUPS_M == 1, STORES_IN_BULK = Config::STORE_BOXES > 0;
+constexpr int WARP_BYTES = STORE_BOX_BYTES * (STORES_IN_BULK ? Config::STORE_BOXES : 1);
+static_assert(STORE_BOX_BYTES == PATCH_SIZE * sizeof(f32));
 static_assert(!TAKE_TURNS || STAGES % 2 == 0, "a stage must always go to the same warpgroup");
 
 struct Parameters {
-  struct { TensorMap a, b; } maps[Config::SIBLINGS];
+  struct { TensorMap of[2 + STORES_IN_BULK]; } maps[Config::SIBLINGS];  // A, B and the result
   Sibling siblings[Config::SIBLINGS];
   Sizes sizes;
 };
 
-// Shared memory is the stages, a patch for each warp, then the barriers.
+// Shared memory is the stages, each warp's room for its results, then the barriers.
 struct Ring {
   u8* memory;
   u32 address, slot = 0, phase = 0;
@@ -28,10 +30,10 @@ struct Ring {
     memory = dynamic_shared() + (address - start);
   }
   DEVICE f32* patch(int warp) const {
-    return reinterpret_cast<f32*>(memory + STAGES * STAGE_BYTES) + warp * PATCH_SIZE;
+    return reinterpret_cast<f32*>(memory + STAGES * STAGE_BYTES + warp * WARP_BYTES);
   }
   DEVICE u32 filled(u32 number) const {
-    return address + STAGES * STAGE_BYTES + CONSUMER_WARPS * PATCH_SIZE * sizeof(f32) + 8 * number;
+    return address + STAGES * STAGE_BYTES + CONSUMER_WARPS * WARP_BYTES + 8 * number;
   }
   DEVICE u32 emptied(u32 number) const { return filled(STAGES + number); }
   DEVICE void advance() {
@@ -62,8 +64,8 @@ DEVICE void produce(const Parameters& p, Ring ring) {
       const u32 stage = ring.address + ring.slot * STAGE_BYTES, filled = ring.filled(ring.slot);
       barrier_wait(ring.emptied(ring.slot), ring.phase ^ 1);
       barrier_arrive_expecting(filled, STAGE_BYTES);
-      TileA::fetch(stage, maps.a, filled, work.row, k, a_batch, 0);
-      TileB::fetch(stage + TileA::BYTES, maps.b, filled, work.column, k, b_batch, blockIdx.x % CLUSTER);
+      TileA::fetch(stage, maps.of[0], filled, work.row, k, a_batch, 0);
+      TileB::fetch(stage + TileA::BYTES, maps.of[1], filled, work.column, k, b_batch, blockIdx.x % CLUSTER);
     }
   });
 }
@@ -122,11 +124,20 @@ DEVICE void consume(const Parameters& p, Ring ring, int warp) {
     }
     pin(sums);
 
+    if constexpr (STORES_IN_BULK) {
+      if (!Config::REPAIRS || all_finite(sums)) {
+        u8* boxes = reinterpret_cast<u8*>(ring.patch(warp));
+        store_in_bulk<WARP_BYTES / STORE_BOX_BYTES>(sums, boxes, p.maps[work.sibling].of[1 + STORES_IN_BULK], work, warp_row);
+        return;
+      }
+      await_free_boxes();
+    }
     if constexpr (TAKE_TURNS) exchange_sums(sums, ring, warp);
     const Patch<EVEN_ROWS_FIRST> patch = {ring.patch(warp), p.siblings[work.sibling], p.sizes};
     const auto is_mine = [&](int number) { return !TAKE_TURNS || number % 2 == group; };
     patch.finish_all<1, TILE_N / PATCH_COLUMNS>(sums, work, warp_row, 0, is_mine);
   });
+  if (STORES_IN_BULK && lane == 0) await_stores();
 }
 
 // Wide tiles need more registers than an even share, so the producer's warpgroup gives up its own.
@@ -143,8 +154,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     }
     publish_barriers();
   } else if (Config::SIBLINGS == 1 && warp == CONSUMER_WARPS && elect_one()) {
-    prefetch_map(p.maps[0].a);
-    prefetch_map(p.maps[0].b);
+    UNROLL for (const TensorMap& map : p.maps[0].of) prefetch_map(map);
   }
   if constexpr (CLUSTER > 1) sync_cluster();
   else __syncthreads();

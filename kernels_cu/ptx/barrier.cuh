@@ -1,4 +1,4 @@
-// Hopper's barriers: mbarriers that count arrivals and bytes, named barriers, and the cluster's.
+// Hopper's barriers: mbarriers that count arrivals and bytes, and named barriers.
 #pragma once
 #include "common/types.cuh"
 
@@ -52,8 +52,4 @@ DEVICE void barrier_wait(u32 barrier, u32 parity) {
 // Barrier 0 is __syncthreads.
 template <int THREADS> DEVICE void sync_named(u32 number) {
   asm volatile("bar.sync %0, %1;" :: "r"(number), "n"(THREADS) : "memory");
-}
-
-DEVICE void sync_cluster() {
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }

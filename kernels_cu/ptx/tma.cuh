@@ -1,4 +1,4 @@
-// Hopper's bulk copy engine: a box of a 3-D tensor to shared memory. A barrier counts its bytes.
+// Hopper's bulk copy engine: boxes of a 3-D tensor to and from shared memory.
 #pragma once
 #include "common/types.cuh"
 
@@ -22,3 +22,21 @@ DEVICE void multicast_box(u32 to, const TensorMap& map, u32 barrier, int x, int 
                :: "r"(to), "l"(&map), "r"(barrier), "r"(x), "r"(y), "r"(z),
                   "h"(u16((1 << BLOCKS) - 1)) : "memory");
 }
+
+// Makes this thread's writes to shared memory visible to the copy engine.
+DEVICE void publish_to_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// What lies beyond the tensor's edges is not written.
+DEVICE void store_box(const TensorMap& map, u32 from, int x, int y, int z) {
+  asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%2, %3, %4}], [%1];"
+               :: "l"(&map), "r"(from), "r"(x), "r"(y), "r"(z) : "memory");
+}
+
+DEVICE void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+// Waits until this thread's stores have read their shared memory.
+template <int STILL_PENDING> DEVICE void await_store_reads() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(STILL_PENDING) : "memory");
+}
+
+DEVICE void await_stores() { asm volatile("cp.async.bulk.wait_group 0;" ::: "memory"); }

@@ -141,7 +141,8 @@ class Dot(Route):
 
     def emit(self, job: Job) -> None:
         problem, norm = job.problem, job.norm or RowFunction("rms_norm")
-        a_load, b_load = self._loads(problem)
+        command, (a_load, b_load) = job.group.lead, self._loads(problem)
+        weights = [*job.b, *command.reads[2:]]
         config = {
             "THREADS": self.threads,
             "ROWS": self.rows,
@@ -152,12 +153,11 @@ class Dot(Route):
             "AT_ONCE": self.at_once,
             "A_LOAD": a_load,
             "B_LOAD": b_load,
-            "B_IS_CONSTANT": all(map(job.lowering.is_constant, job.b)),
+            "WEIGHTS_ARE_CONSTANT": all(map(job.lowering.is_constant, weights)),
             "ONE_LAYER": problem.count * self.splits == 1,
             "HAS_NORM": problem.has_norm,
             **norm.config,
         }
-        command = job.group.lead
         words = (
             norm.parameter_words(command._replace(reads=command.reads[1:])) if job.norm else [0] * 3
         )

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from cuelist.ops.gemm.job import Job
 
 MAX_STAGES = 8
-OTHER_SHARED_BYTES = 1024 + 8 * 2048 + 16 * MAX_STAGES  # alignment, patches and barriers
+OTHER_SHARED_BYTES = 1024 + 16 * MAX_STAGES  # alignment and barriers
+CONSUMER_WARPS, BOX_ROWS, BOX_ROW_BYTES = 8, 16, 128
 LONGEST_SUM = {3: 8192, 2: 32768, 1: 16384}  # by pieces
 
 # Fitted: cycles, except for START.
@@ -30,7 +31,10 @@ STEP_LATENCY = 200.0
 CYCLES_PER_SPLIT = 25.0
 CYCLES_PER_SUM = 1.5
 TILE_LATENCY = 600.0
-CYCLES_PER_PATCH = 300.0
+CYCLES_PER_PATCH = 600.0
+CYCLES_PER_BOX = 150.0
+CYCLES_PER_REFILL = 500.0
+FILL_LATENCY = 1000.0
 LOAD_BYTES_PER_CYCLE = 60.0
 SHARED_LOAD_BYTES_PER_CYCLE = 48.0
 TENSOR_SLOWDOWN = 1.05
@@ -59,35 +63,51 @@ def candidates(problem: Problem, target: Target) -> Iterator[Hopper]:
             tiles = problem.count * ceil_div(problem.m, tile_m) * ceil_div(problem.n, tile_n)
             may_cluster = tile_m == 128 and tile_n >= 128 and problem.m > 128 and tiles > 64
             for step_k, cluster, splits in product(
-                (32, 64) if pieces == 3 else (64,),
+                (32, 64) if pieces > 1 and (pieces == 3 or tile_n == 128) else (64,),
                 (1, 2) if may_cluster else (1,),
                 split_counts(problem, tiles, target.sm_count, LONGEST_SUM[pieces]),
             ):
-                route = Hopper(tile_m, tile_n, step_k, splits_a, cluster, splits=splits)
-                if route.stages(problem, target) >= (4 if tile_m == 64 else 3):
-                    yield route
+                for boxes in (
+                    _store_box_counts(problem, tile_n) if tile_m == 128 and splits == 1 else (0,)
+                ):
+                    route = Hopper(tile_m, tile_n, step_k, splits_a, cluster, boxes, splits=splits)
+                    if route.stages(problem, target) >= (4 if tile_m == 64 else 3):
+                        yield route
+
+
+def _store_box_counts(problem: Problem, tile_n: int) -> set[int]:
+    """Room for the whole tile frees the warps soonest; less room leaves more for the stages."""
+    whole, rest = divmod(tile_n * problem.dtype.itemsize, BOX_ROW_BYTES)
+    if rest or problem.is_mirrored or not problem.result_is_plain:
+        return {0}
+    return {whole, min(whole, 2)}
 
 
 @frozen
 class Hopper(Route):
-    """With `splits_a`, the kernel splits a float32 A itself, and only B is packed."""
+    """With `splits_a`, the kernel splits a float32 A itself, and only B is packed.
+
+    With `store_boxes`, the result leaves through the copy engine, that many boxes to a warp.
+    """
 
     tile_m: int
     tile_n: int
     step_k: int
     splits_a: bool
     cluster: int
+    store_boxes: int
 
     def family(self, problem: Problem) -> str:
         return f"wgmma-{arithmetic_name(problem)}"
 
     def variant(self) -> str:
         extras = ", A split in the kernel" * self.splits_a + ", clusters of 2" * (self.cluster > 1)
+        extras += f", bulk stores by {self.store_boxes}" * bool(self.store_boxes)
         return f"tiles {self.tile_m}x{self.tile_n}x{self.step_k}{extras}"
 
     def stages(self, problem: Problem, target: Target) -> int:
         stage_bytes = sum(self._step_bytes(problem))
-        fitting = min(MAX_STAGES, (target.shared_bytes - OTHER_SHARED_BYTES) // stage_bytes)
+        fitting = min(MAX_STAGES, (target.shared_bytes - self._other_bytes) // stage_bytes)
         return fitting - fitting % 2 if self.tile_m == 64 else fitting
 
     def microseconds(self, problem: Problem, target: Target) -> float:
@@ -109,8 +129,14 @@ class Hopper(Route):
             (a_bytes + b_bytes / self.cluster) * busy_share / SHARED_LOAD_BYTES_PER_CYCLE,
         )
         steps = ceil_div(min(self.k_per_split(problem), problem.k), self.step_k)
-        patches = self.tile_m * self.tile_n / (128 * 32)
-        tile = steps * rates.overlapped(multiply, load) + TILE_LATENCY + CYCLES_PER_PATCH * patches
+        # A stage is free for its next load only while the others are multiplied.
+        ahead = self.stages(problem, target) - (2 if self.tile_m == 64 else 1.5)
+        step = rates.overlapped(multiply, load, (FILL_LATENCY + load) / ahead)
+        ending = CYCLES_PER_PATCH * self.tile_m * min(self.tile_n, problem.n + 31) / (128 * 32)
+        if self.store_boxes:
+            boxes = self.tile_n * problem.dtype.itemsize // BOX_ROW_BYTES
+            ending = CYCLES_PER_BOX * boxes + CYCLES_PER_REFILL * (boxes > self.store_boxes)
+        tile = steps * step + TILE_LATENCY + ending
         compute = ceil_div(tiles, target.sm_count) * tile / rates.CLOCK
         result_bytes = problem.count * problem.m * problem.n * problem.dtype.itemsize
         memory = rates.streaming(problem.operand_bytes + result_bytes, target)
@@ -127,13 +153,14 @@ class Hopper(Route):
         count = problem.siblings
         a = packed[:count] if packs_a else job.a
         b = packed[-count:] if packs_b else job.b
-        maps = [
-            self._tensor_map(region, rows, sharers)
-            for pair in zip(a, b, strict=True)
-            for region, rows, sharers in zip(
-                pair, (self.tile_m, self.tile_n), (1, self.cluster), strict=True
-            )
-        ]
+        maps = []
+        for left, right, result in zip(a, b, job.results, strict=True):
+            maps += [
+                self._operand_map(left, self.tile_m, 1),
+                self._operand_map(right, self.tile_n, self.cluster),
+            ]
+            if self.store_boxes and result:
+                maps.append(_tensor_map(result, BOX_ROWS, BOX_ROW_BYTES))
         stages = self.stages(problem, target)
         sums = self.tile_n // 2 * min(problem.pieces, 2)
         threads = 384 if sums + 24 * self.splits_a > 96 else 288
@@ -144,23 +171,27 @@ class Hopper(Route):
             "STEP_K": self.step_k,
             "STAGES": stages,
             "CLUSTER": self.cluster,
+            "STORE_BOXES": self.store_boxes,
             "PIECES": problem.pieces,
             "SPLITS_A": self.splits_a,
             "A_TURNED": copy_axis(a[0].layout) == ROWS,
             "B_TURNED": copy_axis(b[0].layout) == ROWS,
             "REPAIRS": problem.dtype == dtypes.float32,
         }
-        attribute = f"__cluster_dims__({self.cluster}, 1, 1)" if self.cluster > 1 else ""
         job.emit_main(
             "gemm/hopper.cu",
             config,
             blocks=min(self._tiles(problem), target.sm_count - target.sm_count % self.cluster),
             threads=threads,
-            shared_bytes=stages * sum(self._step_bytes(problem)) + OTHER_SHARED_BYTES,
+            shared_bytes=stages * sum(self._step_bytes(problem)) + self._other_bytes,
             before=maps,
             packed=packed,
-            definitions=f"#define CLUSTER_ATTRIBUTE {attribute}\n",
         )
+
+    @property
+    def _other_bytes(self) -> int:
+        per_warp = max(self.store_boxes, 1) * BOX_ROWS * BOX_ROW_BYTES
+        return OTHER_SHARED_BYTES + CONSUMER_WARPS * per_warp
 
     def _tiles(self, problem: Problem) -> int:
         down = round_up(ceil_div(problem.m, self.tile_m), self.cluster)
@@ -175,18 +206,21 @@ class Hopper(Route):
             return not self.splits_a, True
         return not copy_axis(problem.a), not copy_axis(problem.b)
 
-    def _tensor_map(self, operand: Region, rows: int, sharers: int) -> TensorMap:
+    def _operand_map(self, operand: Region, rows: int, sharers: int) -> TensorMap:
         """It matches struct Tile in kernels_cu/gemm/hopper_stage.cuh."""
         layout = distinct(operand.layout)
-        itemsize = layout.dtype.itemsize
         if copy_axis(layout) == ROWS:
-            layout, lines, line = layout.select_axes([0, K, ROWS]), self.step_k, 128 // itemsize
-        else:
-            lines, line = rows, min(self.step_k, 128 // itemsize)
-        # The driver checks the stride of an axis of size 1 too.
-        unused = round_up(layout.shape[2], 16)
-        strides = [
-            s if n > 1 else unused for n, s in zip(layout.shape[:2], layout.strides, strict=False)
-        ]
-        region = Region(operand.slot, layout._replace(strides=(*strides, 1)))
-        return TensorMap(region, (1, lines // sharers, line), line * itemsize)
+            turned = Region(operand.slot, layout.select_axes([0, K, ROWS]))
+            return _tensor_map(turned, self.step_k // sharers, BOX_ROW_BYTES)
+        line_bytes = min(self.step_k * layout.dtype.itemsize, BOX_ROW_BYTES)
+        return _tensor_map(Region(operand.slot, layout), rows // sharers, line_bytes)
+
+
+def _tensor_map(region: Region, lines: int, line_bytes: int) -> TensorMap:
+    slot, layout = region
+    unused = round_up(layout.shape[2], 16)  # the driver checks the stride of an axis of size 1 too
+    strides = [
+        s if n > 1 else unused for n, s in zip(layout.shape[:2], layout.strides, strict=False)
+    ]
+    box = (1, lines, line_bytes // layout.dtype.itemsize)
+    return TensorMap(Region(slot, layout._replace(strides=(*strides, 1))), box, line_bytes)

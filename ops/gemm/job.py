@@ -7,13 +7,15 @@ from cuelist.engine.dtypes import DType
 from cuelist.engine.launch import KernelCall, Word
 from cuelist.engine.layout import ceil_div, contiguous
 from cuelist.engine.operation import Region
-from cuelist.engine.passes.formula import Formula, Group, Produced, Store
+from cuelist.engine.passes.formula import Formula, Group, Produced, Store, Term
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.cuda_formula import CudaFormula, formula_name
+from cuelist.ops.gemm.hopper import copy_axis
 from cuelist.ops.gemm.problem import Problem
 from cuelist.ops.gemm.router import Choice
 from cuelist.ops.kernel_source import kernel_call, kernel_source
 from cuelist.ops.rows import RowFunction
+from cuelist.ops.terms import is_plain_copy
 
 FINISH_THREADS = 128
 
@@ -33,6 +35,7 @@ class Job:
         self.problem = problem.mirrored() if choice.is_mirrored else problem
         self.a = [member.lead.reads[int(choice.is_mirrored)] for member in group.members]
         self.b = [member.lead.reads[int(not choice.is_mirrored)] for member in group.members]
+        self.results = [plain_result(member) for member in group.members]
         self._choice = choice
         self._family = choice.route.family(self.problem)
         self._grid = (problem.batch, problem.m, problem.n)
@@ -60,7 +63,6 @@ class Job:
         before: Sequence[Word] = (),
         after: Sequence[Word] = (),
         packed: Sequence[Region] = (),
-        definitions: str = "",
     ) -> None:
         """The kernel's words are `before`, the siblings and sizes of gemm/problem.cuh, `after`."""
         problem, route = self.problem, self._choice.route
@@ -79,7 +81,7 @@ class Job:
             route.splits,
             route.k_per_split(problem),
         ]
-        common = {
+        common: dict[str, int | DType] = {
             "Element": problem.dtype,
             "SIBLINGS": problem.siblings,
             "MIRRORED": self._choice.is_mirrored,
@@ -87,7 +89,7 @@ class Job:
         }
         anchor = [self._family.replace("-", "_"), *([self.norm.kind] if self.norm else [])]
         name = formula_name(formulas[0], "_".join(["gemm", *anchor]))
-        source = kernel_source(name, file, {**common, **config}, definitions + codes[0].text)
+        source = kernel_source(name, file, {**common, **config}, codes[0].text)
         operands = [region for member in self.group.members for region in member.lead.reads]
         self.emit_call(
             kernel_call(source, blocks, threads, [*words, *after], shared_bytes),
@@ -125,6 +127,23 @@ class Job:
             [*self._partials, *(region for formula in self._formulas for region in formula.reads)],
             [region for formula in self._formulas for region in formula.writes],
         )
+
+
+def plain_result(group: Group) -> Region | None:
+    """The result as [batch, M, N], if it is only stored, in whole and aligned lines of 16 bytes."""
+    formula, command = group.formula, group.lead
+    dtype = command.reads[0].layout.dtype
+    only_copies = all(
+        isinstance(node, Produced) or (isinstance(node, Term) and is_plain_copy(node))
+        for node in formula.nodes
+    )
+    if not only_copies or len(formula.stores) != 1 or any(n.dtype != dtype for n in formula.nodes):
+        return None
+    slot, stored = formula.stores[0].region
+    layout = stored.reshape(command.operation.result_grid(command))
+    if layout is None or copy_axis(layout) != 2 or layout.shape[2] * dtype.itemsize % 16:
+        return None
+    return Region(slot, layout)
 
 
 def input_words(operand: Region) -> list[Word]:

@@ -20,6 +20,7 @@ class Problem:
     precision: str
     siblings: int = 1
     has_norm: bool = False
+    result_is_plain: bool = False  # it is only stored, in aligned rows
     is_mirrored: bool = False
 
     @property

@@ -14,7 +14,7 @@ from cuelist.engine.passes.formula import Group
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.cuda_formula import formula_name
 from cuelist.ops.gemm import dot, router
-from cuelist.ops.gemm.job import Job
+from cuelist.ops.gemm.job import Job, plain_result
 from cuelist.ops.gemm.problem import K, Problem, has_vectors
 from cuelist.ops.host_formula import host_producer
 from cuelist.ops.rows import RowFunction
@@ -67,30 +67,31 @@ class Product(Operation):
         return command._replace(operation=merged, reads=reads, first_scalar=feeder.first_scalar)
 
     def lower(self, group: Group, lowering: Lowering) -> None:
-        problem = self._problem(group.lead, len(group.members))
+        problem = evolve(
+            self._problem(group.lead),
+            siblings=len(group.members),
+            result_is_plain=all(map(plain_result, group.members)),
+        )
         if not lowering.target.is_cpu:
             Job(group, lowering, problem, router.choose(problem, lowering.target), self.norm).emit()
             return
         name = formula_name(group.formula, "gemm_numpy", *([self.norm.kind] if self.norm else []))
-        work, reason = (
-            host_producer(group, self._evaluate),
-            "the CPU multiplies through NumPy's BLAS",
-        )
+        work = host_producer(group, self._evaluate)
+        reason = "the CPU multiplies through NumPy's BLAS"
         lowering.emit(group, name, work, route="numpy", reason=reason, flops=problem.flops)
 
-    def _problem(self, command: Command, siblings: int = 1) -> Problem:
+    def _problem(self, command: Command) -> Problem:
         # Only the alignment of an address matters to a route.
         a, b = (layout._replace(offset=layout.offset % 16) for _, layout in command.reads[:2])
-        return Problem(a, b, self.precision, siblings, self.norm is not None)
+        return Problem(a, b, self.precision, has_norm=self.norm is not None)
 
     def _evaluate(self, command: Command, frame: Frame) -> Array:
         left, right, *parameters = command.reads
         a, dtype = frame.array(left), left.layout.dtype
         if self.norm:
             row = Region(left.slot, left.layout.select_axes([1, K]))
-            a = self.norm.evaluate(command._replace(reads=(row, *parameters)), frame).astype(dtype)[
-                None
-            ]
+            normed = self.norm.evaluate(command._replace(reads=(row, *parameters)), frame)
+            a = normed.astype(dtype)[None]
         wide = dtypes.arithmetic_type(dtype)
         a, b = a.astype(wide, copy=False), frame.array(right).astype(wide, copy=False)
         k = a.shape[K]
