@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
 from cuelist.engine.device import Runnable
 from cuelist.engine.errors import StateError
+from cuelist.engine.inspection import dot, text
 from cuelist.engine.program import encode, still_wanted
-from cuelist.engine.report import LaunchInfo, describe_launches
+from cuelist.engine.report import LaunchInfo, Node, kernels_of, outline
 from cuelist.engine.runtime import Runtime
 from cuelist.engine.storage import Buffer
+
+if TYPE_CHECKING:
+    from cuelist.engine.inspection.profile import Profile
 
 _STILL_CAPTURING = "This matrix belongs to a capture that another thread is still recording."
 _FAILED = "This matrix was made in a capture that failed, so it has no values."
@@ -50,12 +56,48 @@ class Plan:
     @property
     def launches(self) -> tuple[LaunchInfo, ...]:
         """The kernels after fusion, in order. Those of a loop's body are listed once."""
-        return describe_launches(self._schedule, self._lines)
+        return kernels_of(self._outline)
 
     @property
     def memory_bytes(self) -> int:
         """The scratch memory that the plan's temporaries share."""
         return self._schedule.arena_bytes
+
+    def explain(self) -> str:
+        """A table of the launches, with the source line, the work and the route of each."""
+        return text.explanation(self._summary(), self._outline)
+
+    def to_dot(self) -> str:
+        """The graph of the launches, in Graphviz's language."""
+        return dot.as_dot(self._outline)
+
+    def to_svg(self) -> str:
+        """The picture that a notebook shows. A large plan is abridged."""
+        from cuelist.engine.inspection.picture import as_svg  # late, to keep our import quick
+
+        return as_svg(self._summary(), self._outline)
+
+    def profile(self) -> Profile:
+        """Runs what is pending and then the plan, once, and gives the time of each launch.
+
+        State advances as in any replay. Launches run one at a time, and a loop is one entry.
+        """
+        from cuelist.engine.inspection.profile import Profile  # late, to keep our import quick
+
+        runtime = self._runtime
+        runtime.require_outside_capture("profile a plan")
+        with runtime.lock:
+            runtime.require_usable()
+            runnable = self._require_open()
+            runtime.flush()
+            start, markers = runnable.ready_timed()
+            event = runtime.timeline.start(start)
+            self._gate.reason = ""
+            if runnable.may_fail:
+                runtime.timeline.watch(event)
+        event.wait()
+        times = [runtime.device.elapsed_ms(*pair) for pair in pairwise(markers)]
+        return Profile(runtime.device.label, self._outline, times)
 
     def close(self) -> None:
         """Frees the graph and the scratch memory. Outputs keep their values. Safe to repeat."""
@@ -71,4 +113,24 @@ class Plan:
 
     def __repr__(self) -> str:
         state = "" if self._runnable else ", closed"
-        return f"<Plan of {len(self.launches)} launches on {self._runtime.device.label}{state}>"
+        count = text.launch_count(len(self.launches))
+        return f"<Plan of {count} on {self._runtime.device.label}{state}>"
+
+    def _repr_svg_(self) -> str:
+        return self.to_svg()
+
+    def _repr_html_(self) -> str:
+        """Notebooks show SVG output as an image. Only inline does it keep its tooltips."""
+        return f'<div style="overflow-x: auto">{self.to_svg()}</div>'
+
+    @cached_property
+    def _outline(self) -> tuple[Node, ...]:
+        return outline(self._schedule, self._lines)
+
+    def _summary(self) -> str:
+        return text.summary(self._outline, self._runtime.device.label, self.memory_bytes)
+
+    def _require_open(self) -> Runnable:
+        if self._runnable is None:
+            raise StateError("This plan is closed.")
+        return self._runnable

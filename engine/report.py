@@ -1,11 +1,13 @@
 """Describes the launches of a plan to its user."""
 
+import linecache
 from collections.abc import Iterator, Sequence
+from os.path import basename
+from typing import NamedTuple
 
 from attrs import frozen
 
 from cuelist.engine.launch import Launch, Repeat
-from cuelist.engine.layout import Layout
 from cuelist.engine.passes.schedule import Schedule
 from cuelist.engine.recording import SourceLine
 
@@ -22,27 +24,68 @@ class LaunchInfo:
     file: str
     line: int
 
-
-def describe_launches(schedule: Schedule, lines: Sequence[SourceLine]) -> tuple[LaunchInfo, ...]:
-    return tuple(
-        describe(inner, lines[launch.position])
-        for launch in schedule.launches
-        for inner in _kernels_in(launch)
-    )
+    @property
+    def source(self) -> str:
+        """The file's name, the line's number, and its text if that can be read."""
+        text = linecache.getline(self.file, self.line).strip()
+        return f"{basename(self.file)}:{self.line}  {text}".rstrip()
 
 
-def describe(launch: Launch, line: SourceLine) -> LaunchInfo:
-    moved = sum(_distinct_bytes(r.layout) for r in (*set(launch.reads), *set(launch.writes)))
+class Node(NamedTuple):
+    """A launch, or a loop with a `body`. The labels within loop "3" are "3.0", "3.1" and so on."""
+
+    label: str
+    launch: LaunchInfo
+    after: tuple[str, ...]
+    body: tuple["Node", ...]
+
+
+def outline(schedule: Schedule, lines: Sequence[SourceLine]) -> tuple[Node, ...]:
+    return _nodes(schedule, [lines[launch.position] for launch in schedule.launches], "")
+
+
+def walk(nodes: Sequence[Node]) -> Iterator[Node]:
+    """Every node in order, each loop ahead of its body."""
+    for node in nodes:
+        yield node
+        yield from walk(node.body)
+
+
+def kernels_of(nodes: Sequence[Node]) -> tuple[LaunchInfo, ...]:
+    return tuple(node.launch for node in walk(nodes) if not node.body)
+
+
+def predecessors(nodes: Sequence[Node], entry: tuple[str, ...] = ()) -> dict[str, tuple[str, ...]]:
+    """The edges with loops opened: a body follows its loop's node, and what is next its body."""
+    edges: dict[str, tuple[str, ...]] = {}
+    exits: dict[str, tuple[str, ...]] = {}
+    for node in nodes:
+        edges[node.label] = tuple(end for label in node.after for end in exits[label]) or entry
+        edges |= predecessors(node.body, (node.label,))
+        exits[node.label] = ends_of(node)
+    return edges
+
+
+def ends_of(node: Node) -> tuple[str, ...]:
+    """The labels of the launches with which `node` ends."""
+    followed = {label for inner in node.body for label in inner.after}
+    ends = (end for inner in node.body if inner.label not in followed for end in ends_of(inner))
+    return tuple(ends) or (node.label,)
+
+
+def _nodes(schedule: Schedule, lines: Sequence[SourceLine], prefix: str) -> tuple[Node, ...]:
+    nodes = []
+    for number, (launch, line) in enumerate(zip(schedule.launches, lines, strict=True)):
+        label, work = f"{prefix}{number}", launch.work
+        body: tuple[Node, ...] = ()
+        if isinstance(work, Repeat):
+            body = _nodes(work.body, [line] * len(work.body.launches), f"{label}.")
+        after = tuple(f"{prefix}{earlier}" for earlier in sorted(schedule.follows[number]))
+        nodes.append(Node(label, _describe(launch, line), after, body))
+    return tuple(nodes)
+
+
+def _describe(launch: Launch, line: SourceLine) -> LaunchInfo:
+    # What a loop moves depends on its turns, which only the device knows.
+    moved = 0 if isinstance(launch.work, Repeat) else launch.bytes_moved
     return LaunchInfo(launch.name, launch.route, launch.reason, launch.flops, moved, *line)
-
-
-def _kernels_in(launch: Launch) -> Iterator[Launch]:
-    if isinstance(launch.work, Repeat):
-        for inner in launch.work.body.launches:
-            yield from _kernels_in(inner)
-    else:
-        yield launch
-
-
-def _distinct_bytes(layout: Layout) -> int:
-    return layout.select_axes([axis for axis, step in enumerate(layout.strides) if step]).nbytes

@@ -1,0 +1,1 @@
+"""Shows a plan to its user: as a table, a graph, a picture, and in a profiler."""

@@ -1,0 +1,103 @@
+"""Draws a plan as SVG. It has no ids and no style sheet, so a page may hold many of them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from html import escape
+
+from cuelist.engine.inspection.rows import Place, arrange
+from cuelist.engine.inspection.text import caption, launch_count, printable, shortened
+from cuelist.engine.report import Node
+
+FONT_SIZE = 11
+CHARACTER_WIDTH = 0.61 * FONT_SIZE
+LINE_HEIGHT = 14
+CHARACTERS = 32
+PADDING = 8
+BOX_WIDTH = round(CHARACTERS * CHARACTER_WIDTH) + 2 * PADDING
+BOX_HEIGHT = 3 * LINE_HEIGHT + PADDING
+MARGIN = 12
+ROW_GAP = 26
+TOP = 2 * MARGIN + LINE_HEIGHT
+
+INK, FAINT_INK = "#1f2328", "#59636e"
+PLAIN_FILL, PRODUCT_FILL, LOOP_FILL = "#f6f8fa", "#dbeafe", "#fdf0c8"
+LOOP_OUTLINE = "#b7791f"
+
+
+def as_svg(heading: str, nodes: Sequence[Node]) -> str:
+    rows = arrange(nodes)
+    widest = max(map(_row_width, rows), default=0)
+    width = round(max(widest, len(heading) * CHARACTER_WIDTH)) + 2 * MARGIN
+    height = TOP + len(rows) * (BOX_HEIGHT + ROW_GAP) - (ROW_GAP - MARGIN) * bool(rows)
+    centres = {place: x for row in rows for place, x in _centres(row, width)}
+    edges = [edge for place in centres for edge in _edges_to(place, centres)]
+    boxes = [_box(place, x) for place, x in centres.items() if place.nodes]
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" font-family="monospace" font-size="{FONT_SIZE}">'
+        f'<rect width="{width}" height="{height}" rx="6" fill="white"/>'
+        f'<text x="{width / 2}" y="{MARGIN + FONT_SIZE}" text-anchor="middle" fill="{INK}">'
+        f"{escape(heading)}</text>"
+        f'<g fill="none" stroke="{FAINT_INK}">{"".join(edges)}</g>{"".join(boxes)}</svg>'
+    )
+
+
+def _width(place: Place) -> int:
+    return BOX_WIDTH if place.nodes else 0
+
+
+def _row_width(row: Sequence[Place]) -> int:
+    return sum(_width(place) + MARGIN for place in row) - MARGIN
+
+
+def _centres(row: Sequence[Place], page_width: int) -> Iterator[tuple[Place, int]]:
+    left = (page_width - _row_width(row)) // 2
+    for place in row:
+        yield place, left + _width(place) // 2
+        left += _width(place) + MARGIN
+
+
+def _top(place: Place) -> int:
+    return TOP + place.row * (BOX_HEIGHT + ROW_GAP)
+
+
+def _edges_to(place: Place, centres: dict[Place, int]) -> Iterator[str]:
+    x, top = centres[place], _top(place)
+    start, bend, end = top - ROW_GAP, top - ROW_GAP // 2 - 3, top - 6
+    for above in place.above:
+        origin = centres[above]
+        yield f'<path d="M{origin} {start}C{origin} {bend} {x} {bend} {x} {end}V{top}"/>'
+    if not place.nodes:
+        yield f'<path d="M{x} {top}v{BOX_HEIGHT}"/>'
+    elif place.above:
+        yield f'<path d="M{x} {top - 1}l-3 -5h6z" fill="{FAINT_INK}"/>'
+
+
+def _box(place: Place, centre: int) -> str:
+    if len(place.nodes) == 1:
+        (node,) = place.nodes
+        lines = caption(node)
+        tooltip = [*lines, node.launch.reason]
+        fill = LOOP_FILL if node.body else PRODUCT_FILL if node.launch.route else PLAIN_FILL
+        in_loop = node.body or "." in node.label
+        outline = (
+            f'stroke="{LOOP_OUTLINE}" stroke-width="2"' if in_loop else f'stroke="{FAINT_INK}"'
+        )
+    else:
+        names = Counter(node.launch.name for node in place.nodes if not node.body)
+        lines = [launch_count(names.total(), "more ")]
+        lines += [f"{count:,} x {printable(name)}" for name, count in names.most_common(2)]
+        tooltip = [*lines, "plan.explain() lists them all"]
+        fill, outline = "white", f'stroke="{FAINT_INK}" stroke-dasharray="4 3"'
+    left, top = centre - BOX_WIDTH // 2, _top(place)
+    texts = (
+        f'<text x="{left + PADDING}" y="{top + (number + 1) * LINE_HEIGHT + 1}" '
+        + (f'fill="{FAINT_INK}">' if number else f'fill="{INK}" font-weight="bold">')
+        + f"{escape(shortened(line, CHARACTERS))}</text>"
+        for number, line in enumerate(lines)
+    )
+    title = escape("\n".join(filter(None, tooltip)))
+    return (
+        f'<g><title>{title}</title><rect x="{left}" y="{top}" width="{BOX_WIDTH}" '
+        f'height="{BOX_HEIGHT}" rx="5" fill="{fill}" {outline}/>{"".join(texts)}</g>'
+    )

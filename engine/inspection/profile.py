@@ -1,0 +1,107 @@
+"""The time of each launch in one run of a plan."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from attrs import asdict, fields_dict, frozen
+
+from cuelist.engine.inspection import text
+from cuelist.engine.report import LaunchInfo, Node
+
+# A spreadsheet runs a cell that starts with one of these, even after spaces.
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+@frozen
+class TimedLaunch(LaunchInfo):
+    """A launch, or a whole loop. `start_ms` counts from the start of the plan."""
+
+    start_ms: float
+    elapsed_ms: float
+
+
+class Profile(Sequence[TimedLaunch]):
+    """What `Plan.profile` returns: a sequence of timed launches that prints as a table."""
+
+    def __init__(self, device: str, nodes: Sequence[Node], times_ms: Sequence[float]) -> None:
+        self.device = device
+        *starts, self.total_ms = accumulate(times_ms, initial=0.0)
+        self._launches = tuple(
+            TimedLaunch(**asdict(node.launch), start_ms=start, elapsed_ms=elapsed)
+            for node, start, elapsed in zip(nodes, starts, times_ms, strict=True)
+        )
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._launches[index]
+
+    def __iter__(self) -> Iterator[TimedLaunch]:
+        return iter(self._launches)
+
+    def __len__(self) -> int:
+        return len(self._launches)
+
+    def __repr__(self) -> str:
+        header = ("#", "launch", "time (us)", "share", "GFLOP/s", "GB/s", "route", "source")
+        rows = [self._row(number, launch) for number, launch in enumerate(self)]
+        heading = f"{self.total_ms * 1e3:,.1f} us on {self.device}, one launch at a time"
+        return "\n".join([heading, "", *text.aligned([header, *rows], numeric=range(2, 6))])
+
+    def to_chrome_trace(self, path: str | PathLike[str] | None = None) -> str:
+        """The trace as JSON, for Perfetto or chrome://tracing. Given a path, also writes it."""
+        track = {"pid": 0, "tid": 0}
+        title = {"ph": "M", "name": "process_name", "args": {"name": f"cuelist on {self.device}"}}
+        spans = (
+            {
+                "ph": "X",
+                "name": launch.name,
+                "ts": launch.start_ms * 1e3,
+                "dur": launch.elapsed_ms * 1e3,
+                "args": asdict(launch),
+            }
+            for launch in self
+        )
+        events = [event | track for event in (title, *spans)]
+        return _saved(json.dumps({"traceEvents": events, "displayTimeUnit": "ns"}), path)
+
+    def to_csv(self, path: str | PathLike[str] | None = None) -> str:
+        """One row for each launch. Given a path, also writes it."""
+        table = io.StringIO()
+        writer = csv.writer(table, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+        writer.writerow(fields_dict(TimedLaunch))
+        writer.writerows(map(_inert, asdict(launch).values()) for launch in self)
+        return _saved(table.getvalue(), path)
+
+    def _row(self, number: int, launch: TimedLaunch) -> tuple[str, ...]:
+        elapsed = launch.elapsed_ms
+        rates = (
+            f"{amount / elapsed / 1e6:,.1f}" if amount and elapsed else ""
+            for amount in (launch.flops, launch.bytes)
+        )
+        return (
+            str(number),
+            text.printable(launch.name),
+            f"{elapsed * 1e3:,.1f}",
+            f"{elapsed / self.total_ms:.0%}" if self.total_ms else "",
+            *rates,
+            launch.route,
+            text.shortened(launch.source, text.MAX_SOURCE_WIDTH),
+        )
+
+
+def _inert(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    cell = text.printable(value)
+    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell
+
+
+def _saved(content: str, path: str | PathLike[str] | None) -> str:
+    if path is not None:
+        Path(path).expanduser().write_text(content, "utf-8")
+    return content

@@ -1,0 +1,76 @@
+"""Arranges a plan's graph in rows, from top to bottom, few and short enough to draw."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+from cuelist.engine.report import Node, predecessors, walk
+
+MAX_COLUMNS = 4
+ROWS_AT_EACH_END = 8
+
+
+class Place:
+    """One node, or several that are folded, or none where a long edge passes through a row."""
+
+    def __init__(self, row: int, nodes: Sequence[Node] = ()) -> None:
+        self.row = row
+        self.nodes = nodes
+        self.above: dict[Place, None] = {}  # a set that keeps its order
+
+
+def arrange(nodes: Sequence[Node]) -> list[list[Place]]:
+    """Every edge joins neighbouring rows."""
+    edges = predecessors(nodes)
+    rows = [
+        [Place(number, group) for group in groups]
+        for number, groups in enumerate(_folded(_levels(nodes, edges)))
+    ]
+    place_of = {node.label: place for row in rows for place in row for node in place.nodes}
+    trails = {place: [place] for row in rows for place in row}
+    for label, after in edges.items():
+        target = place_of[label]
+        for source in {place_of[earlier]: None for earlier in after}:
+            if source is not target:
+                target.above[_follow(trails[source], target.row - 1, rows)] = None
+    _untangle(rows)
+    return rows
+
+
+def _levels(nodes: Sequence[Node], edges: dict[str, tuple[str, ...]]) -> list[list[Node]]:
+    depths: dict[str, int] = {}
+    levels = defaultdict(list)
+    for node in walk(nodes):
+        depths[node.label] = max((depths[label] + 1 for label in edges[node.label]), default=0)
+        levels[depths[node.label]].append(node)
+    return list(levels.values())
+
+
+def _folded(levels: list[list[Node]]) -> list[list[list[Node]]]:
+    """The middle of a long plan becomes one group, as does the end of a wide level."""
+    kept = ROWS_AT_EACH_END
+    if len(levels) > 3 * kept:
+        middle = [node for level in levels[kept:-kept] for node in level]
+        return [*_folded(levels[:kept]), [middle], *_folded(levels[-kept:])]
+    last = MAX_COLUMNS - 1
+    groups = ([*([node] for node in level[:last]), level[last:]] for level in levels)
+    return [[group for group in row if group] for row in groups]
+
+
+def _follow(trail: list[Place], row: int, rows: list[list[Place]]) -> Place:
+    """Where the edges from the first place of `trail` are in `row`. They all share the trail."""
+    while trail[-1].row < row:
+        gap = Place(trail[-1].row + 1)
+        gap.above[trail[-1]] = None
+        rows[gap.row].append(gap)
+        trail.append(gap)
+    return trail[row - trail[0].row]
+
+
+def _untangle(rows: list[list[Place]]) -> None:
+    """Moves each place under the middle of those above it."""
+    columns: dict[Place, int] = {}
+    for number, row in enumerate(rows):
+        if number:
+            row.sort(key=lambda place: fmean(columns[above] for above in place.above))
+        columns.update((place, column) for column, place in enumerate(row))
