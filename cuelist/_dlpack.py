@@ -5,6 +5,7 @@ memory, so we hand it any address as unsigned integers, then correct the device 
 """
 
 import ctypes
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,13 +18,24 @@ from cuelist.engine.layout import Layout, contiguous, row_major_strides
 from cuelist.engine.runtime import Runtime
 from cuelist.engine.storage import View
 from cuelist.engine.transfer import submit_for
-from cuelist.ops.checks import check_rank
+from cuelist.ops.checks import check_rank, check_view_size
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 HOST = (CPU, 0)
 VERSION = (1, 0)
-READ_ONLY_FLAG = 1
+READ_ONLY_FLAG, COPIED_FLAG = 1, 2
 TYPE_CODES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+FLOAT8_FORMATS = (
+    "e3m4",
+    "e4m3",
+    "e4m3b11fnuz",
+    "e4m3fn",
+    "e4m3fnuz",
+    "e5m2",
+    "e5m2fnuz",
+    "e8m0fnu",
+)
+FLOAT8_CODES = {code: f"float8_{name}" for code, name in enumerate(FLOAT8_FORMATS, 7)}
 
 
 class _Tensor(ctypes.Structure):
@@ -72,7 +84,9 @@ class Offer(NamedTuple):
     writable: bool
 
 
-def export(view: View, stream: int | None, max_version: tuple[int, int] | None) -> object:
+def export(
+    view: View, stream: int | None, max_version: tuple[int, int] | None, *, is_copy: bool
+) -> object:
     runtime = view.runtime
     address = submit_for(view, "export a matrix")
     with runtime.lock:
@@ -80,15 +94,24 @@ def export(view: View, stream: int | None, max_version: tuple[int, int] | None) 
     if not is_ordered:
         runtime.timeline.wait(runtime.timeline.end(), report_all=True)
     array = array_at(address, view.layout, runtime.sharing.lend(view), writable=view.writable)
-    return export_array(array, runtime.device.dlpack_device, max_version)
+    return export_array(array, runtime.device.dlpack_device, max_version, is_copy=is_copy)
 
 
 def export_array(
-    array: Array, device: tuple[int, int], max_version: tuple[int, int] | None
+    array: Array, device: tuple[int, int], max_version: tuple[int, int] | None, *, is_copy: bool
 ) -> object:
+    if not array.flags.writeable and (max_version is None or max_version[0] < VERSION[0]):
+        raise RefusedExport(
+            "This matrix is read-only, and the consumer's DLPack is too old to be told so. "
+            "Export a .copy() of it."
+        )
     capsule = array.view(f"u{array.itemsize}").__dlpack__(max_version=max_version)
-    tensor, _ = _open(capsule)
+    tensor, managed = _open(capsule)
     tensor.device_type, tensor.device_id = device
+    if array.size == 0:
+        tensor.data = None
+    if managed and is_copy:
+        managed.flags |= COPIED_FLAG
     family = array.dtype.name.rstrip("0123456789")
     tensor.code = next(code for code, name in TYPE_CODES.items() if name == family)
     return capsule
@@ -107,30 +130,62 @@ def share(source: Any, runtime: Runtime) -> View:
             "cl.asarray copies it."
         )
     capsule, layout, writable = _request(source, stream=device.dlpack_stream)
+    if layout.dtype not in dtypes.ALL:
+        raise lacking(layout.dtype.name, source)
     if layout.size == 0:
         return runtime.new_view(contiguous(layout.dtype, layout.shape))
     if layout.offset % layout.dtype.itemsize:
         raise ArgumentError("This memory is not aligned to its type. cl.asarray copies it.")
-    return runtime.sharing.adopt(layout, capsule, writable=writable and not _repeats_itself(layout))
+    # JAX's arrays never change, but the DLPack that it speaks has no flag to say so.
+    writable = (
+        writable and _library(source) not in ("jax", "jaxlib") and not _repeats_itself(layout)
+    )
+    return runtime.sharing.adopt(layout, capsule, writable=writable)
 
 
-def is_on_device(source: Any, runtime: Runtime) -> bool:
-    return hasattr(source, "__dlpack_device__") and _place(source) == runtime.device.dlpack_device
+def share_on_gpu(source: Any, runtime: Runtime) -> View | None:
+    """None where the values must come by way of the host: that path casts, and names a fault."""
+    if runtime.device.target.is_cpu or runtime.recording:
+        return None
+    try:
+        return share(_plain(source), runtime)
+    except (ArgumentError, BufferError, DTypeError):
+        return None
 
 
 def host_array(source: Any) -> Array:
     """The values of another library's tensor, wherever it lives."""
-    if getattr(source, "requires_grad", False):
-        source = source.detach()
-    if _place(source) == HOST:
-        offer = _request(source)
-    elif hasattr(source, "cpu"):
-        offer = _request(source.cpu())
-    else:
-        return np.asarray(source.get() if hasattr(source, "get") else source)
+    if _is_pytorch(source):
+        source = _plain(source).cpu()  # its __array__ lacks bfloat16
+    elif _library(source) == "cupy":
+        return np.asarray(source.get())
+    elif hasattr(source, "__array__"):
+        return np.asarray(source)
+    offer = _request(source) if _place(source) == HOST else _request(source, dl_device=HOST)
     if offer.layout.size == 0:
         return np.empty(offer.layout.shape, offer.layout.dtype)
     return array_at(offer.layout.offset, offer.layout, offer.capsule, writable=False)
+
+
+def lacking(name: str, source: Any) -> DTypeError:
+    """Refuses a type, and spells the cast as the library of `source` does."""
+    message = str(dtypes.unsupported(name))
+    if _is_pytorch(source):
+        message = re.sub(r"astype\('(\w+)'\)", r"to(torch.\1)", message)
+    return DTypeError(message)
+
+
+def _library(source: Any) -> str:
+    return type(source).__module__.partition(".")[0]
+
+
+def _is_pytorch(source: Any) -> bool:
+    return hasattr(source, "resolve_neg")
+
+
+def _plain(source: Any) -> Any:
+    """Without what PyTorch attaches to a tensor and DLPack cannot carry."""
+    return source.detach().resolve_conj().resolve_neg() if _is_pytorch(source) else source
 
 
 def _place(source: Any) -> tuple[int, int]:
@@ -140,44 +195,46 @@ def _place(source: Any) -> tuple[int, int]:
     return CUDA if kind == CUDA_MANAGED else kind, number
 
 
-def _request(source: Any, stream: int | None = None) -> Offer:
-    if getattr(source, "is_neg", bool)():
+def _request(source: Any, **options: Any) -> Offer:
+    if _is_pytorch(source) and source.is_neg():
         raise ArgumentError("DLPack drops the sign of a lazily negated tensor. Use .resolve_neg().")
     try:
         try:
-            capsule = source.__dlpack__(stream=stream, max_version=VERSION)
+            capsule = source.__dlpack__(max_version=VERSION, **options)
         except TypeError:  # a producer from before DLPack 1.0
-            capsule = source.__dlpack__(stream=stream)
+            capsule = source.__dlpack__(**options)
     except BufferError as error:
         raise RefusedExport(f"The {type(source).__name__} cannot be shared: {error}") from None
-    tensor, writable = _open(capsule)
-    shape = check_rank(tuple(tensor.shape[: tensor.ndim]))
+    tensor, managed = _open(capsule)
+    writable = not (managed and managed.flags & READ_ONLY_FLAG)
+    shape = check_view_size(check_rank(tuple(tensor.shape[: tensor.ndim])))
     strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else row_major_strides(shape)
     address = (tensor.data or 0) + tensor.byte_offset
-    return Offer(capsule, Layout(_dtype_of(tensor), shape, strides, address), writable)
+    return Offer(capsule, Layout(_dtype_of(tensor, source), shape, strides, address), writable)
 
 
 class RefusedExport(ArgumentError, BufferError):
     """The DLPack protocol asks for a BufferError."""
 
 
-def _open(capsule: object) -> tuple[_Tensor, bool]:
+def _open(capsule: object) -> tuple[_Tensor, _VersionedTensor | None]:
     name = _capsule_name(capsule)
     address = _capsule_pointer(capsule, name)
     if name == b"dltensor":
-        return _Tensor.from_address(address), True
+        return _Tensor.from_address(address), None
     managed = _VersionedTensor.from_address(address)
     if name != b"dltensor_versioned" or managed.major != VERSION[0]:
         raise RefusedExport(f"cuelist reads unused capsules of DLPack 1.x; got {name!r}.")
-    return managed.tensor, not managed.flags & READ_ONLY_FLAG
+    return managed.tensor, managed
 
 
-def _dtype_of(tensor: _Tensor) -> DType:
-    family = TYPE_CODES.get(tensor.code, "float")
-    name = "bool" if family == "bool" else f"{family}{tensor.bits}"
-    if tensor.lanes != 1 or name not in [dtype.name for dtype in dtypes.ALL]:
-        raise dtypes.unsupported(name if tensor.lanes == 1 else f"{name}x{tensor.lanes}")
-    return dtypes.resolve(name)
+def _dtype_of(tensor: _Tensor, source: Any) -> DType:
+    """Any real type that NumPy holds, since `asarray` may have been asked to cast it."""
+    family = TYPE_CODES.get(tensor.code, f"DLPack code {tensor.code} of width ")
+    name = FLOAT8_CODES.get(tensor.code, f"{family}{tensor.bits}").replace("bool8", "bool")
+    if tensor.lanes != 1 or family == "complex" or name not in np.sctypeDict:
+        raise lacking(name if tensor.lanes == 1 else f"{name}x{tensor.lanes}", source)
+    return np.dtype(name)
 
 
 def _repeats_itself(layout: Layout) -> bool:

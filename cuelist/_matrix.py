@@ -21,7 +21,6 @@ from cuelist.engine.dtypes import Array, DType
 from cuelist.engine.engine import Engine
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.engine.layout import Shape
-from cuelist.engine.transfer import submit_for
 from cuelist.ops import arrange, indexing
 from cuelist.ops.elementwise import apply, convert
 from cuelist.ops.gemm.record import product
@@ -239,10 +238,11 @@ class Matrix(Wrapper):
     ) -> object:
         """Submits what is pending, and orders the consumer's `stream` after it."""
         if dl_device is None or tuple(dl_device) == self.__dlpack_device__():
-            return _dlpack.export(convert(self._view) if copy else self._view, stream, max_version)
+            view = convert(self._view) if copy else self._view
+            return _dlpack.export(view, stream, max_version, is_copy=bool(copy))
         if tuple(dl_device) != _dlpack.HOST or copy is False:
             raise _dlpack.RefusedExport(f"A matrix on {self.engine.device} is not on {dl_device}.")
-        return _dlpack.export_array(self.numpy(), _dlpack.HOST, max_version)
+        return _dlpack.export_array(self.numpy(), _dlpack.HOST, max_version, is_copy=True)
 
     def __copy__(self) -> Matrix:
         return self.copy()
@@ -264,14 +264,7 @@ def asarray(values: Any, dtype: Any = None, *, engine: Engine | None = None) -> 
     is_matrix = isinstance(values, Matrix)
     runtime = values._view.runtime if is_matrix and engine is None else runtime_of(engine)
     dtype = None if dtype is None else dtypes.resolve(dtype)
-    stays_on_gpu = not runtime.device.target.is_cpu and _dlpack.is_on_device(values, runtime)
-    if is_matrix or not stays_on_gpu or runtime.recording:
-        return Matrix(snapshot(values, runtime, dtype))
-    source = values.detach() if getattr(values, "requires_grad", False) else values
-    result = convert(_dlpack.share(source, runtime), dtype)
-    submit_for(result, "copy a tensor")
-    runtime.timeline.wait(runtime.timeline.end())  # its owner may change the source once we return
-    return Matrix(result)
+    return Matrix(snapshot(values, runtime, dtype))
 
 
 # Pickles name this function, so they must find it wherever this file may move.

@@ -15,7 +15,7 @@ from cuelist.engine.engine import Engine, current_engine
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.engine.runtime import Runtime
 from cuelist.engine.storage import View
-from cuelist.engine.transfer import download
+from cuelist.engine.transfer import download, submit_for
 from cuelist.ops.checks import check_rank
 from cuelist.ops.create import from_host
 from cuelist.ops.elementwise import Operand, convert, full
@@ -116,8 +116,20 @@ def snapshot(value: Any, runtime: Runtime, dtype: DType | None = None) -> View:
     elif type(value) in DEFAULT_TYPES:
         return full(runtime, (), value, dtype or DEFAULT_TYPES[type(value)])
     elif hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
-        value = _dlpack.host_array(value)
-    return from_host(runtime, _host_values(value, dtype))
+        return _snapshot_of_tensor(value, runtime, dtype)
+    return from_host(runtime, _host_values(value, dtype, runtime))
+
+
+def _snapshot_of_tensor(tensor: Any, runtime: Runtime, dtype: DType | None) -> View:
+    if shared := _dlpack.share_on_gpu(tensor, runtime):
+        result = convert(shared, dtype)
+        submit_for(result, "copy a tensor")
+        runtime.timeline.wait(runtime.timeline.end())  # its owner may change it once we return
+        return result
+    values = _dlpack.host_array(tensor)
+    if dtype is None and values.dtype.newbyteorder("=") not in dtypes.ALL:
+        raise _dlpack.lacking(values.dtype.name, tensor)
+    return from_host(runtime, _host_values(values, dtype, runtime))
 
 
 def _snapshot_beside(value: Any, partners: Sequence[Any]) -> View:
@@ -137,7 +149,7 @@ def _as_array(value: Any) -> Array:
         ) from None
 
 
-def _host_values(value: Any, dtype: DType | None) -> Array:
+def _host_values(value: Any, dtype: DType | None, runtime: Runtime) -> Array:
     if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
         raise ArgumentError("A matrix has no mask. Fill the masked entries first, with .filled().")
     values = _as_array(value)
@@ -154,6 +166,8 @@ def _host_values(value: Any, dtype: DType | None) -> Array:
     if dtype is None:
         is_plain_float = is_plain and values.dtype == dtypes.float64
         dtype = dtypes.float32 if is_plain_float else dtypes.resolve(values.dtype)
+    if values.size * dtype.itemsize > runtime.device.capacity:  # a broadcast view may be vast
+        raise runtime.pool.too_large(values.size * dtype.itemsize)
     with np.errstate(all="ignore"):
         converted = values.astype(dtype, order="C", copy=False)
     if (

@@ -83,6 +83,7 @@ class Sharing:
         """Lets go of the imports, and returns the exports that consumers still hold."""
         for keeper in list(self._imports.values()):
             keeper.owners.clear()
+        self._runtime.device.releases.clear()  # it holds the imports of work that was dropped
         exports = dict(self._exports)
         for export in exports.values():
             export.outlives_engine = True

@@ -5,9 +5,10 @@ import weakref
 
 import numpy as np
 import pytest
-from support import TYPES, assert_same, count_slowly, raises, whole_numbers
+from support import TYPES, assert_same, count_slowly, raises, run_script, whole_numbers
 
 import cuelist as cl
+from cuelist import _dlpack
 
 
 class Producer:
@@ -150,3 +151,52 @@ def test_what_cannot_be_shared_is_named(cpu):
     with raises(cl.ArgumentError):
         cl.from_dlpack(np.ones(2, ">f4"))
     assert cl.from_dlpack(np.ones((0, 2))).shape == (0, 2)
+
+
+def test_closing_lets_go_of_imports_whose_work_never_ran():
+    host = np.ones(3)
+    alive = weakref.ref(host)
+    with cl.Engine("cpu") as engine:
+        cl.from_dlpack(host) + 1
+        del host
+    assert alive() is None, engine
+
+
+def test_an_export_says_whether_it_is_a_copy_and_an_empty_one_has_no_address(engine):
+    x = cl.asarray([1.0, 2.0])
+    for options, flags in (({}, 0), ({"copy": False}, 0), ({"copy": True}, 2)):
+        capsule = x.__dlpack__(max_version=(1, 0), **options)
+        assert _dlpack._open(capsule)[1].flags == flags
+    capsule = x[:0].__dlpack__()
+    assert _dlpack._open(capsule)[0].data is None
+    assert np.from_dlpack(x[:0], device="cpu").shape == (0,)
+
+
+def test_a_consumer_that_knows_no_flags_gets_no_read_only_memory(engine):
+    with raises(cl.ArgumentError, "read-only", ".copy()") as caught:
+        cl.broadcast_to(cl.ones(1), (3,)).__dlpack__()
+    assert isinstance(caught.value, BufferError)
+
+
+def test_asarray_takes_a_producer_that_has_nothing_but_dlpack(engine):
+    x = cl.asarray([1.0, 2.0], cl.bfloat16)
+    with cl.Engine("cpu") as host:
+        copies = [cl.asarray(Producer(x), engine=chosen) for chosen in (engine, host)]
+        x[...] = 0
+        engine.wait(engine.submit())
+        assert [(copy.dtype, copy.tolist()) for copy in copies] == [(cl.bfloat16, [1, 2])] * 2
+
+
+def test_matrices_cross_to_a_spawned_worker_and_back(device):
+    script = """
+        import multiprocessing, operator
+        import cuelist as cl
+
+        x = cl.asarray([[1.0, 2.0], [3.0, 4.0]], cl.bfloat16) + 1
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            result = pool.apply(operator.mul, (x.T, 2))
+            pool.close()
+            pool.join()
+        print(result.tolist(), result.dtype, result.engine is x.engine)
+    """
+    assert run_script(script, device) == ["[[4.0, 8.0], [6.0, 10.0]] bfloat16 True"]
