@@ -55,8 +55,12 @@ class Profile(Sequence[TimedLaunch]):
     def to_chrome_trace(self, path: str | PathLike[str] | None = None) -> str:
         """The trace as JSON, for Perfetto or chrome://tracing. Given a path, also writes it."""
         track = {"pid": 0, "tid": 0}
-        title = {"ph": "M", "name": "process_name", "args": {"name": f"cuelist on {self.device}"}}
-        spans = (
+        title: dict[str, Any] = {
+            "ph": "M",
+            "name": "process_name",
+            "args": {"name": f"cuelist on {self.device}"},
+        }
+        spans: Iterator[dict[str, Any]] = (
             {
                 "ph": "X",
                 "name": launch.name,
@@ -66,7 +70,7 @@ class Profile(Sequence[TimedLaunch]):
             }
             for launch in self
         )
-        events = [event | track for event in (title, *spans)]
+        events = [{**event, **track} for event in (title, *spans)]
         return _saved(json.dumps({"traceEvents": events, "displayTimeUnit": "ns"}), path)
 
     def to_csv(self, path: str | PathLike[str] | None = None) -> str:
