@@ -1,6 +1,7 @@
 """Describes the launches of a plan to its user."""
 
 import linecache
+import re
 from collections.abc import Iterator, Sequence
 from os.path import basename
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from attrs import frozen
 from cuelist.engine.launch import Launch, Repeat
 from cuelist.engine.passes.schedule import Schedule
 from cuelist.engine.recording import SourceLine
+
+_NOTEBOOK_CELL = re.compile(r"ipykernel_\d+/\d+\.py$")  # its name is a hash, which tells nothing
 
 
 @frozen
@@ -28,7 +31,8 @@ class LaunchInfo:
     def source(self) -> str:
         """The file's name, the line's number, and its text if that can be read."""
         text = linecache.getline(self.file, self.line).strip()
-        return f"{basename(self.file)}:{self.line}  {text}".rstrip()
+        name = "cell" if _NOTEBOOK_CELL.search(self.file) else basename(self.file)
+        return f"{name}:{self.line}  {text}".rstrip()
 
 
 class Node(NamedTuple):

@@ -54,6 +54,11 @@ def test_explain_gives_the_line_the_route_and_the_work(engine):
     assert "cl.matmul_nt(a, b)" in row and f"why: {product.reason}" in plan.explain()
 
 
+def test_a_notebook_cell_is_not_named_by_its_hash(engine):
+    function = eval(compile("lambda: cl.ones(2)", "/tmp/ipykernel_12/3751843628.py", "eval"))
+    assert engine.capture(function).explain().endswith("  cell:1")
+
+
 def test_the_graph_has_the_edges_of_the_schedule(diamond):
     assert edges_of(diamond) == {("0", "1"), ("0", "2"), ("1", "3"), ("2", "3")}
     assert [box[0] for box in boxes_of(diamond)] == [f"{n}  touch" for n in range(4)]

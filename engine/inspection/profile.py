@@ -84,7 +84,7 @@ class Profile(Sequence[TimedLaunch]):
     def _row(self, number: int, launch: TimedLaunch) -> tuple[str, ...]:
         elapsed = launch.elapsed_ms
         rates = (
-            f"{amount / elapsed / 1e6:,.1f}" if amount and elapsed else ""
+            f"{amount / elapsed / 1e6:,.2f}" if amount and elapsed else ""
             for amount in (launch.flops, launch.bytes)
         )
         return (
