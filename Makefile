@@ -2,11 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: tutorial test lint clean
+.PHONY: tutorial lab test lint clean
 
 # Options pass through ARGS: make tutorial ARGS="--grid --csv grid.csv"
 tutorial: $(VENV)/.has-plot
 	$(BIN)/cuelist tutorial $(ARGS)
+
+lab: $(VENV)/.has-lab
+	mkdir -p build
+	$(BIN)/cuelist lab --table --json build/lab.json --csv build/lab.csv --plot build/lab.png $(ARGS)
 
 test: $(VENV)/.has-test
 	$(BIN)/pytest $(ARGS)

@@ -8,11 +8,11 @@ import warnings
 from collections.abc import Sequence
 
 import cuelist as cl
-from cuelist._cli import info, tutorial
+from cuelist._cli import info, lab, tutorial
 
 # A subcommand is a module with `add_arguments(parser)`, and `run(arguments)` for the exit code.
 # Its docstring is its help.
-COMMANDS = {"tutorial": tutorial, "info": info}
+COMMANDS = {"tutorial": tutorial, "lab": lab, "info": info}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

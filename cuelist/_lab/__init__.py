@@ -1,0 +1,1 @@
+"""The classic BLAS exercise: one product by several methods, each checked and then timed."""
