@@ -2,7 +2,7 @@
 
     python -m benchmarks.tune_router --out times.json
 
-The constants marked "fitted" in ops/gemm/ come from these times. Each result is also checked.
+benchmarks/fit_router.py fits the estimates to these times. Each result is also checked.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from attrs import evolve
 import cuelist as cl
 from cuelist._tutorial.shapes import GRID, TIMED
 from cuelist.engine.cuda.executable import kernel_calls
+from cuelist.engine.layout import contiguous
 from cuelist.engine.passes.schedule import make_schedule
 from cuelist.engine.program import Program, encode, still_wanted
 from cuelist.ops.gemm import router
@@ -40,26 +41,33 @@ class Trial(NamedTuple):
 def trials(random_shapes: int) -> Iterator[Trial]:
     shapes = [(case.m, case.n, case.k) for case in (*TIMED, *GRID)]
     shapes += [(64, 128, 784), (64, 10, 128), (1, 2304, 768), (1, 768, 3072), (1, 50257, 768)]
-    sizes = np.random.default_rng(TUNING_SEED).uniform(np.log(16), np.log(6000), (random_shapes, 3))
+    rng = np.random.default_rng(TUNING_SEED)
+    sizes = rng.uniform(np.log(16), np.log(6000), (random_shapes, 3))
     shapes += [tuple(row) for row in np.exp(sizes).astype(int).tolist()]
-    for shape in dict.fromkeys(shapes):
-        yield from (Trial(*shape, mode) for mode in ("fp32", "bfloat16"))
+    shapes = list(dict.fromkeys(shapes))
+    yield from (Trial(*shape, "fp32") for shape in shapes)
+    yield from (
+        Trial(*shape, "bfloat16") for shape in shapes[: len(shapes) - random_shapes * 3 // 4]
+    )
+    yield from (Trial(*shape, "fp32") for shape in rng.integers(16, 6000, (8, 3)).tolist())
     yield from (Trial(case.m, case.n, case.k, "fast") for case in TIMED if case.m > 1)
     yield from (Trial(size, size, size, "float64") for size in (100, 256, 500, 1000, 2000, 5000))
 
 
 def operands(trial: Trial, make: Any) -> tuple[cl.Matrix, cl.Matrix, str]:
     a, b = (make((rows, trial.k), MODES[trial.mode]) for rows in (trial.m, trial.n))
-    return a, b, "fast" if trial.mode == "fast" else "fp32"
+    return a, b, problem_of(trial).precision
+
+
+def problem_of(trial: Trial) -> Problem:
+    dtype = MODES[trial.mode]
+    a, b = (contiguous(dtype, (1, rows, trial.k)) for rows in (trial.m, trial.n))
+    precision = "fast" if trial.mode == "fast" else "fp32"
+    return Problem(a, b, precision, result_is_plain=trial.n * dtype.itemsize % 16 == 0)
 
 
 def contenders(engine: cl.Engine, trial: Trial, per_family: int) -> list[router.Candidate]:
-    a, b, precision = operands(trial, cl.empty)
-    is_plain = trial.n * a.dtype.itemsize % 16 == 0
-    problem = Problem(
-        a[None]._view.layout, b[None]._view.layout, precision, result_is_plain=is_plain
-    )
-    ranked = router.rank(problem, engine._runtime.device.target)
+    ranked = router.rank(problem_of(trial), engine._runtime.device.target)
     seen: Counter[str] = Counter()
     chosen = []
     for candidate in ranked:
@@ -133,7 +141,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--per-family", type=int, default=10)
-    parser.add_argument("--random-shapes", type=int, default=20)
+    parser.add_argument("--random-shapes", type=int, default=48)
     parser.add_argument("--only", default="", help="a pattern for 'M N K mode'")
     options = parser.parse_args()
     records, losses = [], []

@@ -24,6 +24,7 @@ class Runnable(ABC):
 
     may_fail: bool  # whether its waits must look for an error
     is_brief: bool = False  # whether one run surely ends within microseconds
+    brief_start: Start | None = None  # if so, and it cannot fail: a start that can be used again
     weight: int = 1  # how many places in the device's queue the last `ready` call takes
 
     @abstractmethod

@@ -87,7 +87,9 @@ class Engine:
                 elif not runtime.pending and type(plan) is Plan and plan._runtime is runtime:
                     runnable = plan._runnable
                     if runnable and not plan._gate.reason:
-                        event = timeline.start(runnable.ready(1), 1, None, None, runnable.is_brief)
+                        if runnable.brief_start:
+                            return timeline.replay(runnable.brief_start)
+                        event = timeline.start(runnable.ready(1))
                         if runnable.may_fail:
                             timeline.watch(event)
                         return event

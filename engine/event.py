@@ -20,13 +20,12 @@ class Stretch:
 class Event:
     """What `Engine.submit` returns. It completes when that submission and all before it have."""
 
+    # The timeline sets these itself: an __init__ would add a tenth to the time of a replay.
+    _timeline: Timeline
+    _sequence: int
+    _stretch: Stretch
     _began: Marker | None = None
     _error: Error | None = None
-
-    def __init__(self, timeline: Timeline, sequence: int, stretch: Stretch) -> None:
-        self._timeline = timeline
-        self._sequence = sequence
-        self._stretch = stretch
 
     def is_complete(self) -> bool:
         """Whether the work has ended. Never waits."""

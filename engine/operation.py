@@ -53,6 +53,11 @@ class Operation(ABC):
     def lower(self, group: Group, lowering: Lowering) -> None:
         """Emits the launches of a group that this operation leads."""
 
+    @property
+    def code_size(self) -> int:
+        """How much it adds to a fused kernel, where plain arithmetic adds 1."""
+        return 1
+
     def result_grid(self, command: Command) -> Shape:
         """The shape by which a producer's kernel addresses the operands of work fused after it."""
         return command.writes[0].layout.shape

@@ -38,7 +38,7 @@ class Timeline:
         self._require_usable = require_usable
         self._stretch = Stretch()
         self._marked = 0
-        self._everything = Event(self, 0, self._stretch)
+        self._everything = self._event()
         self._next_checkpoint = CHECKPOINT_EVERY
         self._checkpoints: deque[tuple[int, Marker]] = deque()
         self._releases: deque[tuple[int, Callable[[], object]]] = deque()
@@ -66,7 +66,21 @@ class Timeline:
         finally:
             self.submitted += weight
         self.device.check(outcome)
-        return Event(self, self.submitted, self._stretch)
+        return self._event()
+
+    def replay(self, start: Start) -> Event:
+        """`start` for one brief graph, with no further call: these would outlast its kernels."""
+        if self.submitted >= self._next_checkpoint:
+            self._checkpoint()
+        try:
+            outcome = start()
+        finally:
+            self.submitted += 1
+        if outcome[0]:
+            self.device.check(outcome)
+        event = Event()
+        event._timeline, event._sequence, event._stretch = self, self.submitted, self._stretch
+        return event
 
     def mark(self, timed: bool = False) -> Marker:
         """Ends the stretch of the latest events."""
@@ -89,7 +103,7 @@ class Timeline:
         """Like `end`, but takes no place in flight, so polling it never runs into that bound."""
         with self._lock:
             if self._everything._sequence != self.submitted:
-                self._everything = Event(self, self.submitted, self._stretch)
+                self._everything = self._event()
                 self.mark()
             return self._everything
 
@@ -125,6 +139,11 @@ class Timeline:
         """The error that waiting for everything would raise next, of those known so far."""
         with self._lock:
             return self._unreported[0][0] if self._unreported else None
+
+    def _event(self) -> Event:
+        event = Event()
+        event._timeline, event._sequence, event._stretch = self, self.submitted, self._stretch
+        return event
 
     def _wait_at_most(self, event: Event, timeout: float) -> None:
         if not isinstance(timeout, Real) or not 0 <= timeout <= inf:

@@ -56,7 +56,9 @@ def merged_axes(formula: Formula, axes: Sequence[int]) -> tuple[Shape, list[Shap
 
 def formula_name(formula: Formula, *anchor: str) -> str:
     names = [t.operation.name for t in formula.terms if isinstance(t.operation, ElementWise)]
-    parts = [*anchor, *dict.fromkeys(name for name in names if name != "copy")] or ["copy"]
+    parts = [*anchor, *dict.fromkeys(name for name in names if name != "copy")]
+    if parts == ["map"]:
+        return "copy" if formula.reads else "fill"
     return "_".join(parts[:MAX_NAME_PARTS]) + ("_etc" if len(parts) > MAX_NAME_PARTS else "")
 
 

@@ -88,7 +88,8 @@ FUNCTIONS: dict[str, Function] = {
             *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
         )
     ),
-    **dict(_float_function(name, getattr(np, name), 2) for name in ("atan2", "hypot", "copysign")),
+    **dict(_float_function(name, getattr(np, name), 2) for name in ("atan2", "copysign")),
+    "hypot": Function(Takes.AS_FLOAT, np.hypot, "op::hypotenuse({0}, {1})"),
     "logaddexp": Function(Takes.AS_FLOAT, np.logaddexp, "op::log_add_exp({0}, {1})"),
     "nextafter": Function(Takes.AS_FLOAT, np.nextafter, "op::next_after({0}, {1})", widens=False),
     # Activations
@@ -119,3 +120,8 @@ FUNCTIONS: dict[str, Function] = {
     "bitwise_left_shift": Function(Takes.INTEGERS, np.left_shift, "op::shift_left({0}, {1})"),
     "bitwise_right_shift": Function(Takes.INTEGERS, np.right_shift, "op::shift_right({0}, {1})"),
 }
+
+# These take hundreds of instructions, so fewer of them share a kernel.
+LONG_FUNCTIONS = frozenset(
+    "pow floor_divide remainder sin cos tan atan2 asinh acosh atanh hypot logaddexp".split()  # noqa: SIM905
+)

@@ -15,7 +15,7 @@ from cuelist.engine.operation import Operation, Role
 from cuelist.engine.passes.formula import Group, Term
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.kernel_source import CUDA_TYPES
-from cuelist.ops.table import FUNCTIONS
+from cuelist.ops.table import FUNCTIONS, LONG_FUNCTIONS
 
 
 class ElementWise(Operation):
@@ -48,6 +48,10 @@ class Apply(ElementWise):
     types: tuple[DType, ...]
     is_scalar: tuple[bool, ...]
     result: DType
+
+    @property
+    def code_size(self) -> int:
+        return 5 if self.name in LONG_FUNCTIONS else 1
 
     @property
     def scalar_types(self) -> list[DType]:

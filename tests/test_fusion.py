@@ -6,7 +6,7 @@ from support import assert_close, assert_same, whole_numbers
 
 import cuelist as cl
 from cuelist.engine import runner
-from cuelist.engine.passes.cluster import MAX_COMMANDS
+from cuelist.engine.passes.cluster import MAX_CODE_SIZE
 from cuelist.engine.passes.schedule import make_schedule
 from cuelist.engine.target import Target
 
@@ -90,9 +90,9 @@ def test_a_submission_or_a_plan_of_dead_work_alone_is_no_error(engine):
 
 def test_a_fused_kernel_is_bounded(engine):
     x = cl.asarray(np.zeros(8, np.float32))
-    plan = replayed(engine, lambda: sum([1.0] * (10 * MAX_COMMANDS), x))
+    plan = replayed(engine, lambda: sum([1.0] * (10 * MAX_CODE_SIZE), x))
     assert len(plan.launches) == 10
-    assert_same(plan.outputs, [10 * MAX_COMMANDS] * 8)
+    assert_same(plan.outputs, [10 * MAX_CODE_SIZE] * 8)
 
 
 def test_new_scalars_and_addresses_reuse_the_compiled_program(engine, monkeypatch):

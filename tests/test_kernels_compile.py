@@ -102,8 +102,8 @@ PRODUCTS = [
     ("tiny", 75, (1024, 32, 32), F32, layer("fp32")),
     ("gemv", 75, (1, 2304, 768), BF16, lambda x, w, *_: cl.linear(cl.rms_norm(x, w[0]), w)),
     ("gemv.*across.*parts", 75, (2, 512, 4096), F64, turned),
-    ("mma-x6 tiles 128x128", 80, (2048, 2048, 2048), F32, layer("fp32")),
-    ("mma-x3 tiles 128x128", 80, (2048, 2048, 2048), F32, layer("fast")),
+    ("mma-x6 tiles 128x64", 80, (2048, 2048, 2048), F32, layer("fp32")),
+    ("mma-x3 tiles 128x64", 80, (2048, 2048, 2048), F32, layer("fast")),
     ("mma-f16 tiles 128x128", 80, (2048, 2048, 2048), F16, layer(None)),
     ("mma-f64 tiles 128x128", 80, (2048, 2048, 2048), F64, turned),
     ("wgmma-x6 tiles 128x128x32, A split", 90, (2048, 2048, 2048), F32, layer("fp32")),
@@ -114,6 +114,7 @@ PRODUCTS = [
     ("wgmma-bf16 tiles 128x256x64, clusters", 90, (4096, 4096, 4096), BF16, layer(None)),
     ("wgmma-bf16 tiles 128x256x64.*bulk stores by 2", 90, (4096, 4096, 4096), BF16, turned),
     ("wgmma-x6 tiles 128x128x32, A split.*bulk stores by 4", 90, (2048, 2048, 2048), F32, turned),
+    ("wgmma-x3 tiles 128x128x64, A split", 90, (2048, 2048, 2047), F32, layer("fast")),
     ("wgmma-f16 tiles 64x64", 90, (512, 512, 512), F16, turned),
 ]
 

@@ -131,6 +131,8 @@ class CudaRunnable(Runnable):
         if self._replay is None and self._arguments.tables:
             graph = self._build("once", self._add_to)
             self._replay = partial(cu.cuGraphLaunch, graph, self._device.stream)
+            if self.is_brief and not self.may_fail:
+                self.brief_start = self._replay
 
     def ready_timed(self) -> tuple[Start, list[Marker]]:
         self._context.enter()

@@ -8,9 +8,9 @@ from cuelist.engine.operation import Command, Region, Role
 from cuelist.engine.passes.formula import ELEMENT_WISE, without_first_axis
 
 # These bound the size of a generated kernel, and so its compile time and its registers.
-MAX_COMMANDS = 48
+MAX_CODE_SIZE = 48
 MAX_LOADS = 12
-MAX_COMMANDS_AFTER_PRODUCER = 24
+MAX_CODE_SIZE_AFTER_PRODUCER = 24
 MAX_LOADS_AFTER_PRODUCER = 6
 
 
@@ -62,11 +62,13 @@ class Cluster:
         self.domain = domain
         self.anchor: Command | None = None
         self.commands: list[Command] = []
+        self._code_size = 0
         self._accesses: dict[int, list[Access]] = {}
         self._loads: set[Region] = set()
 
     def add(self, command: Command, accesses: list[Access]) -> None:
         self.commands.append(command)
+        self._code_size += command.operation.code_size
         if command.operation.role not in ELEMENT_WISE:
             self.anchor = command
         self._loads = self._loads_with(accesses)
@@ -117,11 +119,14 @@ class Cluster:
         return loads | {region for region in read if any(region.layout.strides)}
 
     def _has_room(self, command: Command, accesses: list[Access]) -> bool:
-        count, loads = len(self.commands) + 1, len(self._loads_with(accesses))
+        count, loads = (
+            self._code_size + command.operation.code_size,
+            len(self._loads_with(accesses)),
+        )
         anchor = self.anchor or command
         if anchor.operation.role is not Role.PRODUCER:
-            return count <= MAX_COMMANDS and loads <= MAX_LOADS
-        if count > MAX_COMMANDS_AFTER_PRODUCER or loads > MAX_LOADS_AFTER_PRODUCER:
+            return count <= MAX_CODE_SIZE and loads <= MAX_LOADS
+        if count > MAX_CODE_SIZE_AFTER_PRODUCER or loads > MAX_LOADS_AFTER_PRODUCER:
             return False
         grid = anchor.operation.result_grid(anchor)
         unchecked = [command] if self.anchor else [command, *self.commands]

@@ -78,6 +78,12 @@ template <class T> DEVICE T power(T base, T exponent) {
   }
 }
 
+// The library's result may round up, to Inf beside the largest float.
+template <class T> DEVICE T hypotenuse(T a, T b) {
+  const T x = fabs(a), y = fabs(b), negligible = T(0x1p-27);
+  return y < x * negligible ? x : x < y * negligible ? y : hypot(a, b);
+}
+
 template <class T> DEVICE T log_add_exp(T a, T b) {
   if (a == b) return a + T(0.6931471805599453);  // equal infinities have no difference
   return maximum(a, b) + log1p(exp(-fabs(a - b)));

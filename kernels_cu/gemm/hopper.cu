@@ -3,18 +3,22 @@
 // The warpgroups take 64 rows each (GROUPS_M = 2), or the same 64 rows and every other step.
 // The blocks of a cluster take tiles one below the other, and share their loads of B.
 #include "gemm/hopper_store.cuh"
+#include "ptx/async_copy.cuh"
 #include "ptx/barrier.cuh"
 #include "ptx/cluster.cuh"
 
 constexpr int STAGES = Config::STAGES, STAGE_BYTES = TileA::BYTES + TileB::BYTES;
-constexpr int CLUSTER = Config::CLUSTER, CONSUMER_WARPS = 8;
+constexpr int CLUSTER = Config::CLUSTER, CONSUMER_WARPS = 8, PRODUCER_WARPS = 4;
+constexpr bool GATHERS_A = Config::GATHERS_A;
 constexpr bool TAKE_TURNS = Config::GROUPS_M == 1, STORES_IN_BULK = Config::STORE_BOXES > 0;
 constexpr int WARP_BYTES = STORE_BOX_BYTES * (STORES_IN_BULK ? Config::STORE_BOXES : 1);
 static_assert(STORE_BOX_BYTES == PATCH_SIZE * sizeof(f32));
 static_assert(!TAKE_TURNS || STAGES % 2 == 0, "a stage must always go to the same warpgroup");
 
+constexpr int A_MAP = 0, B_MAP = !GATHERS_A, RESULT_MAP = B_MAP + 1;
+
 struct Parameters {
-  struct { TensorMap of[2 + STORES_IN_BULK]; } maps[Config::SIBLINGS];  // A, B and the result
+  struct { TensorMap of[RESULT_MAP + STORES_IN_BULK]; } maps[Config::SIBLINGS];
   Sibling siblings[Config::SIBLINGS];
   Sizes sizes;
 };
@@ -54,20 +58,47 @@ template <class F> DEVICE void for_each_tile(const Sizes& sizes, F f) {
   }
 }
 
-DEVICE void produce(const Parameters& p, Ring ring) {
+// The copy engine needs aligned rows. With GATHERS_A the producer's whole warpgroup copies a float32
+// A instead, element by element, into the same layout: a lane takes a column, a warp every 4th row.
+template <class A = TileA> DEVICE void gather_a(u8* stage, const Input<Element>& a, const Work& work, int k, int m) {
+  const u32 lane = threadIdx.x % WARP, first_row = threadIdx.x / WARP % PRODUCER_WARPS;
+  const int rows_left = m - work.row - first_row;
+  UNROLL for (int box = 0; box < A::BOXES; ++box) {
+    const int column = k + box * WARP + lane, bytes = column < work.k_end ? sizeof(f32) : 0;
+    const Element* from = a.row(work.batch, work.row + first_row) + column * a.k_stride;
+    _Pragma("unroll 4") for (int rows = 0; rows < TILE_M; rows += 8) {
+      UNROLL for (int i = 0; i < 8; i += PRODUCER_WARPS, from += PRODUCER_WARPS * a.row_stride) {
+        u8* to = reinterpret_cast<u8*>(A::element(stage, first_row + i, lane, rows, box));
+        copy_async<sizeof(f32)>(to, from, rows + i < rows_left ? bytes : 0);
+      }
+    }
+  }
+}
+
+DEVICE void produce(const Parameters& p, Ring ring, bool drives_copy_engine) {
   for_each_tile(p.sizes, [&](const Work& work) {
-    const auto& maps = p.maps[work.sibling];
+    const auto& maps = p.maps[work.sibling].of;
     const Sibling& sibling = p.siblings[work.sibling];
     const int a_batch = sibling.a.batch_stride ? work.batch : 0;
     const int b_batch = sibling.b.batch_stride ? work.batch : 0;
     NO_UNROLL for (int k = work.k_begin; k < work.k_end; k += STEP_K, ring.advance()) {
-      const u32 stage = ring.address + ring.slot * STAGE_BYTES, filled = ring.filled(ring.slot);
+      const u32 offset = ring.slot * STAGE_BYTES, stage = ring.address + offset, filled = ring.filled(ring.slot);
       barrier_wait(ring.emptied(ring.slot), ring.phase ^ 1);
-      barrier_arrive_expecting(filled, STAGE_BYTES);
-      TileA::fetch(stage, maps.of[0], filled, work.row, k, a_batch, 0);
-      TileB::fetch(stage + TileA::BYTES, maps.of[1], filled, work.column, k, b_batch, blockIdx.x % CLUSTER);
+      if (drives_copy_engine) {
+        barrier_arrive_expecting(filled, GATHERS_A ? TileB::BYTES : STAGE_BYTES);
+        if constexpr (!GATHERS_A) TileA::fetch(stage, maps[A_MAP], filled, work.row, k, a_batch, 0);
+        TileB::fetch(stage + TileA::BYTES, maps[B_MAP], filled, work.column, k, b_batch, blockIdx.x % CLUSTER);
+      }
+      if constexpr (GATHERS_A) {
+        gather_a(ring.memory + offset, sibling.a, work, k, p.sizes.m);
+        arrive_after_copies(filled);
+      }
     }
   });
+  if constexpr (GATHERS_A) {
+    commit_copies();
+    await_copies<0>();
+  }
 }
 
 // After taking turns, each warpgroup gets the other's sums for every other patch.
@@ -101,15 +132,19 @@ DEVICE void consume(const Parameters& p, Ring ring, int warp) {
       barrier_arrive(ring.emptied(slot));
     }
   };
+  BulkStore<WARP_BYTES / STORE_BOX_BYTES> bulk = {reinterpret_cast<u8*>(ring.patch(warp))};
   for_each_tile(p.sizes, [&](const Work& work) {
-    f32 sums[SUMS] = {}, step_sums[SUMS];
+    constexpr bool STARTS_FROM_ZEROS = PIECES > 1 || TAKE_TURNS;
+    f32 sums[SUMS], step_sums[SUMS];
+    if constexpr (STARTS_FROM_ZEROS) UNROLL for (f32& sum : sums) sum = 0;
     int still_read = -1;
     pin(sums);
     NO_UNROLL for (int k = work.k_begin; k < work.k_end; k += STEP_K, ring.advance()) {
       if (TAKE_TURNS && ring.slot % 2 != group) continue;
       barrier_wait(ring.filled(ring.slot), ring.phase);
       const u32 offset = ring.slot * STAGE_BYTES;
-      multiply_stage(sums, step_sums, ring.memory + offset, ring.address + offset, warp_row);
+      const bool keep = STARTS_FROM_ZEROS || k > work.k_begin;
+      multiply_stage(sums, step_sums, ring.memory + offset, ring.address + offset, warp_row, keep);
       if constexpr (RUNS_AHEAD) {
         if (still_read >= 0) release(still_read);
         still_read = ring.slot;
@@ -117,7 +152,9 @@ DEVICE void consume(const Parameters& p, Ring ring, int warp) {
         release(ring.slot);
         add_step(sums, step_sums);
       }
+      if (k > work.k_begin) bulk.send_what_is_held();
     }
+    bulk.send_what_is_held();
     if constexpr (RUNS_AHEAD) {
       wgmma_await<0>();
       if (still_read >= 0) release(still_read);
@@ -125,11 +162,8 @@ DEVICE void consume(const Parameters& p, Ring ring, int warp) {
     pin(sums);
 
     if constexpr (STORES_IN_BULK) {
-      if (!Config::REPAIRS || all_finite(sums)) {
-        u8* boxes = reinterpret_cast<u8*>(ring.patch(warp));
-        store_in_bulk<WARP_BYTES / STORE_BOX_BYTES>(sums, boxes, p.maps[work.sibling].of[1 + STORES_IN_BULK], work, warp_row);
-        return;
-      }
+      if (!Config::REPAIRS || all_finite(sums))
+        return bulk.store(sums, p.maps[work.sibling].of[B_MAP + STORES_IN_BULK], work, warp_row);
       await_free_boxes();
     }
     if constexpr (TAKE_TURNS) exchange_sums(sums, ring, warp);
@@ -137,19 +171,20 @@ DEVICE void consume(const Parameters& p, Ring ring, int warp) {
     const auto is_mine = [&](int number) { return !TAKE_TURNS || number % 2 == group; };
     patch.finish_all<1, TILE_N / PATCH_COLUMNS>(sums, work, warp_row, 0, is_mine);
   });
-  if (STORES_IN_BULK && lane == 0) await_stores();
+  bulk.send_what_is_held();
+  if constexpr (STORES_IN_BULK) await_free_boxes();
 }
 
 // Wide tiles need more registers than an even share, so the producer's warpgroup gives up its own.
 extern "C" __global__ void __launch_bounds__(Config::THREADS, 1) CLUSTER_ATTRIBUTE
 KERNEL_NAME(const __grid_constant__ Parameters p) {
-  constexpr bool MOVES_REGISTERS = Config::THREADS == (CONSUMER_WARPS + 4) * WARP;
+  constexpr bool MOVES_REGISTERS = Config::THREADS == (CONSUMER_WARPS + PRODUCER_WARPS) * WARP;
   let_next_kernel_start();
   const Ring ring;
   const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);  // tells the compiler it is uniform
   if (warp == 0 && elect_one()) {
     UNROLL for (int slot = 0; slot < STAGES; ++slot) {
-      barrier_init(ring.filled(slot), 1);
+      barrier_init(ring.filled(slot), 1 + GATHERS_A * PRODUCER_WARPS * WARP);
       barrier_init(ring.emptied(slot), 4 * Config::GROUPS_M * CLUSTER);
     }
     publish_barriers();
@@ -160,10 +195,11 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   else __syncthreads();
 
   if (warp >= CONSUMER_WARPS) {
-    if constexpr (MOVES_REGISTERS) give_up_registers<40>();
-    if (warp == CONSUMER_WARPS && elect_one()) produce(p, ring);
+    if constexpr (MOVES_REGISTERS) give_up_registers<GATHERS_A ? 56 : 40>();
+    if constexpr (GATHERS_A) produce(p, ring, threadIdx.x == CONSUMER_WARPS * WARP);
+    else if (warp == CONSUMER_WARPS && elect_one()) produce(p, ring, true);
   } else {
-    if constexpr (MOVES_REGISTERS) claim_registers<232>();
+    if constexpr (MOVES_REGISTERS) claim_registers<GATHERS_A ? 224 : 232>();
     consume(p, ring, warp);
   }
   // A block's barriers must outlive the other block's arrivals at them.

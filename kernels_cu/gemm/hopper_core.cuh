@@ -21,23 +21,28 @@ constexpr bool EVEN_ROWS_FIRST = SPLITS_A;
 constexpr bool RUNS_AHEAD = PIECES == 1 && !SPLITS_A;
 
 template <class A = TileA>
-DEVICE void split_rows(u32 (&fragments)[PIECES][SLICES][4], const u8* stage, int warp_row) {
+DEVICE void split_rows(u32 (&fragments)[PIECES][SLICES][4], u8* stage, int warp_row) {
   const int lane = threadIdx.x % WARP;
   UNROLL for (int slice = 0; slice < SLICES; ++slice) {
     UNROLL for (int i = 0; i < 4; ++i) {
-      const int row = warp_row + row_of_lane<EVEN_ROWS_FIRST>(lane) + i % 2 * 8;
-      const int k = slice * 16 + i / 2 * 8 + lane % 4 * 2;
+      const int row = warp_row + row_of_lane<EVEN_ROWS_FIRST>(lane), below = i % 2 * 8;
+      const int k = lane % 4 * 2, further = slice * 16 + i / 2 * 8;
       Vector<f32, 2> pair;
-      if constexpr (Config::A_TURNED) pair = {{*A::element(stage, row, k), *A::element(stage, row, k + 1)}};
-      else pair = load_vector<2>(A::element(stage, row, k));
+      if constexpr (Config::A_TURNED) {
+        UNROLL for (int j = 0; j < 2; ++j) pair[j] = *A::element(stage, k + j, row + below, further, 0);
+      } else {
+        pair = load_vector<2>(A::element(stage, row, k + further % A::LINE, below, further / A::LINE));
+      }
       UNROLL for (int piece = 0; piece < PIECES; ++piece)
         fragments[piece][slice][i] = take_pieces(pair[0], pair[1]);
     }
   }
 }
 
+// Without `keep`, the sums of whole elements start afresh.
 template <class A = TileA>
-DEVICE void multiply_stage(f32 (&sums)[SUMS], f32 (&step_sums)[SUMS], const u8* stage, u32 address, int warp_row) {
+DEVICE void multiply_stage(f32 (&sums)[SUMS], f32 (&step_sums)[SUMS], u8* stage, u32 address,
+                           int warp_row, int keep) {
   // Tensor cores truncate as they add, so pieces are summed apart and added with rounding.
   f32 (&target)[SUMS] = PIECES > 1 ? step_sums : sums;
   const u64 a = A::describe(address, warp_row / 64 * 64), b = TileB::describe(address + A::BYTES, 0);
@@ -47,7 +52,7 @@ DEVICE void multiply_stage(f32 (&sums)[SUMS], f32 (&step_sums)[SUMS], const u8* 
     UNROLL for (auto& piece : fragments) UNROLL for (auto& slice : piece) pin(slice);
   }
   wgmma_begin();
-  int keep = PIECES == 1;
+  if constexpr (PIECES > 1) keep = 0;
   for_each_piece_product<PIECES>([&](int of_a, int of_b) {
     UNROLL for (int slice = 0; slice < SLICES; ++slice, keep = 1) {
       const u64 right = TileB::advance(b, of_b, slice * 16);

@@ -37,9 +37,10 @@ template <class T, int ROWS, int PIECES, bool TURNED, int SHARERS> struct Tile {
     return description >> 32 << 32 | u32(description) + units;
   }
 
-  DEVICE static const T* element(const u8* memory, int row, int k) {
-    const int along = TURNED ? row : k, line = TURNED ? k : row;
-    const int byte = along % LINE * int(sizeof(T)) ^ line % 8 * 16;
-    return reinterpret_cast<const T*>(memory + along / LINE * BOX_BYTES + line * LINE_BYTES + byte);
+  // Offsets that are multiples of eight lines, or of whole boxes, leave the swizzle as it is.
+  DEVICE static T* element(u8* memory, u32 line, u32 along, int lines_on, int boxes_on) {
+    const u32 byte = along % LINE * u32(sizeof(T)) ^ line % 8 * 16;
+    const u32 offset = along / LINE * BOX_BYTES + line * LINE_BYTES + byte;
+    return reinterpret_cast<T*>(memory + offset + (lines_on * LINE_BYTES + boxes_on * BOX_BYTES));
   }
 };

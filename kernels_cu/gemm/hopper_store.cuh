@@ -13,9 +13,13 @@ DEVICE bool all_finite(const f32 (&sums)[SUMS]) {
   return !__any_sync(ALL_LANES, all != 0);
 }
 
-template <class T> DEVICE void store_pair(u8* to, f32 low, f32 high) {
-  if constexpr (is_same<T, bf16>) *reinterpret_cast<u32*>(to) = to_bf16_pair(low, high);
-  else store_vector(reinterpret_cast<T*>(to), Vector<T, 2>{{cast<T>(low), cast<T>(high)}});
+// Two neighbours of a row, as they are stored.
+using Pair = Either<is_half<Element>, u32, Vector<f32, 2>>;
+
+template <class T> DEVICE auto pair_of(f32 low, f32 high) {
+  if constexpr (is_same<T, bf16>) return to_bf16_pair(low, high);
+  else if constexpr (is_same<T, f16>) return to_f16(low).bits | u32(to_f16(high).bits) << 16;
+  else return Vector<f32, 2>{{low, high}};
 }
 
 DEVICE void await_free_boxes() {
@@ -23,27 +27,53 @@ DEVICE void await_free_boxes() {
   __syncwarp();
 }
 
-template <int BOXES>
-DEVICE void store_in_bulk(const f32 (&sums)[SUMS], u8* boxes, const TensorMap& map, const Work& work,
-                          int warp_row) {
-  constexpr int NEEDED = TILE_N / STORE_COLUMNS, PER_BOX = STORE_COLUMNS / 2;
-  const int lane = threadIdx.x % WARP, row = row_of_lane<EVEN_ROWS_FIRST>(lane);
-  UNROLL for (int first = 0; first < NEEDED; first += BOXES) {
+template <int BOXES> struct BulkStore {
+  static constexpr int NEEDED = TILE_N / STORE_COLUMNS, PAIRS_PER_BOX = STORE_COLUMNS / 4;
+
+  // A 16-bit result is small enough for its second part to wait in registers until the next tile
+  // is under way. By then the boxes are free again, so the tensor cores never wait for them.
+  static constexpr bool HOLDS_BACK = is_half<Element> && Config::STORE_BOXES > 0 && NEEDED > BOXES;
+  static_assert(NEEDED <= 2 * BOXES || !HOLDS_BACK);
+
+  u8* boxes;
+  const TensorMap* map = nullptr;  // set while a part is held back
+  int row, column, batch;
+  Pair held[HOLDS_BACK ? (NEEDED - BOXES) * PAIRS_PER_BOX : 1];
+
+  DEVICE void store(const f32 (&sums)[SUMS], const TensorMap& to, const Work& work, int warp_row) {
+    const auto pair = [&](int i) { return pair_of<Element>(sums[2 * i], sums[2 * i + 1]); };
+    row = work.row + warp_row, column = work.column, batch = work.batch;
+    UNROLL for (int first = 0; first < (HOLDS_BACK ? BOXES : NEEDED); first += BOXES) send(to, first, pair);
+    if constexpr (HOLDS_BACK) {
+      UNROLL for (int i = BOXES * PAIRS_PER_BOX; i < SUMS / 2; ++i) held[i - BOXES * PAIRS_PER_BOX] = pair(i);
+      map = &to;
+    }
+  }
+
+  DEVICE void send_what_is_held() {
+    if constexpr (HOLDS_BACK) {
+      if (map) send(*map, BOXES, [&](int i) { return held[i - BOXES * PAIRS_PER_BOX]; });
+      map = nullptr;
+    }
+  }
+
+  template <class F> DEVICE void send(const TensorMap& to, int first, F pair) const {
+    const int lane = threadIdx.x % WARP, line = row_of_lane<EVEN_ROWS_FIRST>(lane);
+    const int count = lesser(BOXES, NEEDED - first);
     await_free_boxes();
-    UNROLL for (int box = first; box < lesser(first + BOXES, NEEDED); ++box) {
-      UNROLL for (int i = 0; i < PER_BOX; i += 2) {
-        const int byte = (i / 4 * 8 + lane % 4 * 2) * int(sizeof(Element)) ^ row * 16;
-        u8* to = boxes + (box - first) * STORE_BOX_BYTES + (row + i % 4 * 4) * 128 + byte;
-        store_pair<Element>(to, sums[box * PER_BOX + i], sums[box * PER_BOX + i + 1]);
+    UNROLL for (int box = 0; box < count; ++box) {
+      UNROLL for (int i = 0; i < PAIRS_PER_BOX; ++i) {
+        const int byte = (i / 2 * 4 + lane % 4) * int(sizeof(Pair)) ^ line * 16;
+        u8* place = boxes + box * STORE_BOX_BYTES + (line + i % 2 * 8) * 128 + byte;
+        *reinterpret_cast<Pair*>(place) = pair((first + box) * PAIRS_PER_BOX + i);
       }
     }
     publish_to_copy_engine();
     __syncwarp();
     if (lane == 0) {
-      UNROLL for (int box = first; box < lesser(first + BOXES, NEEDED); ++box)
-        store_box(map, shared_address(boxes) + (box - first) * STORE_BOX_BYTES,
-                  work.column + box * STORE_COLUMNS, work.row + warp_row, work.batch);
+      UNROLL for (int box = 0; box < count; ++box)
+        store_box(to, shared_address(boxes) + box * STORE_BOX_BYTES, column + (first + box) * STORE_COLUMNS, row, batch);
       commit_stores();
     }
   }
-}
+};

@@ -44,8 +44,8 @@ DEVICE Work work_of_layer(u32 layer, const Sizes& s) {
 }
 
 // Numbers the tiles down bands of rows, so that those running together share operands in L2.
+// A tall, narrow result goes row by row instead: neighbours then share A, which is the larger.
 template <int TILE_M, int TILE_N> struct Tiling {
-  static constexpr u32 BAND = 2048 / TILE_M;
   u32 down, across, count;
 
   DEVICE Tiling(const Sizes& s)
@@ -54,10 +54,11 @@ template <int TILE_M, int TILE_N> struct Tiling {
 
   DEVICE Work work(u32 number, const Sizes& s) const {
     const u32 layer = number / (down * across), tile = number - layer * down * across;
-    const u32 band = tile / (BAND * across), in_band = tile - band * BAND * across;
-    const u32 height = lesser(BAND, down - band * BAND), column = in_band / height;
+    const u32 full_height = across <= 8 && across < down ? 1 : 2048 / TILE_M;
+    const u32 band = tile / (full_height * across), in_band = tile - band * full_height * across;
+    const u32 height = lesser(full_height, down - band * full_height), column = in_band / height;
     Work result = work_of_layer(layer, s);
-    result.row = (band * BAND + in_band - column * height) * TILE_M;
+    result.row = (band * full_height + in_band - column * height) * TILE_M;
     result.column = column * TILE_N;
     return result;
   }

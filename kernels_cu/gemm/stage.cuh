@@ -19,9 +19,10 @@ template <int ROWS> struct Stage {
   static constexpr int BYTES = Config::PIECES * ROWS * ROW_BYTES;
   u8* memory;
 
-  DEVICE u8* at(int piece, int row, int byte) const {
-    const int key = ROW_BYTES == 128 ? row % 4 * 2 + row / 4 % 2 : row / 2 % 4;
-    return memory + (piece * ROWS + row) * ROW_BYTES + (byte ^ key * 16);
+  // The permutation repeats every eight rows, so a constant `below` of that kind costs nothing.
+  DEVICE u8* at(int piece, u32 row, int below, int byte) const {
+    const u32 key = ROW_BYTES == 128 ? row % 4 * 2 + row / 4 % 2 : row / 2 % 4;
+    return memory + (row * ROW_BYTES + (byte ^ key * 16)) + (piece * ROWS + below) * ROW_BYTES;
   }
 };
 
@@ -45,12 +46,11 @@ template <int ROWS, int LOAD> struct Loader {
 
   DEVICE void fill(Stage<ROWS> stage) {
     const int bytes = max(0, min(k_left, RUN)) * sizeof(Stored);
-    UNROLL for (int row = 0; row < ROWS; row += ROWS_APART) {
-      const int valid = row < rows_left ? bytes : 0;
+    const Stored* from = next;
+    UNROLL for (int row = 0; row < ROWS; row += ROWS_APART, from += ROWS_APART * source.input.row_stride) {
       UNROLL for (int piece = 0; piece < Config::PIECES; ++piece) {
-        const Stored* from = next + row * source.input.row_stride + piece * source.piece_stride;
-        u8* to = stage.at(piece, my_row + row, my_k * sizeof(Stored));
-        copy_async<RUN * sizeof(Stored)>(to, valid ? from : source.input.data, valid);
+        u8* to = stage.at(piece, my_row + row % 8, row / 8 * 8, my_k * sizeof(Stored));
+        copy_async<RUN * sizeof(Stored)>(to, from + piece * source.piece_stride, row < rows_left ? bytes : 0);
       }
     }
     next += LOAD == VECTORS_ALONG_K ? STEP_K : STEP_K * source.input.k_stride;

@@ -20,32 +20,47 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   Loader<Config::TILE_M, Config::A_LOAD> a(p.sources[work.sibling].a, work, work.row, p.sizes.m);
   Loader<Config::TILE_N, Config::B_LOAD> b(p.sources[work.sibling].b, work, work.column, p.sizes.n);
   u8* ring = dynamic_shared();
-  const auto fill = [&](int step, int slot) {
-    if (step < steps) {
-      a.fill({ring + slot * STAGE_BYTES});
-      b.fill({ring + slot * STAGE_BYTES + StageA::BYTES});
-    }
+  // Past the last step this fills in zeros, which keeps the loop free of branches.
+  const auto fill = [&](int slot) {
+    a.fill({ring + slot * STAGE_BYTES});
+    b.fill({ring + slot * STAGE_BYTES + StageA::BYTES});
     commit_copies();
   };
   await_previous_kernel();
 
-  // Multiply one stage while the others fill.
-  Sum sums[DOWN][ACROSS * 4] = {};
-  NO_UNROLL for (int step = 0; step < STAGES - 1; ++step) fill(step, step);
+  NO_UNROLL for (int step = 0; step < STAGES - 1; ++step) fill(step);
+  await_copies<STAGES - 2>();
+  __syncthreads();
+
+  // One slice is multiplied while the next is loaded and the other stages fill. The barrier comes
+  // before a stage's last slice, whose products then hide the first loads from the next stage.
+  Core core;
+  Core::Slice slices[2];
   int slot = 0, freed = STAGES - 1;
-  NO_UNROLL for (int step = 0; step < steps; ++step) {
-    await_copies<STAGES - 2>();
-    __syncthreads();
-    fill(step + STAGES - 1, freed);
+  const auto load = [&](int number) {
     u8* stage = ring + slot * STAGE_BYTES;
-    if constexpr (Config::ON_TENSOR_CORES) multiply_with_mma(sums, {stage}, {stage + StageA::BYTES}, row, column);
-    else multiply_with_fma(sums, {stage}, {stage + StageA::BYTES}, row, column);
-    freed = slot;
-    slot = slot + 1 == STAGES ? 0 : slot + 1;
+    Core::load(slices[number % 2], {stage}, {stage + StageA::BYTES}, row, column, number * SLICE_BYTES);
+  };
+  load(0);
+  NO_UNROLL for (int step = 0; step < steps; ++step) {
+    UNROLL for (int number = 0; number < SLICES; ++number) {
+      if (number == SLICES - 1) {
+        await_copies<STAGES - 2>();
+        __syncthreads();
+        freed = slot;
+        slot = slot + 1 == STAGES ? 0 : slot + 1;
+      }
+      load((number + 1) % SLICES);
+      if (number == 0) fill(freed);
+      core.multiply(slices[number % 2], number);
+    }
   }
 
   // The ring's memory now serves the epilogue.
+  await_copies<0>();
   __syncthreads();
-  const Patch<false> patch = {reinterpret_cast<Sum*>(ring) + warp * PATCH_SIZE, p.siblings[work.sibling], p.sizes};
-  patch.finish_all<DOWN, WARP_N / PATCH_COLUMNS>(sums[0], work, row, column, [](int) { return true; });
+  // Working the tile out again leaves the loop above a few more registers.
+  const Work tile = Tiling<Config::TILE_M, Config::TILE_N>(p.sizes).work(fresh_block_number(), p.sizes);
+  const Patch<false> patch = {reinterpret_cast<Sum*>(ring) + warp * PATCH_SIZE, p.siblings[tile.sibling], p.sizes};
+  patch.finish_all<DOWN, WARP_N / PATCH_COLUMNS>(core.sums[0], tile, row, column, [](int) { return true; });
 }

@@ -1,5 +1,7 @@
-// The three ways in which a warp multiplies its part of one stage: with FMA, with 16-bit tensor
-// cores, and with float64 tensor cores. All keep their sums in the layout of ptx/mma.cuh.
+// The three ways in which a warp multiplies its part of a stage: with FMA, with 16-bit tensor cores,
+// and with float64 tensor cores. All keep their sums in the layout of ptx/mma.cuh.
+//
+// A core takes a stage in slices of K. `load` brings one into registers, and `multiply` uses it.
 #pragma once
 #include "gemm/pieces.cuh"
 #include "gemm/stage.cuh"
@@ -7,64 +9,88 @@
 
 constexpr int WARP_M = Config::TILE_M / Config::WARPS_M, WARP_N = Config::TILE_N / Config::WARPS_N;
 constexpr int DOWN = WARP_M / 16, ACROSS = WARP_N / 8;
+constexpr int SLICE_BYTES = Config::SLICE_BYTES, SLICES = ROW_BYTES / SLICE_BYTES;
 using StageA = Stage<Config::TILE_M>;
 using StageB = Stage<Config::TILE_N>;
 
-template <class S>
-DEVICE void multiply_with_fma(S (&sums)[DOWN][ACROSS * 4], StageA a, StageB b, int row, int column) {
-  constexpr int RUN = 16 / sizeof(Stored);
-  const int lane = threadIdx.x % WARP;
-  const auto run_at = [](const u8* at) { return load_vector<RUN>(reinterpret_cast<const Stored*>(at)); };
-  S some[DOWN][ACROSS * 4] = {};  // short chains of additions round less
-  UNROLL for (int byte = 0; byte < ROW_BYTES; byte += 16) {
-    Vector<Stored, RUN> left[DOWN * 2];
-    UNROLL for (int i = 0; i < DOWN * 2; ++i) left[i] = run_at(a.at(0, row + i * 8 + lane / 4, byte));
-    UNROLL for (int j = 0; j < ACROSS * 2; ++j) {
-      const auto right = run_at(b.at(0, column + j / 2 * 8 + lane % 4 * 2 + j % 2, byte));
-      UNROLL for (int i = 0; i < DOWN * 2; ++i) {
-        S& sum = some[i / 2][j / 2 * 4 + i % 2 * 2 + j % 2];
-        UNROLL for (int k = 0; k < RUN; ++k) sum = fma(widen(left[i][k]), widen(right[k]), sum);
+template <class T> struct FmaCore {
+  static constexpr int RUN = SLICE_BYTES / sizeof(T);
+  struct Slice { Vector<T, RUN> left[DOWN * 2], right[ACROSS * 2]; };
+  Wide<T> sums[DOWN][ACROSS * 4] = {};
+  Wide<T> step_sums[DOWN][ACROSS * 4] = {};  // short chains of additions round less
+
+  DEVICE static void load(Slice& s, StageA a, StageB b, int row, int column, int byte) {
+    const int lane = threadIdx.x % WARP;
+    const auto run_at = [](const u8* at) { return load_vector<RUN>(reinterpret_cast<const T*>(at)); };
+    UNROLL for (int i = 0; i < DOWN * 2; ++i) s.left[i] = run_at(a.at(0, row + lane / 4, i * 8, byte));
+    UNROLL for (int j = 0; j < ACROSS * 2; ++j)
+      s.right[j] = run_at(b.at(0, column + lane % 4 * 2 + j % 2, j / 2 * 8, byte));
+  }
+
+  DEVICE void multiply(const Slice& s, int number) {
+    UNROLL for (int i = 0; i < DOWN * 2; ++i) {
+      UNROLL for (int j = 0; j < ACROSS * 2; ++j) {
+        const int place = j / 2 * 4 + i % 2 * 2 + j % 2;
+        Wide<T>& sum = step_sums[i / 2][place];
+        if (number == 0) sum = 0;
+        UNROLL for (int k = 0; k < RUN; ++k) sum = fma(widen(s.left[i][k]), widen(s.right[j][k]), sum);
+        if (number == SLICES - 1) sums[i / 2][place] += sum;
       }
     }
   }
-  UNROLL for (int i = 0; i < DOWN; ++i)
-    UNROLL for (int j = 0; j < ACROSS * 4; ++j) sums[i][j] += some[i][j];
-}
+};
 
-DEVICE void multiply_with_mma(f32 (&sums)[DOWN][ACROSS * 4], StageA a, StageB b, int row, int column) {
-  constexpr int PIECES = Config::PIECES;
-  const int lane = threadIdx.x % WARP;
-  UNROLL for (int byte = 0; byte < ROW_BYTES; byte += 32) {
-    u32 right[ACROSS / 2][PIECES][4];
-    UNROLL for (int j = 0; j < ACROSS / 2; ++j)
-      UNROLL for (int piece = 0; piece < PIECES; ++piece)
-        load_matrices(right[j][piece], b.at(piece, column + j * 16 + lane % 8 + lane / 16 * 8, byte + (lane & 8) * 2));
-    UNROLL for (int i = 0; i < DOWN; ++i) {
-      u32 left[PIECES][4];
-      UNROLL for (int piece = 0; piece < PIECES; ++piece)
-        load_matrices(left[piece], a.at(piece, row + i * 16 + lane % 16, byte + lane / 16 * 16));
-      // Tensor cores truncate as they add, so pieces are summed apart and added with rounding.
-      f32 some[ACROSS * 4] = {};
-      for_each_piece_product<PIECES>([&](int of_a, int of_b) {
-        UNROLL for (int j = 0; j < ACROSS; ++j) {
-          const u32* pair = right[j / 2][of_b] + j % 2 * 2;
-          mma<Stored>((PIECES > 1 ? some : sums[i]) + j * 4, left[of_a], pair[0], pair[1]);
-        }
-      });
-      if constexpr (PIECES > 1) UNROLL for (int j = 0; j < ACROSS * 4; ++j) sums[i][j] += some[j];
+template <class T> struct HalfCore {
+  static constexpr int PIECES = Config::PIECES;
+  struct Slice { u32 left[DOWN][PIECES][4], right[ACROSS / 2][PIECES][4]; };
+  f32 sums[DOWN][ACROSS * 4] = {};
+
+  DEVICE static void load(Slice& s, StageA a, StageB b, int row, int column, int byte) {
+    const int lane = threadIdx.x % WARP;
+    UNROLL for (int piece = 0; piece < PIECES; ++piece) {
+      UNROLL for (int j = 0; j < ACROSS / 2; ++j)
+        load_matrices(s.right[j][piece], b.at(piece, column + lane % 8 + lane / 16 * 8, j * 16, byte + (lane & 8) * 2));
+      UNROLL for (int i = 0; i < DOWN; ++i)
+        load_matrices(s.left[i][piece], a.at(piece, row + lane % 16, i * 16, byte + lane / 16 * 16));
     }
   }
-}
 
-DEVICE void multiply_with_mma(f64 (&sums)[DOWN][ACROSS * 4], StageA a, StageB b, int row, int column) {
-  const int lane = threadIdx.x % WARP;
-  const auto value_at = [](const u8* at) { return *reinterpret_cast<const f64*>(at); };
-  UNROLL for (int k = 0; k < ROW_BYTES; k += 32) {
-    const int byte = k + lane % 4 * 8;
-    f64 left[DOWN * 2], right[ACROSS];
-    UNROLL for (int i = 0; i < DOWN * 2; ++i) left[i] = value_at(a.at(0, row + i * 8 + lane / 4, byte));
-    UNROLL for (int j = 0; j < ACROSS; ++j) right[j] = value_at(b.at(0, column + j * 8 + lane / 4, byte));
-    UNROLL for (int i = 0; i < DOWN; ++i)
-      UNROLL for (int j = 0; j < ACROSS; ++j) mma(sums[i] + j * 4, left[2 * i], left[2 * i + 1], right[j]);
+  DEVICE void multiply(const Slice& s, int) {
+    UNROLL for (int i = 0; i < DOWN; ++i) {
+      UNROLL for (int j = 0; j < ACROSS; ++j) {
+        // Tensor cores truncate as they add, so pieces are summed apart and added with rounding.
+        f32 some[4] = {};
+        for_each_piece_product<PIECES>([&](int of_a, int of_b) {
+          const u32* pair = s.right[j / 2][of_b] + j % 2 * 2;
+          mma<T>(PIECES > 1 ? some : sums[i] + j * 4, s.left[i][of_a], pair[0], pair[1]);
+        });
+        if constexpr (PIECES > 1) UNROLL for (int n = 0; n < 4; ++n) sums[i][j * 4 + n] += some[n];
+      }
+    }
   }
-}
+};
+
+template <class T> struct DoubleCore {
+  static constexpr int FOURS = ceil_div(SLICE_BYTES, 32);  // groups of four values of K
+  struct Slice { T left[DOWN][FOURS * 2], right[ACROSS][FOURS]; };
+  T sums[DOWN][ACROSS * 4] = {};
+
+  DEVICE static void load(Slice& s, StageA a, StageB b, int row, int column, int byte) {
+    const int lane = threadIdx.x % WARP;
+    const auto value_at = [](const u8* at) { return *reinterpret_cast<const T*>(at); };
+    UNROLL for (int four = 0; four < FOURS; ++four) {
+      const int mine = byte + four * 32 + lane % 4 * 8;
+      UNROLL for (int j = 0; j < ACROSS; ++j) s.right[j][four] = value_at(b.at(0, column + lane / 4, j * 8, mine));
+      UNROLL for (int i = 0; i < DOWN * 2; ++i)
+        s.left[i / 2][four * 2 + i % 2] = value_at(a.at(0, row + lane / 4, i * 8, mine));
+    }
+  }
+
+  DEVICE void multiply(const Slice& s, int) {
+    UNROLL for (int i = 0; i < DOWN; ++i)
+      UNROLL for (int j = 0; j < ACROSS; ++j) mma(sums[i] + j * 4, s.left[i], s.right[j]);
+  }
+};
+
+using Core = Either<!Config::ON_TENSOR_CORES, FmaCore<Stored>,
+                    Either<is_same<Stored, f64>, DoubleCore<Stored>, HalfCore<Stored>>>;

@@ -2,7 +2,8 @@
 #pragma once
 #include "ptx/shared_memory.cuh"
 
-// Copies the first `valid` of BYTES bytes, and fills the rest with zeros.
+// Copies the first `valid` of BYTES bytes, and fills the rest with zeros. If none is valid,
+// `from` is not read.
 template <int BYTES> DEVICE void copy_async(u8* to, const void* from, int valid) {
 #if __CUDA_ARCH__ >= 800
   if constexpr (BYTES == 16) {
@@ -21,6 +22,11 @@ template <int BYTES> DEVICE void copy_async(u8* to, const void* from, int valid)
     for (int i = 0; i < BYTES / 2; ++i)
       reinterpret_cast<u16*>(to)[i] = 2 * i < valid ? static_cast<const u16*>(from)[i] : 0;
   }
+}
+
+// Arrives at an mbarrier once all of this thread's copies so far have landed.
+DEVICE void arrive_after_copies(u32 barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" :: "r"(barrier) : "memory");
 }
 
 DEVICE void commit_copies() {

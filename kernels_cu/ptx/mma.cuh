@@ -23,15 +23,28 @@ template <class Piece> DEVICE void mma(f32* d, const u32 (&a)[4], u32 b0, u32 b1
   else MMA_16("bf16");
 }
 
-// 4 values of K. A lane gives A's (g, t) and (g + 8, t), and B's (g, t).
-DEVICE void mma(f64* d, f64 a_top, f64 a_bottom, f64 b) {
+// 4 * FOURS values of K. For each four, a lane gives A's (g, t) and (g + 8, t), and B's (g, t).
+template <int FOURS> DEVICE void mma(f64* d, const f64 (&a)[FOURS * 2], const f64 (&b)[FOURS]) {
 #if __CUDA_ARCH__ >= 900
-  asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "
-      "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-      : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3]) : "d"(a_top), "d"(a_bottom), "d"(b));
+  if constexpr (FOURS == 1)
+    asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "
+        "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3]) : "d"(a[0]), "d"(a[1]), "d"(b[0]));
+  else
+    asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3])
+        : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
 #else
-  UNROLL for (int half = 0; half < 2; ++half)
+  UNROLL for (int i = 0; i < FOURS * 2; ++i)
     asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-        : "+d"(d[2 * half]), "+d"(d[2 * half + 1]) : "d"(half ? a_bottom : a_top), "d"(b));
+        : "+d"(d[i % 2 * 2]), "+d"(d[i % 2 * 2 + 1]) : "d"(a[i]), "d"(b[i / 2]));
 #endif
+}
+
+// blockIdx.x, in a form that the compiler cannot tell from an earlier read.
+DEVICE u32 fresh_block_number() {
+  u32 number;
+  asm volatile("mov.u32 %0, %%ctaid.x;" : "=r"(number));
+  return number;
 }

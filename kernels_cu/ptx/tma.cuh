@@ -38,5 +38,3 @@ DEVICE void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "me
 template <int STILL_PENDING> DEVICE void await_store_reads() {
   asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(STILL_PENDING) : "memory");
 }
-
-DEVICE void await_stores() { asm volatile("cp.async.bulk.wait_group 0;" ::: "memory"); }

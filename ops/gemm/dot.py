@@ -27,13 +27,15 @@ MAX_RUNS_HELD = 16  # of 16 bytes each, by one thread
 MAX_RUNS_WITH_NORM = 6
 MAX_ROUNDS = 256  # additions into one float32 total
 
-# Fitted: microseconds, then cycles.
-START = 1.2
-ROUND_LATENCY = 600.0
-CYCLES_PER_INSTRUCTION = 3.0
-SETUP_INSTRUCTIONS = 100.0
-LOAD_BYTES_PER_CYCLE = 70.0
-BARRIER_LATENCY = 100.0
+# Fitted: START and TAIL_PER_ROUND are microseconds, and the latencies are cycles.
+START = 2.21
+ROUND_LATENCY = 806.0
+CYCLES_PER_INSTRUCTION = 1.55
+SETUP_INSTRUCTIONS = 257.0
+LOAD_BYTES_PER_CYCLE = 50.1
+LINE_OVERHEAD = 9.25
+TAIL_PER_ROUND = 0.121
+BARRIER_LATENCY = 765.0
 
 
 def longest_row_with_norm(dtype: dtypes.DType) -> int:
@@ -44,6 +46,7 @@ def candidates(problem: Problem, target: Target) -> Iterator[Dot]:
     width = 16 // problem.dtype.itemsize
     rows = power_of_two_above(problem.m)
     tiles = [(rows, c) for c in (1, 2, 4)] if rows <= FEW_ROWS else [(2, 2), (2, 4), (4, 4)]
+    tiles += [(4, 4)] * (rows == FEW_ROWS)
     shapes = [(r, c, lanes, True) for (r, c), lanes in product(tiles, (4, 8, 16, 32, 64, 128, 256))]
     if has_vectors(problem.b, ROWS) and problem.n % width == 0 and not has_vectors(problem.b, K):
         shapes += [(min(rows, 4), width, lanes, False) for lanes in (8, 32, 64)]
@@ -135,9 +138,11 @@ class Dot(Route):
             threads_per_sm * instructions / 128,
             threads_per_sm / self.lanes * length * traffic / LOAD_BYTES_PER_CYCLE,
         )
-        return START + rates.overlapped(
-            cycles / rates.CLOCK, rates.streaming(problem.operand_bytes, target)
-        )
+        # Short runs from many rows use the memory badly, and long teams leave a tail at the end.
+        line_bytes = self.lanes * self.run * itemsize if self.lanes_adjacent else 512
+        memory = rates.streaming(problem.operand_bytes, target) * (1 + LINE_OVERHEAD / line_bytes)
+        tail = TAIL_PER_ROUND * rounds
+        return START + tail + rates.overlapped(cycles / rates.CLOCK, memory)
 
     def emit(self, job: Job) -> None:
         problem, norm = job.problem, job.norm or RowFunction("rms_norm")

@@ -14,7 +14,7 @@ from cuelist.engine.layout import Layout, ceil_div, round_up
 from cuelist.engine.operation import Region
 from cuelist.engine.target import Target
 from cuelist.ops.gemm import pack, rates
-from cuelist.ops.gemm.problem import ROWS, K, Problem, distinct, has_vectors
+from cuelist.ops.gemm.problem import ROWS, K, Problem, distinct, has_vectors, is_turned
 from cuelist.ops.gemm.route import Route, arithmetic_name, split_counts
 
 if TYPE_CHECKING:
@@ -25,19 +25,23 @@ OTHER_SHARED_BYTES = 1024 + 16 * MAX_STAGES  # alignment and barriers
 CONSUMER_WARPS, BOX_ROWS, BOX_ROW_BYTES = 8, 16, 128
 LONGEST_SUM = {3: 8192, 2: 32768, 1: 16384}  # by pieces
 
-# Fitted: cycles, except for START.
-START = 2.2
-STEP_LATENCY = 200.0
-CYCLES_PER_SPLIT = 25.0
-CYCLES_PER_SUM = 1.5
-TILE_LATENCY = 600.0
-CYCLES_PER_PATCH = 600.0
-CYCLES_PER_BOX = 150.0
-CYCLES_PER_REFILL = 500.0
-FILL_LATENCY = 1000.0
-LOAD_BYTES_PER_CYCLE = 60.0
-SHARED_LOAD_BYTES_PER_CYCLE = 48.0
-TENSOR_SLOWDOWN = 1.05
+# Fitted: cycles, except that the starts are in microseconds.
+START = 2.7
+STEP_LATENCY = 338.0
+CYCLES_PER_SPLIT = 21.7
+CYCLES_PER_SUM = 1.37
+TILE_LATENCY = 572.0
+CYCLES_PER_PATCH = 809.0
+CYCLES_PER_BOX = 546.0
+CYCLES_PER_REFILL = 402.0
+FILL_LATENCY = 526.0
+LOAD_BYTES_PER_CYCLE = 74.3
+SHARED_LOAD_BYTES_PER_CYCLE = 44.8
+ZERO_BYTES_PER_CYCLE = 198.0
+GATHER_BYTES_PER_CYCLE = 30.0
+CLUSTER_START = 1.79
+RAGGED_SLOWDOWN = 1.62
+TENSOR_SLOWDOWN = 0.963
 
 
 def copy_axis(operand: Layout) -> int | None:
@@ -55,7 +59,7 @@ def candidates(problem: Problem, target: Target) -> Iterator[Hopper]:
     is_float32, pieces = problem.dtype == dtypes.float32, problem.pieces
     b_is_turned = not is_float32 and copy_axis(problem.b) == ROWS
     for tile_m, splits_a in product((64, 128), (True, False)):
-        if splits_a and not (is_float32 and copy_axis(problem.a)):
+        if splits_a and not (is_float32 and (copy_axis(problem.a) or not is_turned(problem.a))):
             continue
         widest = 256 if pieces == 1 and tile_m == 128 else 128
         grain = 64 if b_is_turned else 32
@@ -63,7 +67,7 @@ def candidates(problem: Problem, target: Target) -> Iterator[Hopper]:
             tiles = problem.count * ceil_div(problem.m, tile_m) * ceil_div(problem.n, tile_n)
             may_cluster = tile_m == 128 and tile_n >= 128 and problem.m > 128 and tiles > 64
             for step_k, cluster, splits in product(
-                (32, 64) if pieces > 1 and (pieces == 3 or tile_n == 128) else (64,),
+                (32, 64) if pieces == 3 else (64,),
                 (1, 2) if may_cluster else (1,),
                 split_counts(problem, tiles, target.sm_count, LONGEST_SUM[pieces]),
             ):
@@ -112,6 +116,7 @@ class Hopper(Route):
 
     def microseconds(self, problem: Problem, target: Target) -> float:
         pieces, slices, tiles = problem.pieces, self.step_k // 16, self._tiles(problem)
+        waves = ceil_div(tiles, target.sm_count)
         # One warpgroup's step: its products, and what it does while the other has the tensor cores.
         per_product = max(self.tile_n / 2, 16 if self.splits_a else 16 + self.tile_n / 4)
         busy = TENSOR_SLOWDOWN * pieces * (pieces + 1) / 2 * slices * per_product
@@ -120,31 +125,39 @@ class Hopper(Route):
             away = STEP_LATENCY + CYCLES_PER_SUM * self.tile_n / 2 * (pieces > 1)
             away += CYCLES_PER_SPLIT * slices * pieces * self.splits_a
         multiply = rates.overlapped(2 * busy, busy + away) * self.tile_m / 128
-        a_bytes, b_bytes = map(float, self._step_bytes(problem))
-        a_bytes *= min(1, problem.m / self.tile_m)
-        b_bytes *= min(1, problem.n / self.tile_n)
+        a_bytes, b_bytes = self._step_bytes(problem)
         busy_share = min(1, tiles / target.sm_count)
+        # The copy engine is slower to fill a row beyond the edge with zeros than to copy one.
+        missing = -problem.m % self.tile_m * (a_bytes / self.tile_m) + -problem.n % self.tile_n * (
+            b_bytes / self.tile_n
+        )
         load = max(
-            (a_bytes + b_bytes) / LOAD_BYTES_PER_CYCLE,
+            (a_bytes + b_bytes) / LOAD_BYTES_PER_CYCLE + missing / waves / ZERO_BYTES_PER_CYCLE,
             (a_bytes + b_bytes / self.cluster) * busy_share / SHARED_LOAD_BYTES_PER_CYCLE,
         )
+        if self._gathers_a(problem):
+            load += a_bytes / GATHER_BYTES_PER_CYCLE
         steps = ceil_div(min(self.k_per_split(problem), problem.k), self.step_k)
         # A stage is free for its next load only while the others are multiplied.
         ahead = self.stages(problem, target) - (2 if self.tile_m == 64 else 1.5)
         step = rates.overlapped(multiply, load, (FILL_LATENCY + load) / ahead)
         ending = CYCLES_PER_PATCH * self.tile_m * min(self.tile_n, problem.n + 31) / (128 * 32)
+        if (problem.m if problem.is_mirrored else problem.n) % 4:
+            ending *= RAGGED_SLOWDOWN
         if self.store_boxes:
             boxes = self.tile_n * problem.dtype.itemsize // BOX_ROW_BYTES
             ending = CYCLES_PER_BOX * boxes + CYCLES_PER_REFILL * (boxes > self.store_boxes)
         tile = steps * step + TILE_LATENCY + ending
-        compute = ceil_div(tiles, target.sm_count) * tile / rates.CLOCK
+        compute = waves * tile / rates.CLOCK
         result_bytes = problem.count * problem.m * problem.n * problem.dtype.itemsize
         memory = rates.streaming(problem.operand_bytes + result_bytes, target)
         packs = zip((problem.a, problem.b), self._packs(problem), strict=True)
         packing = pack.microseconds(
             [operand for operand, wanted in packs if wanted], problem, target
         )
-        return START + packing + rates.overlapped(compute, memory)
+        return (
+            START + CLUSTER_START * (self.cluster - 1) + packing + rates.overlapped(compute, memory)
+        )
 
     def emit(self, job: Job) -> None:
         problem, target = job.problem, job.lowering.target
@@ -153,17 +166,16 @@ class Hopper(Route):
         count = problem.siblings
         a = packed[:count] if packs_a else job.a
         b = packed[-count:] if packs_b else job.b
-        maps = []
+        maps, gathers_a = [], self._gathers_a(problem)
         for left, right, result in zip(a, b, job.results, strict=True):
-            maps += [
-                self._operand_map(left, self.tile_m, 1),
-                self._operand_map(right, self.tile_n, self.cluster),
-            ]
+            if not gathers_a:
+                maps.append(self._operand_map(left, self.tile_m, 1))
+            maps.append(self._operand_map(right, self.tile_n, self.cluster))
             if self.store_boxes and result:
                 maps.append(_tensor_map(result, BOX_ROWS, BOX_ROW_BYTES))
         stages = self.stages(problem, target)
         sums = self.tile_n // 2 * min(problem.pieces, 2)
-        threads = 384 if sums + 24 * self.splits_a > 96 else 288
+        threads = 384 if gathers_a or sums + 24 * self.splits_a > 96 else 288
         config = {
             "THREADS": threads,
             "GROUPS_M": self.tile_m // 64,
@@ -174,6 +186,7 @@ class Hopper(Route):
             "STORE_BOXES": self.store_boxes,
             "PIECES": problem.pieces,
             "SPLITS_A": self.splits_a,
+            "GATHERS_A": gathers_a,
             "A_TURNED": copy_axis(a[0].layout) == ROWS,
             "B_TURNED": copy_axis(b[0].layout) == ROWS,
             "REPAIRS": problem.dtype == dtypes.float32,
@@ -200,6 +213,9 @@ class Hopper(Route):
     def _step_bytes(self, problem: Problem) -> tuple[int, int]:
         of_a = 4 if self.splits_a else 2 * problem.pieces
         return self.tile_m * self.step_k * of_a, self.tile_n * self.step_k * 2 * problem.pieces
+
+    def _gathers_a(self, problem: Problem) -> bool:
+        return self.splits_a and not copy_axis(problem.a)
 
     def _packs(self, problem: Problem) -> tuple[bool, bool]:
         if problem.dtype == dtypes.float32:

@@ -116,7 +116,11 @@ class Job:
     def _emit_finish(self) -> None:
         codes, (batch, m, n) = self._codes, self._grid
         width = min(_width(codes), 4)
-        config = {"Sum": self._sum_type, "WIDTH": width, "SIBLINGS": len(codes)}
+        config: dict[str, int | DType] = {
+            "Sum": self._sum_type,
+            "WIDTH": width,
+            "SIBLINGS": len(codes),
+        }
         name = formula_name(self._formulas[0], "gemm_finish")
         source = kernel_source(name, "gemm/finish.cu", config, codes[0].text)
         words = [w for code, p in zip(codes, self._partials, strict=True) for w in (*code.words, p)]

@@ -20,13 +20,18 @@ if TYPE_CHECKING:
 
 THREADS = 256
 RUN, ROWS_TOGETHER = 8, 16  # as in kernels_cu/gemm/pack.cu
-START = 1.3
+
+# Fitted.
+START = 2.01
+UNALIGNED_SLOWDOWN = 1.28
 
 
 def microseconds(operands: Sequence[Layout], problem: Problem, target: Target) -> float:
     if not operands:
         return 0.0
-    elements = problem.siblings * sum(distinct(operand).size for operand in operands)
+    elements = problem.siblings * sum(
+        distinct(x).size * (1 if has_vectors(x, K) else UNALIGNED_SLOWDOWN) for x in operands
+    )
     return START + rates.streaming(elements * (problem.dtype.itemsize + 2 * problem.pieces), target)
 
 
@@ -66,7 +71,12 @@ def pack(job: Job, operands: Sequence[Region]) -> list[Region]:
             words += [int(has_vectors(layout, K)), int(turned)]
             lines = batch * round_up(rows, ROWS_TOGETHER if turned else 1)
             blocks += ceil_div(lines * ceil_div(k, RUN), THREADS)
-        config = {"Element": dtype, "PIECES": pieces, "JOBS": len(sources), "THREADS": THREADS}
+        config: dict[str, int | dtypes.DType] = {
+            "Element": dtype,
+            "PIECES": pieces,
+            "JOBS": len(sources),
+            "THREADS": THREADS,
+        }
         kernel = kernel_source("gemm_split" if pieces > 1 else "gemm_pack", "gemm/pack.cu", config)
         job.emit_call(kernel_call(kernel, blocks, THREADS, words), sources, targets)
     return packed

@@ -1,16 +1,15 @@
 """How fast a GPU is, for the router's estimates. Times are in microseconds.
 
-The figures were fitted on an H100 by benchmarks/tune_router.py. They are per SM, so they scale
+The figures were fitted on an H100 by benchmarks/fit_router.py. They are per SM, so they scale
 with the device; only their ratios decide a route.
 """
 
 from cuelist.engine.target import Target
 
 CLOCK = 1750.0  # cycles per microsecond
-LAUNCH = 1.0  # one more kernel in a chain
-MEMORY_BYTES_PER_SM = 22_500.0  # per microsecond
-CACHE_BYTES_PER_SM = 40_000.0
-CACHE_CAPACITY_PER_SM = 220_000
+MEMORY_BYTES_PER_SM = 22400.0  # per microsecond
+CACHE_BYTES_PER_SM = 31800.0
+CACHE_CAPACITY_PER_SM = 268000.0
 
 # Data-centre GPUs have full float64 units, and tensor cores twice as wide as the others'.
 _DATA_CENTRE = (80, 90, 100, 103)
@@ -18,8 +17,9 @@ _DATA_CENTRE = (80, 90, 100, 103)
 
 def streaming(nbytes: float, target: Target) -> float:
     """The time to move `nbytes` once, from L2 if they fit there."""
-    fits = nbytes <= CACHE_CAPACITY_PER_SM * target.sm_count
-    return nbytes / ((CACHE_BYTES_PER_SM if fits else MEMORY_BYTES_PER_SM) * target.sm_count)
+    per_sm = nbytes / target.sm_count
+    missed = min(1.0, max(0.0, per_sm / CACHE_CAPACITY_PER_SM - 1))
+    return per_sm * ((1 - missed) / CACHE_BYTES_PER_SM + missed / MEMORY_BYTES_PER_SM)
 
 
 def has_fast_float64(target: Target) -> bool:

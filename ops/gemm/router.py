@@ -13,9 +13,9 @@ from cuelist.ops.gemm.problem import Problem
 from cuelist.ops.gemm.route import Route
 
 # Fitted, in microseconds.
-FINISH_START = 1.5
-FINISH_ROUND = 0.4  # for each eight splits
-MIRROR_SLOWDOWN = 1.02  # a mirrored tile is stored in shorter runs
+FINISH_START = 2.08
+FINISH_ROUND = 0.435  # for each eight splits
+MIRROR_SLOWDOWN = 1.01  # a mirrored tile is stored in shorter runs
 
 
 class Candidate(NamedTuple):

@@ -24,39 +24,55 @@ MAX_STAGES = 4
 PATCH_SUMS = 16 * 32
 
 # Fitted: cycles, except for START.
-START = 1.8
-STEP_LATENCY = 250.0
-TILE_LATENCY = 1200.0
-CYCLES_PER_PATCH = 300.0
-FMA_PER_CYCLE = 85.0
-FLOAT64_MMA_PER_CYCLE = 125.0
-LOAD_BYTES_PER_CYCLE = 40.0
-ELEMENT_LOADS_PER_CYCLE = 6.0
+START = 1.63
+STEP_LATENCY = 422.0
+TILE_LATENCY = 1610.0
+CYCLES_PER_PATCH = 823.0
+FMA_PER_CYCLE = 60.5
+FLOAT64_MMA_PER_CYCLE = 133.0
+LOAD_BYTES_PER_CYCLE = 37.3
+ELEMENT_LOADS_PER_CYCLE = 3.32
 
 
 class Shape(NamedTuple):
-    """A tile, its warps, the bytes of K in a step, and how many blocks the registers allow an SM."""
+    """A tile and its warps; the bytes of K in a step, and in a slice; and blocks to an SM."""
 
     m: int
     n: int
     warps_m: int
     warps_n: int
     row_bytes: int
+    slice_bytes: int
     blocks_per_sm: int
 
 
-FMA_SHAPES = (Shape(32, 32, 2, 1, 64, 6), Shape(64, 64, 4, 2, 64, 2), Shape(128, 64, 4, 2, 64, 1))
-MMA_SHAPES = (Shape(64, 32, 4, 1, 64, 3), Shape(64, 64, 2, 2, 64, 2), Shape(128, 128, 2, 4, 64, 1))
-WHOLE_MMA_SHAPES = (  # for 16-bit operands, which have one piece
-    Shape(64, 32, 4, 1, 128, 4),
-    Shape(64, 64, 2, 2, 128, 3),
-    Shape(128, 128, 2, 2, 64, 2),
+FMA_SHAPES = (
+    Shape(32, 32, 2, 1, 64, 16, 6),
+    Shape(64, 64, 4, 2, 64, 16, 2),
+    Shape(128, 64, 4, 2, 64, 8, 1),
 )
+MMA_SHAPES = {  # by pieces
+    1: (
+        Shape(64, 32, 4, 1, 128, 32, 4),
+        Shape(64, 64, 2, 2, 128, 32, 3),
+        Shape(128, 128, 2, 2, 64, 32, 2),
+    ),
+    2: (
+        Shape(64, 32, 4, 1, 64, 32, 3),
+        Shape(64, 64, 2, 2, 64, 32, 2),
+        Shape(128, 64, 2, 2, 64, 32, 2),
+    ),
+    3: (
+        Shape(64, 32, 4, 1, 64, 32, 3),
+        Shape(64, 64, 2, 2, 64, 32, 2),
+        Shape(128, 64, 4, 2, 64, 32, 1),
+    ),
+}
 FLOAT64_SHAPES = (
-    Shape(32, 32, 2, 1, 128, 4),
-    Shape(64, 64, 2, 2, 128, 3),
-    Shape(128, 64, 4, 2, 128, 1),
-    Shape(128, 128, 2, 4, 128, 1),
+    Shape(32, 32, 2, 1, 128, 32, 4),
+    Shape(64, 64, 2, 2, 128, 32, 2),
+    Shape(128, 64, 4, 2, 128, 64, 1),
+    Shape(128, 128, 2, 4, 128, 32, 1),
 )
 
 
@@ -67,7 +83,7 @@ def candidates(problem: Problem, target: Target) -> Iterator[Tiled]:
             (s, True) for s in FLOAT64_SHAPES if rates.has_fast_float64(target)
         ]
     elif target.capability >= 80:
-        options += [(s, True) for s in (MMA_SHAPES if problem.pieces > 1 else WHOLE_MMA_SHAPES)]
+        options += [(s, True) for s in MMA_SHAPES[problem.pieces]]
     for shape, on_tensor_cores in options:
         tiles = problem.count * ceil_div(problem.m, shape.m) * ceil_div(problem.n, shape.n)
         longest = 4096 if problem.pieces == 3 else 16384
@@ -135,13 +151,14 @@ class Tiled(Route):
             for word in _source_words(operand, source, pieces)
         ]
         stages, warps = self.stages(problem, job.lowering.target), shape.warps_m * shape.warps_n
-        config = {
+        config: dict[str, int | dtypes.DType] = {
             "Stored": sources[0].layout.dtype,
             "TILE_M": shape.m,
             "TILE_N": shape.n,
             "WARPS_M": shape.warps_m,
             "WARPS_N": shape.warps_n,
             "ROW_BYTES": shape.row_bytes,
+            "SLICE_BYTES": shape.slice_bytes,
             "BLOCKS_PER_SM": shape.blocks_per_sm,
             "STAGES": stages,
             "PIECES": pieces,
