@@ -13,6 +13,7 @@ from cuelist import oa
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = ROOT / "docs" / "api.md"
 FENCE = re.compile(r"^ *```(?P<language>\w*)\n(?P<code>.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 
@@ -86,23 +87,20 @@ def public():
         for prefix, owner in owners.items():
             found |= {f"{prefix}.{name}": getattr(owner, name) for name in public_names(owner)}
         del found["profile.count"], found["profile.index"]  # those of any sequence
-        return found
+        return found | {"kernel": owners["kernel"]}
 
 
 def test_the_reference_names_everything_public(public):
-    named = {span.partition("(")[0] for span in code_spans_of(ROOT / "docs" / "api.md")}
+    named = {span.partition("(")[0] for span in code_spans_of(REFERENCE)}
     assert set(public) - named == set()
 
 
 def test_the_reference_gives_the_real_signatures(public):
-    compared = 0
-    for span in code_spans_of(ROOT / "docs" / "api.md"):
-        name, bracket, parameters = span.partition("(")
-        if bracket and name != "kernel":
-            stated, real = eval(f"lambda {parameters[:-1]}: None"), public[name]
-            assert parameters_of(stated) == parameters_of(real), span
-            compared += 1
-    assert compared > 0
+    calls = re.findall(r"`([\w.]+)\(([^`]*)\)`", prose_of(REFERENCE))
+    assert calls
+    for name, parameters in calls:
+        stated = eval(f"lambda {parameters}: None")
+        assert parameters_of(stated) == parameters_of(public[name]), name
 
 
 def parameters_of(function):
