@@ -65,7 +65,7 @@ def main() -> None:
             parts.append(weights * (errors - (1 - SHARED_ERROR_WEIGHT) * shared))
         return np.concatenate(parts)
 
-    residuals(least_squares(residuals, start, loss="soft_l1", f_scale=0.1, max_nfev=12).x)
+    residuals(least_squares(residuals, start, loss="soft_l1", f_scale=0.1, max_nfev=8).x)
     for module, name in CONSTANTS:
         print(f"{module.__name__}: {name} = {float(f'{getattr(module, name):.3g}')}")
     losses = {

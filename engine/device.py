@@ -106,6 +106,10 @@ class Device(ABC):
     def reached(self, marker: Marker | None, patience: float) -> bool:
         """Whether work up to `marker` (None: all of it) ends within `patience` seconds."""
 
+    def goes_idle_soon(self) -> bool:
+        """A quicker way than `reached` to see brief work end, if there is one. Call it sparingly."""
+        return False
+
     @abstractmethod
     def elapsed_ms(self, start: Marker, end: Marker) -> float: ...
 

@@ -29,14 +29,15 @@ class Recording:
         self.borrowed: dict[int, View] = {}
 
     def add(self, entry: Entry, operands: Iterable[View]) -> None:
-        if len(self.entries) >= MAX_PLAN_OPERATIONS:
-            raise ArgumentError(
-                f"A plan holds at most {MAX_PLAN_OPERATIONS:,} operations. "
-                "Capture one step and use submit(plan, repeat=n), or use while_loop."
-            )
+        self._require_room(1)
         self.borrow(operands)
         self.entries.append(entry)
         self.lines.append(_callers_line())
+
+    def extend(self, other: Recording) -> None:
+        self._require_room(len(other.entries))
+        self.entries += other.entries
+        self.lines += other.lines
 
     def borrow(self, views: Iterable[View]) -> None:
         for view in views:
@@ -45,6 +46,13 @@ class Recording:
 
     def opens(self, gate: Gate) -> bool:
         return gate is self.gate or (self.parent is not None and self.parent.opens(gate))
+
+    def _require_room(self, count: int) -> None:
+        if len(self.entries) + count > MAX_PLAN_OPERATIONS:
+            raise ArgumentError(
+                f"A plan holds at most {MAX_PLAN_OPERATIONS:,} operations. "
+                "Capture one step and use submit(plan, repeat=n), or use while_loop."
+            )
 
 
 def _callers_line() -> SourceLine:

@@ -136,8 +136,7 @@ class Runtime:
         with self.lock:
             self.keep_for(recording)
             if outer := self.recording:
-                outer.entries += recording.entries
-                outer.lines += recording.lines
+                outer.extend(recording)
             else:
                 self.pending += recording.entries
 

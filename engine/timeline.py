@@ -121,8 +121,9 @@ class Timeline:
         if timeout is not None:
             self._wait_at_most(event, timeout)
         elif event._sequence > self.completed:
-            while not device.reached(event._stretch.marker, PATIENCE):
-                pass
+            if event._stretch.marker or not device.goes_idle_soon():
+                while not device.reached(event._stretch.marker, PATIENCE):
+                    pass
             if event._sequence > self.completed:
                 self.completed = event._sequence
         if self._watched or self._unreported or self._releases or device.releases or event._error:

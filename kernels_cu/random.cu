@@ -59,5 +59,6 @@ extern "C" __global__ void KERNEL_NAME(const __grid_constant__ Parameters p) {
     return;
   }
   UNROLL for (int i = 0; i < COUNT; ++i, ++at.index[0])
-    if (at.index[0] < p.count) p.formula.apply<1>(at, p.formula.load<1>(at), Vector<Value, 1>{{values[i]}});
+    if (at.index[0] < p.count)
+      p.formula.apply<1>(at, p.formula.load<1>(at), Vector<Value, 1>{{values[i]}});
 }

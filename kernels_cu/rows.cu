@@ -70,11 +70,14 @@ template <int W> DEVICE void do_row(const Parameters& p) {
   };
   const auto finish = [&](int from, int to, auto source) {
     const auto fetch = [&](int column) {
-      return Fetched{source(column), p.function.coefficients<W>(column), p.formula.load<W>({{row, column}})};
+      return Fetched{source(column), p.function.coefficients<W>(column),
+                     p.formula.load<W>({{row, column}})};
     };
-    sweep<W, (sizeof(Fetched) > 64 ? 1 : FROM_CACHE)>(from, to, fetch, [&](int column, const Fetched& f) {
-      p.formula.apply<W>({{row, column}}, f.inputs, p.function.transform(f.x, statistics, f.coefficients));
-    });
+    sweep<W, (sizeof(Fetched) > 64 ? 1 : FROM_CACHE)>(
+        from, to, fetch, [&](int column, const Fetched& f) {
+          p.formula.apply<W>({{row, column}}, f.inputs,
+                             p.function.transform(f.x, statistics, f.coefficients));
+        });
   };
   if constexpr (Config::OVERFLOWS) finish(cache_end + mine, end, from_memory);
   finish(start + mine, cache_end, from_cache);

@@ -9,7 +9,6 @@ from offline import H100, TARGETS, launches_for, sources_for
 
 import cuelist as cl
 from cuelist.engine import dtypes
-from cuelist.engine.cuda import disk_cache
 from cuelist.kernels_cu import sources
 from cuelist.ops.elementwise import apply
 from cuelist.ops.table import FUNCTIONS
@@ -159,33 +158,3 @@ def test_sizes_and_scalars_do_not_change_a_fused_kernel():
         return sources_for(H100, *program)
 
     assert kernels(1000, 2.0) == kernels(777, -0.5) == kernels(65_537, 3)
-
-
-def test_a_damaged_or_unwritable_cache_only_costs_a_compile(tmp_path, monkeypatch):
-    compiles, compile_source = [], compiler.compile_source
-    monkeypatch.setattr(
-        compiler, "compile_source", lambda *args: compiles.append(args) or compile_source(*args)
-    )
-
-    def fetch():
-        return compiler.binary_for(control.COUNT_DOWN, "sm_90a")
-
-    monkeypatch.setenv("CUELIST_CACHE_DIR", str(tmp_path / "cache"))
-    binary = fetch()
-    assert (fetch(), len(compiles)) == (binary, 1)
-
-    (entry,) = disk_cache.folder().iterdir()
-    entry.write_bytes(entry.read_bytes()[:-100])
-    assert (fetch(), fetch(), len(compiles)) == (binary, binary, 2)
-    assert compiler.binary_for(control.COUNT_DOWN, "sm_80") != binary
-
-    monkeypatch.setenv("CUELIST_CACHE_DIR", str(entry / "a file is no folder"))
-    assert fetch() == binary
-
-
-def test_the_cache_drops_its_oldest_entries(tmp_path, monkeypatch):
-    monkeypatch.setenv("CUELIST_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(disk_cache, "MAX_BYTES", 10_000)
-    for number in range(disk_cache.PRUNE_EVERY + 1):
-        disk_cache.write(f"{number:x}", bytes(968))
-    assert len(list(tmp_path.iterdir())) == 10

@@ -13,7 +13,7 @@ from cuelist.engine.launch import KernelSource
 from cuelist.kernels_cu import sources
 
 # With no contraction, a fused formula rounds as its operations would one by one.
-OUR_FLAGS = ("-std=c++20", "-default-device", "--fmad=false")
+OUR_FLAGS = ("-std=c++20", "-default-device", "--fmad=false", "-minimal")
 USERS_FLAGS = ("-std=c++20", "-default-device")
 
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from time import perf_counter, sleep
 from typing import Any
 
 from cuda.bindings import driver as cu
 
 from cuelist.engine.cuda import compiler
+from cuelist.engine.cuda.bell import Bell
 from cuelist.engine.cuda.driver import Status, context_for, this_thread
 from cuelist.engine.cuda.executable import CudaExecutable
 from cuelist.engine.cuda.failures import Failures
@@ -53,14 +55,17 @@ class CudaDevice(Device):
         context.enter()
         context.free_orphans()
         try:
-            self.stream = context.spare_streams.pop()
+            self.stream, self._bell = context.spare_streams.pop()
         except IndexError:
             self.stream = context.checked(
                 cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING)
             )
+            word = context.checked(cu.cuMemHostAlloc(4, cu.CU_MEMHOSTALLOC_DEVICEMAP))
+            self._bell = Bell(self.stream, int(word))
         self.dlpack_stream = int(self.stream)
         self.modules = modules_of(context)
         self._graphs: dict[int, Any] = {}
+        self._graph_keys = itertools.count()
         self._has_exported = False
         context.devices.add(self)
 
@@ -122,11 +127,13 @@ class CudaDevice(Device):
         if outcome and outcome[0]:
             raise self.context.error_for(outcome[0])
 
-    def own_graph(self, graph: Any) -> Any:
-        self._graphs[int(graph)] = graph
-        return graph
+    def own_graph(self, graph: Any) -> Callable[[], None]:
+        """Returns the call that destroys `graph`, which closing the device does too."""
+        key = next(self._graph_keys)  # the driver reuses its handles
+        self._graphs[key] = graph
+        return partial(self._destroy_graph, key)
 
-    def destroy_graph(self, key: int) -> None:
+    def _destroy_graph(self, key: int) -> None:
         if graph := self._graphs.pop(key, None):
             cu.cuGraphExecDestroy(graph)
 
@@ -145,6 +152,11 @@ class CudaDevice(Device):
         marker = self.new_marker(timed)
         self.check(cu.cuEventRecord(marker.event, self.stream))
         return marker
+
+    def goes_idle_soon(self) -> bool:
+        if this_thread.context is not self.context:
+            self.context.enter()
+        return self._bell.rings_soon()
 
     def reached(self, marker: Marker | None, patience: float) -> bool:
         if this_thread.context is not self.context:
@@ -197,13 +209,13 @@ class CudaDevice(Device):
         cu.cuCtxSetCurrent(self.context.handle)
         this_thread.context = self.context
         for key in list(self._graphs):
-            self.destroy_graph(key)
+            self._destroy_graph(key)
         if "failures" in vars(self):
             self.failures.close()
         if "counter" in vars(self):
             cu.cuMemFree(self.counter)
         self.context.free_orphans()
-        self.context.spare_streams.append(self.stream)
+        self.context.spare_streams.append((self.stream, self._bell))
 
     def _drain(self) -> None:
         while not self.reached(None, 1.0):

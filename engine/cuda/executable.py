@@ -88,6 +88,7 @@ class CudaRunnable(Runnable):
         self, executable: CudaExecutable, addresses: Sequence[int], scalars: bytes
     ) -> None:
         self._graphs: dict[str, Any] = {}
+        self._releases: dict[str, Callable[[], None]] = {}
         self._executable = executable
         self._device = executable.device
         self._context = executable.device.context
@@ -99,8 +100,7 @@ class CudaRunnable(Runnable):
         self.may_fail, self.is_brief = executable.may_fail, executable.is_brief
 
     def __del__(self) -> None:
-        for graph in self._graphs.values():
-            self._device.releases.append(partial(self._device.destroy_graph, int(graph)))
+        self._device.releases.extend(self._releases.values())
 
     def ready(self, repeat: int) -> Start:
         if repeat == 1 and self._replay and this_thread.context is self._context:
@@ -145,8 +145,8 @@ class CudaRunnable(Runnable):
             for number, marker in enumerate(markers[1:]):
                 node = graph.add_event(marker.event, [self._add_launch(graph, number, [node])])
 
-        if previous := self._graphs.pop("timed", None):
-            self._device.releases.append(partial(self._device.destroy_graph, int(previous)))
+        if previous := self._releases.pop("timed", None):
+            self._device.releases.append(previous)
         return partial(cu.cuGraphLaunch, self._build("timed", chain), self._device.stream), markers
 
     @property
@@ -174,7 +174,8 @@ class CudaRunnable(Runnable):
         self._context.enter()
         with Graph(self._context, self._device.target.has_dependent_launch) as graph:
             fill(graph)
-            self._graphs[name] = self._device.own_graph(graph.instantiate())
+            self._graphs[name] = graph.instantiate()
+        self._releases[name] = self._device.own_graph(self._graphs[name])
         return self._graphs[name]
 
     def _add_to(self, graph: Graph, after: Sequence[Node] = ()) -> list[Node]:

@@ -13,7 +13,8 @@ template <int DIM> struct Slice {
   DEVICE void load(const Element* row, int lane, bool exists) {
     UNROLL for (int r = 0; r < RUNS; ++r) {
       runs[r] = {};
-      if (exists && (r * LANES + lane) * W < DIM) runs[r] = load_vector<W>(row + (r * LANES + lane) * W);
+      if (exists && (r * LANES + lane) * W < DIM)
+        runs[r] = load_vector<W>(row + (r * LANES + lane) * W);
     }
   }
   DEVICE Real operator[](int i) const { return widen(runs[i / W][i % W]); }

@@ -46,4 +46,6 @@ DEVICE Real greater(Real a, Real b) { return fmax(a, b); }
 // The weight of `score`, where the greatest so far has weight 1.
 DEVICE Real weigh(Real score, Real peak) { return score == no_score() ? 0 : exp(score - peak); }
 
-DEVICE Element weighted_mean(Real sum, Real total) { return cast<Element>(total == 0 ? 0 : sum / total); }
+DEVICE Element weighted_mean(Real sum, Real total) {
+  return cast<Element>(total == 0 ? 0 : sum / total);
+}

@@ -7,9 +7,11 @@ constexpr int SIDE = 16, TILE = Config::TILE, PITCH = Config::PITCH, EACH = TILE
 constexpr int RUN = 16 / sizeof(Real), COLUMNS = ceil_div(VALUE_DIM, SIDE), WEIGHT_PITCH = TILE + 4;
 
 // Rows from `end` on, and columns from DIM to the next multiple of SIDE, become zeros.
-template <int DIM> DEVICE void load_tile(Real* to, const Element* head, i64 stride, int first, int end) {
+template <int DIM>
+DEVICE void load_tile(Real* to, const Element* head, i64 stride, int first, int end) {
   constexpr int PADDED = ceil_div(DIM, SIDE) * SIDE;
-  _Pragma("unroll 8") for (int i = threadIdx.y * SIDE + threadIdx.x; i < TILE * PADDED; i += SIDE * SIDE) {
+  _Pragma("unroll 8") for (int i = threadIdx.y * SIDE + threadIdx.x; i < TILE * PADDED;
+                           i += SIDE * SIDE) {
     const int row = i / PADDED, column = i % PADDED;
     const bool exists = first + row < end && column < DIM;
     to[row * PITCH + column] = exists ? widen(head[(first + row) * stride + column]) : 0;
@@ -34,7 +36,8 @@ DEVICE void multiply_keys(Real (&scores)[EACH][EACH], const Real* queries, const
 DEVICE void multiply_values(Real (&sums)[EACH][COLUMNS], const Real* weights, const Real* values) {
   _Pragma("unroll 2") for (int key = 0; key < TILE; key += RUN) {
     Vector<Real, RUN> weight[EACH];
-    UNROLL for (int i = 0; i < EACH; ++i) weight[i] = load_vector<RUN>(weights + my_query(i) * WEIGHT_PITCH + key);
+    UNROLL for (int i = 0; i < EACH; ++i)
+      weight[i] = load_vector<RUN>(weights + my_query(i) * WEIGHT_PITCH + key);
     UNROLL for (int r = 0; r < RUN; ++r) {
       UNROLL for (int c = 0; c < COLUMNS; ++c) {
         const Real value = values[(key + r) * PITCH + c * SIDE + threadIdx.x];
@@ -48,7 +51,8 @@ extern "C" __global__ void __launch_bounds__(SIDE * SIDE)
 KERNEL_NAME(const __grid_constant__ Attention p) {
   begin_kernel();
   const u32 tiles = ceil_div<u32>(p.queries, TILE), row = blockIdx.x / tiles;
-  const u32 batch = row / u32(p.heads), head = row % u32(p.heads), key_head = head / u32(p.heads_per_key_head);
+  const u32 batch = row / u32(p.heads), head = row % u32(p.heads);
+  const u32 key_head = head / u32(p.heads_per_key_head);
   const int first_query = (tiles - 1 - blockIdx.x % tiles) * TILE;  // causal: the longest go first
   const int count = p.keys_that_count();
   const auto keys_of = [&](int query) {
@@ -70,7 +74,8 @@ KERNEL_NAME(const __grid_constant__ Attention p) {
     UNROLL for (int i = 0; i < EACH; ++i) {
       Real peak = peaks[i];
       UNROLL for (int j = 0; j < EACH; ++j) {
-        scores[i][j] = first + my_key(j) < keys_of(my_query(i)) ? scores[i][j] * p.scale.value : no_score();
+        scores[i][j] =
+            first + my_key(j) < keys_of(my_query(i)) ? scores[i][j] * p.scale.value : no_score();
         peak = greater(peak, scores[i][j]);
       }
       peak = across_lanes(peak, SIDE, greater);

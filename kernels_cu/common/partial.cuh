@@ -20,7 +20,8 @@ template <class P = Partial> DEVICE P partial_of(Total value, i64 index) {
 DEVICE Partial no_elements() {
   Total worst = 0;
   if constexpr (!ADDS) {
-    if constexpr (is_real<Total>) worst = Total(__uint_as_float(0x7f800000)) * (WANTS_GREATEST ? -1 : 1);
+    if constexpr (is_real<Total>)
+      worst = Total(__uint_as_float(0x7f800000)) * (WANTS_GREATEST ? -1 : 1);
     else worst = Total((1ull << (8 * sizeof(Total) - 1)) - !WANTS_GREATEST);
   }
   return partial_of(worst, i64(~0ull >> 1));

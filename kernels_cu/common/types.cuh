@@ -32,7 +32,9 @@ template <bool CONDITION, class A, class B> using Either = typename Choice<CONDI
 template <class T> using Wide = Either<is_half<T>, f32, T>;
 
 template <class T> DEVICE constexpr T lesser(T a, T b) { return a < b ? a : b; }
-template <class T> DEVICE constexpr T ceil_div(T count, T divisor) { return (count + divisor - 1) / divisor; }
+template <class T> DEVICE constexpr T ceil_div(T count, T divisor) {
+  return (count + divisor - 1) / divisor;
+}
 
 // Takes `index` modulo `extent` off `index`. A 64-bit division is several times slower, and rare.
 DEVICE i64 peel(i64& index, i64 extent) {

@@ -5,7 +5,8 @@
 
 constexpr int ROWS = Config::ROWS, COLUMNS = Config::COLUMNS, TILE = ROWS * COLUMNS;
 constexpr int LANES = Config::LANES, TEAMS = Config::THREADS / LANES;
-constexpr int RUN = Config::RUN, AT_ONCE = Config::AT_ONCE;  // values of K per load; loads in flight
+constexpr int RUN = Config::RUN;          // values of K in one load
+constexpr int AT_ONCE = Config::AT_ONCE;  // loads in flight
 static_assert(TILE <= LANES, "each result needs a lane to finish it");
 
 enum { ONE_BY_ONE, VECTORS_ALONG_K, VECTORS_ALONG_ROWS };
@@ -20,7 +21,8 @@ struct Parameters {
 template <int COUNT, int LOAD> struct Fragment {
   Vector<Element, RUN> runs[AT_ONCE][COUNT];
 
-  DEVICE void load(const Input<Element>& input, int batch, int first_row, int rows, u32 k, u32 end) {
+  DEVICE void load(const Input<Element>& input, int batch, int first_row, int rows, u32 k,
+                   u32 end) {
     UNROLL for (int u = 0; u < AT_ONCE; ++u, k += LANES * RUN) {
       UNROLL for (int r = 0; r < COUNT; ++r) {
         runs[u][r] = {};
@@ -63,9 +65,12 @@ struct Norm {
     const auto each = [&](auto f) {
       for_each_run([&](int u) { UNROLL for (int i = 0; i < RUN; ++i) f(widen(a.runs[u][0][i])); });
     };
-    const auto across_row = [](auto value, auto combine) { return across_lanes(value, LANES, combine); };
+    const auto across_row = [](auto value, auto combine) {
+      return across_lanes(value, LANES, combine);
+    };
     const auto statistics = p.norm.measure(each, across_row, widen(first_element), p.sizes.k);
-    for_each_run([&](int u) { a.runs[u][0] = p.norm.transform(a.runs[u][0], statistics, coefficients[u]); });
+    for_each_run(
+        [&](int u) { a.runs[u][0] = p.norm.transform(a.runs[u][0], statistics, coefficients[u]); });
   }
 };
 
@@ -80,9 +85,11 @@ DEVICE Sum add_up_team(Sum (&sums)[TILE], int team, int lane) {
     UNROLL for (int i = 0; i < TILE; ++i) total = lane == i ? sums[i] : total;
   } else {
     __shared__ Sum parts[PARTS][TILE][TEAMS];
-    if (lane % IN_WARP == 0) UNROLL for (int i = 0; i < TILE; ++i) parts[lane / IN_WARP][i][team] = sums[i];
+    if (lane % IN_WARP == 0)
+      UNROLL for (int i = 0; i < TILE; ++i) parts[lane / IN_WARP][i][team] = sums[i];
     __syncthreads();
-    if (lane < TILE) UNROLL for (int part = 0; part < PARTS; ++part) total += parts[part][lane][team];
+    if (lane < TILE)
+      UNROLL for (int part = 0; part < PARTS; ++part) total += parts[part][lane][team];
   }
   return total;
 }
@@ -95,9 +102,11 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   const int team = Config::LANES_ADJACENT ? threadIdx.x / LANES : threadIdx.x % TEAMS;
   const int m = p.sizes.m, n = p.sizes.n;
   const u32 across = ceil_div<u32>(n, COLUMNS), tiles = ceil_div<u32>(m, ROWS) * across;
-  const u32 blocks = ceil_div<u32>(tiles, TEAMS), layer = Config::ONE_LAYER ? 0 : blockIdx.x / blocks;
+  const u32 blocks = ceil_div<u32>(tiles, TEAMS);
+  const u32 layer = Config::ONE_LAYER ? 0 : blockIdx.x / blocks;
   const u32 wanted = (blockIdx.x - layer * blocks) * TEAMS + team, tile = lesser(wanted, tiles - 1);
-  Work work = Config::ONE_LAYER ? Work{0, 0, 0, 0, 0, 0, int(p.sizes.k)} : work_of_layer(layer, p.sizes);
+  Work work =
+      Config::ONE_LAYER ? Work{0, 0, 0, 0, 0, 0, int(p.sizes.k)} : work_of_layer(layer, p.sizes);
   work.row = tile / across * ROWS;
   work.column = tile % across * COLUMNS;
   const Sibling& sibling = p.siblings[work.sibling];
@@ -114,7 +123,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   a.load(sibling.a, work.batch, work.row, m, k, work.k_end);
 
   const int my_row = lane / COLUMNS, my_column = lane % COLUMNS;
-  const bool finishes = wanted < tiles && lane < TILE && work.row + my_row < m && work.column + my_column < n;
+  const bool finishes =
+      wanted < tiles && lane < TILE && work.row + my_row < m && work.column + my_column < n;
   Formula::Inputs<1> inputs;
   if (finishes) inputs = sibling.formula.load<1>(work.point(my_row, my_column));
   if constexpr (Config::HAS_NORM) norm.apply(a, sibling.a.data[0]);
@@ -135,5 +145,6 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   }
 
   const Sum total = add_up_team(sums, team, lane);
-  if (finishes) sibling.formula.apply<1>(work.point(my_row, my_column), inputs, Vector<Sum, 1>{{total}});
+  if (finishes)
+    sibling.formula.apply<1>(work.point(my_row, my_column), inputs, Vector<Sum, 1>{{total}});
 }

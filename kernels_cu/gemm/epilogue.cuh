@@ -23,11 +23,12 @@ template <bool EVEN_ROWS_FIRST> struct Patch {
     return sums + row * PATCH_COLUMNS + (column ^ key * 4);
   }
 
-  // Finishes those of DOWN x ACROSS patches that `is_mine` picks. `row` and `column` place the first
-  // in the tile. The loop is not unrolled, so the formula's code is there once; only the moves out
-  // of the registers, which need constant indices, are repeated.
+  // Finishes those of DOWN x ACROSS patches that `is_mine` picks. `row` and `column` place the
+  // first in the tile. The loop is not unrolled, so the formula's code is there once; only the
+  // moves out of the registers, which need constant indices, are repeated.
   template <int DOWN, int ACROSS, class Pick>
-  DEVICE void finish_all(const Sum* mine, const Work& tile, int row, int column, Pick is_mine) const {
+  DEVICE void finish_all(const Sum* mine, const Work& tile, int row, int column,
+                         Pick is_mine) const {
     NO_UNROLL for (int number = 0; number < DOWN * ACROSS; ++number) {
       Work work = tile;
       work.row += row + number / ACROSS * PATCH_ROWS;
@@ -83,7 +84,8 @@ template <bool EVEN_ROWS_FIRST> struct Patch {
 
   DEVICE void run_formula(const Work& work) const {
     constexpr int W = Config::WIDTH, VECTORS = PATCH_SUMS / W;
-    constexpr int AT_ONCE = lesser(VECTORS, sizeof(Formula::Inputs<W>) > 32 ? 1 : 4);
+    constexpr int INPUT_BYTES = sizeof(Formula::Inputs<W>);
+    constexpr int AT_ONCE = lesser(VECTORS, INPUT_BYTES <= 4 ? 16 : INPUT_BYTES <= 32 ? 4 : 1);
     constexpr int PER_LINE = (Config::MIRRORED ? PATCH_ROWS : PATCH_COLUMNS) / W;
     const int lane = threadIdx.x % WARP, along = lane % PER_LINE * W;
     const int rows_left = sizes.m - work.row, columns_left = sizes.n - work.column;
@@ -109,7 +111,8 @@ template <bool EVEN_ROWS_FIRST> struct Patch {
     constexpr int RUN = Config::MIRRORED ? 1 : lesser(W, 4);
     Vector<Sum, W> result;
     UNROLL for (int i = 0; i < W; i += RUN)
-      copy_vector<Sum, RUN>(&result[i], Config::MIRRORED ? at(row + i, column) : at(row, column + i));
+      copy_vector<Sum, RUN>(&result[i],
+                            Config::MIRRORED ? at(row + i, column) : at(row, column + i));
     return result;
   }
 };

@@ -19,7 +19,8 @@ template <class T> DEVICE void store_piece(u16* to, Vector<T, RUN>& values) {
     store_vector(reinterpret_cast<T*>(to), values);
   } else {
     Vector<u32, RUN / 2> pairs;
-    UNROLL for (int i = 0; i < RUN / 2; ++i) pairs[i] = take_pieces(values[2 * i], values[2 * i + 1]);
+    UNROLL for (int i = 0; i < RUN / 2; ++i)
+      pairs[i] = take_pieces(values[2 * i], values[2 * i + 1]);
     store_vector(reinterpret_cast<u32*>(to), pairs);
   }
 }
@@ -42,7 +43,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   await_previous_kernel();
   if (batch >= job.batch || row >= job.rows) return;
 
-  const Element* from = job.from + batch * job.batch_stride + row * job.row_stride + k * job.k_stride;
+  const Element* from =
+      job.from + batch * job.batch_stride + row * job.row_stride + k * job.k_stride;
   Vector<Element, RUN> values = {};
   if (job.in_vectors && k + RUN <= job.k) {
     values = load_vector<RUN>(from);
@@ -51,5 +53,6 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
       if (k + i < job.k) values[i] = from[i * job.k_stride];
   }
   UNROLL for (int piece = 0; piece < Config::PIECES; ++piece)
-    store_piece(job.to + ((batch * Config::PIECES + piece) * job.rows + row) * job.pitch + k, values);
+    store_piece(job.to + ((batch * Config::PIECES + piece) * job.rows + row) * job.pitch + k,
+                values);
 }

@@ -39,7 +39,8 @@ template <int ROWS, int LOAD> struct Loader {
   DEVICE Loader(const Source& from, const Work& work, int first_row, int rows) : source(from) {
     my_row = threadIdx.x % TOGETHER + threadIdx.x / (TOGETHER * PER_ROW) * TOGETHER;
     my_k = threadIdx.x / TOGETHER % PER_ROW * RUN;
-    next = from.input.row(work.batch, first_row + my_row) + (work.k_begin + my_k) * from.input.k_stride;
+    next = from.input.row(work.batch, first_row + my_row) +
+           (work.k_begin + my_k) * from.input.k_stride;
     rows_left = rows - first_row - my_row;
     k_left = work.k_end - work.k_begin - my_k;
   }
@@ -47,10 +48,12 @@ template <int ROWS, int LOAD> struct Loader {
   DEVICE void fill(Stage<ROWS> stage) {
     const int bytes = max(0, min(k_left, RUN)) * sizeof(Stored);
     const Stored* from = next;
-    UNROLL for (int row = 0; row < ROWS; row += ROWS_APART, from += ROWS_APART * source.input.row_stride) {
+    UNROLL for (int row = 0; row < ROWS;
+                row += ROWS_APART, from += ROWS_APART * source.input.row_stride) {
       UNROLL for (int piece = 0; piece < Config::PIECES; ++piece) {
         u8* to = stage.at(piece, my_row + row % 8, row / 8 * 8, my_k * sizeof(Stored));
-        copy_async<RUN * sizeof(Stored)>(to, from + piece * source.piece_stride, row < rows_left ? bytes : 0);
+        copy_async<RUN * sizeof(Stored)>(to, from + piece * source.piece_stride,
+                                         row < rows_left ? bytes : 0);
       }
     }
     next += LOAD == VECTORS_ALONG_K ? STEP_K : STEP_K * source.input.k_stride;

@@ -39,7 +39,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   int slot = 0, freed = STAGES - 1;
   const auto load = [&](int number) {
     u8* stage = ring + slot * STAGE_BYTES;
-    Core::load(slices[number % 2], {stage}, {stage + StageA::BYTES}, row, column, number * SLICE_BYTES);
+    Core::load(slices[number % 2], {stage}, {stage + StageA::BYTES}, row, column,
+               number * SLICE_BYTES);
   };
   load(0);
   NO_UNROLL for (int step = 0; step < steps; ++step) {
@@ -60,7 +61,10 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   await_copies<0>();
   __syncthreads();
   // Working the tile out again leaves the loop above a few more registers.
-  const Work tile = Tiling<Config::TILE_M, Config::TILE_N>(p.sizes).work(fresh_block_number(), p.sizes);
-  const Patch<false> patch = {reinterpret_cast<Sum*>(ring) + warp * PATCH_SIZE, p.siblings[tile.sibling], p.sizes};
-  patch.finish_all<DOWN, WARP_N / PATCH_COLUMNS>(core.sums[0], tile, row, column, [](int) { return true; });
+  const Work tile =
+      Tiling<Config::TILE_M, Config::TILE_N>(p.sizes).work(fresh_block_number(), p.sizes);
+  const Patch<false> patch = {reinterpret_cast<Sum*>(ring) + warp * PATCH_SIZE,
+                              p.siblings[tile.sibling], p.sizes};
+  patch.finish_all<DOWN, WARP_N / PATCH_COLUMNS>(core.sums[0], tile, row, column,
+                                                 [](int) { return true; });
 }

@@ -1,5 +1,5 @@
-// The three ways in which a warp multiplies its part of a stage: with FMA, with 16-bit tensor cores,
-// and with float64 tensor cores. All keep their sums in the layout of ptx/mma.cuh.
+// The three ways in which a warp multiplies its part of a stage: with FMA, with 16-bit tensor
+// cores, and with float64 tensor cores. All keep their sums in the layout of ptx/mma.cuh.
 //
 // A core takes a stage in slices of K. `load` brings one into registers, and `multiply` uses it.
 #pragma once
@@ -21,8 +21,11 @@ template <class T> struct FmaCore {
 
   DEVICE static void load(Slice& s, StageA a, StageB b, int row, int column, int byte) {
     const int lane = threadIdx.x % WARP;
-    const auto run_at = [](const u8* at) { return load_vector<RUN>(reinterpret_cast<const T*>(at)); };
-    UNROLL for (int i = 0; i < DOWN * 2; ++i) s.left[i] = run_at(a.at(0, row + lane / 4, i * 8, byte));
+    const auto run_at = [](const u8* at) {
+      return load_vector<RUN>(reinterpret_cast<const T*>(at));
+    };
+    UNROLL for (int i = 0; i < DOWN * 2; ++i)
+      s.left[i] = run_at(a.at(0, row + lane / 4, i * 8, byte));
     UNROLL for (int j = 0; j < ACROSS * 2; ++j)
       s.right[j] = run_at(b.at(0, column + lane % 4 * 2 + j % 2, j / 2 * 8, byte));
   }
@@ -33,7 +36,8 @@ template <class T> struct FmaCore {
         const int place = j / 2 * 4 + i % 2 * 2 + j % 2;
         Wide<T>& sum = step_sums[i / 2][place];
         if (number == 0) sum = 0;
-        UNROLL for (int k = 0; k < RUN; ++k) sum = fma(widen(s.left[i][k]), widen(s.right[j][k]), sum);
+        UNROLL for (int k = 0; k < RUN; ++k)
+          sum = fma(widen(s.left[i][k]), widen(s.right[j][k]), sum);
         if (number == SLICES - 1) sums[i / 2][place] += sum;
       }
     }
@@ -49,9 +53,11 @@ template <class T> struct HalfCore {
     const int lane = threadIdx.x % WARP;
     UNROLL for (int piece = 0; piece < PIECES; ++piece) {
       UNROLL for (int j = 0; j < ACROSS / 2; ++j)
-        load_matrices(s.right[j][piece], b.at(piece, column + lane % 8 + lane / 16 * 8, j * 16, byte + (lane & 8) * 2));
+        load_matrices(s.right[j][piece], b.at(piece, column + lane % 8 + lane / 16 * 8, j * 16,
+                                              byte + (lane & 8) * 2));
       UNROLL for (int i = 0; i < DOWN; ++i)
-        load_matrices(s.left[i][piece], a.at(piece, row + lane % 16, i * 16, byte + lane / 16 * 16));
+        load_matrices(s.left[i][piece],
+                      a.at(piece, row + lane % 16, i * 16, byte + lane / 16 * 16));
     }
   }
 
@@ -80,7 +86,8 @@ template <class T> struct DoubleCore {
     const auto value_at = [](const u8* at) { return *reinterpret_cast<const T*>(at); };
     UNROLL for (int four = 0; four < FOURS; ++four) {
       const int mine = byte + four * 32 + lane % 4 * 8;
-      UNROLL for (int j = 0; j < ACROSS; ++j) s.right[j][four] = value_at(b.at(0, column + lane / 4, j * 8, mine));
+      UNROLL for (int j = 0; j < ACROSS; ++j)
+        s.right[j][four] = value_at(b.at(0, column + lane / 4, j * 8, mine));
       UNROLL for (int i = 0; i < DOWN * 2; ++i)
         s.left[i / 2][four * 2 + i % 2] = value_at(a.at(0, row + lane / 4, i * 8, mine));
     }

@@ -5,7 +5,8 @@
 // True in one lane of the warp. Unlike a test of the lane's number, it keeps registers uniform.
 DEVICE bool elect_one() {
   u32 is_elected;
-  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(is_elected));
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+               : "=r"(is_elected));
   return is_elected;
 }
 

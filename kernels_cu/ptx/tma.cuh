@@ -24,7 +24,9 @@ DEVICE void multicast_box(u32 to, const TensorMap& map, u32 barrier, int x, int 
 }
 
 // Makes this thread's writes to shared memory visible to the copy engine.
-DEVICE void publish_to_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+DEVICE void publish_to_copy_engine() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
 
 // What lies beyond the tensor's edges is not written.
 DEVICE void store_box(const TensorMap& map, u32 from, int x, int y, int z) {

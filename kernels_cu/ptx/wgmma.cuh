@@ -1,5 +1,5 @@
-// Four warps' asynchronous tensor-core product into a 64 x N tile, over 16 values of K. sm_90a only.
-// Warp w holds rows 16w to 16w + 15, as N / 8 of the tiles that ptx/mma.cuh describes.
+// Four warps' asynchronous tensor-core product into a 64 x N tile, over 16 values of K. sm_90a
+// only. Warp w holds rows 16w to 16w + 15, as N / 8 of the tiles that ptx/mma.cuh describes.
 #pragma once
 #include "common/types.cuh"
 
@@ -7,7 +7,8 @@
 // `block_bytes` is the distance between blocks of 64 columns, if K is not the contiguous axis.
 template <int ROW_BYTES> DEVICE u64 describe_operand(u32 address, u32 block_bytes) {
   constexpr u64 SWIZZLE = ROW_BYTES == 128 ? 1 : 2, GROUP_BYTES = 8 * ROW_BYTES;
-  return (address & 0x3ffff) >> 4 | (block_bytes >> 4) << 16 | (GROUP_BYTES >> 4) << 32 | SWIZZLE << 62;
+  return (address & 0x3ffff) >> 4 | (block_bytes >> 4) << 16 | (GROUP_BYTES >> 4) << 32 |
+         SWIZZLE << 62;
 }
 
 DEVICE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -49,8 +50,10 @@ template <int COUNT> DEVICE void claim_registers() {
 #define LIST_N128 LIST_N96 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 #define LIST_N160 LIST_N128 ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79"
 #define LIST_N192 LIST_N160 ",%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95"
-#define LIST_N224 LIST_N192 ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111"
-#define LIST_N256 LIST_N224 ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
+#define LIST_N224 \
+  LIST_N192 ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111"
+#define LIST_N256 \
+  LIST_N224 ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
 
 #define WGMMA_START(N, TYPE, KEEP)                                                  \
   "{ .reg .pred keep; setp.ne.b32 keep, %" #KEEP ", 0; "                            \

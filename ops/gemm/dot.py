@@ -28,14 +28,14 @@ MAX_RUNS_WITH_NORM = 6
 MAX_ROUNDS = 256  # additions into one float32 total
 
 # Fitted: START and TAIL_PER_ROUND are microseconds, and the latencies are cycles.
-START = 2.21
-ROUND_LATENCY = 806.0
-CYCLES_PER_INSTRUCTION = 1.55
-SETUP_INSTRUCTIONS = 257.0
-LOAD_BYTES_PER_CYCLE = 50.1
-LINE_OVERHEAD = 9.25
-TAIL_PER_ROUND = 0.121
-BARRIER_LATENCY = 765.0
+START = 2.15
+ROUND_LATENCY = 829.0
+CYCLES_PER_INSTRUCTION = 1.75
+SETUP_INSTRUCTIONS = 300.0
+LOAD_BYTES_PER_CYCLE = 45.0
+LINE_OVERHEAD = 8.79
+TAIL_PER_ROUND = 0.0871
+BARRIER_LATENCY = 592.0
 
 
 def longest_row_with_norm(dtype: dtypes.DType) -> int:
@@ -108,7 +108,7 @@ class Dot(Route):
         rounds = ceil_div(length, self.lanes * self.run * self.at_once)
         values = rounds * self.at_once * self.run  # of K, for one thread
         is_slow = problem.dtype == dtypes.float64 and not rates.has_fast_float64(target)
-        per_value, traffic = tile * (48.0 if is_slow else 1.0), 0.0
+        per_value, traffic = tile * (128 / rates.WEAK_FLOAT64_PER_CYCLE if is_slow else 1.0), 0.0
         operands = zip(
             (problem.a, problem.b), (self.rows, self.columns), self._loads(problem), strict=True
         )

@@ -26,22 +26,23 @@ CONSUMER_WARPS, BOX_ROWS, BOX_ROW_BYTES = 8, 16, 128
 LONGEST_SUM = {3: 8192, 2: 32768, 1: 16384}  # by pieces
 
 # Fitted: cycles, except that the starts are in microseconds.
-START = 2.7
-STEP_LATENCY = 338.0
-CYCLES_PER_SPLIT = 21.7
-CYCLES_PER_SUM = 1.37
-TILE_LATENCY = 572.0
-CYCLES_PER_PATCH = 809.0
-CYCLES_PER_BOX = 546.0
-CYCLES_PER_REFILL = 402.0
-FILL_LATENCY = 526.0
-LOAD_BYTES_PER_CYCLE = 74.3
-SHARED_LOAD_BYTES_PER_CYCLE = 44.8
-ZERO_BYTES_PER_CYCLE = 198.0
-GATHER_BYTES_PER_CYCLE = 30.0
-CLUSTER_START = 1.79
-RAGGED_SLOWDOWN = 1.62
-TENSOR_SLOWDOWN = 0.963
+START = 2.72
+STEP_LATENCY = 474.0
+CYCLES_PER_SPLIT = 25.5
+CYCLES_PER_SUM = 0.538
+TILE_LATENCY = 622.0
+CYCLES_PER_PATCH = 934.0
+CYCLES_PER_BOX = 628.0
+CYCLES_PER_REFILL = 311.0
+FILL_LATENCY = 649.0
+LOAD_BYTES_PER_CYCLE = 110.0
+SHARED_LOAD_BYTES_PER_CYCLE = 58.1
+ZERO_BYTES_PER_CYCLE = 29.3
+GATHER_BYTES_PER_CYCLE = 32.9
+CLUSTER_START = 1.93
+CLUSTER_SPEEDUP = 1.04
+RAGGED_SLOWDOWN = 1.38
+TENSOR_SLOWDOWN = 0.985
 
 
 def copy_axis(operand: Layout) -> int | None:
@@ -128,12 +129,13 @@ class Hopper(Route):
         a_bytes, b_bytes = self._step_bytes(problem)
         busy_share = min(1, tiles / target.sm_count)
         # The copy engine is slower to fill a row beyond the edge with zeros than to copy one.
-        missing = -problem.m % self.tile_m * (a_bytes / self.tile_m) + -problem.n % self.tile_n * (
-            b_bytes / self.tile_n
+        # That shows when every tile has such rows.
+        missing = a_bytes * max(0, 1 - problem.m / self.tile_m) + b_bytes * max(
+            0, 1 - problem.n / self.tile_n
         )
         load = max(
-            (a_bytes + b_bytes) / LOAD_BYTES_PER_CYCLE + missing / waves / ZERO_BYTES_PER_CYCLE,
-            (a_bytes + b_bytes / self.cluster) * busy_share / SHARED_LOAD_BYTES_PER_CYCLE,
+            (a_bytes + b_bytes) / LOAD_BYTES_PER_CYCLE + missing / ZERO_BYTES_PER_CYCLE,
+            (a_bytes + b_bytes) * busy_share / SHARED_LOAD_BYTES_PER_CYCLE,
         )
         if self._gathers_a(problem):
             load += a_bytes / GATHER_BYTES_PER_CYCLE
@@ -146,9 +148,15 @@ class Hopper(Route):
             ending *= RAGGED_SLOWDOWN
         if self.store_boxes:
             boxes = self.tile_n * problem.dtype.itemsize // BOX_ROW_BYTES
-            ending = CYCLES_PER_BOX * boxes + CYCLES_PER_REFILL * (boxes > self.store_boxes)
+            ending = CYCLES_PER_BOX * boxes + CYCLES_PER_REFILL * (
+                boxes > self.store_boxes and pieces > 1
+            )
         tile = steps * step + TILE_LATENCY + ending
         compute = waves * tile / rates.CLOCK
+        # Sharing loads pays only where L2 is too small for either operand.
+        smaller = min(problem.m, problem.n) * problem.k * 2 * pieces
+        if self.cluster > 1 and smaller > rates.CACHE_CAPACITY_PER_SM * target.sm_count:
+            compute /= CLUSTER_SPEEDUP
         result_bytes = problem.count * problem.m * problem.n * problem.dtype.itemsize
         memory = rates.streaming(problem.operand_bytes + result_bytes, target)
         packs = zip((problem.a, problem.b), self._packs(problem), strict=True)
@@ -223,7 +231,7 @@ class Hopper(Route):
         return not copy_axis(problem.a), not copy_axis(problem.b)
 
     def _operand_map(self, operand: Region, rows: int, sharers: int) -> TensorMap:
-        """It matches struct Tile in kernels_cu/gemm/hopper_stage.cuh."""
+        """It matches struct Tile in kernels_cu/gemm/hopper/stage.cuh."""
         layout = distinct(operand.layout)
         if copy_axis(layout) == ROWS:
             turned = Region(operand.slot, layout.select_axes([0, K, ROWS]))

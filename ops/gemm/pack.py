@@ -22,8 +22,8 @@ THREADS = 256
 RUN, ROWS_TOGETHER = 8, 16  # as in kernels_cu/gemm/pack.cu
 
 # Fitted.
-START = 2.01
-UNALIGNED_SLOWDOWN = 1.28
+START = 2.18
+UNALIGNED_SLOWDOWN = 1.33
 
 
 def microseconds(operands: Sequence[Layout], problem: Problem, target: Target) -> float:

@@ -7,12 +7,14 @@ with the device; only their ratios decide a route.
 from cuelist.engine.target import Target
 
 CLOCK = 1750.0  # cycles per microsecond
-MEMORY_BYTES_PER_SM = 22400.0  # per microsecond
-CACHE_BYTES_PER_SM = 31800.0
-CACHE_CAPACITY_PER_SM = 268000.0
+MEMORY_BYTES_PER_SM = 22600.0  # per microsecond
+CACHE_BYTES_PER_SM = 33000.0
+CACHE_CAPACITY_PER_SM = 257000.0
+WIDE_MMA_PER_CYCLE = 1110.0
 
 # Data-centre GPUs have full float64 units, and tensor cores twice as wide as the others'.
 _DATA_CENTRE = (80, 90, 100, 103)
+WEAK_FLOAT64_PER_CYCLE = 2  # multiply-adds on an SM of the others
 
 
 def streaming(nbytes: float, target: Target) -> float:
@@ -28,7 +30,7 @@ def has_fast_float64(target: Target) -> bool:
 
 def mma_per_cycle(target: Target) -> float:
     """16-bit multiply-adds per cycle and SM through mma.sync."""
-    return 1100.0 if target.capability in _DATA_CENTRE else 480.0
+    return WIDE_MMA_PER_CYCLE if target.capability in _DATA_CENTRE else 500.0
 
 
 def overlapped(*times: float) -> float:

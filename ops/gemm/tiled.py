@@ -24,14 +24,14 @@ MAX_STAGES = 4
 PATCH_SUMS = 16 * 32
 
 # Fitted: cycles, except for START.
-START = 1.63
-STEP_LATENCY = 422.0
-TILE_LATENCY = 1610.0
-CYCLES_PER_PATCH = 823.0
-FMA_PER_CYCLE = 60.5
-FLOAT64_MMA_PER_CYCLE = 133.0
-LOAD_BYTES_PER_CYCLE = 37.3
-ELEMENT_LOADS_PER_CYCLE = 3.32
+START = 1.45
+STEP_LATENCY = 306.0
+TILE_LATENCY = 2060.0
+CYCLES_PER_PATCH = 1580.0
+FMA_PER_CYCLE = 66.4
+FLOAT64_MMA_PER_CYCLE = 190.0
+LOAD_BYTES_PER_CYCLE = 94.9
+ELEMENT_LOADS_PER_CYCLE = 7.24
 
 
 class Shape(NamedTuple):
@@ -59,7 +59,6 @@ MMA_SHAPES = {  # by pieces
     ),
     2: (
         Shape(64, 32, 4, 1, 64, 32, 3),
-        Shape(64, 64, 2, 2, 64, 32, 2),
         Shape(128, 64, 2, 2, 64, 32, 2),
     ),
     3: (
@@ -112,8 +111,9 @@ class Tiled(Route):
         shape, stage_bytes = self.shape, self._stage_bytes(problem)
         is_float64, pieces = problem.dtype == dtypes.float64, self._pieces(problem)
         if not self.on_tensor_cores:
-            float64_cost = 2 if rates.has_fast_float64(target) else 48
-            rate = FMA_PER_CYCLE / (float64_cost if is_float64 else 1)
+            rate = FMA_PER_CYCLE
+            if is_float64:
+                rate = rate / 2 if rates.has_fast_float64(target) else rates.WEAK_FLOAT64_PER_CYCLE
         else:
             rate = FLOAT64_MMA_PER_CYCLE if is_float64 else rates.mma_per_cycle(target)
         step_k = shape.row_bytes // self._stored_bytes(problem)
@@ -129,7 +129,7 @@ class Tiled(Route):
         rounds = ceil_div(per_sm, min(shape.blocks_per_sm, fitting))
         warps = shape.warps_m * shape.warps_n
         alone = multiply * max(1, 4 / warps) + STEP_LATENCY
-        step = rates.overlapped(per_sm * multiply, per_sm * load, rounds * alone)
+        step = max(per_sm * (multiply + load), rounds * alone)
         steps = ceil_div(min(self.k_per_split(problem), problem.k), step_k)
         ends = TILE_LATENCY + CYCLES_PER_PATCH * shape.m * shape.n / (PATCH_SUMS * warps)
         compute = (steps * step + rounds * ends) / rates.CLOCK

@@ -14,13 +14,15 @@ template <class T, int ROWS, int PIECES, bool TURNED, int SHARERS> struct Tile {
   static constexpr int LINES = TURNED ? STEP_K : ROWS, BOX_BYTES = LINES * LINE_BYTES;
   static constexpr int PIECE_BYTES = BOXES * BOX_BYTES, BYTES = PIECES * PIECE_BYTES;
 
-  DEVICE static void fetch(u32 to, const TensorMap& map, u32 barrier, int row, int k, int batch, int rank) {
+  DEVICE static void fetch(u32 to, const TensorMap& map, u32 barrier, int row, int k, int batch,
+                           int rank) {
     const int first_line = SHARERS > 1 ? rank * (LINES / SHARERS) : 0;
     UNROLL for (int piece = 0; piece < PIECES; ++piece) {
       UNROLL for (int box = 0; box < BOXES; ++box) {
         const u32 at = to + piece * PIECE_BYTES + box * BOX_BYTES + first_line * LINE_BYTES;
         const int x = (TURNED ? row : k) + box * LINE, y = (TURNED ? k : row) + first_line;
-        if constexpr (SHARERS > 1) multicast_box<SHARERS>(at, map, barrier, x, y, batch * PIECES + piece);
+        if constexpr (SHARERS > 1)
+          multicast_box<SHARERS>(at, map, barrier, x, y, batch * PIECES + piece);
         else load_box(at, map, barrier, x, y, batch * PIECES + piece);
       }
     }

@@ -4,14 +4,15 @@
 // While one warpgroup splits and adds, the other has the tensor cores.
 #pragma once
 #include "gemm/epilogue.cuh"
-#include "gemm/hopper_stage.cuh"
+#include "gemm/hopper/stage.cuh"
 #include "gemm/pieces.cuh"
 
 using Piece = Either<is_same<Element, f16>, f16, bf16>;
 constexpr int PIECES = Config::PIECES, TILE_M = 64 * Config::GROUPS_M, TILE_N = Config::TILE_N;
 constexpr int SUMS = TILE_N / 2, SLICES = STEP_K / 16;
 constexpr bool SPLITS_A = Config::SPLITS_A;
-using TileA = Tile<Either<SPLITS_A, f32, Piece>, TILE_M, SPLITS_A ? 1 : PIECES, Config::A_TURNED, 1>;
+using TileA =
+    Tile<Either<SPLITS_A, f32, Piece>, TILE_M, SPLITS_A ? 1 : PIECES, Config::A_TURNED, 1>;
 using TileB = Tile<Piece, TILE_N, PIECES, Config::B_TURNED, Config::CLUSTER>;
 
 // Taking the even rows first spares the loads of float32 pairs their bank conflicts.
@@ -29,9 +30,11 @@ DEVICE void split_rows(u32 (&fragments)[PIECES][SLICES][4], u8* stage, int warp_
       const int k = lane % 4 * 2, further = slice * 16 + i / 2 * 8;
       Vector<f32, 2> pair;
       if constexpr (Config::A_TURNED) {
-        UNROLL for (int j = 0; j < 2; ++j) pair[j] = *A::element(stage, k + j, row + below, further, 0);
+        UNROLL for (int j = 0; j < 2; ++j)
+          pair[j] = *A::element(stage, k + j, row + below, further, 0);
       } else {
-        pair = load_vector<2>(A::element(stage, row, k + further % A::LINE, below, further / A::LINE));
+        pair =
+            load_vector<2>(A::element(stage, row, k + further % A::LINE, below, further / A::LINE));
       }
       UNROLL for (int piece = 0; piece < PIECES; ++piece)
         fragments[piece][slice][i] = take_pieces(pair[0], pair[1]);
@@ -45,7 +48,8 @@ DEVICE void multiply_stage(f32 (&sums)[SUMS], f32 (&step_sums)[SUMS], u8* stage,
                            int warp_row, int keep) {
   // Tensor cores truncate as they add, so pieces are summed apart and added with rounding.
   f32 (&target)[SUMS] = PIECES > 1 ? step_sums : sums;
-  const u64 a = A::describe(address, warp_row / 64 * 64), b = TileB::describe(address + A::BYTES, 0);
+  const u64 a = A::describe(address, warp_row / 64 * 64);
+  const u64 b = TileB::describe(address + A::BYTES, 0);
   u32 fragments[PIECES][SLICES][4];
   if constexpr (SPLITS_A) {
     split_rows<A>(fragments, stage, warp_row);
@@ -57,7 +61,9 @@ DEVICE void multiply_stage(f32 (&sums)[SUMS], f32 (&step_sums)[SUMS], u8* stage,
     UNROLL for (int slice = 0; slice < SLICES; ++slice, keep = 1) {
       const u64 right = TileB::advance(b, of_b, slice * 16);
       if constexpr (SPLITS_A) wgmma(target, fragments[of_a][slice], right, keep);
-      else wgmma<Piece, Config::A_TURNED, Config::B_TURNED>(target, A::advance(a, of_a, slice * 16), right, keep);
+      else
+        wgmma<Piece, Config::A_TURNED, Config::B_TURNED>(target, A::advance(a, of_a, slice * 16),
+                                                         right, keep);
     }
   });
   wgmma_commit();

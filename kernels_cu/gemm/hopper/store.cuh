@@ -1,14 +1,15 @@
 // A result with no fused work leaves through the copy engine, while the next tile is multiplied.
 // Each warp has Config::STORE_BOXES boxes of 16 rows of 128 bytes, which it fills in turn.
 #pragma once
-#include "gemm/hopper_core.cuh"
+#include "gemm/hopper/core.cuh"
 #include "ptx/shared_memory.cuh"
 
 constexpr int STORE_BOX_BYTES = PATCH_ROWS * 128, STORE_COLUMNS = 128 / sizeof(Element);
 
 DEVICE bool all_finite(const f32 (&sums)[SUMS]) {
   f32 zero_if_finite[4] = {};
-  UNROLL for (int i = 0; i < SUMS; ++i) zero_if_finite[i % 4] = fma(sums[i], 0.0f, zero_if_finite[i % 4]);
+  UNROLL for (int i = 0; i < SUMS; ++i)
+    zero_if_finite[i % 4] = fma(sums[i], 0.0f, zero_if_finite[i % 4]);
   const f32 all = zero_if_finite[0] + zero_if_finite[1] + zero_if_finite[2] + zero_if_finite[3];
   return !__any_sync(ALL_LANES, all != 0);
 }
@@ -43,9 +44,11 @@ template <int BOXES> struct BulkStore {
   DEVICE void store(const f32 (&sums)[SUMS], const TensorMap& to, const Work& work, int warp_row) {
     const auto pair = [&](int i) { return pair_of<Element>(sums[2 * i], sums[2 * i + 1]); };
     row = work.row + warp_row, column = work.column, batch = work.batch;
-    UNROLL for (int first = 0; first < (HOLDS_BACK ? BOXES : NEEDED); first += BOXES) send(to, first, pair);
+    UNROLL for (int first = 0; first < (HOLDS_BACK ? BOXES : NEEDED); first += BOXES)
+      send(to, first, pair);
     if constexpr (HOLDS_BACK) {
-      UNROLL for (int i = BOXES * PAIRS_PER_BOX; i < SUMS / 2; ++i) held[i - BOXES * PAIRS_PER_BOX] = pair(i);
+      UNROLL for (int i = BOXES * PAIRS_PER_BOX; i < SUMS / 2; ++i)
+        held[i - BOXES * PAIRS_PER_BOX] = pair(i);
       map = &to;
     }
   }
@@ -72,7 +75,8 @@ template <int BOXES> struct BulkStore {
     __syncwarp();
     if (lane == 0) {
       UNROLL for (int box = 0; box < count; ++box)
-        store_box(to, shared_address(boxes) + box * STORE_BOX_BYTES, column + (first + box) * STORE_COLUMNS, row, batch);
+        store_box(to, shared_address(boxes) + box * STORE_BOX_BYTES,
+                  column + (first + box) * STORE_COLUMNS, row, batch);
       commit_stores();
     }
   }
