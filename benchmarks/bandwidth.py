@@ -82,10 +82,9 @@ def main() -> None:
         print(f"{engine.device_name}, {data.nbytes >> 20} MiB; target {TARGET:.0%} of a copy")
         print("operation    row length   error      ms    GB/s    copy  share  launches")
         for case in cases():
-            x, on_host = (
-                flat[: count - count % case.length].reshape(-1, case.length)
-                for flat in (data, values)
-            )
+            whole_rows = count - count % case.length
+            x = data[:whole_rows].reshape(-1, case.length)
+            on_host = values[:whole_rows].reshape(-1, case.length)
             with engine.capture(partial(case.operation, x)) as plan:
                 engine.submit(plan)
                 error = error_of(case, plan.outputs, on_host)

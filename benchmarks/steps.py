@@ -93,7 +93,7 @@ class TorchTrainer:
 
     def fused_adam(self, gradients: list[Any]) -> None:
         """The kernel behind `torch.optim.Adam(fused=True)`."""
-        state = self.means, self.squares, [], [self.count] * len(gradients)
+        state: tuple[Any, ...] = self.means, self.squares, [], [self.count] * len(gradients)
         settings = {"beta1": mlp.BETA1, "beta2": mlp.BETA2, "eps": mlp.EPSILON}
         unused = {"weight_decay": 0.0, "amsgrad": False, "maximize": False}
         torch._fused_adam_(

@@ -10,6 +10,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any, NamedTuple
@@ -49,7 +50,7 @@ def trials(random_shapes: int) -> Iterator[Trial]:
     yield from (
         Trial(*shape, "bfloat16") for shape in shapes[: len(shapes) - random_shapes * 3 // 4]
     )
-    yield from (Trial(*shape, "fp32") for shape in rng.integers(16, 6000, (8, 3)).tolist())
+    yield from (Trial(m, n, k, "fp32") for m, n, k in rng.integers(16, 6000, (8, 3)).tolist())
     yield from (Trial(case.m, case.n, case.k, "fast") for case in TIMED if case.m > 1)
     yield from (Trial(size, size, size, "float64") for size in (100, 256, 500, 1000, 2000, 5000))
 
@@ -116,9 +117,7 @@ def measure(
     for candidate in candidates:
         force(engine, candidate.name)
         out = cl.full((trial.m, trial.n), np.nan, a.dtype)
-        with engine.capture(
-            lambda out=out: cl.matmul_nt(a, b, out=out, precision=precision)
-        ) as plan:
+        with engine.capture(partial(cl.matmul_nt, a, b, out=out, precision=precision)) as plan:
             engine.submit(plan)
             repeat = int(np.clip(1000 / candidate.microseconds, 2, 32))
             times = [engine.submit(plan, repeat=repeat, timed=True).elapsed_ms for _ in range(3)]
@@ -158,9 +157,8 @@ def main() -> None:
             losses.append(found[0]["us"] / min(record["us"] for record in found))
             records += found
             options.out.write_text(json.dumps(records))
-    print(
-        f"The router's choice over the best: mean {geometric_mean(losses):.3f}, worst {max(losses):.2f}"
-    )
+    mean, worst = geometric_mean(losses), max(losses)
+    print(f"The router's choice over the best: mean {mean:.3f}, worst {worst:.2f}")
 
 
 if __name__ == "__main__":

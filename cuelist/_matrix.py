@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from cuelist import _display, _dlpack
+from cuelist import _dlpack
 from cuelist._operands import (
     Wrapper,
     as_assigned,
@@ -16,6 +16,7 @@ from cuelist._operands import (
     snapshot,
     to_host,
 )
+from cuelist._ufuncs import run_ufunc
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array, DType
 from cuelist.engine.engine import Engine
@@ -52,9 +53,25 @@ def _arithmetic(name: str) -> tuple[Callable[[Matrix, Any], Matrix], ...]:
 
 
 def _reduction(kind: str) -> Callable[..., Matrix]:
-    def method(self: Matrix, axis: Any = None, *, keepdims: bool = False) -> Matrix:
-        return Matrix(reduce(kind, self._view, axis, keepdims))
+    def method(
+        self: Matrix,
+        axis: Any = None,
+        *,
+        keepdims: bool = False,
+        dtype: Any = None,
+        out: Any = None,
+    ) -> Matrix:
+        # np.sum(x) and its kin call this with `dtype` and `out`.
+        result = Matrix(
+            reduce(kind, (self if dtype is None else self.astype(dtype))._view, axis, keepdims)
+        )
+        result = result if dtype is None else result.astype(dtype, copy=False)
+        if out is None:
+            return result
+        out[...] = result
+        return out  # type: ignore[no-any-return]
 
+    method.__name__, method.__qualname__ = kind, f"Matrix.{kind}"
     method.__doc__ = f"The same as cl.{kind}."
     return method
 
@@ -66,7 +83,6 @@ class Matrix(Wrapper):
     """
 
     __slots__ = ()
-    __array_priority__ = 1000  # so that `array + matrix` is ours to do
 
     @property
     def shape(self) -> Shape:
@@ -211,19 +227,29 @@ class Matrix(Wrapper):
             )
         return int(self)
 
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
     def __format__(self, specification: str) -> str:
         return format(self.item(), specification) if specification or not self.shape else repr(self)
 
     def __repr__(self) -> str:
-        return _display.as_text(self._view)
+        from cuelist._display import as_text  # late, to keep our import quick
+
+        return as_text(self._view)
 
     def _repr_html_(self) -> str | None:
-        return _display.as_html(self._view)
+        from cuelist._display import as_html
+
+        return as_html(self._view)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ArgumentError("Reading a matrix copies it. np.from_dlpack shares CPU memory.")
         return self.numpy().astype(dtype or self.dtype, copy=False)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return run_ufunc(ufunc, method, inputs, options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._view.runtime.device.dlpack_device

@@ -28,6 +28,8 @@ class Wrapper:
     __slots__ = ("__weakref__", "_view")
 
     def __init__(self, view: View) -> None:
+        if type(view) is not View:
+            raise DTypeError("Make a matrix with cl.asarray(values), cl.zeros(shape) or the like.")
         self._view = view
 
 

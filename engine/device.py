@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from cuelist.engine.dtypes import Array
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from cuelist.engine.passes.schedule import Schedule
 
 Marker: TypeAlias = Any
-Start: TypeAlias = Callable[[], Any]
+# Makes the calls that start work as it is iterated, and gives the result of each.
+Start: TypeAlias = Iterator[Any]
 
 
 class Runnable(ABC):
@@ -24,14 +25,13 @@ class Runnable(ABC):
 
     may_fail: bool  # whether its waits must look for an error
     is_brief: bool = False  # whether one run surely ends within microseconds
-    brief_start: Start | None = None  # if so, and it cannot fail: a start that can be used again
+    brief_start: Callable[[], Any] | None = None  # if so, and it cannot fail: one call to start it
     weight: int = 1  # how many places in the device's queue the last `ready` call takes
 
     @abstractmethod
     def ready(self, repeat: int) -> Start:
-        """Returns the call that starts the work; its result goes to `Device.check`.
-
-        The call enters no Python frame, so Ctrl-C cannot stop it with half of the work started.
+        """Prepares to start the work. No Python frame may be part of the iterator: then it can be
+        resumed after Ctrl-C, and the work starts whole.
         """
 
     @abstractmethod
@@ -96,7 +96,7 @@ class Device(ABC):
 
     @abstractmethod
     def check(self, outcome: Any) -> None:
-        """Raises if the result of a `Start` tells of a failure."""
+        """Raises if a result from a `Start` tells of a failure."""
 
     @abstractmethod
     def mark(self, timed: bool = False) -> Marker:
@@ -107,7 +107,7 @@ class Device(ABC):
         """Whether work up to `marker` (None: all of it) ends within `patience` seconds."""
 
     def goes_idle_soon(self) -> bool:
-        """A quicker way than `reached` to see brief work end, if there is one. Call it sparingly."""
+        """A quicker way than `reached` to see brief work end. Call it once for each wait."""
         return False
 
     @abstractmethod

@@ -5,7 +5,6 @@ import re
 import warnings
 from pathlib import Path
 
-from cuelist.engine.cpu.device import CpuDevice
 from cuelist.engine.device import Device
 from cuelist.engine.errors import ArgumentError, DeviceError
 
@@ -16,7 +15,7 @@ def open_device(requested: str) -> Device:
         requested = os.environ.get("CUELIST_DEVICE", "")
         name, origin = _normalise(requested) or "auto", " in CUELIST_DEVICE"
     if name == "cpu":
-        return CpuDevice()
+        return _open_cpu()
     if name == "auto":
         return _first_gpu_or_cpu()
     if match := re.fullmatch(r"cuda(?::([0-9]{1,9}))?", name):
@@ -36,6 +35,12 @@ def _normalise(name: object) -> str:
     return name.strip().lower() if isinstance(name, str) else repr(name)
 
 
+def _open_cpu() -> Device:
+    from cuelist.engine.cpu.device import CpuDevice  # late, to keep our import quick
+
+    return CpuDevice()
+
+
 def _open_gpu(ordinal: int) -> Device:
     try:
         from cuelist.engine.cuda.device import CudaDevice
@@ -52,4 +57,4 @@ def _first_gpu_or_cpu() -> Device:
         if error.code != "DEVICE_NOT_FOUND" or gpu_is_present():
             message = f"The GPU cannot be used, so cuelist runs on the CPU. {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=4)
-        return CpuDevice()
+        return _open_cpu()

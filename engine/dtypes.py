@@ -4,12 +4,11 @@ from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
 
 from cuelist.engine.errors import DTypeError
 
 DType: TypeAlias = np.dtype[Any]
-Array: TypeAlias = NDArray[Any]
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 float64: DType = np.dtype(np.float64)
 float32: DType = np.dtype(np.float32)
@@ -41,9 +40,10 @@ def resolve(requested: Any) -> DType:
     try:
         name = np.dtype(requested).name
     except (TypeError, ValueError):
-        raise DTypeError(
-            f"{requested!r} is not a type. Use one of {', '.join(_BY_NAME)}."
-        ) from None
+        advice = f"Use one of {', '.join(_BY_NAME)}."
+        if isinstance(requested, int):
+            advice = "If it is a size, pass the shape as one tuple, such as (2, 3)."
+        raise DTypeError(f"{requested!r} is not a type. {advice}") from None
     if name not in _BY_NAME:
         raise unsupported(name)
     return _BY_NAME[name]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import secrets
+import os
 from collections.abc import Callable
 from functools import partial
 from numbers import Integral
@@ -41,7 +41,7 @@ class Engine:
     ) -> None:
         check_precision(precision)
         if seed is None:
-            seed = secrets.randbits(64)
+            seed = int.from_bytes(os.urandom(8))
         if not isinstance(seed, Integral) or not 0 <= seed < 2**64:
             raise ArgumentError(f"seed is an integer from 0 to 2**64 - 1; got {seed!r}.")
         self._runtime: Runtime = Runtime(self, open_device(device), precision, int(seed))
@@ -89,7 +89,7 @@ class Engine:
                     if runnable and not plan._gate.reason:
                         if runnable.brief_start:
                             return timeline.replay(runnable.brief_start)
-                        event = timeline.start(runnable.ready(1))
+                        event = timeline.start(runnable.ready(1), runnable)
                         if runnable.may_fail:
                             timeline.watch(event)
                         return event
@@ -153,11 +153,10 @@ class Engine:
         began = runtime.device.mark(timed=True) if timed else None
         event = runtime.start_pending(pending) if pending else None
         if plan and replay and start_replay:
-            event = timeline.start(start_replay, replay.weight)
-            plan._gate.reason = ""
+            event = plan._start(start_replay, replay)
         event = event or timeline.end()
         event._began = began
-        if (pending and pending.may_fail) or (replay and replay.may_fail):
+        if timeline.has_unwatched_work:
             timeline.watch(event)
         elif timed:
             timeline.mark(timed=True)

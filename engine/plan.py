@@ -7,8 +7,9 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from cuelist.engine.device import Runnable
+from cuelist.engine.device import Runnable, Start
 from cuelist.engine.errors import StateError
+from cuelist.engine.event import Event
 from cuelist.engine.inspection import dot, text
 from cuelist.engine.program import encode, still_wanted
 from cuelist.engine.report import LaunchInfo, Node, kernels_of, outline
@@ -91,8 +92,7 @@ class Plan:
             runnable = self._require_open()
             runtime.flush()
             start, markers = runnable.ready_timed()
-            event = runtime.timeline.start(start)
-            self._gate.reason = ""
+            event = self._start(start, runnable)
             if runnable.may_fail:
                 runtime.timeline.watch(event)
         event.wait()
@@ -115,6 +115,16 @@ class Plan:
         state = "" if self._runnable else ", closed"
         count = text.launch_count(len(self.launches))
         return f"<Plan of {count} on {self._runtime.device.label}{state}>"
+
+    def _start(self, calls: Start, runnable: Runnable) -> Event:
+        """Opens the outputs if the work has started, even when Ctrl-C comes with it."""
+        timeline = self._runtime.timeline
+        before = timeline.submitted
+        try:
+            return timeline.start(calls, runnable)
+        finally:
+            if timeline.submitted != before:
+                self._gate.reason = ""
 
     def _repr_svg_(self) -> str:
         return self.to_svg()

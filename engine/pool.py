@@ -57,9 +57,10 @@ class Pool:
 
     def empty(self, buffer: Buffer) -> None:
         """Takes back the address that `fill` gave."""
-        if buffer.free_list is not None and buffer.address is not None:
-            buffer.free_list.append(buffer.address)
+        free_list, address = buffer.free_list, buffer.address
         buffer.free_list = buffer.address = None
+        if free_list is not None and address is not None:
+            free_list.append(address)
 
     def memory(self) -> Memory:
         idle = sum(size * len(addresses) for size, addresses in self._free.items())

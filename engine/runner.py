@@ -1,6 +1,8 @@
 """Turns recorded work into something that the device can start, through two bounded caches."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from attrs import Factory, define
@@ -36,7 +38,8 @@ class Runner:
     def compile(self, code: tuple[Any, ...], kept: tuple[bool, ...]) -> Compiled:
         compiled = self._programs.get((code, kept))
         if compiled is None:
-            schedule = make_schedule(Program(code, kept), self._device.target)
+            with _no_collections():
+                schedule = make_schedule(Program(code, kept), self._device.target)
             compiled = Compiled(schedule, self._device.load(schedule))
             _remember(self._programs, (code, kept), compiled, MAX_PROGRAMS)
         return compiled
@@ -74,6 +77,18 @@ class Runner:
 
     def clear(self) -> None:
         self._programs.clear()
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """The passes make no cycles, and collecting among their objects is slower than linear."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _remember(cache: dict[Key, Value], key: Key, value: Value, limit: int) -> None:

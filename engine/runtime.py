@@ -165,8 +165,7 @@ class Runtime:
         return None
 
     def start_pending(self, runnable: Runnable) -> Event:
-        start = runnable.ready(1)
-        event = self.timeline.start(start, runnable.weight, self.pending, None, runnable.is_brief)
+        event = self.timeline.start(runnable.ready(1), runnable, self.pending)
         self.pending_upload_bytes = 0
         if self._pending_imports:
             self._pending_imports.clear()
@@ -206,7 +205,7 @@ class Runtime:
                 failure = Gate(type(error), f"{error} {skipped}")
             else:
                 start = runnable.ready(1)
-                self.timeline.watch(self.timeline.start(start, runnable.weight, self.pending, 1))
+                self.timeline.watch(self.timeline.start(start, runnable, self.pending, 1))
                 return None
         for buffer in operands[len(step.reads) :]:
             if buffer.address is None:

@@ -12,7 +12,7 @@ from time import perf_counter
 from typing import Any
 from weakref import ref
 
-from cuelist.engine.device import Device, Marker, Start
+from cuelist.engine.device import Device, Marker, Runnable, Start
 from cuelist.engine.errors import ArgumentError, Error, WaitTimeout
 from cuelist.engine.event import Event, Stretch
 from cuelist.engine.limits import MAX_IN_FLIGHT
@@ -33,6 +33,7 @@ class Timeline:
         self.device = device
         self.submitted = 0
         self.completed = 0
+        self.has_unwatched_work = False
         self.captures: dict[int, Any] = {}
         self._lock = lock
         self._require_usable = require_usable
@@ -47,28 +48,31 @@ class Timeline:
 
     def start(
         self,
-        start: Start,
-        weight: int = 1,
+        calls: Start,
+        runnable: Runnable,
         queue: list[Any] | None = None,
         count: int | None = None,
-        is_brief: bool = False,
     ) -> Event:
         """Starts work, under the lock, and takes its `count` entries off `queue` as it does."""
         if self.submitted >= self._next_checkpoint:
             self._checkpoint()
-        elif not is_brief and self.completed < self.submitted > self._marked:
+        elif not runnable.is_brief and self.completed < self.submitted > self._marked:
             self.mark()
         # Ctrl-C lands only on a call or a loop, so the work starts exactly once.
         if queue:
             del queue[:count]
         try:
-            outcome = start()
+            worst = max(calls, default=None)
+        except BaseException:
+            deque(calls, maxlen=0)
+            raise
         finally:
-            self.submitted += weight
-        self.device.check(outcome)
+            self.submitted += runnable.weight
+            self.has_unwatched_work |= runnable.may_fail
+        self.device.check(worst)
         return self._event()
 
-    def replay(self, start: Start) -> Event:
+    def replay(self, start: Callable[[], Any]) -> Event:
         """`start` for one brief graph, with no further call: these would outlast its kernels."""
         if self.submitted >= self._next_checkpoint:
             self._checkpoint()
@@ -84,24 +88,34 @@ class Timeline:
 
     def mark(self, timed: bool = False) -> Marker:
         """Ends the stretch of the latest events."""
-        self._stretch.marker = marker = self.device.mark(timed)
-        self._stretch, self._marked = Stretch(), self.submitted
+        marker, following = self.device.mark(timed), Stretch()
+        self._stretch.marker = marker
+        self._stretch, self._marked = following, self.submitted
         return marker
 
     def watch(self, event: Event) -> None:
         """Has waits look for an error in the work started since the last call."""
         collect = self.device.collect_failure()
         self.mark(event._began is not None)
+        self.has_unwatched_work = False
         self._watched.append((collect, event._sequence, ref(event)))
 
     def end(self) -> Event:
         """An event for all that has been started."""
         with self._lock:
-            return self.start(tuple, is_brief=True)
+            if self.submitted >= self._next_checkpoint:
+                self._checkpoint()
+            self.submitted += 1
+            event = self._event()
+            if self.has_unwatched_work:  # Ctrl-C cut its submit short
+                self.watch(event)
+            return event
 
     def everything(self) -> Event:
         """Like `end`, but takes no place in flight, so polling it never runs into that bound."""
         with self._lock:
+            if self.has_unwatched_work:
+                self.end()
             if self._everything._sequence != self.submitted:
                 self._everything = self._event()
                 self.mark()

@@ -23,7 +23,6 @@ from cuelist.engine.passes.formula import Group
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.engine.storage import View
 from cuelist.ops.arrange import as_shape
-from cuelist.ops.attention_kernel import emit_attention
 from cuelist.ops.checks import common_shape
 from cuelist.ops.elementwise import Operand, as_type, convert, full
 from cuelist.ops.promotion import scalar_word
@@ -51,6 +50,10 @@ def attention(q: View, k: View, v: View, causal: bool, length: Operand | None, s
         for view in (q, k, v, *on_device):
             runtime.admit(view)
         return full(runtime, result.shape, 0, dtype)
+    if not runtime.device.target.is_cpu and q.layout.shape[-2] > 1:
+        from cuelist.ops.attention_kernel import check_tiles_fit
+
+        check_tiles_fit(q.layout, v.layout, runtime.device.target)
     operands = [*(_with_four_axes(view, batch) for view in (q, k, v)), *on_device]
     factor = q.layout.shape[-1] ** -0.5 if scale is None else float(scale)
     step = make_step(Attention(causal), tuple([view.layout for view in operands]), (result,), 1)
@@ -100,7 +103,7 @@ def _with_four_axes(view: View, batch: Shape) -> View:
 
 @frozen
 class Attention(Operation):
-    """Reads q, k and v, and perhaps the number of keys that count. A query with none gives zeros."""
+    """Reads q, k and v, and perhaps how many keys count. A query with none gives zeros."""
 
     causal: bool
 
@@ -112,6 +115,8 @@ class Attention(Operation):
             work = HostCall(lambda frame: self._evaluate(command, frame))
             lowering.emit(group, "attention", work, flops=flops)
         else:
+            from cuelist.ops.attention_kernel import emit_attention  # late, as only a GPU needs it
+
             emit_attention(group, lowering, self.causal, flops)
 
     def _evaluate(self, command: Command, frame: Frame) -> None:

@@ -4,9 +4,10 @@ from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ArgumentError
 from cuelist.engine.launch import FailureWord, ScalarWord, Word
-from cuelist.engine.layout import ceil_div, contiguous, power_of_two_above, round_up
+from cuelist.engine.layout import Layout, ceil_div, contiguous, power_of_two_above, round_up
 from cuelist.engine.passes.formula import Group
 from cuelist.engine.passes.lowering import Lowering
+from cuelist.engine.target import Target
 from cuelist.ops.cuda_formula import is_vector_aligned
 from cuelist.ops.kernel_source import kernel_call, kernel_source
 
@@ -14,12 +15,15 @@ DECODE_THREADS = 512
 RUNS_IN_FLIGHT = 4  # of keys, and of values, for one thread
 ROUNDS_PER_BLOCK = 8  # up to this, a second launch to join splits costs more than it saves
 TILE_THREADS = 16  # each way
+MAX_SUM_BYTES = 32 << 10  # of registers, for a tile's results
 
 
 def emit_attention(group: Group, lowering: Lowering, causal: bool, flops: int) -> None:
     command = group.lead
     q, k, v, *length = command.reads
-    words: list[Word] = [word for x in (q, k, v) for word in (x, *x.layout.strides[:3])]
+    words: list[Word] = []
+    for operand in (q, k, v):
+        words += [operand, *operand.layout.strides[:3]]
     words += [length[0], FailureWord()] if length else [0, 0]
     _, heads, queries, key_dim = q.layout.shape
     words += [heads, heads // k.layout.shape[1], queries, k.layout.shape[2]]
@@ -69,29 +73,36 @@ def _emit_tiles(
     group: Group, lowering: Lowering, config: dict[str, int | DType], words: list[Word], flops: int
 ) -> None:
     q, _, v = (region.layout for region in group.lead.reads[:3])
-    (batch, heads, queries, key_dim), value_dim = q.shape, v.shape[3]
-    itemsize = dtypes.arithmetic_type(q.dtype).itemsize
-    pitch = round_up(max(key_dim, value_dim), 32) + 16 // itemsize  # the excess spreads the banks
-
-    def shared_bytes(tile: int) -> int:
-        return tile * (2 * pitch + tile + 4) * itemsize
-
-    room = lowering.target.shared_bytes
+    batch, heads, queries, _ = q.shape
+    row_bytes = v.shape[3] * dtypes.arithmetic_type(q.dtype).itemsize
     fitting = [
         tile
         for tile in (32, 64)
         if tile < 2 * queries
-        and shared_bytes(tile) <= room // 2
-        and tile * value_dim * itemsize <= 32768
+        and _shared_bytes(q, v, tile) <= lowering.target.shared_bytes // 2
+        and tile * row_bytes <= MAX_SUM_BYTES
     ]
     tile = max(fitting, default=TILE_THREADS)
-    if shared_bytes(tile) > room:
-        raise ArgumentError(
-            f"This GPU has too little shared memory for {q.dtype} heads of {key_dim}."
-        )
-    source = kernel_source(
-        "attention_tiles", "attention/tiles.cu", config | {"TILE": tile, "PITCH": pitch}
-    )
+    config = config | {"TILE": tile, "PITCH": _pitch(q, v)}
+    source = kernel_source("attention_tiles", "attention/tiles.cu", config)
     blocks, block = batch * heads * ceil_div(queries, tile), (TILE_THREADS, TILE_THREADS)
-    call = kernel_call(source, blocks, block, words, shared_bytes(tile))
+    call = kernel_call(source, blocks, block, words, _shared_bytes(q, v, tile))
     lowering.emit(group, source.name, call, flops=flops)
+
+
+def check_tiles_fit(q: Layout, v: Layout, target: Target) -> None:
+    if _shared_bytes(q, v, TILE_THREADS) > target.shared_bytes:
+        raise ArgumentError(
+            f"This GPU has too little shared memory for several queries with {q.dtype} heads of "
+            f"{max(q.shape[-1], v.shape[-1])}."
+        )
+
+
+def _pitch(q: Layout, v: Layout) -> int:
+    """A row in shared memory. The excess of 16 bytes spreads rows over the banks."""
+    itemsize = dtypes.arithmetic_type(q.dtype).itemsize
+    return round_up(max(q.shape[-1], v.shape[-1]), 32) + 16 // itemsize
+
+
+def _shared_bytes(q: Layout, v: Layout, tile: int) -> int:
+    return tile * (2 * _pitch(q, v) + tile + 4) * dtypes.arithmetic_type(q.dtype).itemsize

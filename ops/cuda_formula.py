@@ -42,7 +42,7 @@ struct Formula {{
 
 
 def operand_layouts(formula: Formula) -> list[Layout]:
-    """The layout, over the formula's shape, of each load, each store, and each table's first row."""
+    """The layout of each load, each store, and each table's first row."""
     loads = [node.region.layout for node in formula.nodes if isinstance(node, Load)]
     stores = [store.region.layout for store in formula.stores]
     return loads + stores + [without_first_axis(t.table.layout) for t in formula.terms if t.table]

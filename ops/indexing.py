@@ -83,12 +83,12 @@ def device_indices(view: View, indices: Any, extent: int) -> View:
     return indices
 
 
-class _NotAnIndex(DTypeError, OutOfRangeError):
+class IndexTypeError(DTypeError, OutOfRangeError):
     """NumPy raises an IndexError for an index of the wrong type."""
 
 
-def _not_an_index(what: str) -> _NotAnIndex:
-    return _NotAnIndex(
+def _not_an_index(what: str) -> IndexTypeError:
+    return IndexTypeError(
         f"An index holds integers, slices, None, ... or an integer matrix; got {what}. "
         "To select by a mask, use cl.where."
     )

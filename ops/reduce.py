@@ -20,7 +20,6 @@ from cuelist.ops.cuda_formula import formula_name
 from cuelist.ops.elementwise import as_type, full
 from cuelist.ops.host_formula import HostFormula
 from cuelist.ops.promotion import as_float
-from cuelist.ops.reduce_kernel import emit_reduction
 
 OVER_NOTHING = {"sum": 0, "mean": float("nan"), "any": False, "all": True}
 
@@ -65,6 +64,8 @@ class Reduce(Operation):
     def lower(self, group: Group, lowering: Lowering) -> None:
         name = formula_name(group.formula, "reduce", self.kind)
         if not lowering.target.is_cpu:
+            from cuelist.ops.reduce_kernel import emit_reduction  # late, as only a GPU needs it
+
             emit_reduction(group, lowering, name, self.kind, self.is_reduced)
             return
         formula, result = HostFormula(group.formula), group.lead.writes[0]

@@ -102,3 +102,24 @@ def test_copies_have_storage_of_their_own(engine):
 def test_errors_survive_pickling():
     error = pickle.loads(pickle.dumps(cl.DeviceError("No GPU.", "DEVICE_NOT_FOUND")))
     assert (type(error), str(error), error.code) == (cl.DeviceError, "No GPU.", "DEVICE_NOT_FOUND")
+
+
+def test_numpy_functions_take_a_matrix_and_write_in_place(engine):
+    x, array = cl.asarray([1.0, 2.0, 4.0]), np.zeros(3, np.float32)
+    alias = array
+    array += x
+    assert array is alias and array.tolist() == [1, 2, 4]
+    assert isinstance(array - x, cl.Matrix) and (array < x * 2).tolist() == [True] * 3
+    assert np.log2(x).tolist() == [0, 1, 2]
+    assert [float(f(x)) for f in (np.sum, np.max, np.min, np.argmax, np.all)] == [7, 4, 1, 2, 1]
+    assert np.sum(x, dtype=np.float64).dtype == cl.float64
+    assert round(np.mean(x), 2) == 2.33
+    with raises(cl.DTypeError, "np.add"):
+        np.add(array, 1, out=x)
+
+
+def test_common_slips_are_named(engine):
+    with raises(cl.DTypeError, "asarray"):
+        cl.Matrix([[1, 2]])
+    with raises(cl.DTypeError, "(2, 3)"):
+        cl.zeros(2, 3)

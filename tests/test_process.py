@@ -61,6 +61,7 @@ FIRST_ACTION_AND_EXIT = """
             print("exiting" in str(error))
         engine.close()
 
+    import numpy as np
     import cuelist as cl
     from support import count_slowly
 
@@ -75,6 +76,7 @@ FIRST_ACTION_AND_EXIT = """
     with cl.Engine():
         export_of_a_closed_engine = cl.ones(4).__dlpack__()
     export = plan.outputs.__dlpack__()
+    consumer = np.from_dlpack(plan.outputs, device="cpu")
     counter = cl.asarray(0, cl.int32)
     engine.submit(engine.capture(lambda: count_slowly(counter, 0.05)), repeat=10)
     never_submitted = counter + 1

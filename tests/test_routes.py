@@ -306,3 +306,26 @@ def test_a_long_chain_is_exact_with_dependent_launch_on_and_off(dependent_launch
         for _ in range(2000):
             start = start[:, order] + 1
         assert_same(x, start)
+
+
+@each([route for route in FAMILIES if route.pattern != "gemv"])
+def test_out_may_be_an_operand_at_2048_wide(forced, route, rng):
+    a, b = (whole_numbers(rng, (rows, 2048), route.dtype, largest=1) for rows in (300, 2048))
+    left, right = cl.asarray(a), cl.asarray(b)
+    forced(lambda: cl.matmul_nt(left, right, out=left))
+    assert_same(left, exact(a, b).astype(route.dtype))
+
+
+@each([route for route in FAMILIES if route.pattern != "gemv"])
+def test_heads_within_rows_and_rows_that_overlap(forced, route, rng):
+    values = whole_numbers(rng, (80, 3, 64), route.dtype)
+    x = cl.asarray(values)
+    heads, on_host = x.transpose(1, 0, 2), values.transpose(1, 0, 2)
+    assert_same(forced(lambda: heads @ heads.mT), exact(on_host, on_host).astype(route.dtype))
+
+    # Only another library can make such a view.
+    sliding = cl.Matrix(
+        x._view.with_layout(x._view.layout._replace(shape=(80, 64), strides=(8, 1)))
+    )
+    windows = np.lib.stride_tricks.sliding_window_view(values.reshape(-1), 64)[:640:8]
+    assert_same(forced(lambda: sliding @ sliding.T), exact(windows, windows).astype(route.dtype))

@@ -47,7 +47,7 @@ class HostFrame(Runnable):
         self._arrays: dict[Region, Array] = {}
 
     def ready(self, repeat: int) -> Start:
-        return partial(self._worker.jobs.put, partial(self._run, repeat))
+        return map(self._worker.jobs.put, [partial(self._run, repeat)])
 
     def optimize_for_replay(self) -> None:
         """There is nothing to build: arrays are made at first use, and kept."""
@@ -61,7 +61,7 @@ class HostFrame(Runnable):
                 self._launch(launch)
                 marker()
 
-        return partial(self._worker.jobs.put, run), list(markers)
+        return map(self._worker.jobs.put, [run]), list(markers)
 
     def array(self, region: Region) -> Array:
         array = self._arrays.get(region)

@@ -13,7 +13,7 @@ LOOKS = range(2500)  # about 100 microseconds, during which other threads wait f
 
 
 class Bell:
-    """A word of pinned memory that one stream writes to. It is never freed, as its stream is not."""
+    """A word of pinned memory that one stream writes to. Both are reused, and never freed."""
 
     def __init__(self, stream: Any, address: int) -> None:
         self._stream, self._address = stream, cu.CUdeviceptr(address)

@@ -54,6 +54,7 @@ class CudaDevice(Device):
             )
         context.enter()
         context.free_orphans()
+        self._bell: Bell
         try:
             self.stream, self._bell = context.spare_streams.pop()
         except IndexError:

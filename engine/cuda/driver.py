@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections import deque
+from contextlib import suppress
 from functools import partial
 from typing import Any
 from weakref import WeakSet
@@ -141,8 +142,9 @@ class Context:
 
     def free_orphans(self) -> None:
         """Frees exported memory that outlived its engine, and that has since been let go."""
-        while self.orphaned_memory:
-            cu.cuMemFree(self.orphaned_memory.pop())
+        with suppress(IndexError):  # another engine's thread may take the last
+            while self.orphaned_memory:
+                cu.cuMemFree(self.orphaned_memory.pop())
 
 
 def _describe(status: Any) -> str:

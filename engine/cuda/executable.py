@@ -10,7 +10,6 @@ from cuda.bindings import driver as cu
 
 from cuelist.engine.cuda import control
 from cuelist.engine.cuda.arguments import Template
-from cuelist.engine.cuda.driver import this_thread
 from cuelist.engine.cuda.graph import Graph, Node
 from cuelist.engine.device import Executable, Marker, Runnable, Start
 from cuelist.engine.launch import FailureWord, KernelCall, KernelSource, Repeat
@@ -95,7 +94,6 @@ class CudaRunnable(Runnable):
         self._addresses = addresses
         self._scalars = scalars
         self._arguments = executable.template.fill(addresses, scalars)
-        self._replay: Start | None = None
         self._starts = 0
         self.may_fail, self.is_brief = executable.may_fail, executable.is_brief
 
@@ -103,19 +101,18 @@ class CudaRunnable(Runnable):
         self._device.releases.extend(self._releases.values())
 
     def ready(self, repeat: int) -> Start:
-        if repeat == 1 and self._replay and this_thread.context is self._context:
+        stream = self._device.stream
+        if repeat == 1 and "once" in self._graphs:
             self.weight = 1
-            return self._replay
+            return map(cu.cuGraphLaunch, (self._graphs["once"],), (stream,))
         self._context.enter()
         self._starts += repeat
         executable, tables = self._executable, self._arguments.tables
         is_rare = self._starts <= STARTS_BEFORE_GRAPH and len(tables) <= MAX_QUEUED
-        if not tables or (is_rare and not executable.bodies and not self._replay):
+        if not tables or (is_rare and not executable.bodies and not self._graphs):
             self.weight = max(len(tables), 1)
-            launches = map(
-                cu.cuLaunchKernelEx, *executable.stream_launches, tables, [0] * len(tables)
-            )
-            return partial(_call_all, launches)
+            configs, functions = executable.stream_launches
+            return map(cu.cuLaunchKernelEx, configs, functions, tables, [0] * len(tables))
         self.optimize_for_replay()
         graphs = []
         if repeat > MAX_QUEUED:
@@ -123,16 +120,13 @@ class CudaRunnable(Runnable):
             graphs.append(self._counted_loop(turns))
         graphs += [self._graphs["once"]] * repeat
         self.weight = len(graphs)
-        return partial(
-            _call_all, map(cu.cuGraphLaunch, graphs, [self._device.stream] * len(graphs))
-        )
+        return map(cu.cuGraphLaunch, graphs, [stream] * len(graphs))
 
     def optimize_for_replay(self) -> None:
-        if self._replay is None and self._arguments.tables:
+        if "once" not in self._graphs and self._arguments.tables:
             graph = self._build("once", self._add_to)
-            self._replay = partial(cu.cuGraphLaunch, graph, self._device.stream)
             if self.is_brief and not self.may_fail:
-                self.brief_start = self._replay
+                self.brief_start = partial(cu.cuGraphLaunch, graph, self._device.stream)
 
     def ready_timed(self) -> tuple[Start, list[Marker]]:
         self._context.enter()
@@ -147,7 +141,7 @@ class CudaRunnable(Runnable):
 
         if previous := self._releases.pop("timed", None):
             self._device.releases.append(previous)
-        return partial(cu.cuGraphLaunch, self._build("timed", chain), self._device.stream), markers
+        return map(cu.cuGraphLaunch, [self._build("timed", chain)], [self._device.stream]), markers
 
     @property
     def _replays_per_turn(self) -> int:
@@ -218,7 +212,3 @@ class CudaRunnable(Runnable):
         )
         body.add_control(setter, [int(condition), flag], turn._add_to(body))
         return node
-
-
-# Makes every call of an iterator with no Python frame between them, and gives the worst status.
-_call_all = partial(max, default=(0,))

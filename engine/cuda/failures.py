@@ -33,6 +33,7 @@ class Failures:
         self._next = 0
 
     def collect(self) -> Callable[[], Error | None]:
+        self._context.enter()
         slot = self._slots + 8 * REPORT_WORDS * self._next
         self._next = (self._next + 1) % SLOTS
         table = control.parameter_table(self.address, slot)

@@ -3,7 +3,8 @@
 #include "gemm/pieces.cuh"
 
 using Element = Config::Element;
-constexpr int RUN = 8, ROWS_TOGETHER = 16;
+constexpr int RUN = 8, TURNED_RUNS = Config::THREADS / WARP;
+using Run = Vector<Element, RUN>;
 
 struct Job {
   const Element* from;
@@ -25,34 +26,44 @@ template <class T> DEVICE void store_piece(u16* to, Vector<T, RUN>& values) {
   }
 }
 
+DEVICE Run load_run(const Job& job, i64 batch, i64 row, i64 k) {
+  Run values = {};
+  if (batch >= job.batch || row >= job.rows) return values;
+  const Element* from = job.from + batch * job.batch_stride + row * job.row_stride;
+  if (job.in_vectors && k + RUN <= job.k) return load_vector<RUN>(from + k);
+  UNROLL for (int i = 0; i < RUN; ++i)
+    if (k + i < job.k) values[i] = from[(k + i) * job.k_stride];
+  return values;
+}
+
 extern "C" __global__ void __launch_bounds__(Config::THREADS)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
-  let_next_kernel_start();
+  begin_kernel();
   int number = 0;
   UNROLL for (int i = 1; i < Config::JOBS; ++i) number += blockIdx.x >= p.jobs[i].first_block;
   const Job& job = p.jobs[number];
 
-  // If rows are neighbours in memory, neighbouring threads take neighbouring rows.
-  const int together = job.is_turned ? ROWS_TOGETHER : 1;
-  i64 item = (blockIdx.x - job.first_block) * Config::THREADS + threadIdx.x;
-  i64 row = item & (together - 1);
-  if (job.is_turned) item /= ROWS_TOGETHER;
-  const i64 k = peel(item, ceil_div<i64>(job.k, RUN)) * RUN;
-  row += peel(item, job.is_turned ? ceil_div<i64>(job.rows, ROWS_TOGETHER) : job.rows) * together;
-  const i64 batch = item;
-  await_previous_kernel();
-  if (batch >= job.batch || row >= job.rows) return;
-
-  const Element* from =
-      job.from + batch * job.batch_stride + row * job.row_stride + k * job.k_stride;
-  Vector<Element, RUN> values = {};
-  if (job.in_vectors && k + RUN <= job.k) {
-    values = load_vector<RUN>(from);
+  i64 batch = blockIdx.x - job.first_block, row, k;
+  Run values;
+  if (job.is_turned) {
+    // Rows are neighbours in memory. A block reads a tile along them, and writes it along K.
+    __shared__ Run tile[WARP][TURNED_RUNS + 1];
+    const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+    row = peel(batch, ceil_div<i64>(job.rows, WARP)) * WARP;
+    k = peel(batch, ceil_div<i64>(job.k, TURNED_RUNS * RUN)) * (TURNED_RUNS * RUN);
+    store_vector(tile[lane][warp].values, load_run(job, batch, row + lane, k + warp * RUN));
+    __syncthreads();
+    values = load_vector<RUN>(tile[threadIdx.x / TURNED_RUNS][threadIdx.x % TURNED_RUNS].values);
+    row += threadIdx.x / TURNED_RUNS;
+    k += threadIdx.x % TURNED_RUNS * RUN;
   } else {
-    UNROLL for (int i = 0; i < RUN; ++i)
-      if (k + i < job.k) values[i] = from[i * job.k_stride];
+    batch = batch * Config::THREADS + threadIdx.x;
+    k = peel(batch, ceil_div<i64>(job.k, RUN)) * RUN;
+    row = peel(batch, job.rows);
+    values = load_run(job, batch, row, k);
   }
+  if (batch >= job.batch || row >= job.rows || k >= job.k) return;
+  u16* to = job.to + (batch * Config::PIECES * job.rows + row) * job.pitch + k;
   UNROLL for (int piece = 0; piece < Config::PIECES; ++piece)
-    store_piece(job.to + ((batch * Config::PIECES + piece) * job.rows + row) * job.pitch + k,
-                values);
+    store_piece(to + piece * job.rows * job.pitch, values);
 }

@@ -1,5 +1,5 @@
-// One step of K of one operand in shared memory, for gemm/tiled.cu. K is always the contiguous
-// axis there, and the 16-byte chunks of a row are permuted so that no access has bank conflicts.
+// One step of K of one operand in shared memory, for gemm/tiled.cu. The 16-byte chunks of a line
+// are permuted so that no access has bank conflicts.
 #pragma once
 #include "gemm/problem.cuh"
 #include "ptx/async_copy.cuh"
@@ -8,14 +8,14 @@ using Stored = Config::Stored;
 constexpr int ROW_BYTES = Config::ROW_BYTES, STEP_K = ROW_BYTES / sizeof(Stored);
 constexpr int THREADS = Config::WARPS_M * Config::WARPS_N * WARP;
 
-enum { VECTORS_ALONG_K, ELEMENTS_ALONG_K, ELEMENTS_ALONG_ROWS };
+enum { VECTORS_ALONG_K, ELEMENTS_ALONG_K, ELEMENTS_ALONG_ROWS, VECTORS_ALONG_ROWS };
 
 struct Source {
   Input<Stored> input;
   i64 piece_stride;
 };
 
-template <int ROWS> struct Stage {
+template <int ROWS, int LOAD> struct Stage {
   static constexpr int BYTES = Config::PIECES * ROWS * ROW_BYTES;
   u8* memory;
 
@@ -23,6 +23,17 @@ template <int ROWS> struct Stage {
   DEVICE u8* at(int piece, u32 row, int below, int byte) const {
     const u32 key = ROW_BYTES == 128 ? row % 4 * 2 + row / 4 % 2 : row / 2 % 4;
     return memory + (row * ROW_BYTES + (byte ^ key * 16)) + (piece * ROWS + below) * ROW_BYTES;
+  }
+};
+
+// A float64 operand whose rows are contiguous stays that way, since its core reads single elements.
+template <int ROWS> struct Stage<ROWS, VECTORS_ALONG_ROWS> {
+  static constexpr int BYTES = ROWS * ROW_BYTES, LINE_BYTES = ROWS * sizeof(Stored);
+  u8* memory;
+
+  DEVICE u8* at(int, u32 row, int below, u32 byte) const {
+    const u32 k = byte / sizeof(Stored), along = (row + below % 16) * sizeof(Stored);
+    return memory + (k * LINE_BYTES + (along ^ k % 4 * 32)) + below / 16 * 16 * sizeof(Stored);
   }
 };
 
@@ -45,7 +56,7 @@ template <int ROWS, int LOAD> struct Loader {
     k_left = work.k_end - work.k_begin - my_k;
   }
 
-  DEVICE void fill(Stage<ROWS> stage) {
+  DEVICE void fill(Stage<ROWS, LOAD> stage) {
     const int bytes = max(0, min(k_left, RUN)) * sizeof(Stored);
     const Stored* from = next;
     UNROLL for (int row = 0; row < ROWS;
@@ -57,6 +68,33 @@ template <int ROWS, int LOAD> struct Loader {
       }
     }
     next += LOAD == VECTORS_ALONG_K ? STEP_K : STEP_K * source.input.k_stride;
+    k_left -= STEP_K;
+  }
+};
+
+template <int ROWS> struct Loader<ROWS, VECTORS_ALONG_ROWS> {
+  static constexpr int RUN = 16 / sizeof(Stored), PER_LINE = ROWS / RUN;
+  static constexpr int LINES_APART = THREADS / PER_LINE;
+  static_assert(THREADS % PER_LINE == 0 && STEP_K % LINES_APART == 0);
+  const Source& source;
+  const Stored* next;
+  int my_row, my_k, bytes, k_left;
+
+  DEVICE Loader(const Source& from, const Work& work, int first_row, int rows) : source(from) {
+    my_row = threadIdx.x % PER_LINE * RUN;
+    my_k = threadIdx.x / PER_LINE;
+    next = from.input.row(work.batch, first_row + my_row);
+    next += (work.k_begin + my_k) * from.input.k_stride;
+    bytes = max(0, min(rows - first_row - my_row, RUN)) * sizeof(Stored);
+    k_left = work.k_end - work.k_begin - my_k;
+  }
+
+  DEVICE void fill(Stage<ROWS, VECTORS_ALONG_ROWS> stage) {
+    UNROLL for (int k = 0; k < STEP_K; k += LINES_APART) {
+      u8* to = stage.at(0, my_row, 0, (my_k + k) * sizeof(Stored));
+      copy_async<16>(to, next, k < k_left ? bytes : 0);
+      next += LINES_APART * source.input.k_stride;
+    }
     k_left -= STEP_K;
   }
 };

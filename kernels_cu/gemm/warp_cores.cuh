@@ -10,8 +10,8 @@
 constexpr int WARP_M = Config::TILE_M / Config::WARPS_M, WARP_N = Config::TILE_N / Config::WARPS_N;
 constexpr int DOWN = WARP_M / 16, ACROSS = WARP_N / 8;
 constexpr int SLICE_BYTES = Config::SLICE_BYTES, SLICES = ROW_BYTES / SLICE_BYTES;
-using StageA = Stage<Config::TILE_M>;
-using StageB = Stage<Config::TILE_N>;
+using StageA = Stage<Config::TILE_M, Config::A_LOAD>;
+using StageB = Stage<Config::TILE_N, Config::B_LOAD>;
 
 template <class T> struct FmaCore {
   static constexpr int RUN = SLICE_BYTES / sizeof(T);
@@ -63,15 +63,15 @@ template <class T> struct HalfCore {
 
   DEVICE void multiply(const Slice& s, int) {
     UNROLL for (int i = 0; i < DOWN; ++i) {
-      UNROLL for (int j = 0; j < ACROSS; ++j) {
-        // Tensor cores truncate as they add, so pieces are summed apart and added with rounding.
-        f32 some[4] = {};
-        for_each_piece_product<PIECES>([&](int of_a, int of_b) {
+      // Tensor cores truncate as they add, so pieces are summed apart and added with rounding.
+      f32 some[ACROSS * 4] = {};
+      for_each_piece_product<PIECES>([&](int of_a, int of_b) {
+        UNROLL for (int j = 0; j < ACROSS; ++j) {
           const u32* pair = s.right[j / 2][of_b] + j % 2 * 2;
-          mma<T>(PIECES > 1 ? some : sums[i] + j * 4, s.left[i][of_a], pair[0], pair[1]);
-        });
-        if constexpr (PIECES > 1) UNROLL for (int n = 0; n < 4; ++n) sums[i][j * 4 + n] += some[n];
-      }
+          mma<T>((PIECES > 1 ? some : sums[i]) + j * 4, s.left[i][of_a], pair[0], pair[1]);
+        }
+      });
+      if constexpr (PIECES > 1) UNROLL for (int j = 0; j < ACROSS * 4; ++j) sums[i][j] += some[j];
     }
   }
 };

@@ -13,7 +13,7 @@ from cuelist.engine import dtypes
 from cuelist.engine.layout import Layout, ceil_div, power_of_two_above
 from cuelist.engine.target import Target
 from cuelist.ops.gemm import rates
-from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors
+from cuelist.ops.gemm.problem import MAX_NORM_BYTES, ROWS, K, Problem, has_vectors
 from cuelist.ops.gemm.route import Route, split_counts
 from cuelist.ops.rows import RowFunction
 
@@ -24,7 +24,7 @@ ONE_BY_ONE, VECTORS_ALONG_K, VECTORS_ALONG_ROWS = range(3)
 FEW_ROWS = 8
 MAX_LANES = 256
 MAX_RUNS_HELD = 16  # of 16 bytes each, by one thread
-MAX_RUNS_WITH_NORM = 6
+MAX_RUNS_WITH_NORM = MAX_NORM_BYTES // (16 * MAX_LANES)
 MAX_ROUNDS = 256  # additions into one float32 total
 
 # Fitted: START and TAIL_PER_ROUND are microseconds, and the latencies are cycles.
@@ -36,10 +36,6 @@ LOAD_BYTES_PER_CYCLE = 45.0
 LINE_OVERHEAD = 8.79
 TAIL_PER_ROUND = 0.0871
 BARRIER_LATENCY = 592.0
-
-
-def longest_row_with_norm(dtype: dtypes.DType) -> int:
-    return MAX_LANES * MAX_RUNS_WITH_NORM * 16 // dtype.itemsize
 
 
 def candidates(problem: Problem, target: Target) -> Iterator[Dot]:

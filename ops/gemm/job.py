@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from attrs import evolve
+
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.launch import KernelCall, Word
@@ -10,9 +12,9 @@ from cuelist.engine.operation import Region
 from cuelist.engine.passes.formula import Formula, Group, Produced, Store, Term
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.cuda_formula import CudaFormula, formula_name
+from cuelist.ops.gemm import router
 from cuelist.ops.gemm.hopper import copy_axis
 from cuelist.ops.gemm.problem import Problem
-from cuelist.ops.gemm.router import Choice
 from cuelist.ops.kernel_source import kernel_call, kernel_source
 from cuelist.ops.rows import RowFunction
 from cuelist.ops.terms import is_plain_copy
@@ -24,18 +26,15 @@ class Job:
     """`problem`, `a` and `b` are as the kernel sees them: swapped, if the choice is mirrored."""
 
     def __init__(
-        self,
-        group: Group,
-        lowering: Lowering,
-        problem: Problem,
-        choice: Choice,
-        norm: RowFunction | None,
+        self, group: Group, lowering: Lowering, problem: Problem, norm: RowFunction | None
     ) -> None:
+        self.results = [_plain_result(member) for member in group.members]
+        problem = evolve(problem, result_is_plain=all(self.results))
+        choice = router.choose(problem, lowering.target)
         self.group, self.lowering, self.norm = group, lowering, norm
         self.problem = problem.mirrored() if choice.is_mirrored else problem
         self.a = [member.lead.reads[int(choice.is_mirrored)] for member in group.members]
         self.b = [member.lead.reads[int(not choice.is_mirrored)] for member in group.members]
-        self.results = [plain_result(member) for member in group.members]
         self._choice = choice
         self._family = choice.route.family(self.problem)
         self._grid = (problem.batch, problem.m, problem.n)
@@ -133,7 +132,7 @@ class Job:
         )
 
 
-def plain_result(group: Group) -> Region | None:
+def _plain_result(group: Group) -> Region | None:
     """The result as [batch, M, N], if it is only stored, in whole and aligned lines of 16 bytes."""
     formula, command = group.formula, group.lead
     dtype = command.reads[0].layout.dtype

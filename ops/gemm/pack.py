@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from cuelist.ops.gemm.job import Job
 
 THREADS = 256
-RUN, ROWS_TOGETHER = 8, 16  # as in kernels_cu/gemm/pack.cu
+RUN, TURNED_ROWS, TURNED_K = 8, 32, 64  # as in kernels_cu/gemm/pack.cu
 
 # Fitted.
 START = 2.18
@@ -69,8 +69,10 @@ def pack(job: Job, operands: Sequence[Region]) -> list[Region]:
                 blocks,
             ]
             words += [int(has_vectors(layout, K)), int(turned)]
-            lines = batch * round_up(rows, ROWS_TOGETHER if turned else 1)
-            blocks += ceil_div(lines * ceil_div(k, RUN), THREADS)
+            if turned:
+                blocks += batch * ceil_div(rows, TURNED_ROWS) * ceil_div(k, TURNED_K)
+            else:
+                blocks += ceil_div(batch * rows * ceil_div(k, RUN), THREADS)
         config: dict[str, int | dtypes.DType] = {
             "Element": dtype,
             "PIECES": pieces,

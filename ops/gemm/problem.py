@@ -8,6 +8,7 @@ from cuelist.engine.layout import Layout
 from cuelist.ops.cuda_formula import is_vector_aligned
 
 PIECES = {"fp32": 3, "fast": 2, "bf16": 1}
+MAX_NORM_BYTES = 24 << 10  # the longest row that a GEMV's threads can hold, to fuse its norm
 ROWS, K = 1, 2  # the axes of an operand
 
 

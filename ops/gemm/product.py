@@ -13,9 +13,7 @@ from cuelist.engine.operation import Command, Operation, Region, Role
 from cuelist.engine.passes.formula import Group
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.cuda_formula import formula_name
-from cuelist.ops.gemm import dot, router
-from cuelist.ops.gemm.job import Job, plain_result
-from cuelist.ops.gemm.problem import K, Problem, has_vectors
+from cuelist.ops.gemm.problem import MAX_NORM_BYTES, K, Problem, has_vectors
 from cuelist.ops.host_formula import host_producer
 from cuelist.ops.rows import RowFunction
 
@@ -56,7 +54,7 @@ class Product(Operation):
             or (a.slot, a.layout.squeeze()) != (normed.slot, normed.layout.squeeze())
             or (batch, a.layout.shape[1]) != (1, 1)
             or n > MAX_COLUMNS_WITH_NORM
-            or k > dot.longest_row_with_norm(a.layout.dtype)
+            or row.layout.nbytes > MAX_NORM_BYTES
             or row.layout.nbytes % 16
             or not has_vectors(b.layout, K)
             or any(region.layout.offset % 16 for region in feeder.reads)
@@ -67,13 +65,11 @@ class Product(Operation):
         return command._replace(operation=merged, reads=reads, first_scalar=feeder.first_scalar)
 
     def lower(self, group: Group, lowering: Lowering) -> None:
-        problem = evolve(
-            self._problem(group.lead),
-            siblings=len(group.members),
-            result_is_plain=all(map(plain_result, group.members)),
-        )
+        problem = evolve(self._problem(group.lead), siblings=len(group.members))
         if not lowering.target.is_cpu:
-            Job(group, lowering, problem, router.choose(problem, lowering.target), self.norm).emit()
+            from cuelist.ops.gemm.job import Job  # late, to keep our import quick
+
+            Job(group, lowering, problem, self.norm).emit()
             return
         name = formula_name(group.formula, "gemm_numpy", *([self.norm.kind] if self.norm else []))
         work = host_producer(group, self._evaluate)

@@ -1,4 +1,4 @@
-"""The routes that share kernels_cu/gemm/tiled.cu: plain FMA on any GPU, and mma.sync from 8.0 on."""
+"""The routes that share kernels_cu/gemm/tiled.cu: FMA on any GPU, and mma.sync from 8.0 on."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from cuelist.engine.layout import Layout, ceil_div
 from cuelist.engine.operation import Region
 from cuelist.engine.target import Target
 from cuelist.ops.gemm import pack, rates
-from cuelist.ops.gemm.problem import K, Problem, has_vectors, is_turned
+from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors, is_turned
 from cuelist.ops.gemm.route import Route, arithmetic_name, split_counts
 
 if TYPE_CHECKING:
     from cuelist.ops.gemm.job import Job
 
-VECTORS_ALONG_K, ELEMENTS_ALONG_K, ELEMENTS_ALONG_ROWS = range(3)
+VECTORS_ALONG_K, ELEMENTS_ALONG_K, ELEMENTS_ALONG_ROWS, VECTORS_ALONG_ROWS = range(4)
 MAX_STAGES = 4
 PATCH_SUMS = 16 * 32
 
@@ -105,7 +105,9 @@ class Tiled(Route):
 
     def stages(self, problem: Problem, target: Target) -> int:
         fitting = target.shared_bytes // self._stage_bytes(problem)
-        return min(MAX_STAGES, fitting, max(3, fitting // self.shape.blocks_per_sm))
+        # Three stages are enough where that leaves room for another block.
+        blocks = max(1, min(self.shape.blocks_per_sm, fitting // 3))
+        return min(MAX_STAGES, fitting // blocks)
 
     def microseconds(self, problem: Problem, target: Target) -> float:
         shape, stage_bytes = self.shape, self._stage_bytes(problem)
@@ -122,7 +124,7 @@ class Tiled(Route):
         for operand, rows in ((problem.a, shape.m), (problem.b, shape.n)):
             if self._packs(problem, operand):
                 packed.append(operand)
-            elif not has_vectors(operand, K):
+            elif self._load(operand) in (ELEMENTS_ALONG_K, ELEMENTS_ALONG_ROWS):
                 load += rows * step_k / ELEMENT_LOADS_PER_CYCLE
         per_sm = ceil_div(self._tiles(problem), target.sm_count)
         fitting = target.shared_bytes // (self.stages(problem, target) * stage_bytes)
@@ -163,8 +165,8 @@ class Tiled(Route):
             "STAGES": stages,
             "PIECES": pieces,
             "ON_TENSOR_CORES": self.on_tensor_cores,
-            "A_LOAD": _load(sources[0].layout),
-            "B_LOAD": _load(sources[1].layout),
+            "A_LOAD": self._load(sources[0].layout),
+            "B_LOAD": self._load(sources[1].layout),
             "REPAIRS": self.on_tensor_cores and problem.dtype == dtypes.float32,
         }
         patch_bytes = warps * PATCH_SUMS * dtypes.arithmetic_type(problem.dtype).itemsize
@@ -192,16 +194,17 @@ class Tiled(Route):
     def _stage_bytes(self, problem: Problem) -> int:
         return self._pieces(problem) * (self.shape.m + self.shape.n) * self.shape.row_bytes
 
+    def _load(self, operand: Layout) -> int:
+        if has_vectors(operand, K):
+            return VECTORS_ALONG_K
+        if self.on_tensor_cores and has_vectors(operand, ROWS):  # only float64 comes unpacked so
+            return VECTORS_ALONG_ROWS
+        return ELEMENTS_ALONG_ROWS if is_turned(operand) else ELEMENTS_ALONG_K
+
     def _packs(self, problem: Problem, operand: Layout) -> bool:
         if not self.on_tensor_cores or problem.dtype == dtypes.float64:
             return False
         return problem.dtype == dtypes.float32 or not has_vectors(operand, K)
-
-
-def _load(operand: Layout) -> int:
-    if has_vectors(operand, K):
-        return VECTORS_ALONG_K
-    return ELEMENTS_ALONG_ROWS if is_turned(operand) else ELEMENTS_ALONG_K
 
 
 def _source_words(operand: Region, source: Region, pieces: int) -> list[Word]:
