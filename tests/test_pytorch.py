@@ -165,3 +165,20 @@ class TestStreams:
             engine.wait()
             assert (cl.full(1000, -1.0).numpy() == -1).all()
             assert late.tolist() == [4] * 1000
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "sizes",
+    [(256, 256, 2**20), (1024, 1024, 2**17), (512, 512, 8192), (4, 64, 2**20), (128, 128, 4096)],
+    ids=str,
+)
+def test_fp32_errs_at_most_twice_as_much_as_cublas(sizes):
+    m, n, k = sizes
+    with cl.Engine("cuda", seed=0):
+        for draw in (cl.randn, cl.rand):
+            a, b = draw((m, k)), draw((n, k))
+            x, y, ours = map(torch.from_dlpack, (a, b, cl.matmul_nt(a, b)))
+            reference = x.double() @ y.double().T
+            error, theirs = ((z - reference).abs().max().item() for z in (ours, x @ y.T))
+            assert error <= max(2 * theirs, 1e-6 * reference.abs().max().item())
