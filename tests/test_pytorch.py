@@ -168,14 +168,15 @@ class TestStreams:
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("device", ["cuda"])
 @pytest.mark.parametrize(
     "sizes",
     [(256, 256, 2**20), (1024, 1024, 2**17), (512, 512, 8192), (4, 64, 2**20), (128, 128, 4096)],
     ids=str,
 )
-def test_fp32_errs_at_most_twice_as_much_as_cublas(sizes):
+def test_fp32_errs_at_most_twice_as_much_as_cublas(torch, device, sizes):
     m, n, k = sizes
-    with cl.Engine("cuda", seed=0):
+    with cl.Engine(device, seed=0):
         for draw in (cl.randn, cl.rand):
             a, b = draw((m, k)), draw((n, k))
             x, y, ours = map(torch.from_dlpack, (a, b, cl.matmul_nt(a, b)))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 STARTS_BEFORE_GRAPH = 2
 MAX_QUEUED = 256  # more launches than this go as one graph, or they would fill the driver's queue
 LAUNCHES_PER_TURN = 64  # a turn of a device loop costs several launches, so it holds many replays
-BRIEF_LAUNCHES, BRIEF_BYTES, BRIEF_FLOPS = 3, 8 << 20, 1 << 29
+BRIEF_LAUNCHES, BRIEF_BYTES, BRIEF_FLOPS = 3, 48 << 20, 1 << 32
 
 
 def kernel_calls(schedule: Schedule) -> Iterator[KernelCall]:

@@ -33,7 +33,6 @@ ROUND_LATENCY = 829.0
 CYCLES_PER_INSTRUCTION = 1.75
 SETUP_INSTRUCTIONS = 300.0
 LOAD_BYTES_PER_CYCLE = 45.0
-LINE_OVERHEAD = 8.79
 TAIL_PER_ROUND = 0.0871
 BARRIER_LATENCY = 592.0
 
@@ -134,10 +133,9 @@ class Dot(Route):
             threads_per_sm * instructions / 128,
             threads_per_sm / self.lanes * length * traffic / LOAD_BYTES_PER_CYCLE,
         )
-        # Short runs from many rows use the memory badly, and long teams leave a tail at the end.
-        line_bytes = self.lanes * self.run * itemsize if self.lanes_adjacent else 512
-        memory = rates.streaming(problem.operand_bytes, target) * (1 + LINE_OVERHEAD / line_bytes)
-        tail = TAIL_PER_ROUND * rounds
+        run_bytes = self.lanes * self.run * itemsize if self.lanes_adjacent else 512
+        memory = rates.streaming_rows(problem.operand_bytes, run_bytes, target)
+        tail = TAIL_PER_ROUND * rounds  # the last teams work alone
         return START + tail + rates.overlapped(cycles / rates.CLOCK, memory)
 
     def emit(self, job: Job) -> None:

@@ -10,6 +10,7 @@ CLOCK = 1750.0  # cycles per microsecond
 MEMORY_BYTES_PER_SM = 22600.0  # per microsecond
 CACHE_BYTES_PER_SM = 33000.0
 CACHE_CAPACITY_PER_SM = 257000.0
+RUN_OVERHEAD_BYTES = 8.79
 WIDE_MMA_PER_CYCLE = 1110.0
 
 # Data-centre GPUs have full float64 units, and tensor cores twice as wide as the others'.
@@ -22,6 +23,11 @@ def streaming(nbytes: float, target: Target) -> float:
     per_sm = nbytes / target.sm_count
     missed = min(1.0, max(0.0, per_sm / CACHE_CAPACITY_PER_SM - 1))
     return per_sm * ((1 - missed) / CACHE_BYTES_PER_SM + missed / MEMORY_BYTES_PER_SM)
+
+
+def streaming_rows(nbytes: float, run_bytes: int, target: Target) -> float:
+    """The same, in runs of `run_bytes` from many rows, which use the memory less well."""
+    return streaming(nbytes, target) * (1 + RUN_OVERHEAD_BYTES / run_bytes)
 
 
 def has_fast_float64(target: Target) -> bool:
