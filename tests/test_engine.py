@@ -286,3 +286,16 @@ def test_an_operation_that_fails_at_submit_takes_no_other_with_it(engine, monkey
             call()
     assert_same(unrelated, [2, 3])
     assert_works(engine)
+
+
+@pytest.mark.gpu
+def test_the_quick_wait_never_ends_before_the_work():
+    with cl.Engine("cuda") as engine:
+        counter, device = cl.asarray(0, cl.int32), engine._runtime.device
+        plan = engine.capture(lambda: count_slowly(counter, 20e-6))
+        for _ in range(300):
+            event = engine.submit(plan)
+            after_the_work = device.mark()
+            engine.wait(event)
+            assert device.reached(after_the_work, 0.0)
+        assert counter.item() == 300

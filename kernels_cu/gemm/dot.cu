@@ -115,7 +115,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   Fragment<ROWS, Config::A_LOAD> a;
   Fragment<COLUMNS, Config::B_LOAD> b;
   u32 k = work.k_begin + lane * RUN;
-  if constexpr (!Config::WEIGHTS_ARE_CONSTANT) await_previous_kernel();
+  if constexpr (!Config::WEIGHTS_ARE_CONSTANT) await_previous_kernel(work);
   b.load(sibling.b, work.batch, work.column, n, k, work.k_end);
   Norm norm = {p, k};
   if constexpr (Config::HAS_NORM) norm.load();

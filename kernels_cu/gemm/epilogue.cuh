@@ -87,23 +87,33 @@ template <bool EVEN_ROWS_FIRST> struct Patch {
     constexpr int INPUT_BYTES = sizeof(Formula::Inputs<W>);
     constexpr int AT_ONCE = lesser(VECTORS, INPUT_BYTES <= 4 ? 16 : INPUT_BYTES <= 32 ? 4 : 1);
     constexpr int PER_LINE = (Config::MIRRORED ? PATCH_ROWS : PATCH_COLUMNS) / W;
-    const int lane = threadIdx.x % WARP, along = lane % PER_LINE * W;
-    const int rows_left = sizes.m - work.row, columns_left = sizes.n - work.column;
-    NO_UNROLL for (int done = 0; done < VECTORS; done += AT_ONCE) {
+    constexpr int LINES_APART = WARP / PER_LINE;
+
+    // A line is a row of the result. This lane has one vector in every LINES_APART of them.
+    const int lane = threadIdx.x % WARP, first_line = lane / PER_LINE, along = lane % PER_LINE * W;
+    const Point<3> first =
+        Config::MIRRORED ? work.point(along, first_line) : work.point(first_line, along);
+    const int lines = Config::MIRRORED ? sizes.n : sizes.m,
+              length = Config::MIRRORED ? sizes.m : sizes.n;
+    const int lines_left = int(first.index[2]) < length ? lines - int(first.index[1]) : 0;
+
+    NO_UNROLL for (int done = 0; done < VECTORS * LINES_APART; done += AT_ONCE * LINES_APART) {
       const auto for_each_vector = [&](auto f) {
-        UNROLL for (int i = 0; i < AT_ONCE; ++i) {
-          const int line = (done + i) * (WARP / PER_LINE) + lane / PER_LINE;
-          const int row = Config::MIRRORED ? along : line, column = Config::MIRRORED ? line : along;
-          if (row < rows_left && column < columns_left) f(i, row, column);
+        Point<3> at = first;
+        at.index[1] += done;
+        UNROLL for (int i = 0; i < AT_ONCE; ++i, at.index[1] += LINES_APART) {
+          if (done + i * LINES_APART >= lines_left) break;
+          f(i, at);
         }
       };
       Formula::Inputs<W> inputs[AT_ONCE];
-      for_each_vector([&](int i, int row, int column) {
-        inputs[i] = sibling.formula.load<W>(work.point(row, column));
-      });
-      for_each_vector([&](int i, int row, int column) {
-        sibling.formula.apply<W>(work.point(row, column), inputs[i], read<W>(row, column));
-      });
+      Vector<Sum, W> values[AT_ONCE];
+      for_each_vector([&](int i, auto& at) { inputs[i] = sibling.formula.load<W>(at); });
+      UNROLL for (int i = 0; i < AT_ONCE; ++i) {
+        const int line = first_line + done + i * LINES_APART;
+        values[i] = Config::MIRRORED ? read<W>(along, line) : read<W>(line, along);
+      }
+      for_each_vector([&](int i, auto& at) { sibling.formula.apply<W>(at, inputs[i], values[i]); });
     }
   }
 

@@ -35,6 +35,12 @@ struct Work {
   }
 };
 
+// The condition always holds. It keeps the compiler from putting the divisions that find the tile
+// after the wait, where they would cost half a microsecond.
+DEVICE void await_previous_kernel(const Work& work) {
+  if ((work.row | work.column | work.result_batch | work.k_begin) >= 0) await_previous_kernel();
+}
+
 DEVICE Work work_of_layer(u32 layer, const Sizes& s) {
   const u32 product = layer / u32(s.splits), split = layer - product * u32(s.splits);
   const int sibling = Config::SIBLINGS == 1 ? 0 : product / u32(s.batch);

@@ -26,7 +26,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     b.fill({ring + slot * STAGE_BYTES + StageA::BYTES});
     commit_copies();
   };
-  await_previous_kernel();
+  await_previous_kernel(work);
 
   NO_UNROLL for (int step = 0; step < STAGES - 1; ++step) fill(step);
   await_copies<STAGES - 2>();

@@ -105,9 +105,7 @@ class Tiled(Route):
 
     def stages(self, problem: Problem, target: Target) -> int:
         fitting = target.shared_bytes // self._stage_bytes(problem)
-        # Three stages are enough where that leaves room for another block.
-        blocks = max(1, min(self.shape.blocks_per_sm, fitting // 3))
-        return min(MAX_STAGES, fitting // blocks)
+        return min(MAX_STAGES, fitting, max(3, fitting // self.shape.blocks_per_sm))
 
     def microseconds(self, problem: Problem, target: Target) -> float:
         shape, stage_bytes = self.shape, self._stage_bytes(problem)

@@ -46,7 +46,7 @@ template <class F> DEVICE void for_each_tile(const Sizes& sizes, F f) {
   const Tiling<TILE_M * CLUSTER, TILE_N> tiling(sizes);
   u32 number = blockIdx.x / CLUSTER;
   Work work = tiling.work(number, sizes);
-  await_previous_kernel();
+  await_previous_kernel(work);
   while (true) {
     work.row += blockIdx.x % CLUSTER * TILE_M;
     f(work);
