@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import compress, product
 from typing import TYPE_CHECKING
 
 from attrs import frozen
@@ -65,19 +65,23 @@ def candidates(problem: Problem, target: Target) -> Iterator[Hopper]:
         widest = 256 if pieces == 1 and tile_m == 128 else 128
         grain = 64 if b_is_turned else 32
         for tile_n in range(grain, min(widest, round_up(problem.n, grain)) + 1, grain):
-            tiles = problem.count * ceil_div(problem.m, tile_m) * ceil_div(problem.n, tile_n)
-            may_cluster = tile_m == 128 and tile_n >= 128 and problem.m > 128 and tiles > 64
-            for step_k, cluster, splits in product(
-                (32, 64) if pieces == 3 else (64,),
-                (1, 2) if may_cluster else (1,),
-                split_counts(problem, tiles, target.sm_count, LONGEST_SUM[pieces]),
-            ):
-                for boxes in (
-                    _store_box_counts(problem, tile_n) if tile_m == 128 and splits == 1 else (0,)
-                ):
-                    route = Hopper(tile_m, tile_n, step_k, splits_a, cluster, boxes, splits=splits)
-                    if route.stages(problem, target) >= (4 if tile_m == 64 else 3):
-                        yield route
+            for route in _variants(problem, target, tile_m, tile_n, splits_a):
+                if route.stages(problem, target) >= (4 if tile_m == 64 else 3):
+                    yield route
+
+
+def _variants(
+    problem: Problem, target: Target, tile_m: int, tile_n: int, splits_a: bool
+) -> Iterator[Hopper]:
+    tiles = problem.count * ceil_div(problem.m, tile_m) * ceil_div(problem.n, tile_n)
+    may_cluster = tile_m == 128 and tile_n >= 128 and problem.m > 128 and tiles > 64
+    for step_k, cluster, splits in product(
+        (32, 64) if problem.pieces == 3 else (64,),
+        (1, 2) if may_cluster else (1,),
+        split_counts(problem, tiles, target.sm_count, LONGEST_SUM[problem.pieces]),
+    ):
+        for boxes in _store_box_counts(problem, tile_n) if tile_m == 128 and splits == 1 else {0}:
+            yield Hopper(tile_m, tile_n, step_k, splits_a, cluster, boxes, splits=splits)
 
 
 def _store_box_counts(problem: Problem, tile_n: int) -> set[int]:
@@ -116,55 +120,22 @@ class Hopper(Route):
         return fitting - fitting % 2 if self.tile_m == 64 else fitting
 
     def microseconds(self, problem: Problem, target: Target) -> float:
-        pieces, slices, tiles = problem.pieces, self.step_k // 16, self._tiles(problem)
-        waves = ceil_div(tiles, target.sm_count)
-        # One warpgroup's step: its products, and what it does while the other has the tensor cores.
-        per_product = max(self.tile_n / 2, 16 if self.splits_a else 16 + self.tile_n / 4)
-        busy = TENSOR_SLOWDOWN * pieces * (pieces + 1) / 2 * slices * per_product
-        away = 0.0
-        if pieces > 1 or self.splits_a:
-            away = STEP_LATENCY + CYCLES_PER_SUM * self.tile_n / 2 * (pieces > 1)
-            away += CYCLES_PER_SPLIT * slices * pieces * self.splits_a
-        multiply = rates.overlapped(2 * busy, busy + away) * self.tile_m / 128
-        a_bytes, b_bytes = self._step_bytes(problem)
-        busy_share = min(1, tiles / target.sm_count)
-        # The copy engine is slower to fill a row beyond the edge with zeros than to copy one.
-        # That shows when every tile has such rows.
-        missing = a_bytes * max(0, 1 - problem.m / self.tile_m) + b_bytes * max(
-            0, 1 - problem.n / self.tile_n
-        )
-        load = max(
-            (a_bytes + b_bytes) / LOAD_BYTES_PER_CYCLE + missing / ZERO_BYTES_PER_CYCLE,
-            (a_bytes + b_bytes) * busy_share / SHARED_LOAD_BYTES_PER_CYCLE,
-        )
-        if self._gathers_a(problem):
-            load += a_bytes / GATHER_BYTES_PER_CYCLE
-        steps = ceil_div(min(self.k_per_split(problem), problem.k), self.step_k)
+        load = self._load_cycles(problem, target)
         # A stage is free for its next load only while the others are multiplied.
         ahead = self.stages(problem, target) - (2 if self.tile_m == 64 else 1.5)
-        step = rates.overlapped(multiply, load, (FILL_LATENCY + load) / ahead)
-        ending = CYCLES_PER_PATCH * self.tile_m * min(self.tile_n, problem.n + 31) / (128 * 32)
-        if (problem.m if problem.is_mirrored else problem.n) % 4:
-            ending *= RAGGED_SLOWDOWN
-        if self.store_boxes:
-            boxes = self.tile_n * problem.dtype.itemsize // BOX_ROW_BYTES
-            ending = CYCLES_PER_BOX * boxes + CYCLES_PER_REFILL * (
-                boxes > self.store_boxes and pieces > 1
-            )
-        tile = steps * step + TILE_LATENCY + ending
-        compute = waves * tile / rates.CLOCK
+        step = rates.overlapped(self._multiply_cycles(problem), load, (FILL_LATENCY + load) / ahead)
+        steps = ceil_div(min(self.k_per_split(problem), problem.k), self.step_k)
+        tile = steps * step + TILE_LATENCY + self._ending_cycles(problem)
+        compute = ceil_div(self._tiles(problem), target.sm_count) * tile / rates.CLOCK
         # Sharing loads pays only where L2 is too small for either operand.
-        smaller = min(problem.m, problem.n) * problem.k * 2 * pieces
+        smaller = min(problem.m, problem.n) * problem.k * 2 * problem.pieces
         if self.cluster > 1 and smaller > rates.CACHE_CAPACITY_PER_SM * target.sm_count:
             compute /= CLUSTER_SPEEDUP
-        result_bytes = problem.count * problem.m * problem.n * problem.dtype.itemsize
-        memory = rates.streaming(problem.operand_bytes + result_bytes, target)
-        packs = zip((problem.a, problem.b), self._packs(problem), strict=True)
-        packing = pack.microseconds(
-            [operand for operand, wanted in packs if wanted], problem, target
-        )
+        memory = rates.streaming(problem.operand_bytes + problem.result_bytes, target)
+        packed = list(compress((problem.a, problem.b), self._packs(problem)))
+        start = START + CLUSTER_START * (self.cluster - 1)
         return (
-            START + CLUSTER_START * (self.cluster - 1) + packing + rates.overlapped(compute, memory)
+            start + pack.microseconds(packed, problem, target) + rates.overlapped(compute, memory)
         )
 
     def emit(self, job: Job) -> None:
@@ -208,6 +179,37 @@ class Hopper(Route):
             before=maps,
             packed=packed,
         )
+
+    def _multiply_cycles(self, problem: Problem) -> float:
+        """A warpgroup is `busy` with its products, and `away` while it splits and adds."""
+        pieces, slices = problem.pieces, self.step_k // 16
+        per_product = max(self.tile_n / 2, 16 if self.splits_a else 16 + self.tile_n / 4)
+        busy = TENSOR_SLOWDOWN * pieces * (pieces + 1) / 2 * slices * per_product
+        away = 0.0
+        if pieces > 1 or self.splits_a:
+            away = STEP_LATENCY + CYCLES_PER_SUM * self.tile_n / 2 * (pieces > 1)
+            away += CYCLES_PER_SPLIT * slices * pieces * self.splits_a
+        return rates.overlapped(2 * busy, busy + away) * self.tile_m / 128
+
+    def _load_cycles(self, problem: Problem, target: Target) -> float:
+        a_bytes, b_bytes = self._step_bytes(problem)
+        # The copy engine is slower to fill a row beyond the edge with zeros than to copy one.
+        # That shows when every tile has such rows.
+        missing = a_bytes * max(0, 1 - problem.m / self.tile_m)
+        missing += b_bytes * max(0, 1 - problem.n / self.tile_n)
+        alone = (a_bytes + b_bytes) / LOAD_BYTES_PER_CYCLE + missing / ZERO_BYTES_PER_CYCLE
+        busy_share = min(1, self._tiles(problem) / target.sm_count)
+        together = (a_bytes + b_bytes) * busy_share / SHARED_LOAD_BYTES_PER_CYCLE
+        return max(alone, together) + self._gathers_a(problem) * a_bytes / GATHER_BYTES_PER_CYCLE
+
+    def _ending_cycles(self, problem: Problem) -> float:
+        if self.store_boxes:
+            boxes = self.tile_n * problem.dtype.itemsize // BOX_ROW_BYTES
+            waits_for_room = boxes > self.store_boxes and problem.pieces > 1
+            return CYCLES_PER_BOX * boxes + CYCLES_PER_REFILL * waits_for_room
+        cycles = CYCLES_PER_PATCH * self.tile_m * min(self.tile_n, problem.n + 31) / (128 * 32)
+        is_ragged = (problem.m if problem.is_mirrored else problem.n) % 4
+        return cycles * RAGGED_SLOWDOWN if is_ragged else cycles
 
     @property
     def _other_bytes(self) -> int:

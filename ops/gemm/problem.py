@@ -61,6 +61,10 @@ class Problem:
     def operand_bytes(self) -> int:
         return self.siblings * (distinct(self.a).nbytes + distinct(self.b).nbytes)
 
+    @property
+    def result_bytes(self) -> int:
+        return self.count * self.m * self.n * self.dtype.itemsize
+
     def mirrored(self) -> "Problem":
         """The product whose result is this one's transposed."""
         return evolve(self, a=self.b, b=self.a, is_mirrored=not self.is_mirrored)

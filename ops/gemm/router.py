@@ -12,7 +12,7 @@ from cuelist.ops.gemm import dot, hopper, rates, tiled
 from cuelist.ops.gemm.problem import Problem
 from cuelist.ops.gemm.route import Route
 
-# Fitted, in microseconds.
+# Fitted: microseconds, and a factor.
 FINISH_START = 2.05
 FINISH_ROUND = 0.444  # for each eight splits
 MIRROR_SLOWDOWN = 1.01  # a mirrored tile is stored in shorter runs

@@ -133,8 +133,9 @@ class Tiled(Route):
         steps = ceil_div(min(self.k_per_split(problem), problem.k), step_k)
         ends = TILE_LATENCY + CYCLES_PER_PATCH * shape.m * shape.n / (PATCH_SUMS * warps)
         compute = (steps * step + rounds * ends) / rates.CLOCK
-        result_bytes = problem.count * problem.m * problem.n * problem.dtype.itemsize
-        memory = rates.streaming_rows(problem.operand_bytes + result_bytes, shape.row_bytes, target)
+        memory = rates.streaming_rows(
+            problem.operand_bytes + problem.result_bytes, shape.row_bytes, target
+        )
         return (
             START + pack.microseconds(packed, problem, target) + rates.overlapped(compute, memory)
         )
