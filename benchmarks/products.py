@@ -23,7 +23,8 @@ from cuelist._tutorial.shapes import GRID
 from cuelist._tutorial.timing import SUSTAINED_REPLAYS, Budget, alternate, replays
 from cuelist._tutorial.torch_peer import TorchPeer
 
-BUDGET = Budget(seconds=0.04, min_samples=4, max_seconds=1.0)
+# Large products run into the power limit, and the clock rate takes many samples to average out.
+BUDGET = Budget(seconds=0.04, min_samples=16, max_seconds=0.7)
 TYPES = {
     "fp32": cl.float32,
     "fast": cl.float32,

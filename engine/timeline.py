@@ -135,8 +135,7 @@ class Timeline:
         if timeout is not None:
             self._wait_at_most(event, timeout)
         elif event._sequence > self.completed:
-            # Only the driver vouches that the report of a bad index has reached the host.
-            if event._stretch.marker or self._watched or not device.goes_idle_soon():
+            if event._stretch.marker or not device.goes_idle_soon():
                 while not device.reached(event._stretch.marker, PATIENCE):
                     pass
             if event._sequence > self.completed:
