@@ -16,6 +16,7 @@ from cuelist.engine.storage import Gate, View
 class SourceLine(NamedTuple):
     file: str
     number: int
+    body: tuple[SourceLine, ...] = ()  # the lines of the operations inside a loop
 
 
 class Recording:

@@ -45,7 +45,7 @@ class Node(NamedTuple):
 
 
 def outline(schedule: Schedule, lines: Sequence[SourceLine]) -> tuple[Node, ...]:
-    return _nodes(schedule, [lines[launch.position] for launch in schedule.launches], "")
+    return _nodes(schedule, lines, "")
 
 
 def walk(nodes: Sequence[Node]) -> Iterator[Node]:
@@ -79,11 +79,11 @@ def ends_of(node: Node) -> tuple[str, ...]:
 
 def _nodes(schedule: Schedule, lines: Sequence[SourceLine], prefix: str) -> tuple[Node, ...]:
     nodes = []
-    for number, (launch, line) in enumerate(zip(schedule.launches, lines, strict=True)):
-        label, work = f"{prefix}{number}", launch.work
+    for number, launch in enumerate(schedule.launches):
+        label, work, line = f"{prefix}{number}", launch.work, lines[launch.position]
         body: tuple[Node, ...] = ()
         if isinstance(work, Repeat):
-            body = _nodes(work.body, [line] * len(work.body.launches), f"{label}.")
+            body = _nodes(work.body, line.body, f"{label}.")
         after = tuple(f"{prefix}{earlier}" for earlier in sorted(schedule.follows[number]))
         nodes.append(Node(label, _describe(launch, line), after, body))
     return tuple(nodes)
@@ -92,4 +92,4 @@ def _nodes(schedule: Schedule, lines: Sequence[SourceLine], prefix: str) -> tupl
 def _describe(launch: Launch, line: SourceLine) -> LaunchInfo:
     # What a loop moves depends on its turns, which only the device knows.
     moved = 0 if isinstance(launch.work, Repeat) else launch.bytes_moved
-    return LaunchInfo(launch.name, launch.route, launch.reason, launch.flops, moved, *line)
+    return LaunchInfo(launch.name, launch.route, launch.reason, launch.flops, moved, *line[:2])

@@ -94,6 +94,8 @@ def _record(runtime: Runtime, turn: Recording, goes_on: View) -> None:
     )
     runtime.record(step, [outside[buffers[slot]] for slot in reads + writes], scalars)
     runtime.keep_for(turn)
+    if outer := runtime.recording:
+        outer.lines[-1] = outer.lines[-1]._replace(body=tuple(turn.lines))
 
 
 @frozen(cache_hash=True)

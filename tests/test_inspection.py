@@ -199,3 +199,13 @@ def test_without_a_profiler_nothing_is_wrapped():
     pytest.importorskip("nvtx")
     with cl.Engine("cpu") as engine:
         assert engine.submit.__func__ is cl.Engine.submit
+
+
+def test_a_launch_in_a_loop_shows_its_own_line(engine):
+    def body(x):
+        return (x @ x,)
+
+    x = cl.eye(4)
+    plan = engine.capture(lambda: cl.while_loop(cl.any, body, (x,), max_steps=2))
+    (product,) = [launch for launch in plan.launches if launch.route]
+    assert product.source.endswith("return (x @ x,)")
