@@ -157,4 +157,7 @@ def test_sizes_and_scalars_do_not_change_a_fused_kernel():
         )
         return sources_for(H100, *program)
 
-    assert kernels(1000, 2.0) == kernels(777, -0.5) == kernels(65_537, 3)
+    assert kernels(1000, 2.0) == kernels(777, -0.5) == kernels(16_385, 3)
+    # A row that outgrows one block's shared memory takes a cluster, which is fixed when compiling.
+    assert kernels(65_537, 3) == kernels(70_000, 1)
+    assert kernels(65_537, 3)[0] == kernels(1000, 2.0)[0]
