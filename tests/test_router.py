@@ -6,7 +6,7 @@ from offline import A100, H100, RTX_5090, T4, TARGETS, launches_for
 
 import cuelist as cl
 from cuelist.engine.layout import contiguous
-from cuelist.ops.gemm import router
+from cuelist.ops.gemm import pack, router
 from cuelist.ops.gemm.problem import Problem
 
 F32 = cl.float32
@@ -55,6 +55,14 @@ def test_every_route_cuts_a_very_long_k():
     for candidate in router.rank(Problem(operand, operand, "fp32"), H100):
         if not candidate.name.startswith("tiny"):  # its lanes cut K further
             assert candidate.route.splits >= 128, candidate.name
+
+
+def test_packing_a_turned_operand_is_charged_like_an_aligned_one():
+    aligned = contiguous(F32, (1, 2000, 2000))
+    turned, misaligned = aligned.select_axes([0, 2, 1]), aligned._replace(offset=4)
+    problem = Problem(aligned, aligned, "fp32")
+    costs = [pack.microseconds([x], problem, H100) for x in (aligned, turned, misaligned)]
+    assert costs[0] == costs[1] < costs[2]
 
 
 def names(function, *operands):

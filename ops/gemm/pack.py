@@ -29,8 +29,10 @@ UNALIGNED_SLOWDOWN = 1.33
 def microseconds(operands: Sequence[Layout], problem: Problem, target: Target) -> float:
     if not operands:
         return 0.0
+    # A turned operand is read along its rows, which is as quick as reading vectors.
     elements = problem.siblings * sum(
-        distinct(x).size * (1 if has_vectors(x, K) else UNALIGNED_SLOWDOWN) for x in operands
+        distinct(x).size * (1 if has_vectors(x, K) or is_turned(x) else UNALIGNED_SLOWDOWN)
+        for x in operands
     )
     return START + rates.streaming(elements * (problem.dtype.itemsize + 2 * problem.pieces), target)
 
