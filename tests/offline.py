@@ -13,14 +13,19 @@ RTX_5090 = Target(120, 170, 99 * 1024)
 TARGETS = (T4, A100, H100, RTX_5090)
 
 
+def launches_on(engine, target, function):
+    """The launches of what `function` records on `engine`. Nothing runs."""
+    with engine._runtime.record_apart("only lowered") as recording:
+        results = function()  # noqa: F841 (held, so that it is not dead work)
+    code, buffers, _ = encode(recording.entries)
+    return make_schedule(Program(code, still_wanted(buffers)), target).launches
+
+
 def launches_for(target, function, *operands):
     """The launches of `function` on matrices of these (shape, dtype). Nothing is allocated."""
     with cl.Engine("cpu") as engine:
         matrices = [cl.empty(shape, dtype) for shape, dtype in operands]
-        with engine._runtime.record_apart("only lowered") as recording:
-            results = function(*matrices)  # noqa: F841 (held, so that it is not dead work)
-        code, buffers, _ = encode(recording.entries)
-        return make_schedule(Program(code, still_wanted(buffers)), target).launches
+        return launches_on(engine, target, lambda: function(*matrices))
 
 
 def sources_for(target, function, *operands):

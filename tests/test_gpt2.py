@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from huggingface_hub import constants, model_info
 from huggingface_hub.errors import HfHubHTTPError
-from offline import H100, launches_for
+from offline import H100, launches_on
 from safetensors.numpy import save_file
 from support import assert_close
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
@@ -169,16 +169,13 @@ def test_activations_of_3000_survive_float16(engine, arrays):
 
 
 @pytest.mark.parametrize("dtype", [cl.float32, cl.bfloat16])
-def test_gpt2_small_takes_five_launches_a_layer_on_an_h100(monkeypatch, dtype):
+def test_gpt2_small_takes_five_launches_a_layer_on_an_h100(dtype):
     zeros = {name: np.zeros(shape, dtype) for name, shape in shapes_of(ONE_LAYER_OF_SMALL).items()}
     with cl.Engine("cpu") as engine:
         model = gpt2.Model(ONE_LAYER_OF_SMALL, zeros, dtype)
         model.layers *= 12
         decoder = gpt2.Decoder(model, 1024)
-        monkeypatch.setattr(
-            cl, "Engine", lambda _: engine
-        )  # lower on the engine that has the model
-        names = [launch.name for launch in launches_for(H100, decoder.step)]
+        names = [launch.name for launch in launches_on(engine, H100, decoder.step)]
     per_layer = ["gemv_layer_norm", "attention_decode", "gemv_add", "gemv_layer_norm", "gemv_add"]
     assert all(part in name for part, name in zip(per_layer * 12, names[1:61], strict=True))
     assert len(names) <= 70
