@@ -81,7 +81,7 @@ class Engine:
                 if plan is None:
                     if runtime.pending and (runnable := runtime.prepare_pending()):
                         event = runtime.start_pending(runnable)
-                        if runnable.may_fail:
+                        if timeline.has_unwatched_work:
                             timeline.watch(event)
                         return event
                 elif not runtime.pending and type(plan) is Plan and plan._runtime is runtime:
@@ -90,7 +90,7 @@ class Engine:
                         if runnable.brief_start:
                             return timeline.replay(runnable.brief_start)
                         event = timeline.start(runnable.ready(1), runnable)
-                        if runnable.may_fail:
+                        if timeline.has_unwatched_work:
                             timeline.watch(event)
                         return event
             return self._submit(plan, repeat, timed)
@@ -149,7 +149,7 @@ class Engine:
         runtime, timeline = self._runtime, self._timeline
         replay = self._replay_of(plan, repeat)
         start_replay = replay.ready(int(repeat)) if replay else None
-        pending = runtime.prepare_pending() if runtime.pending else None
+        pending = runtime.prepare_pending(whole=timed) if runtime.pending else None
         began = runtime.device.mark(timed=True) if timed else None
         event = runtime.start_pending(pending) if pending else None
         if plan and replay and start_replay:

@@ -93,7 +93,7 @@ class Plan:
             runtime.flush()
             start, markers = runnable.ready_timed()
             event = self._start(start, runnable)
-            if runnable.may_fail:
+            if runtime.timeline.has_unwatched_work:
                 runtime.timeline.watch(event)
         event.wait()
         times = [runtime.device.elapsed_ms(*pair) for pair in pairwise(markers)]

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from threading import RLock, get_ident
 from typing import TYPE_CHECKING
 
+from cuelist.engine import in_parts
 from cuelist.engine.device import Device, Runnable
-from cuelist.engine.errors import ArgumentError, CompileError, OutOfMemoryError, StateError
+from cuelist.engine.errors import ArgumentError, StateError
 from cuelist.engine.event import Event
 from cuelist.engine.layout import Layout
 from cuelist.engine.limits import MAX_PENDING_OPERATIONS
@@ -18,14 +19,11 @@ from cuelist.engine.program import Entry, encode, still_wanted
 from cuelist.engine.recording import Recording
 from cuelist.engine.runner import Runner
 from cuelist.engine.sharing import Sharing
-from cuelist.engine.storage import Buffer, Gate, View
+from cuelist.engine.storage import Buffer, View
 from cuelist.engine.timeline import Timeline
 
 if TYPE_CHECKING:
     from cuelist.engine.engine import Engine
-
-# Known only at submit. The operation at fault is dropped, or it would fail every later submit.
-CANNOT_RUN = (OutOfMemoryError, CompileError, ArgumentError)
 
 
 class Runtime:
@@ -44,6 +42,8 @@ class Runtime:
         self.pending: list[Entry] = []
         self.pending_upload_bytes = 0
         self._pending_imports: list[View] = []
+        self._last_thread = get_ident()
+        self._handovers: list[int] = []  # where in `pending` another thread began to record
 
     @property
     def recording(self) -> Recording | None:
@@ -122,6 +122,8 @@ class Runtime:
             if self.recordings and (recording := self.recording):
                 recording.add((step, buffers, scalars), operands)
             else:
+                if self._last_thread != get_ident():
+                    self._note_thread()
                 self.pending.append((step, buffers, scalars))
 
     def keep_for(self, recording: Recording) -> None:
@@ -138,6 +140,7 @@ class Runtime:
             if outer := self.recording:
                 outer.extend(recording)
             else:
+                self._note_thread()
                 self.pending += recording.entries
 
     @contextmanager
@@ -153,15 +156,22 @@ class Runtime:
             else:
                 self.recordings.pop(thread, None)
 
-    def prepare_pending(self) -> Runnable | None:
-        """Compiles and allocates for the pending work, under the lock. It stays pending."""
-        code, buffers, scalars = encode(self.pending)
+    def prepare_pending(self, whole: bool = False) -> Runnable | None:
+        """Compiles and allocates for the pending work, under the lock. It stays pending.
+
+        Unless it must stay `whole`, only its last thread's part does, and the rest is started.
+        """
         try:
+            if handovers := self._handovers:
+                self._handovers = []
+                if not whole:
+                    in_parts.start_earlier_threads(self, handovers)
+            code, buffers, scalars = encode(self.pending)
             compiled = self.runner.compile(code, still_wanted(buffers))
             return self.runner.bind_once(compiled, buffers, scalars)
-        except CANNOT_RUN:
-            del buffers
-        self._run_one_by_one()
+        except in_parts.CANNOT_RUN:
+            buffers = []  # so that each result that is done with frees its memory
+        in_parts.run_one_by_one(self)
         return None
 
     def start_pending(self, runnable: Runnable) -> Event:
@@ -175,40 +185,15 @@ class Runtime:
         """Starts the pending work, under the lock, for a caller that wants no event."""
         if self.pending and (runnable := self.prepare_pending()):
             event = self.start_pending(runnable)
-            if runnable.may_fail:
+            if self.timeline.has_unwatched_work:
                 self.timeline.watch(event)
 
     def drop_pending(self) -> None:
         self.pending.clear()
         self._pending_imports.clear()
+        self._handovers.clear()
 
-    def _run_one_by_one(self) -> None:
-        """Runs all that can run, and skips what cannot together with what depends on it."""
-        first_failure = None
-        while self.pending:
-            failure = self._run_first_pending()
-            first_failure = first_failure or failure
-        self.drop_pending()
-        if first_failure:
-            raise first_failure.kind(first_failure.reason)
-
-    def _run_first_pending(self) -> Gate | None:
-        step, operands, _ = self.pending[0]
-        failure = next((b.gate for b in operands if b.gate and b.gate.kind is not StateError), None)
-        if failure is None:
-            code, buffers, scalars = encode(self.pending[:1])
-            try:
-                compiled = self.runner.compile(code, (True,) * len(buffers))
-                runnable = self.runner.bind_once(compiled, buffers, scalars)
-            except CANNOT_RUN as error:
-                skipped = "That operation, and those that needed its result, did not run."
-                failure = Gate(type(error), f"{error} {skipped}")
-            else:
-                start = runnable.ready(1)
-                self.timeline.watch(self.timeline.start(start, runnable, self.pending, 1))
-                return None
-        for buffer in operands[len(step.reads) :]:
-            if buffer.address is None:
-                buffer.gate = failure
-        del self.pending[0]
-        return failure
+    def _note_thread(self) -> None:
+        if self.pending and self._last_thread != get_ident():
+            self._handovers.append(len(self.pending))
+        self._last_thread = get_ident()

@@ -2,6 +2,8 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import permutations
 
 import numpy as np
 from support import assert_same, count_slowly, raises
@@ -79,3 +81,48 @@ def test_a_waiting_thread_does_not_stop_another_from_submitting(engine):
         assert not waited.done()
         waited.result(60)
     assert_same(counter, np.int32(10))
+
+
+def test_however_threads_interleave_their_work_nothing_more_is_compiled(engine):
+    states = [cl.asarray(np.zeros(size)) for size in (3, 4, 5)]
+    threads = [ThreadPoolExecutor(1) for _ in states]
+
+    def step(state):
+        state += state * 0 + 1
+
+    def programs_after(*orders):
+        for order in orders:
+            for number in order:
+                threads[number].submit(step, states[number]).result()
+            engine.submit()
+        return len(engine._runtime.runner._programs)
+
+    alone = programs_after([0], [1], [2])
+    assert programs_after(*permutations(range(3))) == alone
+    assert [state.tolist() for state in states] == [[7] * size for size in (3, 4, 5)]
+
+
+def test_a_result_that_only_another_threads_pending_work_needs_is_kept(engine):
+    x = cl.asarray([1.0, 2.0])
+    doubled = in_a_new_thread(lambda: x * 2)
+    x += 10
+    total = in_a_new_thread(partial(cl.add, doubled, x))
+    del doubled
+    assert total.tolist() == [13, 16]
+
+
+def test_a_bad_index_in_another_threads_work_is_raised_by_the_submits_event(engine):
+    table, index = cl.asarray([5, 6]), cl.asarray(9)
+    _picked = in_a_new_thread(lambda: table[index])
+    table += 1
+    with raises(cl.OutOfRangeError, 9):
+        engine.submit().wait()
+    assert table.tolist() == [6, 7]
+
+
+def test_a_timed_submit_counts_every_threads_work(engine):
+    counter = cl.zeros((), cl.int32)
+    engine.submit()
+    in_a_new_thread(lambda: count_slowly(counter, 0.05))
+    counter += 1
+    assert engine.submit(timed=True).elapsed_ms >= 45
