@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import deque
 from collections.abc import Callable
 from functools import cached_property, partial
 from time import perf_counter, sleep
@@ -23,7 +24,7 @@ from cuelist.engine.launch import KernelSource
 from cuelist.engine.passes.schedule import Schedule
 
 DLPACK_CUDA = 2
-INLINE_UPLOAD_BYTES = 64 << 10  # the driver takes a copy of so little, and does not wait
+INLINE_UPLOAD_BYTES = 64 << 10  # so little is copied again on the host, rather than waited for
 
 # A blocking wait ignores Ctrl-C, so waits poll. They sleep once a nap is small beside the wait.
 SPIN_SECONDS = 0.004
@@ -68,6 +69,7 @@ class CudaDevice(Device):
         self._graphs: dict[int, Any] = {}
         self._graph_keys = itertools.count()
         self._has_exported = False
+        self._uploads: deque[tuple[CudaMarker, Array]] = deque()
         context.devices.add(self)
 
     @cached_property
@@ -98,11 +100,14 @@ class CudaDevice(Device):
         context, nbytes = self.context, values.nbytes
         context.enter()
         if nbytes <= INLINE_UPLOAD_BYTES:
-            # Our own copy is pageable. The caller's array may be pinned, and so be read later.
-            pageable = values.copy()
+            while self._uploads and self.reached(self._uploads[0][0], 0.0):
+                self._uploads.popleft()
+            # The driver may read even pageable memory later, so the snapshot is kept until then.
+            snapshot = values.copy()
             context.checked(
-                cu.cuMemcpyHtoDAsync(address, pageable.ctypes.data, nbytes, self.stream)
+                cu.cuMemcpyHtoDAsync(address, snapshot.ctypes.data, nbytes, self.stream)
             )
+            self._uploads.append((self.mark(), snapshot))
             return
         self._drain()
         context.checked(cu.cuMemcpyHtoDAsync(address, values.ctypes.data, nbytes, self.stream))
@@ -215,6 +220,7 @@ class CudaDevice(Device):
             self.failures.close()
         if "counter" in vars(self):
             cu.cuMemFree(self.counter)
+        self._uploads.clear()
         self.context.free_orphans()
         self.context.spare_streams.append((self.stream, self._bell))
 
