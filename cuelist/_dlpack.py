@@ -129,7 +129,7 @@ def share(source: Any, runtime: Runtime) -> View:
             f"Memory on {where} cannot be shared with an engine on {device.label}. "
             "cl.asarray copies it."
         )
-    capsule, layout, writable = _request(source, stream=device.dlpack_stream)
+    capsule, layout, writable = request(source, stream=device.dlpack_stream)
     if layout.dtype not in dtypes.ALL:
         raise lacking(layout.dtype.name, source)
     if layout.size == 0:
@@ -161,7 +161,7 @@ def host_array(source: Any) -> Array:
         return np.asarray(source.get())
     elif hasattr(source, "__array__"):
         return np.asarray(source)
-    offer = _request(source) if _place(source) == HOST else _request(source, dl_device=HOST)
+    offer = request(source) if _place(source) == HOST else request(source, dl_device=HOST)
     if offer.layout.size == 0:
         return np.empty(offer.layout.shape, offer.layout.dtype)
     return array_at(offer.layout.offset, offer.layout, offer.capsule, writable=False)
@@ -195,7 +195,7 @@ def _place(source: Any) -> tuple[int, int]:
     return CUDA if kind == CUDA_MANAGED else kind, number
 
 
-def _request(source: Any, **options: Any) -> Offer:
+def request(source: Any, **options: Any) -> Offer:
     if _is_pytorch(source) and source.is_neg():
         raise ArgumentError("DLPack drops the sign of a lazily negated tensor. Use .resolve_neg().")
     try:

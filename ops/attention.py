@@ -47,8 +47,7 @@ def attention(q: View, k: View, v: View, causal: bool, length: Operand | None, s
 
     result = contiguous(dtype, (*batch, *q.layout.shape[-3:-1], v.layout.shape[-1]))
     if result.size == 0 or k.layout.shape[-2] == 0:
-        for view in (q, k, v, *on_device):
-            runtime.admit(view)
+        runtime.require_values(q, k, v, *on_device)
         return full(runtime, result.shape, 0, dtype)
     if not runtime.device.target.is_cpu and q.layout.shape[-2] > 1:
         from cuelist.ops.attention_kernel import check_tiles_fit

@@ -22,7 +22,7 @@ class Borrowed:
     """
 
     def __init__(self, matrix: cl.Matrix) -> None:
-        self._capsule, layout, _ = _dlpack._request(matrix, stream=DEFAULT_STREAM)
+        self._capsule, layout, _ = _dlpack.request(matrix, stream=DEFAULT_STREAM)
         self.rows, self.columns = layout.shape
         self.address = layout.offset
 

@@ -119,10 +119,8 @@ class Cluster:
         return loads | {region for region in read if any(region.layout.strides)}
 
     def _has_room(self, command: Command, accesses: list[Access]) -> bool:
-        count, loads = (
-            self._code_size + command.operation.code_size,
-            len(self._loads_with(accesses)),
-        )
+        count = self._code_size + command.operation.code_size
+        loads = len(self._loads_with(accesses))
         anchor = self.anchor or command
         if anchor.operation.role is not Role.PRODUCER:
             return count <= MAX_CODE_SIZE and loads <= MAX_LOADS
