@@ -70,6 +70,13 @@ def error_of(case: Case, result: cl.Matrix, values: Any) -> float:
     return relative_error(np.stack([result[pick].numpy() for pick in picks]), expected)
 
 
+def read_rate(peer: TorchPeer) -> float:
+    """Bytes per second of a PyTorch sum over 2 GiB, far more than any cache holds."""
+    values = torch.randn(2**29, device=peer.device)
+    (times,) = alternate([peer.replays(peer.capture(values.sum), REPLAYS)], BUDGET)
+    return float(values.nbytes / times.p50_ms * 1e3)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mib", type=int, default=1024, help="the size of the input")

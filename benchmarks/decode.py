@@ -12,6 +12,7 @@ import torch
 from torch.nn import functional
 
 import cuelist as cl
+from benchmarks.bandwidth import read_rate
 from cuelist._tutorial.accuracy import relative_error
 from cuelist._tutorial.timing import SUSTAINED_REPLAYS, Budget, alternate, replays
 from cuelist._tutorial.torch_peer import TorchPeer
@@ -23,7 +24,6 @@ POSITION, CAPACITY = 128, 256
 TARGETS = {"float32": 2.3, "bfloat16": 2.0}
 TOLERANCES = {"float32": 1e-4, "bfloat16": 3e-2}
 BUDGET = Budget(seconds=0.15, min_samples=8, max_seconds=1.0)
-READ_BYTES = 1 << 30
 
 
 def random_weights(device: str) -> dict[str, Any]:
@@ -89,14 +89,6 @@ class TorchDecoder:
             self.position.fill_(position)
             self.replay()
         return self.logits[0].float().cpu().numpy()
-
-
-def read_rate(peer: TorchPeer) -> float:
-    """Bytes per second of a PyTorch sum over far more memory than any cache holds."""
-    values = torch.ones(READ_BYTES // 4, device=peer.device)
-    values.sum()
-    (times,) = alternate([peer.replays(values.sum, 8)], BUDGET)
-    return READ_BYTES / times.p50_ms * 1e3
 
 
 def memory_in_use(model: gpt2.Model, prompt: Sequence[int]) -> int:

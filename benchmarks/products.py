@@ -9,6 +9,7 @@ is timed. `cuelist tutorial --against torch` has the twelve timed shapes and the
 import argparse
 import json
 from collections.abc import Callable, Iterator
+from itertools import groupby
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -18,13 +19,14 @@ import torch
 from attrs import evolve
 
 import cuelist as cl
+from benchmarks.bandwidth import read_rate
 from cuelist._tutorial.accuracy import relative_error
 from cuelist._tutorial.shapes import GRID
-from cuelist._tutorial.timing import SUSTAINED_REPLAYS, Budget, alternate, replays
+from cuelist._tutorial.timing import SUSTAINED_REPLAYS, Budget, Sampler, alternate, replays
 from cuelist._tutorial.torch_peer import TorchPeer
 
 # Large products run into the power limit, and the clock rate takes many samples to average out.
-BUDGET = Budget(seconds=0.04, min_samples=16, max_seconds=0.7)
+BUDGET = Budget(seconds=0.04, min_samples=48, max_seconds=0.7)
 TYPES = {
     "fp32": cl.float32,
     "fast": cl.float32,
@@ -33,7 +35,7 @@ TYPES = {
     "float64": cl.float64,
 }
 BOUNDS = {"fp32": 2e-6, "fast": 2e-5, "bfloat16": 2**-8, "float16": 2**-10, "float64": 1e-13}
-UNSEEN_SEED = 21  # benchmarks/tune_router.py draws its shapes from another
+UNSEEN_SEED = 22  # benchmarks/tune_router.py draws its shapes from another
 SMALL_GPU_SHARED_BYTES = 99 * 1024
 
 
@@ -45,6 +47,15 @@ class Job(NamedTuple):
     k: int
     layout: str = "NT"
     forced_route: str = ""
+
+
+class Pair(NamedTuple):
+    """Ours and the peer's. A PyTorch graph does not keep its `tensors` alive."""
+
+    route: str
+    error: float
+    samplers: tuple[Sampler, Sampler]
+    tensors: tuple[torch.Tensor, ...]
 
 
 class Row(NamedTuple):
@@ -93,47 +104,48 @@ PARTS: dict[str, Callable[[], Iterator[Job]]] = {
 }
 
 
-def measure(job: Job, peer: TorchPeer) -> Row:
-    with cl.Engine("cuda", seed=0, precision="fast" if job.mode == "fast" else "fp32") as engine:
-        if job.forced_route:
+def measure(jobs: list[Job], peer: TorchPeer) -> list[Row]:
+    """The jobs differ only in layout. They take turns, since their times are compared."""
+    mode, forced_route = jobs[0].mode, jobs[0].forced_route
+    with cl.Engine("cuda", seed=0, precision="fast" if mode == "fast" else "fp32") as engine:
+        if forced_route:
             device = engine._runtime.device
             device.target = evolve(
-                device.target, forced_route=job.forced_route, shared_bytes=SMALL_GPU_SHARED_BYTES
+                device.target, forced_route=forced_route, shared_bytes=SMALL_GPU_SHARED_BYTES
             )
-        a, b = (
-            cl.randn(shape, TYPES[job.mode])
-            if turn == "N"
-            else cl.randn(shape[::-1], TYPES[job.mode]).T
-            for shape, turn in zip(((job.m, job.k), (job.k, job.n)), job.layout, strict=True)
-        )
-        out = cl.full((job.m, job.n), np.nan, a.dtype)
-        plan = engine.capture(lambda: cl.matmul(a, b, out=out))
-        engine.submit(plan)
-        rows, columns = (cl.arange(size - 1, -1, -max(1, size // 32)) for size in out.shape)
-        left, right = a[rows].numpy().astype(np.float64), b[:, columns].numpy().astype(np.float64)
-        error = relative_error(out[rows][:, columns].numpy().astype(np.float64), left @ right)
-        if not (error <= BOUNDS[job.mode] and cl.all(cl.isfinite(out))):
-            raise SystemExit(f"{job} errs by {error:.1e}.")
-
-        x, y, z = (torch.from_dlpack(matrix).clone() for matrix in (a, b, out))
-        theirs = peer.capture(lambda: torch.mm(x, y, out=z))
-        samplers = [
-            replays(engine, plan, SUSTAINED_REPLAYS),
-            peer.replays(theirs, SUSTAINED_REPLAYS),
+        pairs = [checked_pair(job, engine, peer) for job in jobs]
+        budget = evolve(BUDGET, max_seconds=BUDGET.max_seconds * len(jobs))
+        times = alternate([sampler for pair in pairs for sampler in pair.samplers], budget)
+        return [
+            Row(job, pair.route, pair.error, ours.p50_ms * 1e3, theirs.p50_ms * 1e3)
+            for job, pair, ours, theirs in zip(jobs, pairs, times[::2], times[1::2], strict=True)
         ]
-        ours, other = alternate(samplers, BUDGET)
-        return Row(job, plan.launches[-1].route, error, ours.p50_ms * 1e3, other.p50_ms * 1e3)
 
 
-def read_bandwidth(peer: TorchPeer) -> float:
-    """In bytes per microsecond, from a sum over 2 GiB."""
-    data = torch.randn(2**29, device=peer.device)
-    (times,) = alternate([peer.replays(peer.capture(data.sum), 8)], BUDGET)
-    return float(data.nbytes / times.p50_ms / 1e3)
+def checked_pair(job: Job, engine: cl.Engine, peer: TorchPeer) -> Pair:
+    a, b = (
+        cl.randn(shape, TYPES[job.mode])
+        if turn == "N"
+        else cl.randn(shape[::-1], TYPES[job.mode]).T
+        for shape, turn in zip(((job.m, job.k), (job.k, job.n)), job.layout, strict=True)
+    )
+    out = cl.full((job.m, job.n), np.nan, a.dtype)
+    plan = engine.capture(lambda: cl.matmul(a, b, out=out))
+    engine.submit(plan)
+    rows, columns = (cl.arange(size - 1, -1, -max(1, size // 32)) for size in out.shape)
+    left, right = a[rows].numpy().astype(np.float64), b[:, columns].numpy().astype(np.float64)
+    error = relative_error(out[rows][:, columns].numpy().astype(np.float64), left @ right)
+    if not (error <= BOUNDS[job.mode] and cl.all(cl.isfinite(out))):
+        raise SystemExit(f"{job} errs by {error:.1e}.")
+
+    x, y, z = (torch.from_dlpack(matrix).clone() for matrix in (a, b, out))
+    theirs = peer.capture(lambda: torch.mm(x, y, out=z))
+    samplers = replays(engine, plan, SUSTAINED_REPLAYS), peer.replays(theirs, SUSTAINED_REPLAYS)
+    return Pair(plan.launches[-1].route, error, samplers, (x, y, z))
 
 
 def summarise(rows: list[Row], bandwidth: float) -> None:
-    print(f"\nReading memory: {bandwidth / 1e6:.2f} TB/s")
+    print(f"\nReading memory: {bandwidth / 1e12:.2f} TB/s")
     for key in dict.fromkeys(row.job[:2] for row in rows):
         members = [row for row in rows if row.job[:2] == key]
         worst = min(members, key=lambda row: row.ratio)
@@ -145,7 +157,7 @@ def summarise(rows: list[Row], bandwidth: float) -> None:
             )
         for row in members:
             if row.job[2:5] == (1, 32000, 4096):
-                share = 32000 * 4096 * TYPES[key[1]].itemsize / row.us / bandwidth
+                share = 32000 * 4096 * TYPES[key[1]].itemsize / row.us * 1e6 / bandwidth
                 line += f"; one row of 32000 reads at {share:.0%} of that"
         print(line)
 
@@ -158,14 +170,17 @@ def main() -> None:
     options = parser.parse_args()
     peer, rows = TorchPeer("cuda:0"), []
     print(f"{torch.cuda.get_device_name()}, {peer.name}; microseconds")
-    for job in (job for part in options.parts for job in PARTS[part]()):
-        rows.append(row := measure(job, peer))
-        print(
-            f"{job.group:20}{job.mode:9}{job.m:6}{job.n:6}{job.k:6} {job.layout} {row.route:11}"
-            f"{row.error:8.1e}{row.us:9.1f}{row.peer_us:9.1f}{row.ratio:6.2f}",
-            flush=True,
-        )
-    summarise(rows, read_bandwidth(peer))
+    jobs = (job for part in options.parts for job in PARTS[part]())
+    for _, group in groupby(jobs, lambda job: job._replace(layout="")):
+        for row in measure(list(group), peer):
+            rows.append(row)
+            job = row.job
+            print(
+                f"{job.group:20}{job.mode:9}{job.m:6}{job.n:6}{job.k:6} {job.layout} {row.route:11}"
+                f"{row.error:8.1e}{row.us:9.1f}{row.peer_us:9.1f}{row.ratio:6.2f}",
+                flush=True,
+            )
+    summarise(rows, read_rate(peer))
     if options.json:
         options.json.write_text(
             json.dumps([row._asdict() | {"job": row.job._asdict()} for row in rows])
