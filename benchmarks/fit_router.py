@@ -21,11 +21,12 @@ from cuelist.engine.target import Target
 from cuelist.ops.gemm import dot, hopper, pack, rates, router, tiled
 
 H100 = Target(90, 132, 227 * 1024)
+NOT_FITTED = ("CLOCK", "CLUSTER_SPEEDUP")
 CONSTANTS = [
     (module, name)
     for module in (rates, pack, router, hopper, tiled, dot)
     for name, value in vars(module).items()
-    if name.isupper() and isinstance(value, float) and name != "CLOCK"
+    if name.isupper() and isinstance(value, float) and name not in NOT_FITTED
 ]
 SHARED_ERROR_WEIGHT = 0.3
 PRIOR_WEIGHT = 0.05

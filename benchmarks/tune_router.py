@@ -42,6 +42,7 @@ class Trial(NamedTuple):
 def trials(random_shapes: int) -> Iterator[Trial]:
     shapes = [(case.m, case.n, case.k) for case in (*TIMED, *GRID)]
     shapes += [(64, 128, 784), (64, 10, 128), (1, 2304, 768), (1, 768, 3072), (1, 50257, 768)]
+    shapes += [(4, 2304, 768), (16, 768, 3072), (2, 5120, 5120), (24, 14336, 4096)]
     rng = np.random.default_rng(TUNING_SEED)
     sizes = rng.uniform(np.log(16), np.log(6000), (random_shapes, 3))
     shapes += [tuple(row) for row in np.exp(sizes).astype(int).tolist()]

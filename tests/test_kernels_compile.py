@@ -4,6 +4,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import sass
 from attrs import evolve
 from offline import H100, TARGETS, launches_for, sources_for
 
@@ -90,6 +91,10 @@ def layer(precision):
     return lambda x, w, b, r: cl.linear(x, w, b, activation="gelu", precision=precision) + r
 
 
+def plain(a, b, *_):
+    return cl.matmul(a, b, precision="fast")
+
+
 def turned(a, b, *_):
     return a.reshape(a.shape[::-1]).T @ b.reshape(b.shape[::-1])
 
@@ -113,6 +118,7 @@ PRODUCTS = [
     ("wgmma-bf16 tiles 128x256x64, clusters", 90, (4096, 4096, 4096), BF16, layer(None)),
     ("wgmma-bf16 tiles 128x256x64.*bulk stores by 2", 90, (4096, 4096, 4096), BF16, turned),
     ("wgmma-x6 tiles 128x128x32, A split.*bulk stores by 4", 90, (2048, 2048, 2048), F32, turned),
+    ("wgmma-x3 tiles 128x128x64, A split.*bulk.*mirrored", 90, (2048, 2048, 2048), F32, plain),
     ("wgmma-x3 tiles 128x128x64, A split", 90, (2048, 2048, 2047), F32, layer("fast")),
     ("wgmma-f16 tiles 64x64", 90, (512, 512, 512), F16, turned),
 ]
@@ -141,6 +147,17 @@ def test_products_compile_and_tensor_core_kernels_do_not_spill(target):
             assert " 0 bytes stack frame, 0 bytes spill stores" in result.log, result.log
             assert "serializ" not in result.log, result.log
             assert "setmaxnreg" not in result.log, result.log
+        if "setmaxnreg" in result.ptx:  # with fewer, the consumers would wait for ever for theirs
+            assert "Used 168 registers" in result.log, result.log
+        if "SPLITS_A = true" in source.text:
+            assert not sass.overwritten_while_multiplied(sass.disassemble(result.binary.cubin))
+
+
+def test_a_write_to_the_operand_of_a_running_product_is_found():
+    product, wait = "HGMMA.64x32x16.F32.BF16 R24, R88, gdesc[UR4], R24", "WARPGROUP.DEPBAR.LE gsb0"
+    early, beside = "@P0 LDS.64 R91, [R4]", "FADD R92, R88, R89"
+    assert sass.overwritten_while_multiplied([product, early, beside, wait]) == [early]
+    assert not sass.overwritten_while_multiplied([product, wait, early])
 
 
 def test_kernels_include_only_our_own_headers():

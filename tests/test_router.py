@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from attrs import evolve
 from offline import A100, H100, RTX_5090, T4, TARGETS, launches_for
 
 import cuelist as cl
@@ -63,6 +64,18 @@ def test_packing_a_turned_operand_is_charged_like_an_aligned_one():
     problem = Problem(aligned, aligned, "fp32")
     costs = [pack.microseconds([x], problem, H100) for x in (aligned, turned, misaligned)]
     assert costs[0] == costs[1] < costs[2]
+
+
+@pytest.mark.parametrize(
+    ("route", "sizes", "dtype"),
+    [("mma-f64", (4099, 4099, 1), cl.float64), ("fma", (1, 64, 1001), F32)],
+)
+def test_a_tiled_kernel_copies_no_vector_from_a_misaligned_address(route, sizes, dtype):
+    m, n, k = sizes
+    target = evolve(A100, forced_route=route + "(?!.*(parts|mirrored))")
+    (launch,) = launches_for(target, cl.matmul, ((m, k), dtype), ((k, n), dtype))
+    *_, row_stride, k_stride, _ = launch.work.parameters[0][-10:-5]
+    assert (row_stride, k_stride) == ((1, 0) if k == 1 else (0, 1))
 
 
 def names(function, *operands):

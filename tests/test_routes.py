@@ -1,6 +1,7 @@
 """Each route, forced, against the ways in which products go wrong."""
 
 import re
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -75,6 +76,11 @@ SPECIAL = [
     (Route("wgmma-x6 tiles 128x128x32, A split"), (2184, 1032, 333)),
     (Route("wgmma-x3 tiles 64x64x64, A split", precision="fast"), (2184, 1032, 333)),
     (Route("wgmma-bf16 tiles 64x64x64", BF16), (1400, 1032, 1000)),
+    (Route("wgmma-x6 tiles 128x128x32, A split.*bulk.*mirrored"), (2184, 1032, 520)),
+    (Route("wgmma-x3 tiles 128x128x64.*by 2, mirrored", precision="fast"), (2184, 1036, 1096)),
+    (Route("wgmma-x6 tiles 64x128x32, A split"), (2184, 1032, 520)),
+    (Route("wgmma-x6 tiles 128x96x32(?!, A split)"), (2184, 1032, 520)),
+    (Route("wgmma-bf16 tiles 128x256x64, A split", precision="bf16"), (2184, 2056, 1096)),
 ]
 
 
@@ -166,7 +172,11 @@ def test_many_tiles_to_a_block_give_exact_results_every_time(forced, route, size
     for turns in ((False, False), (True, True)):
         check_in_parents(forced, rng, route.dtype, sizes, (0, 8, 0), aligned, turns)
     m, n, k = sizes
-    a, b = (whole_numbers(rng, (rows, k), route.dtype, largest=15) for rows in (m, n))
+    in_pieces = route.dtype == F32 and route.precision != "bf16"  # 999 takes two of them
+    largest = (999, 9) if in_pieces else (15, 15)
+    if "mirrored" in route.pattern:
+        largest = largest[::-1]
+    a, b = map(partial(whole_numbers, rng), ((m, k), (n, k)), [route.dtype] * 2, largest)
     left, right = cl.asarray(a), cl.asarray(b)
     expected, wrong = cl.asarray(exact(a, b).astype(route.dtype)), cl.zeros((), cl.int64)
 
@@ -176,6 +186,27 @@ def test_many_tiles_to_a_block_give_exact_results_every_time(forced, route, size
 
     forced(count_wrong, repeat=50)
     assert wrong.item() == 0
+
+
+@each(
+    [
+        Route("wgmma-bf16 tiles 64x64x64" + PLAIN, BF16),
+        Route("wgmma-f16 tiles 64x32x64.*mirrored", F16),
+        Route("wgmma-bf16 tiles 128x64x64, bulk", BF16),
+    ]
+)
+def test_what_a_short_operand_leaves_in_its_stage_reaches_no_result(forced, route, rng):
+    nan = cl.full((4096, 1024), np.nan, route.dtype)
+    for m, turns in product((1, 3, 8, 33), ((False, False), (False, True))):
+        forced(lambda: cl.matmul_nt(nan, nan[:256]))  # fills every SM's stages
+        check_in_parents(forced, rng, route.dtype, (m, 200, 1096), (0, 8, 8), aligned, turns, (2,))
+
+
+@each([Route("mma-f64", F64), Route("fma")])
+def test_an_axis_of_size_one_may_have_a_misaligned_stride(forced, route, rng):
+    for m, n, k in ((301, 301, 1), (1, 64, 1001)):
+        a, b = (whole_numbers(rng, shape, route.dtype) for shape in ((m, k), (k, n)))
+        assert_same(forced(partial(cl.matmul, cl.asarray(a), cl.asarray(b))), a @ b)
 
 
 @each([Route("gemv.*across", dtype) for dtype in (F32, BF16)])

@@ -50,6 +50,7 @@ DEVICE Work work_of_layer(u32 layer, const Sizes& s) {
 }
 
 // Numbers the tiles down bands of rows, so that those running together share operands in L2.
+// Every other band goes backwards, and so starts on the part of B that is still there.
 // A tall, narrow result goes row by row instead: neighbours then share A, which is the larger.
 template <int TILE_M, int TILE_N> struct Tiling {
   u32 down, across, count;
@@ -65,7 +66,7 @@ template <int TILE_M, int TILE_N> struct Tiling {
     const u32 height = lesser(full_height, down - band * full_height), column = in_band / height;
     Work result = work_of_layer(layer, s);
     result.row = (band * full_height + in_band - column * height) * TILE_M;
-    result.column = column * TILE_N;
+    result.column = (band % 2 ? across - 1 - column : column) * TILE_N;
     return result;
   }
 };

@@ -54,3 +54,8 @@ DEVICE void barrier_wait(u32 barrier, u32 parity) {
 template <int THREADS> DEVICE void sync_named(u32 number) {
   asm volatile("bar.sync %0, %1;" :: "r"(number), "n"(THREADS) : "memory");
 }
+
+// Counts toward another warp's `sync_named`, and goes on.
+template <int THREADS> DEVICE void arrive_named(u32 number) {
+  asm volatile("bar.arrive %0, %1;" :: "r"(number), "n"(THREADS) : "memory");
+}

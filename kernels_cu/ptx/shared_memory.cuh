@@ -8,3 +8,6 @@ DEVICE u8* dynamic_shared() {
 }
 
 DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
+DEVICE u8* at_shared_address(u32 address) {
+  return static_cast<u8*>(__cvta_shared_to_generic(address));
+}

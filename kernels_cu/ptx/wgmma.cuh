@@ -11,6 +11,12 @@ template <int ROW_BYTES> DEVICE u64 describe_operand(u32 address, u32 block_byte
          SWIZZLE << 62;
 }
 
+// In PTX, since the compiler turns the same in C++ into 64-bit arithmetic.
+DEVICE u64 with_low_half(u64 description, u32 low) {
+  asm("mov.b64 %0, {%1, %2};" : "=l"(description) : "r"(low), "r"(u32(description >> 32)));
+  return description;
+}
+
 DEVICE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 

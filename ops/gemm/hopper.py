@@ -9,49 +9,47 @@ from typing import TYPE_CHECKING
 from attrs import frozen
 
 from cuelist.engine import dtypes
-from cuelist.engine.launch import TensorMap
-from cuelist.engine.layout import Layout, ceil_div, round_up
-from cuelist.engine.operation import Region
+from cuelist.engine.layout import ceil_div, round_up
 from cuelist.engine.target import Target
-from cuelist.ops.gemm import pack, rates
-from cuelist.ops.gemm.problem import ROWS, K, Problem, distinct, has_vectors, is_turned
+from cuelist.ops.gemm import pack, rates, tensor_maps
+from cuelist.ops.gemm.problem import ROWS, Problem, is_turned
 from cuelist.ops.gemm.route import Route, arithmetic_name, split_counts
+from cuelist.ops.gemm.tensor_maps import BOX_ROW_BYTES, BOX_ROWS, copy_axis
 
 if TYPE_CHECKING:
     from cuelist.ops.gemm.job import Job
 
-MAX_STAGES = 8
+MAX_STAGES = 16
 OTHER_SHARED_BYTES = 1024 + 16 * MAX_STAGES  # alignment and barriers
-CONSUMER_WARPS, BOX_ROWS, BOX_ROW_BYTES = 8, 16, 128
+CONSUMER_WARPS = 8
 LONGEST_SUM = {3: 8192, 2: 32768, 1: 16384}  # by pieces
+MAX_HELD_REGISTERS = 192  # for sums and pieces, of a consumer's 232
+FORMULA_REGISTERS = 16  # fused work keeps about this many across a tile
+
+# A tile of fewer steps is mostly its ending, for which the baton makes both warpgroups wait.
+FEWEST_STEPS_WITH_BATON = 16
+
+CLUSTER_SPEEDUP = 1.02  # shared loads draw less power, which shows only in long runs
 
 # Fitted: cycles, except that the starts are in microseconds.
-START = 2.72
-STEP_LATENCY = 474.0
-CYCLES_PER_SPLIT = 25.5
-CYCLES_PER_SUM = 0.538
-TILE_LATENCY = 622.0
-CYCLES_PER_PATCH = 934.0
-CYCLES_PER_BOX = 628.0
-CYCLES_PER_REFILL = 311.0
-FILL_LATENCY = 649.0
-LOAD_BYTES_PER_CYCLE = 110.0
-SHARED_LOAD_BYTES_PER_CYCLE = 58.1
-ZERO_BYTES_PER_CYCLE = 29.3
-GATHER_BYTES_PER_CYCLE = 32.9
-CLUSTER_START = 1.93
-CLUSTER_SPEEDUP = 1.04
-RAGGED_SLOWDOWN = 1.38
-TENSOR_SLOWDOWN = 0.985
-
-
-def copy_axis(operand: Layout) -> int | None:
-    """The contiguous axis, if the copy engine can read the operand where it lies."""
-    operand = distinct(operand)
-    steps = [stride for n, stride in zip(operand.shape, operand.strides, strict=True) if n > 1]
-    if not all(0 < stride * operand.dtype.itemsize < 2**40 for stride in steps):
-        return None
-    return next((axis for axis in (K, ROWS) if has_vectors(operand, axis)), None)
+START = 2.69
+STEP_LATENCY = 443.0
+CYCLES_PER_SPLIT = 25.9
+SHARE_NOT_HIDDEN = 0.836
+NARROW_MISS_SLOWDOWN = 1.8
+CYCLES_PER_SUM = 0.746
+TILE_LATENCY = 719.0
+CYCLES_PER_PATCH = 813.0
+CYCLES_PER_BOX = 563.0
+CYCLES_PER_REFILL = 253.0
+FILL_LATENCY = 501.0
+LOAD_BYTES_PER_CYCLE = 89.9
+SHARED_LOAD_BYTES_PER_CYCLE = 58.9
+ZERO_BYTES_PER_CYCLE = 157.0
+GATHER_BYTES_PER_CYCLE = 28.8
+CLUSTER_START = 1.87
+RAGGED_SLOWDOWN = 1.39
+TENSOR_SLOWDOWN = 0.958
 
 
 def candidates(problem: Problem, target: Target) -> Iterator[Hopper]:
@@ -87,9 +85,15 @@ def _variants(
 def _store_box_counts(problem: Problem, tile_n: int) -> set[int]:
     """Room for the whole tile frees the warps soonest; less room leaves more for the stages."""
     whole, rest = divmod(tile_n * problem.dtype.itemsize, BOX_ROW_BYTES)
-    if rest or problem.is_mirrored or not problem.result_is_plain:
+    if rest or not problem.result_is_plain or (problem.is_mirrored and problem.dtype.itemsize < 4):
         return {0}
     return {whole, min(whole, 2)}
+
+
+def _outgrows_cache(problem: Problem, target: Target) -> bool:
+    """Whether L2 is too small for either operand."""
+    smaller = min(problem.m, problem.n) * problem.k * 2 * problem.pieces
+    return smaller > 2 * rates.CACHE_CAPACITY_PER_SM * target.sm_count
 
 
 @frozen
@@ -124,12 +128,9 @@ class Hopper(Route):
         # A stage is free for its next load only while the others are multiplied.
         ahead = self.stages(problem, target) - (2 if self.tile_m == 64 else 1.5)
         step = rates.overlapped(self._multiply_cycles(problem), load, (FILL_LATENCY + load) / ahead)
-        steps = ceil_div(min(self.k_per_split(problem), problem.k), self.step_k)
-        tile = steps * step + TILE_LATENCY + self._ending_cycles(problem)
+        tile = self._steps(problem) * step + TILE_LATENCY + self._ending_cycles(problem)
         compute = ceil_div(self._tiles(problem), target.sm_count) * tile / rates.CLOCK
-        # Sharing loads pays only where L2 is too small for either operand.
-        smaller = min(problem.m, problem.n) * problem.k * 2 * problem.pieces
-        if self.cluster > 1 and smaller > rates.CACHE_CAPACITY_PER_SM * target.sm_count:
+        if self.cluster > 1 and _outgrows_cache(problem, target):  # else sharing saves nothing
             compute /= CLUSTER_SPEEDUP
         memory = rates.streaming(problem.operand_bytes + problem.result_bytes, target)
         packed = list(compress((problem.a, problem.b), self._packs(problem)))
@@ -146,15 +147,18 @@ class Hopper(Route):
         a = packed[:count] if packs_a else job.a
         b = packed[-count:] if packs_b else job.b
         maps, gathers_a = [], self._gathers_a(problem)
+        a_rows, b_rows = self._copied_rows(problem)
         for left, right, result in zip(a, b, job.results, strict=True):
             if not gathers_a:
-                maps.append(self._operand_map(left, self.tile_m, 1))
-            maps.append(self._operand_map(right, self.tile_n, self.cluster))
+                maps.append(tensor_maps.of_operand(left, a_rows, self.step_k, 1))
+            maps.append(tensor_maps.of_operand(right, b_rows, self.step_k, self.cluster))
             if self.store_boxes and result:
-                maps.append(_tensor_map(result, BOX_ROWS, BOX_ROW_BYTES))
-        stages = self.stages(problem, target)
-        sums = self.tile_n // 2 * min(problem.pieces, 2)
-        threads = 384 if gathers_a or sums + 24 * self.splits_a > 96 else 288
+                maps.append(tensor_maps.of_result(result, problem.is_mirrored))
+        stages, splits_ahead = self.stages(problem, target), self._splits_ahead(problem)
+        needs_registers = gathers_a or splits_ahead or self._sums(problem) + 24 * self.splits_a > 96
+        threads = 384 if needs_registers else 288
+        leaves_tensor_cores = self.splits_a or problem.pieces > 1
+        a_bytes, b_bytes = self._copied_bytes(problem)
         config = {
             "THREADS": threads,
             "GROUPS_M": self.tile_m // 64,
@@ -165,6 +169,8 @@ class Hopper(Route):
             "STORE_BOXES": self.store_boxes,
             "PIECES": problem.pieces,
             "SPLITS_A": self.splits_a,
+            "SPLITS_AHEAD": splits_ahead,
+            "PASSES_BATON": leaves_tensor_cores and self._steps(problem) >= FEWEST_STEPS_WITH_BATON,
             "GATHERS_A": gathers_a,
             "A_TURNED": copy_axis(a[0].layout) == ROWS,
             "B_TURNED": copy_axis(b[0].layout) == ROWS,
@@ -177,6 +183,7 @@ class Hopper(Route):
             threads=threads,
             shared_bytes=stages * sum(self._step_bytes(problem)) + self._other_bytes,
             before=maps,
+            after=[b_bytes if gathers_a else a_bytes + b_bytes],
             packed=packed,
         )
 
@@ -189,17 +196,21 @@ class Hopper(Route):
         if pieces > 1 or self.splits_a:
             away = STEP_LATENCY + CYCLES_PER_SUM * self.tile_n / 2 * (pieces > 1)
             away += CYCLES_PER_SPLIT * slices * pieces * self.splits_a
+        if self._splits_ahead(problem):
+            away *= SHARE_NOT_HIDDEN
         return rates.overlapped(2 * busy, busy + away) * self.tile_m / 128
 
     def _load_cycles(self, problem: Problem, target: Target) -> float:
-        a_bytes, b_bytes = self._step_bytes(problem)
-        # The copy engine is slower to fill a row beyond the edge with zeros than to copy one.
-        # That shows when every tile has such rows.
-        missing = a_bytes * max(0, 1 - problem.m / self.tile_m)
-        missing += b_bytes * max(0, 1 - problem.n / self.tile_n)
+        a_bytes, b_bytes = self._copied_bytes(problem)
+        a_rows, b_rows = self._copied_rows(problem)
+        missing = a_bytes * max(0, 1 - problem.m / a_rows)
+        missing += b_bytes * max(0, 1 - problem.n / b_rows)
         alone = (a_bytes + b_bytes) / LOAD_BYTES_PER_CYCLE + missing / ZERO_BYTES_PER_CYCLE
         busy_share = min(1, self._tiles(problem) / target.sm_count)
         together = (a_bytes + b_bytes) * busy_share / SHARED_LOAD_BYTES_PER_CYCLE
+        # A step of 32 fetches pieces in lines of 64 bytes, which is slow if they miss L2.
+        if self.step_k == 32 and self.cluster == 1 and _outgrows_cache(problem, target):
+            together *= NARROW_MISS_SLOWDOWN
         return max(alone, together) + self._gathers_a(problem) * a_bytes / GATHER_BYTES_PER_CYCLE
 
     def _ending_cycles(self, problem: Problem) -> float:
@@ -220,9 +231,40 @@ class Hopper(Route):
         down = round_up(ceil_div(problem.m, self.tile_m), self.cluster)
         return problem.count * self.splits * down * ceil_div(problem.n, self.tile_n)
 
+    def _steps(self, problem: Problem) -> int:
+        return ceil_div(min(self.k_per_split(problem), problem.k), self.step_k)
+
+    def _sums(self, problem: Problem) -> int:
+        """A thread's. Pieces have a second set, for one step."""
+        return self.tile_n // 2 * min(problem.pieces, 2)
+
     def _step_bytes(self, problem: Problem) -> tuple[int, int]:
         of_a = 4 if self.splits_a else 2 * problem.pieces
         return self.tile_m * self.step_k * of_a, self.tile_n * self.step_k * 2 * problem.pieces
+
+    def _copied_rows(self, problem: Problem) -> tuple[int, int]:
+        """The copy engine is slower to fill a row beyond the edge with zeros than to copy one.
+
+        So a short operand leaves the rest of its stage as it was, which spoils only sums that are
+        not stored. Float32 cannot, since its kernels look for sums that are not finite.
+        """
+        if problem.dtype == dtypes.float32 or self.cluster > 1:
+            return self.tile_m, self.tile_n
+        a, b = (
+            tile if copy_axis(operand) == ROWS else min(tile, operand.shape[ROWS])
+            for operand, tile in ((problem.a, self.tile_m), (problem.b, self.tile_n))
+        )
+        return a, b
+
+    def _copied_bytes(self, problem: Problem) -> tuple[int, int]:
+        (a_bytes, b_bytes), (a_rows, b_rows) = self._step_bytes(problem), self._copied_rows(problem)
+        return a_bytes * a_rows // self.tile_m, b_bytes * b_rows // self.tile_n
+
+    def _splits_ahead(self, problem: Problem) -> bool:
+        """Whether a warpgroup splits its next stage while this one is multiplied."""
+        held = self._sums(problem) + 2 * problem.pieces * self.step_k // 4
+        has_room = held + FORMULA_REGISTERS * (not problem.result_is_plain) <= MAX_HELD_REGISTERS
+        return self.splits_a and self.tile_m == 128 and has_room and not self._gathers_a(problem)
 
     def _gathers_a(self, problem: Problem) -> bool:
         return self.splits_a and not copy_axis(problem.a)
@@ -231,22 +273,3 @@ class Hopper(Route):
         if problem.dtype == dtypes.float32:
             return not self.splits_a, True
         return not copy_axis(problem.a), not copy_axis(problem.b)
-
-    def _operand_map(self, operand: Region, rows: int, sharers: int) -> TensorMap:
-        """It matches struct Tile in kernels_cu/gemm/hopper/stage.cuh."""
-        layout = distinct(operand.layout)
-        if copy_axis(layout) == ROWS:
-            turned = Region(operand.slot, layout.select_axes([0, K, ROWS]))
-            return _tensor_map(turned, self.step_k // sharers, BOX_ROW_BYTES)
-        line_bytes = min(self.step_k * layout.dtype.itemsize, BOX_ROW_BYTES)
-        return _tensor_map(Region(operand.slot, layout), rows // sharers, line_bytes)
-
-
-def _tensor_map(region: Region, lines: int, line_bytes: int) -> TensorMap:
-    slot, layout = region
-    unused = round_up(layout.shape[2], 16)  # the driver checks the stride of an axis of size 1 too
-    strides = [
-        s if n > 1 else unused for n, s in zip(layout.shape[:2], layout.strides, strict=False)
-    ]
-    box = (1, lines, line_bytes // layout.dtype.itemsize)
-    return TensorMap(Region(slot, layout._replace(strides=(*strides, 1))), box, line_bytes)

@@ -13,8 +13,8 @@ from cuelist.engine.passes.formula import Formula, Group, Produced, Store, Term
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.cuda_formula import CudaFormula, formula_name
 from cuelist.ops.gemm import router
-from cuelist.ops.gemm.hopper import copy_axis
-from cuelist.ops.gemm.problem import Problem
+from cuelist.ops.gemm.problem import Problem, input_words
+from cuelist.ops.gemm.tensor_maps import copy_axis
 from cuelist.ops.kernel_source import kernel_call, kernel_source
 from cuelist.ops.rows import RowFunction
 from cuelist.ops.terms import is_plain_copy
@@ -147,15 +147,6 @@ def _plain_result(group: Group) -> Region | None:
     if layout is None or copy_axis(layout) != 2 or layout.shape[2] * dtype.itemsize % 16:
         return None
     return Region(slot, layout)
-
-
-def input_words(operand: Region) -> list[Word]:
-    """A struct Input."""
-    layout = operand.layout
-    return [
-        operand,
-        *(s if n > 1 else 0 for n, s in zip(layout.shape, layout.strides, strict=True)),
-    ]
 
 
 def _store_to(region: Region) -> Formula:

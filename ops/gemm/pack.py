@@ -22,8 +22,8 @@ THREADS = 256
 RUN, TURNED_ROWS, TURNED_K = 8, 32, 64  # as in kernels_cu/gemm/pack.cu
 
 # Fitted.
-START = 2.18
-UNALIGNED_SLOWDOWN = 1.33
+START = 1.41
+UNALIGNED_SLOWDOWN = 1.41
 
 
 def microseconds(operands: Sequence[Layout], problem: Problem, target: Target) -> float:

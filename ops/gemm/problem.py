@@ -4,7 +4,9 @@ from attrs import evolve, frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
+from cuelist.engine.launch import Word
 from cuelist.engine.layout import Layout
+from cuelist.engine.operation import Region
 from cuelist.ops.cuda_formula import is_vector_aligned
 
 PIECES = {"fp32": 3, "fast": 2, "bf16": 1}
@@ -86,3 +88,12 @@ def is_turned(operand: Layout) -> bool:
     """Whether rows lie closer in memory than values of K do."""
     _, rows, k = operand.shape
     return rows > 1 and (k == 1 or 0 < abs(operand.strides[ROWS]) < abs(operand.strides[K]))
+
+
+def input_words(operand: Region) -> list[Word]:
+    """A struct Input. An axis of size 1 may have any stride, and gets 0."""
+    layout = operand.layout
+    return [
+        operand,
+        *(s if n > 1 else 0 for n, s in zip(layout.shape, layout.strides, strict=True)),
+    ]

@@ -7,11 +7,11 @@ with the device; only their ratios decide a route.
 from cuelist.engine.target import Target
 
 CLOCK = 1750.0  # cycles per microsecond
-MEMORY_BYTES_PER_SM = 22600.0  # per microsecond
-CACHE_BYTES_PER_SM = 33000.0
-CACHE_CAPACITY_PER_SM = 257000.0
-RUN_OVERHEAD_BYTES = 8.79
-WIDE_MMA_PER_CYCLE = 1110.0
+MEMORY_BYTES_PER_SM = 22100.0  # per microsecond
+CACHE_BYTES_PER_SM = 37900.0
+CACHE_CAPACITY_PER_SM = 234000.0
+RUN_OVERHEAD_BYTES = 5.43
+WIDE_MMA_PER_CYCLE = 1060.0
 
 # Data-centre GPUs have full float64 units, and tensor cores twice as wide as the others'.
 _DATA_CENTRE = (80, 90, 100, 103)

@@ -13,8 +13,8 @@ from cuelist.ops.gemm.problem import Problem
 from cuelist.ops.gemm.route import Route
 
 # Fitted: microseconds, and a factor.
-FINISH_START = 2.05
-FINISH_ROUND = 0.444  # for each eight splits
+FINISH_START = 1.88
+FINISH_ROUND = 0.466  # for each eight splits
 MIRROR_SLOWDOWN = 1.01  # a mirrored tile is stored in shorter runs
 
 

@@ -13,7 +13,7 @@ from cuelist.engine.layout import Layout, ceil_div
 from cuelist.engine.operation import Region
 from cuelist.engine.target import Target
 from cuelist.ops.gemm import pack, rates
-from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors, is_turned
+from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors, input_words, is_turned
 from cuelist.ops.gemm.route import Route, arithmetic_name, split_counts
 
 if TYPE_CHECKING:
@@ -24,14 +24,14 @@ MAX_STAGES = 4
 PATCH_SUMS = 16 * 32
 
 # Fitted: cycles, except for START.
-START = 1.45
-STEP_LATENCY = 306.0
-TILE_LATENCY = 2060.0
-CYCLES_PER_PATCH = 1580.0
-FMA_PER_CYCLE = 66.4
-FLOAT64_MMA_PER_CYCLE = 190.0
-LOAD_BYTES_PER_CYCLE = 94.9
-ELEMENT_LOADS_PER_CYCLE = 7.24
+START = 1.27
+STEP_LATENCY = 307.0
+TILE_LATENCY = 2740.0
+CYCLES_PER_PATCH = 942.0
+FMA_PER_CYCLE = 63.6
+FLOAT64_MMA_PER_CYCLE = 195.0
+LOAD_BYTES_PER_CYCLE = 86.3
+ELEMENT_LOADS_PER_CYCLE = 7.69
 
 
 class Shape(NamedTuple):
@@ -208,5 +208,7 @@ class Tiled(Route):
 
 def _source_words(operand: Region, source: Region, pieces: int) -> list[Word]:
     """A struct Source. A packed operand has its pieces on its first axis."""
-    layer, row, k = source.layout.strides
+    layer = source.layout.strides[0]
+    # A copy from beyond the edge reads nothing, but its address must still be aligned.
+    _, _, row, k = input_words(source)
     return [source, layer * pieces if operand.layout.strides[0] else 0, row, k, layer]

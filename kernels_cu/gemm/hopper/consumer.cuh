@@ -1,6 +1,6 @@
-// Multiplies each stage as soon as it is filled, and finishes the tile after its last.
+// Takes each tile from its first product to its stored result.
 #pragma once
-#include "gemm/hopper/ring.cuh"
+#include "gemm/hopper/multiplier.cuh"
 
 // After taking turns, each warpgroup gets the other's sums for every other patch.
 DEVICE void exchange_sums(f32 (&sums)[SUMS], const Ring& ring, int warp) {
@@ -25,45 +25,13 @@ DEVICE void exchange_sums(f32 (&sums)[SUMS], const Ring& ring, int warp) {
   }
 }
 
-DEVICE void consume(const Parameters& p, Ring ring, int warp) {
-  const int lane = threadIdx.x % WARP, group = warp / 4;
-  const int warp_row = (TAKE_TURNS ? warp % 4 : warp) * 16;
-  const auto release = [&](u32 slot) {
-    if constexpr (CLUSTER > 1) {
-      if (lane < CLUSTER) barrier_arrive_at(ring.emptied(slot), lane);
-    } else if (lane == 0) {
-      barrier_arrive(ring.emptied(slot));
-    }
-  };
+DEVICE void consume(const Parameters& p, const Ring& ring, int warp) {
+  Multiplier multiplier = {ring, warp};
+  const int group = multiplier.group, warp_row = multiplier.warp_row;
   BulkStore<WARP_BYTES / STORE_BOX_BYTES> bulk = {reinterpret_cast<u8*>(ring.patch(warp))};
   for_each_tile(p.sizes, [&](const Work& work) {
-    constexpr bool STARTS_FROM_ZEROS = PIECES > 1 || TAKE_TURNS;
-    f32 sums[SUMS], step_sums[SUMS];
-    if constexpr (STARTS_FROM_ZEROS) UNROLL for (f32& sum : sums) sum = 0;
-    int still_read = -1;
-    pin(sums);
-    NO_UNROLL for (int k = work.k_begin; k < work.k_end; k += STEP_K, ring.advance()) {
-      if (TAKE_TURNS && ring.slot % 2 != group) continue;
-      barrier_wait(ring.filled(ring.slot), ring.phase);
-      const u32 offset = ring.slot * STAGE_BYTES;
-      const bool keep = STARTS_FROM_ZEROS || k > work.k_begin;
-      multiply_stage(sums, step_sums, ring.memory + offset, ring.address + offset, warp_row, keep);
-      if constexpr (RUNS_AHEAD) {
-        if (still_read >= 0) release(still_read);
-        still_read = ring.slot;
-      } else {
-        release(ring.slot);
-        add_step(sums, step_sums);
-      }
-      if (k > work.k_begin) bulk.send_what_is_held();
-    }
-    bulk.send_what_is_held();
-    if constexpr (RUNS_AHEAD) {
-      wgmma_await<0>();
-      if (still_read >= 0) release(still_read);
-    }
-    pin(sums);
-
+    f32 sums[SUMS];
+    multiplier.multiply(sums, work, [&] { bulk.send_what_is_held(); });
     if constexpr (STORES_IN_BULK) {
       if (!Config::REPAIRS || all_finite(sums))
         return bulk.store(sums, p.maps[work.sibling].of[B_MAP + STORES_IN_BULK], work, warp_row);
@@ -74,6 +42,7 @@ DEVICE void consume(const Parameters& p, Ring ring, int warp) {
     const auto is_mine = [&](int number) { return !TAKE_TURNS || number % 2 == group; };
     patch.finish_all<1, TILE_N / PATCH_COLUMNS>(sums, work, warp_row, 0, is_mine);
   });
+  multiplier.leave();
   bulk.send_what_is_held();
   if constexpr (STORES_IN_BULK) await_free_boxes();
 }

@@ -9,14 +9,15 @@
 template <class A = TileA>
 DEVICE void gather_a(u8* stage, const Input<Element>& a, const Work& work, int k, int m) {
   const u32 lane = threadIdx.x % WARP, first_row = threadIdx.x / WARP % PRODUCER_WARPS;
+  const u32 my_place = A::place(first_row, lane);
   const int rows_left = m - work.row - first_row;
   UNROLL for (int box = 0; box < A::BOXES; ++box) {
     const int column = k + box * WARP + lane, bytes = column < work.k_end ? sizeof(f32) : 0;
     const Element* from = a.row(work.batch, work.row + first_row) + column * a.k_stride;
     _Pragma("unroll 4") for (int rows = 0; rows < TILE_M; rows += 8) {
       UNROLL for (int i = 0; i < 8; i += PRODUCER_WARPS, from += PRODUCER_WARPS * a.row_stride) {
-        u8* to = reinterpret_cast<u8*>(A::element(stage, first_row + i, lane, rows, box));
-        copy_async<sizeof(f32)>(to, from, rows + i < rows_left ? bytes : 0);
+        Element* to = A::at(stage + rows * A::LINE_BYTES, my_place, i, box * WARP);
+        copy_async<sizeof(f32)>(reinterpret_cast<u8*>(to), from, rows + i < rows_left ? bytes : 0);
       }
     }
   }
@@ -33,7 +34,7 @@ DEVICE void produce(const Parameters& p, Ring ring, bool drives_copy_engine) {
       const u32 filled = ring.filled(ring.slot);
       barrier_wait(ring.emptied(ring.slot), ring.phase ^ 1);
       if (drives_copy_engine) {
-        barrier_arrive_expecting(filled, GATHERS_A ? TileB::BYTES : STAGE_BYTES);
+        barrier_arrive_expecting(filled, p.copied_bytes);
         if constexpr (!GATHERS_A) TileA::fetch(stage, maps[A_MAP], filled, work.row, k, a_batch, 0);
         TileB::fetch(stage + TileA::BYTES, maps[B_MAP], filled, work.column, k, b_batch,
                      blockIdx.x % CLUSTER);

@@ -18,6 +18,7 @@ struct Parameters {
   struct { TensorMap of[RESULT_MAP + STORES_IN_BULK]; } maps[Config::SIBLINGS];
   Sibling siblings[Config::SIBLINGS];
   Sizes sizes;
+  i64 copied_bytes;  // into each stage, by the copy engine
 };
 
 // Shared memory is the stages, each warp's room for its results, then the barriers.
@@ -26,9 +27,10 @@ struct Ring {
   u32 address, slot = 0, phase = 0;
 
   DEVICE Ring() {
-    const u32 start = shared_address(dynamic_shared());
-    address = (start + 1023) & ~1023u;  // the swizzle repeats every 1024 bytes
-    memory = dynamic_shared() + (address - start);
+    // The swizzle repeats every 1024 bytes. After a shuffle, the compiler keeps the address in a
+    // register instead of asking the hardware for it at every step.
+    address = __shfl_sync(ALL_LANES, (shared_address(dynamic_shared()) + 1023) & ~1023u, 0);
+    memory = at_shared_address(address);
   }
   DEVICE f32* patch(int warp) const {
     return reinterpret_cast<f32*>(memory + STAGES * STAGE_BYTES + warp * WARP_BYTES);
@@ -39,6 +41,10 @@ struct Ring {
   DEVICE u32 emptied(u32 number) const { return filled(STAGES + number); }
   DEVICE void advance() {
     if (++slot == STAGES) slot = 0, phase ^= 1;
+  }
+  DEVICE void skip(u32 steps) {
+    phase ^= (slot + steps) / STAGES % 2;
+    slot = (slot + steps) % STAGES;
   }
 };
 

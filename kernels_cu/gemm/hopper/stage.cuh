@@ -36,13 +36,20 @@ template <class T, int ROWS, int PIECES, bool TURNED, int SHARERS> struct Tile {
   // The description's lowest bits are the address in units of 16 bytes.
   DEVICE static u64 advance(u64 description, int piece, int k) {
     const u32 units = (piece * PIECE_BYTES + k * (TURNED ? LINE_BYTES : sizeof(T))) / 16;
-    return description >> 32 << 32 | u32(description) + units;
+    return with_low_half(description, u32(description) + units);
   }
 
-  // Offsets that are multiples of eight lines, or of whole boxes, leave the swizzle as it is.
-  DEVICE static T* element(u8* memory, u32 line, u32 along, int lines_on, int boxes_on) {
-    const u32 byte = along % LINE * u32(sizeof(T)) ^ line % 8 * 16;
-    const u32 offset = along / LINE * BOX_BYTES + line * LINE_BYTES + byte;
-    return reinterpret_cast<T*>(memory + offset + (lines_on * LINE_BYTES + boxes_on * BOX_BYTES));
+  // The byte at which an element lies.
+  DEVICE static constexpr u32 place(u32 row, u32 k) {
+    const u32 line = TURNED ? k : row, along = TURNED ? row : k;
+    return along / LINE * BOX_BYTES + line * LINE_BYTES +
+           (along % LINE * u32(sizeof(T)) ^ line % 8 * 16);
+  }
+
+  // The element `rows` and `k` on from a place, where neither addition carries. The swizzle is
+  // linear, so only a move within eight lines takes an instruction; the rest is a constant offset.
+  DEVICE static T* at(u8* stage, u32 from, u32 rows, u32 k) {
+    const u32 move = place(rows, k), within = move % (8 * LINE_BYTES);
+    return reinterpret_cast<T*>(stage + (from ^ within) + (move - within));
   }
 };

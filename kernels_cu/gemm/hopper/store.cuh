@@ -23,6 +23,19 @@ template <class T> DEVICE auto pair_of(f32 low, f32 high) {
   else return Vector<f32, 2>{{low, high}};
 }
 
+// A mirrored box, of float32 only, has a line of 64 bytes for each of the kernel's columns.
+template <class P> DEVICE void put(u8* box, int row, int below, int column, P pair) {
+  if constexpr (Config::MIRRORED) {
+    UNROLL for (int i = 0; i < 2; ++i) {
+      const int byte = (row + below) * 4 ^ column / 2 % 4 * 16;
+      *reinterpret_cast<f32*>(box + (column + i) * 64 + byte) = pair[i];
+    }
+  } else {
+    const int byte = column * int(sizeof(Element)) ^ row * 16;
+    *reinterpret_cast<P*>(box + (row + below) * 128 + byte) = pair;
+  }
+}
+
 DEVICE void await_free_boxes() {
   if (threadIdx.x % WARP == 0) await_store_reads<0>();
   __syncwarp();
@@ -65,18 +78,18 @@ template <int BOXES> struct BulkStore {
     const int count = lesser(BOXES, NEEDED - first);
     await_free_boxes();
     UNROLL for (int box = 0; box < count; ++box) {
-      UNROLL for (int i = 0; i < PAIRS_PER_BOX; ++i) {
-        const int byte = (i / 2 * 4 + lane % 4) * int(sizeof(Pair)) ^ line * 16;
-        u8* place = boxes + box * STORE_BOX_BYTES + (line + i % 2 * 8) * 128 + byte;
-        *reinterpret_cast<Pair*>(place) = pair((first + box) * PAIRS_PER_BOX + i);
-      }
+      UNROLL for (int i = 0; i < PAIRS_PER_BOX; ++i)
+        put(boxes + box * STORE_BOX_BYTES, line, i % 2 * 8, i / 2 * 8 + lane % 4 * 2,
+            pair((first + box) * PAIRS_PER_BOX + i));
     }
     publish_to_copy_engine();
     __syncwarp();
     if (lane == 0) {
-      UNROLL for (int box = 0; box < count; ++box)
-        store_box(to, shared_address(boxes) + box * STORE_BOX_BYTES,
-                  column + (first + box) * STORE_COLUMNS, row, batch);
+      UNROLL for (int box = 0; box < count; ++box) {
+        const int left = column + (first + box) * STORE_COLUMNS;
+        store_box(to, shared_address(boxes) + box * STORE_BOX_BYTES, Config::MIRRORED ? row : left,
+                  Config::MIRRORED ? left : row, batch);
+      }
       commit_stores();
     }
   }
