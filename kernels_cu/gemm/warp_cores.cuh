@@ -48,6 +48,8 @@ template <class T> struct HalfCore {
   static constexpr int PIECES = Config::PIECES;
   struct Slice { u32 left[DOWN][PIECES][4], right[ACROSS / 2][PIECES][4]; };
   f32 sums[DOWN][ACROSS * 4] = {};
+  // Tensor cores truncate as they add, so pieces are summed apart and added with rounding.
+  f32 step_sums[DOWN][ACROSS * 4];
 
   DEVICE static void load(Slice& s, StageA a, StageB b, int row, int column, int byte) {
     const int lane = threadIdx.x % WARP;
@@ -61,17 +63,18 @@ template <class T> struct HalfCore {
     }
   }
 
-  DEVICE void multiply(const Slice& s, int) {
+  DEVICE void multiply(const Slice& s, int number) {
     UNROLL for (int i = 0; i < DOWN; ++i) {
-      // Tensor cores truncate as they add, so pieces are summed apart and added with rounding.
-      f32 some[ACROSS * 4] = {};
+      f32 (&target)[ACROSS * 4] = PIECES > 1 ? step_sums[i] : sums[i];
+      if (PIECES > 1 && number == 0) UNROLL for (f32& sum : target) sum = 0;
       for_each_piece_product<PIECES>([&](int of_a, int of_b) {
         UNROLL for (int j = 0; j < ACROSS; ++j) {
           const u32* pair = s.right[j / 2][of_b] + j % 2 * 2;
-          mma<T>((PIECES > 1 ? some : sums[i]) + j * 4, s.left[i][of_a], pair[0], pair[1]);
+          mma<T>(target + j * 4, s.left[i][of_a], pair[0], pair[1]);
         }
       });
-      if constexpr (PIECES > 1) UNROLL for (int j = 0; j < ACROSS * 4; ++j) sums[i][j] += some[j];
+      if (PIECES > 1 && number == SLICES - 1)
+        UNROLL for (int j = 0; j < ACROSS * 4; ++j) sums[i][j] += target[j];
     }
   }
 };

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 VECTORS_ALONG_K, ELEMENTS_ALONG_K, ELEMENTS_ALONG_ROWS, VECTORS_ALONG_ROWS = range(4)
 MAX_STAGES = 4
+FEWEST_SLICES_AHEAD = 4  # with less to multiply meanwhile, every step waits for its loads
 PATCH_SUMS = 16 * 32
 
 # Fitted: cycles, except for START.
@@ -60,6 +61,7 @@ MMA_SHAPES = {  # by pieces
     2: (
         Shape(64, 32, 4, 1, 64, 32, 3),
         Shape(128, 64, 2, 2, 64, 32, 2),
+        Shape(128, 64, 2, 2, 128, 32, 2),
     ),
     3: (
         Shape(64, 32, 4, 1, 64, 32, 3),
@@ -88,7 +90,8 @@ def candidates(problem: Problem, target: Target) -> Iterator[Tiled]:
         longest = 4096 if problem.pieces == 3 else 16384
         for splits in split_counts(problem, tiles, target.sm_count * shape.blocks_per_sm, longest):
             route = Tiled(shape, on_tensor_cores, splits=splits)
-            if route.stages(problem, target) >= 2:
+            slices = shape.row_bytes // shape.slice_bytes
+            if (route.stages(problem, target) - 1) * slices >= FEWEST_SLICES_AHEAD:
                 yield route
 
 
@@ -101,7 +104,7 @@ class Tiled(Route):
         return f"mma-{arithmetic_name(problem)}" if self.on_tensor_cores else "fma"
 
     def variant(self) -> str:
-        return f"tiles {self.shape.m}x{self.shape.n}"
+        return f"tiles {self.shape.m}x{self.shape.n} by {self.shape.row_bytes} bytes"
 
     def stages(self, problem: Problem, target: Target) -> int:
         fitting = target.shared_bytes // self._stage_bytes(problem)
