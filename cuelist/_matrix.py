@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from cuelist import _dlpack
 from cuelist._operands import (
@@ -16,7 +16,7 @@ from cuelist._operands import (
     snapshot,
     to_host,
 )
-from cuelist._ufuncs import run_ufunc
+from cuelist._ufuncs import refuse_torch_function, run_ufunc
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array, DType
 from cuelist.engine.engine import Engine
@@ -250,6 +250,10 @@ class Matrix(Wrapper):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return run_ufunc(ufunc, method, inputs, options)
+
+    @classmethod
+    def __torch_function__(cls, function: Any, *_: Any, **__: Any) -> NoReturn:
+        refuse_torch_function(function.__name__)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._view.runtime.device.dlpack_device

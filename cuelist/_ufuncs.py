@@ -1,9 +1,9 @@
-"""What NumPy's element-wise functions do when they meet a matrix."""
+"""What NumPy's element-wise functions, and PyTorch's functions, do when they meet a matrix."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 from cuelist._operands import Wrapper, to_host
-from cuelist.engine.errors import DTypeError
+from cuelist.engine.errors import ArgumentError, DTypeError
 
 # The function behind each of an array's operators, and our method for a matrix on its right.
 _REFLECTED = {
@@ -41,6 +41,16 @@ def run_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[st
         return getattr(inputs[1], _REFLECTED[name])(inputs[0])
     host_options = {key: _on_host(value) for key, value in options.items()}
     return getattr(ufunc, method)(*map(_on_host, inputs), **host_options)
+
+
+def refuse_torch_function(name: str) -> NoReturn:
+    """After a TypeError, `tensor + matrix` goes on to our own operator.
+
+    So would `tensor += matrix`, which would rebind the name and leave the tensor unchanged.
+    """
+    is_in_place = name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
+    kind = ArgumentError if is_in_place else DTypeError
+    raise kind(f"PyTorch's {name} cannot take a cl.Matrix. Pass torch.from_dlpack(matrix).")
 
 
 def _on_host(value: Any) -> Any:

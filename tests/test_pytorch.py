@@ -1,6 +1,7 @@
 """Exchange with PyTorch, on each device. It is imported late, since that takes seconds."""
 
 import gc
+import operator
 
 import numpy as np
 import pytest
@@ -183,3 +184,15 @@ def test_fp32_errs_at_most_twice_as_much_as_cublas(torch, device, sizes):
             reference = x.double() @ y.double().T
             error, theirs = ((z - reference).abs().max().item() for z in (ours, x @ y.T))
             assert error <= max(2 * theirs, 1e-6 * reference.abs().max().item())
+
+
+@pytest.mark.parametrize("update", [operator.iadd, operator.imul, operator.ipow, operator.ior])
+def test_updating_a_tensor_with_a_matrix_is_refused_rather_than_lost(engine, device, torch, update):
+    tensor, matrix = torch.full((2,), 3, device=device), cl.asarray([1, 2])
+    with raises(cl.ArgumentError, "torch.from_dlpack"):
+        update(tensor, matrix)
+    with raises(cl.DTypeError, "torch.from_dlpack"):
+        torch.maximum(tensor, matrix)
+    assert (tensor + matrix).tolist() == [4, 5]
+    assert (tensor**matrix).tolist() == [3, 9]
+    assert torch.as_tensor(matrix, device=device).tolist() == [1, 2]
