@@ -6,7 +6,7 @@ The caller holds the runtime's lock.
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
-from itertools import pairwise
+from threading import Thread
 from typing import TYPE_CHECKING
 
 from cuelist.engine.device import Runnable
@@ -21,18 +21,23 @@ if TYPE_CHECKING:
 CANNOT_RUN = (OutOfMemoryError, CompileError, ArgumentError)
 
 
-def start_earlier_threads(runtime: Runtime, handovers: Sequence[int]) -> None:
-    """Starts the work before the last of `handovers`, where another thread began to record.
+def start_earlier_threads(runtime: Runtime, handovers: Sequence[tuple[int, Thread]]) -> None:
+    """Starts each thread's part but the last. `handovers` says where they end, and whose they are.
 
     Threads interleave in ever new ways. As one program, their work would never stop compiling.
     """
     # By identity: holding a buffer here would keep its memory from the parts that follow.
     last_use = {id(b): at for at, (_, buffers, _) in enumerate(runtime.pending) for b in buffers}
-    for first, end in pairwise((0, *handovers)):
+    first, timeline = 0, runtime.timeline
+    for end, thread in handovers:
         entries = runtime.pending[: end - first]
         needed_later = {b for _, buffers, _ in entries for b in buffers if last_use[id(b)] >= end}
         runnable = _bind(runtime, entries, needed_later)
-        runtime.timeline.start(runnable.ready(1), runnable, runtime.pending, len(entries))
+        everyone, timeline.recorders = timeline.recorders, (thread,)
+        event = timeline.start(runnable.ready(1), runnable, runtime.pending, len(entries))
+        if timeline.has_unwatched_work:  # part by part, so that an error is known by its thread
+            timeline.watch(event)
+        first, timeline.recorders = end, everyone
 
 
 def run_one_by_one(runtime: Runtime) -> None:

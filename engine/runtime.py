@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from threading import RLock, get_ident
+from threading import RLock, Thread, current_thread, get_ident
 from typing import TYPE_CHECKING
 
 from cuelist.engine import in_parts
@@ -42,8 +42,8 @@ class Runtime:
         self.pending: list[Entry] = []
         self.pending_upload_bytes = 0
         self._pending_imports: list[View] = []
-        self._last_thread = get_ident()
-        self._handovers: list[int] = []  # where in `pending` another thread began to record
+        self._last_thread = current_thread()
+        self._handovers: list[tuple[int, Thread]] = []  # where in `pending` a thread's part ends
 
     @property
     def recording(self) -> Recording | None:
@@ -122,7 +122,7 @@ class Runtime:
             if self.recordings and (recording := self.recording):
                 recording.add((step, buffers, scalars), operands)
             else:
-                if self._last_thread != get_ident():
+                if self._last_thread is not current_thread():
                     self._note_thread()
                 self.pending.append((step, buffers, scalars))
 
@@ -161,11 +161,14 @@ class Runtime:
 
         Unless it must stay `whole`, only its last thread's part does, and the rest is started.
         """
+        self.timeline.recorders = (self._last_thread,)
         try:
             if handovers := self._handovers:
                 self._handovers = []
+                self.timeline.recorders += tuple({thread for _, thread in handovers})
                 if not whole:
                     in_parts.start_earlier_threads(self, handovers)
+                    self.timeline.recorders = (self._last_thread,)
             code, buffers, scalars = encode(self.pending)
             compiled = self.runner.compile(code, still_wanted(buffers))
             return self.runner.bind_once(compiled, buffers, scalars)
@@ -194,6 +197,6 @@ class Runtime:
         self._handovers.clear()
 
     def _note_thread(self) -> None:
-        if self.pending and self._last_thread != get_ident():
-            self._handovers.append(len(self.pending))
-        self._last_thread = get_ident()
+        if self.pending and self._last_thread is not current_thread():
+            self._handovers.append((len(self.pending), self._last_thread))
+        self._last_thread = current_thread()

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from math import inf
 from numbers import Real
-from threading import RLock
+from threading import RLock, Thread, current_thread
 from time import perf_counter
 from typing import Any
 from weakref import ref
@@ -16,10 +16,12 @@ from cuelist.engine.device import Device, Marker, Runnable, Start
 from cuelist.engine.errors import ArgumentError, Error, WaitTimeout
 from cuelist.engine.event import Event, Stretch
 from cuelist.engine.limits import MAX_IN_FLIGHT
+from cuelist.engine.unreported import Failure, Unreported
 
 CHECKPOINT_EVERY = 64
 PATIENCE = 0.02  # seconds; how often a wait looks at its deadline and at newer markers
-MAX_UNREPORTED = 64
+
+Collect = Callable[[], Error | None]
 
 
 class Timeline:
@@ -35,6 +37,8 @@ class Timeline:
         self.completed = 0
         self.has_unwatched_work = False
         self.captures: dict[int, Any] = {}
+        self.recorders: tuple[Thread, ...] = ()  # of the pending work that is started next
+        self._suspects: frozenset[Thread] = frozenset()
         self._lock = lock
         self._require_usable = require_usable
         self._stretch = Stretch()
@@ -43,8 +47,8 @@ class Timeline:
         self._next_checkpoint = CHECKPOINT_EVERY
         self._checkpoints: deque[tuple[int, Marker]] = deque()
         self._releases: deque[tuple[int, Callable[[], object]]] = deque()
-        self._watched: deque[tuple[Callable[[], Error | None], int, ref[Event]]] = deque()
-        self._unreported: deque[tuple[Error, int, ref[Event]]] = deque()
+        self._watched: deque[tuple[Collect, int, ref[Event], frozenset[Thread]]] = deque()
+        self._unreported = Unreported()
 
     def start(
         self,
@@ -58,6 +62,8 @@ class Timeline:
             self._checkpoint()
         elif not runnable.is_brief and self.completed < self.submitted > self._marked:
             self.mark()
+        if runnable.may_fail:
+            self._suspects |= set(self.recorders if queue else [current_thread()])
         # Ctrl-C lands only on a call or a loop, so the work starts exactly once.
         if queue:
             del queue[:count]
@@ -98,7 +104,8 @@ class Timeline:
         collect = self.device.collect_failure()
         self.mark(event._began is not None)
         self.has_unwatched_work = False
-        self._watched.append((collect, event._sequence, ref(event)))
+        self._watched.append((collect, event._sequence, ref(event), self._suspects))
+        self._suspects = frozenset()
 
     def end(self) -> Event:
         """An event for all that has been started."""
@@ -140,7 +147,8 @@ class Timeline:
                     pass
             if event._sequence > self.completed:
                 self.completed = event._sequence
-        if self._watched or self._unreported or self._releases or device.releases or event._error:
+        has_errors = self._watched or self._unreported.has_any or event._error
+        if has_errors or self._releases or device.releases:
             self._report(event, report_all)
 
     def finish(self) -> None:
@@ -153,7 +161,7 @@ class Timeline:
     def first_unreported(self) -> Error | None:
         """The error that waiting for everything would raise next, of those known so far."""
         with self._lock:
-            return self._unreported[0][0] if self._unreported else None
+            return self._unreported.first()
 
     def _event(self) -> Event:
         event = Event()
@@ -171,14 +179,10 @@ class Timeline:
             self.device.reached(event._stretch.marker, min(left, PATIENCE))
 
     def _report(self, event: Event, report_all: bool) -> None:
-        """Raises the event's own error, or one that no other wait is left to raise."""
         with self._lock:
             self._retire()
-            for failure in self._unreported:
-                error, sequence, owner = failure
-                if sequence <= event._sequence and (report_all or owner() in (None, event)):
-                    self._unreported.remove(failure)
-                    raise error
+            if error := self._unreported.take(event, report_all):
+                raise error
         if event._error:
             raise copy.copy(event._error)
 
@@ -199,12 +203,11 @@ class Timeline:
 
     def _retire(self) -> None:
         while self._watched and self._watched[0][1] <= self.completed:
-            collect, sequence, owner = self._watched.popleft()
+            collect, sequence, owner, threads = self._watched.popleft()
             if error := collect():
                 if event := owner():
                     event._error = copy.copy(error)
-                if len(self._unreported) < MAX_UNREPORTED:
-                    self._unreported.append((error, sequence, owner))
+                self._unreported.add(Failure(error, sequence, owner, threads))
         while self.device.releases:
             self._releases.append((self.submitted, self.device.releases.popleft()))
         while self._releases and self._releases[0][0] <= self.completed:

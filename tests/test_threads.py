@@ -6,6 +6,7 @@ from functools import partial
 from itertools import permutations
 
 import numpy as np
+import pytest
 from support import assert_same, count_slowly, raises
 
 import cuelist as cl
@@ -118,6 +119,30 @@ def test_a_bad_index_in_another_threads_work_is_raised_by_the_submits_event(engi
     with raises(cl.OutOfRangeError, 9):
         engine.submit().wait()
     assert table.tolist() == [6, 7]
+
+
+@pytest.mark.parametrize("as_plan", [False, True])
+def test_a_bad_index_reaches_its_own_thread_even_if_another_reads_first(engine, as_plan):
+    table, index = cl.asarray([5, 6]), cl.asarray(9)
+    if as_plan:
+        plan = engine.capture(lambda: table[index])
+        engine.submit(plan)
+    picked = plan.outputs if as_plan else table[index]
+    with ThreadPoolExecutor(1) as other:
+        with raises(cl.OutOfRangeError, 9):
+            other.submit(lambda: table.sum().item()).result()
+        assert other.submit(lambda: table.sum().item()).result() == 11
+    with raises(cl.OutOfRangeError, 9):
+        picked.item()
+    assert table.sum().item() == 11
+
+
+def test_a_thread_is_not_told_of_a_bad_index_that_its_own_thread_has_seen(engine):
+    table, index = cl.asarray([5, 6]), cl.asarray(9)
+    total = table.sum()
+    with raises(cl.OutOfRangeError, 9):
+        in_a_new_thread(lambda: int(table[index]))
+    assert total.item() == 11
 
 
 def test_a_timed_submit_counts_every_threads_work(engine):
