@@ -1,7 +1,8 @@
 """Every kernel family compiles for every supported architecture, with no include path."""
 
+import multiprocessing
 import re
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 import sass
@@ -68,8 +69,17 @@ def test_general_kernels(target):
     compile_all(kernels, target)
 
 
+@pytest.fixture(scope="module")
+def compile_quickly():
+    """In a process of its own: after -Ofc, NVRTC makes other code for every later kernel too."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        yield lambda source: pool.submit(
+            compiler.compile_source, source, "compute_90", ["-Ofc=max"]
+        ).result()
+
+
 @pytest.mark.parametrize("dtype", dtypes.ALL, ids=str)
-def test_every_element_wise_function(dtype):
+def test_every_element_wise_function(dtype, compile_quickly):
     def everything(x, y):
         results = []
         for name, function in FUNCTIONS.items():
@@ -84,7 +94,7 @@ def test_every_element_wise_function(dtype):
     kernels = sources_for(H100, everything, ((64,), dtype), ((64,), dtype))
     for source in kernels:
         # The front end finds what can go wrong here, in a fraction of a whole compile's time.
-        assert compiler.compile_source(source, "compute_90", ["-Ofc=max"]).ptx
+        assert compile_quickly(source).ptx
 
 
 def layer(precision):
