@@ -33,11 +33,10 @@ def start_earlier_threads(runtime: Runtime, handovers: Sequence[tuple[int, Threa
         entries = runtime.pending[: end - first]
         needed_later = {b for _, buffers, _ in entries for b in buffers if last_use[id(b)] >= end}
         runnable = _bind(runtime, entries, needed_later)
-        everyone, timeline.recorders = timeline.recorders, (thread,)
-        event = timeline.start(runnable.ready(1), runnable, runtime.pending, len(entries))
+        event = timeline.start(runnable.ready(1), runnable, runtime.pending, (thread,), end - first)
         if timeline.has_unwatched_work:  # part by part, so that an error is known by its thread
             timeline.watch(event)
-        first, timeline.recorders = end, everyone
+        first = end
 
 
 def run_one_by_one(runtime: Runtime) -> None:
@@ -61,8 +60,8 @@ def _run_first(runtime: Runtime) -> Gate | None:
             skipped = "That operation, and those that needed its result, did not run."
             failure = Gate(type(error), f"{error} {skipped}")
         else:
-            timeline = runtime.timeline
-            timeline.watch(timeline.start(runnable.ready(1), runnable, runtime.pending, 1))
+            timeline, calls = runtime.timeline, runnable.ready(1)
+            timeline.watch(timeline.start(calls, runnable, runtime.pending, runtime.recorders, 1))
             return None
     for buffer in operands[len(step.reads) :]:
         if buffer.address is None:

@@ -42,6 +42,7 @@ class Runtime:
         self.pending: list[Entry] = []
         self.pending_upload_bytes = 0
         self._pending_imports: list[View] = []
+        self.recorders: tuple[Thread, ...] = ()  # of the pending work, once it is prepared
         self._last_thread = current_thread()
         self._handovers: list[tuple[int, Thread]] = []  # where in `pending` a thread's part ends
 
@@ -161,14 +162,14 @@ class Runtime:
 
         Unless it must stay `whole`, only its last thread's part does, and the rest is started.
         """
-        self.timeline.recorders = (self._last_thread,)
+        self.recorders = (self._last_thread,)
         try:
             if handovers := self._handovers:
                 self._handovers = []
-                self.timeline.recorders += tuple({thread for _, thread in handovers})
+                self.recorders += tuple({thread for _, thread in handovers})
                 if not whole:
                     in_parts.start_earlier_threads(self, handovers)
-                    self.timeline.recorders = (self._last_thread,)
+                    self.recorders = (self._last_thread,)
             code, buffers, scalars = encode(self.pending)
             compiled = self.runner.compile(code, still_wanted(buffers))
             return self.runner.bind_once(compiled, buffers, scalars)
@@ -178,7 +179,7 @@ class Runtime:
         return None
 
     def start_pending(self, runnable: Runnable) -> Event:
-        event = self.timeline.start(runnable.ready(1), runnable, self.pending)
+        event = self.timeline.start(runnable.ready(1), runnable, self.pending, self.recorders)
         self.pending_upload_bytes = 0
         if self._pending_imports:
             self._pending_imports.clear()

@@ -37,7 +37,6 @@ class Timeline:
         self.completed = 0
         self.has_unwatched_work = False
         self.captures: dict[int, Any] = {}
-        self.recorders: tuple[Thread, ...] = ()  # of the pending work that is started next
         self._suspects: frozenset[Thread] = frozenset()
         self._lock = lock
         self._require_usable = require_usable
@@ -55,15 +54,19 @@ class Timeline:
         calls: Start,
         runnable: Runnable,
         queue: list[Any] | None = None,
+        recorders: tuple[Thread, ...] = (),
         count: int | None = None,
     ) -> Event:
-        """Starts work, under the lock, and takes its `count` entries off `queue` as it does."""
+        """Starts work, under the lock, and takes its `count` entries off `queue` as it does.
+
+        `recorders` are the threads that recorded those entries. A plan is the caller's own work.
+        """
         if self.submitted >= self._next_checkpoint:
             self._checkpoint()
         elif not runnable.is_brief and self.completed < self.submitted > self._marked:
             self.mark()
         if runnable.may_fail:
-            self._suspects |= set(self.recorders if queue else [current_thread()])
+            self._suspects |= set(recorders or [current_thread()])
         # Ctrl-C lands only on a call or a loop, so the work starts exactly once.
         if queue:
             del queue[:count]

@@ -157,7 +157,9 @@ class Hopper(Route):
         stages, splits_ahead = self.stages(problem, target), self._splits_ahead(problem)
         needs_registers = gathers_a or splits_ahead or self._sums(problem) + 24 * self.splits_a > 96
         threads = 384 if needs_registers else 288
-        leaves_tensor_cores = self.splits_a or problem.pieces > 1
+        passes_baton = self._works_between_steps(problem) and (
+            self._steps(problem) >= FEWEST_STEPS_WITH_BATON
+        )
         a_bytes, b_bytes = self._copied_bytes(problem)
         config = {
             "THREADS": threads,
@@ -170,7 +172,7 @@ class Hopper(Route):
             "PIECES": problem.pieces,
             "SPLITS_A": self.splits_a,
             "SPLITS_AHEAD": splits_ahead,
-            "PASSES_BATON": leaves_tensor_cores and self._steps(problem) >= FEWEST_STEPS_WITH_BATON,
+            "PASSES_BATON": passes_baton,
             "GATHERS_A": gathers_a,
             "A_TURNED": copy_axis(a[0].layout) == ROWS,
             "B_TURNED": copy_axis(b[0].layout) == ROWS,
@@ -193,7 +195,7 @@ class Hopper(Route):
         per_product = max(self.tile_n / 2, 16 if self.splits_a else 16 + self.tile_n / 4)
         busy = TENSOR_SLOWDOWN * pieces * (pieces + 1) / 2 * slices * per_product
         away = 0.0
-        if pieces > 1 or self.splits_a:
+        if self._works_between_steps(problem):
             away = STEP_LATENCY + CYCLES_PER_SUM * self.tile_n / 2 * (pieces > 1)
             away += CYCLES_PER_SPLIT * slices * pieces * self.splits_a
         if self._splits_ahead(problem):
@@ -259,6 +261,10 @@ class Hopper(Route):
     def _copied_bytes(self, problem: Problem) -> tuple[int, int]:
         (a_bytes, b_bytes), (a_rows, b_rows) = self._step_bytes(problem), self._copied_rows(problem)
         return a_bytes * a_rows // self.tile_m, b_bytes * b_rows // self.tile_n
+
+    def _works_between_steps(self, problem: Problem) -> bool:
+        """Whether a warpgroup leaves the tensor cores after each step, to split or to add."""
+        return self.splits_a or problem.pieces > 1
 
     def _splits_ahead(self, problem: Problem) -> bool:
         """Whether a warpgroup splits its next stage while this one is multiplied."""
