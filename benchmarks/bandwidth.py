@@ -12,9 +12,9 @@ import numpy as np
 import torch
 
 import cuelist as cl
-from cuelist._tutorial.accuracy import TOLERANCE, relative_error
-from cuelist._tutorial.timing import Budget, alternate, replays
-from cuelist._tutorial.torch_peer import TorchPeer
+from cuelist._tools.tutorial.accuracy import TOLERANCE, relative_error
+from cuelist._tools.tutorial.timing import Budget, alternate, replays
+from cuelist._tools.tutorial.torch_peer import TorchPeer
 
 ROW_LENGTHS = (128, 1024, 4099, 16384, 65536)
 BUDGET = Budget(seconds=0.05, min_samples=5, max_seconds=1.0)

@@ -13,9 +13,9 @@ from torch.nn import functional
 
 import cuelist as cl
 from benchmarks.bandwidth import read_rate
-from cuelist._tutorial.accuracy import relative_error
-from cuelist._tutorial.timing import SUSTAINED_REPLAYS, Budget, alternate, replays
-from cuelist._tutorial.torch_peer import TorchPeer
+from cuelist._tools.tutorial.accuracy import relative_error
+from cuelist._tools.tutorial.timing import SUSTAINED_REPLAYS, Budget, alternate, replays
+from cuelist._tools.tutorial.torch_peer import TorchPeer
 from examples import gpt2
 
 LAYERS, HEADS, WIDTH, VOCABULARY, CONTEXT = 12, 12, 768, 50257, 1024

@@ -17,8 +17,9 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from benchmarks.tune_router import Trial, problem_of
-from cuelist.engine.target import Target
-from cuelist.ops.gemm import dot, hopper, pack, rates, router, tiled
+from cuelist.engine.ir.target import Target
+from cuelist.ops.gemm import rates, router
+from cuelist.ops.gemm.routes import dot, hopper, pack, tiled
 
 H100 = Target(90, 132, 227 * 1024)
 NOT_FITTED = ("CLOCK", "CLUSTER_SPEEDUP")

@@ -5,9 +5,9 @@ import mmap
 from pathlib import Path
 
 import cuelist as cl
-from cuelist._cli import provenance
-from cuelist._tutorial.accuracy import TOLERANCE, Operands
-from cuelist._tutorial.shapes import NLP
+from cuelist._tools.cli import provenance
+from cuelist._tools.tutorial.accuracy import TOLERANCE, Operands
+from cuelist._tools.tutorial.shapes import NLP
 
 READINGS = 10
 MAX_HOST_GROWTH = 2**20  # at the default count, a leak of 12 bytes a round passes this

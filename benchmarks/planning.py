@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import cuelist as cl
-from cuelist._tutorial.accuracy import TOLERANCE, relative_error
+from cuelist._tools.tutorial.accuracy import TOLERANCE, relative_error
 
 WIDTH = 16
 

@@ -20,10 +20,10 @@ from attrs import evolve
 
 import cuelist as cl
 from benchmarks.bandwidth import read_rate
-from cuelist._tutorial.accuracy import relative_error
-from cuelist._tutorial.shapes import GRID
-from cuelist._tutorial.timing import SUSTAINED_REPLAYS, Budget, Sampler, alternate, replays
-from cuelist._tutorial.torch_peer import TorchPeer
+from cuelist._tools.tutorial.accuracy import relative_error
+from cuelist._tools.tutorial.shapes import GRID
+from cuelist._tools.tutorial.timing import SUSTAINED_REPLAYS, Budget, Sampler, alternate, replays
+from cuelist._tools.tutorial.torch_peer import TorchPeer
 
 # Large products run into the power limit, and the clock rate takes many samples to average out.
 BUDGET = Budget(seconds=0.04, min_samples=48, max_seconds=0.7)

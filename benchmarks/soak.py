@@ -4,13 +4,11 @@ import argparse
 import gc
 import multiprocessing
 import os
-import sys
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import cache, partial
 from importlib import import_module
-from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
 
@@ -18,7 +16,7 @@ import numpy as np
 
 import cuelist as cl
 from benchmarks.memory_growth import resident_bytes
-from cuelist._cli import provenance
+from cuelist._tools.cli import provenance
 
 STRETCHES = 5  # the first fills the caches, so growth counts from its end
 MAX_HOST_GROWTH = 4 << 20
@@ -141,14 +139,13 @@ def soak(name: str, count: int, device: str) -> bool:
 
 @cache
 def engine_of_worker(device: str) -> cl.Engine:
-    sys.path.append(str(Path(__file__).parents[1] / "tests"))
     return cl.Engine(device)
 
 
 def fault_in_program(device: str, number: int) -> str:
     engine = engine_of_worker(device)
     try:
-        import_module("random_programs").check_program(engine, number)
+        import_module("tests.support.random_programs").check_program(engine, number)
     except Exception:
         return traceback.format_exc(limit=-3)
     return ""

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from time import time
 
 import cuelist as cl
-from cuelist._cli import provenance
+from cuelist._tools.cli import provenance
 
 IMPORT = """
 from time import perf_counter

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 import cuelist as cl
-from cuelist._tutorial.accuracy import relative_error
-from cuelist._tutorial.timing import SUSTAINED_REPLAYS, Budget, Times, alternate, replays
-from cuelist._tutorial.torch_peer import TorchPeer
+from cuelist._tools.tutorial.accuracy import relative_error
+from cuelist._tools.tutorial.timing import SUSTAINED_REPLAYS, Budget, Times, alternate, replays
+from cuelist._tools.tutorial.torch_peer import TorchPeer
 from examples import conjugate_gradient, mlp
 
 BUDGET = Budget(seconds=0.2, min_samples=20, max_seconds=1.0)

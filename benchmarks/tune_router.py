@@ -19,11 +19,11 @@ import numpy as np
 from attrs import evolve
 
 import cuelist as cl
-from cuelist._tutorial.shapes import GRID, TIMED
-from cuelist.engine.cuda.executable import kernel_calls
+from cuelist._tools.tutorial.shapes import GRID, TIMED
+from cuelist.engine.devices.cuda.executable import kernel_calls
+from cuelist.engine.ir.program import Program, encode, still_wanted
 from cuelist.engine.layout import contiguous
-from cuelist.engine.passes.schedule import make_schedule
-from cuelist.engine.program import Program, encode, still_wanted
+from cuelist.engine.passes.pipeline import make_schedule
 from cuelist.ops.gemm import router
 from cuelist.ops.gemm.problem import Problem
 

@@ -3,13 +3,13 @@
 # fmt: off
 # isort: off
 from cuelist import blas
-from cuelist._arrange import broadcast_to, concat, stack, take
-from cuelist._control import Kernel, while_loop
-from cuelist._create import (
+from cuelist._functions.arrange import broadcast_to, concat, stack, take
+from cuelist._functions.control import Kernel, while_loop
+from cuelist._functions.create import (
     arange, empty, empty_like, eye, from_dlpack, full, full_like, ones, ones_like, rand, randint,
     randn, zeros, zeros_like,
 )
-from cuelist._elementwise import (
+from cuelist._functions.elementwise import (
     abs, acos, acosh, add, asin, asinh, atan, atan2, atanh, bitwise_and, bitwise_invert,
     bitwise_left_shift, bitwise_or, bitwise_right_shift, bitwise_xor, ceil, clip, copysign, cos,
     cosh, divide, equal, exp, expm1, floor, floor_divide, gelu, greater, greater_equal, hypot,
@@ -18,17 +18,17 @@ from cuelist._elementwise import (
     not_equal, positive, pow, reciprocal, relu, remainder, round, sigmoid, sign, signbit, silu, sin,
     sinh, sqrt, square, subtract, tan, tanh, trunc, where,
 )
-from cuelist._layers import attention, layer_norm, rms_norm, softmax
-from cuelist._matrix import Matrix, asarray
-from cuelist._products import linear, matmul, matmul_nt
-from cuelist._reduce import all, any, argmax, argmin, max, mean, min, sum
+from cuelist._functions.layers import attention, layer_norm, rms_norm, softmax
+from cuelist._array.matrix import Matrix, asarray
+from cuelist._functions.products import linear, matmul, matmul_nt
+from cuelist._functions.reduce import all, any, argmax, argmin, max, mean, min, sum
 from cuelist.engine.dtypes import bfloat16, float16, float32, float64, int32, int64, uint8
 from cuelist.engine.engine import Engine, current_engine
 from cuelist.engine.errors import (
     ArgumentError, CompileError, DeviceError, DTypeError, Error, OutOfMemoryError, OutOfRangeError,
     ShapeError, StateError, WaitTimeout,
 )
-from cuelist.engine.event import Event
+from cuelist.engine.sync.event import Event
 from cuelist.engine.plan import Plan
 from cuelist.engine.dtypes import boolean as bool
 

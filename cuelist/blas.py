@@ -5,15 +5,15 @@ A scalar is a number or a 0-d matrix. Where `beta` is 0 the old values are ignor
 
 from typing import Any
 
-from cuelist._matrix import Matrix
-from cuelist._operands import as_destination, as_operand, as_views
+from cuelist._array.matrix import Matrix
+from cuelist._array.operands import as_destination, as_operand, as_views
 from cuelist.engine import dtypes
 from cuelist.engine.errors import DTypeError, ShapeError
-from cuelist.engine.storage import View
+from cuelist.engine.runtime.storage import View
 from cuelist.ops.checks import check_writable
-from cuelist.ops.elementwise import Operand, apply, as_type, assign
+from cuelist.ops.elementwise.record import Operand, apply, as_type, assign
 from cuelist.ops.gemm.record import product
-from cuelist.ops.reduce import reduce
+from cuelist.ops.reduce.record import reduce
 
 __all__ = ["axpy", "dot", "gemm", "gemv"]
 

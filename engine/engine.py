@@ -8,16 +8,16 @@ from functools import partial
 from numbers import Integral
 from typing import Any
 
-from cuelist.engine import registry
-from cuelist.engine.device import Runnable
-from cuelist.engine.discovery import open_device
+from cuelist.engine.devices.discovery import open_device
+from cuelist.engine.devices.interface import Runnable
 from cuelist.engine.errors import ArgumentError, DeviceError, StateError
-from cuelist.engine.event import Event
 from cuelist.engine.inspection.nvtx_ranges import add_ranges
 from cuelist.engine.plan import Plan
-from cuelist.engine.pool import Memory
-from cuelist.engine.runtime import Runtime
-from cuelist.engine.timeline import Timeline
+from cuelist.engine.runtime import registry
+from cuelist.engine.runtime.pool import Memory
+from cuelist.engine.runtime.runtime import Runtime
+from cuelist.engine.sync.event import Event
+from cuelist.engine.sync.timeline import Timeline
 
 PRECISIONS = ("fp32", "fast", "bf16")
 MAX_REPEAT = 2**31 - 1

@@ -7,14 +7,14 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from cuelist.engine.device import Runnable, Start
+from cuelist.engine.devices.interface import Runnable, Start
 from cuelist.engine.errors import StateError
-from cuelist.engine.event import Event
 from cuelist.engine.inspection import dot, text
-from cuelist.engine.program import encode, still_wanted
-from cuelist.engine.report import LaunchInfo, Node, kernels_of, outline
-from cuelist.engine.runtime import Runtime
-from cuelist.engine.storage import Buffer
+from cuelist.engine.inspection.report import LaunchInfo, Node, kernels_of, outline
+from cuelist.engine.ir.program import encode, still_wanted
+from cuelist.engine.runtime.runtime import Runtime
+from cuelist.engine.runtime.storage import Buffer
+from cuelist.engine.sync.event import Event
 
 if TYPE_CHECKING:
     from cuelist.engine.inspection.profile import Profile

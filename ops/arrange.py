@@ -6,9 +6,9 @@ from typing import Any
 
 from cuelist.engine.errors import ShapeError
 from cuelist.engine.layout import Shape, contiguous
-from cuelist.engine.storage import View
+from cuelist.engine.runtime.storage import View
 from cuelist.ops import checks
-from cuelist.ops.elementwise import assign, convert
+from cuelist.ops.elementwise.record import assign, convert
 from cuelist.ops.promotion import result_type
 
 

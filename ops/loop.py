@@ -6,17 +6,17 @@ from attrs import frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.errors import DTypeError, ShapeError
-from cuelist.engine.launch import Repeat
+from cuelist.engine.ir.formula import Group
+from cuelist.engine.ir.launch import Repeat
+from cuelist.engine.ir.operation import Operation, Region, make_step
+from cuelist.engine.ir.program import SCALAR_BYTES, Program, encode
 from cuelist.engine.layout import Layout, contiguous
-from cuelist.engine.operation import Operation, Region, make_step
-from cuelist.engine.passes.formula import Group
 from cuelist.engine.passes.lowering import Lowering
-from cuelist.engine.passes.schedule import make_schedule
-from cuelist.engine.program import SCALAR_BYTES, Program, encode
-from cuelist.engine.recording import Recording
-from cuelist.engine.runtime import Runtime
-from cuelist.engine.storage import View
-from cuelist.ops.elementwise import apply, assign, convert, full
+from cuelist.engine.passes.pipeline import make_schedule
+from cuelist.engine.runtime.recording import Recording
+from cuelist.engine.runtime.runtime import Runtime
+from cuelist.engine.runtime.storage import View
+from cuelist.ops.elementwise.record import apply, assign, convert, full
 
 _LOCAL = "This matrix was made inside a while_loop. Pass it out through the loop's state."
 

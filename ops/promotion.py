@@ -9,7 +9,7 @@ import numpy as np
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ArgumentError, DTypeError
-from cuelist.engine.program import SCALAR_BYTES
+from cuelist.engine.ir.program import SCALAR_BYTES
 
 Number: TypeAlias = bool | int | float
 DEFAULT_TYPES: dict[type, DType] = {bool: dtypes.boolean, int: dtypes.int64, float: dtypes.float32}

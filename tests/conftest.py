@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cuelist as cl
-from cuelist.engine.cpu import steps
+from cuelist.engine.devices.cpu import executable as steps
 
 SEED = 2024
 

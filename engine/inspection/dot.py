@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from cuelist.engine.inspection.report import Node, ends_of, predecessors, walk
 from cuelist.engine.inspection.text import MAX_SOURCE_WIDTH, caption, shortened
-from cuelist.engine.report import Node, ends_of, predecessors, walk
 
 # Graphviz reads HTML entities even in a plain label.
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from html import escape
 
+from cuelist.engine.inspection.report import Node
 from cuelist.engine.inspection.rows import Place, arrange
 from cuelist.engine.inspection.text import caption, launch_count, printable, shortened
-from cuelist.engine.report import Node
 
 FONT_SIZE = 11
 CHARACTER_WIDTH = 0.61 * FONT_SIZE

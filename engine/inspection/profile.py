@@ -12,7 +12,7 @@ from typing import Any
 from attrs import asdict, fields_dict, frozen
 
 from cuelist.engine.inspection import text
-from cuelist.engine.report import LaunchInfo, Node
+from cuelist.engine.inspection.report import LaunchInfo, Node
 
 # A spreadsheet runs a cell that starts with one of these, even after spaces.
 _FORMULA_STARTS = ("=", "+", "-", "@")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
-from cuelist.engine.report import Node, predecessors, walk
+from cuelist.engine.inspection.report import Node, predecessors, walk
 
 MAX_COLUMNS = 4
 ROWS_AT_EACH_END = 8

@@ -2,8 +2,8 @@
 
 from collections.abc import Container, Sequence
 
-from cuelist.engine.pool import format_bytes
-from cuelist.engine.report import LaunchInfo, Node, kernels_of, walk
+from cuelist.engine.inspection.report import LaunchInfo, Node, kernels_of, walk
+from cuelist.engine.runtime.pool import format_bytes
 
 MAX_LISTED_EDGES = 4
 MAX_SOURCE_WIDTH = 72

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
-from cuelist.engine.operation import Command, Role
+from cuelist.engine.ir.operation import Command, Role
 
 
 class Families:

@@ -9,11 +9,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import prod
 
+from cuelist.engine.ir.formula import ELEMENT_WISE, Formula, Group, build_formula
+from cuelist.engine.ir.operation import Command, Role
 from cuelist.engine.layout import Shape
-from cuelist.engine.operation import Command, Role
-from cuelist.engine.passes.cluster import Access, Cluster, accesses_of, domain_of
 from cuelist.engine.passes.families import Families
-from cuelist.engine.passes.formula import ELEMENT_WISE, Formula, Group, build_formula
+from cuelist.engine.passes.fusion_group import Access, Cluster, accesses_of, domain_of
 from cuelist.engine.passes.hazards import Hazards
 
 # Up to this size a kernel's launch costs more than its work, so unrelated work shares one.

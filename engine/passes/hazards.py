@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from cuelist.engine.operation import Region
+from cuelist.engine.ir.operation import Region
 
 # Past this many remembered ranges, a write counts as covering its whole buffer. That adds an
 # order which is not needed, and keeps the time linear in the length of the program.

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
-from cuelist.engine.launch import HostCall, KernelCall, Launch, Repeat
+from cuelist.engine.ir.formula import Group
+from cuelist.engine.ir.launch import HostCall, KernelCall, Launch, Repeat
+from cuelist.engine.ir.operation import Region
+from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout
-from cuelist.engine.operation import Region
-from cuelist.engine.passes.formula import Group
-from cuelist.engine.target import Target
 
 
 class Lowering:

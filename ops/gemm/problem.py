@@ -4,10 +4,10 @@ from attrs import evolve, frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
-from cuelist.engine.launch import Word
+from cuelist.engine.ir.launch import Word
+from cuelist.engine.ir.operation import Region
 from cuelist.engine.layout import Layout
-from cuelist.engine.operation import Region
-from cuelist.ops.cuda_formula import is_vector_aligned
+from cuelist.ops.codegen.cuda_formula import is_vector_aligned
 
 PIECES = {"fp32": 3, "fast": 2, "bf16": 1}
 MAX_NORM_BYTES = 24 << 10  # the longest row that a GEMV's threads can hold, to fuse its norm

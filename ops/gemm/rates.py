@@ -4,7 +4,7 @@ The figures were fitted on an H100 by benchmarks/fit_router.py. They are per SM,
 with the device; only their ratios decide a route.
 """
 
-from cuelist.engine.target import Target
+from cuelist.engine.ir.target import Target
 
 CLOCK = 1750.0  # cycles per microsecond
 MEMORY_BYTES_PER_SM = 22100.0  # per microsecond

@@ -7,10 +7,11 @@ from itertools import chain
 from typing import NamedTuple
 
 from cuelist.engine import dtypes
-from cuelist.engine.target import Target
-from cuelist.ops.gemm import dot, hopper, rates, tiled
+from cuelist.engine.ir.target import Target
+from cuelist.ops.gemm import rates
 from cuelist.ops.gemm.problem import Problem
-from cuelist.ops.gemm.route import Route
+from cuelist.ops.gemm.routes import dot, hopper, tiled
+from cuelist.ops.gemm.routes.route import Route
 
 # Fitted: microseconds, and a factor.
 FINISH_START = 1.88

@@ -1,6 +1,6 @@
 // Multiplies each stage of a tile as soon as it is filled.
 #pragma once
-#include "gemm/hopper/baton.cuh"
+#include "gemm/hopper/ping_pong.cuh"
 #include "gemm/hopper/ring.cuh"
 
 // One warp's way through the ring.

@@ -1,0 +1,1 @@
+"""The matrix that users hold, and how other values become one."""

@@ -1,0 +1,302 @@
+"""The matrix that users hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+from cuelist._array import dlpack as _dlpack
+from cuelist._array.operands import (
+    Wrapper,
+    as_assigned,
+    as_operand,
+    as_views,
+    is_numeric,
+    runtime_of,
+    snapshot,
+    to_host,
+)
+from cuelist._array.ufuncs import refuse_torch_function, run_ufunc
+from cuelist.engine import dtypes
+from cuelist.engine.dtypes import Array, DType
+from cuelist.engine.engine import Engine
+from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
+from cuelist.engine.layout import Shape
+from cuelist.ops import arrange
+from cuelist.ops.elementwise.record import apply, convert
+from cuelist.ops.gemm.record import product
+from cuelist.ops.indexing import selection as indexing
+from cuelist.ops.reduce.record import reduce
+
+
+def _unary(name: str) -> Callable[[Matrix], Matrix]:
+    return lambda self: Matrix(apply(name, self._view))
+
+
+def _binary(name: str, *, reflected: bool = False) -> Callable[[Matrix, Any], Matrix]:
+    def operator(self: Matrix, other: Any) -> Matrix:
+        if name in ("equal", "not_equal") and not is_numeric(other):
+            return NotImplemented  # type: ignore[no-any-return]
+        operands = self._view, as_operand(other, self)
+        return Matrix(apply(name, *(operands[::-1] if reflected else operands)))
+
+    return operator
+
+
+def _arithmetic(name: str) -> tuple[Callable[[Matrix, Any], Matrix], ...]:
+    """The plain, the reflected and the in-place operator."""
+
+    def in_place(self: Matrix, other: Any) -> Matrix:
+        apply(name, self._view, as_operand(other, self), out=self._view)
+        return self
+
+    return _binary(name), _binary(name, reflected=True), in_place
+
+
+def _reduction(kind: str) -> Callable[..., Matrix]:
+    def method(
+        self: Matrix,
+        axis: Any = None,
+        *,
+        keepdims: bool = False,
+        dtype: Any = None,
+        out: Any = None,
+    ) -> Matrix:
+        # np.sum(x) and its kin call this with `dtype` and `out`.
+        result = Matrix(
+            reduce(kind, (self if dtype is None else self.astype(dtype))._view, axis, keepdims)
+        )
+        result = result if dtype is None else result.astype(dtype, copy=False)
+        if out is None:
+            return result
+        out[...] = result
+        return out  # type: ignore[no-any-return]
+
+    method.__name__, method.__qualname__ = kind, f"Matrix.{kind}"
+    method.__doc__ = f"The same as cl.{kind}."
+    return method
+
+
+class Matrix(Wrapper):
+    """An array of rank 0 to 8 on an engine's device. `cl.asarray`, `cl.zeros` and others make one.
+
+    Operations on it are recorded. Reading it on the host submits them and waits.
+    """
+
+    __slots__ = ()
+
+    @property
+    def shape(self) -> Shape:
+        return self._view.layout.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self._view.layout.shape)
+
+    @property
+    def size(self) -> int:
+        return self._view.layout.size
+
+    @property
+    def nbytes(self) -> int:
+        return self._view.layout.nbytes
+
+    @property
+    def dtype(self) -> DType:
+        return self._view.layout.dtype
+
+    @property
+    def engine(self) -> Engine:
+        return self._view.runtime.engine
+
+    @property
+    def T(self) -> Matrix:  # noqa: N802 (NumPy's name)
+        """A view with the axes reversed."""
+        return Matrix(arrange.transpose(self._view))
+
+    @property
+    def mT(self) -> Matrix:  # noqa: N802 (NumPy's name)
+        """A view with the last two axes swapped."""
+        return Matrix(arrange.swap_last_axes(self._view))
+
+    def transpose(self, *axes: Any) -> Matrix:
+        """A view with the axes in this order, or reversed if none is given."""
+        return Matrix(arrange.transpose(self._view, axes[0] if len(axes) == 1 else axes or None))
+
+    def reshape(self, *shape: Any) -> Matrix:
+        """A view if strides allow one, else a copy. One size may be -1."""
+        return Matrix(arrange.reshape(self._view, shape[0] if len(shape) == 1 else shape))
+
+    def copy(self) -> Matrix:
+        """A contiguous matrix with storage of its own."""
+        return Matrix(convert(self._view))
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> Matrix:
+        """A copy in another type."""
+        dtype = dtypes.resolve(dtype)
+        return self if not copy and dtype == self.dtype else Matrix(convert(self._view, dtype))
+
+    def numpy(self) -> Array:
+        """A copy on the host."""
+        return to_host(self._view)
+
+    def tolist(self) -> Any:
+        """The values as nested lists of Python numbers."""
+        return self.numpy().tolist()
+
+    def item(self) -> Any:
+        """The one element, as a Python number."""
+        if self.size != 1:
+            raise ShapeError(
+                f"Only a matrix of one element is a Python number or truth value; the shape is "
+                f"{self.shape}. Use .numpy(), cl.any or cl.all."
+            )
+        return self.numpy().item()
+
+    sum, mean, max, min = map(_reduction, ("sum", "mean", "max", "min"))
+    argmax, argmin, any, all = map(_reduction, ("argmax", "argmin", "any", "all"))
+
+    __neg__, __pos__, __abs__ = map(_unary, ("negative", "positive", "abs"))
+    __invert__ = _unary("bitwise_invert")
+    __add__, __radd__, __iadd__ = _arithmetic("add")
+    __sub__, __rsub__, __isub__ = _arithmetic("subtract")
+    __mul__, __rmul__, __imul__ = _arithmetic("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floor_divide")
+    __mod__, __rmod__, __imod__ = _arithmetic("remainder")
+    __pow__, __rpow__, __ipow__ = _arithmetic("pow")
+    __and__, __rand__, __iand__ = _arithmetic("bitwise_and")
+    __or__, __ror__, __ior__ = _arithmetic("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _arithmetic("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _arithmetic("bitwise_right_shift")
+    __lt__, __le__, __gt__, __ge__ = map(
+        _binary, ("less", "less_equal", "greater", "greater_equal")
+    )
+    __eq__, __ne__ = map(_binary, ("equal", "not_equal"))  # type: ignore[assignment]
+    __hash__ = None  # type: ignore[assignment]
+
+    def __divmod__(self, other: Any) -> tuple[Matrix, Matrix]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Matrix, Matrix]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
+
+    def __matmul__(self, other: Any) -> Matrix:
+        a, b = as_views(self, other)
+        return Matrix(product(a, b, False, a.runtime.precision))
+
+    def __rmatmul__(self, other: Any) -> Matrix:
+        a, b = as_views(other, self)
+        return Matrix(product(a, b, False, a.runtime.precision))
+
+    def __imatmul__(self, other: Any) -> Matrix:
+        a, b = as_views(self, other)
+        product(a, b, False, a.runtime.precision, a)
+        return self
+
+    def __getitem__(self, index: Any) -> Matrix:
+        return Matrix(indexing.read(self._view, _unwrapped(index)))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        indexing.write(self._view, _unwrapped(index), as_assigned(value, self._view))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise DTypeError("A 0-d matrix has no length.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Matrix]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype not in dtypes.INTEGERS:
+            raise DTypeError(
+                f"Only a 0-d integer matrix is an index; got {self.dtype} {self.shape}."
+            )
+        return int(self)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification) if specification or not self.shape else repr(self)
+
+    def __repr__(self) -> str:
+        from cuelist._array.display import as_text  # late, to keep our import quick
+
+        return as_text(self._view)
+
+    def _repr_html_(self) -> str | None:
+        from cuelist._array.display import as_html
+
+        return as_html(self._view)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ArgumentError("Reading a matrix copies it. np.from_dlpack shares CPU memory.")
+        return self.numpy().astype(dtype or self.dtype, copy=False)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return run_ufunc(ufunc, method, inputs, options)
+
+    @classmethod
+    def __torch_function__(cls, function: Any, *_: Any, **__: Any) -> NoReturn:
+        refuse_torch_function(function.__name__)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._view.runtime.device.dlpack_device
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """Submits what is pending, and orders the consumer's `stream` after it."""
+        if dl_device is None or tuple(dl_device) == self.__dlpack_device__():
+            view = convert(self._view) if copy else self._view
+            return _dlpack.export(view, stream, max_version, is_copy=bool(copy))
+        if tuple(dl_device) != _dlpack.HOST or copy is False:
+            raise _dlpack.RefusedExport(f"A matrix on {self.engine.device} is not on {dl_device}.")
+        return _dlpack.export_array(self.numpy(), _dlpack.HOST, max_version, is_copy=True)
+
+    def __copy__(self) -> Matrix:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Matrix:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return asarray, (self.numpy(),)
+
+
+def _unwrapped(index: Any) -> tuple[Any, ...]:
+    items = index if isinstance(index, tuple) else (index,)
+    return tuple([item._view if isinstance(item, Matrix) else item for item in items])
+
+
+def asarray(values: Any, dtype: Any = None, *, engine: Engine | None = None) -> Matrix:
+    """A new matrix with the values that an array, a tensor, a nested list or a number has now."""
+    is_matrix = isinstance(values, Matrix)
+    runtime = values._view.runtime if is_matrix and engine is None else runtime_of(engine)
+    dtype = None if dtype is None else dtypes.resolve(dtype)
+    return Matrix(snapshot(values, runtime, dtype))
+
+
+# Pickles name this function, so they must find it wherever this file may move.
+asarray.__module__ = "cuelist"

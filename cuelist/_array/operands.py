@@ -1,0 +1,187 @@
+"""Turns what users pass into the engine's views and plain numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Complex, Integral, Real
+from typing import Any
+
+import numpy as np
+
+from cuelist._array import dlpack as _dlpack
+from cuelist.engine import dtypes
+from cuelist.engine.dtypes import Array, DType
+from cuelist.engine.engine import Engine, current_engine
+from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
+from cuelist.engine.runtime.runtime import Runtime
+from cuelist.engine.runtime.storage import View
+from cuelist.engine.runtime.transfer import download, submit_for
+from cuelist.ops.checks import check_rank
+from cuelist.ops.creation.record import from_host
+from cuelist.ops.elementwise.record import Operand, convert, full
+from cuelist.ops.promotion import DEFAULT_TYPES, Number, NumberOverflow
+
+
+class Wrapper:
+    """The base of Matrix, so that this module need not import it."""
+
+    __slots__ = ("__weakref__", "_view")
+
+    def __init__(self, view: View) -> None:
+        if type(view) is not View:
+            raise DTypeError("Make a matrix with cl.asarray(values), cl.zeros(shape) or the like.")
+        self._view = view
+
+
+def runtime_of(engine: Engine | None) -> Runtime:
+    if engine is None:
+        return current_engine()._runtime
+    if not isinstance(engine, Engine):
+        raise ArgumentError(f"engine is a cl.Engine; got {engine!r}.")
+    return engine._runtime
+
+
+def runtime_among(values: Sequence[Any]) -> Runtime:
+    for value in values:
+        if isinstance(value, Wrapper):
+            return value._view.runtime
+    return runtime_of(None)
+
+
+def as_number(value: Any) -> Number | None:
+    """NumPy's scalars count as Python numbers, so `x / np.sqrt(2)` keeps the type of x."""
+    if type(value) in DEFAULT_TYPES:
+        return value  # type: ignore[no-any-return]
+    if isinstance(value, np.bool_):
+        return bool(value)
+    if isinstance(value, Integral):
+        return int(value)
+    return float(value) if isinstance(value, Real | dtypes.bfloat16.type) else None
+
+
+def is_numeric(value: Any) -> bool:
+    """Whether `value` is meant as numbers, even if of a type that no matrix holds."""
+    is_array = hasattr(value, "__array__") or hasattr(value, "__dlpack__")
+    return is_array or isinstance(value, Complex | list | tuple | range)
+
+
+def as_operand(value: Any, *partners: Any) -> Operand:
+    """`value` as an operand beside the matrices among `partners`."""
+    if isinstance(value, Wrapper):
+        return value._view
+    number = as_number(value)
+    return _snapshot_beside(value, partners) if number is None else number
+
+
+def as_operands(*values: Any) -> list[Operand]:
+    """At least one of the results is a view."""
+    operands = [as_operand(value, *values) for value in values]
+    if not any(isinstance(operand, View) for operand in operands):
+        operands[0] = _snapshot_beside(values[0], values)
+    return operands
+
+
+def as_views(*values: Any) -> list[View]:
+    return [x._view if isinstance(x, Wrapper) else _snapshot_beside(x, values) for x in values]
+
+
+def as_view(value: Any) -> View:
+    return value._view if isinstance(value, Wrapper) else snapshot(value, runtime_of(None))
+
+
+def as_assigned(value: Any, target: View) -> Operand:
+    """`value` as what is to be written to `target`."""
+    if isinstance(value, Wrapper) or as_number(value) is not None:
+        return as_operand(value)
+    return snapshot(value, target.runtime, target.layout.dtype)
+
+
+def as_destination(value: Any, name: str) -> View:
+    if not isinstance(value, Wrapper):
+        raise DTypeError(
+            f"{name} is written in place, so it must be a cl.Matrix; got {type(value)}."
+        )
+    return value._view
+
+
+def to_host(view: View, *, reports: bool = True) -> Array:
+    view.runtime.require_outside_capture("read a matrix on the host")
+    return download(view if view.layout.is_contiguous else convert(view), reports=reports)
+
+
+def snapshot(value: Any, runtime: Runtime, dtype: DType | None = None) -> View:
+    """A new matrix with the values that `value` has now."""
+    if isinstance(value, Wrapper):
+        if value._view.runtime is runtime:
+            return convert(value._view, dtype)
+        value = to_host(value._view)
+    elif type(value) in DEFAULT_TYPES:
+        return full(runtime, (), value, dtype or DEFAULT_TYPES[type(value)])
+    elif hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        return _snapshot_of_tensor(value, runtime, dtype)
+    return from_host(runtime, _host_values(value, dtype, runtime))
+
+
+def _snapshot_of_tensor(tensor: Any, runtime: Runtime, dtype: DType | None) -> View:
+    if shared := _dlpack.share_on_gpu(tensor, runtime):
+        result = convert(shared, dtype)
+        submit_for(result, "copy a tensor")
+        runtime.timeline.wait(runtime.timeline.end())  # its owner may change it once we return
+        return result
+    values = _dlpack.host_array(tensor)
+    if dtype is None and values.dtype.newbyteorder("=") not in dtypes.ALL:
+        raise _dlpack.lacking(values.dtype.name, tensor)
+    return from_host(runtime, _host_values(values, dtype, runtime))
+
+
+def _snapshot_beside(value: Any, partners: Sequence[Any]) -> View:
+    """Python floats that meet float64 do not pass through float32, which would lose digits."""
+    types = [partner._view.layout.dtype for partner in partners if isinstance(partner, Wrapper)]
+    if dtypes.float64 in types and _holds_python_numbers(value):
+        value = _as_array(value)
+    return snapshot(value, runtime_among(partners))
+
+
+def _as_array(value: Any) -> Array:
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ShapeError(
+            f"The rows of a matrix must have one length. NumPy says: {error}"
+        ) from None
+
+
+def _host_values(value: Any, dtype: DType | None, runtime: Runtime) -> Array:
+    if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
+        raise ArgumentError("A matrix has no mask. Fill the masked entries first, with .filled().")
+    values = _as_array(value)
+    check_rank(values.shape)
+    wants_floats = dtype is not None and dtype in dtypes.FLOATS
+    if values.dtype.kind == "O" and wants_floats and all(isinstance(v, Real) for v in values.flat):
+        values = values.astype(dtypes.float64)  # as NumPy holds ints beyond 64 bits
+    if values.dtype.kind in "OSUMm" or values.dtype.names:
+        what = f"{type(value).__name__} of {values.dtype.name}"
+        raise DTypeError(f"A matrix holds numbers that fit its type; got a {what}: {value!r:.60}.")
+    if values.dtype.kind == "c":
+        raise dtypes.unsupported(values.dtype.name)
+    is_plain = _holds_python_numbers(value)
+    if dtype is None:
+        is_plain_float = is_plain and values.dtype == dtypes.float64
+        dtype = dtypes.float32 if is_plain_float else dtypes.resolve(values.dtype)
+    if values.size * dtype.itemsize > runtime.device.capacity:  # a broadcast view may be vast
+        raise runtime.pool.too_large(values.size * dtype.itemsize)
+    with np.errstate(all="ignore"):
+        converted = values.astype(dtype, order="C", copy=False)
+    if (
+        is_plain
+        and dtype in dtypes.INTEGERS
+        and not np.array_equal(converted, np.trunc(values + 0))
+    ):
+        raise NumberOverflow(f"Not all of {value!r:.60} fits in {dtype.name}.")
+    return converted
+
+
+def _holds_python_numbers(value: Any) -> bool:
+    while isinstance(value, list | tuple | range):
+        value = value[0] if value else 0.0
+    return type(value) in DEFAULT_TYPES

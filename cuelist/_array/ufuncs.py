@@ -1,0 +1,57 @@
+"""What NumPy's element-wise functions, and PyTorch's functions, do when they meet a matrix."""
+
+from typing import Any, NoReturn
+
+from cuelist._array.operands import Wrapper, to_host
+from cuelist.engine.errors import ArgumentError, DTypeError
+
+# The function behind each of an array's operators, and our method for a matrix on its right.
+_REFLECTED = {
+    "add": "__radd__",
+    "subtract": "__rsub__",
+    "multiply": "__rmul__",
+    "divide": "__rtruediv__",
+    "floor_divide": "__rfloordiv__",
+    "remainder": "__rmod__",
+    "divmod": "__rdivmod__",
+    "power": "__rpow__",
+    "matmul": "__rmatmul__",
+    "bitwise_and": "__rand__",
+    "bitwise_or": "__ror__",
+    "bitwise_xor": "__rxor__",
+    "left_shift": "__rlshift__",
+    "right_shift": "__rrshift__",
+    "less": "__gt__",
+    "less_equal": "__ge__",
+    "greater": "__lt__",
+    "greater_equal": "__le__",
+    "equal": "__eq__",
+    "not_equal": "__ne__",
+}
+
+
+def run_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """`array + matrix` is recorded. NumPy does all else, such as `array += matrix`, on copies."""
+    name = ufunc.__name__
+    written = inputs[:1] if method == "at" else options.get("out", ())
+    if any(isinstance(target, Wrapper) for target in written):
+        raise DTypeError(f"np.{name} cannot write to a cl.Matrix. Use cuelist's own function.")
+    is_operator = method == "__call__" and not options and name in _REFLECTED
+    if is_operator and isinstance(inputs[1], Wrapper):
+        return getattr(inputs[1], _REFLECTED[name])(inputs[0])
+    host_options = {key: _on_host(value) for key, value in options.items()}
+    return getattr(ufunc, method)(*map(_on_host, inputs), **host_options)
+
+
+def refuse_torch_function(name: str) -> NoReturn:
+    """After a TypeError, `tensor + matrix` goes on to our own operator.
+
+    So would `tensor += matrix`, which would rebind the name and leave the tensor unchanged.
+    """
+    is_in_place = name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
+    kind = ArgumentError if is_in_place else DTypeError
+    raise kind(f"PyTorch's {name} cannot take a cl.Matrix. Pass torch.from_dlpack(matrix).")
+
+
+def _on_host(value: Any) -> Any:
+    return to_host(value._view) if isinstance(value, Wrapper) else value

@@ -1,0 +1,119 @@
+"""The element-wise functions, under the array API standard's names. Operands broadcast."""
+
+from typing import Any, Protocol
+
+from cuelist._array.matrix import Matrix
+from cuelist._array.operands import as_destination, as_operands
+from cuelist.ops.elementwise.record import apply
+
+
+class Unary(Protocol):
+    def __call__(self, x: Any, /, *, out: Matrix | None = None) -> Matrix: ...
+
+
+class Binary(Protocol):
+    def __call__(self, x: Any, y: Any, /, *, out: Matrix | None = None) -> Matrix: ...
+
+
+def _record(name: str, out: Matrix | None, *values: Any) -> Matrix:
+    if out is None:
+        return Matrix(apply(name, *as_operands(*values)))
+    apply(name, *as_operands(*values), out=as_destination(out, "out"))
+    return out
+
+
+def _named(function: Any, name: str, meaning: str) -> Any:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"{meaning}, for each element."
+    return function
+
+
+def _unary(name: str, meaning: str) -> Unary:
+    function: Unary = _named(lambda x, /, *, out=None: _record(name, out, x), name, meaning)
+    return function
+
+
+def _binary(name: str, meaning: str) -> Binary:
+    function: Binary = _named(lambda x, y, /, *, out=None: _record(name, out, x, y), name, meaning)
+    return function
+
+
+def where(condition: Any, x: Any, y: Any, /) -> Matrix:
+    """x where `condition` is nonzero, and y elsewhere."""
+    return _record("where", None, condition, x, y)
+
+
+def clip(x: Any, /, min: Any = None, max: Any = None) -> Matrix:
+    """x held between `min` and `max`. Either may be None."""
+    raised = _record("copy", None, x) if min is None else maximum(x, min)
+    return raised if max is None else minimum(raised, max)
+
+
+abs = _unary("abs", "The magnitude")
+acos = _unary("acos", "The inverse cosine")
+acosh = _unary("acosh", "The inverse hyperbolic cosine")
+asin = _unary("asin", "The inverse sine")
+asinh = _unary("asinh", "The inverse hyperbolic sine")
+atan = _unary("atan", "The inverse tangent")
+atanh = _unary("atanh", "The inverse hyperbolic tangent")
+bitwise_invert = _unary("bitwise_invert", "~x")
+ceil = _unary("ceil", "x rounded up")
+cos = _unary("cos", "The cosine")
+cosh = _unary("cosh", "The hyperbolic cosine")
+exp = _unary("exp", "e to the power x")
+expm1 = _unary("expm1", "exp(x) - 1, accurate near 0")
+floor = _unary("floor", "x rounded down")
+gelu = _unary("gelu", "The GELU activation, in its tanh form")
+isfinite = _unary("isfinite", "Whether x is neither infinite nor NaN")
+isinf = _unary("isinf", "Whether x is infinite")
+isnan = _unary("isnan", "Whether x is NaN")
+log = _unary("log", "The natural logarithm")
+log10 = _unary("log10", "The logarithm to base 10")
+log1p = _unary("log1p", "log(1 + x), accurate near 0")
+log2 = _unary("log2", "The logarithm to base 2")
+logical_not = _unary("logical_not", "Whether x is zero")
+negative = _unary("negative", "-x")
+positive = _unary("positive", "+x")
+reciprocal = _unary("reciprocal", "1 / x")
+relu = _unary("relu", "maximum(x, 0)")
+round = _unary("round", "x rounded to the nearest integer, with ties to even")
+sigmoid = _unary("sigmoid", "1 / (1 + exp(-x))")
+sign = _unary("sign", "-1, 0 or 1")
+signbit = _unary("signbit", "Whether the sign bit is set")
+silu = _unary("silu", "x * sigmoid(x)")
+sin = _unary("sin", "The sine")
+sinh = _unary("sinh", "The hyperbolic sine")
+sqrt = _unary("sqrt", "The square root")
+square = _unary("square", "x * x")
+tan = _unary("tan", "The tangent")
+tanh = _unary("tanh", "The hyperbolic tangent")
+trunc = _unary("trunc", "x rounded toward zero")
+
+add = _binary("add", "x + y")
+atan2 = _binary("atan2", "The angle of the point (y, x): the inverse tangent of x / y")
+bitwise_and = _binary("bitwise_and", "x & y")
+bitwise_left_shift = _binary("bitwise_left_shift", "x << y")
+bitwise_or = _binary("bitwise_or", "x | y")
+bitwise_right_shift = _binary("bitwise_right_shift", "x >> y")
+bitwise_xor = _binary("bitwise_xor", "x ^ y")
+copysign = _binary("copysign", "x with the sign of y")
+divide = _binary("divide", "x / y")
+equal = _binary("equal", "x == y")
+floor_divide = _binary("floor_divide", "x // y")
+greater = _binary("greater", "x > y")
+greater_equal = _binary("greater_equal", "x >= y")
+hypot = _binary("hypot", "sqrt(x * x + y * y), without overflow")
+less = _binary("less", "x < y")
+less_equal = _binary("less_equal", "x <= y")
+logaddexp = _binary("logaddexp", "log(exp(x) + exp(y)), without overflow")
+logical_and = _binary("logical_and", "Whether both are nonzero")
+logical_or = _binary("logical_or", "Whether either is nonzero")
+logical_xor = _binary("logical_xor", "Whether just one is nonzero")
+maximum = _binary("maximum", "The greater one, or NaN if either is NaN")
+minimum = _binary("minimum", "The lesser one, or NaN if either is NaN")
+multiply = _binary("multiply", "x * y")
+nextafter = _binary("nextafter", "The next value after x toward y")
+not_equal = _binary("not_equal", "x != y")
+pow = _binary("pow", "x ** y")
+remainder = _binary("remainder", "x % y, with the sign of y")
+subtract = _binary("subtract", "x - y")

@@ -1,0 +1,1 @@
+"""The `cuelist` command and what it runs."""

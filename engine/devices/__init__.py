@@ -1,0 +1,1 @@
+"""The two devices, and the interface that they share."""

@@ -1,0 +1,115 @@
+"""The CPU as a device."""
+
+import ctypes
+import os
+import platform
+import re
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cuelist.engine.devices.cpu.executable import HostExecutable
+from cuelist.engine.devices.cpu.worker import HostMarker, Worker
+from cuelist.engine.devices.interface import Device, Marker
+from cuelist.engine.dtypes import Array
+from cuelist.engine.errors import Error
+from cuelist.engine.ir.target import CPU
+from cuelist.engine.layout import round_up
+from cuelist.engine.passes.pipeline import Schedule
+
+ALIGNMENT = 256
+DLPACK_CPU = 1
+
+
+@cache
+def processor_name() -> str:
+    listing = Path("/proc/cpuinfo")
+    match = listing.exists() and re.search(r"model name\s*: (.+)", listing.read_text())
+    return match[1] if match else f"{platform.machine()} CPU"
+
+
+class CpuDevice(Device):
+    label = "cpu"
+    target = CPU
+    dlpack_device = (DLPACK_CPU, 0)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.name = processor_name()
+        self.capacity = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        self._blocks: dict[int, Array] = {}
+        self._allocated = 0
+        self._worker = Worker()
+
+    def allocate(self, nbytes: int) -> int | None:
+        # The system promises more than it has, and kills the process that takes it up on that.
+        if self._allocated + nbytes > self.capacity:
+            return None
+        try:
+            block = np.empty(nbytes + ALIGNMENT, np.uint8)
+        except MemoryError:
+            return None
+        address = round_up(block.ctypes.data, ALIGNMENT)
+        self._blocks[address] = block
+        self._allocated += nbytes
+        return address
+
+    def free(self, address: int) -> None:
+        self._allocated -= self._blocks.pop(address).size - ALIGNMENT
+
+    free_later = free
+
+    def upload(self, address: int, values: Array) -> None:
+        if self._worker.jobs.empty() and self.reached(None, 0.001):
+            ctypes.memmove(address, values.ctypes.data, values.nbytes)
+        else:
+            self._worker.jobs.put(partial(ctypes.memmove, address, values.tobytes(), values.nbytes))
+
+    def download(self, address: int, values: Array) -> None:
+        while not self.reached(None, 0.02):
+            pass
+        ctypes.memmove(values.ctypes.data, address, values.nbytes)
+
+    def load(self, schedule: Schedule) -> HostExecutable:
+        return HostExecutable(schedule, self._worker)
+
+    def check(self, outcome: Any) -> None:
+        """Queueing a job cannot fail."""
+
+    def mark(self, timed: bool = False) -> HostMarker:
+        marker = HostMarker()
+        self._worker.jobs.put(marker)
+        return marker
+
+    def reached(self, marker: Marker | None, patience: float) -> bool:
+        return self._worker.is_abandoned or (marker or self.mark()).wait(patience)
+
+    def elapsed_ms(self, start: Marker, end: Marker) -> float:
+        return float(end.time - start.time) * 1e3
+
+    def collect_failure(self) -> Callable[[], Error | None]:
+        worker, found = self._worker, []
+
+        def collect() -> None:
+            found.append(worker.failure)
+            worker.failure = None
+
+        worker.jobs.put(collect)
+        return found.pop
+
+    def hand_over(self, stream: int | None) -> bool:
+        return False
+
+    def await_consumers(self) -> None:
+        """A consumer on the CPU has no queue of its own."""
+
+    def abandon_work(self) -> None:
+        # The job in hand must end first: the interpreter is about to free its arrays.
+        self._worker.is_abandoned = True
+        self._worker.stop()
+
+    def close(self) -> None:
+        self.abandon_work()

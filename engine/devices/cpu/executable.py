@@ -1,0 +1,125 @@
+"""Runs a schedule on the worker thread."""
+
+from __future__ import annotations
+
+import ctypes
+import random
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cuelist.engine.devices.cpu.worker import HostMarker, Worker
+from cuelist.engine.devices.host_memory import array_at
+from cuelist.engine.devices.interface import Executable, Marker, Runnable, Start
+from cuelist.engine.dtypes import Array, DType
+from cuelist.engine.errors import Error
+from cuelist.engine.ir.launch import HostCall, Launch, Repeat
+from cuelist.engine.ir.operation import Region
+from cuelist.engine.ir.program import SCALAR_BYTES
+from cuelist.engine.passes.pipeline import Schedule
+
+# Tests set this. Launches then run in any order that the edges allow, and each temporary is
+# poisoned once it is dead, so a missing edge or an overlap in the arena shows without a GPU.
+scrambler: random.Random | None = None
+
+
+class HostExecutable(Executable):
+    def __init__(self, schedule: Schedule, worker: Worker) -> None:
+        self._schedule = schedule
+        self._worker = worker
+
+    def bind(self, addresses: Sequence[int], scalars: bytes) -> HostFrame:
+        return HostFrame(self._schedule, addresses, scalars, self._worker)
+
+
+class HostFrame(Runnable):
+    may_fail = True
+
+    def __init__(
+        self, schedule: Schedule, addresses: Sequence[int], scalars: bytes, worker: Worker
+    ) -> None:
+        self._schedule = schedule
+        self._addresses = {s: addresses[n] + offset for s, (n, offset) in schedule.places().items()}
+        self._scalars = scalars
+        self._worker = worker
+        self._arrays: dict[Region, Array] = {}
+
+    def ready(self, repeat: int) -> Start:
+        return map(self._worker.jobs.put, [partial(self._run, repeat)])
+
+    def optimize_for_replay(self) -> None:
+        """There is nothing to build: arrays are made at first use, and kept."""
+
+    def ready_timed(self) -> tuple[Start, list[Marker]]:
+        markers = [HostMarker() for _ in range(len(self._schedule.launches) + 1)]
+
+        def run() -> None:
+            markers[0]()
+            for launch, marker in zip(self._schedule.launches, markers[1:], strict=True):
+                self._launch(launch)
+                marker()
+
+        return map(self._worker.jobs.put, [run]), list(markers)
+
+    def array(self, region: Region) -> Array:
+        array = self._arrays.get(region)
+        if array is None:
+            address = self._addresses[region.slot] + region.layout.offset
+            array = self._arrays[region] = array_at(address, region.layout)
+        return array
+
+    def scalar(self, number: int, dtype: DType) -> Any:
+        return np.frombuffer(self._scalars, dtype, 1, number * SCALAR_BYTES)[0]
+
+    def fail(self, error: Error) -> None:
+        self._worker.fail(error)
+
+    def _run(self, repeat: int = 1) -> None:
+        for _ in range(repeat):
+            if self._worker.is_abandoned:
+                return
+            for launch in self._scrambled(scrambler) if scrambler else self._schedule.launches:
+                if not self._worker.is_abandoned:
+                    self._launch(launch)
+
+    def _launch(self, launch: Launch) -> None:
+        work = launch.work
+        if isinstance(work, HostCall):
+            work.run(self)
+            return
+        assert isinstance(work, Repeat)
+        slots = [*(work.slots[slot] for slot in work.body.bound_slots), work.arena.slot]
+        scalars = self._scalars[work.first_scalar * SCALAR_BYTES :]
+        body = HostFrame(work.body, [self._addresses[s] for s in slots], scalars, self._worker)
+        condition = self.array(work.condition)
+        while condition and not self._worker.is_abandoned:
+            body._run()
+
+    def _scrambled(self, chooser: random.Random) -> Iterator[Launch]:
+        launches, temporaries = self._schedule.launches, self._schedule.offsets
+        waiting = [set(earlier) for earlier in self._schedule.follows]
+        followers: list[list[int]] = [[] for _ in launches]
+        users: dict[int, set[int]] = {slot: set() for slot in temporaries}
+        sizes = dict.fromkeys(temporaries, 0)
+        for number, launch in enumerate(launches):
+            for earlier in waiting[number]:
+                followers[earlier].append(number)
+            for slot, layout in launch.reads + launch.writes:
+                if slot in temporaries:
+                    users[slot].add(number)
+                    sizes[slot] = max(sizes[slot], layout.span[1])
+        ready = [number for number, earlier in enumerate(waiting) if not earlier]
+        while ready:
+            number = ready.pop(chooser.randrange(len(ready)))
+            launch = launches[number]
+            yield launch
+            for slot in {r.slot for r in launch.reads + launch.writes} & temporaries.keys():
+                users[slot].remove(number)
+                if not users[slot]:
+                    ctypes.memset(self._addresses[slot], 0xFF, sizes[slot])
+            for follower in followers[number]:
+                waiting[follower].remove(number)
+                if not waiting[follower]:
+                    ready.append(follower)

@@ -1,0 +1,106 @@
+"""Compiles kernels to cubins with NVRTC. This needs no GPU and no CUDA toolkit."""
+
+from collections.abc import Sequence
+from functools import cache
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from cuda.bindings import nvrtc
+
+from cuelist.engine.devices.cuda import disk_cache
+from cuelist.engine.errors import CompileError, DeviceError
+from cuelist.engine.ir.launch import KernelSource
+from cuelist.kernels_cu import sources
+
+# With no contraction, a fused formula rounds as its operations would one by one.
+OUR_FLAGS = ("-std=c++20", "-default-device", "--fmad=false", "-minimal")
+USERS_FLAGS = ("-std=c++20", "-default-device")
+
+
+class Binary(NamedTuple):
+    symbol: bytes
+    cubin: bytes
+
+
+class Compilation(NamedTuple):
+    binary: Binary
+    log: str
+    ptx: str
+
+
+@cache
+def version() -> tuple[int, int]:
+    try:
+        _, major, minor = nvrtc.nvrtcVersion()
+    except Exception as error:  # the loader's class differs between versions of the bindings
+        cause = str(error).splitlines()[0]
+        raise DeviceError(f"NVRTC cannot be loaded ({cause}). Install nvidia-cuda-nvrtc.") from None
+    return major, minor
+
+
+def supports(capability: int) -> bool:
+    version()
+    return capability in nvrtc.nvrtcGetSupportedArchs()[1]
+
+
+def binary_for(source: KernelSource, architecture: str) -> Binary:
+    """From the disk cache, or compiled and put there."""
+    facts = (source.name, source.text, _flags(source), architecture, version(), _headers_digest())
+    key = sha256(repr(facts).encode()).hexdigest()
+    if stored := disk_cache.read(key):
+        return Binary(*stored.split(b"\0", 1))
+    binary = compile_source(source, architecture).binary
+    disk_cache.write(key, b"\0".join(binary))
+    return binary
+
+
+def compile_source(
+    source: KernelSource, architecture: str, extra_flags: Sequence[str] = ()
+) -> Compilation:
+    headers = sources() if source.is_ours else {}
+    name = source.name.encode()
+    texts, paths = [t.encode() for t in headers.values()], [p.encode() for p in headers]
+    program = _checked(
+        nvrtc.nvrtcCreateProgram(
+            source.text.encode(), name + b"_kernel.cu", len(paths), texts, paths
+        )
+    )
+    try:
+        _checked(nvrtc.nvrtcAddNameExpression(program, name))
+        flags = [f.encode() for f in (f"-arch={architecture}", *_flags(source), *extra_flags)]
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
+        log = _text(_output(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog))
+        if status:
+            raise CompileError(f"{source.name} did not compile for {architecture}:\n{log}")
+        symbol = bytes(_checked(nvrtc.nvrtcGetLoweredName(program, name)))
+        cubin = _output(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+        ptx = _text(_output(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX))
+        return Compilation(Binary(symbol, cubin), log, ptx)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _flags(source: KernelSource) -> tuple[str, ...]:
+    return OUR_FLAGS if source.is_ours else USERS_FLAGS
+
+
+@cache
+def _headers_digest() -> str:
+    return sha256(repr(sources()).encode()).hexdigest()
+
+
+def _output(program: Any, get_size: Any, get: Any) -> bytes:
+    # NVRTC writes into it. A `bytes` of length 1 is shared by the whole interpreter.
+    output = bytearray(_checked(get_size(program)))
+    _checked(get(program, output))
+    return bytes(output)
+
+
+def _text(output: bytes) -> str:
+    return output.rstrip(b"\0").decode(errors="replace")
+
+
+def _checked(result: tuple[Any, ...]) -> Any:
+    if result[0]:
+        raise CompileError(f"NVRTC failed with {result[0].name}.")
+    return result[-1]

@@ -1,0 +1,54 @@
+"""Brings reports of bad indices from the GPU to the host, one report for each submission."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from cuelist.engine.devices.cuda import control
+from cuelist.engine.devices.cuda.driver import Context
+from cuelist.engine.devices.cuda.modules import modules_of
+from cuelist.engine.errors import Error, bad_device_index
+from cuelist.engine.limits import MAX_IN_FLIGHT
+
+REPORT_WORDS = 3  # struct Failure in kernels_cu/common/failure.cuh
+SLOTS = 4 * MAX_IN_FLIGHT  # a slot is read long before its turn comes again
+
+
+class Failures:
+    """Kernels report at `address`. A graph's addresses are fixed, so a later launch moves it."""
+
+    def __init__(self, context: Context, stream: Any) -> None:
+        self._context, self._stream = context, stream
+        self._kernel = modules_of(context).load([control.COLLECT_FAILURE])[control.COLLECT_FAILURE]
+        context.enter()
+        self.address = int(context.checked(cu.cuMemAlloc(8 * REPORT_WORDS)))
+        context.checked(cu.cuMemsetD32Async(self.address, 0, 2 * REPORT_WORDS, stream))
+        mapped = cu.CU_MEMHOSTALLOC_DEVICEMAP
+        self._slots = int(context.checked(cu.cuMemHostAlloc(8 * REPORT_WORDS * SLOTS, mapped)))
+        self._next = 0
+
+    def collect(self) -> Callable[[], Error | None]:
+        self._context.enter()
+        slot = self._slots + 8 * REPORT_WORDS * self._next
+        self._next = (self._next + 1) % SLOTS
+        table = control.parameter_table(self.address, slot)
+        function, parameters = self._kernel.function, ctypes.addressof(table)
+        result = cu.cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, self._stream, parameters, 0)
+        self._context.checked(result)
+        return partial(self._read, slot)
+
+    def close(self) -> None:
+        slots, self._slots = self._slots, 0
+        cu.cuMemFree(self.address)
+        cu.cuMemFreeHost(slots)
+
+    def _read(self, slot: int) -> Error | None:
+        if not self._slots:
+            return None
+        happened, index, extent = (ctypes.c_int64 * REPORT_WORDS).from_address(slot)
+        return bad_device_index(index, extent) if happened else None

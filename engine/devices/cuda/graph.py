@@ -1,0 +1,98 @@
+"""Builds CUDA graphs from explicit nodes. With no stream capture, no other thread can break one."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from cuda.bindings import driver as cu
+
+from cuelist.engine.devices.cuda.control import parameter_table
+from cuelist.engine.devices.cuda.driver import Context
+from cuelist.engine.devices.cuda.modules import LoadedKernel
+from cuelist.engine.ir.launch import Dim3
+
+ONE: Dim3 = (1, 1, 1)
+
+
+class Node(NamedTuple):
+    """`overlaps` is true of a kernel that waits for its predecessor by itself."""
+
+    handle: Any
+    overlaps: bool
+
+
+class Graph:
+    def __init__(self, context: Context, dependent_launch: bool, handle: Any = None) -> None:
+        self._context = context
+        self._dependent_launch = dependent_launch
+        self._handle = context.checked(cu.cuGraphCreate(0)) if handle is None else handle
+        self._early_edge = cu.CUgraphEdgeData()
+        self._early_edge.type = cu.CUgraphDependencyType.CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC
+        self._early_edge.from_port = cu.CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC
+
+    def add_kernel(
+        self,
+        kernel: LoadedKernel,
+        table: int,
+        after: Sequence[Node],
+        *,
+        overlaps: bool = True,
+        grid: Dim3 = ONE,
+        block: Dim3 = ONE,
+        shared_bytes: int = 0,
+    ) -> Node:
+        parameters = cu.CUDA_KERNEL_NODE_PARAMS()
+        parameters.func, parameters.kernelParams = kernel.function, table
+        parameters.gridDimX, parameters.gridDimY, parameters.gridDimZ = grid
+        parameters.blockDimX, parameters.blockDimY, parameters.blockDimZ = block
+        parameters.sharedMemBytes = shared_bytes
+        handle = self._context.checked(cu.cuGraphAddKernelNode(self._handle, None, 0, parameters))
+        return self._connect(Node(handle, overlaps), after)
+
+    def add_control(
+        self, kernel: LoadedKernel, values: Sequence[int], after: Sequence[Node]
+    ) -> Node:
+        table = parameter_table(*values)
+        return self.add_kernel(kernel, ctypes.addressof(table), after)
+
+    def add_event(self, event: Any, after: Sequence[Node]) -> Node:
+        handle = self._context.checked(cu.cuGraphAddEventRecordNode(self._handle, None, 0, event))
+        return self._connect(Node(handle, overlaps=False), after)
+
+    def new_condition(self) -> Any:
+        """It is true at the start of each launch of the graph, until a kernel sets it."""
+        context, reset = self._context, cu.CU_GRAPH_COND_ASSIGN_DEFAULT
+        return context.checked(
+            cu.cuGraphConditionalHandleCreate(self._handle, context.handle, 1, reset)
+        )
+
+    def add_loop(self, condition: Any, after: Sequence[Node]) -> tuple[Node, Graph]:
+        """The loop's node, and its empty body."""
+        parameters = cu.CUgraphNodeParams()
+        parameters.type = cu.CUgraphNodeType.CU_GRAPH_NODE_TYPE_CONDITIONAL
+        loop = parameters.conditional
+        loop.handle, loop.size, loop.ctx = condition, 1, self._context.handle
+        loop.type = cu.CUgraphConditionalNodeType.CU_GRAPH_COND_TYPE_WHILE
+        handle = self._context.checked(cu.cuGraphAddNode(self._handle, None, None, 0, parameters))
+        body = Graph(self._context, self._dependent_launch, parameters.conditional.phGraph_out[0])
+        return self._connect(Node(handle, overlaps=False), after), body
+
+    def instantiate(self) -> Any:
+        return self._context.checked(cu.cuGraphInstantiate(self._handle, 0))
+
+    def __enter__(self) -> Graph:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        cu.cuGraphDestroy(self._handle)
+
+    def _connect(self, node: Node, after: Sequence[Node]) -> Node:
+        if after:
+            is_chain = len(after) == 1 and after[0].overlaps and node.overlaps
+            edges = [self._early_edge] if is_chain and self._dependent_launch else None
+            sources, targets = [earlier.handle for earlier in after], [node.handle] * len(after)
+            result = cu.cuGraphAddDependencies(self._handle, sources, targets, edges, len(after))
+            self._context.checked(result)
+        return node

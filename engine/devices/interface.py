@@ -1,0 +1,134 @@
+"""What the engine needs from a device. A device runs all that it is given in order."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from cuelist.engine.dtypes import Array
+from cuelist.engine.errors import Error
+from cuelist.engine.ir.launch import KernelSource
+from cuelist.engine.ir.target import Target
+
+if TYPE_CHECKING:
+    from cuelist.engine.passes.pipeline import Schedule
+
+Marker: TypeAlias = Any
+# Makes the calls that start work as it is iterated, and gives the result of each.
+Start: TypeAlias = Iterator[Any]
+
+
+class Runnable(ABC):
+    """A schedule with its addresses and scalars filled in."""
+
+    may_fail: bool  # whether its waits must look for an error
+    is_brief: bool = False  # whether one run surely ends within microseconds
+    brief_start: Callable[[], Any] | None = None  # if so, and it cannot fail: one call to start it
+    weight: int = 1  # how many places in the device's queue the last `ready` call takes
+
+    @abstractmethod
+    def ready(self, repeat: int) -> Start:
+        """Prepares to start the work. No Python frame may be part of the iterator: then it can be
+        resumed after Ctrl-C, and the work starts whole.
+        """
+
+    @abstractmethod
+    def optimize_for_replay(self) -> None:
+        """Pays once to make every later start cheaper."""
+
+    @abstractmethod
+    def ready_timed(self) -> tuple[Start, list[Marker]]:
+        """Like `ready`, for one launch at a time with a timed marker before and after each."""
+
+
+class Executable(ABC):
+    """A schedule with its kernels compiled and loaded."""
+
+    @abstractmethod
+    def bind(self, addresses: Sequence[int], scalars: bytes) -> Runnable:
+        """`addresses` follow `Schedule.bound_slots`, with the arena's last."""
+
+
+class Device(ABC):
+    label: str
+    name: str
+    target: Target
+    capacity: int
+    dlpack_device: tuple[int, int]
+    dlpack_stream: int | None = None
+
+    def __init__(self) -> None:
+        # Finalizers append here. Each call is made once all earlier work is complete.
+        self.releases: deque[Callable[[], object]] = deque()
+        # Once set, this makes the error that every later call raises.
+        self.refusal: Callable[[], Error] | None = None
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> int | None:
+        """An address aligned to 256 bytes, or None if memory has run out."""
+
+    @abstractmethod
+    def free(self, address: int) -> None: ...
+
+    @abstractmethod
+    def free_later(self, address: int) -> None:
+        """Frees exported memory after `close`. Safe to call from a finalizer."""
+
+    @abstractmethod
+    def upload(self, address: int, values: Array) -> None:
+        """Copies contiguous `values` after earlier work. The caller may change them at once."""
+
+    @abstractmethod
+    def download(self, address: int, values: Array) -> None:
+        """Fills contiguous `values`, once the caller has waited for their writer."""
+
+    @abstractmethod
+    def load(self, schedule: Schedule) -> Executable: ...
+
+    def kernel_limits(self, source: KernelSource) -> tuple[int, int]:
+        """The most threads, and bytes of dynamic shared memory, that a block of it may have.
+
+        A device that runs no kernels answers as the largest GPU would.
+        """
+        return 1024, 227 * 1024
+
+    @abstractmethod
+    def check(self, outcome: Any) -> None:
+        """Raises if a result from a `Start` tells of a failure."""
+
+    @abstractmethod
+    def mark(self, timed: bool = False) -> Marker:
+        """Marks the end of the work started so far."""
+
+    @abstractmethod
+    def reached(self, marker: Marker | None, patience: float) -> bool:
+        """Whether work up to `marker` (None: all of it) ends within `patience` seconds."""
+
+    def goes_idle_soon(self) -> bool:
+        """A quicker way than `reached` to see brief work end. Call it once for each wait."""
+        return False
+
+    @abstractmethod
+    def elapsed_ms(self, start: Marker, end: Marker) -> float: ...
+
+    @abstractmethod
+    def collect_failure(self) -> Callable[[], Error | None]:
+        """Returns a call that, once the work started so far has ended, gives its first error."""
+
+    @abstractmethod
+    def hand_over(self, stream: int | None) -> bool:
+        """Makes a DLPack consumer's stream wait for our work. False if the host must wait."""
+
+    @abstractmethod
+    def await_consumers(self) -> None:
+        """Waits for what other libraries still run on memory that we exported."""
+
+    @abstractmethod
+    def abandon_work(self) -> None:
+        """Makes it safe for the process to exit with work in flight."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Stops taking work."""

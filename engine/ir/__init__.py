@@ -1,0 +1,1 @@
+"""What the passes hand on: operations, programs, formulas, launches and schedules."""

@@ -1,0 +1,102 @@
+"""What the engine knows of an operation: how it may fuse, and that it can lower itself."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from enum import Enum, auto
+from functools import lru_cache
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+from attrs import field, frozen
+
+from cuelist.engine.layout import Layout, Shape
+
+if TYPE_CHECKING:
+    from cuelist.engine.ir.formula import Group
+    from cuelist.engine.passes.lowering import Lowering
+
+
+class Role(Enum):
+    """How an operation fuses with element-wise work."""
+
+    POINTWISE = auto()  # all operands have the result's shape
+    GATHER = auto()  # pointwise, but the first read has a leading axis that an index picks from
+    SCATTER = auto()  # the same for the write
+    PRODUCER = auto()  # element-wise work can follow it, on each element of its one result
+    CONSUMER = auto()  # element-wise work can come before it, on each element of its one input
+    OPAQUE = auto()
+
+
+class Region(NamedTuple):
+    """A layout in the buffer that a program numbers `slot`."""
+
+    slot: int
+    layout: Layout
+
+
+class Command(NamedTuple):
+    """One operation of a program. `position` is its place in the recording."""
+
+    operation: Operation
+    reads: tuple[Region, ...]
+    writes: tuple[Region, ...]
+    first_scalar: int
+    position: int
+
+
+class Operation(ABC):
+    """Subclasses are frozen attrs classes, so that equal programs compare equal."""
+
+    role: ClassVar[Role] = Role.OPAQUE
+
+    @abstractmethod
+    def lower(self, group: Group, lowering: Lowering) -> None:
+        """Emits the launches of a group that this operation leads."""
+
+    @property
+    def code_size(self) -> int:
+        """How much it adds to a fused kernel, where plain arithmetic adds 1."""
+        return 1
+
+    def result_grid(self, command: Command) -> Shape:
+        """The shape by which a producer's kernel addresses the operands of work fused after it."""
+        return command.writes[0].layout.shape
+
+    def absorb(self, command: Command, feeder: Command) -> Command | None:
+        """One command that also does the work of `feeder`, whose result only `command` reads."""
+        return None
+
+    def siblings_per_launch(self, command: Command) -> int:
+        """How many independent commands like this one may share a launch."""
+        return 1
+
+
+@frozen(eq=False)
+class Step:
+    """An operation with the layouts of its operands. It hashes by identity, which is quick."""
+
+    operation: Operation
+    reads: tuple[Layout, ...]
+    writes: tuple[Layout, ...]
+    scalar_count: int
+    result_bytes: int = field(init=False)
+    does_nothing: bool = field(init=False)
+
+    @result_bytes.default
+    def _count_result_bytes(self) -> int:
+        return self.writes[0].nbytes if self.writes else 0
+
+    @does_nothing.default
+    def _writes_no_element(self) -> bool:
+        return self.operation.role is not Role.OPAQUE and self.result_bytes == 0
+
+
+@lru_cache(maxsize=8192)
+def make_step(
+    operation: Operation,
+    reads: tuple[Layout, ...],
+    writes: tuple[Layout, ...],
+    scalar_count: int = 0,
+) -> Step:
+    """Equal arguments give the same step, so a repeated program finds its compiled form."""
+    return Step(operation, reads, writes, scalar_count)

@@ -1,0 +1,1 @@
+"""An engine's state: what is recorded, its memory, and its compiled programs."""

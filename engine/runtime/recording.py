@@ -1,0 +1,63 @@
+"""What one thread records inside a capture, or inside the body of a loop."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from types import FrameType
+from typing import NamedTuple
+
+from cuelist.engine.errors import ArgumentError, StateError
+from cuelist.engine.ir.program import Entry
+from cuelist.engine.limits import MAX_PLAN_OPERATIONS
+from cuelist.engine.runtime.storage import Gate, View
+
+
+class SourceLine(NamedTuple):
+    file: str
+    number: int
+    body: tuple[SourceLine, ...] = ()  # the lines of the operations inside a loop
+
+
+class Recording:
+    """Matrices made in it stand behind its gate. It keeps alive those made elsewhere."""
+
+    def __init__(self, parent: Recording | None, reason: str) -> None:
+        self.parent = parent
+        self.gate = Gate(StateError, reason)
+        self.entries: list[Entry] = []
+        self.lines: list[SourceLine] = []
+        self.borrowed: dict[int, View] = {}
+
+    def add(self, entry: Entry, operands: Iterable[View]) -> None:
+        self._require_room(1)
+        self.borrow(operands)
+        self.entries.append(entry)
+        self.lines.append(_callers_line())
+
+    def extend(self, other: Recording) -> None:
+        self._require_room(len(other.entries))
+        self.entries += other.entries
+        self.lines += other.lines
+
+    def borrow(self, views: Iterable[View]) -> None:
+        for view in views:
+            if view.buffer.gate is not self.gate:
+                self.borrowed[id(view if view.base is None else view.base)] = view
+
+    def opens(self, gate: Gate) -> bool:
+        return gate is self.gate or (self.parent is not None and self.parent.opens(gate))
+
+    def _require_room(self, count: int) -> None:
+        if len(self.entries) + count > MAX_PLAN_OPERATIONS:
+            raise ArgumentError(
+                f"A plan holds at most {MAX_PLAN_OPERATIONS:,} operations. "
+                "Capture one step and use submit(plan, repeat=n), or use while_loop."
+            )
+
+
+def _callers_line() -> SourceLine:
+    frame: FrameType = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("cuelist."):
+        frame = frame.f_back
+    return SourceLine(frame.f_code.co_filename, frame.f_lineno)

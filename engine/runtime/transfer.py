@@ -1,0 +1,62 @@
+"""Copies between the host and an engine's device."""
+
+import numpy as np
+
+from cuelist.engine.dtypes import Array
+from cuelist.engine.errors import OutOfMemoryError
+from cuelist.engine.layout import contiguous
+from cuelist.engine.limits import MAX_PENDING_UPLOAD_BYTES
+from cuelist.engine.runtime.runtime import Runtime
+from cuelist.engine.runtime.storage import Buffer, View
+
+
+def upload(runtime: Runtime, values: Array) -> View:
+    """Takes a snapshot of contiguous `values` now. The result belongs to no capture."""
+    runtime.require_usable()
+    buffer = Buffer(values.nbytes)
+    with runtime.lock:
+        may_submit = runtime.recording is None
+        if may_submit and runtime.pending_upload_bytes > MAX_PENDING_UPLOAD_BYTES:
+            runtime.flush()
+        try:
+            address = runtime.pool.fill(buffer)
+        except OutOfMemoryError:
+            if not may_submit:
+                raise
+            runtime.flush()  # pending work may be all that holds earlier snapshots
+            address = runtime.pool.fill(buffer)
+        if values.size:
+            runtime.device.upload(address, values)
+        runtime.pending_upload_bytes += values.nbytes
+    return View(runtime, buffer, contiguous(values.dtype, values.shape))
+
+
+def submit_for(view: View, action: str) -> int:
+    """Starts all that `view` may depend on, and returns the address of its first element."""
+    runtime, buffer = view.runtime, view.buffer
+    runtime.require_outside_capture(action)
+    with runtime.lock:
+        runtime.admit(view)
+        runtime.flush()
+        runtime.drop_pending()
+        address = runtime.pool.fill(buffer) if buffer.address is None else buffer.address
+    return address + view.layout.offset
+
+
+def download(view: View, *, reports: bool = True) -> Array:
+    """Submits, waits, and copies a contiguous view to the host.
+
+    Without `reports`, an error in the work is left for a later wait to raise.
+    """
+    runtime = view.runtime
+    address = submit_for(view, "read a matrix on the host")
+    values = np.empty(view.layout.shape, view.layout.dtype)
+    if reports:
+        runtime.timeline.wait(runtime.timeline.end(), report_all=True)
+    with runtime.lock:
+        runtime.require_usable()
+        if not reports:
+            runtime.timeline.finish()
+        if values.size:
+            runtime.device.download(address, values)
+    return values

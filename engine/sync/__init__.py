@@ -1,0 +1,1 @@
+"""Which submissions have ended, and what they reported."""

@@ -1,0 +1,1 @@
+"""Attention as one operation, which never stores the scores."""

@@ -1,0 +1,1 @@
+"""Turns fused work into CUDA source and kernel parameters, or into NumPy calls."""

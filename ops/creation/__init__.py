@@ -1,0 +1,1 @@
+"""Matrices made from the host's data, or from a rule."""

@@ -1,0 +1,127 @@
+"""The element-wise functions. A new one is a row here, and a line in cuelist/_functions/elementwise.py.
+
+Operands are promoted to one type, and 16-bit floats are then widened to float32. Both meanings
+work on those values, and the result is rounded back.
+"""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Takes(Enum):
+    ANY = auto()
+    NUMBERS = auto()  # bools are refused, as in NumPy
+    INTEGERS = auto()  # or bools
+    AS_NUMBER = auto()  # bools become int32
+    AS_FLOAT = auto()  # integers and bools become float32
+    AS_BOOL = auto()
+
+
+class Function(NamedTuple):
+    """In `cuda`, {0}, {1} and {2} are the operands."""
+
+    takes: Takes
+    numpy: Callable[..., Any]
+    cuda: str
+    gives_bool: bool = False
+    widens: bool = True
+
+
+def _sigmoid(x: Any) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+def _gelu(x: Any) -> Any:
+    # 0.5 (1 + tanh u) is sigmoid(2u), which does not cancel for negative u.
+    return x / (1 + np.exp(x * (-1.5957691216057308 - 0.07135481627260025 * x * x)))
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if base.dtype.kind == "f":
+        return np.power(base, exponent)
+    whole = np.power(base, np.where(exponent < 0, exponent & 1, exponent))
+    return np.where((exponent < 0) & (np.abs(base) != 1), 0, whole)
+
+
+def _keeping_integers(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda x: function(x) if x.dtype.kind == "f" else x.copy()
+
+
+def _float_function(name: str, numpy: Callable[..., Any], arity: int = 1) -> tuple[str, Function]:
+    arguments = ", ".join(f"{{{number}}}" for number in range(arity))
+    return name, Function(Takes.AS_FLOAT, numpy, f"{name}({arguments})")
+
+
+FUNCTIONS: dict[str, Function] = {
+    "copy": Function(Takes.ANY, np.copy, "{0}", widens=False),
+    "where": Function(Takes.ANY, np.where, "{0} ? {1} : {2}", widens=False),
+    # Arithmetic
+    "add": Function(Takes.ANY, np.add, "op::add({0}, {1})"),
+    "subtract": Function(Takes.NUMBERS, np.subtract, "op::subtract({0}, {1})"),
+    "multiply": Function(Takes.ANY, np.multiply, "op::multiply({0}, {1})"),
+    "divide": Function(Takes.AS_FLOAT, np.divide, "{0} / {1}"),
+    "floor_divide": Function(Takes.AS_NUMBER, np.floor_divide, "op::divmod({0}, {1}).quotient"),
+    "remainder": Function(Takes.AS_NUMBER, np.remainder, "op::divmod({0}, {1}).remainder"),
+    "pow": Function(Takes.AS_NUMBER, _power, "op::power({0}, {1})"),
+    "square": Function(Takes.AS_NUMBER, np.square, "op::multiply({0}, {0})"),
+    "reciprocal": Function(Takes.AS_FLOAT, np.reciprocal, "1 / {0}"),
+    "negative": Function(Takes.NUMBERS, np.negative, "op::negative({0})"),
+    "positive": Function(Takes.NUMBERS, np.positive, "{0}"),
+    "abs": Function(Takes.ANY, np.abs, "op::magnitude({0})"),
+    "sign": Function(Takes.NUMBERS, np.sign, "op::sign({0})"),
+    "maximum": Function(Takes.ANY, np.maximum, "op::maximum({0}, {1})"),
+    "minimum": Function(Takes.ANY, np.minimum, "op::minimum({0}, {1})"),
+    # Rounding
+    "ceil": Function(Takes.ANY, _keeping_integers(np.ceil), "op::round_up({0})"),
+    "floor": Function(Takes.ANY, _keeping_integers(np.floor), "op::round_down({0})"),
+    "trunc": Function(Takes.ANY, _keeping_integers(np.trunc), "op::round_to_zero({0})"),
+    "round": Function(Takes.ANY, _keeping_integers(np.rint), "op::round_to_even({0})"),
+    # Functions of floats
+    **dict(
+        _float_function(name, getattr(np, name))
+        for name in (
+            *("sqrt", "exp", "expm1", "log", "log1p", "log2", "log10"),
+            *("sin", "cos", "tan", "asin", "acos", "atan"),
+            *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+        )
+    ),
+    **dict(_float_function(name, getattr(np, name), 2) for name in ("atan2", "copysign")),
+    "hypot": Function(Takes.AS_FLOAT, np.hypot, "op::hypotenuse({0}, {1})"),
+    "logaddexp": Function(Takes.AS_FLOAT, np.logaddexp, "op::log_add_exp({0}, {1})"),
+    "nextafter": Function(Takes.AS_FLOAT, np.nextafter, "op::next_after({0}, {1})", widens=False),
+    # Activations
+    "relu": Function(Takes.ANY, lambda x: np.maximum(x, x.dtype.type(0)), "op::relu({0})"),
+    "sigmoid": Function(Takes.AS_FLOAT, _sigmoid, "1 / (1 + exp(-{0}))"),
+    "silu": Function(Takes.AS_FLOAT, lambda x: x / (1 + np.exp(-x)), "{0} / (1 + exp(-{0}))"),
+    "gelu": Function(Takes.AS_FLOAT, _gelu, "op::gelu({0})"),
+    # Tests
+    "equal": Function(Takes.ANY, np.equal, "{0} == {1}", gives_bool=True),
+    "not_equal": Function(Takes.ANY, np.not_equal, "{0} != {1}", gives_bool=True),
+    "less": Function(Takes.ANY, np.less, "{0} < {1}", gives_bool=True),
+    "less_equal": Function(Takes.ANY, np.less_equal, "{0} <= {1}", gives_bool=True),
+    "greater": Function(Takes.ANY, np.greater, "{0} > {1}", gives_bool=True),
+    "greater_equal": Function(Takes.ANY, np.greater_equal, "{0} >= {1}", gives_bool=True),
+    "isfinite": Function(Takes.AS_FLOAT, np.isfinite, "isfinite({0})", gives_bool=True),
+    "isinf": Function(Takes.AS_FLOAT, np.isinf, "isinf({0})", gives_bool=True),
+    "isnan": Function(Takes.AS_FLOAT, np.isnan, "isnan({0})", gives_bool=True),
+    "signbit": Function(Takes.AS_FLOAT, np.signbit, "signbit({0})", gives_bool=True),
+    # Logic and bits
+    "logical_and": Function(Takes.AS_BOOL, np.logical_and, "{0} && {1}"),
+    "logical_or": Function(Takes.AS_BOOL, np.logical_or, "{0} || {1}"),
+    "logical_xor": Function(Takes.AS_BOOL, np.logical_xor, "{0} != {1}"),
+    "logical_not": Function(Takes.AS_BOOL, np.logical_not, "!{0}"),
+    "bitwise_and": Function(Takes.INTEGERS, np.bitwise_and, "{0} & {1}"),
+    "bitwise_or": Function(Takes.INTEGERS, np.bitwise_or, "{0} | {1}"),
+    "bitwise_xor": Function(Takes.INTEGERS, np.bitwise_xor, "{0} ^ {1}"),
+    "bitwise_invert": Function(Takes.INTEGERS, np.invert, "op::invert({0})"),
+    "bitwise_left_shift": Function(Takes.INTEGERS, np.left_shift, "op::shift_left({0}, {1})"),
+    "bitwise_right_shift": Function(Takes.INTEGERS, np.right_shift, "op::shift_right({0}, {1})"),
+}
+
+# These take hundreds of instructions, so fewer of them share a kernel.
+LONG_FUNCTIONS = frozenset(
+    "pow floor_divide remainder sin cos tan atan2 asinh acosh atanh hypot logaddexp".split()  # noqa: SIM905
+)

@@ -1,0 +1,172 @@
+"""The routes that share kernels_cu/gemm/dot.cu: "gemv" for few rows, "tiny" for small products."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product
+from math import log2
+from typing import TYPE_CHECKING
+
+from attrs import frozen
+
+from cuelist.engine import dtypes
+from cuelist.engine.ir.target import Target
+from cuelist.engine.layout import Layout, ceil_div, power_of_two_above
+from cuelist.ops.gemm import rates
+from cuelist.ops.gemm.problem import MAX_NORM_BYTES, ROWS, K, Problem, has_vectors
+from cuelist.ops.gemm.routes.route import Route, split_counts
+from cuelist.ops.rows.record import RowFunction
+
+if TYPE_CHECKING:
+    from cuelist.ops.gemm.cuda import Job
+
+ONE_BY_ONE, VECTORS_ALONG_K, VECTORS_ALONG_ROWS = range(3)
+FEW_ROWS = 8
+MAX_LANES = 256
+MAX_RUNS_HELD = 16  # of 16 bytes each, by one thread
+MAX_RUNS_WITH_NORM = MAX_NORM_BYTES // (16 * MAX_LANES)
+MAX_ROUNDS = 256  # additions into one float32 total
+
+# Fitted: START and TAIL_PER_ROUND are microseconds, and the latencies are cycles.
+START = 2.1
+ROUND_LATENCY = 547.0
+CYCLES_PER_INSTRUCTION = 1.85
+SETUP_INSTRUCTIONS = 310.0
+LOAD_BYTES_PER_CYCLE = 44.8
+TAIL_PER_ROUND = 0.157
+BARRIER_LATENCY = 795.0
+
+
+def candidates(problem: Problem, target: Target) -> Iterator[Dot]:
+    width = 16 // problem.dtype.itemsize
+    rows = power_of_two_above(problem.m)
+    tiles = [(rows, c) for c in (1, 2, 4)] if rows <= FEW_ROWS else [(2, 2), (2, 4), (4, 4)]
+    tiles += [(4, 4)] * (rows == FEW_ROWS)
+    shapes = [(r, c, lanes, True) for (r, c), lanes in product(tiles, (4, 8, 16, 32, 64, 128, 256))]
+    if has_vectors(problem.b, ROWS) and problem.n % width == 0 and not has_vectors(problem.b, K):
+        shapes += [(min(rows, 4), width, lanes, False) for lanes in (8, 32, 64)]
+    for tile_rows, columns, lanes, adjacent in shapes:
+        in_vectors = adjacent and any(_along_k(x) for x in (problem.a, problem.b))
+        run = width if in_vectors else 1 if adjacent else 4
+        runs = ceil_div(problem.k, lanes * run)
+        is_idle = runs == 1 and lanes * run >= 2 * problem.k and lanes > max(tile_rows * columns, 4)
+        if lanes < tile_rows * columns or (adjacent and is_idle):
+            continue
+        if problem.has_norm:
+            if runs <= MAX_RUNS_WITH_NORM and runs * columns <= MAX_RUNS_HELD:
+                yield Dot(tile_rows, columns, lanes, run, runs, adjacent)
+            continue
+        most = max(1, MAX_RUNS_HELD // (tile_rows + columns))
+        teams = problem.count * ceil_div(problem.m, tile_rows) * ceil_div(problem.n, columns)
+        room, longest = target.sm_count * 1024, MAX_ROUNDS * lanes * run * most
+        for splits in split_counts(problem, teams * lanes, room, longest):
+            split_runs = ceil_div(runs, splits)
+            at_once = ceil_div(split_runs, ceil_div(split_runs, most))
+            route = Dot(tile_rows, columns, lanes, run, at_once, adjacent, splits=splits)
+            if route.blocks(problem) < 2**31:
+                yield route
+
+
+def _along_k(operand: Layout) -> bool:
+    return has_vectors(operand, K) and operand.shape[K] * operand.dtype.itemsize % 16 == 0
+
+
+@frozen
+class Dot(Route):
+    """`lanes` threads share a tile. Each loads `at_once` runs of `run` values of K in a round."""
+
+    rows: int
+    columns: int
+    lanes: int
+    run: int
+    at_once: int
+    lanes_adjacent: bool
+
+    @property
+    def threads(self) -> int:
+        return max(128, self.lanes) if self.lanes_adjacent else 256
+
+    def family(self, problem: Problem) -> str:
+        return "gemv" if problem.m <= FEW_ROWS else "tiny"
+
+    def variant(self) -> str:
+        across = "" if self.lanes_adjacent else " across B's rows"
+        return f"tiles {self.rows}x{self.columns} on {self.lanes} threads{across}"
+
+    def blocks(self, problem: Problem) -> int:
+        teams = ceil_div(problem.m, self.rows) * ceil_div(problem.n, self.columns)
+        return problem.count * self.splits * ceil_div(teams * self.lanes, self.threads)
+
+    def microseconds(self, problem: Problem, target: Target) -> float:
+        itemsize, tile = problem.dtype.itemsize, self.rows * self.columns
+        length = min(self.k_per_split(problem), problem.k)
+        rounds = ceil_div(length, self.lanes * self.run * self.at_once)
+        values = rounds * self.at_once * self.run  # of K, for one thread
+        is_slow = problem.dtype == dtypes.float64 and not rates.has_fast_float64(target)
+        per_value, traffic = tile * (128 / rates.WEAK_FLOAT64_PER_CYCLE if is_slow else 1.0), 0.0
+        operands = zip(
+            (problem.a, problem.b), (self.rows, self.columns), self._loads(problem), strict=True
+        )
+        for operand, count, load in operands:
+            per_value += count * ((itemsize == 2) + (3 if load == ONE_BY_ONE else itemsize / 8))
+            apart = (
+                abs(operand.strides[K]) * self.run
+                if load == ONE_BY_ONE and self.lanes_adjacent
+                else 1
+            )
+            traffic += count * min(128, itemsize * max(apart, 1))
+        per_value += 10 * problem.has_norm
+        instructions = (
+            SETUP_INSTRUCTIONS + values * per_value + 3 * tile * log2(min(self.lanes, 32))
+        )
+        threads_per_sm = ceil_div(self.blocks(problem), target.sm_count) * self.threads
+        held = 4 * (self.rows + self.columns + 2 * problem.has_norm) * self.at_once
+        resident = min(2048, 65536 // (32 + tile + held))
+        barriers = (self.lanes > 32 or not self.lanes_adjacent) * (1 + 4 * problem.has_norm)
+        latency = (
+            rounds * ROUND_LATENCY
+            + CYCLES_PER_INSTRUCTION * instructions
+            + BARRIER_LATENCY * barriers
+        )
+        cycles = rates.overlapped(
+            latency * max(1, threads_per_sm / resident),
+            threads_per_sm * instructions / 128,
+            threads_per_sm / self.lanes * length * traffic / LOAD_BYTES_PER_CYCLE,
+        )
+        run_bytes = self.lanes * self.run * itemsize if self.lanes_adjacent else 512
+        memory = rates.streaming_rows(problem.operand_bytes, run_bytes, target)
+        tail = TAIL_PER_ROUND * rounds  # the last teams work alone
+        return START + tail + rates.overlapped(cycles / rates.CLOCK, memory)
+
+    def emit(self, job: Job) -> None:
+        problem, norm = job.problem, job.norm or RowFunction("rms_norm")
+        command, (a_load, b_load) = job.group.lead, self._loads(problem)
+        weights = [*job.b, *command.reads[2:]]
+        config = {
+            "THREADS": self.threads,
+            "ROWS": self.rows,
+            "COLUMNS": self.columns,
+            "LANES": self.lanes,
+            "LANES_ADJACENT": self.lanes_adjacent,
+            "RUN": self.run,
+            "AT_ONCE": self.at_once,
+            "A_LOAD": a_load,
+            "B_LOAD": b_load,
+            "WEIGHTS_ARE_CONSTANT": all(map(job.lowering.is_constant, weights)),
+            "ONE_LAYER": problem.count * self.splits == 1,
+            "HAS_NORM": problem.has_norm,
+            **norm.config,
+        }
+        words = (
+            norm.parameter_words(command._replace(reads=command.reads[1:])) if job.norm else [0] * 3
+        )
+        job.emit_main(
+            "gemm/dot.cu", config, blocks=self.blocks(problem), threads=self.threads, after=words
+        )
+
+    def _loads(self, problem: Problem) -> tuple[int, int]:
+        fits = self.run * problem.dtype.itemsize <= 16 and self.run > 1
+        a, b = (
+            VECTORS_ALONG_K if fits and _along_k(x) else ONE_BY_ONE for x in (problem.a, problem.b)
+        )
+        return a, b if self.lanes_adjacent else VECTORS_ALONG_ROWS

@@ -1,0 +1,70 @@
+"""What every route is: one way to run a product, with an estimate of its time."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from attrs import frozen
+
+from cuelist.engine import dtypes
+from cuelist.engine.ir.target import Target
+from cuelist.engine.layout import ceil_div, round_up
+from cuelist.ops.gemm.problem import Problem
+
+if TYPE_CHECKING:
+    from cuelist.ops.gemm.cuda import Job
+
+SPLIT_GRAIN = 64  # values of K; every kernel's step divides it
+MAX_PARTIAL_BYTES = 128 << 20
+
+
+@frozen(kw_only=True)
+class Route(ABC):
+    """A kernel's configuration for one problem. K is cut into `splits` parts."""
+
+    splits: int = 1
+
+    @abstractmethod
+    def family(self, problem: Problem) -> str:
+        """The name that users see."""
+
+    @abstractmethod
+    def variant(self) -> str:
+        """What sets it apart within its family."""
+
+    @abstractmethod
+    def microseconds(self, problem: Problem, target: Target) -> float:
+        """The estimated time of its own launches."""
+
+    @abstractmethod
+    def emit(self, job: Job) -> None: ...
+
+    def k_per_split(self, problem: Problem) -> int:
+        return round_up(ceil_div(problem.k, self.splits), SPLIT_GRAIN)
+
+
+def arithmetic_name(problem: Problem) -> str:
+    """What the tensor cores multiply: x6 and x3 count the products of pieces."""
+    if problem.dtype == dtypes.float32:
+        return {3: "x6", 2: "x3", 1: "bf16"}[problem.pieces]
+    return {dtypes.float64: "f64", dtypes.float16: "f16", dtypes.bfloat16: "bf16"}[problem.dtype]
+
+
+def split_counts(problem: Problem, blocks: int, room: int, longest: int) -> Iterator[int]:
+    """Ways to cut K for a kernel that has `blocks` blocks uncut, where `room` run at once.
+
+    One float32 total keeps its promise over `longest` values of K, so longer sums are always cut.
+    The exception is a large result: cuBLAS, whose error is the yardstick, does not cut those.
+    """
+    result_bytes = 4 * problem.count * problem.m * problem.n
+    most = max(1, min(MAX_PARTIAL_BYTES // result_bytes, problem.k // (2 * SPLIT_GRAIN)))
+    least = 1 if problem.dtype == dtypes.float64 else min(ceil_div(problem.k, longest), most)
+    filling = (
+        room * waves // (blocks * share) for waves, share in ((1, 4), (1, 2), (1, 1), (2, 1))
+    )
+    wanted = {least, *(min(count, most) for count in filling if count > least)}
+    # Rounding the parts up to the grain can leave fewer of them.
+    parts = {round_up(ceil_div(problem.k, count), SPLIT_GRAIN) for count in wanted}
+    return iter(sorted({ceil_div(problem.k, part) for part in parts}))

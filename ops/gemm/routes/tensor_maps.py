@@ -1,0 +1,45 @@
+"""Describes a product's matrices to Hopper's copy engine, as kernels_cu/gemm/hopper/ expects."""
+
+from cuelist.engine.ir.launch import TensorMap
+from cuelist.engine.ir.operation import Region
+from cuelist.engine.layout import Layout, round_up
+from cuelist.ops.gemm.problem import ROWS, K, distinct, has_vectors
+
+BOX_ROWS, BOX_ROW_BYTES = 16, 128
+
+
+def copy_axis(operand: Layout) -> int | None:
+    """The contiguous axis, if the copy engine can read the operand where it lies."""
+    operand = distinct(operand)
+    steps = [stride for n, stride in zip(operand.shape, operand.strides, strict=True) if n > 1]
+    if not all(0 < stride * operand.dtype.itemsize < 2**40 for stride in steps):
+        return None
+    return next((axis for axis in (K, ROWS) if has_vectors(operand, axis)), None)
+
+
+def of_operand(operand: Region, rows: int, step_k: int, sharers: int) -> TensorMap:
+    """For struct Tile in stage.cuh."""
+    layout = distinct(operand.layout)
+    if copy_axis(layout) == ROWS:
+        turned = Region(operand.slot, layout.select_axes([0, K, ROWS]))
+        return _tensor_map(turned, step_k // sharers, BOX_ROW_BYTES)
+    line_bytes = min(step_k * layout.dtype.itemsize, BOX_ROW_BYTES)
+    return _tensor_map(Region(operand.slot, layout), rows // sharers, line_bytes)
+
+
+def of_result(result: Region, is_mirrored: bool) -> TensorMap:
+    """For struct BulkStore in store.cuh."""
+    if is_mirrored:
+        itemsize = result.layout.dtype.itemsize
+        return _tensor_map(result, BOX_ROW_BYTES // itemsize, BOX_ROWS * itemsize)
+    return _tensor_map(result, BOX_ROWS, BOX_ROW_BYTES)
+
+
+def _tensor_map(region: Region, lines: int, line_bytes: int) -> TensorMap:
+    slot, layout = region
+    unused = round_up(layout.shape[2], 16)  # the driver checks the stride of an axis of size 1 too
+    strides = [
+        s if n > 1 else unused for n, s in zip(layout.shape[:2], layout.strides, strict=False)
+    ]
+    box = (1, lines, line_bytes // layout.dtype.itemsize)
+    return TensorMap(Region(slot, layout._replace(strides=(*strides, 1))), box, line_bytes)

@@ -1,0 +1,1 @@
+"""Indexing, with indices on the host or on the device."""

@@ -1,0 +1,91 @@
+"""Reads and writes through indices that are held on the device."""
+
+import numpy as np
+from attrs import frozen
+
+from cuelist.engine import dtypes
+from cuelist.engine.errors import OutOfRangeError
+from cuelist.engine.ir.formula import Group
+from cuelist.engine.ir.launch import Frame, HostCall, Word
+from cuelist.engine.ir.operation import Operation, make_step
+from cuelist.engine.layout import Layout, Shape, ceil_div, contiguous
+from cuelist.engine.passes.lowering import Lowering
+from cuelist.engine.runtime.storage import View
+from cuelist.ops.arrange import as_shape
+from cuelist.ops.checks import check_rank, check_writable
+from cuelist.ops.codegen.kernel_source import kernel_call, kernel_source
+from cuelist.ops.elementwise.operation import Gather, Scatter
+from cuelist.ops.elementwise.record import Operand, as_type, convert, fit, full
+
+THREADS = 256
+
+
+def take(view: View, indices: View, axis: int) -> View:
+    table, shape = _table(view.layout, indices.layout.shape, axis)
+    reads = (table, _spread(indices.layout, shape, axis))
+    step = make_step(Gather(), reads, (contiguous(view.layout.dtype, shape),))
+    return view.runtime.compute(step, (view, indices))
+
+
+def put(view: View, indices: View, axis: int, value: Operand) -> None:
+    """Where an index repeats, its last value is written, as in NumPy."""
+    check_writable(view)
+    runtime, dtype = view.runtime, view.layout.dtype
+    table, shape = _table(view.layout, indices.layout.shape, axis)
+    value = as_type(value, dtype) if isinstance(value, View) else full(runtime, (), value, dtype)
+    value, indices = (convert(x) if x.overlaps(view) else x for x in (value, indices))
+    operands = [indices, value]
+    reads = [_spread(indices.layout, shape, axis), fit(value.layout, shape)]
+    if indices.layout.size > 1:
+        flat = as_shape(indices, (indices.layout.size,))
+        marks = contiguous(dtypes.boolean, indices.layout.shape)
+        step = make_step(LastUse(table.shape[0]), (flat.layout,), (marks,))
+        operands.append(runtime.compute(step, (flat,)))
+        reads.append(_spread(marks, shape, axis))
+    runtime.record(make_step(Scatter(), tuple(reads), (table,)), (*operands, view))
+
+
+def _table(layout: Layout, index_shape: Shape, axis: int) -> tuple[Layout, Shape]:
+    """The indexed axis, followed by the result's axes; and the result's shape."""
+    if layout.shape[axis] == 0 and 0 not in index_shape:
+        raise OutOfRangeError(f"No index is in range for axis {axis} of the shape {layout.shape}.")
+    shape = check_rank((*layout.shape[:axis], *index_shape, *layout.shape[axis + 1 :]))
+    strides = (*layout.strides[:axis], *(0,) * len(index_shape), *layout.strides[axis + 1 :])
+    row = layout._replace(shape=shape, strides=strides)
+    return row.insert_axis(0, layout.shape[axis], layout.strides[axis]), shape
+
+
+def _spread(indices: Layout, shape: Shape, axis: int) -> Layout:
+    after = len(shape) - axis - len(indices.shape)
+    return indices._replace(shape=shape, strides=(*(0,) * axis, *indices.strides, *(0,) * after))
+
+
+@frozen
+class LastUse(Operation):
+    """Marks each index that no later one repeats, so that parallel writes do not race."""
+
+    extent: int
+
+    def lower(self, group: Group, lowering: Lowering) -> None:
+        (indices,), (marks,) = group.lead.reads, group.lead.writes
+        count = indices.layout.size
+        if lowering.target.is_cpu:
+
+            def run(frame: Frame) -> None:
+                rows = frame.array(indices).astype(np.int64)
+                rows = np.where((-self.extent <= rows) & (rows < 0), rows + self.extent, rows)
+                is_last = np.zeros(count, bool)
+                is_last[count - 1 - np.unique(rows[::-1], return_index=True)[1]] = True
+                frame.array(marks)[...] = is_last.reshape(marks.layout.shape)
+
+            lowering.emit(group, "last_use", HostCall(run))
+            return
+        latest = lowering.scratch(contiguous(dtypes.int64, (self.extent,)))
+        source = kernel_source(
+            "last_use", "indexing/last_write.cu", {"Index": indices.layout.dtype}
+        )
+        for phase in range(3):
+            stride = indices.layout.strides[0]
+            words: list[Word] = [indices, stride, count, self.extent, latest, marks, phase]
+            call = kernel_call(source, ceil_div(count, THREADS), THREADS, words)
+            lowering.emit(group, "last_use", call, reads=[indices], writes=[latest, marks])

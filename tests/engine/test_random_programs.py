@@ -1,0 +1,91 @@
+"""Laziness, fusion, shared scratch memory and replay never show in a program's values."""
+
+import numpy as np
+import pytest
+
+import cuelist as cl
+from cuelist.engine.ir.formula import Load
+from cuelist.engine.ir.operation import Role
+from cuelist.engine.passes import fusion
+from cuelist.engine.passes import pipeline as schedule
+from cuelist.engine.passes.fusion_group import Cluster
+from cuelist.engine.passes.hazards import Hazards
+from tests.support.random_programs import check_program
+
+CASES = 10
+
+
+def addresses(region):
+    layout = region.layout
+    steps = np.tensordot(np.array(layout.strides, int), np.indices(layout.shape), 1)
+    return layout.offset + steps.ravel() * layout.dtype.itemsize
+
+
+def assert_no_race(group):
+    """No thread touches what another writes. The CPU loads all before it stores, so hides this."""
+    stores = [store.region for store in group.formula.stores]
+    loads = [node.region for node in group.formula.nodes if isinstance(node, Load)]
+    for region in stores:
+        assert len(set(addresses(region))) == region.layout.size, f"{region} is stored repeatedly"
+    for written in group.writes:
+        others = [*group.reads, *group.writes]
+        others.remove(written)
+        if written in stores and written in loads:
+            others.remove(written)  # each thread reads the element that it then writes
+        for other in others:
+            if other.slot == written.slot:
+                assert not np.isin(addresses(written), addresses(other)).any(), (written, other)
+
+
+def fuse_and_check(commands, kept):
+    groups = fusion.fuse(commands, kept)
+    for group in groups:
+        if group.lead.operation.role is not Role.OPAQUE:
+            assert_no_race(group)
+    return groups
+
+
+@pytest.fixture(autouse=True)
+def checked_fusion(monkeypatch):
+    monkeypatch.setattr(schedule, "fuse", fuse_and_check)
+
+
+@pytest.mark.parametrize("case", range(CASES))
+def test_short_programs_equal_numpy(engine, case):
+    count = 200 if engine.device == "cpu" else 60  # on a GPU, each compiles kernels of its own
+    for number in range(case, count, CASES):
+        check_program(engine, number)
+
+
+@pytest.mark.parametrize("case", range(CASES))
+def test_long_programs_equal_numpy(case):
+    with cl.Engine("cpu") as engine:
+        for number in range(case, 60, CASES):
+            check_program(engine, number, length=16)
+
+
+@pytest.mark.parametrize(
+    ("owner", "rule", "broken"),
+    [
+        (Cluster, "races_with", lambda self, accesses: False),
+        (Hazards, "conflicts", lambda self, reads, writes: set()),
+    ],
+)
+def test_the_programs_notice_a_broken_rule(monkeypatch, owner, rule, broken):
+    monkeypatch.setattr(owner, rule, broken)
+    with cl.Engine("cpu") as engine, pytest.raises((AssertionError, cl.OutOfRangeError)):
+        for number in range(1000, 1100):
+            check_program(engine, number, length=16)
+
+
+def test_each_writer_of_a_temporary_waits_until_its_memory_is_free(engine):
+    a, b = cl.ones((4, 4)), cl.ones(5)
+
+    def program():
+        totals = cl.sum((a @ a)[:3], 0)
+        return cl.sum(cl.concat([totals[:3], b]))  # the joined matrix takes the product's place
+
+    plan = engine.capture(program)
+    for _ in range(20):
+        engine.submit(plan)
+        assert float(plan.outputs) == 41

@@ -1,0 +1,191 @@
+"""Every kernel family compiles for every supported architecture, with no include path."""
+
+import multiprocessing
+import re
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import pytest
+from attrs import evolve
+
+import cuelist as cl
+from cuelist.engine import dtypes
+from cuelist.kernels_cu import sources
+from cuelist.ops.elementwise.record import apply
+from cuelist.ops.elementwise.table import FUNCTIONS
+from tests.support import sass
+from tests.support.offline import H100, TARGETS, launches_for, sources_for
+
+compiler = pytest.importorskip("cuelist.engine.devices.cuda.compiler", reason="needs NVRTC")
+control = pytest.importorskip("cuelist.engine.devices.cuda.control")
+
+F64, F32, F16, BF16 = cl.float64, cl.float32, cl.float16, cl.bfloat16
+each_target = pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.architecture)
+
+
+def compile_all(kernels, target):
+    def compile_one(source):
+        return compiler.compile_source(source, target.architecture, ["--ptxas-options=-v"])
+
+    kernels = list(dict.fromkeys(kernels))
+    assert kernels
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(compile_one, kernels))
+    for source, result in zip(kernels, results, strict=True):
+        assert result.binary.cubin.startswith(b"\x7fELF")
+        assert "warning" not in result.log, result.log
+        # Such a load could move above the wait for the previous kernel.
+        assert "ld.global.nc" not in result.ptx, source.name
+        if target.has_dependent_launch and source is not control.COLLECT_FAILURE:
+            assert "griddepcontrol.wait" in result.ptx, source.name
+    return dict(zip(kernels, results, strict=True))
+
+
+def put(table, index, value):
+    table[index] = value
+
+
+@each_target
+def test_general_kernels(target):
+    rows = ((300, 1000), F32)
+    programs = [
+        (lambda x: cl.gelu(x).astype(BF16) + x.astype(F16)[0], rows),
+        (lambda x: cl.sum(x * x), rows),
+        (lambda x: cl.argmax(x, 0), ((300, 1000), BF16)),
+        (cl.softmax, rows),
+        (lambda x: cl.layer_norm(x, x[0], x[1]) + x, ((300, 1000), BF16)),
+        (lambda: (cl.arange(9), cl.randn(99), cl.randint(0, 9, 5), cl.rand(7, F64)),),
+        (lambda x: cl.layer_norm(x, None, None), ((300, 70_001), F32)),
+        (
+            lambda q, k, n: cl.attention(q, k, k, length=n),
+            ((4, 1, 64), BF16),
+            ((2, 9000, 64), BF16),
+            ((), cl.int64),
+        ),
+        (lambda q: cl.attention(q, q, q, causal=True), ((4, 200, 64), F32)),
+        (lambda x, i: put(x, i, x[i] + 1), rows, ((5,), cl.int32)),
+    ]
+    kernels = [source for program in programs for source in sources_for(target, *program)]
+    kernels += [control.SET_CONDITION, control.COUNT_DOWN, control.COLLECT_FAILURE]
+    compile_all(kernels, target)
+
+
+@pytest.fixture(scope="module")
+def compile_quickly():
+    """In a process of its own: after -Ofc, NVRTC makes other code for every later kernel too."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        yield lambda source: pool.submit(
+            compiler.compile_source, source, "compute_90", ["-Ofc=max"]
+        ).result()
+
+
+@pytest.mark.parametrize("dtype", dtypes.ALL, ids=str)
+def test_every_element_wise_function(dtype, compile_quickly):
+    def everything(x, y):
+        results = []
+        for name, function in FUNCTIONS.items():
+            arity = len(set(re.findall(r"\{\d\}", function.cuda)))
+            try:
+                results.append(apply(name, *[x._view, y._view, x._view][:arity]))
+            except cl.DTypeError:
+                continue
+        assert len(results) > 50
+        return results
+
+    kernels = sources_for(H100, everything, ((64,), dtype), ((64,), dtype))
+    for source in kernels:
+        # The front end finds what can go wrong here, in a fraction of a whole compile's time.
+        assert compile_quickly(source).ptx
+
+
+def layer(precision):
+    return lambda x, w, b, r: cl.linear(x, w, b, activation="gelu", precision=precision) + r
+
+
+def plain(a, b, *_):
+    return cl.matmul(a, b, precision="fast")
+
+
+def turned(a, b, *_):
+    return a.reshape(a.shape[::-1]).T @ b.reshape(b.shape[::-1])
+
+
+# The forced route, the first capability that has it, the sizes, the type and the program.
+PRODUCTS = [
+    ("fma", 75, (300, 200, 101), F32, layer("fp32")),
+    ("fma", 75, (300, 200, 96), F16, turned),
+    ("tiny", 75, (1024, 32, 32), F32, layer("fp32")),
+    ("gemv", 75, (1, 2304, 768), BF16, lambda x, w, *_: cl.linear(cl.rms_norm(x, w[0]), w)),
+    ("gemv.*across.*parts", 75, (2, 512, 4096), F64, turned),
+    ("mma-x6", 80, (2048, 2048, 2048), F32, layer("fp32")),
+    ("mma-x3 tiles 128x64 by 64", 80, (2048, 2048, 2048), F32, layer("fast")),
+    ("mma-x3 tiles 128x64 by 128", 80, (2048, 2048, 2048), F32, layer("fast")),
+    ("mma-f16 tiles 128x128", 80, (2048, 2048, 2048), F16, layer(None)),
+    ("mma-f64 tiles 128x128", 80, (2048, 2048, 2048), F64, turned),
+    ("wgmma-x6 tiles 128x128x32, A split", 90, (2048, 2048, 2048), F32, layer("fp32")),
+    ("wgmma-x6 tiles 64x32x64.*parts", 90, (256, 256, 65536), F32, layer("fp32")),
+    ("wgmma-x3 tiles 128x128x64, A split.*clusters", 90, (2048, 2048, 2048), F32, layer("fast")),
+    ("wgmma-x3 tiles 64x128x64.*mirrored", 90, (1023, 1025, 1027), F32, layer("fast")),
+    ("wgmma-bf16 tiles 128x256x64, A split", 90, (2048, 2048, 2048), F32, layer("bf16")),
+    ("wgmma-bf16 tiles 128x256x64, clusters", 90, (4096, 4096, 4096), BF16, layer(None)),
+    ("wgmma-bf16 tiles 128x256x64.*bulk stores by 2", 90, (4096, 4096, 4096), BF16, turned),
+    ("wgmma-x6 tiles 128x128x32, A split.*bulk stores by 4", 90, (2048, 2048, 2048), F32, turned),
+    ("wgmma-x3 tiles 128x128x64, A split.*bulk.*mirrored", 90, (2048, 2048, 2048), F32, plain),
+    ("wgmma-x3 tiles 128x128x64, A split", 90, (2048, 2048, 2047), F32, layer("fast")),
+    ("wgmma-f16 tiles 64x64", 90, (512, 512, 512), F16, turned),
+]
+
+
+def is_legal(route, first_capability, target):
+    if route.startswith("wgmma"):
+        return target.capability == 90
+    has_weak_float64 = target.capability == 120 and "f64" in route
+    return target.capability >= first_capability and not has_weak_float64
+
+
+@each_target
+def test_products_compile_and_tensor_core_kernels_do_not_spill(target):
+    kernels = []
+    for route, first_capability, (m, n, k), dtype, program in PRODUCTS:
+        if is_legal(route, first_capability, target):
+            operands = [(shape, dtype) for shape in ((m, k), (n, k), (n,), (m, n))]
+            launches = launches_for(evolve(target, forced_route=route), program, *operands)
+            for launch in launches:
+                assert re.match(route, f"{launch.route} {launch.reason}")
+                assert launch.work.shared_bytes <= target.shared_bytes
+            kernels += [launch.work.source for launch in launches]
+    for source, result in compile_all(kernels, target).items():
+        if "mma" in source.name:
+            assert " 0 bytes stack frame, 0 bytes spill stores" in result.log, result.log
+            assert "serializ" not in result.log, result.log
+            assert "setmaxnreg" not in result.log, result.log
+        if "setmaxnreg" in result.ptx:  # with fewer, the consumers would wait for ever for theirs
+            assert "Used 168 registers" in result.log, result.log
+        if "SPLITS_A = true" in source.text:
+            assert not sass.overwritten_while_multiplied(sass.disassemble(result.binary.cubin))
+
+
+def test_a_write_to_the_operand_of_a_running_product_is_found():
+    product, wait = "HGMMA.64x32x16.F32.BF16 R24, R88, gdesc[UR4], R24", "WARPGROUP.DEPBAR.LE gsb0"
+    early, beside = "@P0 LDS.64 R91, [R4]", "FADD R92, R88, R89"
+    assert sass.overwritten_while_multiplied([product, early, beside, wait]) == [early]
+    assert not sass.overwritten_while_multiplied([product, wait, early])
+
+
+def test_kernels_include_only_our_own_headers():
+    included = {name for text in sources().values() for name in re.findall(r"#include (\S+)", text)}
+    assert included
+    assert included <= {f'"{path}"' for path in sources()}
+
+
+def test_sizes_and_scalars_do_not_change_a_fused_kernel():
+    def kernels(size, factor):
+        program = (
+            lambda x, y: (cl.exp(x * factor) + y, cl.softmax(x[None])),
+            *[((size,), F32)] * 2,
+        )
+        return sources_for(H100, *program)
+
+    assert kernels(1000, 2.0) == kernels(777, -0.5) == kernels(16_385, 3)
+    # A row that outgrows one block's shared memory takes a cluster, which is fixed when compiling.
+    assert kernels(65_537, 3) == kernels(70_000, 1)
+    assert kernels(65_537, 3)[0] == kernels(1000, 2.0)[0]

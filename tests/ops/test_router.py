@@ -1,0 +1,116 @@
+"""What the router and the passes make of products, for GPUs that need not be here."""
+
+import numpy as np
+import pytest
+from attrs import evolve
+
+import cuelist as cl
+from cuelist.engine.layout import contiguous
+from cuelist.ops.gemm import router
+from cuelist.ops.gemm.problem import Problem
+from cuelist.ops.gemm.routes import pack
+from tests.support.offline import A100, H100, RTX_5090, T4, TARGETS, launches_for
+
+F32 = cl.float32
+
+
+def route_of(target, m, n, k, dtype=F32, precision="fp32"):
+    def product(a, b):
+        return cl.matmul_nt(a, b, precision=precision)
+
+    return launches_for(target, product, ((m, k), dtype), ((n, k), dtype))[-1].route
+
+
+@pytest.mark.parametrize(
+    ("target", "sizes", "dtype", "precision", "route"),
+    [
+        (H100, (3000, 3000, 3000), F32, "fp32", "wgmma-x6"),
+        (H100, (3001, 2999, 3003), F32, "fast", "wgmma-x3"),
+        (H100, (3001, 2999, 3003), cl.float16, "fp32", "wgmma-f16"),
+        (H100, (3000, 3000, 3000), cl.float64, "bf16", "mma-f64"),
+        (H100, (1, 5000, 5000), F32, "fp32", "gemv"),
+        (H100, (5000, 1, 5000), F32, "bf16", "gemv"),
+        (H100, (700, 24, 24), F32, "fp32", "tiny"),
+        (A100, (3000, 3000, 3000), F32, "fp32", "mma-x6"),
+        (RTX_5090, (3000, 3000, 3000), F32, "fast", "mma-x3"),
+        (RTX_5090, (3000, 3000, 3000), cl.float64, "fp32", "fma"),
+        (T4, (3000, 3000, 3000), F32, "bf16", "fma"),
+    ],
+)
+def test_each_kind_of_product_gets_its_route(target, sizes, dtype, precision, route):
+    assert route_of(target, *sizes, dtype, precision) == route
+
+
+@pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.architecture)
+def test_every_launch_fits_the_device(target, rng):
+    for _ in range(25):
+        m, n, k = np.exp(rng.uniform(0, np.log(9000), 3)).astype(int).tolist()
+        dtype = (F32, cl.bfloat16, cl.float64)[rng.integers(3)]
+        for launch in launches_for(target, cl.matmul, ((m, k), dtype), ((k, n), dtype)):
+            assert launch.work.shared_bytes <= target.shared_bytes
+            assert launch.work.grid[0] >= 1
+            assert "estimated at" in launch.reason
+
+
+def test_every_route_cuts_a_very_long_k():
+    operand = contiguous(F32, (1, 256, 2**20))
+    for candidate in router.rank(Problem(operand, operand, "fp32"), H100):
+        if not candidate.name.startswith("tiny"):  # its lanes cut K further
+            assert candidate.route.splits >= 128, candidate.name
+
+
+def test_packing_a_turned_operand_is_charged_like_an_aligned_one():
+    aligned = contiguous(F32, (1, 2000, 2000))
+    turned, misaligned = aligned.select_axes([0, 2, 1]), aligned._replace(offset=4)
+    problem = Problem(aligned, aligned, "fp32")
+    costs = [pack.microseconds([x], problem, H100) for x in (aligned, turned, misaligned)]
+    assert costs[0] == costs[1] < costs[2]
+
+
+@pytest.mark.parametrize(
+    ("route", "sizes", "dtype"),
+    [("mma-f64", (4099, 4099, 1), cl.float64), ("fma", (1, 64, 1001), F32)],
+)
+def test_a_tiled_kernel_copies_no_vector_from_a_misaligned_address(route, sizes, dtype):
+    m, n, k = sizes
+    target = evolve(A100, forced_route=route + "(?!.*(parts|mirrored))")
+    (launch,) = launches_for(target, cl.matmul, ((m, k), dtype), ((k, n), dtype))
+    *_, row_stride, k_stride, _ = launch.work.parameters[0][-10:-5]
+    assert (row_stride, k_stride) == ((1, 0) if k == 1 else (0, 1))
+
+
+def names(function, *operands):
+    return [launch.name for launch in launches_for(H100, function, *operands)]
+
+
+def test_an_operand_is_split_once_until_it_changes():
+    operands = [((rows, 1024), F32) for rows in (4096, 3072, 1024)]
+
+    def twice(x, y, w):
+        return cl.matmul_nt(x, w), cl.matmul_nt(y, w)
+
+    def with_an_update(x, y, w):
+        first = cl.matmul_nt(x, w)
+        w += 1
+        return first, cl.matmul_nt(y, w)
+
+    assert names(twice, *operands).count("gemm_split") == 1
+    assert names(with_an_update, *operands).count("gemm_split") == 2
+
+
+def test_independent_products_of_one_shape_share_their_launches():
+    def products(*matrices):
+        return [cl.matmul_nt(a, b) for a, b in zip(matrices[::2], matrices[1::2], strict=True)]
+
+    assert names(products, *[((512, 512), F32)] * 16) == ["gemm_split", "gemm_wgmma_x6"]
+
+
+def test_only_weights_that_no_launch_writes_are_fetched_early():
+    def is_early(function):
+        operands = ((1, 512), F32), ((512, 512), F32)
+        (product,) = [x for x in launches_for(H100, function, *operands) if x.route]
+        return "WEIGHTS_ARE_CONSTANT = true" in product.work.source.text
+
+    assert is_early(lambda x, w: cl.matmul_nt(x * 2, w))
+    assert not is_early(lambda x, w: cl.matmul_nt(x, w * 2))
+    assert not is_early(lambda x, w: (cl.matmul_nt(x, w), w.__iadd__(1)))
