@@ -13,7 +13,7 @@ lab: $(VENV)/.has-lab
 	$(BIN)/cuelist lab --table --json build/lab.json --csv build/lab.csv --plot build/lab.png $(ARGS)
 
 test: $(VENV)/.has-test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

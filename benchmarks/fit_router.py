@@ -1,9 +1,9 @@
-"""Fits the router's constants to times from benchmarks/tune_router.py. This needs SciPy, not a GPU.
+"""Fits the router's rates to times from benchmarks/tune_router.py. This needs SciPy, not a GPU.
 
     python -m benchmarks.fit_router times.json
 
-It prints the constants, for ops/gemm/. Within a product it is the order of the routes that counts,
-so errors relative to the product's other routes weigh most, and slow routes weigh little.
+It prints the defaults for ops/gemm/rates.py. Within a product the order of the routes counts, so
+errors relative to the product's other routes weigh most, and slow routes weigh little.
 """
 
 import argparse
@@ -14,21 +14,15 @@ from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
+from attrs import asdict, astuple
 from scipy.optimize import least_squares
 
 from benchmarks.tune_router import Trial, problem_of
 from cuelist.engine.ir.target import Target
-from cuelist.ops.gemm import rates, router
-from cuelist.ops.gemm.routes import dot, hopper, pack, tiled
+from cuelist.ops.gemm import router
+from cuelist.ops.gemm.rates import FITTED, Rates
 
 H100 = Target(90, 132, 227 * 1024)
-NOT_FITTED = ("CLOCK", "CLUSTER_SPEEDUP")
-CONSTANTS = [
-    (module, name)
-    for module in (rates, pack, router, hopper, tiled, dot)
-    for name, value in vars(module).items()
-    if name.isupper() and isinstance(value, float) and name not in NOT_FITTED
-]
 SHARED_ERROR_WEIGHT = 0.3
 PRIOR_WEIGHT = 0.05
 
@@ -43,10 +37,10 @@ def load(paths: list[Path]) -> dict[Trial, list[tuple[router.Candidate, float]]]
     }
 
 
-def estimates(trial: Trial, runs: list[tuple[router.Candidate, float]]) -> Any:
+def estimates(trial: Trial, runs: list[tuple[router.Candidate, float]], rates: Rates) -> Any:
     problem = problem_of(trial)
-    sides = (problem, problem.mirrored())
-    return np.array([router.estimate(c.route, sides[c.is_mirrored], H100) for c, _ in runs])
+    sides = (problem, problem.swapped())
+    return np.array([router.estimate(c.route, sides[c.swaps_ab], H100, rates) for c, _ in runs])
 
 
 def main() -> None:
@@ -54,24 +48,24 @@ def main() -> None:
     parser.add_argument("times", type=Path, nargs="+")
     data = {trial: runs for trial, runs in load(parser.parse_args().times).items() if runs}
     measured = {trial: np.array([time for _, time in runs]) for trial, runs in data.items()}
-    start = np.log([getattr(module, name) for module, name in CONSTANTS])
+    start = np.log(astuple(FITTED))
 
     def residuals(logs: Any) -> Any:
-        for (module, name), value in zip(CONSTANTS, np.exp(logs).tolist(), strict=True):
-            setattr(module, name, value)
+        rates = Rates(*np.exp(logs).tolist())
         parts = [PRIOR_WEIGHT * (logs - start)]
         for trial, runs in data.items():
-            errors = np.log(estimates(trial, runs) / measured[trial])
+            errors = np.log(estimates(trial, runs, rates) / measured[trial])
             weights = (measured[trial].min() / measured[trial]) ** np.where(errors > 0, 2, 0.5)
             shared = np.average(errors, weights=weights)
             parts.append(weights * (errors - (1 - SHARED_ERROR_WEIGHT) * shared))
         return np.concatenate(parts)
 
-    residuals(least_squares(residuals, start, loss="soft_l1", f_scale=0.1, max_nfev=8).x)
-    for module, name in CONSTANTS:
-        print(f"{module.__name__}: {name} = {float(f'{getattr(module, name):.3g}')}")
+    best = least_squares(residuals, start, loss="soft_l1", f_scale=0.1, max_nfev=8).x
+    rates = Rates(*np.exp(best).tolist())
+    for name, value in asdict(rates).items():
+        print(f"{name}: float = {float(f'{value:.3g}')}")
     losses = {
-        trial: measured[trial][estimates(trial, runs).argmin()] / measured[trial].min()
+        trial: measured[trial][estimates(trial, runs, rates).argmin()] / measured[trial].min()
         for trial, runs in data.items()
     }
     print(f"The choice over the best: mean {geometric_mean(losses.values()):.3f}")

@@ -21,9 +21,10 @@ from attrs import evolve
 import cuelist as cl
 from cuelist._tools.tutorial.shapes import GRID, TIMED
 from cuelist.engine.devices.cuda.executable import kernel_calls
-from cuelist.engine.ir.program import Program, encode, still_wanted
+from cuelist.engine.ir.program import Program
 from cuelist.engine.layout import contiguous
 from cuelist.engine.passes.pipeline import make_schedule
+from cuelist.engine.runtime.binding import encode, still_wanted
 from cuelist.ops.gemm import router
 from cuelist.ops.gemm.problem import Problem
 
@@ -78,7 +79,7 @@ def contenders(engine: cl.Engine, trial: Trial, per_family: int) -> list[router.
             candidate.microseconds / ranked[0].microseconds,
         )
         seen[family] += 1
-        is_repeat = trial.m == trial.n and candidate.is_mirrored
+        is_repeat = trial.m == trial.n and candidate.swaps_ab
         if not is_repeat and (
             slowness < 3 if seen[family] == 1 else slowness < 1.7 and seen[family] <= per_family
         ):
@@ -89,7 +90,7 @@ def contenders(engine: cl.Engine, trial: Trial, per_family: int) -> list[router.
 def force(engine: cl.Engine, name: str) -> None:
     device = engine._runtime.device
     device.target = evolve(device.target, forced_route=name and re.escape(name) + "$")
-    engine._runtime.runner.clear()
+    engine._runtime.programs.clear()
 
 
 def compile_ahead(engine: cl.Engine, plan: dict[Trial, list[router.Candidate]]) -> Any:
@@ -105,7 +106,7 @@ def compile_ahead(engine: cl.Engine, plan: dict[Trial, list[router.Candidate]]) 
             schedule = make_schedule(Program(code, still_wanted(buffers)), runtime.device.target)
             sources += [call.source for call in kernel_calls(schedule)]
     print(f"{len(set(sources))} kernels", flush=True)
-    return runtime.device.modules.load(sources)  # type: ignore[attr-defined]
+    return runtime.device.stream.modules.load(sources)  # type: ignore[attr-defined]
 
 
 def measure(

@@ -6,7 +6,7 @@ from cuelist import blas
 from cuelist._functions.arrange import broadcast_to, concat, stack, take
 from cuelist._functions.control import Kernel, while_loop
 from cuelist._functions.create import (
-    arange, empty, empty_like, eye, from_dlpack, full, full_like, ones, ones_like, rand, randint,
+    arange, empty, empty_like, eye, full, full_like, ones, ones_like, rand, randint,
     randn, zeros, zeros_like,
 )
 from cuelist._functions.elementwise import (
@@ -22,6 +22,7 @@ from cuelist._functions.layers import attention, layer_norm, rms_norm, softmax
 from cuelist._array.matrix import Matrix, asarray
 from cuelist._functions.products import linear, matmul, matmul_nt
 from cuelist._functions.reduce import all, any, argmax, argmin, max, mean, min, sum
+from cuelist._interop.sharing import from_dlpack
 from cuelist.engine.dtypes import bfloat16, float16, float32, float64, int32, int64, uint8
 from cuelist.engine.engine import Engine, current_engine
 from cuelist.engine.errors import (

@@ -9,7 +9,7 @@ from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_destination, as_operand, as_views
 from cuelist.engine import dtypes
 from cuelist.engine.errors import DTypeError, ShapeError
-from cuelist.engine.runtime.storage import View
+from cuelist.engine.runtime.runtime import View
 from cuelist.ops.checks import check_writable
 from cuelist.ops.elementwise.record import Operand, apply, as_type, assign
 from cuelist.ops.gemm.record import product

@@ -1,6 +1,7 @@
 """The element types of a matrix."""
 
-from typing import Any, TypeAlias
+from enum import IntEnum
+from typing import Any, NamedTuple, TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -19,9 +20,39 @@ int32: DType = np.dtype(np.int32)
 uint8: DType = np.dtype(np.uint8)
 boolean: DType = np.dtype(np.bool_)
 
-FLOATS = (float64, float32, float16, bfloat16)
-INTEGERS = (int64, int32, uint8)
-ALL = (*FLOATS, *INTEGERS, boolean)
+
+class Kind(IntEnum):
+    """A Python number changes a matrix's type only if it is of a higher kind."""
+
+    BOOL = 0
+    INTEGER = 1
+    FLOAT = 2
+
+
+class TypeInfo(NamedTuple):
+    """`promotes_to` holds the types just above this one in the promotion lattice."""
+
+    kind: Kind
+    cuda_name: str  # as in kernels_cu/common/types.cuh
+    arithmetic: DType
+    promotes_to: tuple[DType, ...]
+    significand_bits: int = 0
+
+
+TYPES = {
+    float64: TypeInfo(Kind.FLOAT, "f64", float64, (), 53),
+    float32: TypeInfo(Kind.FLOAT, "f32", float32, (float64,), 24),
+    float16: TypeInfo(Kind.FLOAT, "f16", float32, (float32,), 11),
+    bfloat16: TypeInfo(Kind.FLOAT, "bf16", float32, (float32,), 8),
+    int64: TypeInfo(Kind.INTEGER, "i64", int64, (float16, bfloat16)),
+    int32: TypeInfo(Kind.INTEGER, "i32", int32, (int64,)),
+    uint8: TypeInfo(Kind.INTEGER, "u8", uint8, (int32,)),
+    boolean: TypeInfo(Kind.BOOL, "bool", boolean, (uint8,)),
+}
+ALL = tuple(TYPES)
+FLOATS = tuple([dtype for dtype in ALL if TYPES[dtype].kind is Kind.FLOAT])
+INTEGERS = tuple([dtype for dtype in ALL if TYPES[dtype].kind is Kind.INTEGER])
+HALF_FLOATS = tuple([dtype for dtype in FLOATS if TYPES[dtype].arithmetic != dtype])
 
 _BY_NAME = {dtype.name: dtype for dtype in ALL}
 _NEAREST = {
@@ -58,4 +89,4 @@ def unsupported(name: str) -> DTypeError:
 
 def arithmetic_type(dtype: DType) -> DType:
     """The type that arithmetic on `dtype` is done in, before rounding back."""
-    return float32 if dtype.itemsize == 2 else dtype
+    return TYPES[dtype].arithmetic

@@ -68,3 +68,9 @@ def bad_device_index(index: int, extent: int) -> OutOfRangeError:
         f"Index {index}, held on the device, is out of range for an axis of size {extent}. "
         "Reads through it gave zeros and writes were skipped."
     )
+
+
+FORK_ADVICE = (
+    "cuelist was in use before this process was forked, and an engine does not survive a fork. "
+    "Start workers with multiprocessing.get_context('spawn')."
+)

@@ -8,6 +8,9 @@ from cuelist.engine.dtypes import DType
 
 Shape: TypeAlias = tuple[int, ...]
 
+# Every buffer starts on a multiple of this, and no kernel asks for more.
+ALIGNMENT = 16
+
 
 class Layout(NamedTuple):
     """Strides count elements, and `offset` counts bytes."""
@@ -40,6 +43,11 @@ class Layout(NamedTuple):
         return self.offset + low * itemsize, self.offset + (high + 1) * itemsize
 
     @property
+    def strides_in_use(self) -> Shape:
+        """An axis of size 1 may have any stride, even a misaligned one. Here it has 0."""
+        return tuple([s if n > 1 else 0 for n, s in zip(self.shape, self.strides, strict=True)])
+
+    @property
     def is_contiguous(self) -> bool:
         squeezed = self.squeeze()
         return squeezed.strides == row_major_strides(squeezed.shape)
@@ -47,6 +55,9 @@ class Layout(NamedTuple):
     def overlaps(self, other: "Layout") -> bool:
         (low, high), (other_low, other_high) = self.span, other.span
         return low < other_high and other_low < high
+
+    def shifted(self, nbytes: int) -> "Layout":
+        return Layout(self.dtype, self.shape, self.strides, self.offset + nbytes)
 
     def select_axes(self, axes: Sequence[int]) -> "Layout":
         """These axes, in this order. An axis that is left out stays at index 0."""
@@ -140,6 +151,10 @@ def ceil_div(count: int, divisor: int) -> int:
 
 def round_up(count: int, multiple: int) -> int:
     return ceil_div(count, multiple) * multiple
+
+
+def round_down(count: int, multiple: int) -> int:
+    return count - count % multiple
 
 
 def power_of_two_above(count: int) -> int:

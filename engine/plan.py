@@ -7,21 +7,17 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from cuelist.engine.devices.interface import Runnable, Start
-from cuelist.engine.errors import StateError
+from cuelist.engine.errors import ArgumentError, StateError
 from cuelist.engine.inspection import dot, text
 from cuelist.engine.inspection.report import LaunchInfo, Node, kernels_of, outline
-from cuelist.engine.ir.program import encode, still_wanted
+from cuelist.engine.runtime.replay import Replay
 from cuelist.engine.runtime.runtime import Runtime
-from cuelist.engine.runtime.storage import Buffer
-from cuelist.engine.sync.event import Event
 
 if TYPE_CHECKING:
     from cuelist.engine.inspection.profile import Profile
 
 _STILL_CAPTURING = "This matrix belongs to a capture that another thread is still recording."
 _FAILED = "This matrix was made in a capture that failed, so it has no values."
-_NOT_SUBMITTED = "This matrix is an output of a plan that has not been submitted yet."
 
 
 class Plan:
@@ -39,20 +35,10 @@ class Plan:
                 recording.gate.reason = _FAILED
         if not recording.entries:
             raise StateError("The captured function recorded no operation on this engine.")
-        code, buffers, scalars = encode(recording.entries)
         with runtime.lock:
             runtime.require_usable()
-            compiled = runtime.runner.compile(code, still_wanted(buffers))
-            self._schedule = schedule = compiled.schedule
-            arena = Buffer(schedule.arena_bytes) if schedule.arena_bytes else None
-            addresses = runtime.runner.place(compiled, buffers, arena)
-            runnable = compiled.executable.bind(addresses, scalars)
-            runnable.optimize_for_replay()
-        self._runnable: Runnable | None = runnable
-        self._held = [arena, recording.borrowed, *(buffers[slot] for slot in schedule.bound_slots)]
+            self._replay = Replay(recording, runtime.programs, runtime.timeline)
         self._lines = recording.lines
-        self._gate = recording.gate
-        self._gate.reason = _NOT_SUBMITTED
 
     @property
     def launches(self) -> tuple[LaunchInfo, ...]:
@@ -62,7 +48,7 @@ class Plan:
     @property
     def memory_bytes(self) -> int:
         """The scratch memory that the plan's temporaries share."""
-        return self._schedule.arena_bytes
+        return self._replay.schedule.arena_bytes
 
     def explain(self) -> str:
         """A table of the launches, with the source line, the work and the route of each."""
@@ -89,21 +75,19 @@ class Plan:
         runtime.require_outside_capture("profile a plan")
         with runtime.lock:
             runtime.require_usable()
-            runnable = self._require_open()
+            runnable = self._replay.runnable()
             runtime.flush()
-            start, markers = runnable.ready_timed()
-            event = self._start(start, runnable)
-            if runtime.timeline.has_unwatched_work:
-                runtime.timeline.watch(event)
+            start, device_events = runnable.ready_timed()
+            self._replay.start(start, runnable)
+            event = runtime.timeline.conclude()
         event.wait()
-        times = [runtime.device.elapsed_ms(*pair) for pair in pairwise(markers)]
+        times = [runtime.device.elapsed_ms(*pair) for pair in pairwise(device_events)]
         return Profile(runtime.device.label, self._outline, times)
 
     def close(self) -> None:
         """Frees the graph and the scratch memory. Outputs keep their values. Safe to repeat."""
         with self._runtime.lock:
-            self._runnable = None
-            self._held = []
+            self._replay.close()
 
     def __enter__(self) -> Plan:
         return self
@@ -112,19 +96,9 @@ class Plan:
         self.close()
 
     def __repr__(self) -> str:
-        state = "" if self._runnable else ", closed"
+        state = "" if self._replay.is_open else ", closed"
         count = text.launch_count(len(self.launches))
         return f"<Plan of {count} on {self._runtime.device.label}{state}>"
-
-    def _start(self, calls: Start, runnable: Runnable) -> Event:
-        """Opens the outputs if the work has started, even when Ctrl-C comes with it."""
-        timeline = self._runtime.timeline
-        before = timeline.submitted
-        try:
-            return timeline.start(calls, runnable)
-        finally:
-            if timeline.submitted != before:
-                self._gate.reason = ""
 
     def _repr_svg_(self) -> str:
         return self.to_svg()
@@ -135,12 +109,14 @@ class Plan:
 
     @cached_property
     def _outline(self) -> tuple[Node, ...]:
-        return outline(self._schedule, self._lines)
+        return outline(self._replay.schedule, self._lines)
 
     def _summary(self) -> str:
         return text.summary(self._outline, self._runtime.device.label, self.memory_bytes)
 
-    def _require_open(self) -> Runnable:
-        if self._runnable is None:
-            raise StateError("This plan is closed.")
-        return self._runnable
+
+def replay_of(plan: Plan, runtime: Runtime) -> Replay:
+    if not isinstance(plan, Plan) or plan._runtime is not runtime:
+        runtime.require_usable()
+        raise ArgumentError(f"submit takes a plan from this engine's capture(); got {plan!r}.")
+    return plan._replay

@@ -6,7 +6,7 @@ from typing import Any
 
 from cuelist.engine.errors import ShapeError
 from cuelist.engine.layout import Shape, contiguous
-from cuelist.engine.runtime.storage import View
+from cuelist.engine.runtime.runtime import View
 from cuelist.ops import checks
 from cuelist.ops.elementwise.record import assign, convert
 from cuelist.ops.promotion import result_type

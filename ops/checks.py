@@ -10,7 +10,7 @@ import numpy as np
 from cuelist.engine.errors import ArgumentError, OutOfRangeError, ShapeError
 from cuelist.engine.layout import Shape
 from cuelist.engine.limits import MAX_ELEMENTS, MAX_RANK
-from cuelist.engine.runtime.storage import View
+from cuelist.engine.runtime.runtime import View
 
 
 class AxisError(ShapeError, OutOfRangeError, ArgumentError):

@@ -7,15 +7,15 @@ from attrs import frozen
 from cuelist.engine import dtypes
 from cuelist.engine.errors import DTypeError, ShapeError
 from cuelist.engine.ir.formula import Group
-from cuelist.engine.ir.launch import Repeat
-from cuelist.engine.ir.operation import Operation, Region, make_step
-from cuelist.engine.ir.program import SCALAR_BYTES, Program, encode
+from cuelist.engine.ir.operation import Region, make_step
+from cuelist.engine.ir.program import SCALAR_BYTES, Program
+from cuelist.engine.ir.schedule import Repeat
 from cuelist.engine.layout import Layout, contiguous
-from cuelist.engine.passes.lowering import Lowering
+from cuelist.engine.passes.lowering import Lowerable, Lowering
 from cuelist.engine.passes.pipeline import make_schedule
+from cuelist.engine.runtime.binding import Place, aliases_among, encode, rebase
 from cuelist.engine.runtime.recording import Recording
-from cuelist.engine.runtime.runtime import Runtime
-from cuelist.engine.runtime.storage import View
+from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.ops.elementwise.record import apply, assign, convert, full
 
 _LOCAL = "This matrix was made inside a while_loop. Pass it out through the loop's state."
@@ -73,34 +73,43 @@ def _advance(state: Sequence[View], following: Sequence[View]) -> None:
 def _record(runtime: Runtime, turn: Recording, goes_on: View) -> None:
     code, buffers, scalars = encode(turn.entries)
     outside = {view.buffer: view for view in turn.borrowed.values()}
-    program = Program(code, tuple([buffer in outside for buffer in buffers]))
-    spans: dict[int, tuple[int, int]] = {}
+    recorded = Program(code, tuple([buffer in outside for buffer in buffers]))
+    aliases = aliases_among(buffers)
+    program, places = rebase(recorded, aliases)
+    ends: dict[int, int] = {}
     written = set()
     for command in program.commands():
         written.update([region.slot for region in command.writes])
         for slot, layout in command.reads + command.writes:
             if program.kept[slot]:
-                low, high = spans.get(slot, layout.span)
-                spans[slot] = min(low, layout.span[0]), max(high, layout.span[1])
-    layouts = {
-        s: Layout(dtypes.uint8, (high - low,), (1,), low) for s, (low, high) in spans.items()
-    }
-    reads, writes = tuple(spans), tuple([slot for slot in spans if slot in written])
+                ends[slot] = max(ends.get(slot, 0), layout.span[1])
+
+    def bytes_at(place: Place, count: int) -> View:
+        view = outside[buffers[place.buffer]]
+        assert isinstance(view, View)
+        return view.with_layout(Layout(dtypes.uint8, (count,), (1,), place.offset))
+
+    reads = [bytes_at(places[slot], end) for slot, end in ends.items()]
+    writes = [view for slot, view in zip(ends, reads, strict=True) if slot in written]
+    # The body reaches these imports through another's address. Listing them keeps them alive, and
+    # shows what else they overlap.
+    reads += [bytes_at(Place(number, 0), 0) for number, _ in aliases]
+    condition = places.index(Place(buffers.index(goes_on.buffer), 0))
     step = make_step(
-        Loop(program, reads, buffers.index(goes_on.buffer)),
-        tuple([layouts[slot] for slot in reads]),
-        tuple([layouts[slot] for slot in writes]),
+        Loop(program, tuple(ends), condition),
+        tuple([view.layout for view in reads]),
+        tuple([view.layout for view in writes]),
         len(scalars) // SCALAR_BYTES,
     )
-    runtime.record(step, [outside[buffers[slot]] for slot in reads + writes], scalars)
+    runtime.record(step, reads + writes, scalars)
     runtime.keep_for(turn)
     if outer := runtime.recording:
         outer.lines[-1] = outer.lines[-1]._replace(body=tuple(turn.lines))
 
 
 @frozen(cache_hash=True)
-class Loop(Operation):
-    """It reads the body's slots `operands`, in that order. `condition` is one of them."""
+class Loop(Lowerable):
+    """Its first reads are the body's slots `operands`. `condition` is one of them."""
 
     body: Program
     operands: tuple[int, ...]
@@ -109,8 +118,10 @@ class Loop(Operation):
     def lower(self, group: Group, lowering: Lowering) -> None:
         command = group.lead
         body = make_schedule(self.body, lowering.target, is_nested=True)
-        slots = {slot: outer.slot for slot, outer in zip(self.operands, command.reads, strict=True)}
+        regions = dict(zip(self.operands, command.reads, strict=False))
         arena = lowering.scratch(contiguous(dtypes.uint8, (max(body.arena_bytes, 1),)))
-        condition = Region(slots[self.condition], contiguous(dtypes.boolean, ()))
-        work = Repeat(body, slots, arena, command.first_scalar, condition)
+        slot, layout = regions[self.condition]
+        condition = Region(slot, Layout(dtypes.boolean, (), (), layout.offset))
+        operands = (*[regions[slot] for slot in body.bound_slots], arena)
+        work = Repeat(body, operands, command.first_scalar, condition)
         lowering.emit(group, "while_loop", work, writes=[*command.writes, arena])

@@ -1,13 +1,13 @@
 """The type of a result, and Python numbers as values of a type."""
 
 from collections.abc import Iterable
-from functools import reduce
+from functools import cache, reduce
 from typing import TypeAlias
 
 import numpy as np
 
 from cuelist.engine import dtypes
-from cuelist.engine.dtypes import DType
+from cuelist.engine.dtypes import TYPES, DType, Kind
 from cuelist.engine.errors import ArgumentError, DTypeError
 from cuelist.engine.ir.program import SCALAR_BYTES
 
@@ -19,21 +19,24 @@ class NumberOverflow(ArgumentError, OverflowError):
     """A Python number does not fit the matrix's type."""
 
 
-def kind_rank(dtype: DType) -> int:
-    """Bools come before integers, and integers before floats."""
-    return 2 if dtype in dtypes.FLOATS else 1 if dtype in dtypes.INTEGERS else 0
+def kind_of(dtype: DType) -> Kind:
+    return TYPES[dtype].kind
+
+
+@cache
+def _at_or_above(dtype: DType) -> frozenset[DType]:
+    return frozenset({dtype}).union(*map(_at_or_above, TYPES[dtype].promotes_to))
 
 
 def promote(left: DType, right: DType) -> DType:
-    if left != right and left.itemsize == right.itemsize == 2:
-        return dtypes.float32
-    return max(left, right, key=lambda dtype: (kind_rank(dtype), dtype.itemsize))
+    """The least type above both in the lattice: the one below all others that they share."""
+    return max(_at_or_above(left) & _at_or_above(right), key=lambda t: len(_at_or_above(t)))
 
 
 def result_type(matrices: Iterable[DType], numbers: Iterable[type] = ()) -> DType:
     """A number changes the type only if it is of a higher kind."""
     dtype = reduce(promote, matrices, dtypes.boolean)
-    return max([dtype, *(DEFAULT_TYPES[number] for number in numbers)], key=kind_rank)
+    return max([dtype, *(DEFAULT_TYPES[number] for number in numbers)], key=kind_of)
 
 
 def as_float(dtype: DType) -> DType:
@@ -41,7 +44,7 @@ def as_float(dtype: DType) -> DType:
 
 
 def check_storable(result: DType, target: DType) -> None:
-    if kind_rank(result) > kind_rank(target):
+    if kind_of(result) > kind_of(target):
         raise DTypeError(
             f"A {result.name} result cannot be stored in place in a matrix of {target.name}. "
             "Convert one of them with .astype()."

@@ -1,4 +1,7 @@
-"""One behavioural suite for both devices: a test that takes `engine` or `device` runs on each."""
+"""One behavioural suite for both devices: a test that takes `engine` or `device` runs on each.
+
+One that takes `engine` and is marked `emulated` also runs its CUDA kernels in the emulator.
+"""
 
 import random
 from functools import cache
@@ -7,9 +10,11 @@ import numpy as np
 import pytest
 
 import cuelist as cl
-from cuelist.engine.devices.cpu import executable as steps
+from cuelist.engine.devices.cpu import executable
+from tests.support.checks import open_engine
 
 SEED = 2024
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
 @cache
@@ -31,18 +36,22 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def scrambled_cpu(monkeypatch):
     """The CPU runs launches in any order that their edges allow, and poisons dead temporaries."""
-    monkeypatch.setattr(steps, "scrambler", random.Random(SEED))
+    monkeypatch.setattr(executable, "scrambler", random.Random(SEED))
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def device(request):
-    return request.param
+def pytest_generate_tests(metafunc):
+    test = metafunc.definition
+    names_its_device = any(mark.args[0] == "device" for mark in test.iter_markers("parametrize"))
+    if "device" in metafunc.fixturenames and not names_its_device:
+        mark = test.get_closest_marker("emulated")
+        is_emulated = bool(mark) and mark.args != (False,) and "engine" in metafunc.fixturenames
+        metafunc.parametrize("device", DEVICES + ["emulator"] * is_emulated)
 
 
 @pytest.fixture
 def engine(device):
     """The current engine for the length of the test."""
-    with cl.Engine(device, seed=SEED) as opened:
+    with open_engine(device, seed=SEED) as opened:
         yield opened
 
 

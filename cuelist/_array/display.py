@@ -8,7 +8,7 @@ from cuelist._array.operands import to_host
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import Error
-from cuelist.engine.runtime.storage import View
+from cuelist.engine.runtime.runtime import View
 
 SHOWN_WHOLE = 1000
 TEXT_EDGE = 3
@@ -53,7 +53,7 @@ def _heading(view: View) -> str:
 
 def _caution(view: View) -> str:
     """A debugger or a log may print at any time, so printing shows an error but leaves it be."""
-    error = view.runtime.timeline.first_unreported()
+    error = view.runtime.timeline.first_deferred_error()
     return f"; the next wait will raise: {error}" if error else ""
 
 

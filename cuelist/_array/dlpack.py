@@ -15,8 +15,7 @@ from cuelist.engine.devices.host_memory import array_at
 from cuelist.engine.dtypes import Array, DType
 from cuelist.engine.errors import ArgumentError, DTypeError
 from cuelist.engine.layout import Layout, contiguous, row_major_strides
-from cuelist.engine.runtime.runtime import Runtime
-from cuelist.engine.runtime.storage import View
+from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.transfer import submit_for
 from cuelist.ops.checks import check_rank, check_view_size
 
@@ -93,7 +92,7 @@ def export(
         is_ordered = runtime.device.hand_over(stream)
     if not is_ordered:
         runtime.timeline.wait(runtime.timeline.end(), report_all=True)
-    array = array_at(address, view.layout, runtime.sharing.lend(view), writable=view.writable)
+    array = array_at(address, view.layout, runtime.lend(view), writable=view.writable)
     return export_array(array, runtime.device.dlpack_device, max_version, is_copy=is_copy)
 
 
@@ -140,12 +139,12 @@ def share(source: Any, runtime: Runtime) -> View:
     writable = (
         writable and _library(source) not in ("jax", "jaxlib") and not _repeats_itself(layout)
     )
-    return runtime.sharing.adopt(layout, capsule, writable=writable)
+    return runtime.adopt(layout, capsule, writable=writable)
 
 
 def share_on_gpu(source: Any, runtime: Runtime) -> View | None:
     """None where the values must come by way of the host: that path casts, and names a fault."""
-    if runtime.device.target.is_cpu or runtime.recording:
+    if runtime.device.dlpack_device == HOST or runtime.recording:
         return None
     try:
         return share(_plain(source), runtime)

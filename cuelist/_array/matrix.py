@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
-from cuelist._array import dlpack as _dlpack
+from cuelist._array import dlpack
 from cuelist._array.operands import (
     Wrapper,
     as_assigned,
@@ -19,7 +19,7 @@ from cuelist._array.operands import (
 from cuelist._array.ufuncs import refuse_torch_function, run_ufunc
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array, DType
-from cuelist.engine.engine import Engine
+from cuelist.engine.engine import Engine, engine_of
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.engine.layout import Shape
 from cuelist.ops import arrange
@@ -107,7 +107,7 @@ class Matrix(Wrapper):
 
     @property
     def engine(self) -> Engine:
-        return self._view.runtime.engine
+        return engine_of(self._view.runtime)
 
     @property
     def T(self) -> Matrix:  # noqa: N802 (NumPy's name)
@@ -270,10 +270,10 @@ class Matrix(Wrapper):
         """Submits what is pending, and orders the consumer's `stream` after it."""
         if dl_device is None or tuple(dl_device) == self.__dlpack_device__():
             view = convert(self._view) if copy else self._view
-            return _dlpack.export(view, stream, max_version, is_copy=bool(copy))
-        if tuple(dl_device) != _dlpack.HOST or copy is False:
-            raise _dlpack.RefusedExport(f"A matrix on {self.engine.device} is not on {dl_device}.")
-        return _dlpack.export_array(self.numpy(), _dlpack.HOST, max_version, is_copy=True)
+            return dlpack.export(view, stream, max_version, is_copy=bool(copy))
+        if tuple(dl_device) != dlpack.HOST or copy is False:
+            raise dlpack.RefusedExport(f"A matrix on {self.engine.device} is not on {dl_device}.")
+        return dlpack.export_array(self.numpy(), dlpack.HOST, max_version, is_copy=True)
 
     def __copy__(self) -> Matrix:
         return self.copy()

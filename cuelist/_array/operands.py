@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from cuelist._array import dlpack as _dlpack
+from cuelist._array import dlpack
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array, DType
 from cuelist.engine.engine import Engine, current_engine
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
-from cuelist.engine.runtime.runtime import Runtime
-from cuelist.engine.runtime.storage import View
+from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.transfer import download, submit_for
 from cuelist.ops.checks import check_rank
 from cuelist.ops.creation.record import from_host
@@ -123,14 +122,14 @@ def snapshot(value: Any, runtime: Runtime, dtype: DType | None = None) -> View:
 
 
 def _snapshot_of_tensor(tensor: Any, runtime: Runtime, dtype: DType | None) -> View:
-    if shared := _dlpack.share_on_gpu(tensor, runtime):
+    if shared := dlpack.share_on_gpu(tensor, runtime):
         result = convert(shared, dtype)
         submit_for(result, "copy a tensor")
         runtime.timeline.wait(runtime.timeline.end())  # its owner may change it once we return
         return result
-    values = _dlpack.host_array(tensor)
+    values = dlpack.host_array(tensor)
     if dtype is None and values.dtype.newbyteorder("=") not in dtypes.ALL:
-        raise _dlpack.lacking(values.dtype.name, tensor)
+        raise dlpack.lacking(values.dtype.name, tensor)
     return from_host(runtime, _host_values(values, dtype, runtime))
 
 

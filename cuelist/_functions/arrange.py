@@ -6,7 +6,7 @@ from typing import Any
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_view, as_views, runtime_among, snapshot
 from cuelist.engine.errors import ArgumentError
-from cuelist.engine.runtime.storage import View
+from cuelist.engine.runtime.runtime import View
 from cuelist.ops import arrange
 from cuelist.ops.checks import check_axis
 from cuelist.ops.indexing import record as lookup

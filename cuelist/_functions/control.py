@@ -8,9 +8,10 @@ from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_number, runtime_among
 from cuelist.engine.errors import ArgumentError, DTypeError
 from cuelist.engine.ir.launch import KernelSource
-from cuelist.engine.runtime.storage import View
+from cuelist.engine.runtime.runtime import View
 from cuelist.ops import loop
 from cuelist.ops.custom import record as user_kernel
+from cuelist.ops.custom.operation import Definition
 from cuelist.ops.custom.signature import parameters_of
 from cuelist.ops.elementwise.record import Operand
 
@@ -72,7 +73,7 @@ class Kernel:
         if reference is not None and not callable(reference):
             raise ArgumentError(f"reference is a function; got {reference!r}.")
         source = source.removeprefix("\ufeff")
-        self._definition = user_kernel.Definition(
+        self._definition = Definition(
             KernelSource(name, source, is_ours=False), parameters_of(source, name), reference
         )
 

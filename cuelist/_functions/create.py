@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from cuelist._array import dlpack as _dlpack
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_number, as_view, runtime_of, snapshot
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
-from cuelist.engine.engine import Engine
+from cuelist.engine.engine import Engine, engine_of
 from cuelist.engine.errors import DTypeError
 from cuelist.engine.layout import contiguous
 from cuelist.ops.checks import check_shape, integers
@@ -26,13 +25,6 @@ def _number(value: Any, what: str) -> Number:
     if number is None:
         raise DTypeError(f"{what} is a number; got {value!r}.")
     return number
-
-
-def from_dlpack(source: Any, *, engine: Engine | None = None) -> Matrix:
-    """A matrix that shares the memory of another library's tensor on the engine's device."""
-    if isinstance(source, Matrix) and engine in (None, source.engine):
-        return source[...]
-    return Matrix(_dlpack.share(source, runtime_of(engine)))
 
 
 def empty(shape: Any, dtype: Any = None, *, engine: Engine | None = None) -> Matrix:
@@ -68,7 +60,7 @@ def empty_like(x: Any, dtype: Any = None, *, engine: Engine | None = None) -> Ma
     """`empty` with the shape, the type and the engine of `x`."""
     view = as_view(x)
     dtype = _type(dtype, view.layout.dtype)
-    return empty(view.layout.shape, dtype, engine=engine or view.runtime.engine)
+    return empty(view.layout.shape, dtype, engine=engine or engine_of(view.runtime))
 
 
 def full_like(

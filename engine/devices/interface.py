@@ -5,17 +5,15 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import Error
 from cuelist.engine.ir.launch import KernelSource
+from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.ir.target import Target
 
-if TYPE_CHECKING:
-    from cuelist.engine.passes.pipeline import Schedule
-
-Marker: TypeAlias = Any
+DeviceEvent: TypeAlias = Any  # a CUDA event, or its like on the CPU
 # Makes the calls that start work as it is iterated, and gives the result of each.
 Start: TypeAlias = Iterator[Any]
 
@@ -39,8 +37,8 @@ class Runnable(ABC):
         """Pays once to make every later start cheaper."""
 
     @abstractmethod
-    def ready_timed(self) -> tuple[Start, list[Marker]]:
-        """Like `ready`, for one launch at a time with a timed marker before and after each."""
+    def ready_timed(self) -> tuple[Start, list[DeviceEvent]]:
+        """Like `ready`, for one launch at a time between timed device events."""
 
 
 class Executable(ABC):
@@ -58,6 +56,7 @@ class Device(ABC):
     capacity: int
     dlpack_device: tuple[int, int]
     dlpack_stream: int | None = None
+    runs_cuda_source: bool
 
     def __init__(self) -> None:
         # Finalizers append here. Each call is made once all earlier work is complete.
@@ -92,26 +91,26 @@ class Device(ABC):
 
         A device that runs no kernels answers as the largest GPU would.
         """
-        return 1024, 227 * 1024
+        return 1024, self.target.shared_bytes
 
     @abstractmethod
     def check(self, outcome: Any) -> None:
         """Raises if a result from a `Start` tells of a failure."""
 
     @abstractmethod
-    def mark(self, timed: bool = False) -> Marker:
-        """Marks the end of the work started so far."""
+    def record_event(self, timed: bool = False) -> DeviceEvent:
+        """An event that is reached when the work started so far has ended."""
 
     @abstractmethod
-    def reached(self, marker: Marker | None, patience: float) -> bool:
-        """Whether work up to `marker` (None: all of it) ends within `patience` seconds."""
+    def reached(self, device_event: DeviceEvent | None, patience: float) -> bool:
+        """Whether work up to `device_event` (None: all of it) ends within `patience` seconds."""
 
     def goes_idle_soon(self) -> bool:
         """A quicker way than `reached` to see brief work end. Call it once for each wait."""
         return False
 
     @abstractmethod
-    def elapsed_ms(self, start: Marker, end: Marker) -> float: ...
+    def elapsed_ms(self, start: DeviceEvent, end: DeviceEvent) -> float: ...
 
     @abstractmethod
     def collect_failure(self) -> Callable[[], Error | None]:

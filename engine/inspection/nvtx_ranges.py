@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from cuelist.engine.engine import Engine
+from cuelist.engine.runtime.runtime import Runtime
 
 DOMAIN = "cuelist"
 
@@ -23,7 +22,7 @@ def listening_domain() -> Any:
     return domain if isinstance(domain, nvtx.Domain) else None
 
 
-def add_ranges(engine: Engine) -> None:
+def add_ranges(engine: object, runtime: Runtime) -> None:
     """Wraps methods of this one engine, so that without a profiler they have no test to make."""
     domain = listening_domain()
     if domain is None:
@@ -31,8 +30,8 @@ def add_ranges(engine: Engine) -> None:
     for owner, method, message in (
         (engine, "capture", "capture"),
         (engine, "submit", "submit"),
-        (engine._runtime, "flush", "implicit submit"),
-        (engine._timeline, "wait", "wait"),
+        (runtime, "flush", "implicit submit"),
+        (runtime.timeline, "wait", "wait"),
     ):
         setattr(owner, method, _in_range(getattr(owner, method), domain, message))
 

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from attrs import frozen
 
-from cuelist.engine.ir.launch import Launch, Repeat
-from cuelist.engine.passes.pipeline import Schedule
+from cuelist.engine.ir.schedule import Launch, Repeat, Schedule
 from cuelist.engine.runtime.recording import SourceLine
 
 _NOTEBOOK_CELL = re.compile(r"ipykernel_\d+/\d+\.py$")  # its name is a hash, which tells nothing

@@ -79,21 +79,29 @@ class Group:
 
     lead: Command
     formula: Formula
-    siblings: tuple["Group", ...] = ()
+    others: tuple["Group", ...] = ()
 
     @property
     def members(self) -> tuple["Group", ...]:
         """This group, and the independent ones that share its launch."""
-        return (self, *self.siblings)
+        return (self, *self.others)
 
     @property
     def reads(self) -> tuple[Region, ...]:
-        own = self.lead.reads if self.lead.operation.role in (Role.PRODUCER, Role.OPAQUE) else ()
+        own = (
+            self.lead.reads
+            if self.lead.operation.role in (Role.TAKES_EPILOGUE, Role.OPAQUE)
+            else ()
+        )
         return own + self.formula.reads
 
     @property
     def writes(self) -> tuple[Region, ...]:
-        own = self.lead.writes if self.lead.operation.role in (Role.CONSUMER, Role.OPAQUE) else ()
+        own = (
+            self.lead.writes
+            if self.lead.operation.role in (Role.TAKES_PROLOGUE, Role.OPAQUE)
+            else ()
+        )
         return own + self.formula.writes
 
 
@@ -128,14 +136,14 @@ def build_formula(shape: Shape, commands: Sequence[Command], needed: Container[i
 
     for operation, reads, writes, first_scalar, _ in commands:
         role, dtype, table = operation.role, writes[0].layout.dtype, None
-        if role is Role.CONSUMER:
+        if role is Role.TAKES_PROLOGUE:
             consumed = value_of(reads[0])
             continue
         if role is Role.GATHER:
             table, reads = _table_over(reads[0], shape), reads[1:]  # noqa: PLW2901
         elif role is Role.SCATTER:
             table = _table_over(writes[0], shape)
-        if role is Role.PRODUCER:
+        if role is Role.TAKES_EPILOGUE:
             nodes.append(Produced(dtype))
         else:
             arguments = tuple([value_of(region) for region in reads])

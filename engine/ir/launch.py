@@ -1,18 +1,15 @@
-"""What lowering hands on: launches, with the regions that they read and write."""
+"""The work of one launch: a kernel with its parameters, or a call on the host."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from attrs import frozen
 
 from cuelist.engine.dtypes import Array, DType
 from cuelist.engine.errors import Error
 from cuelist.engine.ir.operation import Region
-
-if TYPE_CHECKING:
-    from cuelist.engine.passes.pipeline import Schedule
 
 Dim3: TypeAlias = tuple[int, int, int]
 
@@ -30,6 +27,7 @@ class ScalarWord(NamedTuple):
     """The program's scalar with this number."""
 
     number: int
+    dtype: DType
 
 
 class FailureWord:
@@ -38,7 +36,7 @@ class FailureWord:
 
 @frozen
 class TensorMap:
-    """Describes `region`, whose last axis is contiguous, to the bulk copy engine."""
+    """Describes `region`, whose last axis is contiguous, to TMA."""
 
     region: Region
     box: tuple[int, ...]
@@ -71,32 +69,3 @@ class Frame(Protocol):
 @frozen
 class HostCall:
     run: Callable[[Frame], None]
-
-
-@frozen
-class Repeat:
-    """Runs `body` while the bool at `condition` is true. `slots` maps the body's slots to ours."""
-
-    body: Schedule
-    slots: dict[int, int]
-    arena: Region
-    first_scalar: int
-    condition: Region
-
-
-@frozen
-class Launch:
-    name: str
-    work: KernelCall | HostCall | Repeat
-    reads: tuple[Region, ...]
-    writes: tuple[Region, ...]
-    position: int  # of the recorded operation that it is shown under
-    route: str = ""
-    reason: str = ""
-    flops: int = 0
-
-    @property
-    def bytes_moved(self) -> int:
-        """Each element that is read, and each that is written, counted once."""
-        layouts = [region.layout for region in (*set(self.reads), *set(self.writes))]
-        return sum(x.select_axes([n for n, s in enumerate(x.strides) if s]).nbytes for x in layouts)

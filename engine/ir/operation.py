@@ -1,19 +1,14 @@
-"""What the engine knows of an operation: how it may fuse, and that it can lower itself."""
+"""What the passes know of an operation: its operands, and how it may fuse."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from enum import Enum, auto
 from functools import lru_cache
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from attrs import field, frozen
 
 from cuelist.engine.layout import Layout, Shape
-
-if TYPE_CHECKING:
-    from cuelist.engine.ir.formula import Group
-    from cuelist.engine.passes.lowering import Lowering
 
 
 class Role(Enum):
@@ -22,8 +17,10 @@ class Role(Enum):
     POINTWISE = auto()  # all operands have the result's shape
     GATHER = auto()  # pointwise, but the first read has a leading axis that an index picks from
     SCATTER = auto()  # the same for the write
-    PRODUCER = auto()  # element-wise work can follow it, on each element of its one result
-    CONSUMER = auto()  # element-wise work can come before it, on each element of its one input
+    TAKES_EPILOGUE = auto()  # element-wise work can follow it, on each element of its one result
+    TAKES_PROLOGUE = (
+        auto()
+    )  # element-wise work can come before it, on each element of its one input
     OPAQUE = auto()
 
 
@@ -44,14 +41,10 @@ class Command(NamedTuple):
     position: int
 
 
-class Operation(ABC):
+class Operation:
     """Subclasses are frozen attrs classes, so that equal programs compare equal."""
 
     role: ClassVar[Role] = Role.OPAQUE
-
-    @abstractmethod
-    def lower(self, group: Group, lowering: Lowering) -> None:
-        """Emits the launches of a group that this operation leads."""
 
     @property
     def code_size(self) -> int:
@@ -66,7 +59,7 @@ class Operation(ABC):
         """One command that also does the work of `feeder`, whose result only `command` reads."""
         return None
 
-    def siblings_per_launch(self, command: Command) -> int:
+    def horizontal_fusion_limit(self, command: Command) -> int:
         """How many independent commands like this one may share a launch."""
         return 1
 

@@ -28,4 +28,4 @@ class Target:
         return "sm_90a" if self.capability == 90 else f"sm_{self.capability}"
 
 
-CPU = Target()
+CPU = Target(shared_bytes=227 * 1024)  # it accepts what the largest GPU would

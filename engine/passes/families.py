@@ -28,7 +28,7 @@ class Families:
                 for slot, layout in reads:
                     if all(layout.squeeze().strides):
                         self._parents[self._root(writes[0].slot)] = self._root(slot)
-        producers = [c for c in self._commands if c.operation.role is Role.PRODUCER]
+        producers = [c for c in self._commands if c.operation.role is Role.TAKES_EPILOGUE]
         return Counter([self._root(command.writes[0].slot) for command in producers])
 
     def _root(self, slot: int) -> int:

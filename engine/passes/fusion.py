@@ -13,7 +13,7 @@ from cuelist.engine.ir.formula import ELEMENT_WISE, Formula, Group, build_formul
 from cuelist.engine.ir.operation import Command, Role
 from cuelist.engine.layout import Shape
 from cuelist.engine.passes.families import Families
-from cuelist.engine.passes.fusion_group import Access, Cluster, accesses_of, domain_of
+from cuelist.engine.passes.fusion_group import Access, FusionGroup, accesses_of, domain_of
 from cuelist.engine.passes.hazards import Hazards
 
 # Up to this size a kernel's launch costs more than its work, so unrelated work shares one.
@@ -28,13 +28,13 @@ def fuse(commands: Sequence[Command], kept: Sequence[bool]) -> list[Group]:
         fuser.place(command)
 
     groups = []
-    for cluster in fuser.clusters:
-        if cluster.domain is None:
+    for formed in fuser.groups:
+        if formed.domain is None:
             formula = Formula((), (), ())
         else:
-            formula = build_formula(cluster.domain, cluster.commands[::-1], needed)
-        group = Group(cluster.anchor or cluster.commands[0], formula)
-        if group.writes or cluster.domain is None:
+            formula = build_formula(formed.domain, formed.commands[::-1], needed)
+        group = Group(formed.anchor or formed.commands[0], formula)
+        if group.writes or formed.domain is None:
             needed.update([region.slot for region in group.reads])
             groups.append(group)
     return groups[::-1]
@@ -52,7 +52,7 @@ def _live_commands(commands: Sequence[Command], needed: set[int]) -> list[Comman
 
 class _Fuser:
     def __init__(self, commands: Sequence[Command], kept: Sequence[bool]) -> None:
-        self.clusters: list[Cluster] = []
+        self.groups: list[FusionGroup] = []
         self._kept = kept
         self._hazards = Hazards()
         self._families = Families(commands)
@@ -66,62 +66,62 @@ class _Fuser:
         number = follower
         if not self._absorb(command, follower):
             accesses, domain = accesses_of(command), domain_of(command)
-            number = self._choose_cluster(command, accesses, domain, follower)
-            if number == len(self.clusters):
-                self.clusters.append(Cluster(domain))
+            number = self._choose_group(command, accesses, domain, follower)
+            if number == len(self.groups):
+                self.groups.append(FusionGroup(domain))
                 if domain is not None:
                     self._first_with_domain[domain] = number
-            self.clusters[number].add(command, accesses)
+            self.groups[number].add(command, accesses)
         self._hazards.add(number, command.reads, command.writes)
         for region in command.reads:
             self._readers[region.slot].add(number)
 
-    def _choose_cluster(
+    def _choose_group(
         self, command: Command, accesses: list[Access], domain: Shape | None, follower: int
     ) -> int:
-        role, new = command.operation.role, len(self.clusters)
-        if domain is None or role is Role.CONSUMER:
+        role, new = command.operation.role, len(self.groups)
+        if domain is None or role is Role.TAKES_PROLOGUE:
             return new
         if follower >= 0:
-            cluster = self.clusters[follower]
-            if cluster.domain == domain and cluster.accepts(command, accesses):
+            group = self.groups[follower]
+            if group.domain == domain and group.accepts(command, accesses):
                 return follower
             if (
                 domain == ()
                 and role is Role.POINTWISE
                 and self._feeds_only(command, follower)
-                and cluster.can_repeat_per_point(command, accesses)
+                and group.can_repeat_per_point(command, accesses)
             ):
                 return follower
         beside = self._first_with_domain.get(domain, -1)
         if beside > follower and role in ELEMENT_WISE:
-            cluster = self.clusters[beside]
-            after_producer = cluster.anchor and cluster.anchor.operation.role is Role.PRODUCER
-            shares_input = any(cluster.touches(region.slot) for region in command.reads)
-            is_small = prod(domain) <= LAUNCH_BOUND_POINTS and not after_producer
-            pays = shares_input or is_small or self._families.joins(command, cluster.commands[0])
-            if pays and cluster.accepts(command, accesses):
+            group = self.groups[beside]
+            is_epilogue = group.anchor and group.anchor.operation.role is Role.TAKES_EPILOGUE
+            shares_input = any(group.touches(region.slot) for region in command.reads)
+            is_small = prod(domain) <= LAUNCH_BOUND_POINTS and not is_epilogue
+            pays = shares_input or is_small or self._families.joins(command, group.commands[0])
+            if pays and group.accepts(command, accesses):
                 return beside
         return new
 
     def _feeds_only(self, command: Command, number: int) -> bool:
-        """Whether the result of `command` need never reach memory, if it joins that cluster."""
+        """Whether the result of `command` need never reach memory, if it joins that group."""
         slot = command.writes[0].slot
         is_private = not self._kept[slot] and self._write_counts[slot] == 1
         return is_private and self._readers[slot] == {number}
 
     def _absorb(self, command: Command, follower: int) -> bool:
-        if follower < 0 or command.operation.role is not Role.PRODUCER:
+        if follower < 0 or command.operation.role is not Role.TAKES_EPILOGUE:
             return False
-        cluster = self.clusters[follower]
-        if cluster.anchor is None or not self._feeds_only(command, follower):
+        group = self.groups[follower]
+        if group.anchor is None or not self._feeds_only(command, follower):
             return False
-        merged = cluster.anchor.operation.absorb(cluster.anchor, command)
+        merged = group.anchor.operation.absorb(group.anchor, command)
         if (
             merged is None
             or self._read_counts[command.writes[0].slot] > 1
-            or cluster.races_with([access for access in accesses_of(command) if not access.written])
+            or group.races_with([access for access in accesses_of(command) if not access.written])
         ):
             return False
-        cluster.replace_anchor(merged)
+        group.replace_anchor(merged)
         return True

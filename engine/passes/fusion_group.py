@@ -10,8 +10,8 @@ from cuelist.engine.layout import Layout, Shape
 # These bound the size of a generated kernel, and so its compile time and its registers.
 MAX_CODE_SIZE = 48
 MAX_LOADS = 12
-MAX_CODE_SIZE_AFTER_PRODUCER = 24
-MAX_LOADS_AFTER_PRODUCER = 6
+MAX_CODE_SIZE_IN_EPILOGUE = 24
+MAX_LOADS_IN_EPILOGUE = 6
 
 
 class Access(NamedTuple):
@@ -27,18 +27,20 @@ def domain_of(command: Command) -> Shape | None:
     role = command.operation.role
     if role is Role.OPAQUE:
         return None
-    layout = (command.reads if role is Role.CONSUMER else command.writes)[0].layout
+    layout = (command.reads if role is Role.TAKES_PROLOGUE else command.writes)[0].layout
     return (without_first_axis(layout) if role is Role.SCATTER else layout).squeeze().shape
 
 
 def accesses_of(command: Command) -> list[Access]:
     role = command.operation.role
-    own_write = role in (Role.POINTWISE, Role.GATHER, Role.PRODUCER)
+    own_write = role in (Role.POINTWISE, Role.GATHER, Role.TAKES_EPILOGUE)
     accesses = [
         Access(Region(s, layout.squeeze()), True, own_write) for s, layout in command.writes
     ]
     for number, (slot, layout) in enumerate(command.reads):
-        own = role not in (Role.PRODUCER, Role.OPAQUE) and (role is not Role.GATHER or number > 0)
+        own = role not in (Role.TAKES_EPILOGUE, Role.OPAQUE) and (
+            role is not Role.GATHER or number > 0
+        )
         accesses.append(Access(Region(slot, layout.squeeze()), False, own))
     return accesses
 
@@ -47,7 +49,7 @@ def _addressed_layouts(command: Command) -> list[Layout]:
     """The layouts that generated code addresses for `command`."""
     role = command.operation.role
     writes = [region.layout for region in command.writes]
-    reads = [] if role is Role.PRODUCER else [region.layout for region in command.reads]
+    reads = [] if role is Role.TAKES_EPILOGUE else [region.layout for region in command.reads]
     if role is Role.GATHER:
         reads[0] = without_first_axis(reads[0])
     elif role is Role.SCATTER:
@@ -55,7 +57,7 @@ def _addressed_layouts(command: Command) -> list[Layout]:
     return writes + reads
 
 
-class Cluster:
+class FusionGroup:
     """Commands are added from the program's last to its first."""
 
     def __init__(self, domain: Shape | None) -> None:
@@ -85,7 +87,7 @@ class Cluster:
         return slot in self._accesses
 
     def accepts(self, command: Command, accesses: list[Access]) -> bool:
-        """Whether `command`, which has this cluster's domain, can join."""
+        """Whether `command`, which has this group's domain, can join."""
         if command.operation.role not in ELEMENT_WISE and self.anchor:
             return False
         return self._has_room(command, accesses) and not self.races_with(accesses)
@@ -122,9 +124,9 @@ class Cluster:
         count = self._code_size + command.operation.code_size
         loads = len(self._loads_with(accesses))
         anchor = self.anchor or command
-        if anchor.operation.role is not Role.PRODUCER:
+        if anchor.operation.role is not Role.TAKES_EPILOGUE:
             return count <= MAX_CODE_SIZE and loads <= MAX_LOADS
-        if count > MAX_CODE_SIZE_AFTER_PRODUCER or loads > MAX_LOADS_AFTER_PRODUCER:
+        if count > MAX_CODE_SIZE_IN_EPILOGUE or loads > MAX_LOADS_IN_EPILOGUE:
             return False
         grid = anchor.operation.result_grid(anchor)
         unchecked = [command] if self.anchor else [command, *self.commands]

@@ -6,11 +6,12 @@ from attrs import evolve
 
 from cuelist.engine.ir.formula import Group, Load, Node, Term
 from cuelist.engine.ir.operation import Region
+from cuelist.engine.layout import ALIGNMENT
 from cuelist.engine.passes.hazards import Hazards
 
 
-def merge_siblings(groups: Sequence[Group]) -> list[Group]:
-    limits = [group.lead.operation.siblings_per_launch(group.lead) for group in groups]
+def fuse_horizontally(groups: Sequence[Group]) -> list[Group]:
+    limits = [group.lead.operation.horizontal_fusion_limit(group.lead) for group in groups]
     if sum(limit > 1 for limit in limits) < 2:
         return list(groups)
     bundles: list[list[Group]] = []
@@ -26,7 +27,7 @@ def merge_siblings(groups: Sequence[Group]) -> list[Group]:
             bundles.append([])
         bundles[number].append(group)
         hazards.add(number, reads, writes)
-    return [evolve(first, siblings=tuple(others)) for first, *others in bundles]
+    return [evolve(first, others=tuple(others)) for first, *others in bundles]
 
 
 def _form(group: Group) -> Hashable:
@@ -41,7 +42,7 @@ def _form(group: Group) -> Hashable:
 
 
 def _region_form(region: Region) -> Hashable:
-    return region.layout._replace(offset=region.layout.offset % 32)
+    return region.layout._replace(offset=region.layout.offset % ALIGNMENT)
 
 
 def _node_form(node: Node) -> Hashable:

@@ -1,13 +1,53 @@
-"""What an operation may ask for while it lowers."""
+"""Turns each fused group into launches, for the CPU or for a GPU."""
 
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 from cuelist.engine.ir.formula import Group
-from cuelist.engine.ir.launch import HostCall, KernelCall, Launch, Repeat
-from cuelist.engine.ir.operation import Region
+from cuelist.engine.ir.launch import Frame, HostCall, KernelCall
+from cuelist.engine.ir.operation import Operation, Region
+from cuelist.engine.ir.schedule import Launch, Repeat
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout
+
+
+class HostLaunch(NamedTuple):
+    """A group as one call on the CPU, with what `explain` shows of it."""
+
+    name: str
+    run: Callable[[Frame], None]
+    flops: int = 0
+    route: str = ""
+    reason: str = ""
+
+
+class Lowerable(Operation, ABC):
+    """An operation that can lead a group."""
+
+    @abstractmethod
+    def lower(self, group: Group, lowering: Lowering) -> None:
+        """Emits the launches of the group."""
+
+
+class Primitive(Lowerable):
+    """An operation with a meaning in NumPy and a lowering to CUDA."""
+
+    @abstractmethod
+    def in_numpy(self, group: Group) -> HostLaunch: ...
+
+    @abstractmethod
+    def lower_to_cuda(self, group: Group, lowering: Lowering) -> None: ...
+
+    def lower(self, group: Group, lowering: Lowering) -> None:
+        if lowering.target.is_cpu:
+            name, run, flops, route, reason = self.in_numpy(group)
+            lowering.emit(group, name, HostCall(run), flops=flops, route=route, reason=reason)
+        else:
+            self.lower_to_cuda(group, lowering)
 
 
 class Lowering:
@@ -23,6 +63,11 @@ class Lowering:
         self._slot_count = len(kept)
         self._written = {r.slot for group in groups for m in group.members for r in m.writes}
         self._derived: dict[int, dict[Hashable, Region]] = defaultdict(dict)
+
+    def lower(self, group: Group) -> None:
+        operation = group.lead.operation
+        assert isinstance(operation, Lowerable)
+        operation.lower(group, self)
 
     def scratch(self, layout: Layout) -> Region:
         """A new temporary in the arena."""

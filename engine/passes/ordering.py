@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cuelist.engine.ir.launch import Launch
+from cuelist.engine.ir.schedule import Launch
 from cuelist.engine.passes.arena import Arena
 from cuelist.engine.passes.hazards import Hazards
 

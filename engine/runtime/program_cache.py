@@ -1,15 +1,17 @@
-"""Turns recorded work into something that the device can start, through two bounded caches."""
+"""Turns recorded work into something that the device can start, through bounded caches."""
 
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from attrs import Factory, define
 
 from cuelist.engine.devices.interface import Device, Executable, Runnable
 from cuelist.engine.ir.program import Program
-from cuelist.engine.passes.pipeline import Schedule, make_schedule
+from cuelist.engine.ir.schedule import Schedule
+from cuelist.engine.passes.pipeline import make_schedule
+from cuelist.engine.runtime.binding import Place, aliases_among, rebase
 from cuelist.engine.runtime.pool import Pool
 from cuelist.engine.runtime.storage import Buffer
 
@@ -27,36 +29,54 @@ class Compiled:
     bindings: dict[tuple[Any, ...], Runnable] = Factory(dict)
 
 
-class Runner:
+class Linked(NamedTuple):
+    """A compiled program, and where in one recording's buffers each of its bound slots starts."""
+
+    compiled: Compiled
+    places: tuple[Place, ...]
+
+
+class ProgramCache:
     """The caller holds the runtime's lock."""
 
     def __init__(self, device: Device, pool: Pool) -> None:
         self._device = device
         self._pool = pool
-        self._programs: dict[tuple[Any, ...], Compiled] = {}
+        self._expects_imports = False
+        self._recordings: dict[tuple[Any, ...], Linked] = {}
+        self._programs: dict[Program, Compiled] = {}
 
-    def compile(self, code: tuple[Any, ...], kept: tuple[bool, ...]) -> Compiled:
-        compiled = self._programs.get((code, kept))
-        if compiled is None:
+    def expect_imports(self) -> None:
+        """Until this call, no time is spent on looking for buffers that overlap."""
+        self._expects_imports = True
+
+    def link(
+        self, code: tuple[Any, ...], buffers: Sequence[Buffer], kept: tuple[bool, ...]
+    ) -> Linked:
+        """Work that was recorded before, offsets and all, takes one look-up."""
+        aliases = aliases_among(buffers) if self._expects_imports else ()
+        linked = self._recordings.get((code, kept, aliases))
+        if linked is None:
             with _no_collections():
-                schedule = make_schedule(Program(code, kept), self._device.target)
-            compiled = Compiled(schedule, self._device.load(schedule))
-            _remember(self._programs, (code, kept), compiled, MAX_PROGRAMS)
-        return compiled
+                program, places = rebase(Program(code, kept), aliases)
+            compiled = self._compile(program)
+            linked = Linked(compiled, tuple([places[s] for s in compiled.schedule.bound_slots]))
+            _remember(self._recordings, (code, kept, aliases), linked, MAX_PROGRAMS)
+        return linked
 
-    def place(
-        self, compiled: Compiled, buffers: Sequence[Buffer], arena: Buffer | None
+    def addresses(
+        self, places: Sequence[Place], buffers: Sequence[Buffer], arena: Buffer | None
     ) -> list[int]:
         """Gives an address to every buffer that needs one, or to none of them."""
         addresses, filled = [], []
         try:
-            for slot in compiled.schedule.bound_slots:
-                buffer = buffers[slot]
+            for number, offset in places:
+                buffer = buffers[number]
                 address = buffer.address
                 if address is None:
                     address = self._pool.fill(buffer)
                     filled.append(buffer)
-                addresses.append(address)
+                addresses.append(address + offset)
             addresses.append(self._pool.fill(arena) if arena else 0)
         except BaseException:
             for buffer in filled:
@@ -64,10 +84,11 @@ class Runner:
             raise
         return addresses
 
-    def bind_once(self, compiled: Compiled, buffers: Sequence[Buffer], scalars: bytes) -> Runnable:
+    def bind_once(self, linked: Linked, buffers: Sequence[Buffer], scalars: bytes) -> Runnable:
         """For work that starts before anything else is allocated, as its arena is only lent."""
+        compiled, places = linked
         arena_bytes = compiled.schedule.arena_bytes
-        addresses = self.place(compiled, buffers, Buffer(arena_bytes) if arena_bytes else None)
+        addresses = self.addresses(places, buffers, Buffer(arena_bytes) if arena_bytes else None)
         key = (scalars, *addresses)
         runnable = compiled.bindings.get(key)
         if runnable is None:
@@ -76,7 +97,17 @@ class Runner:
         return runnable
 
     def clear(self) -> None:
+        self._recordings.clear()
         self._programs.clear()
+
+    def _compile(self, program: Program) -> Compiled:
+        compiled = self._programs.get(program)
+        if compiled is None:
+            with _no_collections():
+                schedule = make_schedule(program, self._device.target)
+            compiled = Compiled(schedule, self._device.load(schedule))
+            _remember(self._programs, program, compiled, MAX_PROGRAMS)
+        return compiled
 
 
 @contextmanager

@@ -8,9 +8,9 @@ from types import FrameType
 from typing import NamedTuple
 
 from cuelist.engine.errors import ArgumentError, StateError
-from cuelist.engine.ir.program import Entry
 from cuelist.engine.limits import MAX_PLAN_OPERATIONS
-from cuelist.engine.runtime.storage import Gate, View
+from cuelist.engine.runtime.binding import Entry
+from cuelist.engine.runtime.storage import BufferView, Gate
 
 
 class SourceLine(NamedTuple):
@@ -27,9 +27,9 @@ class Recording:
         self.gate = Gate(StateError, reason)
         self.entries: list[Entry] = []
         self.lines: list[SourceLine] = []
-        self.borrowed: dict[int, View] = {}
+        self.borrowed: dict[int, BufferView] = {}
 
-    def add(self, entry: Entry, operands: Iterable[View]) -> None:
+    def add(self, entry: Entry, operands: Iterable[BufferView]) -> None:
         self._require_room(1)
         self.borrow(operands)
         self.entries.append(entry)
@@ -40,7 +40,7 @@ class Recording:
         self.entries += other.entries
         self.lines += other.lines
 
-    def borrow(self, views: Iterable[View]) -> None:
+    def borrow(self, views: Iterable[BufferView]) -> None:
         for view in views:
             if view.buffer.gate is not self.gate:
                 self.borrowed[id(view if view.base is None else view.base)] = view

@@ -6,17 +6,10 @@ import atexit
 import os
 import threading
 from functools import partial
-from typing import TYPE_CHECKING
 
-from cuelist.engine.errors import StateError
+from cuelist.engine.errors import FORK_ADVICE, StateError
+from cuelist.engine.runtime.runtime import Runtime
 
-if TYPE_CHECKING:
-    from cuelist.engine.runtime.runtime import Runtime
-
-FORK_ADVICE = (
-    "cuelist was in use before this process was forked, and an engine does not survive a fork. "
-    "Start workers with multiprocessing.get_context('spawn')."
-)
 EXIT_ADVICE = (
     "This engine was closed because the process is exiting. "
     "Register exit handlers that use it after importing cuelist."
@@ -54,8 +47,7 @@ def _refuse_inherited_engines() -> None:
     global lock  # noqa: PLW0603 (a thread that no longer exists may hold the old one)
     lock = threading.RLock()
     for runtime in _open:
-        runtime.lock = threading.RLock()
-        runtime.device.refusal = partial(StateError, FORK_ADVICE)
+        runtime.refuse(partial(StateError, FORK_ADVICE))
 
 
 @atexit.register
@@ -63,7 +55,7 @@ def _abandon_work() -> None:
     for runtime in list(_open):
         if not is_inherited(runtime):
             # A later exit handler must not read results that will now never be computed.
-            runtime.device.refusal = partial(StateError, EXIT_ADVICE)
+            runtime.refuse(partial(StateError, EXIT_ADVICE))
             runtime.device.abandon_work()
             remove(runtime)
 

@@ -1,63 +1,86 @@
-"""One engine's working state: it records operations, and starts what is pending."""
+"""One engine's working state: it records operations, and submits them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from threading import RLock, Thread, current_thread, get_ident
-from typing import TYPE_CHECKING
+from functools import partial
+from threading import RLock, get_ident
+from weakref import ref
 
-from cuelist.engine.devices.interface import Device, Runnable
-from cuelist.engine.errors import ArgumentError, StateError
+from cuelist.engine.devices.interface import Device
+from cuelist.engine.errors import ArgumentError, DeviceError, Error, StateError
 from cuelist.engine.ir.operation import Step
-from cuelist.engine.ir.program import Entry, encode, still_wanted
 from cuelist.engine.layout import Layout
 from cuelist.engine.limits import MAX_PENDING_OPERATIONS
-from cuelist.engine.runtime import pending as in_parts
-from cuelist.engine.runtime.external_memory import Sharing
+from cuelist.engine.runtime.external_memory import ExternalMemory
+from cuelist.engine.runtime.pending import PendingWork
 from cuelist.engine.runtime.pool import Pool
-from cuelist.engine.runtime.program_cache import Runner
+from cuelist.engine.runtime.program_cache import ProgramCache
 from cuelist.engine.runtime.recording import Recording
-from cuelist.engine.runtime.storage import Buffer, View
+from cuelist.engine.runtime.replay import Replay
+from cuelist.engine.runtime.storage import Buffer, BufferView
 from cuelist.engine.sync.event import Event
 from cuelist.engine.sync.timeline import Timeline
 
-if TYPE_CHECKING:
-    from cuelist.engine.engine import Engine
+
+class View(BufferView):
+    """A matrix of one runtime."""
+
+    __slots__ = ("runtime",)
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        buffer: Buffer,
+        layout: Layout,
+        base: object = None,
+        writable: bool = True,
+    ) -> None:
+        self.runtime = runtime
+        self.buffer = buffer
+        self.layout = layout
+        self.base = base
+        self.writable = writable
+        if base is None:
+            buffer.holder = ref(self)
+
+    def with_layout(self, layout: Layout, *, writable: bool = True) -> View:
+        base = self if self.base is None else self.base
+        return View(self.runtime, self.buffer, layout, base, self.writable and writable)
 
 
 class Runtime:
-    def __init__(self, engine: Engine, device: Device, precision: str, seed: int) -> None:
-        self.engine = engine
+    """`handle` is the object by which users know it."""
+
+    def __init__(self, handle: object, device: Device, precision: str, seed: int) -> None:
+        self.handle = handle
         self.device = device
         self.precision = precision
         self.seed = seed
         self.random_state: View | None = None
+        self.is_closed = False
         self.lock = RLock()
         self.timeline = Timeline(device, self.lock, self.require_outside_capture)
         self.pool = Pool(device, self.timeline.finish)
-        self.runner = Runner(device, self.pool)
-        self.sharing = Sharing(self)
-        self.recordings: dict[int, Recording] = self.timeline.captures
-        self.pending: list[Entry] = []
-        self.pending_upload_bytes = 0
-        self._pending_imports: list[View] = []
-        self.recorders: tuple[Thread, ...] = ()  # of the pending work, once it is prepared
-        self._last_thread = current_thread()
-        self._handovers: list[tuple[int, Thread]] = []  # where in `pending` a thread's part ends
+        self.programs = ProgramCache(device, self.pool)
+        self.pending = PendingWork(self.programs, self.timeline)
+        self._external_memory = ExternalMemory(device)
+        self._recordings: dict[int, Recording] = {}  # by thread
 
     @property
     def recording(self) -> Recording | None:
         """The capture or loop body that this thread is in."""
-        return self.recordings.get(get_ident())
+        return self._recordings.get(get_ident())
 
     def require_usable(self) -> None:
         if self.device.refusal:
             raise self.device.refusal()
 
     def require_outside_capture(self, action: str) -> None:
-        self.require_usable()
-        if self.recording:
+        if self.device.refusal:
+            raise self.device.refusal()
+        if self._recordings and self.recording:
             raise StateError(
                 f"Cannot {action} inside a capture or a loop body, where work is only recorded. "
                 "Do it after submitting the plan."
@@ -70,15 +93,15 @@ class Runtime:
                 f"A matrix of another engine (on {view.runtime.device.label}) cannot be used with "
                 f"this one (on {self.device.label}). Copy it with cl.asarray(x, engine=...)."
             )
-        gate, recording = view.buffer.gate, self.recording
+        self._open_gate(view.buffer)
+
+    def _open_gate(self, buffer: Buffer) -> None:
+        gate, recording = buffer.gate, self.recording
         if gate is None or (recording and recording.opens(gate)):
             return
         if gate.reason:
             raise gate.kind(gate.reason)
-        if view.buffer is not self.sharing.foreign:
-            view.buffer.gate = None
-        elif recording is None:
-            self._pending_imports.append(view)
+        buffer.gate = None
 
     def require_values(self, *views: View) -> None:
         """Makes the checks of `record` for an operation that turns out not to read `views`."""
@@ -98,7 +121,7 @@ class Runtime:
 
     def compute(self, step: Step, reads: Sequence[View], scalars: bytes = b"") -> View:
         """Records a step whose one result is a new matrix."""
-        if self.recordings or step.result_bytes > self.device.capacity:
+        if self._recordings or step.result_bytes > self.device.capacity:
             result = self.new_view(step.writes[0])
         else:
             result = View(self, Buffer(step.result_bytes), step.writes[0])
@@ -110,7 +133,7 @@ class Runtime:
         if self.device.refusal:
             raise self.device.refusal()
         with self.lock:
-            if len(self.pending) >= MAX_PENDING_OPERATIONS and not self.recording:
+            if len(self.pending.entries) >= MAX_PENDING_OPERATIONS and not self.recording:
                 self.flush()
             buffers = []
             for view in operands:
@@ -120,17 +143,15 @@ class Runtime:
                 buffers.append(buffer)
             if step.does_nothing:
                 return
-            if self.recordings and (recording := self.recording):
+            if self._recordings and (recording := self.recording):
                 recording.add((step, buffers, scalars), operands)
             else:
-                if self._last_thread is not current_thread():
-                    self._note_thread()
-                self.pending.append((step, buffers, scalars))
+                self.pending.add((step, buffers, scalars))
 
     def keep_for(self, recording: Recording) -> None:
         """Keeps alive what a finished recording touches, until the work recorded here has run."""
         for view in recording.borrowed.values():
-            self.admit(view)
+            self._open_gate(view.buffer)
         if outer := self.recording:
             outer.borrow(recording.borrowed.values())
 
@@ -141,63 +162,87 @@ class Runtime:
             if outer := self.recording:
                 outer.extend(recording)
             else:
-                self._note_thread()
-                self.pending += recording.entries
+                for entry in recording.entries:
+                    self.pending.add(entry)
 
     @contextmanager
     def record_apart(self, reason: str) -> Iterator[Recording]:
         """Sends this thread's operations to a new recording. `reason` closes its gate."""
         thread, outer = get_ident(), self.recording
         try:
-            self.recordings[thread] = recording = Recording(outer, reason)
+            self._recordings[thread] = recording = Recording(outer, reason)
             yield recording
         finally:
             if outer:
-                self.recordings[thread] = outer
+                self._recordings[thread] = outer
             else:
-                self.recordings.pop(thread, None)
+                self._recordings.pop(thread, None)
 
-    def prepare_pending(self, whole: bool = False) -> Runnable | None:
-        """Compiles and allocates for the pending work, under the lock. It stays pending.
+    def adopt(self, layout: Layout, owner: object, *, writable: bool) -> View:
+        """A view of memory that `owner` keeps alive. The layout's offset is its address."""
+        with self.lock:
+            self.require_usable()
+            self.programs.expect_imports()
+            buffer, export = self._external_memory.adopt(layout, owner)
+            return View(self, buffer, layout.shifted(-(buffer.address or 0)), export, writable)
 
-        Unless it must stay `whole`, only its last thread's part does, and the rest is started.
-        """
-        self.recorders = (self._last_thread,)
-        try:
-            if handovers := self._handovers:
-                self._handovers = []
-                self.recorders += tuple({thread for _, thread in handovers})
-                if not whole:
-                    in_parts.start_earlier_threads(self, handovers)
-                    self.recorders = (self._last_thread,)
-            code, buffers, scalars = encode(self.pending)
-            compiled = self.runner.compile(code, still_wanted(buffers))
-            return self.runner.bind_once(compiled, buffers, scalars)
-        except in_parts.CANNOT_RUN:
-            buffers = []  # so that each result that is done with frees its memory
-        in_parts.run_one_by_one(self)
-        return None
+    def lend(self, view: View) -> object:
+        """An object that keeps the memory of `view`, which has an address, while it lives."""
+        with self.lock:
+            return self._external_memory.lend(view)
 
-    def start_pending(self, runnable: Runnable) -> Event:
-        event = self.timeline.start(runnable.ready(1), runnable, self.pending, self.recorders)
-        self.pending_upload_bytes = 0
-        if self._pending_imports:
-            self._pending_imports.clear()
-        return event
+    def submit(self, replay: Replay | None) -> Event:
+        """The common cases of `submit_with`. Their Python time is most of a small product's."""
+        if self.device.refusal or self._recordings:
+            self.require_outside_capture("submit")
+        pending = self.pending
+        with self.lock:
+            if replay is None:
+                if pending.entries and (runnable := pending.prepare()):
+                    pending.start(runnable)
+                    return self.timeline.conclude()
+            elif not pending.entries:
+                return replay.submit_once()
+            return self.submit_with(replay, 1, False)
+
+    def submit_with(self, replay: Replay | None, repeat: int, timed: bool) -> Event:
+        """Starts the pending work, and then `replay` `repeat` times."""
+        with self.lock:
+            self.require_outside_capture("submit")
+            replayed = replay.runnable() if replay else None
+            calls = replayed.ready(repeat) if replayed and repeat else None
+            prepared = self.pending.prepare(whole=timed) if self.pending.entries else None
+            began = self.device.record_event(timed=True) if timed else None
+            if prepared:
+                self.pending.start(prepared)
+            if replay and replayed and calls:
+                replay.start(calls, replayed)
+            return self.timeline.conclude(began) if prepared or calls else self.timeline.end(began)
 
     def flush(self) -> None:
         """Starts the pending work, under the lock, for a caller that wants no event."""
-        if self.pending and (runnable := self.prepare_pending()):
-            event = self.start_pending(runnable)
-            if self.timeline.has_unwatched_work:
-                self.timeline.watch(event)
+        if self.pending.entries and (runnable := self.pending.prepare()):
+            self.pending.start(runnable)
+            self.timeline.conclude()
 
-    def drop_pending(self) -> None:
-        self.pending.clear()
-        self._pending_imports.clear()
-        self._handovers.clear()
+    def close(self) -> None:
+        """Waits for submitted work, drops what is pending, and frees the memory."""
+        with self.lock:
+            if self.is_closed:
+                return
+            try:
+                self.timeline.finish()
+                self.device.await_consumers()
+            except DeviceError:
+                pass  # after a fault nothing runs, so the memory may go
+            self.is_closed = True
+            self.device.refusal = partial(StateError, "This engine is closed.")
+            self.pending.drop()
+            self.programs.clear()
+            self.pool.close(spared=self._external_memory.close())
+            self.device.close()
 
-    def _note_thread(self) -> None:
-        if self.pending and self._last_thread is not current_thread():
-            self._handovers.append((len(self.pending), self._last_thread))
-        self._last_thread = current_thread()
+    def refuse(self, refusal: Callable[[], Error]) -> None:
+        """For a fork or an exit, after which a thread that no longer runs may hold the lock."""
+        self.lock = RLock()
+        self.device.refusal = refusal

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
-from weakref import ref
+from typing import ClassVar
 
 from attrs import define
 
 from cuelist.engine.errors import Error
 from cuelist.engine.layout import Layout
-
-if TYPE_CHECKING:
-    from cuelist.engine.runtime.runtime import Runtime
 
 
 @define(eq=False)
@@ -31,6 +28,7 @@ class Buffer:
 
     __slots__ = ("__weakref__", "address", "free_list", "gate", "holder", "nbytes")
 
+    is_imported: ClassVar[bool] = False
     holder: Callable[[], object]
 
     def __init__(self, nbytes: int) -> None:
@@ -45,30 +43,48 @@ class Buffer:
             self.free_list.append(self.address)  # type: ignore[union-attr, arg-type]
 
 
-class View:
-    """Part of a buffer, read as a matrix. `base` keeps the first view, or an import, alive."""
+class ImportedBuffer(Buffer):
+    """Another library's memory. `owners` keep it until the work that used it has ended."""
 
-    __slots__ = ("__weakref__", "base", "buffer", "layout", "runtime", "writable")
+    __slots__ = ("_releases", "owners")
+
+    is_imported = True
 
     def __init__(
-        self,
-        runtime: Runtime,
-        buffer: Buffer,
-        layout: Layout,
-        base: object = None,
-        writable: bool = True,
+        self, address: int, nbytes: int, owner: object, releases: deque[Callable[[], object]]
     ) -> None:
-        self.runtime = runtime
-        self.buffer = buffer
-        self.layout = layout
-        self.base = base
-        self.writable = writable
-        if base is None:
-            buffer.holder = ref(self)
+        self.owners = [owner]
+        self._releases = releases
+        super().__init__(nbytes)
+        self.address = address
 
-    def with_layout(self, layout: Layout, *, writable: bool = True) -> View:
-        base = self if self.base is None else self.base
-        return View(self.runtime, self.buffer, layout, base, self.writable and writable)
+    def __del__(self) -> None:
+        self._releases.append(self.owners.clear)
 
-    def overlaps(self, other: View) -> bool:
-        return self.buffer is other.buffer and self.layout.overlaps(other.layout)
+
+class BufferView:
+    """Part of a buffer, read as a matrix. `base` keeps the first view, or an export, alive."""
+
+    __slots__ = ("__weakref__", "base", "buffer", "layout", "writable")
+
+    buffer: Buffer
+    layout: Layout
+    base: object
+    writable: bool
+
+    def overlaps(self, other: BufferView) -> bool:
+        layout = self._layout_of(other)
+        return layout is not None and self.layout.overlaps(layout)
+
+    def coincides(self, other: BufferView) -> bool:
+        """Whether both have each element in the same place."""
+        return self.layout == self._layout_of(other)
+
+    def _layout_of(self, other: BufferView) -> Layout | None:
+        """Where `other` lies from the start of this buffer. Only imports share memory."""
+        ours, theirs = self.buffer, other.buffer
+        if ours is theirs:
+            return other.layout
+        if not (ours.is_imported and theirs.is_imported):
+            return None
+        return other.layout.shifted((theirs.address or 0) - (ours.address or 0))

@@ -6,8 +6,8 @@ from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import OutOfMemoryError
 from cuelist.engine.layout import contiguous
 from cuelist.engine.limits import MAX_PENDING_UPLOAD_BYTES
-from cuelist.engine.runtime.runtime import Runtime
-from cuelist.engine.runtime.storage import Buffer, View
+from cuelist.engine.runtime.runtime import Runtime, View
+from cuelist.engine.runtime.storage import Buffer
 
 
 def upload(runtime: Runtime, values: Array) -> View:
@@ -16,7 +16,7 @@ def upload(runtime: Runtime, values: Array) -> View:
     buffer = Buffer(values.nbytes)
     with runtime.lock:
         may_submit = runtime.recording is None
-        if may_submit and runtime.pending_upload_bytes > MAX_PENDING_UPLOAD_BYTES:
+        if may_submit and runtime.pending.upload_bytes > MAX_PENDING_UPLOAD_BYTES:
             runtime.flush()
         try:
             address = runtime.pool.fill(buffer)
@@ -27,7 +27,7 @@ def upload(runtime: Runtime, values: Array) -> View:
             address = runtime.pool.fill(buffer)
         if values.size:
             runtime.device.upload(address, values)
-        runtime.pending_upload_bytes += values.nbytes
+        runtime.pending.count_upload(values.nbytes)
     return View(runtime, buffer, contiguous(values.dtype, values.shape))
 
 
@@ -38,7 +38,6 @@ def submit_for(view: View, action: str) -> int:
     with runtime.lock:
         runtime.admit(view)
         runtime.flush()
-        runtime.drop_pending()
         address = runtime.pool.fill(buffer) if buffer.address is None else buffer.address
     return address + view.layout.offset
 

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary, ref
 from cuelist.engine.errors import Error
 from cuelist.engine.sync.event import Event
 
-MAX_UNREPORTED = 64
+MAX_DEFERRED = 64
 
 
 class Failure(NamedTuple):
@@ -23,7 +23,7 @@ class Failure(NamedTuple):
         return self.sequence <= event._sequence and (report_all or self.owner() in (None, event))
 
 
-class Unreported:
+class DeferredErrors:
     """An error goes to the first wait that it concerns, and is then still owed to its own threads.
 
     They would otherwise read their bad results in silence.
@@ -36,7 +36,7 @@ class Unreported:
 
     def add(self, failure: Failure) -> None:
         self.has_any = True
-        if len(self._failures) < MAX_UNREPORTED:
+        if len(self._failures) < MAX_DEFERRED:
             self._failures.append(failure)
 
     def first(self) -> Error | None:

@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from cuelist.engine.devices.interface import Marker
-from cuelist.engine.errors import Error, StateError
-
-if TYPE_CHECKING:
-    from cuelist.engine.sync.timeline import Timeline
+from cuelist.engine.devices.interface import DeviceEvent
+from cuelist.engine.errors import Error
 
 
 class Stretch:
-    """Submissions that share the next marker. While there is none, they are the device's last."""
+    """Submissions that share the next device event. Until there is one, they are the latest."""
 
-    marker: Marker | None = None
+    device_event: DeviceEvent | None = None
+
+
+class Issuer(Protocol):
+    """The timeline that made an event."""
+
+    def poll(self, event: Event) -> bool: ...
+
+    def wait(self, event: Event, timeout: float | None) -> None: ...
+
+    def elapsed_ms(self, event: Event) -> float: ...
 
 
 class Event:
     """What `Engine.submit` returns. It completes when that submission and all before it have."""
 
-    # The timeline sets these itself: an __init__ would add a tenth to the time of a replay.
-    _timeline: Timeline
+    # These belong to the timeline, which sets them: an __init__ would add a tenth to a replay.
+    _timeline: Issuer
     _sequence: int
     _stretch: Stretch
-    _began: Marker | None = None
+    _began: DeviceEvent | None = None
     _error: Error | None = None
 
     def is_complete(self) -> bool:
@@ -38,7 +45,4 @@ class Event:
     @property
     def elapsed_ms(self) -> float:
         """The device time of a `timed=True` submission. Waits for it."""
-        if self._began is None:
-            raise StateError("This submission was not timed. Pass timed=True to submit().")
-        self.wait()
-        return self._timeline.device.elapsed_ms(self._began, self._stretch.marker)
+        return self._timeline.elapsed_ms(self)

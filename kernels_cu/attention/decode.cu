@@ -29,13 +29,13 @@ template <class Combine> DEVICE Real across_teams(Real value, Combine combine) {
 }
 
 extern "C" __global__ void __launch_bounds__(Config::THREADS)
-KERNEL_NAME(const __grid_constant__ SplitAttention p) {
+KERNEL_NAME(const __grid_constant__ Parameters p) {
   let_next_kernel_start();
   const int lane = threadIdx.x % LANES, team = threadIdx.x / LANES;
   const u32 row = blockIdx.x / u32(p.splits), split = blockIdx.x - row * u32(p.splits);
   const u32 batch = row / u32(p.heads), head = row - batch * u32(p.heads);
   const u32 key_head = head / u32(p.heads_per_key_head);
-  const Element *keys = p.k.head(batch, key_head), *values = p.v.head(batch, key_head);
+  const Element *keys = head_of(p.k, batch, key_head), *values = head_of(p.v, batch, key_head);
   Slice<KEY_DIM> query, key[AT_ONCE];
   Slice<VALUE_DIM> value[AT_ONCE];
   const auto load_round = [&](int first, int end) {
@@ -49,9 +49,9 @@ KERNEL_NAME(const __grid_constant__ SplitAttention p) {
 
   // The first loads do not wait for the length: what lies past it is readable, and is then ignored.
   int first = split * (TEAMS * AT_ONCE);
-  query.load(p.q.head(batch, head), lane, true);
+  query.load(head_of(p.q, batch, head), lane, true);
   load_round(first, p.capacity);
-  const int count = p.keys_that_count();
+  const int count = keys_that_count(p);
 
   Real peak = no_score(), total = 0, sums[VALUE_PART] = {};
   NO_UNROLL while (first < count) {

@@ -1,7 +1,7 @@
 // Joins the splits of attention/decode.cu. A block takes a head.
 #include "attention/problem.cuh"
 
-extern "C" __global__ void KERNEL_NAME(const __grid_constant__ SplitAttention p) {
+extern "C" __global__ void KERNEL_NAME(const __grid_constant__ Parameters p) {
   begin_kernel();
   const Real* partials = p.partials + blockIdx.x * p.splits * PARTIAL_SIZE;
   Real peak = no_score();

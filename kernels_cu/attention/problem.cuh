@@ -1,4 +1,4 @@
-// What every attention kernel is given, and the softmax that is kept up to date as keys arrive.
+// The attention kernels' operands, and the softmax that is kept up to date as keys arrive.
 #pragma once
 #include "common/across_lanes.cuh"
 #include "common/formula.cuh"
@@ -7,37 +7,22 @@ using Element = Config::Element;
 using Real = Wide<Element>;
 constexpr int KEY_DIM = Config::KEY_DIM, VALUE_DIM = Config::VALUE_DIM;
 
-struct Heads {
-  const Element* data;
-  i64 batch_stride, head_stride, token_stride;
+DEVICE const Element* head_of(const Heads& heads, i64 batch, i64 number) {
+  return heads.data + batch * heads.batch_stride + number * heads.head_stride;
+}
 
-  DEVICE const Element* head(i64 batch, i64 number) const {
-    return data + batch * batch_stride + number * head_stride;
-  }
-};
-
-struct Attention {
-  Heads q, k, v;
-  const i64* length;
-  Failure* failure;
-  i64 heads, heads_per_key_head, queries, capacity;
-  Scalar<Real> scale;
-  Element* result;
-
-  DEVICE int keys_that_count() const {
-    if constexpr (!Config::HAS_LENGTH) return capacity;
-    const i64 count = *length;
-    if (count >= 0 && count <= capacity) return count;
-    report(failure, count, capacity);
+template <class P> DEVICE int keys_that_count(const P& p) {
+  if constexpr (Config::HAS_LENGTH) {
+    const i64 count = *p.length;
+    if (count >= 0 && count <= p.capacity) return count;
+    report(p.failure, count, p.capacity);
     return 0;
+  } else {
+    return p.capacity;
   }
-};
+}
 
 // With several splits of the keys, each leaves its weighted sums, its peak and its total weight.
-struct SplitAttention : Attention {
-  i64 splits;
-  Real* partials;
-};
 constexpr int PARTIAL_SIZE = VALUE_DIM + 2;
 
 DEVICE Real no_score() { return -Real(__uint_as_float(0x7f800000)); }

@@ -48,25 +48,26 @@ DEVICE void multiply_values(Real (&sums)[EACH][COLUMNS], const Real* weights, co
 }
 
 extern "C" __global__ void __launch_bounds__(SIDE * SIDE)
-KERNEL_NAME(const __grid_constant__ Attention p) {
+KERNEL_NAME(const __grid_constant__ Parameters p) {
   begin_kernel();
   const u32 tiles = ceil_div<u32>(p.queries, TILE), row = blockIdx.x / tiles;
   const u32 batch = row / u32(p.heads), head = row % u32(p.heads);
   const u32 key_head = head / u32(p.heads_per_key_head);
   const int first_query = (tiles - 1 - blockIdx.x % tiles) * TILE;  // causal: the longest go first
-  const int count = p.keys_that_count();
+  const int count = keys_that_count(p);
   const auto keys_of = [&](int query) {
     return Config::CAUSAL ? lesser(count, first_query + query + 1 + count - int(p.queries)) : count;
   };
+  const Element *keys = head_of(p.k, batch, key_head), *values = head_of(p.v, batch, key_head);
   Real* queries = reinterpret_cast<Real*>(dynamic_shared());
   Real *keys_or_values = queries + TILE * PITCH, *weights = keys_or_values + TILE * PITCH;
-  load_tile<KEY_DIM>(queries, p.q.head(batch, head), p.q.token_stride, first_query, p.queries);
+  load_tile<KEY_DIM>(queries, head_of(p.q, batch, head), p.q.token_stride, first_query, p.queries);
 
   Real peaks[EACH], totals[EACH] = {}, sums[EACH][COLUMNS] = {};
   UNROLL for (Real& peak : peaks) peak = no_score();
   NO_UNROLL for (int first = 0; first < keys_of(TILE - 1); first += TILE) {
     __syncthreads();
-    load_tile<KEY_DIM>(keys_or_values, p.k.head(batch, key_head), p.k.token_stride, first, count);
+    load_tile<KEY_DIM>(keys_or_values, keys, p.k.token_stride, first, count);
     __syncthreads();
     Real scores[EACH][EACH] = {};
     multiply_keys(scores, queries, keys_or_values);
@@ -88,7 +89,7 @@ KERNEL_NAME(const __grid_constant__ Attention p) {
     }
 
     __syncthreads();
-    load_tile<VALUE_DIM>(keys_or_values, p.v.head(batch, key_head), p.v.token_stride, first, count);
+    load_tile<VALUE_DIM>(keys_or_values, values, p.v.token_stride, first, count);
     __syncthreads();
     multiply_values(sums, weights, keys_or_values);
   }

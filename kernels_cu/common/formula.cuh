@@ -23,7 +23,8 @@ enum class Along { Same, Next, Strided };
 
 template <class T, int RANK, Along ALONG> struct Operand {
   T* data;
-  i64 strides[RANK];
+  const i64 (&strides)[RANK];
+  using Value = Unqualified<T>;
 
   DEVICE T* address(const Point<RANK>& at) const {
     i64 offset = 0;
@@ -33,19 +34,19 @@ template <class T, int RANK, Along ALONG> struct Operand {
     return data + offset;
   }
 
-  template <int W> DEVICE Vector<T, W> read(const Point<RANK>& at) const {
+  template <int W> DEVICE Vector<Value, W> read(const Point<RANK>& at) const {
     const T* first = address(at);
     if constexpr (ALONG == Along::Next) {
       return load_vector<W>(first);
     } else {
-      Vector<T, W> result;
+      Vector<Value, W> result;
       UNROLL for (int lane = 0; lane < W; ++lane)
         result[lane] = first[ALONG == Along::Same ? 0 : lane * strides[RANK - 1]];
       return result;
     }
   }
 
-  template <int W> DEVICE void write(const Point<RANK>& at, const Vector<T, W>& values) const {
+  template <int W> DEVICE void write(const Point<RANK>& at, const Vector<Value, W>& values) const {
     T* first = address(at);
     if constexpr (ALONG == Along::Next) {
       store_vector(first, values);
@@ -54,6 +55,11 @@ template <class T, int RANK, Along ALONG> struct Operand {
     }
   }
 };
+
+template <Along ALONG, class T, int RANK>
+DEVICE Operand<T, RANK, ALONG> operand(T* data, const i64 (&strides)[RANK]) {
+  return {data, strides};
+}
 
 // An operand with one more axis, which an index on the device picks from.
 template <class T, int RANK> struct Table {
@@ -75,9 +81,14 @@ template <class T, int RANK> struct Table {
   }
 
   DEVICE T write(const Point<RANK>& at, int lane, Failure* failure, i64 index, T value,
-                 bool is_last_use = true) const {
+                 bool is_last_write = true) const {
     T* element = find(at, lane, index, failure);
-    if (element && is_last_use) *element = value;
+    if (element && is_last_write) *element = value;
     return value;
   }
 };
+
+template <class T, int RANK>
+DEVICE Table<T, RANK> table(T* data, const i64 (&strides)[RANK], i64 extent, i64 stride) {
+  return {{data, strides}, extent, stride};
+}

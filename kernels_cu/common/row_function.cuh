@@ -5,10 +5,9 @@
 
 enum { SOFTMAX, LAYER_NORM, RMS_NORM };
 
-template <class Element> struct RowFunction {
+template <class Element, class RowParameters> struct RowFunction {
   using Real = Wide<Element>;
-  const Element *weight, *bias;
-  Scalar<Real> eps;
+  const RowParameters& given;
 
   // An element becomes (x - pivot - mean) * scale, or exp(x - pivot) * scale in a softmax.
   struct Statistics { Real pivot, mean, scale; };
@@ -34,15 +33,15 @@ template <class Element> struct RowFunction {
         s.mean = across_row(s.mean, add) * share;
       }
       each([&](Real x) { total = fma(centred(x, s), centred(x, s), total); });
-      s.scale = rsqrt(across_row(total, add) * share + eps.value);
+      s.scale = rsqrt(across_row(total, add) * share + given.eps.value);
     }
     return s;
   }
 
   template <int W> DEVICE Coefficients<W> coefficients(i64 column) const {
     Coefficients<W> result = {};
-    if constexpr (Config::HAS_WEIGHT) result.weight = load_vector<W>(weight + column);
-    if constexpr (Config::HAS_BIAS) result.bias = load_vector<W>(bias + column);
+    if constexpr (Config::HAS_WEIGHT) result.weight = load_vector<W>(given.weight + column);
+    if constexpr (Config::HAS_BIAS) result.bias = load_vector<W>(given.bias + column);
     return result;
   }
 

@@ -28,6 +28,10 @@ template <bool CONDITION, class A, class B> struct Choice { using Type = A; };
 template <class A, class B> struct Choice<false, A, B> { using Type = B; };
 template <bool CONDITION, class A, class B> using Either = typename Choice<CONDITION, A, B>::Type;
 
+template <class T> struct WithoutConst { using Type = T; };
+template <class T> struct WithoutConst<const T> { using Type = T; };
+template <class T> using Unqualified = typename WithoutConst<T>::Type;
+
 // The type that arithmetic on T is done in.
 template <class T> using Wide = Either<is_half<T>, f32, T>;
 
@@ -44,5 +48,6 @@ DEVICE i64 peel(i64& index, i64 extent) {
   return remainder;
 }
 
-// A kernel parameter is a struct of 8-byte words, and a scalar takes one of them.
+// Members of a kernel's `Parameters`, which ops/codegen/parameters.py declares.
 template <class T> struct alignas(8) Scalar { T value; };
+struct alignas(64) TensorMap { u64 opaque[16]; };

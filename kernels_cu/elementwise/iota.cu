@@ -1,10 +1,5 @@
 // Hands each point's position to the formula that follows.
 
-struct Parameters {
-  Formula formula;
-  i64 count;
-};
-
 extern "C" __global__ void KERNEL_NAME(const __grid_constant__ Parameters p) {
   begin_kernel();
   const i64 position = i64(blockIdx.x) * blockDim.x + threadIdx.x;

@@ -1,12 +1,6 @@
 // A formula on its own. Each thread takes WIDTH points: as one vector if sizes and addresses allow,
 // else a block apart. That is decided at launch, so a new size needs no new kernel.
 
-struct Parameters {
-  Formula formula;
-  i64 shape[Formula::RANK];
-  i64 count, in_vectors;
-};
-
 template <int W> DEVICE void visit(const Parameters& p) {
   constexpr int POINTS = Config::WIDTH / W, AT_ONCE = lesser(POINTS, 4);
   const i64 first = i64(blockIdx.x) * (Config::THREADS * Config::WIDTH) + threadIdx.x * W;

@@ -7,14 +7,6 @@ using Real = Either<Config::WORD_BYTES == 8, f64, f32>;
 using Value = Either<Config::DISTRIBUTION == INTEGER, i64, Real>;
 constexpr int COUNT = 32 / Config::WORD_BYTES, WORD_BITS = 8 * Config::WORD_BYTES;
 
-struct Parameters {
-  Formula formula;
-  const u64* seed_and_draw;
-  i64 count;
-  u64 low, span;
-  i64 in_vectors;
-};
-
 DEVICE Vector<u64, 4> philox(Vector<u64, 4> x, u64 key0) {
   constexpr u64 MULTIPLIER0 = 0xD2E7470EE14C6C93, MULTIPLIER1 = 0xCA5A826395121157;
   u64 key1 = 0;
@@ -27,13 +19,14 @@ DEVICE Vector<u64, 4> philox(Vector<u64, 4> x, u64 key0) {
   return x;
 }
 
-DEVICE Vector<Value, COUNT> distribute(const Vector<u64, 4>& block, const Parameters& p) {
+template <class P> DEVICE Vector<Value, COUNT> distribute(const Vector<u64, 4>& block, const P& p) {
   constexpr int PER_LONG = COUNT / 4;
   const auto word = [&](int i) { return Word(block[i / PER_LONG] >> (i % PER_LONG * 32)); };
   Vector<Value, COUNT> values;
   UNROLL for (int i = 0; i < COUNT; ++i) {
     if constexpr (Config::DISTRIBUTION == INTEGER) {
-      values[i] = Value(p.low + (p.span ? word(i) % p.span : word(i)));
+      const u64 low = p.low.value, span = p.span.value;
+      values[i] = Value(low + (span ? word(i) % span : word(i)));
     } else if constexpr (Config::DISTRIBUTION == UNIFORM) {
       constexpr Real STEP = 1 / Real(1ull << Config::UNIFORM_BITS);
       values[i] = Real(word(i) >> (WORD_BITS - Config::UNIFORM_BITS)) * STEP;
@@ -53,7 +46,8 @@ extern "C" __global__ void KERNEL_NAME(const __grid_constant__ Parameters p) {
   const u64 number = u64(blockIdx.x) * blockDim.x + threadIdx.x;
   Point<1> at = {{i64(number * COUNT)}};
   if (at.index[0] >= p.count) return;
-  const auto values = distribute(philox({{number + 1, p.seed_and_draw[1]}}, p.seed_and_draw[0]), p);
+  const u64 seed = p.seed_and_draw[0], draw = p.seed_and_draw[1];
+  const auto values = distribute(philox({{number + 1, draw}}, seed), p);
   if (p.in_vectors) {
     p.formula.apply<COUNT>(at, p.formula.load<COUNT>(at), values);
     return;

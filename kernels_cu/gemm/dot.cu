@@ -11,22 +11,16 @@ static_assert(TILE <= LANES, "each result needs a lane to finish it");
 
 enum { ONE_BY_ONE, VECTORS_ALONG_K, VECTORS_ALONG_ROWS };
 
-struct Parameters {
-  Sibling siblings[Config::SIBLINGS];
-  Sizes sizes;
-  RowFunction<Element> norm;
-};
-
 // AT_ONCE runs of K from COUNT rows. Rows past the edge repeat the last; values past K are zeros.
 template <int COUNT, int LOAD> struct Fragment {
   Vector<Element, RUN> runs[AT_ONCE][COUNT];
 
-  DEVICE void load(const Input<Element>& input, int batch, int first_row, int rows, u32 k,
+  DEVICE void load(const Input& input, int batch, int first_row, int rows, u32 k,
                    u32 end) {
     UNROLL for (int u = 0; u < AT_ONCE; ++u, k += LANES * RUN) {
       UNROLL for (int r = 0; r < COUNT; ++r) {
         runs[u][r] = {};
-        const Element* row = input.row(batch, lesser(first_row + r, rows - 1));
+        const Element* row = row_of(input, batch, lesser(first_row + r, rows - 1));
         if constexpr (LOAD == VECTORS_ALONG_K) {
           if (k < end) runs[u][r] = load_vector<RUN>(row + k);
         } else if constexpr (LOAD == ONE_BY_ONE) {
@@ -48,9 +42,11 @@ template <int COUNT, int LOAD> struct Fragment {
 
 // A fused norm. The team holds A's one row whole, in vectors.
 struct Norm {
+  using Function = RowFunction<Element, RowParameters>;
   const Parameters& p;
   u32 k;
-  RowFunction<Element>::Coefficients<RUN> coefficients[AT_ONCE];
+  Function function = {p.norm};
+  Function::Coefficients<RUN> coefficients[AT_ONCE];
 
   template <class F> DEVICE void for_each_run(F f) const {
     UNROLL for (int u = 0; u < AT_ONCE; ++u)
@@ -58,7 +54,7 @@ struct Norm {
   }
 
   DEVICE void load() {
-    for_each_run([&](int u) { coefficients[u] = p.norm.coefficients<RUN>(k + u * LANES * RUN); });
+    for_each_run([&](int u) { coefficients[u] = function.coefficients<RUN>(k + u * LANES * RUN); });
   }
 
   template <class F> DEVICE void apply(F& a, Element first_element) const {
@@ -68,25 +64,26 @@ struct Norm {
     const auto across_row = [](auto value, auto combine) {
       return across_lanes(value, LANES, combine);
     };
-    const auto statistics = p.norm.measure(each, across_row, widen(first_element), p.sizes.k);
-    for_each_run(
-        [&](int u) { a.runs[u][0] = p.norm.transform(a.runs[u][0], statistics, coefficients[u]); });
+    const auto statistics = function.measure(each, across_row, widen(first_element), p.sizes.k);
+    for_each_run([&](int u) {
+      a.runs[u][0] = function.transform(a.runs[u][0], statistics, coefficients[u]);
+    });
   }
 };
 
-// Gives lane i of each team the team's total of sums[i].
-DEVICE Sum add_up_team(Sum (&sums)[TILE], int team, int lane) {
+// Gives lane i of each team the team's total of accumulators[i].
+DEVICE Sum add_up_team(Sum (&accumulators)[TILE], int team, int lane) {
   constexpr int IN_WARP = Config::LANES_ADJACENT ? lesser(LANES, WARP) : WARP / lesser(TEAMS, WARP);
   constexpr int APART = Config::LANES_ADJACENT ? 1 : TEAMS, PARTS = LANES / IN_WARP;
   UNROLL for (int distance = 1; distance < IN_WARP; distance *= 2)
-    UNROLL for (Sum& sum : sums) sum += shuffle_xor(sum, distance * APART);
+    UNROLL for (Sum& sum : accumulators) sum += shuffle_xor(sum, distance * APART);
   Sum total = 0;
   if constexpr (PARTS == 1) {
-    UNROLL for (int i = 0; i < TILE; ++i) total = lane == i ? sums[i] : total;
+    UNROLL for (int i = 0; i < TILE; ++i) total = lane == i ? accumulators[i] : total;
   } else {
     __shared__ Sum parts[PARTS][TILE][TEAMS];
     if (lane % IN_WARP == 0)
-      UNROLL for (int i = 0; i < TILE; ++i) parts[lane / IN_WARP][i][team] = sums[i];
+      UNROLL for (int i = 0; i < TILE; ++i) parts[lane / IN_WARP][i][team] = accumulators[i];
     __syncthreads();
     if (lane < TILE)
       UNROLL for (int part = 0; part < PARTS; ++part) total += parts[part][lane][team];
@@ -109,42 +106,42 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
       Config::ONE_LAYER ? Work{0, 0, 0, 0, 0, 0, int(p.sizes.k)} : work_of_layer(layer, p.sizes);
   work.row = tile / across * ROWS;
   work.column = tile % across * COLUMNS;
-  const Sibling& sibling = p.siblings[work.sibling];
+  const Product& product = p.products[work.product];
 
   // Weights that no launch writes are on their way while the kernel before this one still runs.
   Fragment<ROWS, Config::A_LOAD> a;
   Fragment<COLUMNS, Config::B_LOAD> b;
   u32 k = work.k_begin + lane * RUN;
   if constexpr (!Config::WEIGHTS_ARE_CONSTANT) await_previous_kernel(work);
-  b.load(sibling.b, work.batch, work.column, n, k, work.k_end);
+  b.load(product.b, work.batch, work.column, n, k, work.k_end);
   Norm norm = {p, k};
   if constexpr (Config::HAS_NORM) norm.load();
   if constexpr (Config::WEIGHTS_ARE_CONSTANT) await_previous_kernel();
-  a.load(sibling.a, work.batch, work.row, m, k, work.k_end);
+  a.load(product.a, work.batch, work.row, m, k, work.k_end);
 
   const int my_row = lane / COLUMNS, my_column = lane % COLUMNS;
   const bool finishes =
       wanted < tiles && lane < TILE && work.row + my_row < m && work.column + my_column < n;
   Formula::Inputs<1> inputs;
-  if (finishes) inputs = sibling.formula.load<1>(work.point(my_row, my_column));
-  if constexpr (Config::HAS_NORM) norm.apply(a, sibling.a.data[0]);
+  if (finishes) inputs = product.formula.load<1>(work.point(my_row, my_column));
+  if constexpr (Config::HAS_NORM) norm.apply(a, product.a.data[0]);
 
-  Sum sums[TILE] = {};
+  Sum accumulators[TILE] = {};
   NO_UNROLL while (true) {
     UNROLL for (int i = 0; i < TILE; ++i) {
       Sum some = 0;  // short chains of additions round less
       UNROLL for (int u = 0; u < AT_ONCE; ++u)
         UNROLL for (int j = 0; j < RUN; ++j)
           some = fma(widen(a.runs[u][i / COLUMNS][j]), widen(b.runs[u][i % COLUMNS][j]), some);
-      sums[i] += some;
+      accumulators[i] += some;
     }
     k += AT_ONCE * LANES * RUN;
     if (Config::HAS_NORM || k >= u32(work.k_end)) break;
-    b.load(sibling.b, work.batch, work.column, n, k, work.k_end);
-    a.load(sibling.a, work.batch, work.row, m, k, work.k_end);
+    b.load(product.b, work.batch, work.column, n, k, work.k_end);
+    a.load(product.a, work.batch, work.row, m, k, work.k_end);
   }
 
-  const Sum total = add_up_team(sums, team, lane);
+  const Sum total = add_up_team(accumulators, team, lane);
   if (finishes)
-    sibling.formula.apply<1>(work.point(my_row, my_column), inputs, Vector<Sum, 1>{{total}});
+    product.formula.apply<1>(work.point(my_row, my_column), inputs, Vector<Sum, 1>{{total}});
 }

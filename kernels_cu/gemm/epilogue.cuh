@@ -1,29 +1,30 @@
-// The end of every tiled product. A warp takes 16 x 32 sums at a time through shared memory, from
-// the tensor cores' layout to neighbours along the result's rows, and runs the formula on them.
+// The end of every tiled product. A warp takes a subtile of 16 x 32 accumulators at a time through
+// shared memory, from the tensor cores' layout to the result's rows, and runs the formula on them.
 #pragma once
 #include "common/across_lanes.cuh"
 #include "gemm/problem.cuh"
 
-constexpr int PATCH_ROWS = 16, PATCH_COLUMNS = 32, PATCH_SIZE = PATCH_ROWS * PATCH_COLUMNS;
-constexpr int PATCH_SUMS = PATCH_SIZE / WARP;
+constexpr int SUBTILE_ROWS = 16, SUBTILE_COLUMNS = 32;
+constexpr int SUBTILE_SIZE = SUBTILE_ROWS * SUBTILE_COLUMNS;
+constexpr int SUBTILE_ACCUMULATORS = SUBTILE_SIZE / WARP;
 
 // With EVEN_ROWS_FIRST, lane group g holds row 0, 2, 4, 6, 1, 3, 5 or 7 rather than row g.
 template <bool EVEN_ROWS_FIRST> DEVICE int row_of_lane(int lane) {
   return EVEN_ROWS_FIRST ? (lane / 2 & 6) + lane / 16 : lane / 4;
 }
 
-template <bool EVEN_ROWS_FIRST> struct Patch {
-  Sum* sums;
-  const Sibling& sibling;
+template <bool EVEN_ROWS_FIRST> struct EpilogueSubtile {
+  Sum* accumulators;
+  const Product& product;
   const Sizes& sizes;
 
   // Groups of four columns are permuted by row, so that no access has bank conflicts.
   DEVICE Sum* at(int row, int column) const {
     const int key = EVEN_ROWS_FIRST ? row % 8 : row % 4 * 2 + row % 2;
-    return sums + row * PATCH_COLUMNS + (column ^ key * 4);
+    return accumulators + row * SUBTILE_COLUMNS + (column ^ key * 4);
   }
 
-  // Finishes those of DOWN x ACROSS patches that `is_mine` picks. `row` and `column` place the
+  // Finishes those of DOWN x ACROSS subtiles that `is_mine` picks. `row` and `column` place the
   // first in the tile. The loop is not unrolled, so the formula's code is there once; only the
   // moves out of the registers, which need constant indices, are repeated.
   template <int DOWN, int ACROSS, class Pick>
@@ -31,13 +32,13 @@ template <bool EVEN_ROWS_FIRST> struct Patch {
                          Pick is_mine) const {
     NO_UNROLL for (int number = 0; number < DOWN * ACROSS; ++number) {
       Work work = tile;
-      work.row += row + number / ACROSS * PATCH_ROWS;
-      work.column += column + number % ACROSS * PATCH_COLUMNS;
+      work.row += row + number / ACROSS * SUBTILE_ROWS;
+      work.column += column + number % ACROSS * SUBTILE_COLUMNS;
       if (!is_mine(number) || work.row >= sizes.m || work.column >= sizes.n) continue;
       bool is_finite = true;
       __syncwarp();
       UNROLL for (int i = 0; i < DOWN * ACROSS; ++i)
-        if (i == number) is_finite = write(mine + i * PATCH_SUMS);
+        if (i == number) is_finite = write(mine + i * SUBTILE_ACCUMULATORS);
       __syncwarp();
       if constexpr (Config::REPAIRS)
         if (__any_sync(ALL_LANES, !is_finite)) repair(work);
@@ -45,11 +46,11 @@ template <bool EVEN_ROWS_FIRST> struct Patch {
     }
   }
 
-  // Returns whether this lane's sums are all finite.
+  // Returns whether this lane's accumulators are all finite.
   DEVICE bool write(const Sum* mine) const {
     const int lane = threadIdx.x % WARP;
     Sum zero_if_finite = 0;
-    UNROLL for (int i = 0; i < PATCH_SUMS; i += 2) {
+    UNROLL for (int i = 0; i < SUBTILE_ACCUMULATORS; i += 2) {
       Sum* pair = at(row_of_lane<EVEN_ROWS_FIRST>(lane) + i % 4 * 4, i / 4 * 8 + lane % 4 * 2);
       store_vector(pair, Vector<Sum, 2>{{mine[i], mine[i + 1]}});
       zero_if_finite = fma(mine[i], Sum(0), fma(mine[i + 1], Sum(0), zero_if_finite));
@@ -61,18 +62,18 @@ template <bool EVEN_ROWS_FIRST> struct Patch {
   // finite is done again from the operands, in plain arithmetic.
   DEVICE void repair(const Work& work) const {
     const int lane = threadIdx.x % WARP;
-    NO_UNROLL for (int i = 0; i < PATCH_SIZE; ++i) {
-      const int row = i / PATCH_COLUMNS, column = i % PATCH_COLUMNS;
+    NO_UNROLL for (int i = 0; i < SUBTILE_SIZE; ++i) {
+      const int row = i / SUBTILE_COLUMNS, column = i % SUBTILE_COLUMNS;
       const bool is_inside = work.row + row < sizes.m && work.column + column < sizes.n;
       // The lanes agree. The vote tells the compiler so, which keeps the whole kernel uniform.
       if (!__any_sync(ALL_LANES, is_inside && !isfinite(*at(row, column)))) continue;
-      const Element* a = sibling.a.row(work.batch, work.row + row);
-      const Element* b = sibling.b.row(work.batch, work.column + column);
+      const Element* a = row_of(product.a, work.batch, work.row + row);
+      const Element* b = row_of(product.b, work.batch, work.column + column);
       Sum sum = 0;
       NO_UNROLL for (int first = work.k_begin; first < work.k_end; first += WARP) {
         const int k = first + lane;
         if (k < work.k_end)
-          sum = fma(widen(a[k * sibling.a.k_stride]), widen(b[k * sibling.b.k_stride]), sum);
+          sum = fma(widen(a[k * product.a.k_stride]), widen(b[k * product.b.k_stride]), sum);
         if (__any_sync(ALL_LANES, sum != sum)) break;
       }
       sum = sum_across_lanes(sum, WARP);
@@ -83,18 +84,18 @@ template <bool EVEN_ROWS_FIRST> struct Patch {
   }
 
   DEVICE void run_formula(const Work& work) const {
-    constexpr int W = Config::WIDTH, VECTORS = PATCH_SUMS / W;
+    constexpr int W = Config::WIDTH, VECTORS = SUBTILE_ACCUMULATORS / W;
     constexpr int INPUT_BYTES = sizeof(Formula::Inputs<W>);
     constexpr int AT_ONCE = lesser(VECTORS, INPUT_BYTES <= 4 ? 16 : INPUT_BYTES <= 32 ? 4 : 1);
-    constexpr int PER_LINE = (Config::MIRRORED ? PATCH_ROWS : PATCH_COLUMNS) / W;
+    constexpr int PER_LINE = (Config::SWAPS_AB ? SUBTILE_ROWS : SUBTILE_COLUMNS) / W;
     constexpr int LINES_APART = WARP / PER_LINE;
 
     // A line is a row of the result. This lane has one vector in every LINES_APART of them.
     const int lane = threadIdx.x % WARP, first_line = lane / PER_LINE, along = lane % PER_LINE * W;
     const Point<3> first =
-        Config::MIRRORED ? work.point(along, first_line) : work.point(first_line, along);
-    const int lines = Config::MIRRORED ? sizes.n : sizes.m,
-              length = Config::MIRRORED ? sizes.m : sizes.n;
+        Config::SWAPS_AB ? work.point(along, first_line) : work.point(first_line, along);
+    const int lines = Config::SWAPS_AB ? sizes.n : sizes.m,
+              length = Config::SWAPS_AB ? sizes.m : sizes.n;
     const int lines_left = int(first.index[2]) < length ? lines - int(first.index[1]) : 0;
 
     NO_UNROLL for (int done = 0; done < VECTORS * LINES_APART; done += AT_ONCE * LINES_APART) {
@@ -108,21 +109,21 @@ template <bool EVEN_ROWS_FIRST> struct Patch {
       };
       Formula::Inputs<W> inputs[AT_ONCE];
       Vector<Sum, W> values[AT_ONCE];
-      for_each_vector([&](int i, auto& at) { inputs[i] = sibling.formula.load<W>(at); });
+      for_each_vector([&](int i, auto& at) { inputs[i] = product.formula.load<W>(at); });
       UNROLL for (int i = 0; i < AT_ONCE; ++i) {
         const int line = first_line + done + i * LINES_APART;
-        values[i] = Config::MIRRORED ? read<W>(along, line) : read<W>(line, along);
+        values[i] = Config::SWAPS_AB ? read<W>(along, line) : read<W>(line, along);
       }
-      for_each_vector([&](int i, auto& at) { sibling.formula.apply<W>(at, inputs[i], values[i]); });
+      for_each_vector([&](int i, auto& at) { product.formula.apply<W>(at, inputs[i], values[i]); });
     }
   }
 
   template <int W> DEVICE Vector<Sum, W> read(int row, int column) const {
-    constexpr int RUN = Config::MIRRORED ? 1 : lesser(W, 4);
+    constexpr int RUN = Config::SWAPS_AB ? 1 : lesser(W, 4);
     Vector<Sum, W> result;
     UNROLL for (int i = 0; i < W; i += RUN)
       copy_vector<Sum, RUN>(&result[i],
-                            Config::MIRRORED ? at(row + i, column) : at(row, column + i));
+                            Config::SWAPS_AB ? at(row + i, column) : at(row, column + i));
     return result;
   }
 };

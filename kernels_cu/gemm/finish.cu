@@ -3,22 +3,17 @@
 using Sum = Config::Sum;
 constexpr int W = Config::WIDTH, AT_ONCE = 8;
 
-struct Parameters {
-  struct { Formula formula; const Sum* partials; } siblings[Config::SIBLINGS];
-  i64 shape[3], splits;
-};
-
 extern "C" __global__ void KERNEL_NAME(const __grid_constant__ Parameters p) {
   begin_kernel();
-  const u32 blocks = gridDim.x / Config::SIBLINGS;
-  const auto& sibling = p.siblings[Config::SIBLINGS == 1 ? 0 : blockIdx.x / blocks];
+  const u32 blocks = gridDim.x / Config::PRODUCTS;
+  const auto& product = p.products[Config::PRODUCTS == 1 ? 0 : blockIdx.x / blocks];
   const i64 position = (i64(blockIdx.x % blocks) * blockDim.x + threadIdx.x) * W;
   const i64 layer = p.shape[1] * p.shape[2];
   if (position >= p.shape[0] * layer) return;
   Point<3> at;
   unravel<0, 2>(at, position, p.shape);
-  const auto inputs = sibling.formula.load<W>(at);
-  const Sum* partials = sibling.partials + position + at.index[0] * (p.splits - 1) * layer;
+  const auto inputs = product.formula.load<W>(at);
+  const Sum* partials = product.partials + position + at.index[0] * (p.splits - 1) * layer;
 
   f64 totals[W] = {};
   for (i64 first = 0; first < p.splits; first += AT_ONCE) {
@@ -33,5 +28,5 @@ extern "C" __global__ void KERNEL_NAME(const __grid_constant__ Parameters p) {
   }
   Vector<Sum, W> sums;
   UNROLL for (int w = 0; w < W; ++w) sums[w] = Sum(totals[w]);
-  sibling.formula.apply<W>(at, inputs, sums);
+  product.formula.apply<W>(at, inputs, sums);
 }

@@ -1,5 +1,5 @@
 // The product on Hopper. Each block stays on its SM and takes tile after tile. One thread keeps a
-// ring of stages filled through the copy engine, and two warpgroups multiply them with wgmma.
+// ring of stages filled through TMA, and two warpgroups multiply them with wgmma.
 // The warpgroups take 64 rows each (GROUPS_M = 2), or the same 64 rows and every other step.
 // The blocks of a cluster take tiles one below the other, and share their loads of B.
 #include "gemm/hopper/consumer.cuh"
@@ -20,7 +20,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
       barrier_init(ring.emptied(slot), 4 * Config::GROUPS_M * CLUSTER);
     }
     publish_barriers();
-  } else if (Config::SIBLINGS == 1 && warp == CONSUMER_WARPS && elect_one()) {
+  } else if (Config::PRODUCTS == 1 && warp == CONSUMER_WARPS && elect_one()) {
     UNROLL for (const TensorMap& map : p.maps[0].of) prefetch_map(map);
   }
   if constexpr (CLUSTER > 1) sync_cluster();

@@ -3,17 +3,8 @@
 #include "gemm/pieces.cuh"
 
 using Element = Config::Element;
-constexpr int RUN = 8, TURNED_RUNS = Config::THREADS / WARP;
+constexpr int RUN = 8, TILE_RUNS = Config::THREADS / WARP;
 using Run = Vector<Element, RUN>;
-
-struct Job {
-  const Element* from;
-  i64 batch_stride, row_stride, k_stride;
-  u16* to;
-  i64 batch, rows, k, pitch, first_block, in_vectors, is_turned;
-};
-
-struct Parameters { Job jobs[Config::JOBS]; };
 
 template <class T> DEVICE void store_piece(u16* to, Vector<T, RUN>& values) {
   if constexpr (is_half<T>) {
@@ -29,7 +20,7 @@ template <class T> DEVICE void store_piece(u16* to, Vector<T, RUN>& values) {
 DEVICE Run load_run(const Job& job, i64 batch, i64 row, i64 k) {
   Run values = {};
   if (batch >= job.batch || row >= job.rows) return values;
-  const Element* from = job.from + batch * job.batch_stride + row * job.row_stride;
+  const Element* from = job.data + batch * job.batch_stride + row * job.row_stride;
   if (job.in_vectors && k + RUN <= job.k) return load_vector<RUN>(from + k);
   UNROLL for (int i = 0; i < RUN; ++i)
     if (k + i < job.k) values[i] = from[(k + i) * job.k_stride];
@@ -45,17 +36,17 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
 
   i64 batch = blockIdx.x - job.first_block, row, k;
   Run values;
-  if (job.is_turned) {
+  if (job.is_mn_major) {
     // Rows are neighbours in memory. A block reads a tile along them, and writes it along K.
-    __shared__ Run tile[WARP][TURNED_RUNS + 1];
+    __shared__ Run tile[WARP][TILE_RUNS + 1];
     const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
     row = peel(batch, ceil_div<i64>(job.rows, WARP)) * WARP;
-    k = peel(batch, ceil_div<i64>(job.k, TURNED_RUNS * RUN)) * (TURNED_RUNS * RUN);
+    k = peel(batch, ceil_div<i64>(job.k, TILE_RUNS * RUN)) * (TILE_RUNS * RUN);
     store_vector(tile[lane][warp].values, load_run(job, batch, row + lane, k + warp * RUN));
     __syncthreads();
-    values = load_vector<RUN>(tile[threadIdx.x / TURNED_RUNS][threadIdx.x % TURNED_RUNS].values);
-    row += threadIdx.x / TURNED_RUNS;
-    k += threadIdx.x % TURNED_RUNS * RUN;
+    values = load_vector<RUN>(tile[threadIdx.x / TILE_RUNS][threadIdx.x % TILE_RUNS].values);
+    row += threadIdx.x / TILE_RUNS;
+    k += threadIdx.x % TILE_RUNS * RUN;
   } else {
     batch = batch * Config::THREADS + threadIdx.x;
     k = peel(batch, ceil_div<i64>(job.k, RUN)) * RUN;
@@ -63,7 +54,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     values = load_run(job, batch, row, k);
   }
   if (batch >= job.batch || row >= job.rows || k >= job.k) return;
-  u16* to = job.to + (batch * Config::PIECES * job.rows + row) * job.pitch + k;
+  const i64 line = batch * Config::PIECES * job.rows + row;
+  u16* to = reinterpret_cast<u16*>(job.to) + line * job.pitch + k;
   UNROLL for (int piece = 0; piece < Config::PIECES; ++piece)
     store_piece(to + piece * job.rows * job.pitch, values);
 }

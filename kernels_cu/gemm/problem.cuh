@@ -1,37 +1,26 @@
-// What every product kernel is given. It computes A times B transposed, for each of `batch` pairs
-// of each sibling, and hands the result to that sibling's formula.
+// What the product kernels share. Each computes A times B transposed, for the `batch` pairs of each
+// of its horizontally fused `products`, and hands the result to that product's formula.
+// ops/gemm/job.py declares their parameters.
 //
-// If MIRRORED, the host has swapped A and B, so the kernel's rows are the result's columns.
-// With several splits of K, the formula only stores partial results, and gemm/finish.cu adds them.
+// If SWAPS_AB, the host has swapped A and B, so the kernel's rows are the result's columns.
+// With split-K, the formula only stores partial results, and gemm/finish.cu adds them.
 #pragma once
 #include "common/formula.cuh"
 
 using Element = Config::Element;
 using Sum = Wide<Element>;
 
-template <class T> struct Input {
-  const T* data;
-  i64 batch_stride, row_stride, k_stride;
-
-  DEVICE const T* row(i64 batch, i64 number) const {
-    return data + batch * batch_stride + number * row_stride;
-  }
-};
-
-struct Sibling {
-  Formula formula;
-  Input<Element> a, b;
-};
-
-struct Sizes { i64 batch, m, n, k, splits, k_per_split; };
+template <class Operand> DEVICE auto* row_of(const Operand& operand, i64 batch, i64 number) {
+  return operand.data + batch * operand.batch_stride + number * operand.row_stride;
+}
 
 // One tile of one split of one product.
 struct Work {
-  int sibling, batch, result_batch, row, column, k_begin, k_end;
+  int product, batch, result_batch, row, column, k_begin, k_end;
 
   DEVICE Point<3> point(int row_in_tile, int column_in_tile) const {
     const int i = row + row_in_tile, j = column + column_in_tile;
-    return {{result_batch, Config::MIRRORED ? j : i, Config::MIRRORED ? i : j}};
+    return {{result_batch, Config::SWAPS_AB ? j : i, Config::SWAPS_AB ? i : j}};
   }
 };
 
@@ -42,11 +31,11 @@ DEVICE void await_previous_kernel(const Work& work) {
 }
 
 DEVICE Work work_of_layer(u32 layer, const Sizes& s) {
-  const u32 product = layer / u32(s.splits), split = layer - product * u32(s.splits);
-  const int sibling = Config::SIBLINGS == 1 ? 0 : product / u32(s.batch);
-  const int batch = product - sibling * u32(s.batch);
+  const u32 pair = layer / u32(s.splits), split = layer - pair * u32(s.splits);
+  const int product = Config::PRODUCTS == 1 ? 0 : pair / u32(s.batch);
+  const int batch = pair - product * u32(s.batch);
   const i64 k_begin = split * s.k_per_split, k_end = lesser(k_begin + s.k_per_split, s.k);
-  return {sibling, batch, int(batch * s.splits + split), 0, 0, int(k_begin), int(k_end)};
+  return {product, batch, int(batch * s.splits + split), 0, 0, int(k_begin), int(k_end)};
 }
 
 // Numbers the tiles down bands of rows, so that those running together share operands in L2.
@@ -57,7 +46,7 @@ template <int TILE_M, int TILE_N> struct Tiling {
 
   DEVICE Tiling(const Sizes& s)
       : down(ceil_div<u32>(s.m, TILE_M)), across(ceil_div<u32>(s.n, TILE_N)),
-        count(down * across * u32(s.splits * s.batch * Config::SIBLINGS)) {}
+        count(down * across * u32(s.splits * s.batch * Config::PRODUCTS)) {}
 
   DEVICE Work work(u32 number, const Sizes& s) const {
     const u32 layer = number / (down * across), tile = number - layer * down * across;

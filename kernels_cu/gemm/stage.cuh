@@ -10,11 +10,6 @@ constexpr int THREADS = Config::WARPS_M * Config::WARPS_N * WARP;
 
 enum { VECTORS_ALONG_K, ELEMENTS_ALONG_K, ELEMENTS_ALONG_ROWS, VECTORS_ALONG_ROWS };
 
-struct Source {
-  Input<Stored> input;
-  i64 piece_stride;
-};
-
 template <int ROWS, int LOAD> struct Stage {
   static constexpr int BYTES = Config::PIECES * ROWS * ROW_BYTES;
   u8* memory;
@@ -50,8 +45,8 @@ template <int ROWS, int LOAD> struct Loader {
   DEVICE Loader(const Source& from, const Work& work, int first_row, int rows) : source(from) {
     my_row = threadIdx.x % TOGETHER + threadIdx.x / (TOGETHER * PER_ROW) * TOGETHER;
     my_k = threadIdx.x / TOGETHER % PER_ROW * RUN;
-    next = from.input.row(work.batch, first_row + my_row) +
-           (work.k_begin + my_k) * from.input.k_stride;
+    next = row_of(from, work.batch, first_row + my_row) +
+           (work.k_begin + my_k) * from.k_stride;
     rows_left = rows - first_row - my_row;
     k_left = work.k_end - work.k_begin - my_k;
   }
@@ -60,14 +55,14 @@ template <int ROWS, int LOAD> struct Loader {
     const int bytes = max(0, min(k_left, RUN)) * sizeof(Stored);
     const Stored* from = next;
     UNROLL for (int row = 0; row < ROWS;
-                row += ROWS_APART, from += ROWS_APART * source.input.row_stride) {
+                row += ROWS_APART, from += ROWS_APART * source.row_stride) {
       UNROLL for (int piece = 0; piece < Config::PIECES; ++piece) {
         u8* to = stage.at(piece, my_row + row % 8, row / 8 * 8, my_k * sizeof(Stored));
         copy_async<RUN * sizeof(Stored)>(to, from + piece * source.piece_stride,
                                          row < rows_left ? bytes : 0);
       }
     }
-    next += LOAD == VECTORS_ALONG_K ? STEP_K : STEP_K * source.input.k_stride;
+    next += LOAD == VECTORS_ALONG_K ? STEP_K : STEP_K * source.k_stride;
     k_left -= STEP_K;
   }
 };
@@ -83,8 +78,8 @@ template <int ROWS> struct Loader<ROWS, VECTORS_ALONG_ROWS> {
   DEVICE Loader(const Source& from, const Work& work, int first_row, int rows) : source(from) {
     my_row = threadIdx.x % PER_LINE * RUN;
     my_k = threadIdx.x / PER_LINE;
-    next = from.input.row(work.batch, first_row + my_row);
-    next += (work.k_begin + my_k) * from.input.k_stride;
+    next = row_of(from, work.batch, first_row + my_row);
+    next += (work.k_begin + my_k) * from.k_stride;
     bytes = max(0, min(rows - first_row - my_row, RUN)) * sizeof(Stored);
     k_left = work.k_end - work.k_begin - my_k;
   }
@@ -93,7 +88,7 @@ template <int ROWS> struct Loader<ROWS, VECTORS_ALONG_ROWS> {
     UNROLL for (int k = 0; k < STEP_K; k += LINES_APART) {
       u8* to = stage.at(0, my_row, 0, (my_k + k) * sizeof(Stored));
       copy_async<16>(to, next, k < k_left ? bytes : 0);
-      next += LINES_APART * source.input.k_stride;
+      next += LINES_APART * source.k_stride;
     }
     k_left -= STEP_K;
   }

@@ -5,20 +5,14 @@
 
 constexpr int STAGES = Config::STAGES, STAGE_BYTES = StageA::BYTES + StageB::BYTES;
 
-struct Parameters {
-  Sibling siblings[Config::SIBLINGS];
-  Sizes sizes;
-  struct { Source a, b; } sources[Config::SIBLINGS];
-};
-
 extern "C" __global__ void __launch_bounds__(THREADS, Config::BLOCKS_PER_SM)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
   let_next_kernel_start();
   const Work work = Tiling<Config::TILE_M, Config::TILE_N>(p.sizes).work(blockIdx.x, p.sizes);
   const int warp = threadIdx.x / WARP, steps = ceil_div(work.k_end - work.k_begin, STEP_K);
   const int row = warp / Config::WARPS_N * WARP_M, column = warp % Config::WARPS_N * WARP_N;
-  Loader<Config::TILE_M, Config::A_LOAD> a(p.sources[work.sibling].a, work, work.row, p.sizes.m);
-  Loader<Config::TILE_N, Config::B_LOAD> b(p.sources[work.sibling].b, work, work.column, p.sizes.n);
+  Loader<Config::TILE_M, Config::A_LOAD> a(p.sources[work.product].a, work, work.row, p.sizes.m);
+  Loader<Config::TILE_N, Config::B_LOAD> b(p.sources[work.product].b, work, work.column, p.sizes.n);
   u8* ring = dynamic_shared();
   // Past the last step this fills in zeros, which keeps the loop free of branches.
   const auto fill = [&](int slot) {
@@ -63,8 +57,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   // Working the tile out again leaves the loop above a few more registers.
   const Work tile =
       Tiling<Config::TILE_M, Config::TILE_N>(p.sizes).work(fresh_block_number(), p.sizes);
-  const Patch<false> patch = {reinterpret_cast<Sum*>(ring) + warp * PATCH_SIZE,
-                              p.siblings[tile.sibling], p.sizes};
-  patch.finish_all<DOWN, WARP_N / PATCH_COLUMNS>(core.sums[0], tile, row, column,
+  const EpilogueSubtile<false> subtile = {reinterpret_cast<Sum*>(ring) + warp * SUBTILE_SIZE,
+                              p.products[tile.product], p.sizes};
+  subtile.finish_all<DOWN, WARP_N / SUBTILE_COLUMNS>(core.accumulators[0], tile, row, column,
                                                  [](int) { return true; });
 }

@@ -1,5 +1,5 @@
 // The three ways in which a warp multiplies its part of a stage: with FMA, with 16-bit tensor
-// cores, and with float64 tensor cores. All keep their sums in the layout of ptx/mma.cuh.
+// cores, and with float64 tensor cores. All keep their accumulators in the layout of ptx/mma.cuh.
 //
 // A core takes a stage in slices of K. `load` brings one into registers, and `multiply` uses it.
 #pragma once
@@ -16,8 +16,8 @@ using StageB = Stage<Config::TILE_N, Config::B_LOAD>;
 template <class T> struct FmaCore {
   static constexpr int RUN = SLICE_BYTES / sizeof(T);
   struct Slice { Vector<T, RUN> left[DOWN * 2], right[ACROSS * 2]; };
-  Wide<T> sums[DOWN][ACROSS * 4] = {};
-  Wide<T> step_sums[DOWN][ACROSS * 4] = {};  // short chains of additions round less
+  Wide<T> accumulators[DOWN][ACROSS * 4] = {};
+  Wide<T> step_accumulators[DOWN][ACROSS * 4] = {};  // short chains of additions round less
 
   DEVICE static void load(Slice& s, StageA a, StageB b, int row, int column, int byte) {
     const int lane = threadIdx.x % WARP;
@@ -34,11 +34,11 @@ template <class T> struct FmaCore {
     UNROLL for (int i = 0; i < DOWN * 2; ++i) {
       UNROLL for (int j = 0; j < ACROSS * 2; ++j) {
         const int place = j / 2 * 4 + i % 2 * 2 + j % 2;
-        Wide<T>& sum = step_sums[i / 2][place];
+        Wide<T>& sum = step_accumulators[i / 2][place];
         if (number == 0) sum = 0;
         UNROLL for (int k = 0; k < RUN; ++k)
           sum = fma(widen(s.left[i][k]), widen(s.right[j][k]), sum);
-        if (number == SLICES - 1) sums[i / 2][place] += sum;
+        if (number == SLICES - 1) accumulators[i / 2][place] += sum;
       }
     }
   }
@@ -47,9 +47,9 @@ template <class T> struct FmaCore {
 template <class T> struct HalfCore {
   static constexpr int PIECES = Config::PIECES;
   struct Slice { u32 left[DOWN][PIECES][4], right[ACROSS / 2][PIECES][4]; };
-  f32 sums[DOWN][ACROSS * 4] = {};
+  f32 accumulators[DOWN][ACROSS * 4] = {};
   // Tensor cores truncate as they add, so pieces are summed apart and added with rounding.
-  f32 step_sums[DOWN][ACROSS * 4];
+  f32 step_accumulators[DOWN][ACROSS * 4];
 
   DEVICE static void load(Slice& s, StageA a, StageB b, int row, int column, int byte) {
     const int lane = threadIdx.x % WARP;
@@ -65,7 +65,7 @@ template <class T> struct HalfCore {
 
   DEVICE void multiply(const Slice& s, int number) {
     UNROLL for (int i = 0; i < DOWN; ++i) {
-      f32 (&target)[ACROSS * 4] = PIECES > 1 ? step_sums[i] : sums[i];
+      f32 (&target)[ACROSS * 4] = PIECES > 1 ? step_accumulators[i] : accumulators[i];
       if (PIECES > 1 && number == 0) UNROLL for (f32& sum : target) sum = 0;
       for_each_piece_product<PIECES>([&](int of_a, int of_b) {
         UNROLL for (int j = 0; j < ACROSS; ++j) {
@@ -74,7 +74,7 @@ template <class T> struct HalfCore {
         }
       });
       if (PIECES > 1 && number == SLICES - 1)
-        UNROLL for (int j = 0; j < ACROSS * 4; ++j) sums[i][j] += target[j];
+        UNROLL for (int j = 0; j < ACROSS * 4; ++j) accumulators[i][j] += target[j];
     }
   }
 };
@@ -82,7 +82,7 @@ template <class T> struct HalfCore {
 template <class T> struct DoubleCore {
   static constexpr int FOURS = ceil_div(SLICE_BYTES, 32);  // groups of four values of K
   struct Slice { T left[DOWN][FOURS * 2], right[ACROSS][FOURS]; };
-  T sums[DOWN][ACROSS * 4] = {};
+  T accumulators[DOWN][ACROSS * 4] = {};
 
   DEVICE static void load(Slice& s, StageA a, StageB b, int row, int column, int byte) {
     const int lane = threadIdx.x % WARP;
@@ -98,7 +98,7 @@ template <class T> struct DoubleCore {
 
   DEVICE void multiply(const Slice& s, int) {
     UNROLL for (int i = 0; i < DOWN; ++i)
-      UNROLL for (int j = 0; j < ACROSS; ++j) mma(sums[i] + j * 4, s.left[i], s.right[j]);
+      UNROLL for (int j = 0; j < ACROSS; ++j) mma(accumulators[i] + j * 4, s.left[i], s.right[j]);
   }
 };
 

@@ -1,8 +1,6 @@
-// Hopper's bulk copy engine: boxes of a 3-D tensor to and from shared memory.
+// TMA, Hopper's tensor memory accelerator: boxes of a 3-D tensor to and from shared memory.
 #pragma once
 #include "common/types.cuh"
-
-struct alignas(64) TensorMap { u64 opaque[16]; };
 
 DEVICE void prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" :: "l"(&map) : "memory");
@@ -23,8 +21,8 @@ DEVICE void multicast_box(u32 to, const TensorMap& map, u32 barrier, int x, int 
                   "h"(u16((1 << BLOCKS) - 1)) : "memory");
 }
 
-// Makes this thread's writes to shared memory visible to the copy engine.
-DEVICE void publish_to_copy_engine() {
+// Makes this thread's writes to shared memory visible to TMA.
+DEVICE void publish_to_tma() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 

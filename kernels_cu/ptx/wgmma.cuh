@@ -1,15 +1,7 @@
 // Four warps' asynchronous tensor-core product into a 64 x N tile, over 16 values of K. sm_90a
 // only. Warp w holds rows 16w to 16w + 15, as N / 8 of the tiles that ptx/mma.cuh describes.
 #pragma once
-#include "common/types.cuh"
-
-// Where a swizzled operand lies in shared memory. Its rows are ROW_BYTES long, in groups of eight.
-// `block_bytes` is the distance between blocks of 64 columns, if K is not the contiguous axis.
-template <int ROW_BYTES> DEVICE u64 describe_operand(u32 address, u32 block_bytes) {
-  constexpr u64 SWIZZLE = ROW_BYTES == 128 ? 1 : 2, GROUP_BYTES = 8 * ROW_BYTES;
-  return (address & 0x3ffff) >> 4 | (block_bytes >> 4) << 16 | (GROUP_BYTES >> 4) << 32 |
-         SWIZZLE << 62;
-}
+#include "ptx/wgmma_descriptor.cuh"
 
 // In PTX, since the compiler turns the same in C++ into 64-bit arithmetic.
 DEVICE u64 with_low_half(u64 description, u32 low) {
@@ -65,14 +57,14 @@ template <int COUNT> DEVICE void claim_registers() {
   "{ .reg .pred keep; setp.ne.b32 keep, %" #KEEP ", 0; "                            \
   "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." TYPE "." TYPE " {" LIST_N##N "}, "
 
-#define WGMMA_SHARED(N, TYPE, KEEP, B, A, TURN_A, TURN_B)                           \
+#define WGMMA_SHARED(N, TYPE, KEEP, B, A, TRANSPOSE_A, TRANSPOSE_B)                           \
   asm volatile(WGMMA_START(N, TYPE, KEEP)                                           \
-               "%" #A ", %" #B ", keep, 1, 1, %" #TURN_A ", %" #TURN_B "; }"        \
-               : ACC_N##N : "r"(keep), "l"(b), "l"(a), "n"(A_TURNED), "n"(B_TURNED))
+               "%" #A ", %" #B ", keep, 1, 1, %" #TRANSPOSE_A ", %" #TRANSPOSE_B "; }"        \
+               : ACC_N##N : "r"(keep), "l"(b), "l"(a), "n"(A_MN_MAJOR), "n"(B_MN_MAJOR))
 
-// d = A Bᵀ, plus d if `keep`. An operand is "turned" if K is not its contiguous axis.
+// d = A Bᵀ, plus d if `keep`. An operand is MN-major if K is not its contiguous axis.
 #define DEFINE_WGMMA(N, O0, O1, O2, O3, O4, O5)                                     \
-  template <class Piece, int A_TURNED, int B_TURNED>                                \
+  template <class Piece, int A_MN_MAJOR, int B_MN_MAJOR>                                \
   DEVICE void wgmma(f32 (&d)[N / 2], u64 a, u64 b, int keep) {                      \
     if constexpr (is_same<Piece, f16>) WGMMA_SHARED(N, "f16", O0, O1, O2, O3, O4);  \
     else WGMMA_SHARED(N, "bf16", O0, O1, O2, O3, O4);                               \

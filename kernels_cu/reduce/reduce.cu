@@ -2,19 +2,12 @@
 //
 // ALONG_REDUCED: the axes are [kept..., reduced...], and the threads along x share one result.
 // Otherwise they are [reduced..., kept...], and the threads along y share a vector of results.
-// With several splits, each block leaves a partial result for reduce_finish.cu.
+// With several splits, each block leaves a partial result for reduce/finish.cu.
 #include "common/partial.cuh"
 
 constexpr int RANK = Formula::RANK, REDUCED_RANK = RANK - Config::KEPT_RANK;
 constexpr bool ALONG = Config::ALONG_REDUCED;
 constexpr int FIRST_KEPT = ALONG ? 0 : REDUCED_RANK, FIRST_REDUCED = ALONG ? Config::KEPT_RANK : 0;
-
-struct Parameters {
-  Formula formula;
-  i64 shape[RANK];
-  i64 results, count, splits, in_vectors;
-  void* output;
-};
 
 DEVICE Partial combine_along_y(Partial partial) {
   __shared__ Partial of_thread[Config::THREADS];
@@ -66,8 +59,8 @@ template <int W> DEVICE void reduce(const Parameters& p) {
   UNROLL for (int w = 0; w < KEPT_WIDTH; ++w) {
     const Partial all = ALONG ? combine_lanes(partials[w], lanes) : combine_along_y(partials[w]);
     if (lane != 0 || result >= p.results) continue;
-    if (p.splits > 1) static_cast<Partial*>(p.output)[(result + w) * p.splits + split] = all;
-    else static_cast<Config::Result*>(p.output)[result + w] = result_of(all, p.count);
+    if (p.splits > 1) reinterpret_cast<Partial*>(p.partials)[(result + w) * p.splits + split] = all;
+    else p.output[result + w] = result_of(all, p.count);
   }
 }
 

@@ -6,6 +6,7 @@
 #include "ptx/shared_memory.cuh"
 
 using Element = Config::Element;
+using Function = RowFunction<Element, RowParameters>;
 constexpr int CLUSTER = Config::CLUSTER;
 
 template <int BLOCKS, class T, class Combine> DEVICE T across_cluster(T value, Combine combine) {
@@ -19,13 +20,6 @@ template <int BLOCKS, class T, class Combine> DEVICE T across_cluster(T value, C
   }
   return value;
 }
-
-struct Parameters {
-  Formula formula;
-  const Element* x;
-  RowFunction<Element> function;
-  i64 row_stride, rows, length, share, cached, in_vectors;
-};
 
 // Calls use(column, fetch(column)) along this thread's columns, with AT_ONCE fetches in flight.
 template <int W, int AT_ONCE, class Fetch, class Use>
@@ -61,22 +55,23 @@ template <int W> DEVICE void do_row(const Parameters& p) {
   const auto across_row = [](auto value, auto combine) {
     return across_cluster<CLUSTER>(across_lanes(value, blockDim.x, combine), combine);
   };
-  const auto statistics = p.function.measure(each, across_row, first_element, p.length);
+  const Function function = {p.function};
+  const auto statistics = function.measure(each, across_row, first_element, p.length);
 
   struct Fetched {
     Vector<Element, W> x;
-    RowFunction<Element>::Coefficients<W> coefficients;
+    Function::Coefficients<W> coefficients;
     Formula::Inputs<W> inputs;
   };
   const auto finish = [&](int from, int to, auto source) {
     const auto fetch = [&](int column) {
-      return Fetched{source(column), p.function.coefficients<W>(column),
+      return Fetched{source(column), function.coefficients<W>(column),
                      p.formula.load<W>({{row, column}})};
     };
     sweep<W, (sizeof(Fetched) > 64 ? 1 : FROM_CACHE)>(
         from, to, fetch, [&](int column, const Fetched& f) {
           p.formula.apply<W>({{row, column}}, f.inputs,
-                             p.function.transform(f.x, statistics, f.coefficients));
+                             function.transform(f.x, statistics, f.coefficients));
         });
   };
   if constexpr (Config::OVERFLOWS) finish(cache_end + mine, end, from_memory);

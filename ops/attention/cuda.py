@@ -1,15 +1,16 @@
 """Attention's two routes on a GPU: one query to a head, or tiles of many."""
 
 from cuelist.engine import dtypes
-from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ArgumentError
 from cuelist.engine.ir.formula import Group
-from cuelist.engine.ir.launch import FailureWord, ScalarWord, Word
+from cuelist.engine.ir.launch import FailureWord, ScalarWord
+from cuelist.engine.ir.operation import Region
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout, ceil_div, contiguous, power_of_two_above, round_up
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.codegen.cuda_formula import is_vector_aligned
-from cuelist.ops.codegen.kernel_source import kernel_call, kernel_source
+from cuelist.ops.codegen.kernel_source import Config, kernel_call
+from cuelist.ops.codegen.parameters import Null, Output, Struct, Value
 
 DECODE_THREADS = 512
 RUNS_IN_FLIGHT = 4  # of keys, and of values, for one thread
@@ -21,27 +22,34 @@ MAX_SUM_BYTES = 32 << 10  # of registers, for a tile's results
 def emit_attention(group: Group, lowering: Lowering, causal: bool, flops: int) -> None:
     command = group.lead
     q, k, v, *length = command.reads
-    words: list[Word] = []
-    for operand in (q, k, v):
-        words += [operand, *operand.layout.strides[:3]]
-    words += [length[0], FailureWord()] if length else [0, 0]
     _, heads, queries, key_dim = q.layout.shape
-    words += [heads, heads // k.layout.shape[1], queries, k.layout.shape[2]]
-    words += [ScalarWord(command.first_scalar), command.writes[0]]
-    config: dict[str, int | DType] = {
+    parameters: dict[str, Value] = {
+        "q": _heads(q),
+        "k": _heads(k),
+        "v": _heads(v),
+        "heads": heads,
+        "heads_per_key_head": heads // k.layout.shape[1],
+        "queries": queries,
+        "capacity": k.layout.shape[2],
+        "scale": ScalarWord(command.first_scalar, dtypes.arithmetic_type(q.layout.dtype)),
+        "result": Output(command.writes[0]),
+    }
+    if length:
+        parameters |= {"length": length[0], "failure": FailureWord()}
+    config: Config = {
         "Element": q.layout.dtype,
         "KEY_DIM": key_dim,
         "VALUE_DIM": v.layout.shape[3],
         "HAS_LENGTH": bool(length),
     }
     if queries == 1:
-        _emit_decode(group, lowering, config, words, flops)
+        _emit_decode(group, lowering, config, parameters, flops)
     else:
-        _emit_tiles(group, lowering, config | {"CAUSAL": causal}, words, flops)
+        _emit_tiles(group, lowering, config | {"CAUSAL": causal}, parameters, flops)
 
 
 def _emit_decode(
-    group: Group, lowering: Lowering, config: dict[str, int | DType], words: list[Word], flops: int
+    group: Group, lowering: Lowering, config: Config, parameters: dict[str, Value], flops: int
 ) -> None:
     q, k, v = layouts = [region.layout for region in group.lead.reads[:3]]
     width = 16 // q.dtype.itemsize
@@ -59,18 +67,21 @@ def _emit_decode(
 
     wide = dtypes.arithmetic_type(q.dtype)
     partials = [lowering.scratch(contiguous(wide, (heads, splits, v.shape[3] + 2)))] * (splits > 1)
-    words = [*words, splits, partials[0] if partials else 0]
+    parameters |= {"splits": splits, "partials": Output(partials[0]) if partials else Null(wide)}
     mapping = {"THREADS": DECODE_THREADS, "WIDTH": width, "LANES": lanes, "AT_ONCE": at_once}
-    source = kernel_source("attention_decode", "attention/decode.cu", config | mapping)
-    call = kernel_call(source, heads * splits, DECODE_THREADS, words)
-    lowering.emit(group, source.name, call, writes=partials or None, flops=flops)
+    name, file = "attention_decode", "attention/decode.cu"
+    call = kernel_call(
+        name, file, config | mapping, parameters, blocks=heads * splits, block=DECODE_THREADS
+    )
+    lowering.emit(group, name, call, writes=partials or None, flops=flops)
     if partials:
-        source = kernel_source("attention_join", "attention/join.cu", config)
-        lowering.emit(group, source.name, kernel_call(source, heads, 128, words), reads=partials)
+        name, file = "attention_join", "attention/join.cu"
+        call = kernel_call(name, file, config, parameters, blocks=heads, block=128)
+        lowering.emit(group, name, call, reads=partials)
 
 
 def _emit_tiles(
-    group: Group, lowering: Lowering, config: dict[str, int | DType], words: list[Word], flops: int
+    group: Group, lowering: Lowering, config: Config, parameters: dict[str, Value], flops: int
 ) -> None:
     q, _, v = (region.layout for region in group.lead.reads[:3])
     batch, heads, queries, _ = q.shape
@@ -83,11 +94,21 @@ def _emit_tiles(
         and tile * row_bytes <= MAX_SUM_BYTES
     ]
     tile = max(fitting, default=TILE_THREADS)
-    config = config | {"TILE": tile, "PITCH": _pitch(q, v)}
-    source = kernel_source("attention_tiles", "attention/tiles.cu", config)
-    blocks, block = batch * heads * ceil_div(queries, tile), (TILE_THREADS, TILE_THREADS)
-    call = kernel_call(source, blocks, block, words, _shared_bytes(q, v, tile))
-    lowering.emit(group, source.name, call, flops=flops)
+    call = kernel_call(
+        "attention_tiles",
+        "attention/tiles.cu",
+        config | {"TILE": tile, "PITCH": _pitch(q, v)},
+        parameters,
+        blocks=batch * heads * ceil_div(queries, tile),
+        block=(TILE_THREADS, TILE_THREADS),
+        shared_bytes=_shared_bytes(q, v, tile),
+    )
+    lowering.emit(group, call.source.name, call, flops=flops)
+
+
+def _heads(operand: Region) -> Struct:
+    batch, head, token, _ = operand.layout.strides
+    return Struct("Heads", data=operand, batch_stride=batch, head_stride=head, token_stride=token)
 
 
 def check_tiles_fit(q: Layout, v: Layout, target: Target) -> None:

@@ -1,4 +1,4 @@
-"""Writes a formula as a CUDA struct, and gives the words that fill it.
+"""Writes a formula as a CUDA struct.
 
 The text rests on types and on the kind of each stride, never on sizes, addresses or scalars.
 kernels_cu/common/formula.cuh says how kernels use the struct.
@@ -7,19 +7,17 @@ kernels_cu/common/formula.cuh says how kernels use the struct.
 from collections.abc import Callable, Sequence
 
 from cuelist.engine.ir.formula import Formula, Load, Term, without_first_axis
-from cuelist.engine.ir.launch import FailureWord, ScalarWord, Word
-from cuelist.engine.ir.operation import Region
+from cuelist.engine.ir.launch import FailureWord, ScalarWord
+from cuelist.engine.ir.operation import Region, Role
 from cuelist.engine.layout import Layout, Shape, merge_axes
-from cuelist.ops.codegen.kernel_source import CUDA_TYPES
-from cuelist.ops.elementwise.operation import ElementWise
+from cuelist.ops.codegen.expression import Expression
+from cuelist.ops.codegen.parameters import Output, Struct, Value, cuda_type
 
 MAX_NAME_PARTS = 5
 
-_STRUCT = """\
-struct Formula {{
+_METHODS = """\
   static constexpr int RANK = {rank};
   using Consumed = {consumed_type};
-{fields}
   template <int W> struct Inputs {{
 {inputs}
   }};
@@ -37,7 +35,6 @@ struct Formula {{
 {stores}
     return consumed;
   }}
-}};
 """
 
 
@@ -55,7 +52,7 @@ def merged_axes(formula: Formula, axes: Sequence[int]) -> tuple[Shape, list[Shap
 
 
 def formula_name(formula: Formula, *anchor: str) -> str:
-    names = [t.operation.name for t in formula.terms if isinstance(t.operation, ElementWise)]
+    names = [t.operation.name for t in formula.terms if isinstance(t.operation, Expression)]
     parts = [*anchor, *dict.fromkeys(name for name in names if name != "copy")]
     if parts == ["map"]:
         return "copy" if formula.reads else "fill"
@@ -66,21 +63,16 @@ class CudaFormula:
     """The formula over `shape`, where `strides` are those of its `operand_layouts`."""
 
     def __init__(self, formula: Formula, shape: Shape, strides: Sequence[Shape]) -> None:
-        self.words: list[Word] = []
         self._shape = shape
-        self._fields: list[str] = []
+        self.struct = Struct("Formula")
         self._packed: list[tuple[Layout, Shape]] = []
-        self.text = self._write(formula, iter(strides).__next__)
+        self.struct.methods = self._write(formula, iter(strides).__next__)
 
     @classmethod
     def over_grid(cls, formula: Formula, grid: Shape) -> "CudaFormula":
         """For work that follows a producer. Fusion has checked that each operand fits the grid."""
         reshaped = [layout.reshape(grid) for layout in operand_layouts(formula)]
-        strides = [
-            tuple([s if n > 1 else 0 for n, s in zip(grid, layout.strides, strict=True)])
-            for layout in reshaped
-            if layout is not None
-        ]
+        strides = [layout.strides_in_use for layout in reshaped if layout is not None]
         return cls(formula, grid, strides)
 
     @property
@@ -93,59 +85,60 @@ class CudaFormula:
             is_vector_aligned(layout, strides[:-1], width) for layout, strides in self._packed
         )
 
-    def _operand(self, name: str, region: Region, strides: Shape) -> None:
+    def _operand(self, name: str, pointer: Region | Output, strides: Shape) -> str:
+        layout = (pointer.region if isinstance(pointer, Output) else pointer).layout
         along = {0: "Along::Same", 1: "Along::Next"}.get(strides[-1], "Along::Strided")
         if strides[-1] == 1:
-            self._packed.append((region.layout, strides))
-        self._fields.append(f"Operand<{CUDA_TYPES[region.layout.dtype]}, RANK, {along}> {name};")
-        self.words += [region, *strides]
+            self._packed.append((layout, strides))
+        self.struct.members |= {name: pointer, f"{name}_strides": list(strides)}
+        return f"operand<{along}>({name}, {name}_strides)"
 
     def _term(self, term: Term, number: int, table_strides: Shape) -> str:
-        operation = term.operation
-        assert isinstance(operation, ElementWise)
+        operation, members = term.operation, self.struct.members
+        assert isinstance(operation, Expression)
         scalars = []
         for offset, dtype in enumerate(operation.scalar_types):
-            self._fields.append(f"Scalar<{CUDA_TYPES[dtype]}> scalar{number}_{offset};")
-            self.words.append(ScalarWord(term.first_scalar + offset))
+            members[f"scalar{number}_{offset}"] = ScalarWord(term.first_scalar + offset, dtype)
             scalars.append(f"scalar{number}_{offset}.value")
+        table: dict[str, Value] = {}
         if term.table:
-            layout = term.table.layout
-            self._fields.append(f"Table<{CUDA_TYPES[layout.dtype]}, RANK> table{number};")
-            self.words += [term.table, *table_strides, layout.shape[0], layout.strides[0]]
+            name, layout = f"table{number}", term.table.layout
+            table[name] = Output(term.table) if operation.role is Role.SCATTER else term.table
+            table[f"{name}_strides"] = list(table_strides)
+            table |= {f"{name}_extent": layout.shape[0], f"{name}_stride": layout.strides[0]}
+        members |= table
         arguments = [f"v{argument}" for argument in term.arguments]
-        return operation.expression(arguments, iter(scalars), f"table{number}")
+        return operation.expression(arguments, iter(scalars), f"table({', '.join(table)})")
 
     def _write(self, formula: Formula, next_strides: Callable[[], Shape]) -> str:
         inputs, loads, outputs, stores, body = [], [], [], [], []
         for number, node in enumerate(formula.nodes):
             if isinstance(node, Load):
-                self._operand(f"load{number}", node.region, next_strides())
-                inputs.append(f"Vector<{CUDA_TYPES[node.dtype]}, W> v{number};")
-                loads.append(f"load{number}.read<W>(at)")
+                operand = self._operand(f"load{number}", node.region, next_strides())
+                inputs.append(f"Vector<{cuda_type(node.dtype)}, W> v{number};")
+                loads.append(f"{operand}.read<W>(at)")
         for number, (region, _) in enumerate(formula.stores):
-            self._operand(f"store{number}", region, next_strides())
-            outputs.append(f"Vector<{CUDA_TYPES[region.layout.dtype]}, W> out{number};")
-            stores.append(f"store{number}.write<W>(at, out{number});")
+            operand = self._operand(f"store{number}", Output(region), next_strides())
+            outputs.append(f"Vector<{cuda_type(region.layout.dtype)}, W> out{number};")
+            stores.append(f"{operand}.write<W>(at, out{number});")
 
         for number, node in enumerate(formula.nodes):
             if isinstance(node, Term):
                 value = self._term(node, number, next_strides() if node.table else ())
             else:
                 value = f"in.v{number}[lane]" if isinstance(node, Load) else "produced[lane]"
-            body.append(f"const auto v{number} = cast<{CUDA_TYPES[node.dtype]}>({value});")
+            body.append(f"const auto v{number} = cast<{cuda_type(node.dtype)}>({value});")
         body += [f"out{n}[lane] = v{store.node};" for n, store in enumerate(formula.stores)]
         consumed_type = "f32"
         if formula.consumed is not None:
             body.append(f"consumed[lane] = v{formula.consumed};")
-            consumed_type = CUDA_TYPES[formula.nodes[formula.consumed].dtype]
+            consumed_type = cuda_type(formula.nodes[formula.consumed].dtype)
         if any(term.table for term in formula.terms):
-            self._fields.append("Failure* failure;")
-            self.words.append(FailureWord())
+            self.struct.members["failure"] = FailureWord()
 
-        return _STRUCT.format(
+        return _METHODS.format(
             rank=len(self._shape),
             consumed_type=consumed_type,
-            fields=_indented(self._fields, 2),
             inputs=_indented(inputs, 4),
             loads=", ".join(loads),
             outputs=_indented(outputs, 4),

@@ -7,12 +7,12 @@ import numpy as np
 
 from cuelist.engine.dtypes import Array
 from cuelist.engine.ir.formula import Formula, Group, Load, Term
-from cuelist.engine.ir.launch import Frame, HostCall
+from cuelist.engine.ir.launch import Frame
 from cuelist.engine.ir.operation import Command, Region
-from cuelist.ops.elementwise.operation import ElementWise
+from cuelist.ops.codegen.expression import Expression
 
 
-class HostFormula:
+class NumpyFormula:
     def __init__(self, formula: Formula) -> None:
         self._formula = formula
         self._loads = {
@@ -42,7 +42,7 @@ class HostFormula:
         values: list[Any] = []
         for number, node in enumerate(formula.nodes):
             if isinstance(node, Term):
-                assert isinstance(node.operation, ElementWise)
+                assert isinstance(node.operation, Expression)
                 value = node.operation.evaluate(node, [values[n] for n in node.arguments], frame)
             elif isinstance(node, Load):
                 value = frame.array(self._loads[number])
@@ -58,15 +58,17 @@ class HostFormula:
             frame.array(region)[...] = values[number]
 
 
-def host_producer(group: Group, produce: Callable[[Command, Frame], Array]) -> HostCall:
+def with_epilogue(
+    group: Group, produce: Callable[[Command, Frame], Array]
+) -> Callable[[Frame], None]:
     """Runs `produce` for each member of the group, and then the work fused after it."""
-    members = [(member.lead, HostFormula(member.formula)) for member in group.members]
+    members = [(member.lead, NumpyFormula(member.formula)) for member in group.members]
 
     def run(frame: Frame) -> None:
         for command, formula in members:
             formula.run(frame, produce(command, frame))
 
-    return HostCall(run)
+    return run
 
 
 def _without_repeats(region: Region) -> Region:

@@ -3,21 +3,32 @@
 from math import prod
 
 from cuelist.engine.ir.formula import Formula, Group
-from cuelist.engine.ir.launch import HostCall, KernelCall
+from cuelist.engine.ir.launch import KernelCall
 from cuelist.engine.layout import ceil_div
-from cuelist.engine.passes.lowering import Lowering
+from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
 from cuelist.ops.codegen.cuda_formula import CudaFormula, formula_name, merged_axes, operand_layouts
-from cuelist.ops.codegen.kernel_source import kernel_call, kernel_source
-from cuelist.ops.codegen.numpy_formula import HostFormula
+from cuelist.ops.codegen.expression import Expression
+from cuelist.ops.codegen.kernel_source import Config, kernel_call
+from cuelist.ops.codegen.numpy_formula import NumpyFormula
+from cuelist.ops.codegen.parameters import Value
 
 THREADS = 256
 
 
-def lower_formula(group: Group, lowering: Lowering) -> None:
-    formula = group.formula
-    name = formula_name(formula, "map")
-    work = HostCall(HostFormula(formula).run) if lowering.target.is_cpu else _call(formula, name)
-    lowering.emit(group, name, work, flops=prod(formula.shape) * len(formula.terms))
+class ElementWise(Expression, Primitive):
+    """It leads a group only if the group has nothing but element-wise work."""
+
+    def in_numpy(self, group: Group) -> HostLaunch:
+        formula = group.formula
+        return HostLaunch(formula_name(formula, "map"), NumpyFormula(formula).run, _flops(formula))
+
+    def lower_to_cuda(self, group: Group, lowering: Lowering) -> None:
+        formula, name = group.formula, formula_name(group.formula, "map")
+        lowering.emit(group, name, _call(formula, name), flops=_flops(formula))
+
+
+def _flops(formula: Formula) -> int:
+    return prod(formula.shape) * len(formula.terms)
 
 
 def _call(formula: Formula, name: str) -> KernelCall:
@@ -27,8 +38,14 @@ def _call(formula: Formula, name: str) -> KernelCall:
     shape, strides = merged_axes(formula, axes)
     code = CudaFormula(formula, shape, strides)
     width = code.vector_width
-    source = kernel_source(
-        name, "elementwise/pointwise.cu", {"THREADS": THREADS, "WIDTH": width}, code.text
+    parameters: dict[str, Value] = {
+        "formula": code.struct,
+        "shape": list(shape),
+        "count": prod(shape),
+        "in_vectors": code.allows_vectors(width),
+    }
+    config: Config = {"THREADS": THREADS, "WIDTH": width}
+    blocks = ceil_div(prod(shape), THREADS * width)
+    return kernel_call(
+        name, "elementwise/pointwise.cu", config, parameters, blocks=blocks, block=THREADS
     )
-    words = [*code.words, *shape, prod(shape), int(code.allows_vectors(width))]
-    return kernel_call(source, ceil_div(prod(shape), THREADS * width), THREADS, words)

@@ -1,28 +1,17 @@
 """Matrices made from the host's data, or from a rule."""
 
 from math import ceil, isfinite
-from typing import ClassVar
-
-import numpy as np
-from attrs import frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array, DType
 from cuelist.engine.errors import ArgumentError
-from cuelist.engine.ir.formula import Group
-from cuelist.engine.ir.operation import Command, Operation, Role, make_step
-from cuelist.engine.layout import Layout, Shape, ceil_div, contiguous
-from cuelist.engine.passes.lowering import Lowering
-from cuelist.engine.runtime.runtime import Runtime
-from cuelist.engine.runtime.storage import View
+from cuelist.engine.ir.operation import make_step
+from cuelist.engine.layout import Layout, ceil_div, contiguous
+from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.transfer import upload
-from cuelist.ops.codegen.cuda_formula import CudaFormula, formula_name
-from cuelist.ops.codegen.kernel_source import kernel_call, kernel_source
-from cuelist.ops.codegen.numpy_formula import host_producer
+from cuelist.ops.creation.operation import Iota
 from cuelist.ops.elementwise.record import apply, as_type, assign, convert, full
 from cuelist.ops.promotion import Number, scalar_word
-
-THREADS = 256
 
 
 def from_host(runtime: Runtime, values: Array) -> View:
@@ -50,29 +39,5 @@ def arange(runtime: Runtime, start: Number, stop: Number, step: Number, dtype: D
     if count > 0:
         for bound in (start, start + (count - 1) * step):
             scalar_word(bound, dtype)
-    counted = runtime.compute(make_step(Count(), (), (contiguous(exact, (max(count, 0),)),)), ())
+    counted = runtime.compute(make_step(Iota(), (), (contiguous(exact, (max(count, 0),)),)), ())
     return as_type(apply("add", apply("multiply", counted, step), start), dtype)
-
-
-class FlatProducer(Operation):
-    """Makes its elements from their row-major position alone."""
-
-    role: ClassVar = Role.PRODUCER
-
-    def result_grid(self, command: Command) -> Shape:
-        return (command.writes[0].layout.size,)
-
-
-@frozen
-class Count(FlatProducer):
-    """0, 1, 2, ..."""
-
-    def lower(self, group: Group, lowering: Lowering) -> None:
-        (count,), name = self.result_grid(group.lead), formula_name(group.formula, "count")
-        if lowering.target.is_cpu:
-            lowering.emit(group, name, host_producer(group, lambda *_: np.arange(count)))
-            return
-        code = CudaFormula.over_grid(group.formula, (count,))
-        source = kernel_source(name, "elementwise/iota.cu", {}, code.text)
-        call = kernel_call(source, ceil_div(count, THREADS), THREADS, [*code.words, count])
-        lowering.emit(group, name, call)

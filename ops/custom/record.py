@@ -1,42 +1,26 @@
-"""A user's own CUDA kernel, recorded like any operation."""
+"""Checks and records a launch of a user's own kernel."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
-from attrs import frozen
 
 from cuelist.engine.errors import ArgumentError, DTypeError
-from cuelist.engine.ir.formula import Group
 from cuelist.engine.ir.launch import (
     Dim3,
-    Frame,
-    HostCall,
-    KernelCall,
-    KernelSource,
-    ScalarWord,
-    Word,
 )
-from cuelist.engine.ir.operation import Command, Operation, Region, make_step
-from cuelist.engine.passes.lowering import Lowering
-from cuelist.engine.runtime.runtime import Runtime
-from cuelist.engine.runtime.storage import View
+from cuelist.engine.ir.operation import make_step
+from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.ops.checks import check_writable, integers
+from cuelist.ops.custom.operation import Definition, UserLaunch
 from cuelist.ops.custom.signature import Parameter
 from cuelist.ops.elementwise.record import Operand
 from cuelist.ops.promotion import scalar_word
 
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_BLOCK = (1024, 1024, 64)
-
-
-@frozen(eq=False)
-class Definition:
-    source: KernelSource
-    parameters: tuple[Parameter, ...]
-    reference: Callable[..., object] | None
 
 
 def launch(
@@ -104,7 +88,7 @@ def _scalar(parameter: Parameter, argument: Operand, where: str) -> bytes:
     return scalar_word(argument, np.dtype(parameter.type_name))
 
 
-def _check_device(runtime: Runtime, call: "UserLaunch") -> None:
+def _check_device(runtime: Runtime, call: UserLaunch) -> None:
     runtime.require_usable()
     name = call.kernel.source.name
     most_threads, most_bytes = runtime.device.kernel_limits(call.kernel.source)
@@ -119,41 +103,5 @@ def _check_device(runtime: Runtime, call: "UserLaunch") -> None:
         or not 0 <= operator.index(shared_bytes) <= most_bytes
     ):
         raise ArgumentError(f"shared_bytes is from 0 to {most_bytes}; got {shared_bytes!r}.")
-    if runtime.device.target.is_cpu and call.kernel.reference is None:
+    if not runtime.device.runs_cuda_source and call.kernel.reference is None:
         raise ArgumentError(f"The CPU cannot run {name}. Give cl.Kernel a reference= function.")
-
-
-@frozen
-class UserLaunch(Operation):
-    """Every pointer is among its reads, and those that are not const are its writes too."""
-
-    kernel: Definition
-    grid: Dim3
-    block: Dim3
-    shared_bytes: int
-
-    def lower(self, group: Group, lowering: Lowering) -> None:
-        source, words = self.kernel.source, self._words(group.lead)
-        if lowering.target.is_cpu:
-            lowering.emit(group, source.name, HostCall(lambda frame: self._evaluate(words, frame)))
-        else:
-            parameters = tuple([(word,) for word in words])
-            call = KernelCall(source, self.grid, self.block, parameters, int(self.shared_bytes))
-            lowering.emit(group, source.name, call)
-
-    def _words(self, command: Command) -> list[Word]:
-        regions, numbers = iter(command.reads), iter(range(command.first_scalar, 2**63))
-        parameters = self.kernel.parameters
-        return [next(regions) if p.is_pointer else ScalarWord(next(numbers)) for p in parameters]
-
-    def _evaluate(self, words: Sequence[Word], frame: Frame) -> None:
-        arguments = []
-        for parameter, word in zip(self.kernel.parameters, words, strict=True):
-            if isinstance(word, Region):
-                array = frame.array(word).view()
-                array.flags.writeable = not parameter.is_const
-                arguments.append(array)
-            elif isinstance(word, ScalarWord):
-                arguments.append(frame.scalar(word.number, np.dtype(parameter.type_name)).item())
-        assert self.kernel.reference is not None
-        self.kernel.reference(*arguments)

@@ -46,7 +46,7 @@ class Parameter(NamedTuple):
 
     def takes(self, dtype: dtypes.DType) -> bool:
         """With no header for 16-bit floats, a kernel may take their bits as unsigned short."""
-        as_bits = self.type_name == "uint16" and dtype.itemsize == 2
+        as_bits = self.type_name == "uint16" and dtype in dtypes.HALF_FLOATS
         return as_bits or self.type_name in ("void", dtype.name)
 
 

@@ -12,8 +12,7 @@ from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ArgumentError, DTypeError
 from cuelist.engine.ir.operation import Step, make_step
 from cuelist.engine.layout import Layout, Shape, contiguous
-from cuelist.engine.runtime.runtime import Runtime
-from cuelist.engine.runtime.storage import View
+from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.ops.checks import check_broadcast, check_writable, common_shape
 from cuelist.ops.elementwise.operation import Apply
 from cuelist.ops.elementwise.table import FUNCTIONS, Takes
@@ -66,7 +65,7 @@ def assign(target: View, value: Operand) -> None:
     step = _copy_step(value.layout, target.layout)
     if _clashes(value, target):
         assign(target, convert(value))
-    elif value.buffer is not target.buffer or value.layout != target.layout:
+    elif not value.coincides(target):
         target.runtime.record(step, (value, target))
     else:
         target.runtime.require_values(target)
@@ -88,7 +87,7 @@ def fit(layout: Layout, shape: Shape) -> Layout:
 
 def _clashes(source: View, target: View) -> bool:
     """Whether writing one element of `target` could change another element of `source`."""
-    return source.overlaps(target) and source.layout != target.layout
+    return source.overlaps(target) and not source.coincides(target)
 
 
 def _number_kind(name: str, number: Number) -> type:

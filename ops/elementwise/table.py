@@ -1,4 +1,4 @@
-"""The element-wise functions. A new one is a row here, and a line in cuelist/_functions/elementwise.py.
+"""The element-wise functions. A new one is a row here, and a line in cuelist/_functions/.
 
 Operands are promoted to one type, and 16-bit floats are then widened to float32. Both meanings
 work on those values, and the result is rounded back.

@@ -4,27 +4,26 @@ from attrs import evolve, frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
-from cuelist.engine.ir.launch import Word
-from cuelist.engine.ir.operation import Region
-from cuelist.engine.layout import Layout
+from cuelist.engine.layout import Layout, ceil_div, round_up
 from cuelist.ops.codegen.cuda_formula import is_vector_aligned
 
 PIECES = {"fp32": 3, "fast": 2, "bf16": 1}
 MAX_NORM_BYTES = 24 << 10  # the longest row that a GEMV's threads can hold, to fuse its norm
+SPLIT_GRAIN = 64  # values of K; every kernel's step divides it
 ROWS, K = 1, 2  # the axes of an operand
 
 
 @frozen(cache_hash=True)
 class Problem:
-    """A is [batch, M, K] and B is [batch, N, K]. `siblings` such products share the launch."""
+    """A is [batch, M, K] and B is [batch, N, K]. `products` such products share the launch."""
 
     a: Layout
     b: Layout
     precision: str
-    siblings: int = 1
+    products: int = 1
     has_norm: bool = False
     result_is_plain: bool = False  # it is only stored, in aligned rows
-    is_mirrored: bool = False
+    swaps_ab: bool = False
 
     @property
     def dtype(self) -> DType:
@@ -48,7 +47,7 @@ class Problem:
 
     @property
     def count(self) -> int:
-        return self.siblings * self.batch
+        return self.products * self.batch
 
     @property
     def flops(self) -> int:
@@ -61,15 +60,18 @@ class Problem:
 
     @property
     def operand_bytes(self) -> int:
-        return self.siblings * (distinct(self.a).nbytes + distinct(self.b).nbytes)
+        return self.products * (distinct(self.a).nbytes + distinct(self.b).nbytes)
 
     @property
     def result_bytes(self) -> int:
         return self.count * self.m * self.n * self.dtype.itemsize
 
-    def mirrored(self) -> "Problem":
+    def k_per_split(self, splits: int) -> int:
+        return round_up(ceil_div(self.k, splits), SPLIT_GRAIN)
+
+    def swapped(self) -> "Problem":
         """The product whose result is this one's transposed."""
-        return evolve(self, a=self.b, b=self.a, is_mirrored=not self.is_mirrored)
+        return evolve(self, a=self.b, b=self.a, swaps_ab=not self.swaps_ab)
 
 
 def distinct(operand: Layout) -> Layout:
@@ -84,16 +86,7 @@ def has_vectors(operand: Layout, axis: int) -> bool:
     return operand.strides[axis] == 1 and is_vector_aligned(operand, others, width)
 
 
-def is_turned(operand: Layout) -> bool:
+def is_mn_major(operand: Layout) -> bool:
     """Whether rows lie closer in memory than values of K do."""
     _, rows, k = operand.shape
     return rows > 1 and (k == 1 or 0 < abs(operand.strides[ROWS]) < abs(operand.strides[K]))
-
-
-def input_words(operand: Region) -> list[Word]:
-    """A struct Input. An axis of size 1 may have any stride, and gets 0."""
-    layout = operand.layout
-    return [
-        operand,
-        *(s if n > 1 else 0 for n, s in zip(layout.shape, layout.strides, strict=True)),
-    ]

@@ -1,42 +1,97 @@
-"""How fast a GPU is, for the router's estimates. Times are in microseconds.
+"""How fast a GPU is, for the router's estimates. Times are in microseconds."""
 
-The figures were fitted on an H100 by benchmarks/fit_router.py. They are per SM, so they scale
-with the device; only their ratios decide a route.
-"""
+from attrs import frozen
 
 from cuelist.engine.ir.target import Target
 
 CLOCK = 1750.0  # cycles per microsecond
-MEMORY_BYTES_PER_SM = 22100.0  # per microsecond
-CACHE_BYTES_PER_SM = 37900.0
-CACHE_CAPACITY_PER_SM = 234000.0
-RUN_OVERHEAD_BYTES = 5.43
-WIDE_MMA_PER_CYCLE = 1060.0
 
 # Data-centre GPUs have full float64 units, and tensor cores twice as wide as the others'.
 _DATA_CENTRE = (80, 90, 100, 103)
 WEAK_FLOAT64_PER_CYCLE = 2  # multiply-adds on an SM of the others
 
 
-def streaming(nbytes: float, target: Target) -> float:
-    """The time to move `nbytes` once, from L2 if they fit there."""
-    per_sm = nbytes / target.sm_count
-    missed = min(1.0, max(0.0, per_sm / CACHE_CAPACITY_PER_SM - 1))
-    return per_sm * ((1 - missed) / CACHE_BYTES_PER_SM + missed / MEMORY_BYTES_PER_SM)
+@frozen(cache_hash=True)
+class Rates:
+    """The defaults were fitted on an H100 by benchmarks/fit_router.py.
+
+    They are per SM, so they scale with the device; only their ratios decide a route.
+    """
+
+    memory_bytes_per_sm: float = 22100.0  # per microsecond
+    cache_bytes_per_sm: float = 37900.0
+    cache_capacity_per_sm: float = 234000.0
+    run_overhead_bytes: float = 5.43
+    wide_mma_per_cycle: float = 1060.0
+
+    # The launch that ends split-K, in microseconds, and a factor.
+    finish_start: float = 1.88
+    finish_round: float = 0.466  # for each eight splits
+    swap_slowdown: float = 1.01  # a swapped tile is stored in shorter runs
+
+    # Packing: microseconds, and a factor.
+    pack_start: float = 1.41
+    pack_unaligned_slowdown: float = 1.41
+
+    # The wgmma route: cycles, except that the starts are in microseconds.
+    wgmma_start: float = 2.69
+    wgmma_step_latency: float = 443.0
+    wgmma_cycles_per_split: float = 25.9
+    wgmma_share_not_hidden: float = 0.836
+    wgmma_narrow_miss_slowdown: float = 1.8
+    wgmma_cycles_per_accumulator: float = 0.746
+    wgmma_tile_latency: float = 719.0
+    wgmma_cycles_per_subtile: float = 813.0
+    wgmma_cycles_per_box: float = 563.0
+    wgmma_cycles_per_refill: float = 253.0
+    wgmma_fill_latency: float = 501.0
+    wgmma_load_bytes_per_cycle: float = 89.9
+    wgmma_shared_load_bytes_per_cycle: float = 58.9
+    wgmma_zero_bytes_per_cycle: float = 157.0
+    wgmma_gather_bytes_per_cycle: float = 28.8
+    wgmma_cluster_start: float = 1.87
+    wgmma_ragged_slowdown: float = 1.39
+    wgmma_tensor_slowdown: float = 0.958
+
+    # The FMA and mma.sync routes: cycles, except for the start.
+    tiled_start: float = 1.27
+    tiled_step_latency: float = 307.0
+    tiled_tile_latency: float = 2740.0
+    tiled_cycles_per_subtile: float = 942.0
+    tiled_fma_per_cycle: float = 63.6
+    tiled_float64_mma_per_cycle: float = 195.0
+    tiled_load_bytes_per_cycle: float = 86.3
+    tiled_element_loads_per_cycle: float = 7.69
+
+    # The gemv and tiny routes: cycles, except for the start and the tail.
+    dot_start: float = 2.1
+    dot_round_latency: float = 547.0
+    dot_cycles_per_instruction: float = 1.85
+    dot_setup_instructions: float = 310.0
+    dot_load_bytes_per_cycle: float = 44.8
+    dot_tail_per_round: float = 0.157
+    dot_barrier_latency: float = 795.0
+
+    def streaming(self, nbytes: float, target: Target) -> float:
+        """The time to move `nbytes` once, from L2 if they fit there."""
+        per_sm = nbytes / target.sm_count
+        missed = min(1.0, max(0.0, per_sm / self.cache_capacity_per_sm - 1))
+        return per_sm * ((1 - missed) / self.cache_bytes_per_sm + missed / self.memory_bytes_per_sm)
+
+    def streaming_rows(self, nbytes: float, run_bytes: int, target: Target) -> float:
+        """The same, in runs of `run_bytes` from many rows, which use the memory less well."""
+        return self.streaming(nbytes, target) * (1 + self.run_overhead_bytes / run_bytes)
+
+    def mma_per_cycle(self, target: Target) -> float:
+        """16-bit multiply-adds per cycle and SM through mma.sync."""
+        return self.wide_mma_per_cycle if target.capability in _DATA_CENTRE else 500.0
 
 
-def streaming_rows(nbytes: float, run_bytes: int, target: Target) -> float:
-    """The same, in runs of `run_bytes` from many rows, which use the memory less well."""
-    return streaming(nbytes, target) * (1 + RUN_OVERHEAD_BYTES / run_bytes)
+FITTED = Rates()
 
 
 def has_fast_float64(target: Target) -> bool:
     return target.capability in _DATA_CENTRE[:3]
-
-
-def mma_per_cycle(target: Target) -> float:
-    """16-bit multiply-adds per cycle and SM through mma.sync."""
-    return WIDE_MMA_PER_CYCLE if target.capability in _DATA_CENTRE else 500.0
 
 
 def overlapped(*times: float) -> float:

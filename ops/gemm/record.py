@@ -10,7 +10,7 @@ from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.engine.ir.operation import Step, make_step
 from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.limits import MAX_PRODUCT_SIZE
-from cuelist.engine.runtime.storage import View
+from cuelist.engine.runtime.runtime import View
 from cuelist.ops.checks import check_rank, check_writable, common_shape
 from cuelist.ops.elementwise.record import apply, as_type, assign, convert, full
 from cuelist.ops.gemm.operation import Product

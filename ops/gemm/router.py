@@ -8,27 +8,25 @@ from typing import NamedTuple
 
 from cuelist.engine import dtypes
 from cuelist.engine.ir.target import Target
-from cuelist.ops.gemm import rates
 from cuelist.ops.gemm.problem import Problem
+from cuelist.ops.gemm.rates import (
+    FITTED,
+    Rates,
+)
 from cuelist.ops.gemm.routes import dot, hopper, tiled
 from cuelist.ops.gemm.routes.route import Route
-
-# Fitted: microseconds, and a factor.
-FINISH_START = 1.88
-FINISH_ROUND = 0.466  # for each eight splits
-MIRROR_SLOWDOWN = 1.01  # a mirrored tile is stored in shorter runs
 
 
 class Candidate(NamedTuple):
     microseconds: float
     name: str
     route: Route
-    is_mirrored: bool
+    swaps_ab: bool
 
 
 class Choice(NamedTuple):
     route: Route
-    is_mirrored: bool
+    swaps_ab: bool
     reason: str
 
 
@@ -41,32 +39,33 @@ def choose(problem: Problem, target: Target) -> Choice:
     reason = f"{variant}: estimated at {best.microseconds:.3g} us"
     if rival := next((c for c in ranked if not c.name.startswith(f"{family} ")), None):
         reason += f", against {rival.microseconds:.3g} us for {rival.name.split()[0]}"
-    return Choice(best.route, best.is_mirrored, reason)
+    return Choice(best.route, best.swaps_ab, reason)
 
 
-def rank(problem: Problem, target: Target) -> list[Candidate]:
+def rank(problem: Problem, target: Target, rates: Rates = FITTED) -> list[Candidate]:
     """Every legal route, fastest first."""
-    return sorted(_candidates(problem, target), key=lambda candidate: candidate[:2])
+    return sorted(_candidates(problem, target, rates), key=lambda candidate: candidate[:2])
 
 
-def estimate(route: Route, problem: Problem, target: Target) -> float:
-    time = route.microseconds(problem, target)
+def estimate(route: Route, problem: Problem, target: Target, rates: Rates) -> float:
+    time = route.microseconds(problem, target, rates)
     if route.splits > 1:
         itemsize = dtypes.arithmetic_type(problem.dtype).itemsize
         partial_bytes = problem.count * problem.m * problem.n * itemsize * route.splits
         time += (
-            FINISH_START + FINISH_ROUND * route.splits / 8 + rates.streaming(partial_bytes, target)
+            rates.finish_start
+            + rates.finish_round * route.splits / 8
+            + rates.streaming(partial_bytes, target)
         )
-    return time * MIRROR_SLOWDOWN if problem.is_mirrored else time
+    return time * rates.swap_slowdown if problem.swaps_ab else time
 
 
-def _candidates(problem: Problem, target: Target) -> Iterator[Candidate]:
-    for seen in (problem,) if problem.has_norm else (problem, problem.mirrored()):
+def _candidates(problem: Problem, target: Target, rates: Rates) -> Iterator[Candidate]:
+    for seen in (problem,) if problem.has_norm else (problem, problem.swapped()):
         sources = (dot,) if problem.has_norm else (dot, tiled, hopper)
         for route in chain.from_iterable(source.candidates(seen, target) for source in sources):
             name = f"{route.family(seen)} {route.variant()}"
             name += (
-                f", K in {route.splits} parts" * (route.splits > 1)
-                + ", mirrored" * seen.is_mirrored
+                f", split-K by {route.splits}" * (route.splits > 1) + ", swapped" * seen.swaps_ab
             )
-            yield Candidate(estimate(route, seen, target), name, route, seen.is_mirrored)
+            yield Candidate(estimate(route, seen, target, rates), name, route, seen.swaps_ab)

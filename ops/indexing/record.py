@@ -1,23 +1,14 @@
 """Reads and writes through indices that are held on the device."""
 
-import numpy as np
-from attrs import frozen
-
 from cuelist.engine import dtypes
 from cuelist.engine.errors import OutOfRangeError
-from cuelist.engine.ir.formula import Group
-from cuelist.engine.ir.launch import Frame, HostCall, Word
-from cuelist.engine.ir.operation import Operation, make_step
-from cuelist.engine.layout import Layout, Shape, ceil_div, contiguous
-from cuelist.engine.passes.lowering import Lowering
-from cuelist.engine.runtime.storage import View
+from cuelist.engine.ir.operation import make_step
+from cuelist.engine.layout import Layout, Shape, contiguous
+from cuelist.engine.runtime.runtime import View
 from cuelist.ops.arrange import as_shape
 from cuelist.ops.checks import check_rank, check_writable
-from cuelist.ops.codegen.kernel_source import kernel_call, kernel_source
-from cuelist.ops.elementwise.operation import Gather, Scatter
 from cuelist.ops.elementwise.record import Operand, as_type, convert, fit, full
-
-THREADS = 256
+from cuelist.ops.indexing.operation import Gather, LastWrite, Scatter
 
 
 def take(view: View, indices: View, axis: int) -> View:
@@ -39,7 +30,7 @@ def put(view: View, indices: View, axis: int, value: Operand) -> None:
     if indices.layout.size > 1:
         flat = as_shape(indices, (indices.layout.size,))
         marks = contiguous(dtypes.boolean, indices.layout.shape)
-        step = make_step(LastUse(table.shape[0]), (flat.layout,), (marks,))
+        step = make_step(LastWrite(table.shape[0]), (flat.layout,), (marks,))
         operands.append(runtime.compute(step, (flat,)))
         reads.append(_spread(marks, shape, axis))
     runtime.record(make_step(Scatter(), tuple(reads), (table,)), (*operands, view))
@@ -58,34 +49,3 @@ def _table(layout: Layout, index_shape: Shape, axis: int) -> tuple[Layout, Shape
 def _spread(indices: Layout, shape: Shape, axis: int) -> Layout:
     after = len(shape) - axis - len(indices.shape)
     return indices._replace(shape=shape, strides=(*(0,) * axis, *indices.strides, *(0,) * after))
-
-
-@frozen
-class LastUse(Operation):
-    """Marks each index that no later one repeats, so that parallel writes do not race."""
-
-    extent: int
-
-    def lower(self, group: Group, lowering: Lowering) -> None:
-        (indices,), (marks,) = group.lead.reads, group.lead.writes
-        count = indices.layout.size
-        if lowering.target.is_cpu:
-
-            def run(frame: Frame) -> None:
-                rows = frame.array(indices).astype(np.int64)
-                rows = np.where((-self.extent <= rows) & (rows < 0), rows + self.extent, rows)
-                is_last = np.zeros(count, bool)
-                is_last[count - 1 - np.unique(rows[::-1], return_index=True)[1]] = True
-                frame.array(marks)[...] = is_last.reshape(marks.layout.shape)
-
-            lowering.emit(group, "last_use", HostCall(run))
-            return
-        latest = lowering.scratch(contiguous(dtypes.int64, (self.extent,)))
-        source = kernel_source(
-            "last_use", "indexing/last_write.cu", {"Index": indices.layout.dtype}
-        )
-        for phase in range(3):
-            stride = indices.layout.strides[0]
-            words: list[Word] = [indices, stride, count, self.extent, latest, marks, phase]
-            call = kernel_call(source, ceil_div(count, THREADS), THREADS, words)
-            lowering.emit(group, "last_use", call, reads=[indices], writes=[latest, marks])

@@ -8,7 +8,7 @@ import numpy as np
 from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError, DTypeError, OutOfRangeError
 from cuelist.engine.layout import Layout
-from cuelist.engine.runtime.storage import View
+from cuelist.engine.runtime.runtime import View
 from cuelist.ops.checks import check_rank
 from cuelist.ops.creation.record import from_host
 from cuelist.ops.elementwise.record import Operand, assign, convert

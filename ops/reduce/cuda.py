@@ -9,7 +9,8 @@ from cuelist.engine.ir.formula import Formula, Group
 from cuelist.engine.layout import ceil_div, contiguous, power_of_two_above
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.codegen.cuda_formula import CudaFormula, merged_axes, operand_layouts
-from cuelist.ops.codegen.kernel_source import kernel_call, kernel_source
+from cuelist.ops.codegen.kernel_source import Config, kernel_call
+from cuelist.ops.codegen.parameters import Null, Output, Value
 
 KINDS = ("sum", "mean", "max", "min", "argmax", "argmin")
 THREADS = 256
@@ -48,7 +49,7 @@ def emit_reduction(
         spread = _spread(results // used_width, count, most_lanes, lowering.target.sm_count)
     block = (spread.lanes, THREADS // spread.lanes)
 
-    config: dict[str, int | DType] = {
+    config: Config = {
         "KIND": KINDS.index(kind),
         "Total": _total_type(kind, group.lead.reads[0].layout.dtype),
         "Result": result.layout.dtype,
@@ -60,25 +61,36 @@ def emit_reduction(
         "WIDTH": width,
         "LOADS_IN_FLIGHT": LOADS_IN_FLIGHT,
     }
-    source = kernel_source(name, "reduce/reduce.cu", config | mapping, code.text)
     written = result
     if spread.splits > 1:
         written = lowering.scratch(
             contiguous(dtypes.uint8, (results * spread.splits * STATE_BYTES,))
         )
-    words = [*code.words, *shape, results, count, spread.splits, int(used_width > 1), written]
-    call = kernel_call(source, spread.blocks, block if along_reduced else block[::-1], words)
+    sizes: dict[str, Value] = {"results": results, "count": count, "splits": spread.splits}
+    parameters: dict[str, Value] = {
+        "formula": code.struct,
+        "shape": list(shape),
+        **sizes,
+        "in_vectors": used_width > 1,
+        "output": Output(result),
+        "partials": Output(written) if spread.splits > 1 else Null(dtypes.uint8),
+    }
+    block = block if along_reduced else block[::-1]
+    call = kernel_call(
+        name, "reduce/reduce.cu", config | mapping, parameters, blocks=spread.blocks, block=block
+    )
     flops = results * count * (1 + len(formula.terms))
     lowering.emit(group, name, call, writes=[written, *formula.writes], flops=flops)
 
     if spread.splits > 1:
         lanes = min(THREADS, power_of_two_above(ceil_div(spread.splits, LOADS_IN_FLIGHT)))
-        source = kernel_source(f"finish_{kind}", "reduce/finish.cu", config)
-        words = [written, results, count, spread.splits, result]
-        call = kernel_call(
-            source, ceil_div(results * lanes, THREADS), (lanes, THREADS // lanes), words
+        name, parameters = (
+            f"finish_{kind}",
+            {"partials": written, **sizes, "output": Output(result)},
         )
-        lowering.emit(group, source.name, call, reads=[written], writes=[result])
+        blocks, block = ceil_div(results * lanes, THREADS), (lanes, THREADS // lanes)
+        call = kernel_call(name, "reduce/finish.cu", config, parameters, blocks=blocks, block=block)
+        lowering.emit(group, name, call, reads=[written], writes=[result])
 
 
 def _order_axes(

@@ -1,25 +1,17 @@
 """Reductions. Element-wise work that feeds one runs inside its kernel."""
 
-from math import prod
-from typing import Any, ClassVar
-
-import numpy as np
-from attrs import frozen
+from typing import Any
 
 from cuelist.engine import dtypes
-from cuelist.engine.dtypes import Array, DType
+from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ShapeError
-from cuelist.engine.ir.formula import Group
-from cuelist.engine.ir.launch import Frame, HostCall
-from cuelist.engine.ir.operation import Operation, Role, make_step
+from cuelist.engine.ir.operation import make_step
 from cuelist.engine.layout import contiguous
-from cuelist.engine.passes.lowering import Lowering
-from cuelist.engine.runtime.storage import View
+from cuelist.engine.runtime.runtime import View
 from cuelist.ops.checks import check_axes, check_axis
-from cuelist.ops.codegen.cuda_formula import formula_name
-from cuelist.ops.codegen.numpy_formula import HostFormula
 from cuelist.ops.elementwise.record import as_type, full
 from cuelist.ops.promotion import as_float
+from cuelist.ops.reduce.operation import Reduce
 
 OVER_NOTHING = {"sum": 0, "mean": float("nan"), "any": False, "all": True}
 
@@ -51,42 +43,3 @@ def _result_type(kind: str, dtype: DType) -> DType:
         return as_float(dtype)
     counts = kind.startswith("arg") or (kind == "sum" and dtype not in dtypes.FLOATS)
     return dtypes.int64 if counts else dtype
-
-
-@frozen
-class Reduce(Operation):
-    """`is_reduced` has an entry for each axis whose size is not 1."""
-
-    role: ClassVar = Role.CONSUMER
-    kind: str
-    is_reduced: tuple[bool, ...]
-
-    def lower(self, group: Group, lowering: Lowering) -> None:
-        name = formula_name(group.formula, "reduce", self.kind)
-        if not lowering.target.is_cpu:
-            from cuelist.ops.reduce.cuda import emit_reduction  # late, as only a GPU needs it
-
-            emit_reduction(group, lowering, name, self.kind, self.is_reduced)
-            return
-        formula, result = HostFormula(group.formula), group.lead.writes[0]
-
-        def run(frame: Frame) -> None:
-            def consume(values: Array) -> None:
-                frame.array(result)[...] = np.reshape(self._evaluate(values), result.layout.shape)
-
-            formula.run(frame, consume=consume)
-
-        lowering.emit(group, name, HostCall(run), flops=prod(group.formula.shape))
-
-    def _evaluate(self, values: Array) -> Any:
-        axes = tuple([axis for axis, is_reduced in enumerate(self.is_reduced) if is_reduced])
-        values = values.astype(dtypes.arithmetic_type(values.dtype), copy=False)
-        if self.kind in ("sum", "mean"):
-            # NumPy adds rows one after another, which in float32 would lose more than the GPU does.
-            wide = np.float64 if self.kind == "mean" or values.dtype.kind == "f" else np.int64
-            return getattr(np, self.kind)(values, axes, wide)
-        if self.kind in ("max", "min"):
-            return getattr(np, self.kind)(values, axes)
-        if not axes:
-            return np.zeros(values.shape, np.int64)
-        return getattr(np, self.kind)(values, axes[0] if len(axes) == 1 else None)

@@ -295,7 +295,7 @@ def test_the_quick_wait_never_ends_before_the_work():
         plan = engine.capture(lambda: count_slowly(counter, 20e-6))
         for _ in range(300):
             event = engine.submit(plan)
-            after_the_work = device.mark()
+            after_the_work = device.record_event()
             engine.wait(event)
             assert device.reached(after_the_work, 0.0)
         assert counter.item() == 300

@@ -7,7 +7,7 @@ import cuelist as cl
 from cuelist.engine.ir.target import Target
 from cuelist.engine.passes.fusion_group import MAX_CODE_SIZE
 from cuelist.engine.passes.pipeline import make_schedule
-from cuelist.engine.runtime import program_cache as runner
+from cuelist.engine.runtime import program_cache
 from tests.support.checks import assert_close, assert_same, whole_numbers
 
 
@@ -51,6 +51,7 @@ def test_an_epilogue_adds_no_launch_to_a_product(engine, rng, sizes):
     x, w, b, s, r = map(cl.asarray, hosts)
     plan = replayed(engine, lambda: cl.relu(cl.linear(x, w, b)) * s + r)
     assert len(plan.launches) <= len(engine.capture(lambda: cl.matmul_nt(x, w)).launches)
+    assert plan.launches[-1].route and plan.launches[-1].name.endswith("_add_relu_multiply")
     x, w, b, s, r = hosts
     assert_same(plan.outputs, np.maximum(x @ w.T + b, 0) * s + r)
 
@@ -95,15 +96,6 @@ def test_a_fused_kernel_is_bounded(engine):
     assert_same(plan.outputs, [10 * MAX_CODE_SIZE] * 8)
 
 
-def test_new_scalars_and_addresses_reuse_the_compiled_program(engine, monkeypatch):
-    device, loads = engine._runtime.device, []
-    load = device.load
-    monkeypatch.setattr(device, "load", lambda schedule: loads.append(schedule) or load(schedule))
-    inputs = [cl.asarray([float(value)]) for value in range(20)]
-    assert [(x * n + 0.5).item() for n, x in enumerate(inputs)] == [n * n + 0.5 for n in range(20)]
-    assert len(loads) == 1
-
-
 def test_new_sizes_and_scalars_need_no_new_gpu_kernel(monkeypatch):
     hopper, sources = Target(90, 132, 227 << 10), []
 
@@ -111,7 +103,7 @@ def test_new_sizes_and_scalars_need_no_new_gpu_kernel(monkeypatch):
         sources.append({launch.work.source for launch in make_schedule(program, hopper).launches})
         return make_schedule(program, target)
 
-    monkeypatch.setattr(runner, "make_schedule", also_for_a_gpu)
+    monkeypatch.setattr(program_cache, "make_schedule", also_for_a_gpu)
     with cl.Engine("cpu"):
         for rows, columns in ((3, 5), (64, 128), (1001, 37)):
             x = cl.asarray(np.ones((rows, columns), np.float32))
@@ -136,7 +128,7 @@ def test_independent_work_has_no_edges_and_gives_the_right_values(engine, rng):
     hosts = [rng.standard_normal((20 + n, 64), np.float32) for n in range(6)]
     inputs = [cl.asarray(host) for host in hosts]
     plan = replayed(engine, lambda: [cl.sum(cl.rms_norm(x, None, 0), axis=0) for x in inputs])
-    assert sum(not earlier for earlier in plan._schedule.follows) == len(inputs)
+    assert sum(not earlier for earlier in plan._replay.schedule.follows) == len(inputs)
     for got, host in zip(plan.outputs, hosts, strict=True):
         assert_close(got, (host / np.sqrt((host**2).mean(1, keepdims=True))).sum(0), 1e-5)
 
@@ -153,6 +145,8 @@ def test_products_that_share_a_residual_keep_their_own_epilogues(engine, rng):
     hosts = whole_numbers(rng, (3, 300, 300))
     a, b, residual = map(cl.asarray, hosts)
     plan = replayed(engine, lambda: (cl.relu(a @ b + residual), abs(b @ a - residual)))
-    assert all("gemm" in launch.name or launch.route for launch in plan.launches)
+    for epilogue in ("_add_relu", "_subtract_abs"):
+        assert sum(launch.name.endswith(epilogue) for launch in plan.launches) == 1
+    assert all(launch.route for launch in plan.launches)
     assert_same(plan.outputs[0], np.maximum(hosts[0] @ hosts[1] + hosts[2], 0))
     assert_same(plan.outputs[1], abs(hosts[1] @ hosts[0] - hosts[2]))

@@ -129,7 +129,7 @@ def test_a_plan_survives_another_closing_cleared_caches_and_larger_work(engine, 
     assert closed.memory_bytes > 0 and kept.memory_bytes > 0
     engine.submit(closed)
     closed.close()
-    engine._runtime.runner.clear()
+    engine._runtime.programs.clear()
     make_step.cache_clear()
     gc.collect()
     large = cl.ones((768, 768))

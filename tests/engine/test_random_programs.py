@@ -6,9 +6,8 @@ import pytest
 import cuelist as cl
 from cuelist.engine.ir.formula import Load
 from cuelist.engine.ir.operation import Role
-from cuelist.engine.passes import fusion
-from cuelist.engine.passes import pipeline as schedule
-from cuelist.engine.passes.fusion_group import Cluster
+from cuelist.engine.passes import fusion, pipeline
+from cuelist.engine.passes.fusion_group import FusionGroup
 from cuelist.engine.passes.hazards import Hazards
 from tests.support.random_programs import check_program
 
@@ -47,12 +46,13 @@ def fuse_and_check(commands, kept):
 
 @pytest.fixture(autouse=True)
 def checked_fusion(monkeypatch):
-    monkeypatch.setattr(schedule, "fuse", fuse_and_check)
+    monkeypatch.setattr(pipeline, "fuse", fuse_and_check)
 
 
+@pytest.mark.emulated
 @pytest.mark.parametrize("case", range(CASES))
-def test_short_programs_equal_numpy(engine, case):
-    count = 200 if engine.device == "cpu" else 60  # on a GPU, each compiles kernels of its own
+def test_short_programs_equal_numpy(engine, device, case):
+    count = {"cpu": 200, "cuda": 60, "emulator": 30}[device]  # each compiles kernels of its own
     for number in range(case, count, CASES):
         check_program(engine, number)
 
@@ -67,7 +67,7 @@ def test_long_programs_equal_numpy(case):
 @pytest.mark.parametrize(
     ("owner", "rule", "broken"),
     [
-        (Cluster, "races_with", lambda self, accesses: False),
+        (FusionGroup, "races_with", lambda self, accesses: False),
         (Hazards, "conflicts", lambda self, reads, writes: set()),
     ],
 )

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cuelist as cl
-from cuelist._array import dlpack as _dlpack
+from cuelist._array import dlpack
 from tests.support.checks import TYPES, assert_same, count_slowly, raises, run_script, whole_numbers
 
 
@@ -166,9 +166,9 @@ def test_an_export_says_whether_it_is_a_copy_and_an_empty_one_has_no_address(eng
     x = cl.asarray([1.0, 2.0])
     for options, flags in (({}, 0), ({"copy": False}, 0), ({"copy": True}, 2)):
         capsule = x.__dlpack__(max_version=(1, 0), **options)
-        assert _dlpack._open(capsule)[1].flags == flags
+        assert dlpack._open(capsule)[1].flags == flags
     capsule = x[:0].__dlpack__()
-    assert _dlpack._open(capsule)[0].data is None
+    assert dlpack._open(capsule)[0].data is None
     assert np.from_dlpack(x[:0], device="cpu").shape == (0,)
 
 

@@ -13,7 +13,7 @@ from cuelist.kernels_cu import sources
 from cuelist.ops.elementwise.record import apply
 from cuelist.ops.elementwise.table import FUNCTIONS
 from tests.support import sass
-from tests.support.offline import H100, TARGETS, launches_for, sources_for
+from tests.support.offline import H100, TARGETS, assert_fits, launches_for, sources_for
 
 compiler = pytest.importorskip("cuelist.engine.devices.cuda.compiler", reason="needs NVRTC")
 control = pytest.importorskip("cuelist.engine.devices.cuda.control")
@@ -88,7 +88,7 @@ def test_every_element_wise_function(dtype, compile_quickly):
                 results.append(apply(name, *[x._view, y._view, x._view][:arity]))
             except cl.DTypeError:
                 continue
-        assert len(results) > 50
+        assert len(results) >= len(FUNCTIONS) - 6  # at most those on bits are refused
         return results
 
     kernels = sources_for(H100, everything, ((64,), dtype), ((64,), dtype))
@@ -105,33 +105,33 @@ def plain(a, b, *_):
     return cl.matmul(a, b, precision="fast")
 
 
-def turned(a, b, *_):
+def mn_major(a, b, *_):
     return a.reshape(a.shape[::-1]).T @ b.reshape(b.shape[::-1])
 
 
 # The forced route, the first capability that has it, the sizes, the type and the program.
 PRODUCTS = [
     ("fma", 75, (300, 200, 101), F32, layer("fp32")),
-    ("fma", 75, (300, 200, 96), F16, turned),
+    ("fma", 75, (300, 200, 96), F16, mn_major),
     ("tiny", 75, (1024, 32, 32), F32, layer("fp32")),
     ("gemv", 75, (1, 2304, 768), BF16, lambda x, w, *_: cl.linear(cl.rms_norm(x, w[0]), w)),
-    ("gemv.*across.*parts", 75, (2, 512, 4096), F64, turned),
+    ("gemv.*across.*split-K", 75, (2, 512, 4096), F64, mn_major),
     ("mma-x6", 80, (2048, 2048, 2048), F32, layer("fp32")),
     ("mma-x3 tiles 128x64 by 64", 80, (2048, 2048, 2048), F32, layer("fast")),
     ("mma-x3 tiles 128x64 by 128", 80, (2048, 2048, 2048), F32, layer("fast")),
     ("mma-f16 tiles 128x128", 80, (2048, 2048, 2048), F16, layer(None)),
-    ("mma-f64 tiles 128x128", 80, (2048, 2048, 2048), F64, turned),
+    ("mma-f64 tiles 128x128", 80, (2048, 2048, 2048), F64, mn_major),
     ("wgmma-x6 tiles 128x128x32, A split", 90, (2048, 2048, 2048), F32, layer("fp32")),
-    ("wgmma-x6 tiles 64x32x64.*parts", 90, (256, 256, 65536), F32, layer("fp32")),
+    ("wgmma-x6 tiles 64x32x64.*split-K", 90, (256, 256, 65536), F32, layer("fp32")),
     ("wgmma-x3 tiles 128x128x64, A split.*clusters", 90, (2048, 2048, 2048), F32, layer("fast")),
-    ("wgmma-x3 tiles 64x128x64.*mirrored", 90, (1023, 1025, 1027), F32, layer("fast")),
+    ("wgmma-x3 tiles 64x128x64.*swapped", 90, (1023, 1025, 1027), F32, layer("fast")),
     ("wgmma-bf16 tiles 128x256x64, A split", 90, (2048, 2048, 2048), F32, layer("bf16")),
     ("wgmma-bf16 tiles 128x256x64, clusters", 90, (4096, 4096, 4096), BF16, layer(None)),
-    ("wgmma-bf16 tiles 128x256x64.*bulk stores by 2", 90, (4096, 4096, 4096), BF16, turned),
-    ("wgmma-x6 tiles 128x128x32, A split.*bulk stores by 4", 90, (2048, 2048, 2048), F32, turned),
-    ("wgmma-x3 tiles 128x128x64, A split.*bulk.*mirrored", 90, (2048, 2048, 2048), F32, plain),
+    ("wgmma-bf16 tiles 128x256x64.*bulk stores by 2", 90, (4096, 4096, 4096), BF16, mn_major),
+    ("wgmma-x6 tiles 128x128x32, A split.*bulk stores by 4", 90, (2048, 2048, 2048), F32, mn_major),
+    ("wgmma-x3 tiles 128x128x64, A split.*bulk.*swapped", 90, (2048, 2048, 2048), F32, plain),
     ("wgmma-x3 tiles 128x128x64, A split", 90, (2048, 2048, 2047), F32, layer("fast")),
-    ("wgmma-f16 tiles 64x64", 90, (512, 512, 512), F16, turned),
+    ("wgmma-f16 tiles 64x64", 90, (512, 512, 512), F16, mn_major),
 ]
 
 
@@ -151,7 +151,7 @@ def test_products_compile_and_tensor_core_kernels_do_not_spill(target):
             launches = launches_for(evolve(target, forced_route=route), program, *operands)
             for launch in launches:
                 assert re.match(route, f"{launch.route} {launch.reason}")
-                assert launch.work.shared_bytes <= target.shared_bytes
+                assert_fits(launch.work, target)
             kernels += [launch.work.source for launch in launches]
     for source, result in compile_all(kernels, target).items():
         if "mma" in source.name:

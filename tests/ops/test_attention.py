@@ -6,6 +6,8 @@ import pytest
 import cuelist as cl
 from tests.support.checks import EPSILON, FLOATS, assert_close, assert_works, raises
 
+pytestmark = pytest.mark.emulated
+
 
 def reference(q, k, v, causal=False, length=None, scale=None):
     q, k, v = (np.asarray(x).astype(np.float64) for x in (q, k, v))

@@ -8,6 +8,8 @@ import pytest
 import cuelist as cl
 from tests.support.checks import TYPES, assert_same, assert_works, raises, whole_numbers
 
+pytestmark = pytest.mark.emulated
+
 
 @pytest.mark.parametrize("dtype", TYPES, ids=str)
 def test_filled_matrices_of_each_type(engine, dtype):

@@ -6,6 +6,8 @@ import pytest
 import cuelist as cl
 from tests.support.checks import INTEGERS, assert_same, assert_works, raises, whole_numbers
 
+pytestmark = pytest.mark.emulated
+
 TABLE = np.arange(40, dtype=np.float32).reshape(5, 8) + 1
 
 

@@ -12,6 +12,8 @@ import pytest
 import cuelist as cl
 from tests.support.checks import EPSILON, FLOATS, INTEGERS, assert_same, raises, whole_numbers
 
+pytestmark = pytest.mark.emulated
+
 SIGNED_UNARY = ["abs", "negative", "positive", "square", "ceil", "floor", "trunc", "round"]
 SIGNED_BINARY = ["add", "subtract", "multiply", "floor_divide", "remainder"]
 TESTS = ["isfinite", "isinf", "isnan", "signbit", "logical_not"]

@@ -6,6 +6,8 @@ import pytest
 import cuelist as cl
 from tests.support.checks import EPSILON, FLOATS, assert_close, assert_same, raises
 
+pytestmark = pytest.mark.emulated
+
 # Rows for one thread, part of a warp, a warp, a block, more than shared memory, and many blocks.
 SHAPES = [
     *[(1,), (7, 1), (1000, 2), (3, 10), (301, 31), (2, 3, 64), (133, 129), (600, 768), (5, 4097)],

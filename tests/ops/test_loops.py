@@ -6,6 +6,8 @@ import pytest
 import cuelist as cl
 from tests.support.checks import assert_close, assert_same, assert_works, raises, whole_numbers
 
+pytestmark = pytest.mark.emulated
+
 
 def always(*state):
     return cl.full((), True)

@@ -13,6 +13,8 @@ from tests.support.checks import (
     whole_numbers,
 )
 
+pytestmark = pytest.mark.emulated
+
 LAYOUTS = {
     "plain": lambda x: x[:37, :37].copy(),
     "transposed": lambda x: x[:37, :37].copy().T,

@@ -6,6 +6,8 @@ import pytest
 import cuelist as cl
 from tests.support.checks import EPSILON, FLOATS, INTEGERS, assert_close, assert_same, raises
 
+pytestmark = pytest.mark.emulated
+
 SEEDS = [0, 7, 2**64 - 1]
 
 

@@ -14,6 +14,8 @@ from tests.support.checks import (
     whole_numbers,
 )
 
+pytestmark = pytest.mark.emulated
+
 KINDS = ["sum", "mean", "max", "min", "argmax", "argmin", "any", "all"]
 
 # A name, the shape of the storage, the view of it, and the axes to reduce in turn.

@@ -5,11 +5,13 @@ import pytest
 from attrs import evolve
 
 import cuelist as cl
+from cuelist.engine import limits
 from cuelist.engine.layout import contiguous
 from cuelist.ops.gemm import router
 from cuelist.ops.gemm.problem import Problem
+from cuelist.ops.gemm.rates import FITTED
 from cuelist.ops.gemm.routes import pack
-from tests.support.offline import A100, H100, RTX_5090, T4, TARGETS, launches_for
+from tests.support.offline import A100, H100, RTX_5090, T4, TARGETS, assert_fits, launches_for
 
 F32 = cl.float32
 
@@ -43,13 +45,25 @@ def test_each_kind_of_product_gets_its_route(target, sizes, dtype, precision, ro
 
 @pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.architecture)
 def test_every_launch_fits_the_device(target, rng):
-    for _ in range(25):
-        m, n, k = np.exp(rng.uniform(0, np.log(9000), 3)).astype(int).tolist()
+    largest = limits.MAX_PRODUCT_SIZE
+    extremes = [(1, largest, 1, 1), (1, 1, largest, 1), (1, 1, 1, largest), (2**27, 3, 3, 3)]
+    drawn = np.exp(rng.uniform(0, np.log([9, 9000, 9000, 9000]), (25, 4))).astype(int).tolist()
+    for batch, m, n, k in [*extremes, (1, 2**24, 100, 8), *drawn]:
         dtype = (F32, cl.bfloat16, cl.float64)[rng.integers(3)]
-        for launch in launches_for(target, cl.matmul, ((m, k), dtype), ((k, n), dtype)):
-            assert launch.work.shared_bytes <= target.shared_bytes
-            assert launch.work.grid[0] >= 1
+        operands = ((batch, m, k), dtype), ((batch, k, n), dtype)
+        launches = launches_for(target, cl.matmul, *operands)
+        assert launches
+        for launch in launches:
+            assert_fits(launch.work, target)
             assert "estimated at" in launch.reason
+
+
+def test_the_rates_that_are_passed_in_decide_the_ranking():
+    operand = contiguous(F32, (1, 3000, 3000))
+    problem = Problem(operand, operand, "fp32")
+    slow_start = evolve(FITTED, wgmma_start=1e6)
+    assert router.rank(problem, H100, slow_start)[0].name.startswith("mma-x6")
+    assert router.rank(problem, H100)[0].name.startswith("wgmma-x6")
 
 
 def test_every_route_cuts_a_very_long_k():
@@ -59,24 +73,12 @@ def test_every_route_cuts_a_very_long_k():
             assert candidate.route.splits >= 128, candidate.name
 
 
-def test_packing_a_turned_operand_is_charged_like_an_aligned_one():
+def test_packing_an_mn_major_operand_is_charged_like_an_aligned_one():
     aligned = contiguous(F32, (1, 2000, 2000))
-    turned, misaligned = aligned.select_axes([0, 2, 1]), aligned._replace(offset=4)
+    mn_major, misaligned = aligned.select_axes([0, 2, 1]), aligned._replace(offset=4)
     problem = Problem(aligned, aligned, "fp32")
-    costs = [pack.microseconds([x], problem, H100) for x in (aligned, turned, misaligned)]
+    costs = [pack.microseconds([x], problem, H100, FITTED) for x in (aligned, mn_major, misaligned)]
     assert costs[0] == costs[1] < costs[2]
-
-
-@pytest.mark.parametrize(
-    ("route", "sizes", "dtype"),
-    [("mma-f64", (4099, 4099, 1), cl.float64), ("fma", (1, 64, 1001), F32)],
-)
-def test_a_tiled_kernel_copies_no_vector_from_a_misaligned_address(route, sizes, dtype):
-    m, n, k = sizes
-    target = evolve(A100, forced_route=route + "(?!.*(parts|mirrored))")
-    (launch,) = launches_for(target, cl.matmul, ((m, k), dtype), ((k, n), dtype))
-    *_, row_stride, k_stride, _ = launch.work.parameters[0][-10:-5]
-    assert (row_stride, k_stride) == ((1, 0) if k == 1 else (0, 1))
 
 
 def names(function, *operands):

@@ -10,7 +10,7 @@ import pytest
 from attrs import evolve
 
 import cuelist as cl
-from tests.support.checks import EPSILON, assert_close, assert_same, whole_numbers
+from tests.support.checks import EPSILON, assert_close, assert_same, open_engine, whole_numbers
 
 F64, F32, F16, BF16 = cl.float64, cl.float32, cl.float16, cl.bfloat16
 BOUNDS = {"fp32": 1e-6, "fast": 2e-5, "bf16": 3e-2}
@@ -24,15 +24,16 @@ class Route(NamedTuple):
     dtype: np.dtype = F32
     precision: str = "fp32"
     tile: tuple = (64, 64, 64)
+    device: str = "cuda"
 
     @property
     def bound(self):
         return BOUNDS[self.precision] if self.dtype == F32 else max(EPSILON[self.dtype], 1e-14)
 
 
-PLAIN = "[^:]*(?<!mirrored)(:|$)"
+PLAIN = "[^:]*(?<!swapped)(:|$)"
 FAMILIES = [
-    Route("numpy"),
+    Route("numpy", device="cpu"),
     Route("fma"),
     Route("tiny", tile=(16, 16, 32)),
     Route("gemv", tile=(4, 64, 256)),
@@ -45,24 +46,24 @@ FAMILIES = [
     Route("wgmma-bf16", BF16),
 ]
 VARIANTS = [
-    Route("fma tiles 128x64.*mirrored", tile=(64, 128, 16)),
+    Route("fma tiles 128x64.*swapped", tile=(64, 128, 16)),
     Route("fma tiles 32x32", F64, tile=(32, 32, 8)),
-    Route("fma tiles 64x64.*parts", F16, tile=(64, 64, 320)),
-    Route("gemv.*mirrored", BF16, tile=(64, 2, 512)),
-    Route("gemv.*parts", F64, tile=(2, 8, 1024)),
+    Route("fma tiles 64x64.*split-K", F16, tile=(64, 64, 320)),
+    Route("gemv.*swapped", BF16, tile=(64, 2, 512)),
+    Route("gemv.*split-K", F64, tile=(2, 8, 1024)),
     Route("mma-x3 tiles 128x64 by 64", precision="fast", tile=(128, 64, 32)),
     Route("mma-x3 tiles 128x64 by 128", precision="fast", tile=(128, 64, 192)),
-    Route("mma-x6 tiles 64x64.*parts, mirrored", tile=(64, 64, 320)),
+    Route("mma-x6 tiles 64x64.*split-K.*swapped", tile=(64, 64, 320)),
     Route("mma-f16 tiles 128x128", F16, tile=(128, 128, 32)),
     Route("mma-bf16 tiles 64x64", precision="bf16"),
     Route("mma-f64 tiles 128x128", F64, tile=(128, 128, 16)),
     Route("wgmma-x6 tiles 128x128x32" + PLAIN, tile=(128, 128, 192)),
     Route("wgmma-x6 tiles 128x64x32(?!, A split)", tile=(128, 64, 192)),
-    Route("wgmma-x6 tiles 64x64x64.*parts, mirrored", tile=(64, 64, 320)),
+    Route("wgmma-x6 tiles 64x64x64.*split-K.*swapped", tile=(64, 64, 320)),
     Route("wgmma-x3 tiles 128x96x64" + PLAIN, precision="fast", tile=(128, 96, 256)),
-    Route("wgmma-x3 tiles 64x128x64.*mirrored", precision="fast", tile=(128, 64, 320)),
+    Route("wgmma-x3 tiles 64x128x64.*swapped", precision="fast", tile=(128, 64, 320)),
     Route("wgmma-f16 tiles 128x256x64" + PLAIN, F16, tile=(128, 256, 320)),
-    Route("wgmma-bf16 tiles 64x64x64.*mirrored", BF16, tile=(64, 64, 192)),
+    Route("wgmma-bf16 tiles 64x64x64.*swapped", BF16, tile=(64, 64, 192)),
 ]
 # These exist only for some sizes or layouts.
 SPECIAL = [
@@ -77,8 +78,8 @@ SPECIAL = [
     (Route("wgmma-x6 tiles 128x128x32, A split"), (2184, 1032, 333)),
     (Route("wgmma-x3 tiles 64x64x64, A split", precision="fast"), (2184, 1032, 333)),
     (Route("wgmma-bf16 tiles 64x64x64", BF16), (1400, 1032, 1000)),
-    (Route("wgmma-x6 tiles 128x128x32, A split.*bulk.*mirrored"), (2184, 1032, 520)),
-    (Route("wgmma-x3 tiles 128x128x64.*by 2, mirrored", precision="fast"), (2184, 1036, 1096)),
+    (Route("wgmma-x6 tiles 128x128x32, A split.*bulk.*swapped"), (2184, 1032, 520)),
+    (Route("wgmma-x3 tiles 128x128x64.*by 2, swapped", precision="fast"), (2184, 1036, 1096)),
     (Route("wgmma-x6 tiles 64x128x32, A split"), (2184, 1032, 520)),
     (Route("wgmma-x6 tiles 128x96x32(?!, A split)"), (2184, 1032, 520)),
     (Route("wgmma-bf16 tiles 128x256x64, A split", precision="bf16"), (2184, 2056, 1096)),
@@ -86,20 +87,24 @@ SPECIAL = [
 
 
 def case(route, *more):
-    marks = [] if route.pattern == "numpy" else [pytest.mark.gpu]
+    marks = [pytest.mark.gpu] if route.device == "cuda" else []
     name = re.sub(r"\W+", "-", route.pattern.removesuffix(PLAIN))
-    return pytest.param(route, *more, marks=marks, id=f"{name}-{route.dtype}")
+    return pytest.param(route, *more, marks=marks, id=f"{route.device}-{name}-{route.dtype}")
 
 
-def each(routes):
+def emulated(routes):
+    return [route._replace(device="emulator") for route in routes if route.device == "cuda"]
+
+
+def each(routes, emulate=True):
+    routes = routes + emulated(routes) * emulate
     return pytest.mark.parametrize("route", [case(route) for route in routes])
 
 
 @pytest.fixture
 def forced(route):
     """Runs a function as a plan on the route, and checks that the route was really taken."""
-    on_cpu = route.pattern == "numpy"
-    with cl.Engine("cpu" if on_cpu else "cuda", precision=route.precision, seed=1) as engine:
+    with open_engine(route.device, precision=route.precision, seed=1) as engine:
         device = engine._runtime.device
         capability = device.target.capability
         needs = {"wgmma": [90], "mma-f64": [80, 90, 100], "mma": range(80, 1000)}
@@ -121,15 +126,15 @@ def forced(route):
         yield run
 
 
-def inside_nan(values, offset, pitch, turned=False):
+def inside_nan(values, offset, pitch, mn_major=False):
     """`values` on the device as a view into a NaN-filled parent, and that parent."""
-    stored = values.mT if turned else values
+    stored = values.mT if mn_major else values
     *batch, rows, columns = stored.shape
     window = (..., slice(1, rows + 1), slice(offset, offset + columns))
     host = np.full((*batch, rows + 2, pitch(columns + offset)), np.nan, values.dtype)
     host[window] = stored
     parent = cl.asarray(host)
-    return parent[window].mT if turned else parent[window], parent
+    return parent[window].mT if mn_major else parent[window], parent
 
 
 def odd(width):
@@ -161,11 +166,29 @@ def test_misaligned_operands_around_the_tile_leave_the_border_alone(forced, rout
         check_in_parents(forced, rng, route.dtype, sizes, offsets, odd)
 
 
-@each(FAMILIES + VARIANTS)
+@each(FAMILIES + VARIANTS + emulated(FAMILIES), emulate=False)
 def test_batches_in_all_four_layouts(forced, route, rng):
     sizes = [size + 8 * (size > 8) for size in route.tile]
     for turns in product((False, True), repeat=2):
         check_in_parents(forced, rng, route.dtype, sizes, (8, 0, 8), aligned, turns, batch=(2,))
+
+
+@pytest.mark.parametrize(
+    ("route", "sizes"),
+    [
+        case(route._replace(device="emulator"), sizes)
+        for route, sizes in [
+            (Route("wgmma-bf16 tiles 128x128x64, clusters", BF16), (1032, 1032, 16)),
+            (Route("wgmma-f16 tiles 128x256x64, bulk stores by 2", F16), (392, 520, 136)),
+            (Route("wgmma-x6 tiles 128x64x32, A split.*bulk.*swapped"), (200, 264, 520)),
+            (Route("wgmma-x3 tiles 64x64x64, A split", precision="fast"), (264, 136, 333)),
+        ]
+    ],
+)
+def test_tensor_maps_and_many_tiles_to_a_block_in_the_emulator(forced, route, sizes, rng):
+    device = cl.current_engine()._runtime.device
+    device.target = evolve(device.target, sm_count=2)
+    check_in_parents(forced, rng, route.dtype, sizes, (0, 8, 0), aligned)
 
 
 @pytest.mark.parametrize(("route", "sizes"), [case(*special) for special in SPECIAL])
@@ -175,7 +198,7 @@ def test_many_tiles_to_a_block_give_exact_results_every_time(forced, route, size
     m, n, k = sizes
     in_pieces = route.dtype == F32 and route.precision != "bf16"  # 999 takes two of them
     largest = (999, 9) if in_pieces else (15, 15)
-    if "mirrored" in route.pattern:
+    if "swapped" in route.pattern:
         largest = largest[::-1]
     a, b = map(partial(whole_numbers, rng), ((m, k), (n, k)), [route.dtype] * 2, largest)
     left, right = cl.asarray(a), cl.asarray(b)
@@ -192,9 +215,10 @@ def test_many_tiles_to_a_block_give_exact_results_every_time(forced, route, size
 @each(
     [
         Route("wgmma-bf16 tiles 64x64x64" + PLAIN, BF16),
-        Route("wgmma-f16 tiles 64x32x64.*mirrored", F16),
+        Route("wgmma-f16 tiles 64x32x64.*swapped", F16),
         Route("wgmma-bf16 tiles 128x64x64, bulk", BF16),
-    ]
+    ],
+    emulate=False,
 )
 def test_what_a_short_operand_leaves_in_its_stage_reaches_no_result(forced, route, rng):
     nan = cl.full((4096, 1024), np.nan, route.dtype)
@@ -216,8 +240,8 @@ def test_few_rows_by_a_matrix_that_is_not_transposed(forced, route, rng):
         check_in_parents(forced, rng, route.dtype, sizes, (0, 8, 1), aligned, (False, True))
 
 
-@each(FAMILIES + VARIANTS)
-def test_fused_work_and_siblings(forced, route, rng):
+@each(FAMILIES + VARIANTS + emulated(FAMILIES), emulate=False)
+def test_epilogues_and_horizontal_fusion(forced, route, rng):
     m, n, k = route.tile
     shapes = ((m, k), (n, k), (n,), (m, n))
     hosts = [[whole_numbers(rng, shape, route.dtype, 1) for shape in shapes] for _ in range(3)]
@@ -229,7 +253,7 @@ def test_fused_work_and_siblings(forced, route, rng):
         assert_same(result, (np.maximum(exact(x, w) + b, 0) * 2 + r).astype(route.dtype))
 
 
-@each(FAMILIES)
+@each(FAMILIES, emulate=False)
 @pytest.mark.parametrize("k", [100, 2**12, 2**16, 2**20])
 def test_the_precision_bound_holds_on_signed_and_positive_data(forced, route, k):
     m = 8 if route.pattern == "gemv" else 24
@@ -280,7 +304,7 @@ def test_tiny_and_huge_operands_lose_nothing(forced, route, rng):
     assert_close(result, exact(left.numpy(), right.numpy()), route.bound)
 
 
-@each(FAMILIES)
+@each(FAMILIES, emulate=False)
 def test_a_batch_of_70_000(forced, route, rng):
     m = 3 if route.pattern == "gemv" else 9
     a, b = (whole_numbers(rng, (70_000, rows, 8), route.dtype) for rows in (m, 9))
@@ -288,7 +312,7 @@ def test_a_batch_of_70_000(forced, route, rng):
     assert_same(forced(lambda: left @ right.mT), exact(a, b).astype(route.dtype))
 
 
-@each(FAMILIES)
+@each(FAMILIES, emulate=False)
 def test_more_rows_than_65_535_tiles(forced, route, rng):
     n = 2 if route.pattern == "gemv" else 9
     period, b = (whole_numbers(rng, (rows, 8), route.dtype) for rows in (131, n))
@@ -307,7 +331,7 @@ def test_beta_zero_ignores_nan_on_a_ragged_shape(forced, route, rng):
     assert_same(c, (2 * exact(a, b)).astype(route.dtype))
 
 
-@each([route for route in FAMILIES if route.pattern != "gemv"])
+@each([route for route in FAMILIES if route.pattern != "gemv"], emulate=False)
 def test_a_very_long_k_gives_the_same_bits_at_every_replay(forced, route):
     a, b = cl.randn((32, 10**6), route.dtype), cl.randn((32, 10**6), route.dtype)
     first, changed = forced(lambda: cl.matmul_nt(a, b)), cl.zeros((), cl.int64)
@@ -340,7 +364,7 @@ def test_a_long_chain_is_exact_with_dependent_launch_on_and_off(dependent_launch
         assert_same(x, start)
 
 
-@each([route for route in FAMILIES if route.pattern != "gemv"])
+@each([route for route in FAMILIES if route.pattern != "gemv"], emulate=False)
 def test_out_may_be_an_operand_at_2048_wide(forced, route, rng):
     a, b = (whole_numbers(rng, (rows, 2048), route.dtype, largest=1) for rows in (300, 2048))
     left, right = cl.asarray(a), cl.asarray(b)

@@ -49,6 +49,16 @@ def _sleep_and_count(counter, nanoseconds):
 _slow_count = cl.Kernel(_SLOW_COUNT, "slow_count", reference=_sleep_and_count)
 
 
+def open_engine(device, **options):
+    """`device` may also be "emulator"."""
+    if device != "emulator":
+        return cl.Engine(device, **options)
+    emulator = pytest.importorskip(
+        "tests.support.emulator.device", reason="needs the CUDA bindings"
+    )
+    return emulator.emulate(cl.Engine("cpu", **options))
+
+
 def count_slowly(counter, seconds):
     """Records work that takes this long on either device, and then adds 1 to an int32."""
     _slow_count(1, 1, counter, int(seconds * 1e9))

@@ -31,10 +31,10 @@ def _facts() -> Iterator[tuple[str, object]]:
 
 
 def _cuda_facts() -> Iterator[tuple[str, object]]:
-    from cuelist.engine.devices.cuda import device_query as survey
+    from cuelist.engine.devices.cuda import device_query
 
     try:
-        for gpu in survey.gpus():
+        for gpu in device_query.gpus():
             size = f"{gpu.sm_count} SMs, {gpu.memory_bytes / 2**30:.1f} GiB"
             yield gpu.label, f"{gpu.name}, compute capability {gpu.capability}, {size}"
     except cl.DeviceError as error:

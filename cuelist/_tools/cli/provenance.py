@@ -26,9 +26,9 @@ def in_words(record: Mapping[str, str | None]) -> str:
 
 def cuda_versions() -> tuple[str | None, str | None]:
     """Of the driver and of NVRTC. Raises ImportError without the CUDA bindings."""
-    from cuelist.engine.devices.cuda import device_query as survey
+    from cuelist.engine.devices.cuda import device_query
 
-    return survey.driver_version(), survey.nvrtc_version()
+    return device_query.driver_version(), device_query.nvrtc_version()
 
 
 def commit() -> str | None:

@@ -7,7 +7,7 @@ from ctypes import addressof, c_double
 from nvmath.bindings import cublas
 
 import cuelist as cl
-from cuelist._array import dlpack as _dlpack
+from cuelist._array import dlpack
 
 DOUBLE = 8  # bytes
 DEFAULT_STREAM = 1  # DLPack's name for the stream that a new cuBLAS handle works on
@@ -22,7 +22,7 @@ class Borrowed:
     """
 
     def __init__(self, matrix: cl.Matrix) -> None:
-        self._capsule, layout, _ = _dlpack.request(matrix, stream=DEFAULT_STREAM)
+        self._capsule, layout, _ = dlpack.request(matrix, stream=DEFAULT_STREAM)
         self.rows, self.columns = layout.shape
         self.address = layout.offset
 

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from cuelist.engine.devices.cpu.executable import HostExecutable
-from cuelist.engine.devices.cpu.worker import HostMarker, Worker
-from cuelist.engine.devices.interface import Device, Marker
+from cuelist.engine.devices.cpu.worker import HostEvent, Worker
+from cuelist.engine.devices.interface import Device, DeviceEvent
 from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import Error
+from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.ir.target import CPU
 from cuelist.engine.layout import round_up
-from cuelist.engine.passes.pipeline import Schedule
 
 ALIGNMENT = 256
 DLPACK_CPU = 1
@@ -34,6 +34,7 @@ def processor_name() -> str:
 class CpuDevice(Device):
     label = "cpu"
     target = CPU
+    runs_cuda_source = False
     dlpack_device = (DLPACK_CPU, 0)
 
     def __init__(self) -> None:
@@ -79,15 +80,15 @@ class CpuDevice(Device):
     def check(self, outcome: Any) -> None:
         """Queueing a job cannot fail."""
 
-    def mark(self, timed: bool = False) -> HostMarker:
-        marker = HostMarker()
-        self._worker.jobs.put(marker)
-        return marker
+    def record_event(self, timed: bool = False) -> HostEvent:
+        device_event = HostEvent()
+        self._worker.jobs.put(device_event)
+        return device_event
 
-    def reached(self, marker: Marker | None, patience: float) -> bool:
-        return self._worker.is_abandoned or (marker or self.mark()).wait(patience)
+    def reached(self, device_event: DeviceEvent | None, patience: float) -> bool:
+        return self._worker.is_abandoned or (device_event or self.record_event()).wait(patience)
 
-    def elapsed_ms(self, start: Marker, end: Marker) -> float:
+    def elapsed_ms(self, start: DeviceEvent, end: DeviceEvent) -> float:
         return float(end.time - start.time) * 1e3
 
     def collect_failure(self) -> Callable[[], Error | None]:

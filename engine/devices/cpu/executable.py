@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from cuelist.engine.devices.cpu.worker import HostMarker, Worker
+from cuelist.engine.devices.cpu.worker import HostEvent, Worker
 from cuelist.engine.devices.host_memory import array_at
-from cuelist.engine.devices.interface import Executable, Marker, Runnable, Start
+from cuelist.engine.devices.interface import DeviceEvent, Executable, Runnable, Start
 from cuelist.engine.dtypes import Array, DType
 from cuelist.engine.errors import Error
-from cuelist.engine.ir.launch import HostCall, Launch, Repeat
+from cuelist.engine.ir.launch import HostCall
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.ir.program import SCALAR_BYTES
-from cuelist.engine.passes.pipeline import Schedule
+from cuelist.engine.ir.schedule import Launch, Repeat, Schedule
 
 # Tests set this. Launches then run in any order that the edges allow, and each temporary is
 # poisoned once it is dead, so a missing edge or an overlap in the arena shows without a GPU.
@@ -52,22 +52,26 @@ class HostFrame(Runnable):
     def optimize_for_replay(self) -> None:
         """There is nothing to build: arrays are made at first use, and kept."""
 
-    def ready_timed(self) -> tuple[Start, list[Marker]]:
-        markers = [HostMarker() for _ in range(len(self._schedule.launches) + 1)]
+    def ready_timed(self) -> tuple[Start, list[DeviceEvent]]:
+        device_events = [HostEvent() for _ in range(len(self._schedule.launches) + 1)]
 
         def run() -> None:
-            markers[0]()
-            for launch, marker in zip(self._schedule.launches, markers[1:], strict=True):
+            device_events[0]()
+            for launch, device_event in zip(
+                self._schedule.launches, device_events[1:], strict=True
+            ):
                 self._launch(launch)
-                marker()
+                device_event()
 
-        return map(self._worker.jobs.put, [run]), list(markers)
+        return map(self._worker.jobs.put, [run]), list(device_events)
+
+    def address_of(self, region: Region) -> int:
+        return self._addresses[region.slot] + region.layout.offset
 
     def array(self, region: Region) -> Array:
         array = self._arrays.get(region)
         if array is None:
-            address = self._addresses[region.slot] + region.layout.offset
-            array = self._arrays[region] = array_at(address, region.layout)
+            array = self._arrays[region] = array_at(self.address_of(region), region.layout)
         return array
 
     def scalar(self, number: int, dtype: DType) -> Any:
@@ -90,9 +94,10 @@ class HostFrame(Runnable):
             work.run(self)
             return
         assert isinstance(work, Repeat)
-        slots = [*(work.slots[slot] for slot in work.body.bound_slots), work.arena.slot]
         scalars = self._scalars[work.first_scalar * SCALAR_BYTES :]
-        body = HostFrame(work.body, [self._addresses[s] for s in slots], scalars, self._worker)
+        body = type(self)(
+            work.body, list(map(self.address_of, work.operands)), scalars, self._worker
+        )
         condition = self.array(work.condition)
         while condition and not self._worker.is_abandoned:
             body._run()

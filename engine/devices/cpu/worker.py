@@ -10,7 +10,7 @@ import numpy as np
 from cuelist.engine.errors import DeviceError, Error, OutOfMemoryError
 
 
-class HostMarker:
+class HostEvent:
     """A job that notes when the worker reached it."""
 
     def __init__(self) -> None:

@@ -12,8 +12,8 @@ from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import DeviceError
 from cuelist.engine.ir.launch import KernelCall, ScalarWord, TensorMap, Word
 from cuelist.engine.ir.operation import Region
+from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.layout import Layout
-from cuelist.engine.passes.pipeline import Schedule
 
 TENSOR_MAP_WORDS = 16
 STRUCT_PADDING_WORDS = 16  # a struct that holds a tensor map is padded to the map's alignment
@@ -55,18 +55,17 @@ class Template:
         if scalars:
             words[self._scalar_at] = np.frombuffer(scalars, np.int64)[self._scalar_of]
         for at, spec in self._maps:
-            slot, layout = spec.region
-            address = self.address_of(slot, addresses) + layout.offset
+            address = self.address_of(spec.region, addresses)
             words[at : at + TENSOR_MAP_WORDS] = _encode(
-                address, layout, spec.box, spec.swizzle_bytes
+                address, spec.region.layout, spec.box, spec.swizzle_bytes
             )
         table = self._starts + words.ctypes.data
         base = table.ctypes.data
         return Arguments([base + 8 * first for first in self._first_parameters], (words, table))
 
-    def address_of(self, slot: int, addresses: Sequence[int]) -> int:
-        number, offset = self._places[slot]
-        return addresses[number] + offset
+    def address_of(self, region: Region, addresses: Sequence[int]) -> int:
+        number, offset = self._places[region.slot]
+        return addresses[number] + offset + region.layout.offset
 
     def _add(
         self, word: Word, addresses: list[tuple[int, int]], scalars: list[tuple[int, int]]

@@ -9,10 +9,10 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
-LOOKS = range(2500)  # about 100 microseconds, during which other threads wait for the interpreter
+POLLS = range(2500)  # about 100 microseconds, during which other threads wait for the interpreter
 
 
-class Bell:
+class CompletionFlag:
     """A word of pinned memory that one stream writes to. Both are reused, and never freed."""
 
     def __init__(self, stream: Any, address: int) -> None:
@@ -21,11 +21,11 @@ class Bell:
         self._word.value = 0
         self._numbers = itertools.count(1)
 
-    def rings_soon(self) -> bool:
+    def is_set_soon(self) -> bool:
         """Whether the work started so far is seen to end. False only means: ask the driver."""
         number, word = next(self._numbers) % 2**31 + 1, self._word
         if not cu.cuStreamWriteValue32(self._stream, self._address, number, 0)[0]:
-            for _ in LOOKS:
+            for _ in POLLS:
                 if word.value == number:
                     return True
         return False

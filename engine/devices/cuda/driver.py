@@ -13,9 +13,8 @@ from weakref import WeakSet
 from cuda.bindings import driver as cu
 
 from cuelist.engine.devices.interface import Device
-from cuelist.engine.errors import DeviceError, Error, OutOfMemoryError, StateError
+from cuelist.engine.errors import FORK_ADVICE, DeviceError, Error, OutOfMemoryError, StateError
 from cuelist.engine.ir.target import Target
-from cuelist.engine.runtime.registry import FORK_ADVICE
 
 OLDEST_DRIVER = 13000
 Status = cu.CUresult

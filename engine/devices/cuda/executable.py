@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cuda.bindings import driver as cu
 
 from cuelist.engine.devices.cuda import control
 from cuelist.engine.devices.cuda.arguments import Template
 from cuelist.engine.devices.cuda.graph import Graph, Node
-from cuelist.engine.devices.interface import Executable, Marker, Runnable, Start
-from cuelist.engine.ir.launch import FailureWord, KernelCall, KernelSource, Repeat
+from cuelist.engine.devices.cuda.stream import Stream
+from cuelist.engine.devices.interface import DeviceEvent, Executable, Runnable, Start
+from cuelist.engine.ir.launch import FailureWord, KernelCall, KernelSource
 from cuelist.engine.ir.program import SCALAR_BYTES
-from cuelist.engine.passes.pipeline import Schedule
-
-if TYPE_CHECKING:
-    from cuelist.engine.devices.cuda.device import CudaDevice
+from cuelist.engine.ir.schedule import Repeat, Schedule
+from cuelist.engine.ir.target import Target
 
 STARTS_BEFORE_GRAPH = 2
 MAX_QUEUED = 256  # more launches than this go as one graph, or they would fill the driver's queue
@@ -34,8 +33,9 @@ def kernel_calls(schedule: Schedule) -> Iterator[KernelCall]:
 
 
 class CudaExecutable(Executable):
-    def __init__(self, device: CudaDevice, schedule: Schedule) -> None:
-        self.device = device
+    def __init__(self, stream: Stream, target: Target, schedule: Schedule) -> None:
+        self.stream = stream
+        self.has_dependent_launch = target.has_dependent_launch
         self.schedule = schedule
         calls = list(kernel_calls(schedule))
         self.may_fail = any(FailureWord in map(type, p) for call in calls for p in call.parameters)
@@ -46,8 +46,10 @@ class CudaExecutable(Executable):
         }
         sources: list[KernelSource] = [call.source for call in calls]
         sources += [control.COLLECT_FAILURE] * self.may_fail + [control.SET_CONDITION] * bool(loops)
-        self.kernels = device.modules.load(sources)
-        self.bodies = {number: CudaExecutable(device, loop.body) for number, loop in loops.items()}
+        self.kernels = stream.modules.load(sources)
+        self.bodies = {
+            number: CudaExecutable(stream, target, loop.body) for number, loop in loops.items()
+        }
         launches = schedule.launches
         self.is_brief = (
             len(launches) <= BRIEF_LAUNCHES
@@ -56,10 +58,10 @@ class CudaExecutable(Executable):
             and sum(launch.flops for launch in launches) <= BRIEF_FLOPS
             and sum(launch.bytes_moved for launch in launches) <= BRIEF_BYTES
         )
-        self.template = Template(schedule, device.failures.address if self.may_fail else 0)
+        self.template = Template(schedule, stream.failures.address if self.may_fail else 0)
 
     def bind(self, addresses: Sequence[int], scalars: bytes) -> CudaRunnable:
-        self.device.context.enter()
+        self.stream.context.enter()
         return CudaRunnable(self, addresses, scalars)
 
     @cached_property
@@ -73,8 +75,8 @@ class CudaExecutable(Executable):
             config = cu.CUlaunchConfig()
             config.gridDimX, config.gridDimY, config.gridDimZ = call.grid
             config.blockDimX, config.blockDimY, config.blockDimZ = call.block
-            config.sharedMemBytes, config.hStream = call.shared_bytes, self.device.stream
-            if follows_ours and call.source.is_ours and self.device.target.has_dependent_launch:
+            config.sharedMemBytes, config.hStream = call.shared_bytes, self.stream.handle
+            if follows_ours and call.source.is_ours and self.has_dependent_launch:
                 config.attrs, config.numAttrs = [early], 1
             configs.append(config)
             functions.append(self.kernels[call.source].function)
@@ -89,8 +91,8 @@ class CudaRunnable(Runnable):
         self._graphs: dict[str, Any] = {}
         self._releases: dict[str, Callable[[], None]] = {}
         self._executable = executable
-        self._device = executable.device
-        self._context = executable.device.context
+        self._stream = executable.stream
+        self._context = executable.stream.context
         self._addresses = addresses
         self._scalars = scalars
         self._arguments = executable.template.fill(addresses, scalars)
@@ -98,10 +100,10 @@ class CudaRunnable(Runnable):
         self.may_fail, self.is_brief = executable.may_fail, executable.is_brief
 
     def __del__(self) -> None:
-        self._device.releases.extend(self._releases.values())
+        self._stream.releases.extend(self._releases.values())
 
     def ready(self, repeat: int) -> Start:
-        stream = self._device.stream
+        stream = self._stream.handle
         if repeat == 1 and "once" in self._graphs:
             self.weight = 1
             return map(cu.cuGraphLaunch, (self._graphs["once"],), (stream,))
@@ -126,22 +128,26 @@ class CudaRunnable(Runnable):
         if "once" not in self._graphs and self._arguments.tables:
             graph = self._build("once", self._add_to)
             if self.is_brief and not self.may_fail:
-                self.brief_start = partial(cu.cuGraphLaunch, graph, self._device.stream)
+                self.brief_start = partial(cu.cuGraphLaunch, graph, self._stream.handle)
 
-    def ready_timed(self) -> tuple[Start, list[Marker]]:
+    def ready_timed(self) -> tuple[Start, list[DeviceEvent]]:
         self._context.enter()
-        markers = [
-            self._device.new_marker(timed=True) for _ in range(len(self._arguments.tables) + 1)
+        device_events = [
+            self._stream.new_event(timed=True) for _ in range(len(self._arguments.tables) + 1)
         ]
 
         def chain(graph: Graph) -> None:
-            node = graph.add_event(markers[0].event, [])
-            for number, marker in enumerate(markers[1:]):
-                node = graph.add_event(marker.event, [self._add_launch(graph, number, [node])])
+            node = graph.add_event(device_events[0].handle, [])
+            for number, device_event in enumerate(device_events[1:]):
+                node = graph.add_event(
+                    device_event.handle, [self._add_launch(graph, number, [node])]
+                )
 
         if previous := self._releases.pop("timed", None):
-            self._device.releases.append(previous)
-        return map(cu.cuGraphLaunch, [self._build("timed", chain)], [self._device.stream]), markers
+            self._stream.releases.append(previous)
+        return map(
+            cu.cuGraphLaunch, [self._build("timed", chain)], [self._stream.handle]
+        ), device_events
 
     @property
     def _replays_per_turn(self) -> int:
@@ -149,27 +155,27 @@ class CudaRunnable(Runnable):
 
     def _counted_loop(self, turns: int) -> Any:
         """Many replays as one graph, which counts its turns down on the device."""
-        device = self._device
+        stream = self._stream
 
         def loop(graph: Graph) -> None:
-            self._count_down = device.modules.load([control.COUNT_DOWN])[control.COUNT_DOWN]
+            self._count_down = stream.modules.load([control.COUNT_DOWN])[control.COUNT_DOWN]
             condition = graph.new_condition()
             _, body = graph.add_loop(condition, [])
             last: Sequence[Node] = ()
             for _ in range(self._replays_per_turn):
                 last = self._add_to(body, last)
-            body.add_control(self._count_down, [int(condition), device.counter], last)
+            body.add_control(self._count_down, [int(condition), stream.counter], last)
 
         graph = self._graphs.get("counted") or self._build("counted", loop)
-        self._context.checked(cu.cuMemsetD32Async(device.counter, turns, 1, device.stream))
+        self._context.checked(cu.cuMemsetD32Async(stream.counter, turns, 1, stream.handle))
         return graph
 
     def _build(self, name: str, fill: Callable[[Graph], object]) -> Any:
         self._context.enter()
-        with Graph(self._context, self._device.target.has_dependent_launch) as graph:
+        with Graph(self._context, self._executable.has_dependent_launch) as graph:
             fill(graph)
             self._graphs[name] = graph.instantiate()
-        self._releases[name] = self._device.own_graph(self._graphs[name])
+        self._releases[name] = self._stream.own_graph(self._graphs[name])
         return self._graphs[name]
 
     def _add_to(self, graph: Graph, after: Sequence[Node] = ()) -> list[Node]:
@@ -197,12 +203,10 @@ class CudaRunnable(Runnable):
                 shared_bytes=work.shared_bytes,
             )
         assert isinstance(work, Repeat)
-        slots = [
-            *(work.slots[s] for s in work.body.bound_slots),
-            work.arena.slot,
-            work.condition.slot,
-        ]
-        *addresses, flag = (executable.template.address_of(s, self._addresses) for s in slots)
+        *addresses, flag = (
+            executable.template.address_of(region, self._addresses)
+            for region in (*work.operands, work.condition)
+        )
         turn = executable.bodies[number].bind(
             addresses, self._scalars[work.first_scalar * SCALAR_BYTES :]
         )

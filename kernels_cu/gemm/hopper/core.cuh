@@ -5,21 +5,21 @@
 #include "gemm/hopper/fragments.cuh"
 
 using Piece = Either<is_same<Element, f16>, f16, bf16>;
-constexpr int TILE_M = 64 * Config::GROUPS_M, TILE_N = Config::TILE_N, SUMS = TILE_N / 2;
+constexpr int TILE_M = 64 * Config::GROUPS_M, TILE_N = Config::TILE_N, ACCUMULATORS = TILE_N / 2;
 constexpr bool SPLITS_A = Config::SPLITS_A;
 using TileA =
-    Tile<Either<SPLITS_A, f32, Piece>, TILE_M, SPLITS_A ? 1 : PIECES, Config::A_TURNED, 1>;
-using TileB = Tile<Piece, TILE_N, PIECES, Config::B_TURNED, Config::CLUSTER>;
+    Tile<Either<SPLITS_A, f32, Piece>, TILE_M, SPLITS_A ? 1 : PIECES, Config::A_MN_MAJOR, 1>;
+using TileB = Tile<Piece, TILE_N, PIECES, Config::B_MN_MAJOR, Config::CLUSTER>;
 
 // Whether a step's products may still be running when the next step's start.
 constexpr bool RUNS_AHEAD = PIECES == 1 && !SPLITS_A;
 
-// Starts the products of a stage. Without `keep`, the sums of whole elements start afresh.
+// Starts the products of a stage. Without `keep`, the accumulators of whole elements start afresh.
 template <class A = TileA>
-DEVICE void start_stage(f32 (&sums)[SUMS], f32 (&step_sums)[SUMS], const Fragments<A>& fragments,
-                        u32 address, int warp_row, int keep) {
+DEVICE void start_stage(f32 (&accumulators)[ACCUMULATORS], f32 (&step_accumulators)[ACCUMULATORS],
+                        const Fragments<A>& fragments, u32 address, int warp_row, int keep) {
   // Tensor cores truncate as they add, so pieces are summed apart and added with rounding.
-  f32 (&target)[SUMS] = PIECES > 1 ? step_sums : sums;
+  f32 (&target)[ACCUMULATORS] = PIECES > 1 ? step_accumulators : accumulators;
   const u64 a = A::describe(address, warp_row / 64 * 64);
   const u64 b = TileB::describe(address + A::BYTES, 0);
   wgmma_begin();
@@ -29,16 +29,16 @@ DEVICE void start_stage(f32 (&sums)[SUMS], f32 (&step_sums)[SUMS], const Fragmen
       const u64 right = TileB::advance(b, of_b, slice * 16);
       if constexpr (SPLITS_A) wgmma(target, fragments.of[of_a][slice], right, keep);
       else
-        wgmma<Piece, Config::A_TURNED, Config::B_TURNED>(target, A::advance(a, of_a, slice * 16),
-                                                         right, keep);
+        wgmma<Piece, Config::A_MN_MAJOR, Config::B_MN_MAJOR>(
+            target, A::advance(a, of_a, slice * 16), right, keep);
     }
   });
   wgmma_commit();
 }
 
-DEVICE void add_step(f32 (&sums)[SUMS], f32 (&step_sums)[SUMS]) {
+DEVICE void add_step(f32 (&accumulators)[ACCUMULATORS], f32 (&step_accumulators)[ACCUMULATORS]) {
   if constexpr (PIECES > 1) {
-    pin(step_sums);
-    UNROLL for (int i = 0; i < SUMS; ++i) sums[i] += step_sums[i];
+    pin(step_accumulators);
+    UNROLL for (int i = 0; i < ACCUMULATORS; ++i) accumulators[i] += step_accumulators[i];
   }
 }

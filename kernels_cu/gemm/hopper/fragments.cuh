@@ -25,7 +25,8 @@ template <class A> struct Fragments {
       UNROLL for (int i = 0; i < 4; ++i) {
         const int k = slice * 16 + i / 2 * 8;
         const auto at = [&](int k) { return A::at(stage, place, i % 2 * 8, k); };
-        auto pair = Config::A_TURNED ? Vector<f32, 2>{{*at(k), *at(k + 1)}} : load_vector<2>(at(k));
+        auto pair =
+            Config::A_MN_MAJOR ? Vector<f32, 2>{{*at(k), *at(k + 1)}} : load_vector<2>(at(k));
         UNROLL for (int piece = 0; piece < PIECES; ++piece)
           of[piece][slice][i] = take_pieces(pair[0], pair[1]);
       }

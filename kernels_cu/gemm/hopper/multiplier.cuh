@@ -8,7 +8,7 @@ struct Multiplier {
   Ring ring;
   int warp, group = warp / 4, warp_row = (TAKE_TURNS ? warp % 4 : warp) * 16;
   u32 my_place = SPLITS_A ? Fragments<TileA>::place_of_lane(warp_row) : 0;
-  Baton<Config::PASSES_BATON> baton{warp};
+  PingPongBarrier<Config::PING_PONG> ping_pong{warp};
 
   template <class A> DEVICE void receive(const Ring& at, Fragments<A>& fragments) const {
     barrier_wait(at.filled(at.slot), at.phase);
@@ -26,11 +26,12 @@ struct Multiplier {
 
   // Sums this warpgroup's steps of a tile. `meanwhile` runs at least once, if it can when the
   // tensor cores are busy.
-  template <class F> DEVICE void multiply(f32 (&sums)[SUMS], const Work& work, F meanwhile) {
+  template <class F>
+  DEVICE void multiply(f32 (&accumulators)[ACCUMULATORS], const Work& work, F meanwhile) {
     constexpr bool STARTS_FROM_ZEROS = PIECES > 1 || TAKE_TURNS;
-    f32 step_sums[SUMS];
-    if constexpr (STARTS_FROM_ZEROS) UNROLL for (f32& sum : sums) sum = 0;
-    pin(sums);
+    f32 step_accumulators[ACCUMULATORS];
+    if constexpr (STARTS_FROM_ZEROS) UNROLL for (f32& sum : accumulators) sum = 0;
+    pin(accumulators);
     Ring mine = ring;
     int k = work.k_begin, still_read = -1;
     if (TAKE_TURNS && ring.slot % 2 != group) mine.advance(), k += STEP_K;
@@ -39,10 +40,10 @@ struct Multiplier {
       const u32 slot = mine.slot;
       const bool is_first = k == work.k_begin;
       if constexpr (!Config::SPLITS_AHEAD) receive(mine, fragments);
-      baton.take();
-      start_stage(sums, step_sums, fragments, mine.address + slot * STAGE_BYTES, warp_row,
-                  STARTS_FROM_ZEROS || !is_first);
-      baton.pass();
+      ping_pong.take();
+      start_stage(accumulators, step_accumulators, fragments, mine.address + slot * STAGE_BYTES,
+                  warp_row, STARTS_FROM_ZEROS || !is_first);
+      ping_pong.pass();
       UNROLL for (int i = 0; i <= TAKE_TURNS; ++i) mine.advance(), k += STEP_K;
       if (Config::SPLITS_AHEAD && k < work.k_end) receive(mine, next);
       wgmma_await<RUNS_AHEAD>();
@@ -51,7 +52,7 @@ struct Multiplier {
         still_read = slot;
       } else {
         release(slot);
-        add_step(sums, step_sums);
+        add_step(accumulators, step_accumulators);
       }
       if (!is_first) meanwhile();
       return k < work.k_end;
@@ -75,11 +76,11 @@ struct Multiplier {
       wgmma_await<0>();
       if (still_read >= 0) release(still_read);
     }
-    pin(sums);
+    pin(accumulators);
   }
 
   // No barrier is left with an arrival that nobody waits for.
   DEVICE void leave() const {
-    if (group == (TAKE_TURNS ? ring.slot % 2 : 0)) baton.take();
+    if (group == (TAKE_TURNS ? ring.slot % 2 : 0)) ping_pong.take();
   }
 };

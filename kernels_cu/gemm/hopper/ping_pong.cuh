@@ -3,12 +3,12 @@
 #pragma once
 #include "ptx/barrier.cuh"
 
-// Warps w and w + 4 share a tensor core, so each such pair has a baton of its own.
-template <bool IS_USED> struct Baton {
-  static constexpr int FIRST_BARRIER = 5;  // those below serve `exchange_sums`
+// Warps w and w + 4 share a tensor core, so each such pair has a ping-pong barrier of its own.
+template <bool IS_USED> struct PingPongBarrier {
+  static constexpr int FIRST_BARRIER = 5;  // those below serve `exchange_accumulators`
   int warp;
 
-  DEVICE explicit Baton(int warp) : warp(warp) {
+  DEVICE explicit PingPongBarrier(int warp) : warp(warp) {
     if (warp >= 4) pass();
   }
   DEVICE void take() const {

@@ -9,17 +9,10 @@ constexpr int CLUSTER = Config::CLUSTER, CONSUMER_WARPS = 8, PRODUCER_WARPS = 4;
 constexpr bool GATHERS_A = Config::GATHERS_A;
 constexpr bool TAKE_TURNS = Config::GROUPS_M == 1, STORES_IN_BULK = Config::STORE_BOXES > 0;
 constexpr int WARP_BYTES = STORE_BOX_BYTES * (STORES_IN_BULK ? Config::STORE_BOXES : 1);
-static_assert(STORE_BOX_BYTES == PATCH_SIZE * sizeof(f32));
+static_assert(STORE_BOX_BYTES == SUBTILE_SIZE * sizeof(f32));
 static_assert(!TAKE_TURNS || STAGES % 2 == 0, "a stage must always go to the same warpgroup");
 
 constexpr int A_MAP = 0, B_MAP = !GATHERS_A, RESULT_MAP = B_MAP + 1;
-
-struct Parameters {
-  struct { TensorMap of[RESULT_MAP + STORES_IN_BULK]; } maps[Config::SIBLINGS];
-  Sibling siblings[Config::SIBLINGS];
-  Sizes sizes;
-  i64 copied_bytes;  // into each stage, by the copy engine
-};
 
 // Shared memory is the stages, each warp's room for its results, then the barriers.
 struct Ring {
@@ -32,7 +25,7 @@ struct Ring {
     address = __shfl_sync(ALL_LANES, (shared_address(dynamic_shared()) + 1023) & ~1023u, 0);
     memory = at_shared_address(address);
   }
-  DEVICE f32* patch(int warp) const {
+  DEVICE f32* subtile(int warp) const {
     return reinterpret_cast<f32*>(memory + STAGES * STAGE_BYTES + warp * WARP_BYTES);
   }
   DEVICE u32 filled(u32 number) const {

@@ -1,4 +1,4 @@
-// How the copy engine lays one step of K of an operand into shared memory, for gemm/hopper.cu.
+// How TMA lays one step of K of an operand into shared memory, for gemm/hopper.cu.
 #pragma once
 #include "gemm/problem.cuh"
 #include "ptx/tma.cuh"
@@ -6,12 +6,12 @@
 
 constexpr int STEP_K = Config::STEP_K;
 
-// Each piece is a few swizzled boxes: side by side along K, or, if TURNED (K is not the contiguous
-// axis), along the rows. SHARERS blocks of a cluster need the same tile, and each fetches a share.
-template <class T, int ROWS, int PIECES, bool TURNED, int SHARERS> struct Tile {
-  static constexpr int LINE_BYTES = TURNED ? 128 : lesser<int>(128, STEP_K * sizeof(T));
-  static constexpr int LINE = LINE_BYTES / sizeof(T), BOXES = (TURNED ? ROWS : STEP_K) / LINE;
-  static constexpr int LINES = TURNED ? STEP_K : ROWS, BOX_BYTES = LINES * LINE_BYTES;
+// Each piece is a few swizzled boxes, side by side along K or, if MN_MAJOR, along the rows.
+// SHARERS blocks of a cluster need the same tile, and each fetches a share.
+template <class T, int ROWS, int PIECES, bool MN_MAJOR, int SHARERS> struct Tile {
+  static constexpr int LINE_BYTES = MN_MAJOR ? 128 : lesser<int>(128, STEP_K * sizeof(T));
+  static constexpr int LINE = LINE_BYTES / sizeof(T), BOXES = (MN_MAJOR ? ROWS : STEP_K) / LINE;
+  static constexpr int LINES = MN_MAJOR ? STEP_K : ROWS, BOX_BYTES = LINES * LINE_BYTES;
   static constexpr int PIECE_BYTES = BOXES * BOX_BYTES, BYTES = PIECES * PIECE_BYTES;
 
   DEVICE static void fetch(u32 to, const TensorMap& map, u32 barrier, int row, int k, int batch,
@@ -20,7 +20,7 @@ template <class T, int ROWS, int PIECES, bool TURNED, int SHARERS> struct Tile {
     UNROLL for (int piece = 0; piece < PIECES; ++piece) {
       UNROLL for (int box = 0; box < BOXES; ++box) {
         const u32 at = to + piece * PIECE_BYTES + box * BOX_BYTES + first_line * LINE_BYTES;
-        const int x = (TURNED ? row : k) + box * LINE, y = (TURNED ? k : row) + first_line;
+        const int x = (MN_MAJOR ? row : k) + box * LINE, y = (MN_MAJOR ? k : row) + first_line;
         if constexpr (SHARERS > 1)
           multicast_box<SHARERS>(at, map, barrier, x, y, batch * PIECES + piece);
         else load_box(at, map, barrier, x, y, batch * PIECES + piece);
@@ -29,19 +29,19 @@ template <class T, int ROWS, int PIECES, bool TURNED, int SHARERS> struct Tile {
   }
 
   DEVICE static u64 describe(u32 address, int row) {
-    const int offset = TURNED ? row / LINE * BOX_BYTES : row * LINE_BYTES;
-    return describe_operand<LINE_BYTES>(address + offset, TURNED ? BOX_BYTES : 16);
+    const int offset = MN_MAJOR ? row / LINE * BOX_BYTES : row * LINE_BYTES;
+    return describe_operand<LINE_BYTES>(address + offset, MN_MAJOR ? BOX_BYTES : 16);
   }
 
   // The description's lowest bits are the address in units of 16 bytes.
   DEVICE static u64 advance(u64 description, int piece, int k) {
-    const u32 units = (piece * PIECE_BYTES + k * (TURNED ? LINE_BYTES : sizeof(T))) / 16;
+    const u32 units = (piece * PIECE_BYTES + k * (MN_MAJOR ? LINE_BYTES : sizeof(T))) / 16;
     return with_low_half(description, u32(description) + units);
   }
 
   // The byte at which an element lies.
   DEVICE static constexpr u32 place(u32 row, u32 k) {
-    const u32 line = TURNED ? k : row, along = TURNED ? row : k;
+    const u32 line = MN_MAJOR ? k : row, along = MN_MAJOR ? row : k;
     return along / LINE * BOX_BYTES + line * LINE_BYTES +
            (along % LINE * u32(sizeof(T)) ^ line % 8 * 16);
   }

@@ -1,15 +1,15 @@
-// A result with no fused work leaves through the copy engine, while the next tile is multiplied.
+// A result with no fused work leaves through TMA, while the next tile is multiplied.
 // Each warp has Config::STORE_BOXES boxes of 16 rows of 128 bytes, which it fills in turn.
 #pragma once
 #include "gemm/hopper/core.cuh"
 #include "ptx/shared_memory.cuh"
 
-constexpr int STORE_BOX_BYTES = PATCH_ROWS * 128, STORE_COLUMNS = 128 / sizeof(Element);
+constexpr int STORE_BOX_BYTES = SUBTILE_ROWS * 128, STORE_COLUMNS = 128 / sizeof(Element);
 
-DEVICE bool all_finite(const f32 (&sums)[SUMS]) {
+DEVICE bool all_finite(const f32 (&accumulators)[ACCUMULATORS]) {
   f32 zero_if_finite[4] = {};
-  UNROLL for (int i = 0; i < SUMS; ++i)
-    zero_if_finite[i % 4] = fma(sums[i], 0.0f, zero_if_finite[i % 4]);
+  UNROLL for (int i = 0; i < ACCUMULATORS; ++i)
+    zero_if_finite[i % 4] = fma(accumulators[i], 0.0f, zero_if_finite[i % 4]);
   const f32 all = zero_if_finite[0] + zero_if_finite[1] + zero_if_finite[2] + zero_if_finite[3];
   return !__any_sync(ALL_LANES, all != 0);
 }
@@ -23,9 +23,9 @@ template <class T> DEVICE auto pair_of(f32 low, f32 high) {
   else return Vector<f32, 2>{{low, high}};
 }
 
-// A mirrored box, of float32 only, has a line of 64 bytes for each of the kernel's columns.
+// With SWAPS_AB, which takes float32 only, a box has a line of 64 bytes for each kernel column.
 template <class P> DEVICE void put(u8* box, int row, int below, int column, P pair) {
-  if constexpr (Config::MIRRORED) {
+  if constexpr (Config::SWAPS_AB) {
     UNROLL for (int i = 0; i < 2; ++i) {
       const int byte = (row + below) * 4 ^ column / 2 % 4 * 16;
       *reinterpret_cast<f32*>(box + (column + i) * 64 + byte) = pair[i];
@@ -54,13 +54,16 @@ template <int BOXES> struct BulkStore {
   int row, column, batch;
   Pair held[HOLDS_BACK ? (NEEDED - BOXES) * PAIRS_PER_BOX : 1];
 
-  DEVICE void store(const f32 (&sums)[SUMS], const TensorMap& to, const Work& work, int warp_row) {
-    const auto pair = [&](int i) { return pair_of<Element>(sums[2 * i], sums[2 * i + 1]); };
+  DEVICE void store(const f32 (&accumulators)[ACCUMULATORS], const TensorMap& to, const Work& work,
+                    int warp_row) {
+    const auto pair = [&](int i) {
+      return pair_of<Element>(accumulators[2 * i], accumulators[2 * i + 1]);
+    };
     row = work.row + warp_row, column = work.column, batch = work.batch;
     UNROLL for (int first = 0; first < (HOLDS_BACK ? BOXES : NEEDED); first += BOXES)
       send(to, first, pair);
     if constexpr (HOLDS_BACK) {
-      UNROLL for (int i = BOXES * PAIRS_PER_BOX; i < SUMS / 2; ++i)
+      UNROLL for (int i = BOXES * PAIRS_PER_BOX; i < ACCUMULATORS / 2; ++i)
         held[i - BOXES * PAIRS_PER_BOX] = pair(i);
       map = &to;
     }
@@ -82,13 +85,13 @@ template <int BOXES> struct BulkStore {
         put(boxes + box * STORE_BOX_BYTES, line, i % 2 * 8, i / 2 * 8 + lane % 4 * 2,
             pair((first + box) * PAIRS_PER_BOX + i));
     }
-    publish_to_copy_engine();
+    publish_to_tma();
     __syncwarp();
     if (lane == 0) {
       UNROLL for (int box = 0; box < count; ++box) {
         const int left = column + (first + box) * STORE_COLUMNS;
-        store_box(to, shared_address(boxes) + box * STORE_BOX_BYTES, Config::MIRRORED ? row : left,
-                  Config::MIRRORED ? left : row, batch);
+        store_box(to, shared_address(boxes) + box * STORE_BOX_BYTES, Config::SWAPS_AB ? row : left,
+                  Config::SWAPS_AB ? left : row, batch);
       }
       commit_stores();
     }

@@ -5,20 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import product
 from math import log2
-from typing import TYPE_CHECKING
 
 from attrs import frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout, ceil_div, power_of_two_above
-from cuelist.ops.gemm import rates
+from cuelist.ops.codegen.kernel_source import Config
+from cuelist.ops.codegen.parameters import Struct
+from cuelist.ops.gemm.job import Job
 from cuelist.ops.gemm.problem import MAX_NORM_BYTES, ROWS, K, Problem, has_vectors
+from cuelist.ops.gemm.rates import (
+    CLOCK,
+    WEAK_FLOAT64_PER_CYCLE,
+    Rates,
+    has_fast_float64,
+    overlapped,
+)
 from cuelist.ops.gemm.routes.route import Route, split_counts
-from cuelist.ops.rows.record import RowFunction
-
-if TYPE_CHECKING:
-    from cuelist.ops.gemm.cuda import Job
+from cuelist.ops.rows.cuda import row_config, row_parameters
+from cuelist.ops.rows.function import RowFunction
 
 ONE_BY_ONE, VECTORS_ALONG_K, VECTORS_ALONG_ROWS = range(3)
 FEW_ROWS = 8
@@ -26,15 +32,7 @@ MAX_LANES = 256
 MAX_RUNS_HELD = 16  # of 16 bytes each, by one thread
 MAX_RUNS_WITH_NORM = MAX_NORM_BYTES // (16 * MAX_LANES)
 MAX_ROUNDS = 256  # additions into one float32 total
-
-# Fitted: START and TAIL_PER_ROUND are microseconds, and the latencies are cycles.
-START = 2.1
-ROUND_LATENCY = 547.0
-CYCLES_PER_INSTRUCTION = 1.85
-SETUP_INSTRUCTIONS = 310.0
-LOAD_BYTES_PER_CYCLE = 44.8
-TAIL_PER_ROUND = 0.157
-BARRIER_LATENCY = 795.0
+NO_NORM = Struct("RowParameters", eps=0)
 
 
 def candidates(problem: Problem, target: Target) -> Iterator[Dot]:
@@ -97,18 +95,20 @@ class Dot(Route):
         teams = ceil_div(problem.m, self.rows) * ceil_div(problem.n, self.columns)
         return problem.count * self.splits * ceil_div(teams * self.lanes, self.threads)
 
-    def microseconds(self, problem: Problem, target: Target) -> float:
+    def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
         itemsize, tile = problem.dtype.itemsize, self.rows * self.columns
-        length = min(self.k_per_split(problem), problem.k)
+        length = min(problem.k_per_split(self.splits), problem.k)
         rounds = ceil_div(length, self.lanes * self.run * self.at_once)
         values = rounds * self.at_once * self.run  # of K, for one thread
-        is_slow = problem.dtype == dtypes.float64 and not rates.has_fast_float64(target)
-        per_value, traffic = tile * (128 / rates.WEAK_FLOAT64_PER_CYCLE if is_slow else 1.0), 0.0
+        is_slow = problem.dtype == dtypes.float64 and not has_fast_float64(target)
+        per_value, traffic = tile * (128 / WEAK_FLOAT64_PER_CYCLE if is_slow else 1.0), 0.0
         operands = zip(
             (problem.a, problem.b), (self.rows, self.columns), self._loads(problem), strict=True
         )
         for operand, count, load in operands:
-            per_value += count * ((itemsize == 2) + (3 if load == ONE_BY_ONE else itemsize / 8))
+            per_value += count * (
+                (problem.dtype in dtypes.HALF_FLOATS) + (3 if load == ONE_BY_ONE else itemsize / 8)
+            )
             apart = (
                 abs(operand.strides[K]) * self.run
                 if load == ONE_BY_ONE and self.lanes_adjacent
@@ -117,32 +117,32 @@ class Dot(Route):
             traffic += count * min(128, itemsize * max(apart, 1))
         per_value += 10 * problem.has_norm
         instructions = (
-            SETUP_INSTRUCTIONS + values * per_value + 3 * tile * log2(min(self.lanes, 32))
+            rates.dot_setup_instructions + values * per_value + 3 * tile * log2(min(self.lanes, 32))
         )
         threads_per_sm = ceil_div(self.blocks(problem), target.sm_count) * self.threads
         held = 4 * (self.rows + self.columns + 2 * problem.has_norm) * self.at_once
         resident = min(2048, 65536 // (32 + tile + held))
         barriers = (self.lanes > 32 or not self.lanes_adjacent) * (1 + 4 * problem.has_norm)
         latency = (
-            rounds * ROUND_LATENCY
-            + CYCLES_PER_INSTRUCTION * instructions
-            + BARRIER_LATENCY * barriers
+            rounds * rates.dot_round_latency
+            + rates.dot_cycles_per_instruction * instructions
+            + rates.dot_barrier_latency * barriers
         )
-        cycles = rates.overlapped(
+        cycles = overlapped(
             latency * max(1, threads_per_sm / resident),
             threads_per_sm * instructions / 128,
-            threads_per_sm / self.lanes * length * traffic / LOAD_BYTES_PER_CYCLE,
+            threads_per_sm / self.lanes * length * traffic / rates.dot_load_bytes_per_cycle,
         )
         run_bytes = self.lanes * self.run * itemsize if self.lanes_adjacent else 512
         memory = rates.streaming_rows(problem.operand_bytes, run_bytes, target)
-        tail = TAIL_PER_ROUND * rounds  # the last teams work alone
-        return START + tail + rates.overlapped(cycles / rates.CLOCK, memory)
+        tail = rates.dot_tail_per_round * rounds  # the last teams work alone
+        return rates.dot_start + tail + overlapped(cycles / CLOCK, memory)
 
     def emit(self, job: Job) -> None:
         problem, norm = job.problem, job.norm or RowFunction("rms_norm")
         command, (a_load, b_load) = job.group.lead, self._loads(problem)
         weights = [*job.b, *command.reads[2:]]
-        config = {
+        config: Config = {
             "THREADS": self.threads,
             "ROWS": self.rows,
             "COLUMNS": self.columns,
@@ -155,14 +155,11 @@ class Dot(Route):
             "WEIGHTS_ARE_CONSTANT": all(map(job.lowering.is_constant, weights)),
             "ONE_LAYER": problem.count * self.splits == 1,
             "HAS_NORM": problem.has_norm,
-            **norm.config,
+            **row_config(norm),
         }
-        words = (
-            norm.parameter_words(command._replace(reads=command.reads[1:])) if job.norm else [0] * 3
-        )
-        job.emit_main(
-            "gemm/dot.cu", config, blocks=self.blocks(problem), threads=self.threads, after=words
-        )
+        given = row_parameters(norm, command, command.reads[2:]) if job.norm else NO_NORM
+        blocks = self.blocks(problem)
+        job.emit_main("gemm/dot.cu", config, {"norm": given}, blocks=blocks, threads=self.threads)
 
     def _loads(self, problem: Problem) -> tuple[int, int]:
         fits = self.run * problem.dtype.itemsize <= 16 and self.run > 1

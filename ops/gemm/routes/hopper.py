@@ -4,65 +4,48 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import compress, product
-from typing import TYPE_CHECKING
 
 from attrs import frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div, round_up
-from cuelist.ops.gemm import rates
-from cuelist.ops.gemm.problem import ROWS, Problem, is_turned
+from cuelist.ops.codegen.kernel_source import Config
+from cuelist.ops.codegen.parameters import Struct, Value
+from cuelist.ops.gemm.job import Job
+from cuelist.ops.gemm.problem import ROWS, Problem, is_mn_major
+from cuelist.ops.gemm.rates import (
+    CLOCK,
+    Rates,
+    overlapped,
+)
 from cuelist.ops.gemm.routes import pack, tensor_maps
 from cuelist.ops.gemm.routes.route import Route, arithmetic_name, split_counts
-from cuelist.ops.gemm.routes.tensor_maps import BOX_ROW_BYTES, BOX_ROWS, copy_axis
-
-if TYPE_CHECKING:
-    from cuelist.ops.gemm.cuda import Job
+from cuelist.ops.gemm.routes.tensor_maps import BOX_ROW_BYTES, BOX_ROWS, tma_axis
 
 MAX_STAGES = 16
 OTHER_SHARED_BYTES = 1024 + 16 * MAX_STAGES  # alignment and barriers
 CONSUMER_WARPS = 8
 LONGEST_SUM = {3: 8192, 2: 32768, 1: 16384}  # by pieces
-MAX_HELD_REGISTERS = 192  # for sums and pieces, of a consumer's 232
+MAX_HELD_REGISTERS = 192  # for accumulators and pieces, of a consumer's 232
 FORMULA_REGISTERS = 16  # fused work keeps about this many across a tile
 
-# A tile of fewer steps is mostly its ending, for which the baton makes both warpgroups wait.
-FEWEST_STEPS_WITH_BATON = 16
+# A tile of fewer steps is mostly its ending, for which ping-pong makes both warpgroups wait.
+FEWEST_STEPS_WITH_PING_PONG = 16
 
 CLUSTER_SPEEDUP = 1.02  # shared loads draw less power, which shows only in long runs
-
-# Fitted: cycles, except that the starts are in microseconds.
-START = 2.69
-STEP_LATENCY = 443.0
-CYCLES_PER_SPLIT = 25.9
-SHARE_NOT_HIDDEN = 0.836
-NARROW_MISS_SLOWDOWN = 1.8
-CYCLES_PER_SUM = 0.746
-TILE_LATENCY = 719.0
-CYCLES_PER_PATCH = 813.0
-CYCLES_PER_BOX = 563.0
-CYCLES_PER_REFILL = 253.0
-FILL_LATENCY = 501.0
-LOAD_BYTES_PER_CYCLE = 89.9
-SHARED_LOAD_BYTES_PER_CYCLE = 58.9
-ZERO_BYTES_PER_CYCLE = 157.0
-GATHER_BYTES_PER_CYCLE = 28.8
-CLUSTER_START = 1.87
-RAGGED_SLOWDOWN = 1.39
-TENSOR_SLOWDOWN = 0.958
 
 
 def candidates(problem: Problem, target: Target) -> Iterator[Hopper]:
     if target.capability != 90 or problem.dtype == dtypes.float64:
         return
     is_float32, pieces = problem.dtype == dtypes.float32, problem.pieces
-    b_is_turned = not is_float32 and copy_axis(problem.b) == ROWS
+    b_is_mn_major = not is_float32 and tma_axis(problem.b) == ROWS
     for tile_m, splits_a in product((64, 128), (True, False)):
-        if splits_a and not (is_float32 and (copy_axis(problem.a) or not is_turned(problem.a))):
+        if splits_a and not (is_float32 and (tma_axis(problem.a) or not is_mn_major(problem.a))):
             continue
         widest = 256 if pieces == 1 and tile_m == 128 else 128
-        grain = 64 if b_is_turned else 32
+        grain = 64 if b_is_mn_major else 32
         for tile_n in range(grain, min(widest, round_up(problem.n, grain)) + 1, grain):
             for route in _variants(problem, target, tile_m, tile_n, splits_a):
                 if route.stages(problem, target) >= (4 if tile_m == 64 else 3):
@@ -86,22 +69,26 @@ def _variants(
 def _store_box_counts(problem: Problem, tile_n: int) -> set[int]:
     """Room for the whole tile frees the warps soonest; less room leaves more for the stages."""
     whole, rest = divmod(tile_n * problem.dtype.itemsize, BOX_ROW_BYTES)
-    if rest or not problem.result_is_plain or (problem.is_mirrored and problem.dtype.itemsize < 4):
+    if (
+        rest
+        or not problem.result_is_plain
+        or (problem.swaps_ab and problem.dtype in dtypes.HALF_FLOATS)
+    ):
         return {0}
     return {whole, min(whole, 2)}
 
 
-def _outgrows_cache(problem: Problem, target: Target) -> bool:
+def _outgrows_cache(problem: Problem, target: Target, rates: Rates) -> bool:
     """Whether L2 is too small for either operand."""
     smaller = min(problem.m, problem.n) * problem.k * 2 * problem.pieces
-    return smaller > 2 * rates.CACHE_CAPACITY_PER_SM * target.sm_count
+    return smaller > 2 * rates.cache_capacity_per_sm * target.sm_count
 
 
 @frozen
 class Hopper(Route):
     """With `splits_a`, the kernel splits a float32 A itself, and only B is packed.
 
-    With `store_boxes`, the result leaves through the copy engine, that many boxes to a warp.
+    With `store_boxes`, the result leaves through TMA, that many boxes to a warp.
     """
 
     tile_m: int
@@ -124,45 +111,56 @@ class Hopper(Route):
         fitting = min(MAX_STAGES, (target.shared_bytes - self._other_bytes) // stage_bytes)
         return fitting - fitting % 2 if self.tile_m == 64 else fitting
 
-    def microseconds(self, problem: Problem, target: Target) -> float:
-        load = self._load_cycles(problem, target)
+    def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+        load = self._load_cycles(problem, target, rates)
         # A stage is free for its next load only while the others are multiplied.
         ahead = self.stages(problem, target) - (2 if self.tile_m == 64 else 1.5)
-        step = rates.overlapped(self._multiply_cycles(problem), load, (FILL_LATENCY + load) / ahead)
-        tile = self._steps(problem) * step + TILE_LATENCY + self._ending_cycles(problem)
-        compute = ceil_div(self._tiles(problem), target.sm_count) * tile / rates.CLOCK
-        if self.cluster > 1 and _outgrows_cache(problem, target):  # else sharing saves nothing
+        step = overlapped(
+            self._multiply_cycles(problem, rates), load, (rates.wgmma_fill_latency + load) / ahead
+        )
+        tile = (
+            self._steps(problem) * step
+            + rates.wgmma_tile_latency
+            + self._ending_cycles(problem, rates)
+        )
+        compute = ceil_div(self._tiles(problem), target.sm_count) * tile / CLOCK
+        if self.cluster > 1 and _outgrows_cache(
+            problem, target, rates
+        ):  # else sharing saves nothing
             compute /= CLUSTER_SPEEDUP
         memory = rates.streaming(problem.operand_bytes + problem.result_bytes, target)
         packed = list(compress((problem.a, problem.b), self._packs(problem)))
-        start = START + CLUSTER_START * (self.cluster - 1)
+        start = rates.wgmma_start + rates.wgmma_cluster_start * (self.cluster - 1)
         return (
-            start + pack.microseconds(packed, problem, target) + rates.overlapped(compute, memory)
+            start + pack.microseconds(packed, problem, target, rates) + overlapped(compute, memory)
         )
 
     def emit(self, job: Job) -> None:
         problem, target = job.problem, job.lowering.target
         packs_a, packs_b = self._packs(problem)
         packed = pack.pack(job, job.a * packs_a + job.b * packs_b)
-        count = problem.siblings
+        count = problem.products
         a = packed[:count] if packs_a else job.a
         b = packed[-count:] if packs_b else job.b
-        maps, gathers_a = [], self._gathers_a(problem)
-        a_rows, b_rows = self._copied_rows(problem)
-        for left, right, result in zip(a, b, job.results, strict=True):
+        gathers_a, (a_rows, b_rows) = self._gathers_a(problem), self._copied_rows(problem)
+        maps: list[Value] = []
+        for left, right, member in zip(a, b, job.group.members, strict=True):
+            of: list[Value] = [tensor_maps.of_operand(right, b_rows, self.step_k, self.cluster)]
             if not gathers_a:
-                maps.append(tensor_maps.of_operand(left, a_rows, self.step_k, 1))
-            maps.append(tensor_maps.of_operand(right, b_rows, self.step_k, self.cluster))
-            if self.store_boxes and result:
-                maps.append(tensor_maps.of_result(result, problem.is_mirrored))
+                of.insert(0, tensor_maps.of_operand(left, a_rows, self.step_k, 1))
+            if self.store_boxes and (result := tensor_maps.plain_result(member)):
+                of.append(tensor_maps.of_result(result, problem.swaps_ab))
+            maps.append(Struct("Maps", of=of))
         stages, splits_ahead = self.stages(problem, target), self._splits_ahead(problem)
-        needs_registers = gathers_a or splits_ahead or self._sums(problem) + 24 * self.splits_a > 96
+        needs_registers = (
+            gathers_a or splits_ahead or self._accumulators(problem) + 24 * self.splits_a > 96
+        )
         threads = 384 if needs_registers else 288
-        passes_baton = self._works_between_steps(problem) and (
-            self._steps(problem) >= FEWEST_STEPS_WITH_BATON
+        ping_pong = self._works_between_steps(problem) and (
+            self._steps(problem) >= FEWEST_STEPS_WITH_PING_PONG
         )
         a_bytes, b_bytes = self._copied_bytes(problem)
-        config = {
+        config: Config = {
             "THREADS": threads,
             "GROUPS_M": self.tile_m // 64,
             "TILE_N": self.tile_n,
@@ -173,57 +171,71 @@ class Hopper(Route):
             "PIECES": problem.pieces,
             "SPLITS_A": self.splits_a,
             "SPLITS_AHEAD": splits_ahead,
-            "PASSES_BATON": passes_baton,
+            "PING_PONG": ping_pong,
             "GATHERS_A": gathers_a,
-            "A_TURNED": copy_axis(a[0].layout) == ROWS,
-            "B_TURNED": copy_axis(b[0].layout) == ROWS,
+            "A_MN_MAJOR": tma_axis(a[0].layout) == ROWS,
+            "B_MN_MAJOR": tma_axis(b[0].layout) == ROWS,
             "REPAIRS": problem.dtype == dtypes.float32,
         }
         job.emit_main(
             "gemm/hopper.cu",
             config,
+            {"maps": maps, "copied_bytes": b_bytes if gathers_a else a_bytes + b_bytes},
             blocks=min(self._tiles(problem), target.sm_count - target.sm_count % self.cluster),
             threads=threads,
             shared_bytes=stages * sum(self._step_bytes(problem)) + self._other_bytes,
-            before=maps,
-            after=[b_bytes if gathers_a else a_bytes + b_bytes],
             packed=packed,
         )
 
-    def _multiply_cycles(self, problem: Problem) -> float:
+    def _multiply_cycles(self, problem: Problem, rates: Rates) -> float:
         """A warpgroup is `busy` with its products, and `away` while it splits and adds."""
         pieces, slices = problem.pieces, self.step_k // 16
         per_product = max(self.tile_n / 2, 16 if self.splits_a else 16 + self.tile_n / 4)
-        busy = TENSOR_SLOWDOWN * pieces * (pieces + 1) / 2 * slices * per_product
+        busy = rates.wgmma_tensor_slowdown * pieces * (pieces + 1) / 2 * slices * per_product
         away = 0.0
         if self._works_between_steps(problem):
-            away = STEP_LATENCY + CYCLES_PER_SUM * self.tile_n / 2 * (pieces > 1)
-            away += CYCLES_PER_SPLIT * slices * pieces * self.splits_a
+            away = (
+                rates.wgmma_step_latency
+                + rates.wgmma_cycles_per_accumulator * self.tile_n / 2 * (pieces > 1)
+            )
+            away += rates.wgmma_cycles_per_split * slices * pieces * self.splits_a
         if self._splits_ahead(problem):
-            away *= SHARE_NOT_HIDDEN
-        return rates.overlapped(2 * busy, busy + away) * self.tile_m / 128
+            away *= rates.wgmma_share_not_hidden
+        return overlapped(2 * busy, busy + away) * self.tile_m / 128
 
-    def _load_cycles(self, problem: Problem, target: Target) -> float:
+    def _load_cycles(self, problem: Problem, target: Target, rates: Rates) -> float:
         a_bytes, b_bytes = self._copied_bytes(problem)
         a_rows, b_rows = self._copied_rows(problem)
         missing = a_bytes * max(0, 1 - problem.m / a_rows)
         missing += b_bytes * max(0, 1 - problem.n / b_rows)
-        alone = (a_bytes + b_bytes) / LOAD_BYTES_PER_CYCLE + missing / ZERO_BYTES_PER_CYCLE
+        alone = (
+            a_bytes + b_bytes
+        ) / rates.wgmma_load_bytes_per_cycle + missing / rates.wgmma_zero_bytes_per_cycle
         busy_share = min(1, self._tiles(problem) / target.sm_count)
-        together = (a_bytes + b_bytes) * busy_share / SHARED_LOAD_BYTES_PER_CYCLE
+        together = (a_bytes + b_bytes) * busy_share / rates.wgmma_shared_load_bytes_per_cycle
         # A step of 32 fetches pieces in lines of 64 bytes, which is slow if they miss L2.
-        if self.step_k == 32 and self.cluster == 1 and _outgrows_cache(problem, target):
-            together *= NARROW_MISS_SLOWDOWN
-        return max(alone, together) + self._gathers_a(problem) * a_bytes / GATHER_BYTES_PER_CYCLE
+        if self.step_k == 32 and self.cluster == 1 and _outgrows_cache(problem, target, rates):
+            together *= rates.wgmma_narrow_miss_slowdown
+        return (
+            max(alone, together)
+            + self._gathers_a(problem) * a_bytes / rates.wgmma_gather_bytes_per_cycle
+        )
 
-    def _ending_cycles(self, problem: Problem) -> float:
+    def _ending_cycles(self, problem: Problem, rates: Rates) -> float:
         if self.store_boxes:
             boxes = self.tile_n * problem.dtype.itemsize // BOX_ROW_BYTES
             waits_for_room = boxes > self.store_boxes and problem.pieces > 1
-            return CYCLES_PER_BOX * boxes + CYCLES_PER_REFILL * waits_for_room
-        cycles = CYCLES_PER_PATCH * self.tile_m * min(self.tile_n, problem.n + 31) / (128 * 32)
-        is_ragged = (problem.m if problem.is_mirrored else problem.n) % 4
-        return cycles * RAGGED_SLOWDOWN if is_ragged else cycles
+            return (
+                rates.wgmma_cycles_per_box * boxes + rates.wgmma_cycles_per_refill * waits_for_room
+            )
+        cycles = (
+            rates.wgmma_cycles_per_subtile
+            * self.tile_m
+            * min(self.tile_n, problem.n + 31)
+            / (128 * 32)
+        )
+        is_ragged = (problem.m if problem.swaps_ab else problem.n) % 4
+        return cycles * rates.wgmma_ragged_slowdown if is_ragged else cycles
 
     @property
     def _other_bytes(self) -> int:
@@ -235,9 +247,9 @@ class Hopper(Route):
         return problem.count * self.splits * down * ceil_div(problem.n, self.tile_n)
 
     def _steps(self, problem: Problem) -> int:
-        return ceil_div(min(self.k_per_split(problem), problem.k), self.step_k)
+        return ceil_div(min(problem.k_per_split(self.splits), problem.k), self.step_k)
 
-    def _sums(self, problem: Problem) -> int:
+    def _accumulators(self, problem: Problem) -> int:
         """A thread's. Pieces have a second set, for one step."""
         return self.tile_n // 2 * min(problem.pieces, 2)
 
@@ -246,15 +258,15 @@ class Hopper(Route):
         return self.tile_m * self.step_k * of_a, self.tile_n * self.step_k * 2 * problem.pieces
 
     def _copied_rows(self, problem: Problem) -> tuple[int, int]:
-        """The copy engine is slower to fill a row beyond the edge with zeros than to copy one.
+        """TMA is slower to fill a row beyond the edge with zeros than to copy one.
 
-        So a short operand leaves the rest of its stage as it was, which spoils only sums that are
-        not stored. Float32 cannot, since its kernels look for sums that are not finite.
+        So a short operand leaves the rest of its stage as it was, which spoils only results that
+        are not stored. Float32 cannot, since its kernels look for results that are not finite.
         """
         if problem.dtype == dtypes.float32 or self.cluster > 1:
             return self.tile_m, self.tile_n
         a, b = (
-            tile if copy_axis(operand) == ROWS else min(tile, operand.shape[ROWS])
+            tile if tma_axis(operand) == ROWS else min(tile, operand.shape[ROWS])
             for operand, tile in ((problem.a, self.tile_m), (problem.b, self.tile_n))
         )
         return a, b
@@ -269,14 +281,14 @@ class Hopper(Route):
 
     def _splits_ahead(self, problem: Problem) -> bool:
         """Whether a warpgroup splits its next stage while this one is multiplied."""
-        held = self._sums(problem) + 2 * problem.pieces * self.step_k // 4
+        held = self._accumulators(problem) + 2 * problem.pieces * self.step_k // 4
         has_room = held + FORMULA_REGISTERS * (not problem.result_is_plain) <= MAX_HELD_REGISTERS
         return self.splits_a and self.tile_m == 128 and has_room and not self._gathers_a(problem)
 
     def _gathers_a(self, problem: Problem) -> bool:
-        return self.splits_a and not copy_axis(problem.a)
+        return self.splits_a and not tma_axis(problem.a)
 
     def _packs(self, problem: Problem) -> tuple[bool, bool]:
         if problem.dtype == dtypes.float32:
             return not self.splits_a, True
-        return not copy_axis(problem.a), not copy_axis(problem.b)
+        return not tma_axis(problem.a), not tma_axis(problem.b)

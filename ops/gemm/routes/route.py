@@ -4,25 +4,22 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from attrs import frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div, round_up
-from cuelist.ops.gemm.problem import Problem
+from cuelist.ops.gemm.job import Job
+from cuelist.ops.gemm.problem import SPLIT_GRAIN, Problem
+from cuelist.ops.gemm.rates import Rates
 
-if TYPE_CHECKING:
-    from cuelist.ops.gemm.cuda import Job
-
-SPLIT_GRAIN = 64  # values of K; every kernel's step divides it
 MAX_PARTIAL_BYTES = 128 << 20
 
 
 @frozen(kw_only=True)
 class Route(ABC):
-    """A kernel's configuration for one problem. K is cut into `splits` parts."""
+    """A kernel's configuration for one problem. `splits` is its factor of split-K."""
 
     splits: int = 1
 
@@ -35,14 +32,11 @@ class Route(ABC):
         """What sets it apart within its family."""
 
     @abstractmethod
-    def microseconds(self, problem: Problem, target: Target) -> float:
+    def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
         """The estimated time of its own launches."""
 
     @abstractmethod
     def emit(self, job: Job) -> None: ...
-
-    def k_per_split(self, problem: Problem) -> int:
-        return round_up(ceil_div(problem.k, self.splits), SPLIT_GRAIN)
 
 
 def arithmetic_name(problem: Problem) -> str:

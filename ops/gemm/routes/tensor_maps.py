@@ -1,15 +1,17 @@
-"""Describes a product's matrices to Hopper's copy engine, as kernels_cu/gemm/hopper/ expects."""
+"""Describes a product's matrices to TMA, as kernels_cu/gemm/hopper/ expects."""
 
+from cuelist.engine.ir.formula import Group, Produced, Term
 from cuelist.engine.ir.launch import TensorMap
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.layout import Layout, round_up
+from cuelist.ops.elementwise.operation import is_plain_copy
 from cuelist.ops.gemm.problem import ROWS, K, distinct, has_vectors
 
 BOX_ROWS, BOX_ROW_BYTES = 16, 128
 
 
-def copy_axis(operand: Layout) -> int | None:
-    """The contiguous axis, if the copy engine can read the operand where it lies."""
+def tma_axis(operand: Layout) -> int | None:
+    """The contiguous axis, if TMA can read the operand where it lies."""
     operand = distinct(operand)
     steps = [stride for n, stride in zip(operand.shape, operand.strides, strict=True) if n > 1]
     if not all(0 < stride * operand.dtype.itemsize < 2**40 for stride in steps):
@@ -20,16 +22,16 @@ def copy_axis(operand: Layout) -> int | None:
 def of_operand(operand: Region, rows: int, step_k: int, sharers: int) -> TensorMap:
     """For struct Tile in stage.cuh."""
     layout = distinct(operand.layout)
-    if copy_axis(layout) == ROWS:
-        turned = Region(operand.slot, layout.select_axes([0, K, ROWS]))
-        return _tensor_map(turned, step_k // sharers, BOX_ROW_BYTES)
+    if tma_axis(layout) == ROWS:
+        mn_major = Region(operand.slot, layout.select_axes([0, K, ROWS]))
+        return _tensor_map(mn_major, step_k // sharers, BOX_ROW_BYTES)
     line_bytes = min(step_k * layout.dtype.itemsize, BOX_ROW_BYTES)
     return _tensor_map(Region(operand.slot, layout), rows // sharers, line_bytes)
 
 
-def of_result(result: Region, is_mirrored: bool) -> TensorMap:
+def of_result(result: Region, swaps_ab: bool) -> TensorMap:
     """For struct BulkStore in store.cuh."""
-    if is_mirrored:
+    if swaps_ab:
         itemsize = result.layout.dtype.itemsize
         return _tensor_map(result, BOX_ROW_BYTES // itemsize, BOX_ROWS * itemsize)
     return _tensor_map(result, BOX_ROWS, BOX_ROW_BYTES)
@@ -43,3 +45,20 @@ def _tensor_map(region: Region, lines: int, line_bytes: int) -> TensorMap:
     ]
     box = (1, lines, line_bytes // layout.dtype.itemsize)
     return TensorMap(Region(slot, layout._replace(strides=(*strides, 1))), box, line_bytes)
+
+
+def plain_result(group: Group) -> Region | None:
+    """The result as [batch, M, N], if it is only stored, in whole and aligned lines of 16 bytes."""
+    formula, command = group.formula, group.lead
+    dtype = command.reads[0].layout.dtype
+    only_copies = all(
+        isinstance(node, Produced) or (isinstance(node, Term) and is_plain_copy(node))
+        for node in formula.nodes
+    )
+    if not only_copies or len(formula.stores) != 1 or any(n.dtype != dtype for n in formula.nodes):
+        return None
+    slot, stored = formula.stores[0].region
+    layout = stored.reshape(command.operation.result_grid(command))
+    if layout is None or tma_axis(layout) != 2 or layout.shape[2] * dtype.itemsize % 16:
+        return None
+    return Region(slot, layout)

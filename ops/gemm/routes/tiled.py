@@ -3,37 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from attrs import frozen
 
 from cuelist.engine import dtypes
-from cuelist.engine.ir.launch import Word
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout, ceil_div
-from cuelist.ops.gemm import rates
-from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors, input_words, is_turned
+from cuelist.ops.codegen.kernel_source import Config
+from cuelist.ops.codegen.parameters import Struct
+from cuelist.ops.gemm.job import Job, input_struct
+from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors, is_mn_major
+from cuelist.ops.gemm.rates import (
+    CLOCK,
+    WEAK_FLOAT64_PER_CYCLE,
+    Rates,
+    has_fast_float64,
+    overlapped,
+)
 from cuelist.ops.gemm.routes import pack
 from cuelist.ops.gemm.routes.route import Route, arithmetic_name, split_counts
-
-if TYPE_CHECKING:
-    from cuelist.ops.gemm.cuda import Job
 
 VECTORS_ALONG_K, ELEMENTS_ALONG_K, ELEMENTS_ALONG_ROWS, VECTORS_ALONG_ROWS = range(4)
 MAX_STAGES = 4
 FEWEST_SLICES_AHEAD = 4  # with less to multiply meanwhile, every step waits for its loads
-PATCH_SUMS = 16 * 32
-
-# Fitted: cycles, except for START.
-START = 1.27
-STEP_LATENCY = 307.0
-TILE_LATENCY = 2740.0
-CYCLES_PER_PATCH = 942.0
-FMA_PER_CYCLE = 63.6
-FLOAT64_MMA_PER_CYCLE = 195.0
-LOAD_BYTES_PER_CYCLE = 86.3
-ELEMENT_LOADS_PER_CYCLE = 7.69
+SUBTILE_ACCUMULATORS = 16 * 32
 
 
 class Shape(NamedTuple):
@@ -81,9 +76,7 @@ FLOAT64_SHAPES = (
 def candidates(problem: Problem, target: Target) -> Iterator[Tiled]:
     options = [(shape, False) for shape in FMA_SHAPES]
     if problem.dtype == dtypes.float64:
-        options = options[:2] + [
-            (s, True) for s in FLOAT64_SHAPES if rates.has_fast_float64(target)
-        ]
+        options = options[:2] + [(s, True) for s in FLOAT64_SHAPES if has_fast_float64(target)]
     elif target.capability >= 80:
         options += [(s, True) for s in MMA_SHAPES[problem.pieces]]
     for shape, on_tensor_cores in options:
@@ -111,37 +104,41 @@ class Tiled(Route):
         fitting = target.shared_bytes // self._stage_bytes(problem)
         return min(MAX_STAGES, fitting, max(3, fitting // self.shape.blocks_per_sm))
 
-    def microseconds(self, problem: Problem, target: Target) -> float:
+    def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
         shape, stage_bytes = self.shape, self._stage_bytes(problem)
         is_float64, pieces = problem.dtype == dtypes.float64, self._pieces(problem)
         if not self.on_tensor_cores:
-            rate = FMA_PER_CYCLE
+            rate = rates.tiled_fma_per_cycle
             if is_float64:
-                rate = rate / 2 if rates.has_fast_float64(target) else rates.WEAK_FLOAT64_PER_CYCLE
+                rate = rate / 2 if has_fast_float64(target) else WEAK_FLOAT64_PER_CYCLE
         else:
-            rate = FLOAT64_MMA_PER_CYCLE if is_float64 else rates.mma_per_cycle(target)
+            rate = rates.tiled_float64_mma_per_cycle if is_float64 else rates.mma_per_cycle(target)
         step_k = shape.row_bytes // self._stored_bytes(problem)
         multiply = shape.m * shape.n * step_k * pieces * (pieces + 1) / 2 / rate
-        load, packed = stage_bytes / LOAD_BYTES_PER_CYCLE, []
+        load, packed = stage_bytes / rates.tiled_load_bytes_per_cycle, []
         for operand, rows in ((problem.a, shape.m), (problem.b, shape.n)):
             if self._packs(problem, operand):
                 packed.append(operand)
             elif self._load(operand) in (ELEMENTS_ALONG_K, ELEMENTS_ALONG_ROWS):
-                load += rows * step_k / ELEMENT_LOADS_PER_CYCLE
+                load += rows * step_k / rates.tiled_element_loads_per_cycle
         per_sm = ceil_div(self._tiles(problem), target.sm_count)
         fitting = target.shared_bytes // (self.stages(problem, target) * stage_bytes)
         rounds = ceil_div(per_sm, min(shape.blocks_per_sm, fitting))
         warps = shape.warps_m * shape.warps_n
-        alone = multiply * max(1, 4 / warps) + STEP_LATENCY
+        alone = multiply * max(1, 4 / warps) + rates.tiled_step_latency
         step = max(per_sm * (multiply + load), rounds * alone)
-        steps = ceil_div(min(self.k_per_split(problem), problem.k), step_k)
-        ends = TILE_LATENCY + CYCLES_PER_PATCH * shape.m * shape.n / (PATCH_SUMS * warps)
-        compute = (steps * step + rounds * ends) / rates.CLOCK
+        steps = ceil_div(min(problem.k_per_split(self.splits), problem.k), step_k)
+        ends = rates.tiled_tile_latency + rates.tiled_cycles_per_subtile * shape.m * shape.n / (
+            SUBTILE_ACCUMULATORS * warps
+        )
+        compute = (steps * step + rounds * ends) / CLOCK
         memory = rates.streaming_rows(
             problem.operand_bytes + problem.result_bytes, shape.row_bytes, target
         )
         return (
-            START + pack.microseconds(packed, problem, target) + rates.overlapped(compute, memory)
+            rates.tiled_start
+            + pack.microseconds(packed, problem, target, rates)
+            + overlapped(compute, memory)
         )
 
     def emit(self, job: Job) -> None:
@@ -150,13 +147,10 @@ class Tiled(Route):
         wanted = [region for region in operands if self._packs(problem, region.layout)]
         packed = dict(zip(wanted, pack.pack(job, wanted), strict=True))
         sources = [packed.get(region, region) for region in operands]
-        words = [
-            word
-            for operand, source in zip(operands, sources, strict=True)
-            for word in _source_words(operand, source, pieces)
-        ]
+        structs = [_source_struct(*pair, pieces) for pair in zip(operands, sources, strict=True)]
+        pairs = zip(structs[::2], structs[1::2], strict=True)
         stages, warps = self.stages(problem, job.lowering.target), shape.warps_m * shape.warps_n
-        config: dict[str, int | dtypes.DType] = {
+        config: Config = {
             "Stored": sources[0].layout.dtype,
             "TILE_M": shape.m,
             "TILE_N": shape.n,
@@ -172,14 +166,14 @@ class Tiled(Route):
             "B_LOAD": self._load(sources[1].layout),
             "REPAIRS": self.on_tensor_cores and problem.dtype == dtypes.float32,
         }
-        patch_bytes = warps * PATCH_SUMS * dtypes.arithmetic_type(problem.dtype).itemsize
+        patch_bytes = warps * SUBTILE_ACCUMULATORS * dtypes.arithmetic_type(problem.dtype).itemsize
         job.emit_main(
             "gemm/tiled.cu",
             config,
+            {"sources": [Struct("Sources", a=a, b=b) for a, b in pairs]},
             blocks=self._tiles(problem),
             threads=32 * warps,
             shared_bytes=max(stages * self._stage_bytes(problem), patch_bytes),
-            after=words,
             packed=list(packed.values()),
         )
 
@@ -202,7 +196,7 @@ class Tiled(Route):
             return VECTORS_ALONG_K
         if self.on_tensor_cores and has_vectors(operand, ROWS):  # only float64 comes unpacked so
             return VECTORS_ALONG_ROWS
-        return ELEMENTS_ALONG_ROWS if is_turned(operand) else ELEMENTS_ALONG_K
+        return ELEMENTS_ALONG_ROWS if is_mn_major(operand) else ELEMENTS_ALONG_K
 
     def _packs(self, problem: Problem, operand: Layout) -> bool:
         if not self.on_tensor_cores or problem.dtype == dtypes.float64:
@@ -210,9 +204,9 @@ class Tiled(Route):
         return problem.dtype == dtypes.float32 or not has_vectors(operand, K)
 
 
-def _source_words(operand: Region, source: Region, pieces: int) -> list[Word]:
-    """A struct Source. A packed operand has its pieces on its first axis."""
-    layer = source.layout.strides[0]
-    # A copy from beyond the edge reads nothing, but its address must still be aligned.
-    _, _, row, k = input_words(source)
-    return [source, layer * pieces if operand.layout.strides[0] else 0, row, k, layer]
+def _source_struct(operand: Region, source: Region, pieces: int) -> Struct:
+    """What the kernel copies from. A packed operand has its pieces on its first axis."""
+    struct, layer = input_struct(source, "Source"), source.layout.strides[0]
+    batch_stride = layer * pieces if operand.layout.strides[0] else 0
+    struct.members |= {"batch_stride": batch_stride, "piece_stride": layer}
+    return struct

@@ -1,0 +1,1 @@
+"""Where cuelist meets other libraries."""

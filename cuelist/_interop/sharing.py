@@ -1,0 +1,15 @@
+"""Matrices over the memory of other libraries' tensors."""
+
+from typing import Any
+
+from cuelist._array import dlpack
+from cuelist._array.matrix import Matrix
+from cuelist._array.operands import runtime_of
+from cuelist.engine.engine import Engine
+
+
+def from_dlpack(source: Any, *, engine: Engine | None = None) -> Matrix:
+    """A matrix that shares the memory of another library's tensor on the engine's device."""
+    if isinstance(source, Matrix) and engine in (None, source.engine):
+        return source[...]
+    return Matrix(dlpack.share(source, runtime_of(engine)))

@@ -1,0 +1,58 @@
+"""A captured program with its addresses bound. The caller holds the runtime's lock."""
+
+from cuelist.engine.devices.interface import Runnable, Start
+from cuelist.engine.errors import StateError
+from cuelist.engine.runtime.binding import encode, still_wanted
+from cuelist.engine.runtime.program_cache import ProgramCache
+from cuelist.engine.runtime.recording import Recording
+from cuelist.engine.runtime.storage import Buffer
+from cuelist.engine.sync.event import Event
+from cuelist.engine.sync.timeline import Timeline
+
+_NOT_SUBMITTED = "This matrix is an output of a plan that has not been submitted yet."
+
+
+class Replay:
+    """It owns the graph, the scratch memory, and the gate that the plan's outputs stand behind."""
+
+    def __init__(self, recording: Recording, programs: ProgramCache, timeline: Timeline) -> None:
+        code, buffers, scalars = encode(recording.entries)
+        compiled, places = programs.link(code, buffers, still_wanted(buffers))
+        self.schedule = schedule = compiled.schedule
+        arena = Buffer(schedule.arena_bytes) if schedule.arena_bytes else None
+        runnable = compiled.executable.bind(programs.addresses(places, buffers, arena), scalars)
+        runnable.optimize_for_replay()
+        self._runnable: Runnable | None = runnable
+        self._held = [arena, recording.borrowed, *(buffers[place.buffer] for place in places)]
+        self._timeline = timeline
+        self._gate = recording.gate
+        self._gate.reason = _NOT_SUBMITTED
+
+    @property
+    def is_open(self) -> bool:
+        return self._runnable is not None
+
+    def runnable(self) -> Runnable:
+        if self._runnable is None:
+            raise StateError("This plan is closed.")
+        return self._runnable
+
+    def submit_once(self) -> Event:
+        runnable = self._runnable or self.runnable()
+        if runnable.brief_start and not self._gate.reason:
+            return self._timeline.replay(runnable.brief_start)
+        self.start(runnable.ready(1), runnable)
+        return self._timeline.conclude()
+
+    def start(self, calls: Start, runnable: Runnable) -> None:
+        """Opens the outputs if the work has started, even when Ctrl-C comes with it."""
+        before = self._timeline.submitted
+        try:
+            self._timeline.start(calls, runnable)
+        finally:
+            if self._timeline.submitted != before:
+                self._gate.reason = ""
+
+    def close(self) -> None:
+        self._runnable = None
+        self._held = []

@@ -1,0 +1,104 @@
+"""A kernel's parameter, declared once: one value gives its C struct and the words that fill it.
+
+Every member takes whole 8-byte words, and tensor maps come first, so there is no padding within.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from attrs import frozen
+
+from cuelist.engine import dtypes
+from cuelist.engine.dtypes import DType
+from cuelist.engine.ir.launch import FailureWord, ScalarWord, TensorMap, Word
+from cuelist.engine.ir.operation import Region
+
+
+@frozen
+class Output:
+    """A pointer that the kernel writes through. A bare region is a pointer to const."""
+
+    region: Region
+
+
+@frozen
+class Null:
+    """A pointer that this launch does not use."""
+
+    dtype: DType
+
+
+class Struct:
+    """An integer is an i64, and a list is an array."""
+
+    def __init__(self, name: str, /, **members: Value) -> None:
+        self.name = name
+        self.members = dict(sorted(members.items(), key=lambda item: not _holds_map(item[1])))
+        self.methods = ""
+
+    def declarations(self) -> str:
+        """This struct in C++, after those that it holds."""
+        texts: dict[str, str] = {}
+        self._declare(texts)
+        return "".join(texts.values())
+
+    def words(self) -> tuple[Word, ...]:
+        return tuple(_words(self))
+
+    def _declare(self, texts: dict[str, str]) -> None:
+        members = [f"  {_member(name, value, texts)};\n" for name, value in self.members.items()]
+        text = f"struct {self.name} {{\n{''.join(members)}{self.methods}}};\n"
+        assert texts.setdefault(self.name, text) == text, f"{self.name} has two forms"
+
+
+Value: TypeAlias = "Word | Output | Null | Struct | list[Value]"
+
+
+def cuda_type(dtype: DType) -> str:
+    return dtypes.TYPES[dtype].cuda_name
+
+
+def _holds_map(value: Value) -> bool:
+    if isinstance(value, Struct):
+        return any(map(_holds_map, list(value.members.values())[:1]))
+    return _holds_map(value[0]) if isinstance(value, list) else isinstance(value, TensorMap)
+
+
+def _member(name: str, value: Value, texts: dict[str, str]) -> str:
+    if isinstance(value, list):
+        (member,) = {_member(f"{name}[{len(value)}]", item, texts) for item in value}
+        return member
+    if isinstance(value, Struct):
+        value._declare(texts)
+    return f"{_type_of(value)} {name}"
+
+
+def _type_of(value: Word | Output | Null | Struct) -> str:
+    match value:
+        case int():
+            return "i64"
+        case Region():
+            return f"const {cuda_type(value.layout.dtype)}*"
+        case Output():
+            return f"{cuda_type(value.region.layout.dtype)}*"
+        case Null():
+            return f"{cuda_type(value.dtype)}*"
+        case ScalarWord():
+            return f"Scalar<{cuda_type(value.dtype)}>"
+        case FailureWord():
+            return "Failure*"
+        case TensorMap():
+            return "TensorMap"
+    return value.name
+
+
+def _words(value: Value) -> Iterator[Word]:
+    if isinstance(value, Struct | list):
+        for item in value.members.values() if isinstance(value, Struct) else value:
+            yield from _words(item)
+    elif isinstance(value, Output):
+        yield value.region
+    else:
+        yield 0 if isinstance(value, Null) else value

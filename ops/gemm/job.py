@@ -1,0 +1,147 @@
+"""One product, or several fused horizontally, on its way to launches: what all routes share."""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+
+from cuelist.engine import dtypes
+from cuelist.engine.ir.formula import Formula, Group, Produced, Store
+from cuelist.engine.ir.launch import KernelCall
+from cuelist.engine.ir.operation import Region
+from cuelist.engine.layout import ceil_div, contiguous
+from cuelist.engine.passes.lowering import Lowering
+from cuelist.ops.codegen.cuda_formula import CudaFormula, formula_name
+from cuelist.ops.codegen.kernel_source import Config, kernel_call
+from cuelist.ops.codegen.parameters import Struct, Value
+from cuelist.ops.gemm.problem import Problem
+from cuelist.ops.rows.function import RowFunction
+
+FINISH_THREADS = 128
+
+
+class Job:
+    """`problem`, `a` and `b` are as the kernel sees them, so perhaps with A and B swapped."""
+
+    def __init__(
+        self,
+        group: Group,
+        lowering: Lowering,
+        problem: Problem,
+        norm: RowFunction | None,
+        *,
+        splits: int,
+        route: str,
+        reason: str,
+    ) -> None:
+        self.group, self.lowering, self.problem, self.norm = group, lowering, problem, norm
+        self.a = [member.lead.reads[int(problem.swaps_ab)] for member in group.members]
+        self.b = [member.lead.reads[int(not problem.swaps_ab)] for member in group.members]
+        self._splits, self._route, self._reason = splits, route, reason
+        self._grid = batch, m, n = group.lead.operation.result_grid(group.lead)
+        self._formulas = [member.formula for member in group.members]
+        self._codes = [CudaFormula.over_grid(formula, self._grid) for formula in self._formulas]
+        layout = contiguous(dtypes.arithmetic_type(problem.dtype), (batch * splits, m, n))
+        self._partials = [lowering.scratch(layout) for _ in group.members] if splits > 1 else []
+
+    def emit_main(
+        self,
+        file: str,
+        config: Config,
+        parameters: Mapping[str, Value],
+        *,
+        blocks: int,
+        threads: int,
+        shared_bytes: int = 0,
+        packed: Sequence[Region] = (),
+    ) -> None:
+        """Adds what gemm/problem.cuh describes to the route's own `config` and `parameters`."""
+        problem = self.problem
+        formulas = [_store_to(region) for region in self._partials] or self._formulas
+        codes = (
+            [CudaFormula.over_grid(f, f.shape) for f in formulas] if self._partials else self._codes
+        )
+        products: list[Value] = [
+            Struct("Product", formula=code.struct, a=input_struct(a), b=input_struct(b))
+            for code, a, b in zip(codes, self.a, self.b, strict=True)
+        ]
+        sizes = Struct(
+            "Sizes",
+            batch=problem.batch,
+            m=problem.m,
+            n=problem.n,
+            k=problem.k,
+            splits=self._splits,
+            k_per_split=problem.k_per_split(self._splits),
+        )
+        common: Config = {
+            "Element": problem.dtype,
+            "PRODUCTS": problem.products,
+            "SWAPS_AB": problem.swaps_ab,
+            "WIDTH": _width(codes),
+        }
+        anchor = [self._route.replace("-", "_"), *([self.norm.kind] if self.norm else [])]
+        call = kernel_call(
+            formula_name(formulas[0], "_".join(["gemm", *anchor])),
+            file,
+            common | config,
+            {"products": products, "sizes": sizes, **parameters},
+            blocks=blocks,
+            block=threads,
+            shared_bytes=shared_bytes,
+        )
+        operands = [region for member in self.group.members for region in member.lead.reads]
+        self.emit_call(
+            call,
+            [*operands, *packed, *(region for formula in formulas for region in formula.reads)],
+            [region for formula in formulas for region in formula.writes],
+            problem.flops,
+        )
+        if self._partials:
+            self._emit_finish()
+
+    def emit_call(
+        self, call: KernelCall, reads: Sequence[Region], writes: Sequence[Region], flops: int = 0
+    ) -> None:
+        self.lowering.emit(
+            self.group,
+            call.source.name,
+            call,
+            reads=reads,
+            writes=writes,
+            route=self._route,
+            reason=self._reason,
+            flops=flops,
+        )
+
+    def _emit_finish(self) -> None:
+        codes, width = self._codes, min(_width(self._codes), 4)
+        products: list[Value] = [
+            Struct("Product", formula=code.struct, partials=partials)
+            for code, partials in zip(codes, self._partials, strict=True)
+        ]
+        call = kernel_call(
+            formula_name(self._formulas[0], "gemm_finish"),
+            "gemm/finish.cu",
+            {"Sum": self._partials[0].layout.dtype, "WIDTH": width, "PRODUCTS": len(codes)},
+            {"products": products, "shape": list(self._grid), "splits": self._splits},
+            blocks=len(codes) * ceil_div(prod(self._grid), FINISH_THREADS * width),
+            block=FINISH_THREADS,
+        )
+        self.emit_call(
+            call,
+            [*self._partials, *(region for formula in self._formulas for region in formula.reads)],
+            [region for formula in self._formulas for region in formula.writes],
+        )
+
+
+def input_struct(operand: Region, name: str = "Input") -> Struct:
+    batch, row, k = operand.layout.strides_in_use
+    return Struct(name, data=operand, batch_stride=batch, row_stride=row, k_stride=k)
+
+
+def _store_to(region: Region) -> Formula:
+    return Formula(region.layout.shape, (Produced(region.layout.dtype),), (Store(region, 0),))
+
+
+def _width(codes: Sequence[CudaFormula]) -> int:
+    widest = codes[0].vector_width
+    return next(w for w in (widest, widest // 2, 1) if all(c.allows_vectors(w) for c in codes))

@@ -1,0 +1,134 @@
+"""Makes a CPU engine lower for a GPU, and run each kernel call in the emulator."""
+
+import ctypes
+import re
+import threading
+from math import prod
+
+import numpy as np
+
+from cuelist.engine.devices.cpu.executable import HostFrame
+from cuelist.engine.devices.cuda.arguments import TENSOR_MAP_WORDS, Template
+from cuelist.engine.devices.interface import Executable
+from cuelist.engine.errors import bad_device_index
+from cuelist.engine.ir.launch import KernelCall, TensorMap
+from cuelist.engine.layout import round_up
+from tests.support.emulator import build
+from tests.support.emulator.tensor_maps import stand_in_encoder
+from tests.support.offline import H100, assert_fits
+
+MAX_CLUSTER = 16
+READABLE, WRITABLE = 1, 2
+
+_one_at_a_time = threading.RLock()  # the runtime's state is global
+
+
+class Range(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_uint64) for name in ("start", "size", "permissions", "is_written")]
+
+
+class Launch(ctypes.Structure):
+    _fields_ = (
+        ("grid", ctypes.c_uint32 * 3),
+        ("block", ctypes.c_uint32 * 3),
+        ("cluster", ctypes.c_uint32),
+        ("shared_bytes", ctypes.c_uint32),
+        ("table", ctypes.c_void_p),
+        ("ranges", ctypes.POINTER(Range)),
+        ("range_count", ctypes.c_uint64),
+        ("entries", ctypes.c_void_p * MAX_CLUSTER),
+        ("images", ctypes.c_void_p * 3 * MAX_CLUSTER),
+    )
+
+
+def emulate(engine, target=H100):
+    device = engine._runtime.device
+    device.target, device.runs_cuda_source = target, True
+    device.load = lambda schedule: EmulatedExecutable(schedule, device)
+    return engine
+
+
+class EmulatedExecutable(Executable):
+    def __init__(self, schedule, device):
+        self._schedule, self._worker = schedule, device._worker
+        for launch in schedule.launches:
+            if isinstance(launch.work, KernelCall):
+                assert_fits(launch.work, device.target)
+
+    def bind(self, addresses, scalars):
+        return EmulatedFrame(self._schedule, addresses, scalars, self._worker)
+
+
+class EmulatedFrame(HostFrame):
+    """Loops, the scrambled order and the poisoning of temporaries are the CPU device's."""
+
+    def __init__(self, schedule, addresses, scalars, worker):
+        super().__init__(schedule, addresses, scalars, worker)
+        self._failure = np.zeros(3, np.int64)
+        with _one_at_a_time, stand_in_encoder():
+            self._arguments = Template(schedule, self._failure.ctypes.data).fill(addresses, scalars)
+        self._tables = dict(zip(map(id, schedule.launches), self._arguments.tables, strict=True))
+
+    def _launch(self, launch):
+        call = launch.work
+        if not isinstance(call, KernelCall):
+            return super()._launch(launch)
+        declared = [(self.address_of(r), r.layout, READABLE) for r in launch.reads]
+        declared += [(self.address_of(r), r.layout, READABLE | WRITABLE) for r in launch.writes]
+        permissions = _permissions(declared)
+        permissions[self._failure.ctypes.data] = np.full(24, READABLE | WRITABLE, np.uint8)
+        for given in self._arguments.memory:
+            permissions[given.ctypes.data] = np.full(given.nbytes, READABLE, np.uint8)
+        with _one_at_a_time:
+            fault = _run(call, self._tables[id(launch)], permissions)
+        assert not fault, f"In {launch.name}, {fault}."
+        if self._failure[0]:
+            self.fail(bad_device_index(*self._failure[1:].tolist()))
+            self._failure[0] = 0
+        return None
+
+
+def _permissions(declared):
+    """What may be done to each byte, for each run of overlapping regions, by its address."""
+    runs = []
+    spans = [
+        (address, layout._replace(offset=address), allowed) for address, layout, allowed in declared
+    ]
+    for _, layout, allowed in sorted(spans, key=lambda item: item[1].span):
+        low, high = layout.span
+        if not runs or low >= runs[-1][1]:
+            runs.append([low, high, []])
+        runs[-1][1] = max(runs[-1][1], high)
+        runs[-1][2].append((layout, allowed))
+    permissions = {}
+    for low, high, regions in runs:
+        permissions[low] = bytes_ = np.zeros(high - low, np.uint8)
+        for layout, allowed in regions:
+            if layout.size:
+                itemsize, axes = layout.dtype.itemsize, np.flatnonzero(layout.strides)
+                layout = layout.select_axes(axes)  # noqa: PLW2901
+                strides = (*(stride * itemsize for stride in layout.strides), 1)
+                shape, offset = (*layout.shape, itemsize), layout.offset - low
+                np.ndarray(shape, np.uint8, bytes_, offset, strides)[...] |= allowed
+    return permissions
+
+
+def _run(call, table, permissions):
+    cluster = int((re.search(r"__cluster_dims__\((\d+)", call.source.text) or [0, 1])[1])
+    assert prod(call.grid) % cluster == 0
+    ranges = [
+        Range(start, allowed.size, allowed.ctypes.data, bool((allowed & WRITABLE).any()))
+        for start, allowed in permissions.items()
+    ]
+    launch = Launch(call.grid, call.block, cluster, call.shared_bytes, table)
+    launch.ranges, launch.range_count = (Range * len(ranges))(*ranges), len(ranges)
+    for rank in range(cluster):
+        library = build.kernel(call.source, rank)
+        launch.entries[rank] = ctypes.cast(library.emu_entry, ctypes.c_void_p)
+        library.emu_image(launch.images[rank])
+    for number, words in enumerate(call.parameters):
+        maps = sum(isinstance(word, TensorMap) for word in words)
+        given = round_up(8 * (len(words) + maps * (TENSOR_MAP_WORDS - 1)), 64 if maps else 8)
+        if given != round_up(taken := library.emu_parameter_size(number), 8):
+            return f"a parameter of {taken} bytes is given {given}"
+    return build.runtime().emu_launch(ctypes.byref(launch)).decode()

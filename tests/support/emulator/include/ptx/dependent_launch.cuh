@@ -1,0 +1,6 @@
+#pragma once
+#include "common/types.cuh"
+
+DEVICE void let_next_kernel_start() {}
+DEVICE void await_previous_kernel() {}
+DEVICE void begin_kernel() {}
