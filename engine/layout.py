@@ -52,9 +52,43 @@ class Layout(NamedTuple):
         squeezed = self.squeeze()
         return squeezed.strides == row_major_strides(squeezed.shape)
 
+    @property
+    def distinct(self) -> "Layout":
+        """Without the axes along which it is broadcast."""
+        if all(self.strides):
+            return self
+        return self.select_axes([axis for axis, stride in enumerate(self.strides) if stride])
+
+    @property
+    def repeats_itself(self) -> bool:
+        """Whether two elements may be one in memory, so that parallel writes would race."""
+        reach, squeezed = 0, self.squeeze()
+        for stride, extent in sorted(zip(map(abs, squeezed.strides), squeezed.shape, strict=True)):
+            if stride <= reach:
+                return True
+            reach += stride * (extent - 1)
+        return False
+
     def overlaps(self, other: "Layout") -> bool:
+        """Whether they may share a byte. Different columns of one matrix do not."""
         (low, high), (other_low, other_high) = self.span, other.span
-        return low < other_high and other_low < high
+        if low >= other_high or other_low >= high:
+            return False
+        for period in {abs(stride) * self.dtype.itemsize for stride in self.strides} - {0}:
+            (low, high), (other_low, other_high) = (
+                self._span_within(period),
+                other._span_within(period),
+            )
+            if high - low <= (other_low - low) % period <= period - (other_high - other_low):
+                return False
+        return True
+
+    def _span_within(self, period: int) -> tuple[int, int]:
+        """The span without the axes that move by whole periods."""
+        itemsize = self.dtype.itemsize
+        return self.select_axes(
+            [n for n, s in enumerate(self.strides) if s * itemsize % period]
+        ).span
 
     def shifted(self, nbytes: int) -> "Layout":
         return Layout(self.dtype, self.shape, self.strides, self.offset + nbytes)
@@ -143,6 +177,13 @@ def merge_axes(shape: Shape, all_strides: Sequence[Shape]) -> tuple[Shape, list[
     if not kept:
         return (1,), [(0,) for _ in all_strides]
     return tuple(extents), [tuple(s[axis] for axis in kept) for s in all_strides]
+
+
+def is_vector_aligned(layout: Layout, outer_strides: Sequence[int], width: int) -> bool:
+    """Whether each run of `width` elements can move in aligned pieces of up to 16 bytes."""
+    itemsize = layout.dtype.itemsize
+    piece = min(ALIGNMENT, width * itemsize)
+    return not any(step % piece for step in (layout.offset, *(s * itemsize for s in outer_strides)))
 
 
 def ceil_div(count: int, divisor: int) -> int:

@@ -5,11 +5,15 @@ from math import prod
 from typing import Any
 
 from cuelist.engine.errors import ShapeError
+from cuelist.engine.ir.operation import make_step
 from cuelist.engine.layout import Shape, contiguous
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops import checks
+from cuelist.ops.elementwise.operation import Concat
 from cuelist.ops.elementwise.record import assign, convert
 from cuelist.ops.promotion import result_type
+
+MAX_FUSED_PIECES = 4  # at each point, a nest evaluates every piece
 
 
 def reshape(view: View, requested: Any) -> View:
@@ -64,6 +68,13 @@ def concat(views: Sequence[View], axis: Any) -> View:
             raise ShapeError(f"The shapes {shapes[0]} and {shape} cannot be joined on axis {axis}.")
     joined = _replaced(shapes[0], axis, sum(shape[axis] for shape in shapes))
     dtype = result_type([view.layout.dtype for view in views])
+    pieces = [view for view in views if view.layout.size]
+    if 0 < len(pieces) <= MAX_FUSED_PIECES:
+        views[0].runtime.require_values(*views)
+        layouts = tuple([view.layout for view in pieces])
+        return views[0].runtime.compute(
+            make_step(Concat(axis), layouts, (contiguous(dtype, joined),)), pieces
+        )
     result, start = views[0].runtime.new_view(contiguous(dtype, joined)), 0
     for view, shape in zip(views, shapes, strict=True):
         assign(result.with_layout(result.layout.narrow(axis, start, shape[axis])), view)

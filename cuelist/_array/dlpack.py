@@ -136,9 +136,7 @@ def share(source: Any, runtime: Runtime) -> View:
     if layout.offset % layout.dtype.itemsize:
         raise ArgumentError("This memory is not aligned to its type. cl.asarray copies it.")
     # JAX's arrays never change, but the DLPack that it speaks has no flag to say so.
-    writable = (
-        writable and _library(source) not in ("jax", "jaxlib") and not _repeats_itself(layout)
-    )
+    writable = writable and _library(source) not in ("jax", "jaxlib") and not layout.repeats_itself
     return runtime.adopt(layout, capsule, writable=writable)
 
 
@@ -234,14 +232,3 @@ def _dtype_of(tensor: _Tensor, source: Any) -> DType:
     if tensor.lanes != 1 or family == "complex" or name not in np.sctypeDict:
         raise lacking(name if tensor.lanes == 1 else f"{name}x{tensor.lanes}", source)
     return np.dtype(name)
-
-
-def _repeats_itself(layout: Layout) -> bool:
-    """Whether two elements may be one in memory, so that parallel writes would race."""
-    reach = 0
-    squeezed = layout.squeeze()
-    for stride, extent in sorted(zip(map(abs, squeezed.strides), squeezed.shape, strict=True)):
-        if stride <= reach:
-            return True
-        reach += stride * (extent - 1)
-    return False

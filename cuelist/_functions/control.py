@@ -9,11 +9,11 @@ from cuelist._array.operands import as_number, runtime_among
 from cuelist.engine.errors import ArgumentError, DTypeError
 from cuelist.engine.ir.launch import KernelSource
 from cuelist.engine.runtime.runtime import View
-from cuelist.ops import loop
 from cuelist.ops.custom import record as user_kernel
 from cuelist.ops.custom.operation import Definition
 from cuelist.ops.custom.signature import parameters_of
 from cuelist.ops.elementwise.record import Operand
+from cuelist.ops.loop import record as loop
 
 
 def while_loop(

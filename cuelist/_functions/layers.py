@@ -5,12 +5,12 @@ from typing import Any
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_operand, as_view, as_views
 from cuelist.ops.attention import record as attending
-from cuelist.ops.rows import record as rows
+from cuelist.ops.normalization import record as normalization
 
 
 def softmax(x: Any, axis: int = -1) -> Matrix:
     """exp(x) over its sum along `axis`, without overflow."""
-    return Matrix(rows.softmax(as_view(x), axis))
+    return Matrix(normalization.softmax(as_view(x), axis))
 
 
 def layer_norm(x: Any, weight: Any, bias: Any, eps: float = 1e-5) -> Matrix:
@@ -39,4 +39,4 @@ def attention(
 def _norm(kind: str, x: Any, weight: Any, bias: Any, eps: float) -> Matrix:
     view, *given = as_views(x, *(value for value in (weight, bias) if value is not None))
     scale = None if weight is None else given[0]
-    return Matrix(rows.norm(kind, view, scale, None if bias is None else given[-1], eps))
+    return Matrix(normalization.norm(kind, view, scale, None if bias is None else given[-1], eps))

@@ -30,8 +30,7 @@ class LaunchInfo:
     def source(self) -> str:
         """The file's name, the line's number, and its text if that can be read."""
         text = linecache.getline(self.file, self.line).strip()
-        name = "cell" if _NOTEBOOK_CELL.search(self.file) else basename(self.file)
-        return f"{name}:{self.line}  {text}".rstrip()
+        return f"{_place(self.file, self.line)}  {text}".rstrip()
 
 
 class Node(NamedTuple):
@@ -41,6 +40,7 @@ class Node(NamedTuple):
     launch: LaunchInfo
     after: tuple[str, ...]
     body: tuple["Node", ...]
+    notes: tuple[str, ...]
 
 
 def outline(schedule: Schedule, lines: Sequence[SourceLine]) -> tuple[Node, ...]:
@@ -84,8 +84,20 @@ def _nodes(schedule: Schedule, lines: Sequence[SourceLine], prefix: str) -> tupl
         if isinstance(work, Repeat):
             body = _nodes(work.body, line.body, f"{label}.")
         after = tuple(f"{prefix}{earlier}" for earlier in sorted(schedule.follows[number]))
-        nodes.append(Node(label, _describe(launch, line), after, body))
+        nodes.append(Node(label, _describe(launch, line), after, body, _notes(launch, lines)))
     return tuple(nodes)
+
+
+def _place(file: str, line: int) -> str:
+    return f"{'cell' if _NOTEBOOK_CELL.search(file) else basename(file)}:{line}"
+
+
+def _notes(launch: Launch, lines: Sequence[SourceLine]) -> tuple[str, ...]:
+    """The choices behind a launch: its route or its schedule, and each value that it stores."""
+    notes = [f"why: {launch.reason}"] * bool(launch.reason)
+    notes += [f"schedule: {launch.schedule}"] * bool(launch.schedule)
+    notes += [f"stores {_place(*lines[at][:2])}: {reason}" for at, reason in launch.stored]
+    return tuple(dict.fromkeys(notes))
 
 
 def _describe(launch: Launch, line: SourceLine) -> LaunchInfo:

@@ -66,8 +66,7 @@ def explanation(heading: str, nodes: Sequence[Node]) -> str:
     indent = " " * (first.index("launch") + 2)
     for node, row in zip(every, rows, strict=True):
         lines.append(row)
-        if node.launch.reason:
-            lines.append(f"{indent}why: {node.launch.reason}")
+        lines += [indent + printable(note) for note in node.notes]
     return "\n".join(lines)
 
 

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import Enum, auto
 from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
 from attrs import field, frozen
 
+from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout, Shape
 
 
 class Role(Enum):
-    """How an operation fuses with element-wise work."""
+    """How an operation fuses."""
 
-    POINTWISE = auto()  # all operands have the result's shape
-    GATHER = auto()  # pointwise, but the first read has a leading axis that an index picks from
-    SCATTER = auto()  # the same for the write
+    NEST = auto()  # it is part of a loop nest
     TAKES_EPILOGUE = auto()  # element-wise work can follow it, on each element of its one result
-    TAKES_PROLOGUE = (
-        auto()
-    )  # element-wise work can come before it, on each element of its one input
     OPAQUE = auto()
 
 
@@ -32,13 +29,17 @@ class Region(NamedTuple):
 
 
 class Command(NamedTuple):
-    """One operation of a program. `position` is its place in the recording."""
+    """One operation of a program. `position` is its place in the recording.
+
+    If it is part of a decomposed operation, `label` is that one's name.
+    """
 
     operation: Operation
     reads: tuple[Region, ...]
     writes: tuple[Region, ...]
     first_scalar: int
     position: int
+    label: str = ""
 
 
 class Operation:
@@ -47,12 +48,18 @@ class Operation:
     role: ClassVar[Role] = Role.OPAQUE
 
     @property
-    def code_size(self) -> int:
-        """How much it adds to a fused kernel, where plain arithmetic adds 1."""
-        return 1
+    def name(self) -> str:
+        """What `explain` calls it."""
+        return type(self).__name__.lower()
+
+    def decompose(
+        self, command: Command, target: Target, scratch: Callable[[Layout], Region]
+    ) -> list[Command]:
+        """Simpler commands that do the same, or `command` itself."""
+        return [command]
 
     def result_grid(self, command: Command) -> Shape:
-        """The shape by which a producer's kernel addresses the operands of work fused after it."""
+        """The shape by which its kernel addresses the operands of an epilogue."""
         return command.writes[0].layout.shape
 
     def absorb(self, command: Command, feeder: Command) -> Command | None:

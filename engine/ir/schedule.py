@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from attrs import frozen
 
+from cuelist.engine.ir.group import Stored
 from cuelist.engine.ir.launch import HostCall, KernelCall
 from cuelist.engine.ir.operation import Region
 
@@ -31,12 +32,13 @@ class Launch:
     route: str = ""
     reason: str = ""
     flops: int = 0
+    schedule: str = ""
+    stored: tuple[Stored, ...] = ()
 
     @property
     def bytes_moved(self) -> int:
         """Each element that is read, and each that is written, counted once."""
-        layouts = [region.layout for region in (*set(self.reads), *set(self.writes))]
-        return sum(x.select_axes([n for n, s in enumerate(x.strides) if s]).nbytes for x in layouts)
+        return sum(r.layout.distinct.nbytes for r in (*set(self.reads), *set(self.writes)))
 
 
 @frozen(eq=False)

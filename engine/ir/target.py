@@ -11,6 +11,9 @@ class Target:
     sm_count: int = 0
     shared_bytes: int = 0  # the most that one block may ask for
 
+    # If set, every nest is a phase of one resident kernel, whose blocks have this many threads.
+    resident_threads: int = 0
+
     # Tests and tuning set these.
     forced_route: str = ""  # the start of a route's full name
     allows_dependent_launch: bool = True
@@ -28,4 +31,5 @@ class Target:
         return "sm_90a" if self.capability == 90 else f"sm_{self.capability}"
 
 
-CPU = Target(shared_bytes=227 * 1024)  # it accepts what the largest GPU would
+# It accepts what an H100 would, and fuses much like one.
+CPU = Target(0, 132, 227 * 1024)

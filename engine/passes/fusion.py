@@ -1,127 +1,153 @@
-"""Drops dead commands, and gathers the others into groups that each run as one kernel.
+"""Gathers commands into groups that each run as one kernel.
 
-The program is read backwards. Each command sinks into the first group that must come after it, so
-the branches of an expression meet in their consumer. Groups are numbered from the last, and one
-depends only on groups with higher numbers.
+The program is read backwards. A command is computed inside all the nests that read it, if that is
+legal and estimated to be quicker than storing it. Otherwise it is stored, by the first group that
+must follow it or one beside that, or else by a new group. Groups are numbered from the last, and
+one depends only on groups with higher numbers.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from math import prod
+from contextlib import suppress
 
-from cuelist.engine.ir.formula import ELEMENT_WISE, Formula, Group, build_formula
-from cuelist.engine.ir.operation import Command, Role
+from cuelist.engine.ir.group import Group
+from cuelist.engine.ir.operation import Command, Region, Role
+from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Shape
-from cuelist.engine.passes.families import Families
-from cuelist.engine.passes.fusion_group import Access, FusionGroup, accesses_of, domain_of
+from cuelist.engine.passes.cones import Cones
+from cuelist.engine.passes.draft import NO_EPILOGUE, Draft, Refused
+from cuelist.engine.passes.fusible import Fusible
 from cuelist.engine.passes.hazards import Hazards
+from cuelist.engine.passes.profit import LAUNCH_BOUND_POINTS, Profit
+from cuelist.engine.passes.values import Slots
 
-# Up to this size a kernel's launch costs more than its work, so unrelated work shares one.
-LAUNCH_BOUND_POINTS = 1 << 16
-
-
-def fuse(commands: Sequence[Command], kept: Sequence[bool]) -> list[Group]:
-    needed = {slot for slot, is_kept in enumerate(kept) if is_kept}
-    live = _live_commands(commands, set(needed))
-    fuser = _Fuser(live, kept)
-    for command in reversed(live):
-        fuser.place(command)
-
-    groups = []
-    for formed in fuser.groups:
-        if formed.domain is None:
-            formula = Formula((), (), ())
-        else:
-            formula = build_formula(formed.domain, formed.commands[::-1], needed)
-        group = Group(formed.anchor or formed.commands[0], formula)
-        if group.writes or formed.domain is None:
-            needed.update([region.slot for region in group.reads])
-            groups.append(group)
-    return groups[::-1]
+MAX_READERS = 64  # past this a value is stored, which keeps the time linear in the program
+HELD = "it is still held"
 
 
-def _live_commands(commands: Sequence[Command], needed: set[int]) -> list[Command]:
-    live = []
+def fuse(commands: Sequence[Command], slots: Slots, target: Target) -> list[Group]:
+    fuser = _Fuser(Cones(commands, slots), slots, target)
     for command in reversed(commands):
-        # A command that writes nothing is there for another effect, such as printing.
-        if not command.writes or any(region.slot in needed for region in command.writes):
-            needed.update([region.slot for region in command.reads])
-            live.append(command)
-    return live[::-1]
+        fuser.place(command)
+    return [
+        Group(g.lead, g.finished(), g.names, g.stored[::-1]) if isinstance(g, Draft) else Group(g)
+        for g in reversed(fuser.groups)
+    ]
 
 
 class _Fuser:
-    def __init__(self, commands: Sequence[Command], kept: Sequence[bool]) -> None:
-        self.groups: list[FusionGroup] = []
-        self._kept = kept
+    def __init__(self, cones: Cones, slots: Slots, target: Target) -> None:
+        self.groups: list[Draft | Command] = []
+        self._cones, self._slots, self._profit = cones, slots, Profit(cones, target)
         self._hazards = Hazards()
-        self._families = Families(commands)
-        self._first_with_domain: dict[Shape, int] = {}
-        self._readers: dict[int, set[int]] = defaultdict(set)
-        self._write_counts = Counter(r.slot for command in commands for r in command.writes)
-        self._read_counts = Counter(r.slot for command in commands for r in command.reads)
+        self._readers: dict[int, set[int]] = defaultdict(set)  # the drafts that may load a slot
+        self._in_memory: dict[int, str] = {}  # why all writes to a slot must be stored
+        self._neighbours: dict[int | Shape, int] = {}  # the earliest draft with an input or a shape
 
     def place(self, command: Command) -> None:
-        follower = max(self._hazards.conflicts(command.reads, command.writes), default=-1)
-        number = follower
-        if not self._absorb(command, follower):
-            accesses, domain = accesses_of(command), domain_of(command)
-            number = self._choose_group(command, accesses, domain, follower)
-            if number == len(self.groups):
-                self.groups.append(FusionGroup(domain))
-                if domain is not None:
-                    self._first_with_domain[domain] = number
-            self.groups[number].add(command, accesses)
-        self._hazards.add(number, command.reads, command.writes)
-        for region in command.reads:
-            self._readers[region.slot].add(number)
-
-    def _choose_group(
-        self, command: Command, accesses: list[Access], domain: Shape | None, follower: int
-    ) -> int:
-        role, new = command.operation.role, len(self.groups)
-        if domain is None or role is Role.TAKES_PROLOGUE:
-            return new
-        if follower >= 0:
-            group = self.groups[follower]
-            if group.domain == domain and group.accepts(command, accesses):
-                return follower
-            if (
-                domain == ()
-                and role is Role.POINTWISE
-                and self._feeds_only(command, follower)
-                and group.can_repeat_per_point(command, accesses)
-            ):
-                return follower
-        beside = self._first_with_domain.get(domain, -1)
-        if beside > follower and role in ELEMENT_WISE:
-            group = self.groups[beside]
-            is_epilogue = group.anchor and group.anchor.operation.role is Role.TAKES_EPILOGUE
-            shares_input = any(group.touches(region.slot) for region in command.reads)
-            is_small = prod(domain) <= LAUNCH_BOUND_POINTS and not is_epilogue
-            pays = shares_input or is_small or self._families.joins(command, group.commands[0])
-            if pays and group.accepts(command, accesses):
-                return beside
-        return new
-
-    def _feeds_only(self, command: Command, number: int) -> bool:
-        """Whether the result of `command` need never reach memory, if it joins that group."""
+        operation = command.operation
+        if operation.role is Role.OPAQUE:
+            self._add(len(self.groups), command, command)
+            return
         slot = command.writes[0].slot
-        is_private = not self._kept[slot] and self._write_counts[slot] == 1
-        return is_private and self._readers[slot] == {number}
+        readers = {n: self._draft(n) for n in self._readers[slot]}
+        readers = {n: draft for n, draft in readers.items() if draft.loads_of(command.writes[0])}
+        reason = HELD if self._slots.is_kept(slot) else self._in_memory.get(slot, "")
+        if not reason and not readers:
+            return
+        if not isinstance(operation, Fusible):
+            self._place_anchor(command, readers, reason)
+        elif reason := reason or self._inline(command, readers):
+            if parts := operation.parts_to_store(command):
+                self._settle(command.writes[0], reason)
+                for part in reversed(parts):
+                    self.place(part)
+            else:
+                self._store(command, reason)
 
-    def _absorb(self, command: Command, follower: int) -> bool:
-        if follower < 0 or command.operation.role is not Role.TAKES_EPILOGUE:
-            return False
-        group = self.groups[follower]
-        if group.anchor is None or not self._feeds_only(command, follower):
-            return False
-        merged = group.anchor.operation.absorb(group.anchor, command)
-        if (
-            merged is None
-            or self._read_counts[command.writes[0].slot] > 1
-            or group.races_with([access for access in accesses_of(command) if not access.written])
-        ):
-            return False
-        group.replace_anchor(merged)
-        return True
+    def _inline(self, command: Command, readers: dict[int, Draft]) -> str:
+        """Computes the command wherever it is read, or tells why not."""
+        if max(self._hazards.conflicts(command.reads, ()), default=-1) > min(readers):
+            return "an input changes before it is read"
+        try:
+            inlined = {number: draft.inlining(command) for number, draft in readers.items()}
+        except Refused as refusal:
+            return str(refusal)
+        follower = self._follower(command)
+        if reason := self._profit.against_inlining(command, readers, inlined, follower):
+            return reason
+        for number, draft in inlined.items():
+            self.groups[number] = draft
+            self._note_reads(number, draft, command)
+        return ""
+
+    def _store(self, command: Command, reason: str) -> None:
+        follower, cone = self._follower(command), self._cones.of(command)
+        result = command.writes[0].layout
+        near = [self._neighbours.get(leaf.slot, -1) for leaf in cone.leaves]
+        if result.size <= LAUNCH_BOUND_POINTS:
+            near += [self._neighbours.get(result.squeeze().shape, -1), len(self.groups) - 1]
+        for number in [follower, *sorted({n for n in near if n > follower})[-2:][::-1]]:
+            if number >= 0 and isinstance(draft := self.groups[number], Draft):
+                with suppress(Refused):
+                    joined = draft.storing(command, reason)
+                    if self._profit.favours_joining(command, draft, joined):
+                        self._add(number, joined, command)
+                        return
+        self._add(len(self.groups), Draft(command).storing(command, reason), command)
+
+    def _place_anchor(self, command: Command, readers: dict[int, Draft], reason: str) -> None:
+        follower = self._follower(command)
+        why = NO_EPILOGUE
+        if follower in readers:
+            shared = "several kernels read it" * (len(readers) > 1)
+            try:
+                joined = readers[follower].after(command, reason or shared)
+            except Refused as refusal:
+                why = str(refusal)
+            else:
+                if self._profit.favours_epilogue(joined):
+                    self._add(follower, joined, command)
+                    return
+        self._add(len(self.groups), Draft(command).after(command, reason or why), command)
+
+    def _add(self, number: int, group: Draft | Command, command: Command) -> None:
+        """`command` has joined the group with this number, which may write its result."""
+        self.groups[number : number + 1] = [group]
+        self._hazards.add(number, (), command.writes)
+        for region in command.writes:
+            self._settle(region, "a later write changes part of it", but=number)
+        if isinstance(group, Draft) and command.operation.role is Role.NEST:
+            self._note_reads(number, group, command)
+            self._neighbours[command.writes[0].layout.squeeze().shape] = number
+        else:
+            self._hazards.add(number, command.reads, ())
+            for slot, _ in command.reads:
+                self._in_memory[slot] = f"{command.operation.name} reads it from memory"
+
+    def _note_reads(self, number: int, draft: Draft, command: Command) -> None:
+        self._hazards.add(number, command.reads, ())
+        for slot, _ in command.reads:
+            if len(self._readers[slot]) < MAX_READERS:
+                self._readers[slot].add(number)
+            else:
+                self._in_memory[slot] = "many kernels read it"
+        for access in draft.settled_loads:
+            if access.table:
+                self._in_memory[access.slot] = "indices on the device pick from it"
+        for slot, _ in (*self._cones.of(command).leaves, *command.reads):
+            self._neighbours[slot] = max(number, self._neighbours.get(slot, -1))
+
+    def _settle(self, region: Region, reason: str, but: int = -1) -> None:
+        """Loads of `region` now read memory, so no earlier write may be left out of it."""
+        for number in self._readers[region.slot] - {but}:
+            if self._draft(number).settle(region):
+                self._in_memory.setdefault(region.slot, reason)
+
+    def _follower(self, command: Command) -> int:
+        return max(self._hazards.conflicts(command.reads, command.writes), default=-1)
+
+    def _draft(self, number: int) -> Draft:
+        draft = self.groups[number]
+        assert isinstance(draft, Draft)
+        return draft

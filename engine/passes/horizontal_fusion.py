@@ -4,8 +4,9 @@ from collections.abc import Hashable, Sequence
 
 from attrs import evolve
 
-from cuelist.engine.ir.formula import Group, Load, Node, Term
-from cuelist.engine.ir.operation import Region
+from cuelist.engine.ir.affine import Access
+from cuelist.engine.ir.group import Group
+from cuelist.engine.ir.nest import Load
 from cuelist.engine.layout import ALIGNMENT
 from cuelist.engine.passes.hazards import Hazards
 
@@ -32,22 +33,20 @@ def fuse_horizontally(groups: Sequence[Group]) -> list[Group]:
 
 def _form(group: Group) -> Hashable:
     """All that a kernel's source and grid rest on."""
-    formula = group.formula
+    nest = group.fused.nest
+    nodes = [
+        Load(_access_form(n.access), n.arguments) if isinstance(n, Load) else n for n in nest.nodes
+    ]
     return (
         group.lead.operation,
-        tuple(map(_region_form, group.lead.reads)),
-        tuple(map(_node_form, formula.nodes)),
-        tuple((_region_form(region), node) for region, node in formula.stores),
+        tuple(
+            [layout._replace(offset=layout.offset % ALIGNMENT) for _, layout in group.lead.reads]
+        ),
+        tuple(nodes),
+        tuple([(_access_form(access), arguments) for access, arguments in nest.stores]),
     )
 
 
-def _region_form(region: Region) -> Hashable:
-    return region.layout._replace(offset=region.layout.offset % ALIGNMENT)
-
-
-def _node_form(node: Node) -> Hashable:
-    if isinstance(node, Load):
-        return _region_form(node.region)
-    if isinstance(node, Term):
-        return node.operation, node.arguments, node.table and _region_form(node.table)
-    return node
+def _access_form(access: Access) -> Access:
+    offset = access.address.offset % (ALIGNMENT // access.dtype.itemsize)
+    return access._replace(slot=0, address=access.address._replace(offset=offset))

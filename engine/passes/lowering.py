@@ -7,12 +7,15 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from cuelist.engine.ir.formula import Group
+from attrs import evolve
+
+from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import Frame, HostCall, KernelCall
 from cuelist.engine.ir.operation import Operation, Region
 from cuelist.engine.ir.schedule import Launch, Repeat
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout
+from cuelist.engine.passes.values import Slots
 
 
 class HostLaunch(NamedTuple):
@@ -23,6 +26,7 @@ class HostLaunch(NamedTuple):
     flops: int = 0
     route: str = ""
     reason: str = ""
+    schedule: str = ""
 
 
 class Lowerable(Operation, ABC):
@@ -44,8 +48,16 @@ class Primitive(Lowerable):
 
     def lower(self, group: Group, lowering: Lowering) -> None:
         if lowering.target.is_cpu:
-            name, run, flops, route, reason = self.in_numpy(group)
-            lowering.emit(group, name, HostCall(run), flops=flops, route=route, reason=reason)
+            name, run, flops, route, reason, schedule = self.in_numpy(group)
+            lowering.emit(
+                group,
+                name,
+                HostCall(run),
+                flops=flops,
+                route=route,
+                reason=reason,
+                schedule=schedule,
+            )
         else:
             self.lower_to_cuda(group, lowering)
 
@@ -54,13 +66,12 @@ class Lowering:
     """Collects the launches of one program."""
 
     def __init__(
-        self, target: Target, kept: Sequence[bool], groups: Sequence[Group], is_nested: bool
+        self, target: Target, slots: Slots, groups: Sequence[Group], is_nested: bool
     ) -> None:
         self.target = target
         self.launches: list[Launch] = []
-        self._kept = kept
+        self.slots = slots
         self._is_nested = is_nested
-        self._slot_count = len(kept)
         self._written = {r.slot for group in groups for m in group.members for r in m.writes}
         self._derived: dict[int, dict[Hashable, Region]] = defaultdict(dict)
 
@@ -68,15 +79,16 @@ class Lowering:
         operation = group.lead.operation
         assert isinstance(operation, Lowerable)
         operation.lower(group, self)
+        stored = tuple([note for member in group.members for note in member.stored])
+        self.launches[-1] = evolve(self.launches[-1], stored=stored)
 
     def scratch(self, layout: Layout) -> Region:
         """A new temporary in the arena."""
-        self._slot_count += 1
-        return Region(self._slot_count - 1, layout)
+        return self.slots.scratch(layout)
 
     def is_constant(self, region: Region) -> bool:
         """Whether no launch that may still be running writes `region`."""
-        is_input = region.slot < len(self._kept) and region.slot not in self._written
+        is_input = self.slots.is_kept(region.slot) and region.slot not in self._written
         return is_input and not self._is_nested
 
     def derive(self, source: Region, recipe: Hashable, make: Callable[[], Region]) -> Region:
@@ -97,6 +109,7 @@ class Lowering:
         route: str = "",
         reason: str = "",
         flops: int = 0,
+        schedule: str = "",
     ) -> None:
         """Adds a launch, which by default reads and writes what the whole group does."""
         if reads is None:
@@ -105,7 +118,5 @@ class Lowering:
             writes = [region for member in group.members for region in member.writes]
         for region in writes:
             self._derived.pop(region.slot, None)
-        position = group.lead.position
-        self.launches.append(
-            Launch(name, work, tuple(reads), tuple(writes), position, route, reason, flops)
-        )
+        regions, position = (tuple(reads), tuple(writes)), group.lead.position
+        self.launches.append(Launch(name, work, *regions, position, route, reason, flops, schedule))

@@ -1,17 +1,32 @@
-"""Runs the passes in order: fuse, lower and route, then order and place."""
+"""Runs the passes in order: simplify, fuse, lower, then order and place."""
 
+from collections.abc import Sequence
+from itertools import compress, count
+
+from cuelist.engine.ir.group import Group
+from cuelist.engine.ir.operation import Command
 from cuelist.engine.ir.program import Program
 from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.ir.target import Target
+from cuelist.engine.passes.double_buffering import double_buffer
 from cuelist.engine.passes.fusion import fuse
 from cuelist.engine.passes.horizontal_fusion import fuse_horizontally
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.engine.passes.ordering import order_and_place
+from cuelist.engine.passes.values import Slots, absorb_feeders, decompose, live_commands
+
+
+def groups_of(commands: Sequence[Command], slots: Slots, target: Target) -> list[Group]:
+    commands = live_commands(commands, slots)
+    if not target.resident_threads:  # there, everything must become a nest
+        commands = absorb_feeders(commands, slots)
+    return fuse(double_buffer(decompose(commands, slots, target), slots), slots, target)
 
 
 def make_schedule(program: Program, target: Target, *, is_nested: bool = False) -> Schedule:
-    groups = fuse_horizontally(fuse(program.commands(), program.kept))
-    lowering = Lowering(target, program.kept, groups, is_nested)
+    slots = Slots(set(compress(count(), program.kept)), count(len(program.kept)))
+    groups = fuse_horizontally(groups_of(program.commands(), slots, target))
+    lowering = Lowering(target, slots, groups, is_nested)
     for group in groups:
         lowering.lower(group)
     launches = tuple(lowering.launches)

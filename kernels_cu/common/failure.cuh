@@ -13,3 +13,10 @@ DEVICE void report(Failure* failure, i64 index, i64 extent) {
     failure->extent = extent;
   }
 }
+
+// The row that an index picks from `extent` rows, or -1 once it has been reported.
+DEVICE i64 checked_row(i64 index, i64 extent, Failure* failure) {
+  if (index >= -extent && index < extent) return index < 0 ? index + extent : index;
+  report(failure, index, extent);
+  return -1;
+}

@@ -1,8 +1,8 @@
-// The parts of a generated Formula: the element-wise work that was fused into a kernel.
+// The parts of a generated Formula: the element-wise work that follows a product or a draw.
 //
 // A kernel visits W neighbours along the last axis at a time. It calls `load<W>(at)` for several
 // points first, so that their loads are in flight together, and then `apply<W>(at, inputs)`, which
-// computes and stores. A producer passes its values to `apply`; a reduction takes what it returns.
+// computes and stores. It passes its own values to `apply`.
 #pragma once
 #include "common/failure.cuh"
 #include "common/functions.cuh"
@@ -16,6 +16,12 @@ template <int FIRST, int LAST, int RANK>
 DEVICE void unravel(Point<RANK>& at, i64 position, const i64 (&shape)[RANK]) {
   UNROLL for (int axis = LAST; axis > FIRST; --axis) at.index[axis] = peel(position, shape[axis]);
   at.index[FIRST] = position;
+}
+
+template <int RANK> DEVICE i64 position(const Point<RANK>& at, int lane, const i64 (&steps)[RANK]) {
+  i64 total = lane * steps[RANK - 1];
+  UNROLL for (int axis = 0; axis < RANK; ++axis) total += at.index[axis] * steps[axis];
+  return total;
 }
 
 // Where the next element along the last axis lies.
@@ -67,11 +73,8 @@ template <class T, int RANK> struct Table {
   i64 extent, stride;
 
   DEVICE T* find(const Point<RANK>& at, int lane, i64 index, Failure* failure) const {
-    if (index < -extent || index >= extent) {
-      report(failure, index, extent);
-      return nullptr;
-    }
-    const i64 row = index < 0 ? index + extent : index;
+    const i64 row = checked_row(index, extent, failure);
+    if (row < 0) return nullptr;
     return first_row.address(at) + lane * first_row.strides[RANK - 1] + row * stride;
   }
 
@@ -80,11 +83,10 @@ template <class T, int RANK> struct Table {
     return element ? *element : T{};
   }
 
-  DEVICE T write(const Point<RANK>& at, int lane, Failure* failure, i64 index, T value,
-                 bool is_last_write = true) const {
+  DEVICE void write(const Point<RANK>& at, int lane, Failure* failure, T value, i64 index,
+                    bool is_last_write = true) const {
     T* element = find(at, lane, index, failure);
     if (element && is_last_write) *element = value;
-    return value;
   }
 };
 

@@ -78,6 +78,14 @@ template <class T> DEVICE T power(T base, T exponent) {
   }
 }
 
+// Powers without `pow`. Like it, they take -0 as 0 and -Inf as Inf if the exponent is a fraction.
+template <class T> DEVICE T as_base(T x) { return x == 0 || isinf(x) ? fabs(x) : x; }
+template <class T> DEVICE T cube(T x) { return x * x * x; }
+template <class T> DEVICE T inverse_square(T x) { return multiply(1 / x, 1 / x); }
+template <class T> DEVICE T root_cubed(T x) { return as_base(x) * sqrt(as_base(x)); }
+template <class T> DEVICE T inverse_root(T x) { return rsqrt(as_base(x)); }
+template <class T> DEVICE T inverse_root_cubed(T x) { return inverse_root(x) / as_base(x); }
+
 // The library's result may round up, to Inf beside the largest float.
 template <class T> DEVICE T hypotenuse(T a, T b) {
   const T x = fabs(a), y = fabs(b), negligible = T(0x1p-27);

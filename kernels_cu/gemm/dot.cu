@@ -1,6 +1,6 @@
 // Products that are bound by latency or by reading B: few rows, or tiny K and N.
 // A team of LANES threads shares K for a small tile, and loads straight into registers.
-#include "common/row_function.cuh"
+#include "gemm/row_norm.cuh"
 #include "gemm/problem.cuh"
 
 constexpr int ROWS = Config::ROWS, COLUMNS = Config::COLUMNS, TILE = ROWS * COLUMNS;
@@ -42,7 +42,7 @@ template <int COUNT, int LOAD> struct Fragment {
 
 // A fused norm. The team holds A's one row whole, in vectors.
 struct Norm {
-  using Function = RowFunction<Element, RowParameters>;
+  using Function = RowNorm<Element, NormParameters>;
   const Parameters& p;
   u32 k;
   Function function = {p.norm};

@@ -2,13 +2,19 @@
 
 from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError
-from cuelist.engine.ir.formula import Group
+from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import FailureWord, ScalarWord
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.ir.target import Target
-from cuelist.engine.layout import Layout, ceil_div, contiguous, power_of_two_above, round_up
+from cuelist.engine.layout import (
+    Layout,
+    ceil_div,
+    contiguous,
+    is_vector_aligned,
+    power_of_two_above,
+    round_up,
+)
 from cuelist.engine.passes.lowering import Lowering
-from cuelist.ops.codegen.cuda_formula import is_vector_aligned
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
 from cuelist.ops.codegen.parameters import Null, Output, Struct, Value
 

@@ -5,7 +5,7 @@ from math import prod
 
 from attrs import frozen
 
-from cuelist.engine.ir.formula import Group
+from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.operation import Command
 from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
 from cuelist.ops.attention import cuda, meaning

@@ -1,26 +1,31 @@
-"""What a formula is made of: operations with a NumPy and a CUDA meaning for each point."""
+"""An element-wise function, as the generators of code see it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from cuelist.engine.dtypes import Array, DType
-from cuelist.engine.ir.formula import Term
-from cuelist.engine.ir.launch import Frame
-from cuelist.engine.ir.operation import Operation
+from cuelist.engine.ir.nest import Term
 
 
-class Expression(Operation, ABC):
-    name: str
-
+class Expression(ABC):
+    @property
     @abstractmethod
-    def evaluate(self, term: Term, arguments: Sequence[Array], frame: Frame) -> Any:
-        """The value for all points. It shares no memory with a matrix."""
-
-    @abstractmethod
-    def expression(self, arguments: Sequence[str], scalars: Iterator[str], table: str) -> str:
-        """The value for one point. `scalars` names this term's scalars in order."""
+    def scalar_types(self) -> list[DType]: ...
 
     @property
-    def scalar_types(self) -> list[DType]:
-        return []
+    @abstractmethod
+    def instructions(self) -> float:
+        """Roughly what one evaluation costs, where an addition of float32 costs 1."""
+
+    @abstractmethod
+    def evaluate(self, arguments: Sequence[Array], scalars: Sequence[Any]) -> Array:
+        """Its value in NumPy. It shares no memory with a matrix."""
+
+    @abstractmethod
+    def in_cuda(self, arguments: Sequence[str], scalars: Sequence[str]) -> str: ...
+
+
+def expression_of(term: Term) -> Expression:
+    assert isinstance(term.operation, Expression)
+    return term.operation

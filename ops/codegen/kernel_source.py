@@ -23,10 +23,11 @@ def kernel_call(
     blocks: int,
     block: int | tuple[int, int],
     shared_bytes: int = 0,
+    header: str = "common/formula.cuh",
 ) -> KernelCall:
     """The kernel in `file` finds two structs declared: `Config`, and `Parameters`, which it takes.
 
-    Our kernels have a 1-D grid.
+    `header` comes before those. Our kernels have a 1-D grid.
     """
     if blocks > MAX_BLOCKS:
         raise ArgumentError(f"{name} would need {blocks} blocks, more than a GPU allows.")
@@ -35,7 +36,7 @@ def kernel_call(
     cluster = config.get("CLUSTER", 1)
     attribute = "" if cluster == 1 else f"__cluster_dims__({cluster}, 1, 1)"
     text = (
-        f'#include "common/formula.cuh"\n#define KERNEL_NAME {name}\n'
+        f'#include "{header}"\n#define KERNEL_NAME {name}\n'
         f"#define CLUSTER_ATTRIBUTE {attribute}\n"
         f'struct Config {{\n{members}}};\n{struct.declarations()}#include "{file}"\n'
     )

@@ -39,5 +39,8 @@ def arange(runtime: Runtime, start: Number, stop: Number, step: Number, dtype: D
     if count > 0:
         for bound in (start, start + (count - 1) * step):
             scalar_word(bound, dtype)
-    counted = runtime.compute(make_step(Iota(), (), (contiguous(exact, (max(count, 0),)),)), ())
+    counted = runtime.compute(
+        make_step(Iota(), (), (contiguous(dtypes.int64, (max(count, 0),)),)), ()
+    )
+    counted = as_type(counted, exact)
     return as_type(apply("add", apply("multiply", counted, step), start), dtype)

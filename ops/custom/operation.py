@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from attrs import frozen
 
-from cuelist.engine.ir.formula import Group
+from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import Dim3, Frame, KernelCall, KernelSource, ScalarWord, Word
 from cuelist.engine.ir.operation import Command, Region
 from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive

@@ -1,6 +1,7 @@
-"""A function of the table as an operation."""
+"""A function of the table, and concatenation, as parts of a nest."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,53 +9,122 @@ from attrs import frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array, DType
-from cuelist.engine.ir.formula import Term
-from cuelist.engine.ir.launch import Frame
-from cuelist.engine.ir.operation import Role
+from cuelist.engine.ir.nest import Select, Term
+from cuelist.engine.ir.operation import Command, Region
+from cuelist.engine.passes.fusible import Point
+from cuelist.ops.codegen.expression import Expression
+from cuelist.ops.codegen.nest_operation import NestOperation
 from cuelist.ops.codegen.parameters import cuda_type
-from cuelist.ops.codegen.pointwise import ElementWise
-from cuelist.ops.elementwise.table import FUNCTIONS, LONG_FUNCTIONS
+from cuelist.ops.elementwise.table import FUNCTIONS, INSTRUCTIONS, LONG_FUNCTION
+
+LAUNCH_BOUND_BYTES = 1 << 20
 
 
 @frozen(cache_hash=True)
-class Apply(ElementWise):
+class Apply(NestOperation, Expression):
     """A row of the table, on operands converted to `types`. Some operands may be scalars."""
 
-    role: ClassVar = Role.POINTWISE
-    name: str
+    function: str
     types: tuple[DType, ...]
     is_scalar: tuple[bool, ...]
     result: DType
 
+    @staticmethod
+    def copy_to(dtype: DType, is_scalar: bool = False) -> "Apply":
+        return Apply("copy", (dtype,), (is_scalar,), dtype)
+
+    @property
+    def name(self) -> str:
+        return self.function
+
+    @property
+    def is_copy(self) -> bool:
+        return self.function == "copy" and not self.is_scalar[0]
+
+    @property
+    def instructions(self) -> float:
+        count = INSTRUCTIONS.get(self.function, 1) + (self.result in dtypes.HALF_FLOATS)
+        return count * (1 if self.types[-1].itemsize < 8 else 2 if count < 4 else 5)
+
     @property
     def code_size(self) -> int:
-        return 5 if self.name in LONG_FUNCTIONS else 1
+        return 5 if INSTRUCTIONS.get(self.function, 1) > LONG_FUNCTION else 1
 
     @property
     def scalar_types(self) -> list[DType]:
         return [t for t, is_scalar in zip(self.types, self.is_scalar, strict=True) if is_scalar]
 
-    def evaluate(self, term: Term, arguments: Sequence[Array], frame: Frame) -> Any:
-        function, arrays, scalar = FUNCTIONS[self.name], iter(arguments), term.first_scalar
-        operands = []
-        for dtype, is_scalar in zip(self.types, self.is_scalar, strict=True):
-            value = frame.scalar(scalar, dtype) if is_scalar else next(arrays)
-            scalar += is_scalar
-            value = value.astype(dtype, copy=False)
+    def define(self, point: Point) -> int:
+        _, reads, ((_, result),), first_scalar, *_ = point.command
+        arguments = tuple(map(point.load, range(len(reads))))
+        if self.is_copy and reads[0].layout.dtype == result.dtype:
+            return arguments[0]
+        scalars = tuple(range(first_scalar, first_scalar + sum(self.is_scalar)))
+        return point.add(Term(self, result.dtype, arguments, scalars))
+
+    def evaluate(self, arguments: Sequence[Array], scalars: Sequence[Any]) -> Array:
+        function, operands = FUNCTIONS[self.function], []
+        for dtype, given in self._operands(arguments, scalars):
+            value = given.astype(dtype, copy=False)
             widens = function.widens and dtype in dtypes.HALF_FLOATS
             operands.append(value.astype(dtypes.float32) if widens else value)
         return np.asarray(function.numpy(*operands)).astype(self.result, copy=False)
 
-    def expression(self, arguments: Sequence[str], scalars: Iterator[str], table: str) -> str:
-        function, values = FUNCTIONS[self.name], iter(arguments)
-        operands = []
-        for dtype, is_scalar in zip(self.types, self.is_scalar, strict=True):
-            value = f"cast<{cuda_type(dtype)}>({next(scalars if is_scalar else values)})"
-            operands.append(f"widen({value})" if function.widens else value)
+    def in_cuda(self, arguments: Sequence[str], scalars: Sequence[str]) -> str:
+        function = FUNCTIONS[self.function]
+        operands = [
+            f"cast<{cuda_type(dtype)}>({text})"
+            for dtype, text in self._operands(arguments, scalars)
+        ]
+        operands = [f"widen({text})" for text in operands] if function.widens else operands
         return f"cast<{cuda_type(self.result)}>({function.cuda.format(*operands)})"
 
+    def _operands(
+        self, arguments: Sequence[Any], scalars: Sequence[Any]
+    ) -> list[tuple[DType, Any]]:
+        sources = iter(arguments), iter(scalars)
+        return [
+            (t, next(sources[is_scalar]))
+            for t, is_scalar in zip(self.types, self.is_scalar, strict=True)
+        ]
 
-def is_plain_copy(term: Term) -> bool:
-    return (
-        isinstance(term.operation, Apply) and term.operation.name == "copy" and bool(term.arguments)
-    )
+
+def converted(point: Point, node: int, source: DType, dtype: DType) -> int:
+    return node if source == dtype else point.add(Term(Apply.copy_to(dtype), dtype, (node,)))
+
+
+@frozen
+class Concat(NestOperation):
+    """Its operands, none of them empty, lie one after another along `axis`."""
+
+    operands_line_up: ClassVar = False
+    axis: int
+
+    def define(self, point: Point) -> int:
+        dtype, value = point.command.writes[0].layout.dtype, None
+        for number, (start, (_, layout)) in enumerate(self._pieces(point.command)):
+            if piece := point.load_piece(number, self.axis, start):
+                box, own = piece[0], converted(point, piece[1], layout.dtype, dtype)
+                value = own if value is None else point.add(Select(box, dtype, (own, value)))
+        assert value is not None
+        return value
+
+    def parts_to_store(self, command: Command) -> list[Command]:
+        """A large result is written piece by piece, so that each can leave its own kernel."""
+        slot, result = command.writes[0]
+        if result.nbytes <= LAUNCH_BOUND_BYTES:
+            return []
+        copy = command._replace(operation=Apply.copy_to(result.dtype))
+        return [
+            copy._replace(
+                reads=(piece,),
+                writes=(
+                    Region(slot, result.narrow(self.axis, start, piece.layout.shape[self.axis])),
+                ),
+            )
+            for start, piece in self._pieces(command)
+        ]
+
+    def _pieces(self, command: Command) -> Iterator[tuple[int, Region]]:
+        lengths = [layout.shape[self.axis] for _, layout in command.reads]
+        return zip(accumulate(lengths, initial=0), command.reads, strict=False)

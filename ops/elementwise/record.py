@@ -15,7 +15,7 @@ from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.ops.checks import check_broadcast, check_writable, common_shape
 from cuelist.ops.elementwise.operation import Apply
-from cuelist.ops.elementwise.table import FUNCTIONS, Takes
+from cuelist.ops.elementwise.table import FUNCTIONS, QUICK_POWERS, Takes
 from cuelist.ops.promotion import Number, as_float, check_storable, result_type, scalar_word
 
 Operand: TypeAlias = View | Number
@@ -29,7 +29,7 @@ def apply(name: str, *operands: Operand, out: View | None = None) -> View:
         operands = _comparable(operands)
     views = [operand for operand in operands if isinstance(operand, View)]
     kinds = tuple([x.layout if isinstance(x, View) else _number_kind(name, x) for x in operands])
-    step = _apply_step(name, kinds, out and out.layout)
+    step = apply_step(name, kinds, out and out.layout)
     scalars = b""
     if step.scalar_count:
         assert isinstance(step.operation, Apply)
@@ -48,7 +48,7 @@ def apply(name: str, *operands: Operand, out: View | None = None) -> View:
 def convert(view: View, dtype: DType | None = None) -> View:
     """A contiguous copy, in `dtype` if one is given."""
     result = contiguous(dtype or view.layout.dtype, view.layout.shape)
-    return view.runtime.compute(_copy_step(view.layout, result), (view,))
+    return view.runtime.compute(copy_step(view.layout, result), (view,))
 
 
 def as_type(view: View, dtype: DType) -> View:
@@ -60,9 +60,9 @@ def assign(target: View, value: Operand) -> None:
     check_writable(target)
     if not isinstance(value, View):
         word = scalar_word(value, target.layout.dtype)
-        target.runtime.record(_copy_step(None, target.layout), (target,), word)
+        target.runtime.record(copy_step(None, target.layout), (target,), word)
         return
-    step = _copy_step(value.layout, target.layout)
+    step = copy_step(value.layout, target.layout)
     if _clashes(value, target):
         assign(target, convert(value))
     elif not value.coincides(target):
@@ -72,7 +72,7 @@ def assign(target: View, value: Operand) -> None:
 
 
 def full(runtime: Runtime, shape: Shape, value: Number, dtype: DType) -> View:
-    step = _copy_step(None, contiguous(dtype, shape))
+    step = copy_step(None, contiguous(dtype, shape))
     return runtime.compute(step, (), scalar_word(value, dtype))
 
 
@@ -111,8 +111,8 @@ def _comparable(operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
 def _simplify_power(base: Operand, exponent: Number) -> tuple[str, tuple[Operand, ...]]:
     assert isinstance(base, View)
     if base.layout.dtype in dtypes.FLOATS:
-        if exponent in (2, 0.5):
-            return "square" if exponent == 2 else "sqrt", (base,)
+        if exponent in QUICK_POWERS:
+            return QUICK_POWERS[exponent], (base,)
     elif isinstance(exponent, int) and exponent < 0:
         raise ArgumentError(
             f"Integers have no negative powers; got {exponent}. Convert to a float."
@@ -121,15 +121,15 @@ def _simplify_power(base: Operand, exponent: Number) -> tuple[str, tuple[Operand
 
 
 @lru_cache(maxsize=4096)
-def _copy_step(source: Layout | None, target: Layout) -> Step:
-    operation = Apply("copy", (target.dtype,), (source is None,), target.dtype)
+def copy_step(source: Layout | None, target: Layout) -> Step:
+    operation = Apply.copy_to(target.dtype, source is None)
     if source is None:
         return make_step(operation, (), (target,), 1)
     return make_step(operation, (fit(source, target.shape),), (target,))
 
 
 @lru_cache(maxsize=4096)
-def _apply_step(name: str, kinds: tuple[Layout | type, ...], out: Layout | None) -> Step:
+def apply_step(name: str, kinds: tuple[Layout | type, ...], out: Layout | None) -> Step:
     layouts = [kind for kind in kinds if isinstance(kind, Layout)]
     shape = common_shape(*[layout.shape for layout in layouts])
     values = kinds[1:] if name == "where" else kinds

@@ -6,6 +6,7 @@ work on those values, and the result is rounded back.
 
 from collections.abc import Callable
 from enum import Enum, auto
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,10 @@ def _power(base: Any, exponent: Any) -> Any:
         return np.power(base, exponent)
     whole = np.power(base, np.where(exponent < 0, exponent & 1, exponent))
     return np.where((exponent < 0) & (np.abs(base) != 1), 0, whole)
+
+
+def _to_the(exponent: float, base: Any) -> Any:
+    return np.power(base, np.full((1,) * base.ndim, exponent, base.dtype))
 
 
 def _keeping_integers(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -121,7 +126,28 @@ FUNCTIONS: dict[str, Function] = {
     "bitwise_right_shift": Function(Takes.INTEGERS, np.right_shift, "op::shift_right({0}, {1})"),
 }
 
-# These take hundreds of instructions, so fewer of them share a kernel.
-LONG_FUNCTIONS = frozenset(
-    "pow floor_divide remainder sin cos tan atan2 asinh acosh atanh hypot logaddexp".split()  # noqa: SIM905
-)
+# Exponents for which a root and a product or a quotient are as accurate as `pow`, and far quicker.
+QUICK_POWERS = {
+    2: "square", 0.5: "sqrt", -1: "reciprocal", 3: "cube", -2: "inverse_square",
+    1.5: "root_cubed", -0.5: "inverse_root", -1.5: "inverse_root_cubed",
+}  # fmt: skip
+FUNCTIONS |= {
+    name: Function(Takes.AS_FLOAT, partial(_to_the, exponent), f"op::{name}({{0}})")
+    for exponent, name in QUICK_POWERS.items()
+    if name not in FUNCTIONS
+}
+
+# Roughly how many instructions a function takes in float32, where that is more than a few.
+INSTRUCTIONS = {
+    name: count
+    for count, names in {
+        5: "inverse_root",
+        9: "divide reciprocal sqrt exp",
+        15: "inverse_square root_cubed inverse_root_cubed nextafter",
+        22: "sigmoid silu gelu tanh expm1 log log1p log2 log10 asin acos atan sinh cosh",
+        40: "sin cos tan floor_divide remainder atan2 asinh acosh atanh hypot logaddexp",
+        70: "pow",
+    }.items()
+    for name in names.split()
+}
+LONG_FUNCTION = 30  # with their rare paths these take hundreds, so fewer of them share a kernel

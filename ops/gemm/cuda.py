@@ -2,17 +2,17 @@
 
 from attrs import evolve
 
-from cuelist.engine.ir.formula import Group
+from cuelist.engine.ir.group import Group
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.gemm import router
 from cuelist.ops.gemm.job import Job
 from cuelist.ops.gemm.problem import Problem
 from cuelist.ops.gemm.routes.tensor_maps import plain_result
-from cuelist.ops.rows.function import RowFunction
+from cuelist.ops.normalization.operation import Normalization
 
 
 def emit_product(
-    group: Group, lowering: Lowering, problem: Problem, norm: RowFunction | None
+    group: Group, lowering: Lowering, problem: Problem, norm: Normalization | None
 ) -> None:
     problem = evolve(problem, result_is_plain=all(map(plain_result, group.members)))
     route, swaps_ab, reason = router.choose(problem, lowering.target)

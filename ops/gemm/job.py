@@ -4,16 +4,19 @@ from collections.abc import Mapping, Sequence
 from math import prod
 
 from cuelist.engine import dtypes
-from cuelist.engine.ir.formula import Formula, Group, Produced, Store
+from cuelist.engine.ir.affine import Access, Affine, address_of
+from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import KernelCall
+from cuelist.engine.ir.nest import BoundNest, Nest, Produced, Store
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.layout import ceil_div, contiguous
 from cuelist.engine.passes.lowering import Lowering
-from cuelist.ops.codegen.cuda_formula import CudaFormula, formula_name
+from cuelist.ops.codegen.epilogue import Epilogue
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
 from cuelist.ops.codegen.parameters import Struct, Value
+from cuelist.ops.codegen.terms import kernel_name
 from cuelist.ops.gemm.problem import Problem
-from cuelist.ops.rows.function import RowFunction
+from cuelist.ops.normalization.operation import Normalization
 
 FINISH_THREADS = 128
 
@@ -26,7 +29,7 @@ class Job:
         group: Group,
         lowering: Lowering,
         problem: Problem,
-        norm: RowFunction | None,
+        norm: Normalization | None,
         *,
         splits: int,
         route: str,
@@ -37,8 +40,8 @@ class Job:
         self.b = [member.lead.reads[int(not problem.swaps_ab)] for member in group.members]
         self._splits, self._route, self._reason = splits, route, reason
         self._grid = batch, m, n = group.lead.operation.result_grid(group.lead)
-        self._formulas = [member.formula for member in group.members]
-        self._codes = [CudaFormula.over_grid(formula, self._grid) for formula in self._formulas]
+        self._epilogues = [member.fused for member in group.members]
+        self._codes = list(map(Epilogue, self._epilogues))
         layout = contiguous(dtypes.arithmetic_type(problem.dtype), (batch * splits, m, n))
         self._partials = [lowering.scratch(layout) for _ in group.members] if splits > 1 else []
 
@@ -55,10 +58,8 @@ class Job:
     ) -> None:
         """Adds what gemm/problem.cuh describes to the route's own `config` and `parameters`."""
         problem = self.problem
-        formulas = [_store_to(region) for region in self._partials] or self._formulas
-        codes = (
-            [CudaFormula.over_grid(f, f.shape) for f in formulas] if self._partials else self._codes
-        )
+        epilogues = [_store_to(region) for region in self._partials] or self._epilogues
+        codes = list(map(Epilogue, epilogues)) if self._partials else self._codes
         products: list[Value] = [
             Struct("Product", formula=code.struct, a=input_struct(a), b=input_struct(b))
             for code, a, b in zip(codes, self.a, self.b, strict=True)
@@ -78,9 +79,11 @@ class Job:
             "SWAPS_AB": problem.swaps_ab,
             "WIDTH": _width(codes),
         }
-        anchor = [self._route.replace("-", "_"), *([self.norm.kind] if self.norm else [])]
+        name = "_".join(
+            ["gemm", self._route.replace("-", "_"), *([self.norm.kind] if self.norm else [])]
+        )
         call = kernel_call(
-            formula_name(formulas[0], "_".join(["gemm", *anchor])),
+            name if self._partials else kernel_name(self.group, name),
             file,
             common | config,
             {"products": products, "sizes": sizes, **parameters},
@@ -91,8 +94,8 @@ class Job:
         operands = [region for member in self.group.members for region in member.lead.reads]
         self.emit_call(
             call,
-            [*operands, *packed, *(region for formula in formulas for region in formula.reads)],
-            [region for formula in formulas for region in formula.writes],
+            [*operands, *packed, *(region for epilogue in epilogues for region in epilogue.reads)],
+            [region for epilogue in epilogues for region in epilogue.writes],
             problem.flops,
         )
         if self._partials:
@@ -119,7 +122,7 @@ class Job:
             for code, partials in zip(codes, self._partials, strict=True)
         ]
         call = kernel_call(
-            formula_name(self._formulas[0], "gemm_finish"),
+            kernel_name(self.group, "gemm_finish"),
             "gemm/finish.cu",
             {"Sum": self._partials[0].layout.dtype, "WIDTH": width, "PRODUCTS": len(codes)},
             {"products": products, "shape": list(self._grid), "splits": self._splits},
@@ -128,8 +131,11 @@ class Job:
         )
         self.emit_call(
             call,
-            [*self._partials, *(region for formula in self._formulas for region in formula.reads)],
-            [region for formula in self._formulas for region in formula.writes],
+            [
+                *self._partials,
+                *(region for epilogue in self._epilogues for region in epilogue.reads),
+            ],
+            [region for epilogue in self._epilogues for region in epilogue.writes],
         )
 
 
@@ -138,10 +144,12 @@ def input_struct(operand: Region, name: str = "Input") -> Struct:
     return Struct(name, data=operand, batch_stride=batch, row_stride=row, k_stride=k)
 
 
-def _store_to(region: Region) -> Formula:
-    return Formula(region.layout.shape, (Produced(region.layout.dtype),), (Store(region, 0),))
+def _store_to(region: Region) -> BoundNest:
+    dtype, shape, *_ = layout = region.layout
+    access = Access(0, dtype, address_of(layout, list(map(Affine.along, range(len(shape))))))
+    return BoundNest(Nest(shape, (Produced(dtype),), (Store(access, (0,)),)), (region.slot,), ())
 
 
-def _width(codes: Sequence[CudaFormula]) -> int:
+def _width(codes: Sequence[Epilogue]) -> int:
     widest = codes[0].vector_width
     return next(w for w in (widest, widest // 2, 1) if all(c.allows_vectors(w) for c in codes))

@@ -5,22 +5,20 @@ import numpy as np
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array
 from cuelist.engine.ir.launch import Frame
-from cuelist.engine.ir.operation import Command, Region
+from cuelist.engine.ir.operation import Command
 from cuelist.ops.gemm.problem import K
-from cuelist.ops.rows import meaning as rows
-from cuelist.ops.rows.function import RowFunction
+from cuelist.ops.normalization.operation import Normalization
 
 # BLAS adds along K in float32. Past this length the pieces are added in float64 instead.
 HOST_PIECE = 2048
 
 
-def multiply(norm: RowFunction | None, command: Command, frame: Frame) -> Array:
+def multiply(norm: Normalization | None, command: Command, frame: Frame) -> Array:
     left, right, *parameters = command.reads
     a, dtype = frame.array(left), left.layout.dtype
     if norm:
-        row = Region(left.slot, left.layout.select_axes([1, K]))
-        normed = rows.evaluate(norm, command._replace(reads=(row, *parameters)), frame)
-        a = normed.astype(dtype)[None]
+        eps = frame.scalar(command.first_scalar, dtypes.arithmetic_type(dtype))
+        a = _normalized(norm, a.astype(eps.dtype), eps, *map(frame.array, parameters)).astype(dtype)
     wide = dtypes.arithmetic_type(dtype)
     a, b = a.astype(wide, copy=False), frame.array(right).astype(wide, copy=False)
     k = a.shape[K]
@@ -30,3 +28,15 @@ def multiply(norm: RowFunction | None, command: Command, frame: Frame) -> Array:
     for start in range(0, k, HOST_PIECE):
         total += a[..., start : start + HOST_PIECE] @ b[..., start : start + HOST_PIECE].mT
     return total
+
+
+def _normalized(norm: Normalization, row: Array, eps: Array, *coefficients: Array) -> Array:
+    if norm.kind == "layer_norm":
+        row = row - row[..., :1]
+        row -= row.mean()
+    row /= np.sqrt(np.square(row).mean() + eps)
+    if norm.has_weight:
+        row *= coefficients[0].astype(row.dtype)
+    if norm.has_bias:
+        row += coefficients[-1].astype(row.dtype)
+    return row

@@ -1,20 +1,23 @@
 """The product as an operation."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import ClassVar
 
 from attrs import evolve, frozen
 
-from cuelist.engine.ir.formula import Group
+from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.operation import Command, Region, Role
-from cuelist.engine.layout import Shape
+from cuelist.engine.ir.target import Target
+from cuelist.engine.layout import Layout, Shape
 from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
-from cuelist.ops.codegen.cuda_formula import formula_name
-from cuelist.ops.codegen.numpy_formula import with_epilogue
+from cuelist.ops.codegen.numpy_nest import with_epilogue
+from cuelist.ops.codegen.terms import kernel_name
 from cuelist.ops.gemm import meaning
+from cuelist.ops.gemm.nest_shapes import suits_a_nest
 from cuelist.ops.gemm.problem import MAX_NORM_BYTES, K, Problem, has_vectors
-from cuelist.ops.rows.function import RowFunction
-from cuelist.ops.rows.operation import Rows
+from cuelist.ops.normalization.operation import Normalization
+from cuelist.ops.reduce.operation import Reduction
 
 MAX_FUSED_PRODUCTS = 8
 MAX_FUSED_FLOPS = 1 << 33  # a larger product fills any GPU alone
@@ -29,7 +32,11 @@ class Product(Primitive):
 
     role: ClassVar = Role.TAKES_EPILOGUE
     precision: str
-    norm: RowFunction | None = None
+    norm: Normalization | None = None
+
+    @property
+    def name(self) -> str:
+        return "a product"
 
     def result_grid(self, command: Command) -> Shape:
         a, b = command.reads[0].layout, command.reads[1].layout
@@ -41,27 +48,48 @@ class Product(Primitive):
 
     def absorb(self, command: Command, feeder: Command) -> Command | None:
         """A product of one row takes in the norm that makes that row."""
-        rows, (a, b, *_) = feeder.operation, command.reads
-        if self.norm or not isinstance(rows, Rows) or rows.function.kind == "softmax":
+        norm, (a, b, *_) = feeder.operation, command.reads
+        if self.norm or not isinstance(norm, Normalization) or norm.kind == "softmax":
             return None
         (row, *parameters), normed, (batch, n, k) = feeder.reads, feeder.writes[0], b.layout.shape
         if (
-            row.layout.shape != (1, k)
-            or (a.slot, a.layout.squeeze()) != (normed.slot, normed.layout.squeeze())
+            (row.layout.size, row.layout.shape[-1]) != (k, k)
+            or a.layout.squeeze() != normed.layout.squeeze()
             or (batch, a.layout.shape[1]) != (1, 1)
             or n > MAX_COLUMNS_WITH_NORM
             or row.layout.nbytes > MAX_NORM_BYTES
             or row.layout.nbytes % 16
             or not has_vectors(b.layout, K)
-            or any(region.layout.offset % 16 for region in feeder.reads)
+            or any(layout.offset % 16 or not layout.is_contiguous for _, layout in feeder.reads)
         ):
             return None
-        reads = (Region(row.slot, row.layout.insert_axis(0)), b, *parameters)
-        merged = evolve(self, norm=rows.function)
+        reads = (Region(row.slot, a.layout._replace(offset=row.layout.offset)), b, *parameters)
+        merged = evolve(self, norm=norm)
         return command._replace(operation=merged, reads=reads, first_scalar=feeder.first_scalar)
 
+    def decompose(
+        self, command: Command, target: Target, scratch: Callable[[Layout], Region]
+    ) -> list[Command]:
+        if self.norm or not suits_a_nest(self._problem(command), target):
+            return [command]
+        (a, b), (slot, result) = command.reads, command.writes[0]
+        batch, m, n = grid = self.result_grid(command)
+        shape, on_grid = (batch, m, n, a.layout.shape[K]), result.reshape(grid)
+        assert on_grid is not None
+        reads = tuple(
+            [
+                Region(x.slot, x.layout.insert_axis(axis).broadcast(shape))
+                for x, axis in ((a, 2), (b, 1))
+            ]
+        )
+        return [
+            command._replace(
+                operation=Reduction("dot"), reads=reads, writes=(Region(slot, on_grid),)
+            )
+        ]
+
     def in_numpy(self, group: Group) -> HostLaunch:
-        name = formula_name(group.formula, "gemm_numpy", *([self.norm.kind] if self.norm else []))
+        name = kernel_name(group, "gemm_numpy", *([self.norm.kind] if self.norm else []))
         run = with_epilogue(group, partial(meaning.multiply, self.norm))
         flops = self._problem(group.lead).flops * len(group.members)
         return HostLaunch(name, run, flops, "numpy", "the CPU multiplies through NumPy's BLAS")

@@ -4,8 +4,7 @@ from attrs import evolve, frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
-from cuelist.engine.layout import Layout, ceil_div, round_up
-from cuelist.ops.codegen.cuda_formula import is_vector_aligned
+from cuelist.engine.layout import Layout, ceil_div, is_vector_aligned, round_up
 
 PIECES = {"fp32": 3, "fast": 2, "bf16": 1}
 MAX_NORM_BYTES = 24 << 10  # the longest row that a GEMV's threads can hold, to fuse its norm

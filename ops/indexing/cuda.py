@@ -1,7 +1,7 @@
 """Finds the last write of each repeated index on a GPU."""
 
 from cuelist.engine import dtypes
-from cuelist.engine.ir.formula import Group
+from cuelist.engine.ir.group import Group
 from cuelist.engine.layout import ceil_div, contiguous
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.codegen.kernel_source import kernel_call

@@ -1,47 +1,35 @@
 """Reads and writes through indices that are held on the device, as operations."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import numpy as np
 from attrs import frozen
 
-from cuelist.engine.dtypes import Array
-from cuelist.engine.ir.formula import Group, Term
+from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import Frame
-from cuelist.engine.ir.operation import Role
+from cuelist.engine.passes.fusible import Point
 from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
-from cuelist.ops.codegen.pointwise import ElementWise
+from cuelist.ops.codegen.nest_operation import NestOperation
 from cuelist.ops.indexing import cuda, meaning
 
 
 @frozen
-class Gather(ElementWise):
-    role: ClassVar = Role.GATHER
-    name = "take"
+class Take(NestOperation):
+    """Reads a table, and the indices that pick along its last axis."""
 
-    def evaluate(self, term: Term, arguments: Sequence[Array], frame: Frame) -> Any:
-        assert term.table is not None
-        return meaning.gather(frame.array(term.table), arguments[0], frame)
+    may_fail: ClassVar = True
 
-    def expression(self, arguments: Sequence[str], scalars: Iterator[str], table: str) -> str:
-        return f"{table}.read(at, lane, {arguments[0]}, failure)"
+    def define(self, point: Point) -> int:
+        return point.look_up(0, point.load(1))
 
 
 @frozen
-class Scatter(ElementWise):
-    """Takes an index, a value and, if the index may repeat, whether this is its last write."""
+class Put(NestOperation):
+    """Reads the values, the indices and, if those may repeat, which is the last write of each."""
 
-    role: ClassVar = Role.SCATTER
-    name = "put"
+    writes_through_table: ClassVar = True
 
-    def evaluate(self, term: Term, arguments: Sequence[Array], frame: Frame) -> Any:
-        assert term.table is not None
-        meaning.scatter(frame.array(term.table), frame, *arguments)
-        return np.zeros((), term.dtype)
-
-    def expression(self, arguments: Sequence[str], scalars: Iterator[str], table: str) -> str:
-        return f"{table}.write(at, lane, failure, {', '.join(arguments)})"
+    def define(self, point: Point) -> int:
+        return point.load(0)
 
 
 @frozen

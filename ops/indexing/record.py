@@ -8,13 +8,13 @@ from cuelist.engine.runtime.runtime import View
 from cuelist.ops.arrange import as_shape
 from cuelist.ops.checks import check_rank, check_writable
 from cuelist.ops.elementwise.record import Operand, as_type, convert, fit, full
-from cuelist.ops.indexing.operation import Gather, LastWrite, Scatter
+from cuelist.ops.indexing.operation import LastWrite, Put, Take
 
 
 def take(view: View, indices: View, axis: int) -> View:
     table, shape = _table(view.layout, indices.layout.shape, axis)
     reads = (table, _spread(indices.layout, shape, axis))
-    step = make_step(Gather(), reads, (contiguous(view.layout.dtype, shape),))
+    step = make_step(Take(), reads, (contiguous(view.layout.dtype, shape),))
     return view.runtime.compute(step, (view, indices))
 
 
@@ -25,25 +25,25 @@ def put(view: View, indices: View, axis: int, value: Operand) -> None:
     table, shape = _table(view.layout, indices.layout.shape, axis)
     value = as_type(value, dtype) if isinstance(value, View) else full(runtime, (), value, dtype)
     value, indices = (convert(x) if x.overlaps(view) else x for x in (value, indices))
-    operands = [indices, value]
-    reads = [_spread(indices.layout, shape, axis), fit(value.layout, shape)]
+    operands = [value, indices]
+    reads = [fit(value.layout, shape), _spread(indices.layout, shape, axis)]
     if indices.layout.size > 1:
         flat = as_shape(indices, (indices.layout.size,))
         marks = contiguous(dtypes.boolean, indices.layout.shape)
-        step = make_step(LastWrite(table.shape[0]), (flat.layout,), (marks,))
+        step = make_step(LastWrite(table.shape[-1]), (flat.layout,), (marks,))
         operands.append(runtime.compute(step, (flat,)))
         reads.append(_spread(marks, shape, axis))
-    runtime.record(make_step(Scatter(), tuple(reads), (table,)), (*operands, view))
+    runtime.record(make_step(Put(), tuple(reads), (table,)), (*operands, view))
 
 
 def _table(layout: Layout, index_shape: Shape, axis: int) -> tuple[Layout, Shape]:
-    """The indexed axis, followed by the result's axes; and the result's shape."""
+    """The result's axes, followed by the indexed axis; and the result's shape."""
     if layout.shape[axis] == 0 and 0 not in index_shape:
         raise OutOfRangeError(f"No index is in range for axis {axis} of the shape {layout.shape}.")
     shape = check_rank((*layout.shape[:axis], *index_shape, *layout.shape[axis + 1 :]))
     strides = (*layout.strides[:axis], *(0,) * len(index_shape), *layout.strides[axis + 1 :])
     row = layout._replace(shape=shape, strides=strides)
-    return row.insert_axis(0, layout.shape[axis], layout.strides[axis]), shape
+    return row.insert_axis(len(shape), layout.shape[axis], layout.strides[axis]), shape
 
 
 def _spread(indices: Layout, shape: Shape, axis: int) -> Layout:

@@ -5,7 +5,7 @@ from attrs import frozen
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 
-NAMES = ("rand", "randn", "randint")  # as in kernels_cu/elementwise/random.cu
+NAMES = ("rand", "randn", "randint")  # as in kernels_cu/random/philox.cu
 
 
 @frozen

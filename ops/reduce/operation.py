@@ -1,42 +1,67 @@
-"""A reduction as an operation."""
+"""A reduction, as part of a nest."""
 
 from math import prod
 from typing import ClassVar
 
-import numpy as np
 from attrs import frozen
 
-from cuelist.engine.dtypes import Array
-from cuelist.engine.ir.formula import Group
-from cuelist.engine.ir.launch import Frame
-from cuelist.engine.ir.operation import Role
-from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
-from cuelist.ops.codegen.cuda_formula import formula_name
-from cuelist.ops.codegen.numpy_formula import NumpyFormula
-from cuelist.ops.reduce import cuda, meaning
+from cuelist.engine import dtypes
+from cuelist.engine.dtypes import DType
+from cuelist.engine.ir.affine import Affine
+from cuelist.engine.ir.nest import Index, Reduce, Term
+from cuelist.engine.layout import Layout, Shape, row_major_strides
+from cuelist.engine.passes.fusible import Point
+from cuelist.ops.codegen.nest_operation import NestOperation
+from cuelist.ops.elementwise.operation import Apply, converted
 
 
 @frozen
-class Reduce(Primitive):
-    """`is_reduced` has an entry for each axis whose size is not 1."""
+class Reduction(NestOperation):
+    """It reduces the axes of its operands that come after the result's. A "dot" takes two."""
 
-    role: ClassVar = Role.TAKES_PROLOGUE
+    reduces: ClassVar = True
     kind: str
-    is_reduced: tuple[bool, ...]
 
-    def in_numpy(self, group: Group) -> HostLaunch:
-        formula, result = NumpyFormula(group.formula), group.lead.writes[0]
+    @property
+    def name(self) -> str:
+        return self.kind
 
-        def run(frame: Frame) -> None:
-            def consume(values: Array) -> None:
-                totals = meaning.reduce(self.kind, values, self.is_reduced)
-                frame.array(result)[...] = np.reshape(totals, result.layout.shape)
+    def define(self, point: Point) -> int:
+        _, reads, ((_, result),), *_ = point.command
+        source, shape = reads[0].layout.dtype, reads[0].layout.shape[len(result.shape) :]
+        index, dtype = point.own_index(shape), self._total_type(source)
+        axes = tuple([axis for form in index for axis in form.axes])
+        arguments = [
+            converted(point, point.load(n, index), source, dtype) for n in range(len(reads))
+        ]
+        if self.kind.startswith("arg"):
+            dtype = dtypes.int32 if prod(shape) < 2**31 else dtypes.int64
+            place = Affine.total(0, zip(index, row_major_strides(shape), strict=True))
+            arguments.append(point.add(Index(place, dtype)))
+        total = point.add(
+            Reduce("sum" if self.kind == "mean" else self.kind, axes, dtype, tuple(arguments))
+        )
+        if self.kind == "mean":
+            count = point.add(Index(Affine(prod(shape)), dtypes.int64))
+            total = point.add(
+                Term(Apply("divide", (dtype,) * 2, (False,) * 2, dtype), dtype, (total, count))
+            )
+        return converted(point, total, dtype, result.dtype)
 
-            formula.run(frame, consume=consume)
+    def _total_type(self, dtype: DType) -> DType:
+        if dtype in dtypes.FLOATS:
+            return dtypes.arithmetic_type(dtype)
+        if self.kind == "mean":
+            return dtypes.float64
+        return dtypes.int64 if self.kind == "sum" or dtype == dtypes.int64 else dtypes.int32
 
-        name = formula_name(group.formula, "reduce", self.kind)
-        return HostLaunch(name, run, prod(group.formula.shape))
 
-    def lower_to_cuda(self, group: Group, lowering: Lowering) -> None:
-        name = formula_name(group.formula, "reduce", self.kind)
-        cuda.emit_reduction(group, lowering, name, self.kind, self.is_reduced)
+def reduced_last(layout: Layout, axes: Shape, keepdims: bool) -> Layout:
+    """The operand of a `Reduction` over these axes."""
+    result = layout.select_axes([axis for axis in range(len(layout.shape)) if axis not in axes])
+    for axis in sorted(axes) * keepdims:
+        result = result.insert_axis(axis)
+    reduced = layout.select_axes(sorted(axes)).squeeze()
+    return result._replace(
+        shape=result.shape + reduced.shape, strides=result.strides + reduced.strides
+    )

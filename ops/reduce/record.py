@@ -1,17 +1,18 @@
-"""Reductions. Element-wise work that feeds one runs inside its kernel."""
+"""Checks and records reductions."""
 
+from functools import lru_cache
 from typing import Any
 
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ShapeError
-from cuelist.engine.ir.operation import make_step
-from cuelist.engine.layout import contiguous
+from cuelist.engine.ir.operation import Step, make_step
+from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.checks import check_axes, check_axis
 from cuelist.ops.elementwise.record import as_type, full
 from cuelist.ops.promotion import as_float
-from cuelist.ops.reduce.operation import Reduce
+from cuelist.ops.reduce.operation import Reduction, reduced_last
 
 OVER_NOTHING = {"sum": 0, "mean": float("nan"), "any": False, "all": True}
 
@@ -31,9 +32,13 @@ def reduce(kind: str, view: View, axis: Any, keepdims: bool) -> View:
         return full(view.runtime, result.shape, OVER_NOTHING[kind], result.dtype)
     if kind in ("any", "all"):
         view, kind = as_type(view, dtypes.boolean), "max" if kind == "any" else "min"
-    is_reduced = tuple([n in axes for n, extent in enumerate(shape) if extent != 1])
-    step = make_step(Reduce(kind, is_reduced), (view.layout,), (result,))
+    step = _step(kind, view.layout, axes, bool(keepdims), result)
     return view.runtime.compute(step, (view,))
+
+
+@lru_cache(maxsize=4096)
+def _step(kind: str, operand: Layout, axes: Shape, keepdims: bool, result: Layout) -> Step:
+    return make_step(Reduction(kind), (reduced_last(operand, axes, keepdims),), (result,))
 
 
 def _result_type(kind: str, dtype: DType) -> DType:

@@ -5,7 +5,7 @@ import pytest
 
 import cuelist as cl
 from cuelist.engine.ir.target import Target
-from cuelist.engine.passes.fusion_group import MAX_CODE_SIZE
+from cuelist.engine.passes.draft import MAX_CODE_SIZE
 from cuelist.engine.passes.pipeline import make_schedule
 from cuelist.engine.runtime import program_cache
 from tests.support.checks import assert_close, assert_same, whole_numbers

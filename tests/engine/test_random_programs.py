@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 import cuelist as cl
-from cuelist.engine.ir.formula import Load
 from cuelist.engine.ir.operation import Role
 from cuelist.engine.passes import fusion, pipeline
-from cuelist.engine.passes.fusion_group import FusionGroup
+from cuelist.engine.passes.draft import Draft
 from cuelist.engine.passes.hazards import Hazards
 from tests.support.random_programs import check_program
 
@@ -22,22 +21,26 @@ def addresses(region):
 
 def assert_no_race(group):
     """No thread touches what another writes. The CPU loads all before it stores, so hides this."""
-    stores = [store.region for store in group.formula.stores]
-    loads = [node.region for node in group.formula.nodes if isinstance(node, Load)]
+    bound = group.fused
+    stores = [bound.region(access) for access, _ in bound.nest.stores if not access.table]
+    loads = [
+        bound.region(access) for access, _ in bound.nest.loads if bound.nest.is_updated(access)
+    ]
     for region in stores:
         assert len(set(addresses(region))) == region.layout.size, f"{region} is stored repeatedly"
     for written in group.writes:
         others = [*group.reads, *group.writes]
         others.remove(written)
-        if written in stores and written in loads:
-            others.remove(written)  # each thread reads the element that it then writes
+        for own in (load for load in loads if load.slot == written.slot and written in stores):
+            if np.isin(addresses(own), addresses(written)).all():
+                others.remove(own)  # each thread reads the element that it then writes
         for other in others:
             if other.slot == written.slot:
                 assert not np.isin(addresses(written), addresses(other)).any(), (written, other)
 
 
-def fuse_and_check(commands, kept):
-    groups = fusion.fuse(commands, kept)
+def fuse_and_check(commands, *settings):
+    groups = fusion.fuse(commands, *settings)
     for group in groups:
         if group.lead.operation.role is not Role.OPAQUE:
             assert_no_race(group)
@@ -67,7 +70,7 @@ def test_long_programs_equal_numpy(case):
 @pytest.mark.parametrize(
     ("owner", "rule", "broken"),
     [
-        (FusionGroup, "races_with", lambda self, accesses: False),
+        (Draft, "_checked", lambda self: self),
         (Hazards, "conflicts", lambda self, reads, writes: set()),
     ],
 )

@@ -5,8 +5,9 @@ from attrs import evolve
 
 import cuelist as cl
 from cuelist.engine.passes.lowering import Lowering
-from cuelist.ops.codegen import cuda_formula
 from cuelist.ops.codegen.parameters import Struct
+from cuelist.ops.codegen.schedules import search
+from cuelist.ops.codegen.schedules.structure import Structure
 from cuelist.ops.elementwise.table import FUNCTIONS
 from cuelist.ops.gemm.routes import tensor_maps
 from tests.support.checks import assert_same, open_engine, whole_numbers
@@ -46,8 +47,8 @@ def swapped_reduction_parameters(monkeypatch):
     words = Struct.words
 
     def swapped(struct):
-        if {"results", "count"} <= (members := struct.members).keys():
-            members["results"], members["count"] = members["count"], members["results"]
+        if {"extent0", "extent1"} <= (members := struct.members).keys():
+            members["extent0"], members["extent1"] = members["extent1"], members["extent0"]
         return words(struct)
 
     monkeypatch.setattr(Struct, "words", swapped)
@@ -79,7 +80,7 @@ def missing_barrier(monkeypatch):
 
 
 def misaligned_vectors(monkeypatch):
-    monkeypatch.setattr(cuda_formula, "is_vector_aligned", lambda *_: True)
+    monkeypatch.setattr(Structure, "is_vector", lambda *_: True)
 
 
 def too_little_shared_memory(monkeypatch):
@@ -91,6 +92,12 @@ def short_tensor_map_box(monkeypatch):
     monkeypatch.setattr(
         tensor_maps, "of_operand", lambda x, rows, *rest: of_operand(x, rows // 2, *rest)
     )
+
+
+@pytest.fixture(autouse=True)
+def no_schedule_outlives_its_fault():
+    yield
+    search.best_schedule.cache_clear()
 
 
 def test_the_programs_pass_as_they_are(rng):

@@ -9,6 +9,7 @@ from math import log2
 from attrs import frozen
 
 from cuelist.engine import dtypes
+from cuelist.engine.ir.launch import ScalarWord
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout, ceil_div, power_of_two_above
 from cuelist.ops.codegen.kernel_source import Config
@@ -23,8 +24,6 @@ from cuelist.ops.gemm.rates import (
     overlapped,
 )
 from cuelist.ops.gemm.routes.route import Route, split_counts
-from cuelist.ops.rows.cuda import row_config, row_parameters
-from cuelist.ops.rows.function import RowFunction
 
 ONE_BY_ONE, VECTORS_ALONG_K, VECTORS_ALONG_ROWS = range(3)
 FEW_ROWS = 8
@@ -32,7 +31,6 @@ MAX_LANES = 256
 MAX_RUNS_HELD = 16  # of 16 bytes each, by one thread
 MAX_RUNS_WITH_NORM = MAX_NORM_BYTES // (16 * MAX_LANES)
 MAX_ROUNDS = 256  # additions into one float32 total
-NO_NORM = Struct("RowParameters", eps=0)
 
 
 def candidates(problem: Problem, target: Target) -> Iterator[Dot]:
@@ -139,7 +137,7 @@ class Dot(Route):
         return rates.dot_start + tail + overlapped(cycles / CLOCK, memory)
 
     def emit(self, job: Job) -> None:
-        problem, norm = job.problem, job.norm or RowFunction("rms_norm")
+        problem, norm = job.problem, job.norm
         command, (a_load, b_load) = job.group.lead, self._loads(problem)
         weights = [*job.b, *command.reads[2:]]
         config: Config = {
@@ -155,9 +153,17 @@ class Dot(Route):
             "WEIGHTS_ARE_CONSTANT": all(map(job.lowering.is_constant, weights)),
             "ONE_LAYER": problem.count * self.splits == 1,
             "HAS_NORM": problem.has_norm,
-            **row_config(norm),
+            "NORM_CENTRES": bool(norm and norm.kind == "layer_norm"),
+            "HAS_WEIGHT": bool(norm and norm.has_weight),
+            "HAS_BIAS": bool(norm and norm.has_bias),
         }
-        given = row_parameters(norm, command, command.reads[2:]) if job.norm else NO_NORM
+        given = Struct("NormParameters", eps=0)
+        if norm:
+            given.members["eps"] = ScalarWord(
+                command.first_scalar, dtypes.arithmetic_type(problem.dtype)
+            )
+            names = ["weight"] * norm.has_weight + ["bias"] * norm.has_bias
+            given.members |= zip(names, command.reads[2:], strict=True)
         blocks = self.blocks(problem)
         job.emit_main("gemm/dot.cu", config, {"norm": given}, blocks=blocks, threads=self.threads)
 

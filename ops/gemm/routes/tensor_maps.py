@@ -1,10 +1,10 @@
 """Describes a product's matrices to TMA, as kernels_cu/gemm/hopper/ expects."""
 
-from cuelist.engine.ir.formula import Group, Produced, Term
+from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import TensorMap
+from cuelist.engine.ir.nest import Produced
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.layout import Layout, round_up
-from cuelist.ops.elementwise.operation import is_plain_copy
 from cuelist.ops.gemm.problem import ROWS, K, distinct, has_vectors
 
 BOX_ROWS, BOX_ROW_BYTES = 16, 128
@@ -49,16 +49,13 @@ def _tensor_map(region: Region, lines: int, line_bytes: int) -> TensorMap:
 
 def plain_result(group: Group) -> Region | None:
     """The result as [batch, M, N], if it is only stored, in whole and aligned lines of 16 bytes."""
-    formula, command = group.formula, group.lead
-    dtype = command.reads[0].layout.dtype
-    only_copies = all(
-        isinstance(node, Produced) or (isinstance(node, Term) and is_plain_copy(node))
-        for node in formula.nodes
-    )
-    if not only_copies or len(formula.stores) != 1 or any(n.dtype != dtype for n in formula.nodes):
+    nest, dtype = group.fused.nest, group.lead.reads[0].layout.dtype
+    (access, _), *others = nest.stores
+    if others or access.table or nest.nodes != (Produced(dtype),):
         return None
-    slot, stored = formula.stores[0].region
-    layout = stored.reshape(command.operation.result_grid(command))
-    if layout is None or tma_axis(layout) != 2 or layout.shape[2] * dtype.itemsize % 16:
+    slot, first = group.fused.origin(access)
+    strides = access.address.strides(range(3))
+    layout = first._replace(shape=nest.extents, strides=strides)
+    if tma_axis(layout) != 2 or layout.shape[2] * dtype.itemsize % 16:
         return None
     return Region(slot, layout)

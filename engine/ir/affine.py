@@ -1,0 +1,85 @@
+"""Integers that depend linearly on the axes of a loop nest: addresses, indices and positions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from cuelist.engine.dtypes import DType
+from cuelist.engine.ir.operation import Region
+from cuelist.engine.layout import Layout, Shape
+
+# For each axis that it limits: the axis, its first index, and the one after its last.
+Box: TypeAlias = tuple[tuple[int, int, int], ...]
+
+
+class Affine(NamedTuple):
+    """`offset`, plus each step times the index along its axis. `steps` is sorted, and has no 0."""
+
+    offset: int = 0
+    steps: tuple[tuple[int, int], ...] = ()
+
+    @staticmethod
+    def along(axis: int) -> Affine:
+        return Affine(0, ((axis, 1),))
+
+    @staticmethod
+    def total(offset: int, terms: Iterable[tuple[Affine, int]]) -> Affine:
+        """`offset`, plus each form times its factor."""
+        steps: dict[int, int] = {}
+        for form, factor in terms:
+            offset += form.offset * factor
+            for axis, step in form.steps:
+                steps[axis] = steps.get(axis, 0) + step * factor
+        return Affine(offset, tuple(sorted([item for item in steps.items() if item[1]])))
+
+    @property
+    def axes(self) -> Shape:
+        return tuple([axis for axis, _ in self.steps])
+
+    def at(self, index: Sequence[Affine]) -> Affine:
+        """With each axis replaced by its form in `index`."""
+        return Affine.total(self.offset, [(index[axis], step) for axis, step in self.steps])
+
+    def bounds(self, ranges: Sequence[range]) -> tuple[int, int]:
+        """The least and the greatest value."""
+        ends = [(step * ranges[axis][0], step * ranges[axis][-1]) for axis, step in self.steps]
+        return self.offset + sum(map(min, ends)), self.offset + sum(map(max, ends))
+
+    def strides(self, axes: Iterable[int]) -> Shape:
+        steps = dict(self.steps)
+        return tuple([steps.get(axis, 0) for axis in axes])
+
+
+class Access(NamedTuple):
+    """The elements of a slot at `address`, for the points within `box`.
+
+    With a `table` of (extent, stride), an index that is only known on the device adds one more axis.
+    """
+
+    slot: int
+    dtype: DType
+    address: Affine
+    box: Box = ()
+    table: tuple[int, int] | None = None
+
+    def region(self, extents: Sequence[int]) -> Region:
+        ranges, (offset, steps) = ranges_of(extents, self.box), self.address
+        offset += sum(step * ranges[axis].start for axis, step in steps)
+        axes = [(len(ranges[axis]), step) for axis, step in steps] + [self.table or (1, 0)]
+        shape, strides = zip(*axes, strict=True)
+        layout = Layout(self.dtype, shape, strides, offset * self.dtype.itemsize)
+        return Region(self.slot, layout.squeeze())
+
+
+def ranges_of(extents: Sequence[int], box: Box = ()) -> list[range]:
+    ranges = list(map(range, extents))
+    for axis, start, stop in box:
+        ranges[axis] = range(start, stop)
+    return ranges
+
+
+def address_of(layout: Layout, index: Sequence[Affine]) -> Affine:
+    """In elements. Axes beyond those of `index` stay at 0."""
+    offset = layout.offset // layout.dtype.itemsize
+    return Affine.total(offset, zip(index, layout.strides, strict=False))

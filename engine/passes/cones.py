@@ -1,0 +1,74 @@
+"""What lies upstream of each command. Fusion reads backwards, and looks ahead through these."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cuelist.engine.ir.operation import Command, Region, Role
+from cuelist.engine.passes.fusible import Fusible
+from cuelist.engine.passes.values import Slots, values_of
+
+MAX_COMMANDS, MAX_LEAVES = 48, 32  # these keep the time linear in the program
+EXPANSION = 8
+
+
+class Cone(NamedTuple):
+    """A command, and before it those that would be computed with it, latest first.
+
+    `leaves` are what they read from memory. `anchor` is the position of the latest operation whose
+    epilogue the command could be in. `expands` if its result is far larger than its leaves.
+    """
+
+    commands: tuple[Command, ...]
+    leaves: frozenset[Region]
+    anchor: int | None
+    expands: bool
+
+
+class Cones:
+    def __init__(self, commands: Sequence[Command], slots: Slots) -> None:
+        self._readers = values_of(commands, slots)
+        self._of_slot: dict[int, Cone] = {}
+        self._anchors: dict[int, tuple[int, int]] = {}  # the position, and the size of its result
+        for command in commands:
+            role = command.operation.role
+            if role is Role.OPAQUE:
+                continue
+            slot, layout = command.writes[0]
+            if role is Role.TAKES_EPILOGUE:
+                self._anchors[slot] = command.position, layout.size
+            elif slot in self._readers:
+                cone = self._of_slot[slot] = self._build(command)
+                if cone.anchor is not None:
+                    self._anchors[slot] = cone.anchor, layout.size
+
+    def of(self, command: Command) -> Cone:
+        known = self._of_slot.get(command.writes[0].slot)
+        return known if known and known.commands[0] is command else self._build(command)
+
+    def could_be_epilogue(self, slot: int) -> bool:
+        return slot in self._anchors
+
+    def _build(self, command: Command) -> Cone:
+        assert isinstance(command.operation, Fusible)
+        leaves, anchor, size = set[Region](), None, command.writes[0].layout.size
+        sources = {}
+        for slot, layout in command.reads:
+            cone = self._of_slot.get(slot)
+            if (
+                cone
+                and (self._readers[slot] == 1 or cone.expands)
+                and len(cone.leaves) < MAX_LEAVES
+            ):
+                sources[slot] = cone.commands
+                leaves |= cone.leaves
+            else:
+                leaves.add(Region(slot, layout.distinct))
+            position, anchor_size = self._anchors.get(slot, (0, 0))
+            if anchor_size == size == layout.distinct.size and not command.operation.reduces:
+                anchor = max(position, anchor or 0)
+        upstream = [part for commands in sources.values() for part in commands]
+        if len(sources) > 1:  # a temporary's number grows with its writer's place
+            by_result = {part.writes[0].slot: part for part in upstream}
+            upstream = sorted(by_result.values(), key=lambda c: (-c.position, -c.writes[0].slot))
+        expands = size > EXPANSION * sum(leaf.layout.size for leaf in leaves)
+        return Cone((command, *upstream[:MAX_COMMANDS]), frozenset(leaves), anchor, expands)

@@ -1,0 +1,84 @@
+"""Finds the index of a command's result that a load reads: a view, as an affine map."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from cuelist.engine.ir.affine import Access, Affine, ranges_of
+from cuelist.engine.ir.operation import Command, Region
+from cuelist.engine.layout import Layout, Shape, merge_axes
+
+
+class Split(NamedTuple):
+    """The map would be affine if this axis were two, the second of `inner` points."""
+
+    axis: int
+    inner: int
+
+
+def in_memory_order(command: Command) -> Command:
+    """The same command on as few axes as can be, along which its result lies ever closer."""
+    regions = (*command.writes, *command.reads)
+    layouts = _in_memory_order(tuple([region.layout for region in regions]))
+    write, *reads = [Region(r.slot, layout) for r, layout in zip(regions, layouts, strict=True)]
+    return command._replace(reads=tuple(reads), writes=(write,))
+
+
+@lru_cache(maxsize=4096)
+def _in_memory_order(layouts: tuple[Layout, ...]) -> list[Layout]:
+    _, shape, strides, _ = layouts[0]
+    rank = len(shape)
+    for axis, stride in enumerate(strides):
+        if stride < 0:
+            layouts = tuple([x.narrow(axis, shape[axis] - 1, shape[axis], -1) for x in layouts])
+    order = sorted(range(rank), key=lambda axis: -abs(strides[axis]))
+    ordered = [layout.select_axes(order) for layout in layouts]
+    extents, merged = merge_axes(ordered[0].shape, [layout.strides for layout in ordered])
+    return [
+        x._replace(shape=extents + x.shape[rank:], strides=steps + x.strides[rank:])
+        for x, steps in zip(layouts, merged, strict=True)
+    ]
+
+
+@lru_cache(maxsize=4096)
+def locate(load: Access, extents: Shape, result: Layout) -> list[Affine] | Split | None:
+    """The index into `result` at each point of `load`. Its strides are positive, and fall."""
+    ranges, (offset, steps) = ranges_of(extents, load.box), load.address
+    corner = offset + sum(step * ranges[axis].start for axis, step in steps)
+    first = _index_at(corner, result)
+    if first is None or load.dtype != result.dtype:
+        return None
+    moved = [_index_at(corner + step, result) for _, step in steps]
+    if all(second is not None for second in moved):
+        from_corner = [Affine(-ranges[axis].start, ((axis, 1),)) for axis, _ in steps]
+        index = [
+            Affine.total(
+                start, [(d, s[n] - start) for d, s in zip(from_corner, moved, strict=True) if s]
+            )
+            for n, start in enumerate(first)
+        ]
+        bounds = [form.bounds(ranges) for form in index]
+        if all(0 <= low <= high < n for (low, high), n in zip(bounds, result.shape, strict=True)):
+            return index
+    for axis, step in steps:
+        for stride in result.strides:
+            inner, rest = divmod(stride, abs(step))
+            if not rest and 1 < inner < extents[axis] and extents[axis] % inner == 0:
+                return Split(axis, inner)
+    return None
+
+
+def is_one_to_one(load: Access, extents: Sequence[int], result: Layout) -> bool:
+    """Whether a load that lies within `result` reads each of its elements once."""
+    layout = load.region(extents).layout
+    return not load.box and layout.size == result.size and not layout.repeats_itself
+
+
+def _index_at(address: int, result: Layout) -> list[int] | None:
+    left, index = address - result.offset // result.dtype.itemsize, []
+    for extent, stride in zip(result.shape, result.strides, strict=True):
+        digit, left = divmod(left, stride) if extent > 1 else (0, left)
+        if not 0 <= digit < extent:
+            return None
+        index.append(digit)
+    return None if left else index

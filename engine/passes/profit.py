@@ -1,0 +1,150 @@
+"""Whether a legal fusion pays: it weighs bytes moved and launches against work that is repeated."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from math import inf, prod
+
+from cuelist.engine.ir.operation import Command
+from cuelist.engine.ir.target import Target
+from cuelist.engine.passes.cones import Cones
+from cuelist.engine.passes.draft import Draft, Refused
+from cuelist.engine.passes.fusible import Fusible, fusible
+
+LAUNCH_BOUND_POINTS = 1 << 16  # up to here a launch costs more than its work
+TIE = 1.05  # within the estimates' error, fewer launches and less memory win
+
+# A broadcast that is only reduced can outgrow any memory. It is stored only if computing it again
+# for every reader is this many times slower, and if it is no larger than this.
+BROADCAST_SLOWDOWN = 8.0
+MAX_STORED_BROADCAST_BYTES = 256 << 20
+
+
+class Profit:
+    def __init__(self, cones: Cones, target: Target) -> None:
+        self._cones, self._target = cones, target
+
+    def against_inlining(
+        self,
+        command: Command,
+        readers: Mapping[int, Draft],
+        inlined: Mapping[int, Draft],
+        first: int,
+    ) -> str:
+        """Why the result had better be stored than be computed by each of its readers, if it had.
+
+        `first` is the group that comes next after the command, which may be one of them.
+        """
+        cone, result = self._cones.of(command), command.writes[0]
+        before, after = list(readers.values()), list(inlined.values())
+        if len(before) == 1 and self._is_free(command, before[0], after[0]):
+            return ""
+        allowance = TIE
+        if cone.expands and all(
+            not d.is_pointwise and len(d.loads_of(result)) <= 2 for d in before
+        ):
+            is_vast = result.layout.nbytes > MAX_STORED_BROADCAST_BYTES
+            allowance = 1e9 if is_vast else BROADCAST_SLOWDOWN
+        fused, apart = self._compare(command, before, after, allowance)
+        if fused == inf:
+            return "no schedule suits it together with its reader"
+        if fused >= allowance * apart:
+            return f"fusing it is estimated at {fused:.3g} us, against {apart:.3g} us"
+        has_choice = allowance == TIE and len(readers) > 1 and first in readers
+        if has_choice and self._first_reader_should_store(command, readers, inlined, first):
+            return "several kernels read it, and the first of them stores it for less"
+        return ""
+
+    def favours_joining(self, command: Command, before: Draft, after: Draft) -> bool:
+        cone, is_read = self._cones.of(command), before.loads_of(command.writes[0])
+        if not is_read and cone.anchor is not None:
+            others = {a.slot for a in before.open_loads} - {leaf.slot for leaf in cone.leaves}
+            if before.anchor or any(map(self._cones.could_be_epilogue, others)):
+                return False  # a kernel takes one epilogue, so each keeps its own
+        is_plain = is_read or not any(_reduces(part) for part in cone.commands)
+        if is_plain and after.could_be_epilogue and self._is_free(command, before, after):
+            return True
+        fused, apart = self._compare(command, [before], [after], TIE)
+        return fused < TIE * apart
+
+    def favours_epilogue(self, draft: Draft) -> bool:
+        """An epilogue stores along its kernel's last axis, so a large transpose goes separately."""
+        last = max((axis for axis, extent in enumerate(draft.extents) if extent > 1), default=0)
+        return prod(draft.extents) <= LAUNCH_BOUND_POINTS or all(
+            abs(dict(steps).get(last, 0)) <= min((abs(step) for _, step in steps), default=0)
+            for _, steps in (access.address for access in draft.stores)
+        )
+
+    def _first_reader_should_store(
+        self,
+        command: Command,
+        readers: Mapping[int, Draft],
+        inlined: Mapping[int, Draft],
+        first: int,
+    ) -> bool:
+        try:
+            storing = readers[first].storing(command, "")
+        except Refused:
+            return False
+        operation, (_, *upstream) = fusible(command), self._cones.of(command).commands
+        feeders = [part for part in upstream if not _reduces(part)]
+        others = [draft for number, draft in readers.items() if number != first]
+        stored = sum(self._time(operation, draft) for draft in (_fed(storing, feeders), *others))
+        return stored < TIE * sum(self._time(operation, _fed(d, feeders)) for d in inlined.values())
+
+    def _is_free(self, command: Command, before: Draft, after: Draft) -> bool:
+        """Whether it is element-wise work that nothing repeats, and that changes no schedule."""
+        result, loads = command.writes[0], before.loads_of(command.writes[0])
+        if _reduces(command) or len(loads) > 1:
+            return False
+        if not after.could_be_epilogue:
+            is_in_place = {slot for slot, _ in command.reads} & {a.slot for a in after.stores}
+            if is_in_place or self._cones.of(command).anchor is not None:
+                return False
+        points = prod(after.extents)
+        size = loads[0].region(before.extents).layout.size if loads else result.layout.size
+        return size >= points or points <= LAUNCH_BOUND_POINTS
+
+    def _compare(
+        self, command: Command, before: Sequence[Draft], after: Sequence[Draft], allowance: float
+    ) -> tuple[float, float]:
+        """The time with the command fused, and apart. What feeds it is taken to go with it: first
+        the element-wise work, and if that does not pay, the reductions too.
+        """
+        operation = fusible(command)
+        if any(
+            self._time(operation, draft) == inf for draft in after if not draft.could_be_epilogue
+        ):
+            return inf, 0.0
+        _, *upstream = self._cones.of(command).commands
+        element_wise = [part for part in upstream if not _reduces(part)]
+        readers = sum(self._time(operation, draft, command.writes[0].slot) for draft in before)
+        alone = Draft(command).storing(command, "")
+        times = []
+        for feeders in (element_wise, upstream)[: 1 + (len(element_wise) < len(upstream))]:
+            fused = sum(self._time(operation, _fed(draft, feeders)) for draft in after)
+            apart = readers + self._time(operation, _fed(alone, feeders))
+            times.append((fused, apart))
+            if fused < allowance * apart < inf:
+                return times[-1]
+        return times[0]
+
+    def _time(self, operation: Fusible, draft: Draft, decided: int = -1) -> float:
+        produced = 0
+        if not draft.anchor and draft.could_be_epilogue:
+            for load in draft.open_loads:
+                if load.slot != decided and self._cones.could_be_epilogue(load.slot):
+                    layout = load.region(draft.extents).layout
+                    produced = max(produced, layout.nbytes * (layout.size == prod(draft.extents)))
+        return operation.estimate(draft.finished().nest, self._target, produced)
+
+
+def _reduces(command: Command) -> bool:
+    return isinstance(command.operation, Fusible) and command.operation.reduces
+
+
+def _fed(draft: Draft, feeders: Iterable[Command]) -> Draft:
+    for feeder in feeders:
+        if draft.loads_of(feeder.writes[0]):
+            with suppress(Refused):
+                draft = draft.inlining(feeder)
+    return draft

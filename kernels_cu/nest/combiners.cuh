@@ -1,0 +1,49 @@
+// The state of a reduction over some of its elements. `take` adds an element, and `merge` another
+// state. Two states merge to the same in either order, so every lane ends with the same result.
+#pragma once
+#include "common/functions.cuh"
+
+template <class T> struct Sum {
+  T value = 0;
+  DEVICE void take(T x) { value = op::add(value, x); }
+  DEVICE void merge(const Sum& other) { take(other.value); }
+  DEVICE T result() const { return value; }
+};
+
+template <class T> struct Dot : Sum<T> {
+  DEVICE void take(T a, T b) { this->value = fma(a, b, this->value); }
+};
+
+// What loses to every element.
+template <class T, bool GREATEST> DEVICE T worst() {
+  if constexpr (is_real<T>) return T(__uint_as_float(GREATEST ? 0xff800000 : 0x7f800000));
+  else return T((1ull << (8 * sizeof(T) - 1)) - !GREATEST);
+}
+
+template <class T, bool GREATEST> struct Extreme {
+  T value = worst<T, GREATEST>();
+  DEVICE void take(T x) { value = GREATEST ? op::maximum(value, x) : op::minimum(value, x); }
+  DEVICE void merge(const Extreme& other) { take(other.value); }
+  DEVICE T result() const { return value; }
+};
+
+// As in NumPy, a NaN beats every number, and the first of equals wins.
+template <class T, class Place, bool GREATEST> struct PlaceOfExtreme {
+  T value = worst<T, GREATEST>();
+  Place place = worst<Place, false>();
+
+  DEVICE void take(T x, Place at) {
+    const bool is_nan = x != x, was_nan = value != value;
+    const bool is_better = (GREATEST ? x > value : x < value) | (is_nan & !was_nan);
+    const bool wins = is_better | (((x == value) | (is_nan & was_nan)) & (at < place));
+    value = wins ? x : value;
+    place = wins ? at : place;
+  }
+  DEVICE void merge(const PlaceOfExtreme& other) { take(other.value, other.place); }
+  DEVICE Place result() const { return place; }
+};
+
+template <class T> using Max = Extreme<T, true>;
+template <class T> using Min = Extreme<T, false>;
+template <class T, class Place> using ArgMax = PlaceOfExtreme<T, Place, true>;
+template <class T, class Place> using ArgMin = PlaceOfExtreme<T, Place, false>;

@@ -1,0 +1,82 @@
+"""Schedules a nest, and makes its kernels."""
+
+from collections.abc import Callable, Iterator
+
+from cuelist.engine.ir.group import Group
+from cuelist.engine.ir.launch import KernelCall
+from cuelist.engine.ir.nest import BoundNest, Nest
+from cuelist.engine.ir.operation import Region
+from cuelist.engine.ir.target import Target
+from cuelist.engine.layout import Layout
+from cuelist.engine.passes.lowering import Lowering
+from cuelist.ops.codegen.cuda_nest import CudaNest
+from cuelist.ops.codegen.kernel_source import Config, kernel_call
+from cuelist.ops.codegen.schedules.cost import REGISTERS_PER_SM
+from cuelist.ops.codegen.schedules.search import Scheduled, best_schedule
+from cuelist.ops.codegen.schedules.split import split_nest
+
+HEADER = "nest/nest.cuh"
+MOST_BLOCKS_PER_SM = 16  # that every GPU allows
+SPARE_REGISTERS = 8  # beyond the estimate, before the compiler must spill
+
+
+def stages(
+    bound: BoundNest, target: Target, scratch: Callable[[Layout], Region]
+) -> Iterator[tuple[BoundNest, Scheduled, str]]:
+    """The nest with its schedule and that in words; or, if it is split, each of its parts."""
+    scheduled = best_schedule(bound.nest, target)
+    reduced = frozenset([axis for node in bound.nest.reductions.values() for axis in node.axes])
+    description = scheduled.tiling.describe(reduced)
+    if scheduled.tiling.split is None:
+        yield bound, scheduled, description
+    else:
+        first, tiling, rest = split_nest(bound, scheduled.tiling, scratch)
+        yield first, scheduled._replace(tiling=tiling), description
+        yield from stages(rest, target, scratch)
+
+
+def emit_nest(group: Group, lowering: Lowering, name: str, flops: int) -> None:
+    is_product = _holds_product(group.fused.nest)
+    for number, (bound, scheduled, description) in enumerate(
+        stages(group.fused, lowering.target, lowering.scratch)
+    ):
+        call = nest_call(name.replace("reduce", "finish", 1) if number else name, bound, scheduled)
+        estimate = f"estimated at {scheduled.microseconds:.3g} us"
+        lowering.emit(
+            group,
+            call.source.name,
+            call,
+            reads=bound.reads,
+            writes=bound.writes,
+            route="nest" * is_product,
+            reason=f"tensor cores suit this shape badly; {estimate}" * is_product,
+            flops=0 if number else flops,
+            schedule=description,
+        )
+
+
+def nest_call(name: str, bound: BoundNest, scheduled: Scheduled) -> KernelCall:
+    tiling, registers = scheduled.tiling, scheduled.registers
+    code = CudaNest("Nest", bound, tiling)
+    # Left alone, the compiler takes registers freely, and fewer blocks overlap their phases.
+    allowed = registers * 3 // 2 if tiling.looped else registers + SPARE_REGISTERS
+    room = REGISTERS_PER_SM // (tiling.threads * max(allowed, 64))
+    config: Config = {
+        "THREADS": tiling.threads,
+        "BLOCKS_PER_SM": min(max(1, room), MOST_BLOCKS_PER_SM),
+        "CLUSTER": tiling.cluster,
+    }
+    return kernel_call(
+        name,
+        "nest/single.cu",
+        config,
+        {"nest": code.struct},
+        blocks=code.blocks,
+        block=tiling.threads,
+        shared_bytes=code.shared_bytes,
+        header=HEADER,
+    )
+
+
+def _holds_product(nest: Nest) -> bool:
+    return any(node.combiner == "dot" for node in nest.reductions.values())

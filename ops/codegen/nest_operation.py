@@ -1,0 +1,42 @@
+"""The base of operations that are part of a loop nest, and how a nest becomes launches."""
+
+from cuelist.engine.ir.group import Group
+from cuelist.engine.ir.nest import Nest, Term
+from cuelist.engine.ir.target import Target
+from cuelist.engine.passes.fusible import Fusible
+from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
+from cuelist.ops.codegen.numpy_nest import NumpyNest
+from cuelist.ops.codegen.terms import kernel_name
+
+
+class NestOperation(Fusible, Primitive):
+    """Any of a nest's operations can lead it. The late imports keep ours quick."""
+
+    def estimate(self, nest: Nest, target: Target, epilogue_bytes: int = 0) -> float:
+        from cuelist.ops.codegen.schedules import cost, search
+
+        saved = cost.round_trip(epilogue_bytes, target) if epilogue_bytes else 0.0
+        time = search.best_schedule(nest, target).microseconds
+        return max(time - saved, time / 10)
+
+    def in_numpy(self, group: Group) -> HostLaunch:
+        run, flops = NumpyNest(group.fused).run, flops_of(group.fused.nest)
+        return HostLaunch(name_of(group), run, flops, schedule="whole arrays, in NumPy")
+
+    def lower_to_cuda(self, group: Group, lowering: Lowering) -> None:
+        from cuelist.ops.codegen.nest_launches import emit_nest
+
+        emit_nest(group, lowering, name_of(group), flops_of(group.fused.nest))
+
+
+def name_of(group: Group) -> str:
+    return kernel_name(group, "reduce" if group.fused.nest.reductions else "map")
+
+
+def flops_of(nest: Nest) -> int:
+    """2MNK for a nest that holds products. For others, one for each term and each reduced element."""
+    free, reductions = nest.free_axes, nest.reductions.items()
+    elements = {number: nest.volume(free[number].union(node.axes)) for number, node in reductions}
+    products = sum(elements[number] for number, node in reductions if node.combiner == "dot")
+    terms = [nest.volume(free[n]) for n, node in enumerate(nest.nodes) if isinstance(node, Term)]
+    return 2 * products or sum(elements.values()) + sum(terms)

@@ -1,0 +1,220 @@
+"""Evaluates a nest with NumPy. Each value is an array with all of the nest's axes, and broadcasts."""
+
+from collections.abc import Callable, Iterator, Sequence
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cuelist.engine.dtypes import Array
+from cuelist.engine.errors import bad_device_index
+from cuelist.engine.ir.affine import Access, Box, ranges_of
+from cuelist.engine.ir.group import Group
+from cuelist.engine.ir.launch import Frame
+from cuelist.engine.ir.nest import BoundNest, Index, Load, Reduce, Select, Store, Term
+from cuelist.engine.ir.operation import Command, Region
+from cuelist.engine.layout import ceil_div
+from cuelist.ops.codegen.combiners import COMBINERS
+from cuelist.ops.codegen.expression import expression_of
+
+# A value that is larger than this, and than every operand, is computed a window at a time.
+MAX_POINTS = 1 << 21
+
+Window: TypeAlias = Sequence[range]
+
+
+class NumpyNest:
+    def __init__(self, bound: BoundNest) -> None:
+        self._bound, self._nest = bound, (nest := bound.nest)
+        self._whole = ranges_of(nest.extents)
+        self._regions = {access: self._region(access) for access in nest.accesses}
+        self._limit = max(
+            MAX_POINTS, *[nest.volume(access.address.axes) for access in nest.accesses]
+        )
+        self._spans: list[set[frozenset[int]]] = []  # the axes of each node, and of those below it
+        for node, free in zip(nest.nodes, nest.free_axes, strict=True):
+            own = free.union(node.axes) if isinstance(node, Reduce) else free
+            self._spans.append({own}.union(*[self._spans[argument] for argument in node.arguments]))
+        self._wanted = [argument for store in nest.stores for argument in store.arguments]
+        bound_axes = {axis for node in nest.reductions.values() for axis in node.axes}
+        in_all = frozenset.intersection(*map(nest.axes_of, nest.stores))
+        self._windows = list(self._cut(self._whole, self._wanted, sorted(in_all - bound_axes)))
+
+    def run(self, frame: Frame, produced: Array | None = None) -> None:
+        for window in self._windows:
+            values = iter(self._evaluate(self._wanted, window, frame, produced))
+            for store in self._nest.stores:
+                self._store(store, window, frame, *[next(values) for _ in store.arguments])
+
+    def _points(self, window: Window, numbers: Sequence[int]) -> int:
+        spans = [span for number in numbers for span in self._spans[number]]
+        return max(prod([len(window[axis]) for axis in span]) for span in spans)
+
+    def _cut(self, window: Window, numbers: Sequence[int], axes: Sequence[int]) -> Iterator[Window]:
+        """Parts of `window`, along the longest of `axes`, in which these nodes are small enough."""
+        parts = ceil_div(self._points(window, numbers), self._limit)
+        if parts == 1 or not axes:
+            yield window
+            return
+        axis = max(axes, key=lambda axis: len(window[axis]))
+        length = max(1, len(window[axis]) // parts)
+        for start in range(0, len(window[axis]), length):
+            yield [*window[:axis], window[axis][start : start + length], *window[axis + 1 :]]
+
+    def _evaluate(
+        self, wanted: Sequence[int], window: Window, frame: Frame, produced: Array | None = None
+    ) -> list[Array]:
+        nodes, apart = self._nest.nodes, set()
+        last_uses = dict.fromkeys(wanted, len(nodes))
+        for number in reversed(range(len(nodes))):
+            if number in last_uses:
+                if isinstance(node := nodes[number], Reduce) and (
+                    self._points(window, [number]) > self._limit
+                    or any(window[axis] != self._whole[axis] for axis in node.axes)
+                ):
+                    apart.add(number)
+                else:
+                    last_uses = dict.fromkeys(node.arguments, number) | last_uses
+        values: dict[int, Any] = {}
+        for number in sorted(last_uses):
+            node = nodes[number]
+            if isinstance(node, Reduce) and number in apart:
+                value = self._reduce_in_windows(number, node, window, frame)
+            else:
+                value = self._value(
+                    number, [values[n] for n in node.arguments], window, frame, produced
+                )
+                for argument in set(node.arguments):
+                    if last_uses[argument] == number:
+                        del values[argument]
+            values[number] = value.astype(node.dtype, copy=False)
+        return [values[number] for number in wanted]
+
+    def _value(
+        self, number: int, arguments: list[Array], window: Window, frame: Frame, produced: Any
+    ) -> Any:
+        node = self._nest.nodes[number]
+        if isinstance(node, Term):
+            expression = expression_of(node)
+            typed = zip(node.scalars, expression.scalar_types, strict=True)
+            scalars = [frame.scalar(self._bound.scalars[n], dtype) for n, dtype in typed]
+            return expression.evaluate(arguments, scalars)
+        if isinstance(node, Load):
+            value = self._load(node.access, window, frame, *arguments)
+            return value.copy() if self._nest.is_updated(node.access) else value
+        if isinstance(node, Index):
+            offset = np.full((1,) * len(window), node.form.offset, np.int64)
+            return sum((step * _indices(window, axis) for axis, step in node.form.steps), offset)
+        if isinstance(node, Select):
+            return np.where(_is_within(window, node.box), *arguments)
+        if isinstance(node, Reduce):
+            return _combine(node.combiner, node.axes, window, arguments)
+        return produced.reshape(self._nest.extents)
+
+    def _reduce_in_windows(self, number: int, node: Reduce, window: Window, frame: Frame) -> Any:
+        window = [self._whole[a] if a in node.axes else part for a, part in enumerate(window)]
+        combiner, totals = COMBINERS[node.combiner], list[Array]()
+        for part in self._cut(window, [number], node.axes):
+            arguments = self._evaluate(node.arguments, part, frame)
+            found = [_combine(name, node.axes, part, arguments) for name in combiner.partials]
+            if totals:
+                both = [np.stack(pair) for pair in zip(totals, found, strict=True)]
+                merging = [COMBINERS[COMBINERS[name].merged_by] for name in combiner.partials]
+                found = [each.numpy((0,), *both[: each.arity])[0] for each in merging]
+            totals = found
+        return totals[-1]
+
+    def _region(self, access: Access) -> Region:
+        """What the access touches, on all of the nest's axes and then that of its table."""
+        slot, layout = self._bound.region(access)
+        ranges = ranges_of(self._nest.extents, access.box)
+        strides = access.address.strides(range(len(ranges)))
+        shape = tuple(
+            [len(part) if step else 1 for part, step in zip(ranges, strides, strict=True)]
+        )
+        if access.table:
+            shape, strides = (*shape, access.table[0]), (*strides, access.table[1])
+        return Region(slot, layout._replace(shape=shape, strides=strides))
+
+    def _part(self, access: Access, window: Window, frame: Frame) -> Array:
+        array = frame.array(self._regions[access])
+        if window is self._whole:
+            return array
+        ranges, index = ranges_of(self._nest.extents, access.box), [slice(None)] * len(window)
+        for axis in access.address.axes:
+            start = ranges[axis].start
+            index[axis] = slice(
+                max(window[axis].start - start, 0), max(window[axis].stop - start, 0)
+            )
+        return array[tuple(index)] if index else array
+
+    def _load(self, access: Access, window: Window, frame: Frame, index: Any = None) -> Array:
+        array = self._part(access, window, frame)
+        if access.table:
+            index, is_valid = _checked(index, access.table[0], frame)
+            picked: Array = np.take_along_axis(array, index[..., None], -1)[..., 0]
+            return picked if is_valid.all() else np.where(is_valid, picked, array.dtype.type(0))
+        if not access.box:
+            return array
+        shape, inside = list(array.shape), [slice(None)] * array.ndim
+        for axis, start, _ in access.box:
+            before = max(start - window[axis].start, 0)
+            shape[axis], inside[axis] = len(window[axis]), slice(before, before + array.shape[axis])
+        padded = np.zeros(shape, array.dtype)
+        padded[tuple(inside)] = array
+        return padded
+
+    def _store(
+        self, store: Store, window: Window, frame: Frame, value: Array, *picks: Array
+    ) -> None:
+        array = self._part(store.access, window, frame)
+        if not store.access.table:
+            array[...] = value
+            return
+        index, writes = _checked(picks[0], store.access.table[0], frame)
+        places = np.indices(array.shape[:-1], sparse=True)
+        writes, value, *where = np.broadcast_arrays(
+            writes & picks[-1] if picks[1:] else writes, value, *places, index
+        )
+        array[tuple([part[writes] for part in where])] = value[writes]
+
+
+def with_epilogue(
+    group: Group, produce: Callable[[Command, Frame], Array]
+) -> Callable[[Frame], None]:
+    """Runs `produce` for each member of the group, and then the work fused after it."""
+    members = [(member.lead, NumpyNest(member.fused)) for member in group.members]
+
+    def run(frame: Frame) -> None:
+        for command, epilogue in members:
+            epilogue.run(frame, produce(command, frame))
+
+    return run
+
+
+def _indices(window: Window, axis: int) -> Array:
+    shape = [-1 if other == axis else 1 for other in range(len(window))]
+    return np.arange(window[axis].start, window[axis].stop).reshape(shape)
+
+
+def _is_within(window: Window, box: Box) -> Any:
+    is_within: Any = True
+    for axis, start, stop in box:
+        is_within = is_within & (start <= _indices(window, axis)) & (_indices(window, axis) < stop)
+    return is_within
+
+
+def _combine(name: str, axes: tuple[int, ...], window: Window, arguments: Sequence[Array]) -> Any:
+    combiner = COMBINERS[name]
+    reduced = [len(part) if axis in axes else 1 for axis, part in enumerate(window)]
+    *whole, _ = np.broadcast_arrays(*arguments[: combiner.arity], np.broadcast_to(False, reduced))
+    return np.asarray(combiner.numpy(axes, *whole))
+
+
+def _checked(index: Array, extent: int, frame: Frame) -> tuple[Array, Array]:
+    """The index with 0 in place of each bad entry, and where it was good."""
+    index = index.astype(np.int64)
+    is_valid = np.asarray((-extent <= index) & (index < extent))
+    if not is_valid.all():
+        frame.fail(bad_device_index(int(np.asarray(index)[~is_valid][0]), extent))
+    return np.where(is_valid, index, 0), is_valid

@@ -1,0 +1,233 @@
+"""Picks a nest's tiling: a pure function of the nest and the device.
+
+A few plain tilings are tried for each order of the threads. The best are then improved one setting
+at a time. Settings come from short lists, which bounds how many kernels all sizes can need.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import permutations, product
+from math import inf, prod
+from typing import NamedTuple
+
+from cuelist.engine.ir.nest import Nest
+from cuelist.engine.ir.target import Target
+from cuelist.engine.layout import ALIGNMENT, ceil_div, power_of_two_above
+from cuelist.ops.codegen.schedules.cost import FITTED, MAX_SERIAL_ADDS, Costs, Rates
+from cuelist.ops.codegen.schedules.structure import Structure, structures
+from cuelist.ops.codegen.schedules.tiling import WARP, Dimension, Tiling, Walk
+
+THREADS = (128, 256, 512, 1024)
+LANES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
+ITEMS = (1, 2, 4, 8)
+HELD_ITEMS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32)
+CLUSTERS = (1, 2, 4, 8)
+WAVES = (0.0, 0.06, 0.25, 0.5, 1.0, 2.0)  # of blocks, in a split reduction
+MAX_UNROLLED_EXTENT = 16
+MAX_VECTOR = 8
+HOLD = 0  # in place of a number of items
+
+IMPROVED = 3
+WORTH_A_CHANGE = 1.02
+
+
+class Choice(NamedTuple):
+    """The first of `order` gets `lanes` threads, and the others share the rest in turn."""
+
+    order: tuple[int, ...]
+    threads: int
+    lanes: int
+    items: tuple[int, ...]
+    vectors: tuple[int, ...]
+    cluster: int = 1
+    waves: float = 1.0
+
+
+class Scheduled(NamedTuple):
+    microseconds: float
+    tiling: Tiling
+    registers: int
+
+
+@lru_cache(maxsize=2048)
+def best_schedule(nest: Nest, target: Target) -> Scheduled:
+    space, choice = min(explore(nest, target), key=lambda end: end[0].time(end[1]))
+    return space.scheduled(choice)
+
+
+def explore(
+    nest: Nest, target: Target, rates: Rates = FITTED, count: int = IMPROVED
+) -> list[tuple["Space", Choice]]:
+    """The best tiling that was found from each of `count` starts."""
+    starts: dict[object, tuple[float, Space, Choice]] = {}
+    for space in [Space(structure, target, rates) for structure in structures(nest)]:
+        for choice in space.starts():
+            key, time = (space, choice.order[:2], HOLD in choice.items), space.time(choice)
+            if key not in starts or time * WORTH_A_CHANGE < starts[key][0]:
+                starts[key] = time, space, choice
+    ranked = sorted(starts.values(), key=lambda start: start[0])[:count]
+    return [(space, space.improved(choice)) for _, space, choice in ranked]
+
+
+class Space:
+    """The tilings of one structure."""
+
+    def __init__(self, structure: Structure, target: Target, rates: Rates = FITTED) -> None:
+        self._structure, self._target = structure, target
+        self._costs = Costs(structure, target, rates)
+        self._numbers = range(len(structure.groups))
+        self._extents = [structure.nest.volume(axes) for axes in structure.groups]
+        self._widest = [self._widest_vector(number) for number in self._numbers]
+        self._splittable = [number for number in self._numbers if structure.can_split(number)]
+        self._times: dict[Tiling, float] = {}
+
+    def starts(self) -> Iterator[Choice]:
+        longest = sorted(self._numbers, key=lambda number: -self._extents[number])
+        threads = self._target.resident_threads or 256
+        for first, holds in product(permutations(longest[:4], min(2, len(longest))), (False, True)):
+            order = (*first, *[number for number in longest if number not in first])
+            items = tuple([self._usual_items(n, n in order[:1], holds) for n in self._numbers])
+            for lanes in (256, 32, 8, 1024) if len(order) > 1 else (256, 1024):
+                for vectors in dict.fromkeys([tuple(self._widest), (1,) * len(order)]):
+                    counts = tuple(
+                        [
+                            n * (4 if v == 1 and k in order[:1] and n == 1 else 1)
+                            for k, (n, v) in enumerate(zip(items, vectors, strict=True))
+                        ]
+                    )
+                    yield Choice(order, threads, lanes, counts, vectors)
+                if holds and lanes == 1024 and self._has_clusters:
+                    yield Choice(order, threads, 512, items, tuple(self._widest), CLUSTERS[-1])
+
+    def neighbours(self, choice: Choice) -> Iterator[list[Choice]]:
+        """For each setting, the choices that differ from this one in that alone."""
+        yield [choice._replace(lanes=lanes) for lanes in LANES]
+        for number in self._numbers:
+            before, after = choice.items[:number], choice.items[number + 1 :]
+            yield [choice._replace(items=(*before, items, *after)) for items in (*ITEMS, HOLD)]
+            before, after = choice.vectors[:number], choice.vectors[number + 1 :]
+            yield [choice._replace(vectors=(*before, v, *after)) for v in {1, self._widest[number]}]
+        if self._splittable:
+            yield [choice._replace(waves=waves) for waves in WAVES]
+        if self._has_clusters and HOLD in choice.items:
+            yield [
+                choice._replace(cluster=cluster, lanes=lanes)
+                for cluster, lanes in product(CLUSTERS, THREADS[1:])
+            ]
+        if not self._target.resident_threads:
+            yield [choice._replace(threads=threads) for threads in THREADS]
+
+    def improved(self, choice: Choice) -> Choice:
+        for _ in range(3):
+            began = choice
+            for setting in range(len(list(self.neighbours(choice)))):
+                options = list(self.neighbours(choice))[setting:]
+                best = min(options[0], key=self.time) if options else choice
+                if self.time(best) * WORTH_A_CHANGE < self.time(choice):
+                    choice = best
+            if choice == began:
+                break
+        return choice
+
+    def scheduled(self, choice: Choice) -> Scheduled:
+        tiling = self.tiling(choice)
+        return Scheduled(self.time(choice), tiling, self._costs.registers(tiling))
+
+    def time(self, choice: Choice) -> float:
+        tiling = self.tiling(choice)
+        if tiling not in self._times:
+            fits = all(
+                d.tile * d.blocks >= d.extent for d in tiling.dimensions if d.walk is Walk.HELD
+            )
+            self._times[tiling] = self._costs.microseconds(tiling) if fits else inf
+        return self._times[tiling]
+
+    def tiling(self, choice: Choice) -> Tiling:
+        most = self._target.resident_threads or max(choice.threads, choice.lanes)
+        left, dimensions = most, {}
+        for number in choice.order:
+            is_first = number == choice.order[0]
+            extent, vector, items = (
+                self._extents[number],
+                choice.vectors[number],
+                choice.items[number],
+            )
+            lanes = min(left, power_of_two_above(ceil_div(extent, vector * max(items, 1))))
+            lanes = min(lanes, choice.lanes) if is_first else lanes
+            if is_first and lanes < choice.lanes:
+                left = most = self._target.resident_threads or max(choice.threads, lanes)
+            left //= lanes
+            walk, blocks = Walk.GRID if self._structure.parallel >> number & 1 else Walk.LOOP, 1
+            if items == HOLD:
+                walk, blocks = Walk.HELD, choice.cluster if is_first and left == 1 else 1
+                items = ceil_div(extent, lanes * vector * blocks)
+                if lanes > 1 or extent > MAX_UNROLLED_EXTENT:
+                    items = next((count for count in HELD_ITEMS if count >= items), 1)
+            dimensions[number] = Dimension(
+                self._structure.groups[number], extent, walk, lanes, vector, items, blocks
+            )
+        threads = self._target.resident_threads or max(WARP, most // left)
+        tiling = Tiling(
+            tuple([dimensions[number] for number in self._numbers]), choice.order, threads
+        )
+        return self._with_split(tiling, choice.waves) if self._splittable else tiling
+
+    def _with_split(self, tiling: Tiling, waves: float) -> Tiling:
+        dimensions = list(tiling.dimensions)
+        number = max(self._splittable, key=lambda n: dimensions[n].trips)
+        trips, fitting = dimensions[number].trips, self._costs.blocks_per_sm(tiling)
+        if trips == 1 or tiling.cluster > 1:
+            return tiling
+        filling = int(waves * fitting * self._target.sm_count) // tiling.blocks
+        together = [
+            self._structure.bound[r]
+            for r in self._structure.bound
+            if self._structure.bound[r] >> number & 1
+        ]
+        adds = max(
+            prod([d.per_thread * d.trips for n, d in enumerate(dimensions) if mask >> n & 1])
+            // trips
+            for mask in together
+        )
+        needed = ceil_div(trips, max(1, MAX_SERIAL_ADDS // adds))
+        if needed > max(filling, 1) and (wave := fitting * self._target.sm_count // tiling.blocks):
+            needed = ceil_div(needed, wave) * wave if needed > wave else needed
+        splits = ceil_div(trips, ceil_div(trips, max(filling, needed)))
+        dimensions[number] = dimensions[number]._replace(blocks=splits)
+        return tiling._replace(dimensions=tuple(dimensions))
+
+    @property
+    def _has_clusters(self) -> bool:
+        return self._target.capability == 90 and not self._target.resident_threads
+
+    def _usual_items(self, number: int, is_first: bool, holds: bool) -> int:
+        if self._structure.parallel >> number & 1:
+            return (
+                HOLD
+                if self._extents[number] <= 4 and not is_first and self._structure.reduced
+                else 1
+            )
+        if self._extents[number] <= MAX_UNROLLED_EXTENT or (holds and is_first):
+            return HOLD
+        return 4 if is_first or self._widest[number] == 1 else 1
+
+    def _widest_vector(self, number: int) -> int:
+        """As many elements as fill 16 bytes of the narrowest large operand that allows vectors."""
+        nest, structure = self._structure.nest, self._structure
+        operands = [(a, picks) for a, picks in nest.loads] + [
+            (a, given[1:]) for a, given in nest.stores
+        ]
+        along = [
+            (a, picks)
+            for a, picks in operands
+            if (structure.groups[number][-1], 1) in a.address.steps
+        ]
+        largest = max([nest.volume(a.address.axes) for a, _ in along], default=0)
+        sizes = [a.dtype.itemsize for a, _ in along if nest.volume(a.address.axes) == largest]
+        width = min(MAX_VECTOR, ALIGNMENT // max(sizes, default=ALIGNMENT))
+        while width > 1 and (
+            nest.extents[structure.groups[number][-1]] % width
+            or not any(structure.is_vector(access, picks, number, width) for access, picks in along)
+        ):
+            width //= 2
+        return width

@@ -1,0 +1,1 @@
+"""A loop whose condition is tested on the device."""
