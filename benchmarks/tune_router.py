@@ -10,7 +10,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any, NamedTuple
@@ -62,6 +62,7 @@ def operands(trial: Trial, make: Any) -> tuple[cl.Matrix, cl.Matrix, str]:
     return a, b, problem_of(trial).precision
 
 
+@cache
 def problem_of(trial: Trial) -> Problem:
     dtype = MODES[trial.mode]
     a, b = (contiguous(dtype, (1, rows, trial.k)) for rows in (trial.m, trial.n))

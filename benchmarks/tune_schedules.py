@@ -68,12 +68,12 @@ def trials() -> Iterator[Trial]:
         "layer norm": lambda x, w: cl.layer_norm(x, w, w),
     }
     for name, program in rows.items():
-        for count, length in [(LARGE // n, n) for n in (10, 100, 1024, 4099, 16384, 65536)]:
+        for count, length in [(LARGE // n, n) for n in (10, 100, 1024, 4099, 16384, 32768, 65536)]:
             yield Trial(name, program, ((count, length), (length,)))
         for count, length in ((64, 128), (1, 50_000), (2048, 768)):
             yield Trial(name, program, ((count, length), (length,)))
         yield Trial(name, program, ((LARGE // 2048, 2048), (2048,)), cl.bfloat16)
-    for side in (500, 2048, 8192, 6001):
+    for side in (500, 2048, 4096, 8192, 6001):
         yield Trial("transpose", lambda x: x.T.copy(), ((side, side),))
         yield Trial("stencil", _stencil, ((side, side),))
     for size in (1 << 14, 1 << 20, LARGE, LARGE + 1):
@@ -86,8 +86,10 @@ def trials() -> Iterator[Trial]:
         yield Trial("nearest", partial(tuned.nearest, CUELIST), ((count, width),) * 2)
     for count in (512, 4096):
         yield Trial("n-body", partial(tuned.accelerations, CUELIST), ((count, 3), (count,)))
-    for count, width in ((10**6, 64), (10**6, 16), (10**5, 40)):
+    for count, width in ((10**6, 3), (10**6, 8)):
         yield Trial("Gram", lambda x: x.T @ x, ((count, width),))
+    yield Trial("tall products", cl.matmul, ((10**6, 16), (16, 16)))
+    yield Trial("outer products", cl.matmul, ((8192, 3), (3, 8192)))
     yield Trial("x + x.T", lambda x: x + x.T, ((8192, 8192),))
     yield Trial("channels last", lambda x: x.transpose(0, 2, 1).copy(), ((256, 3, 50176),))
     yield Trial("logsumexp", partial(tuned.logsumexp, CUELIST), ((16384, 4096),))

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.programs.case import Case, constant, counting, integers, normal, uniform
+import cuelist as cl
+from benchmarks.programs.case import Case, Input, constant, counting, integers, normal, uniform
 
 INTERIOR = np.s_[1:-1, 1:-1]
 MILLION = 1_000_000
@@ -90,6 +91,15 @@ def lstm(xp: Any, inputs: Any, hidden: Any, cell: Any, w: Any, u: Any, bias: Any
     return hidden
 
 
+def _centres(shape: tuple[int, ...]) -> cl.Matrix:
+    return cl.asarray(np.random.default_rng(0).normal(0, 2, (256, shape[1])), cl.float32)
+
+
+def _scattered(shape: tuple[int, ...]) -> cl.Matrix:
+    """Near a centre each. In a near tie, rounding would decide where a point belongs."""
+    return _centres(shape)[cl.randint(0, 256, shape[0])] + cl.randn(shape)
+
+
 _LABELS = uniform(MILLION)._replace(make=lambda shape: integers(*shape, below=2).make(shape) * 1.0)
 _STATE, _WEIGHTS = constant(64, 256, value=0.0), normal(256, 1024, spread=1 / 16)
 _MARGINAL = constant(2048, value=1 / 2048)
@@ -110,7 +120,12 @@ CASES = [
     Case("16x16 products", lambda xp, a, b: a @ b, (normal(100_000, 16, 16),) * 2),
     Case("Gram matrix", lambda xp, x: x.T @ x, (normal(MILLION, 64),)),
     # XLA takes minutes to compile this one.
-    Case("k-means", k_means_step, (normal(MILLION, 64), normal(256, 64), counting(256)), False),
+    Case(
+        "k-means",
+        k_means_step,
+        (Input((MILLION, 64), _scattered), Input((256, 64), _centres), counting(256)),
+        False,
+    ),
     Case("Newton-Schulz", newton_schulz, (normal(1024, 1024),)),
     Case("LSTM", lstm, (normal(50, 64, 256), _STATE, _STATE, _WEIGHTS, _WEIGHTS, normal(1024))),
 ]

@@ -63,7 +63,7 @@ def aliases_among(buffers: Sequence[Buffer]) -> Aliases:
 def rebase(recorded: Program, aliases: Aliases) -> tuple[Program, tuple[Place, ...]]:
     """The program with its offsets moved out to the place of each slot.
 
-    Only their alignment stays, and how the regions around a write overlap. So one program serves
+    Only their alignment stays, and how regions overlap if they are large or one is written. So one program serves
     every row of a matrix, and imports that overlap share a slot, in which their hazards show.
     """
     operands = list(_operands(recorded.code))
@@ -113,8 +113,11 @@ def _parts(
     for buffer, of_buffer in accesses.items():
         for number, run in enumerate(_overlapping_runs(of_buffer)):
             has_write = any(access.is_write for access in run)
+            largest = max(access.region.layout.distinct.size for access in run)
             for access in run:
-                base = round_down(run[0].low if has_write else access.low, ALIGNMENT)
+                # A stencil's reads stay together, so that the passes see that they share memory.
+                is_apart = not has_write and 2 * access.region.layout.distinct.size <= largest
+                base = round_down(access.low if is_apart else run[0].low, ALIGNMENT)
                 slot, layout = access.region
                 start = aliases[slot].offset if slot in aliases else 0
                 parts[access.region] = (Place(buffer, base), number), layout.shifted(start - base)

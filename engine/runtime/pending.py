@@ -9,6 +9,7 @@ from cuelist.engine.errors import ArgumentError, CompileError, OutOfMemoryError,
 from cuelist.engine.runtime.binding import Entry, encode, still_wanted
 from cuelist.engine.runtime.program_cache import ProgramCache
 from cuelist.engine.runtime.storage import Buffer, Gate
+from cuelist.engine.sync.event import Event
 from cuelist.engine.sync.timeline import Timeline
 
 # Known only at submit. The operation at fault is dropped, or it would fail every later submit.
@@ -61,6 +62,17 @@ class PendingWork:
     def start(self, runnable: Runnable) -> None:
         self._timeline.start(runnable.ready(1), runnable, self.entries.clear, self._recorders)
         self.upload_bytes = 0
+
+    def submit(self) -> Event | None:
+        """Prepares and starts the work. None if it had to run one operation at a time."""
+        runnable = self.prepare()
+        if runnable is None:
+            return None
+        if runnable.brief_start:
+            self.upload_bytes = 0
+            return self._timeline.replay(runnable.brief_start, self.entries.clear)
+        self.start(runnable)
+        return self._timeline.conclude()
 
     def drop(self) -> None:
         self.entries.clear()

@@ -1,5 +1,8 @@
 """A captured program with its addresses bound. The caller holds the runtime's lock."""
 
+from collections.abc import Callable
+from typing import Any
+
 from cuelist.engine.devices.interface import Runnable, Start
 from cuelist.engine.errors import StateError
 from cuelist.engine.runtime.binding import encode, still_wanted
@@ -23,6 +26,7 @@ class Replay:
         runnable = compiled.executable.bind(programs.addresses(places, buffers, arena), scalars)
         runnable.optimize_for_replay()
         self._runnable: Runnable | None = runnable
+        self.brief_start: Callable[[], Any] | None = None  # once the outputs are open
         self._held = [arena, recording.borrowed, *(buffers[place.buffer] for place in places)]
         self._timeline = timeline
         self._gate = recording.gate
@@ -39,8 +43,6 @@ class Replay:
 
     def submit_once(self) -> Event:
         runnable = self._runnable or self.runnable()
-        if runnable.brief_start and not self._gate.reason:
-            return self._timeline.replay(runnable.brief_start)
         self.start(runnable.ready(1), runnable)
         return self._timeline.conclude()
 
@@ -51,8 +53,8 @@ class Replay:
             self._timeline.start(calls, runnable)
         finally:
             if self._timeline.submitted != before:
-                self._gate.reason = ""
+                self._gate.reason, self.brief_start = "", runnable.brief_start
 
     def close(self) -> None:
-        self._runnable = None
+        self._runnable = self.brief_start = None
         self._held = []

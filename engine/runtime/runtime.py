@@ -198,10 +198,11 @@ class Runtime:
         pending = self.pending
         with self.lock:
             if replay is None:
-                if pending.entries and (runnable := pending.prepare()):
-                    pending.start(runnable)
-                    return self.timeline.conclude()
+                if pending.entries and (event := pending.submit()):
+                    return event
             elif not pending.entries:
+                if replay.brief_start:
+                    return self.timeline.replay(replay.brief_start)
                 return replay.submit_once()
             return self.submit_with(replay, 1, False)
 
@@ -221,9 +222,8 @@ class Runtime:
 
     def flush(self) -> None:
         """Starts the pending work, under the lock, for a caller that wants no event."""
-        if self.pending.entries and (runnable := self.pending.prepare()):
-            self.pending.start(runnable)
-            self.timeline.conclude()
+        if self.pending.entries:
+            self.pending.submit()
 
     def close(self) -> None:
         """Waits for submitted work, drops what is pending, and frees the memory."""

@@ -89,7 +89,9 @@ class Timeline:
             self._end_stretch(timed=True)
         return event
 
-    def replay(self, start: Callable[[], Any]) -> Event:
+    def replay(
+        self, start: Callable[[], Any], dequeue: Callable[[], object] | None = None
+    ) -> Event:
         """`start` and `conclude` for one brief graph, whose kernels those calls would outlast."""
         if self.submitted >= self._next_checkpoint:
             self._checkpoint()
@@ -97,6 +99,8 @@ class Timeline:
             outcome = start()
         finally:
             self.submitted += 1
+            if dequeue:
+                dequeue()
         if outcome[0]:
             self._device.check(outcome)
         event = Event()

@@ -40,11 +40,12 @@ DEVICE void merge_lanes(State (&states)[COUNT]) {
   }
 }
 
-// All threads of a block hold the same states, and the BLOCKS of its cluster share them.
-template <int BLOCKS, class State, int COUNT> DEVICE void merge_blocks(State (&states)[COUNT]) {
+// All threads of a block hold the same states, and the BLOCKS of its cluster share them. All blocks
+// must have started. Each reduction has its own NUMBER, and so its own memory, and is merged once.
+template <int BLOCKS, int NUMBER, class State, int COUNT>
+DEVICE void merge_blocks(State (&states)[COUNT]) {
   __shared__ u64 words[BLOCKS * ceil_div<int>(sizeof(states), 8)];
   State* of_block = reinterpret_cast<State*>(words);
-  sync_cluster();  // every block has started, and has read the last call's states
   State* mine = of_block + blockIdx.x % BLOCKS * COUNT;
   if (threadIdx.x < BLOCKS) EACH(i, COUNT, 1) *in_block(mine + i, threadIdx.x) = states[i];
   sync_cluster();

@@ -6,6 +6,10 @@ DEVICE void sync_cluster() {
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
+// The two halves of a barrier that orders no memory.
+DEVICE void arrive_at_cluster() { asm volatile("barrier.cluster.arrive.relaxed;"); }
+DEVICE void await_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
 // The same place in the shared memory of block `rank`.
 template <class T> DEVICE T* in_block(T* shared, u32 rank) {
   T* remote;

@@ -68,12 +68,9 @@ class CudaIndices:
         head = f"NO_UNROLL for (Index {start} = {first}; {start} < {self._extent(number)}; {start} += {step}) {{"
         return head, self._place(number, start)
 
-    def count(self, mask: int) -> int:
-        return prod([self._dimensions[number].per_thread for number in members(mask)])
-
     def step(self, mask: int, number: int) -> int:
         """From one point of a dimension to the next, in the array of a node with these dimensions."""
-        return self.count(mask >> number + 1 << number + 1) * (mask >> number & 1)
+        return self._tiling.points(mask >> number + 1 << number + 1) * (mask >> number & 1)
 
     def element(self, mask: int) -> str:
         steps = {n: self.step(mask, n) for n in members(mask) if self._dimensions[n].per_thread > 1}

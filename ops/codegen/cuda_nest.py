@@ -12,7 +12,7 @@ from cuelist.engine.layout import ceil_div, round_up
 from cuelist.ops.codegen.combiners import COMBINERS
 from cuelist.ops.codegen.cuda_indices import CudaIndices
 from cuelist.ops.codegen.parameters import Struct, cuda_type
-from cuelist.ops.codegen.schedules.cost import EARLY_LOAD_REGISTERS
+from cuelist.ops.codegen.schedules.demand import EARLY_LOAD_REGISTERS
 from cuelist.ops.codegen.schedules.structure import Scope, Structure, members
 from cuelist.ops.codegen.schedules.tiling import MERGE_BYTES, Tiling, Walk
 from cuelist.ops.codegen.terms import indented, term_text
@@ -29,7 +29,9 @@ class CudaNest:
         self._loops = loops
         self._indices = CudaIndices(bound, tiling, self._structure, self.struct)
         self.blocks = self._indices.blocks
+        self._has_merged_blocks = False
         body = [*self._indices.setup(), *self._scope(())]
+        body = ["arrive_at_cluster();"] * self._has_merged_blocks + body
         lines = ["DEVICE void run(u32 block) const {", *indented(body), "}"]
         self.struct.methods = "".join(f"{line}\n" for line in indented(lines))
 
@@ -56,7 +58,7 @@ class CudaNest:
         return lines + self._stores([n for n, own in enumerate(loops.of_stores) if own == scope])
 
     def _declaration(self, number: int) -> str:
-        node, count = self._nest.nodes[number], self._indices.count(self._structure.free[number])
+        node, count = self._nest.nodes[number], self._tiling.points(self._structure.free[number])
         state = f" {self._state(node)} r{number}[{count}];" if isinstance(node, Reduce) else ""
         return f"{cuda_type(node.dtype)} v{number}[{count}];{state}"
 
@@ -65,7 +67,7 @@ class CudaNest:
         nodes, free, early, room = self._nest.nodes, self._structure.free, [], EARLY_LOAD_REGISTERS
         for number in numbers:
             if isinstance(nodes[number], Load) and not nodes[number].arguments:
-                room -= self._indices.count(free[number]) * ceil_div(
+                room -= self._tiling.points(free[number]) * ceil_div(
                     nodes[number].dtype.itemsize, 4
                 )
                 early += [number] * (room >= 0)
@@ -157,10 +159,14 @@ class CudaNest:
             if dimension.lanes > in_warp:
                 kept = [self._nest.nodes[a].dtype.itemsize for a in node.arguments]
                 state_bytes = len(COMBINERS[node.combiner].partials) * round_up(max(kept), 4)
-                needed = self._indices.count(free) * tiling.threads // in_warp * state_bytes
+                needed = self._tiling.points(free) * tiling.threads // in_warp * state_bytes
                 self.shared_bytes = max(self.shared_bytes, min(needed, MERGE_BYTES))
             if dimension.walk is Walk.HELD and dimension.blocks > 1:
-                lines.append(f"merge_blocks<{dimension.blocks}>(r{number});")
+                lines += ["await_cluster();  // every block has started"] * (
+                    not self._has_merged_blocks
+                )
+                lines.append(f"merge_blocks<{dimension.blocks}, {number}>(r{number});")
+                self._has_merged_blocks = True
         result = f"{self._value(number)} = r{number}[{self._indices.element(free)}].result();"
         return lines + self._indices.each(free, [result])
 

@@ -11,7 +11,7 @@ from cuelist.engine.layout import Layout
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.codegen.cuda_nest import CudaNest
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
-from cuelist.ops.codegen.schedules.cost import REGISTERS_PER_SM
+from cuelist.ops.codegen.schedules.demand import REGISTERS_PER_SM
 from cuelist.ops.codegen.schedules.search import Scheduled, best_schedule
 from cuelist.ops.codegen.schedules.split import split_nest
 

@@ -15,7 +15,7 @@ class NestOperation(Fusible, Primitive):
     def estimate(self, nest: Nest, target: Target, epilogue_bytes: int = 0) -> float:
         from cuelist.ops.codegen.schedules import cost, search
 
-        saved = cost.round_trip(epilogue_bytes, target) if epilogue_bytes else 0.0
+        saved = cost.round_trip(epilogue_bytes) if epilogue_bytes else 0.0
         time = search.best_schedule(nest, target).microseconds
         return max(time - saved, time / 10)
 

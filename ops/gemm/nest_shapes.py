@@ -6,7 +6,7 @@ from cuelist.ops.gemm.problem import Problem
 SMALL_SIDE = 32
 MANY = 256
 THIN_SIDE = 8  # with less than this along K, or across the result, bytes take longer than FMAs
-NARROW_MATRIX, TALL_MATRIX = 512, 1 << 14
+NARROW, TALL = 512, 1 << 14
 
 
 def suits_a_nest(problem: Problem, target: Target) -> bool:
@@ -17,13 +17,7 @@ def suits_a_nest(problem: Problem, target: Target) -> bool:
     (short, long), k = sorted((problem.m, problem.n)), problem.k
     if problem.batch >= MANY and max(long, k) <= SMALL_SIDE:
         return True  # a tile would be mostly padding
-    if k <= THIN_SIDE or (
-        short * k <= THIN_SIDE * SMALL_SIDE
-        and short > 1
-        and k <= SMALL_SIDE
-        and long >= TALL_MATRIX
-    ):
+    if k <= THIN_SIDE or (k <= SMALL_SIDE and short * k <= THIN_SIDE * SMALL_SIDE and long >= TALL):
         return True
-    if short <= THIN_SIDE:  # a tall matrix times a few vectors, on either side
-        return min(long, k) <= NARROW_MATRIX and problem.batch * max(long, k) >= TALL_MATRIX
-    return long <= 2 * SMALL_SIDE and k >= TALL_MATRIX and problem.pieces > 1
+    # A tall matrix times a few vectors, on either side.
+    return short <= THIN_SIDE and min(long, k) <= NARROW and problem.batch * max(long, k) >= TALL

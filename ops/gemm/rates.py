@@ -72,6 +72,11 @@ class Rates:
     dot_tail_per_round: float = 0.157
     dot_barrier_latency: float = 795.0
 
+    # The route that packs nothing: cycles for a step of all its warps, and for a tile.
+    direct_cycles_per_piece: float = 285.0
+    direct_cycles_per_load: float = 100.0
+    direct_tile_latency: float = 6000.0
+
     def streaming(self, nbytes: float, target: Target) -> float:
         """The time to move `nbytes` once, from L2 if they fit there."""
         per_sm = nbytes / target.sm_count

@@ -13,7 +13,7 @@ from cuelist.ops.gemm.rates import (
     FITTED,
     Rates,
 )
-from cuelist.ops.gemm.routes import dot, hopper, tiled
+from cuelist.ops.gemm.routes import direct, dot, hopper, tiled
 from cuelist.ops.gemm.routes.route import Route
 
 
@@ -62,7 +62,7 @@ def estimate(route: Route, problem: Problem, target: Target, rates: Rates) -> fl
 
 def _candidates(problem: Problem, target: Target, rates: Rates) -> Iterator[Candidate]:
     for seen in (problem,) if problem.has_norm else (problem, problem.swapped()):
-        sources = (dot,) if problem.has_norm else (dot, tiled, hopper)
+        sources = (dot,) if problem.has_norm else (dot, tiled, direct, hopper)
         for route in chain.from_iterable(source.candidates(seen, target) for source in sources):
             name = f"{route.family(seen)} {route.variant()}"
             name += (

@@ -119,6 +119,7 @@ PRODUCTS = [
     ("mma-x6", 80, (2048, 2048, 2048), F32, layer("fp32")),
     ("mma-x3 tiles 128x64 by 64", 80, (2048, 2048, 2048), F32, layer("fast")),
     ("mma-x3 tiles 128x64 by 128", 80, (2048, 2048, 2048), F32, layer("fast")),
+    ("mma-x6 tiles 64x64, split in registers", 80, (64, 64, 2**20), F32, mn_major),
     ("mma-f16 tiles 128x128", 80, (2048, 2048, 2048), F16, layer(None)),
     ("mma-f64 tiles 128x128", 80, (2048, 2048, 2048), F64, mn_major),
     ("wgmma-x6 tiles 128x128x32, A split", 90, (2048, 2048, 2048), F32, layer("fp32")),

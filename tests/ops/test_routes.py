@@ -227,6 +227,31 @@ def test_what_a_short_operand_leaves_in_its_stage_reaches_no_result(forced, rout
         check_in_parents(forced, rng, route.dtype, (m, 200, 1096), (0, 8, 8), aligned, turns, (2,))
 
 
+DIRECT = [Route("mma-x6.*in registers"), Route("mma-x3.*in registers.*split-K", precision="fast")]
+
+
+@each(DIRECT)
+def test_a_long_k_between_mn_major_operands_needs_no_packing(forced, route, rng):
+    for sizes, offsets, pitch in (
+        ((64, 64, 2500), (0, 8, 0), aligned),
+        ((20, 100, 2049), (4, 0, 8), aligned),
+        ((33, 9, 2111), (1, 2, 3), odd),
+    ):
+        check_in_parents(forced, rng, F32, sizes, offsets, pitch, (True, True), batch=(2,))
+
+
+@each(DIRECT)
+def test_a_gram_matrix_keeps_the_promises_of_float32(forced, route, rng):
+    values = rng.random((6000 if route.device == "emulator" else 2**20, 40), np.float32)
+    x = cl.asarray(values)
+    assert_close(forced(lambda: x.T @ x), exact(values.T, values.T), route.bound)
+    x[5, 3], x[7, 38] = values[5, 3], values[7, 38] = np.inf, np.nan
+    got, expected = forced(lambda: x.T @ x).numpy(), exact(values.T, values.T)
+    np.testing.assert_array_equal(
+        np.where(np.isfinite(got), 0, got), np.where(np.isfinite(expected), 0, expected)
+    )
+
+
 @each([Route("mma-f64", F64), Route("fma")])
 def test_an_axis_of_size_one_may_have_a_misaligned_stride(forced, route, rng):
     for m, n, k in ((301, 301, 1), (1, 64, 1001)):

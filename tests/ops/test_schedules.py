@@ -59,7 +59,7 @@ PROGRAMS = {
         (40, 8),
     ),
     "small products": (lambda xp, a, b: a @ b, (300, 8, 5), (300, 5, 12)),
-    "Gram matrix": (lambda xp, x: x.T @ x, (17_000, 12)),
+    "Gram matrix": (lambda xp, x: x.T @ x, (17_000, 8)),
 }
 
 

@@ -13,7 +13,8 @@ from typing import NamedTuple
 from cuelist.engine.ir.nest import Nest
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ALIGNMENT, ceil_div, power_of_two_above
-from cuelist.ops.codegen.schedules.cost import FITTED, MAX_SERIAL_ADDS, Costs, Rates
+from cuelist.ops.codegen.schedules.cost import FITTED, MAX_SERIAL_ADDS, Rates, microseconds
+from cuelist.ops.codegen.schedules.demand import Tally
 from cuelist.ops.codegen.schedules.structure import Structure, structures
 from cuelist.ops.codegen.schedules.tiling import WARP, Dimension, Tiling, Walk
 
@@ -27,7 +28,7 @@ MAX_UNROLLED_EXTENT = 16
 MAX_VECTOR = 8
 HOLD = 0  # in place of a number of items
 
-IMPROVED = 3
+IMPROVED = 4
 WORTH_A_CHANGE = 1.02
 
 
@@ -74,7 +75,7 @@ class Space:
 
     def __init__(self, structure: Structure, target: Target, rates: Rates = FITTED) -> None:
         self._structure, self._target = structure, target
-        self._costs = Costs(structure, target, rates)
+        self._tally, self._rates = Tally(structure, target), rates
         self._numbers = range(len(structure.groups))
         self._extents = [structure.nest.volume(axes) for axes in structure.groups]
         self._widest = [self._widest_vector(number) for number in self._numbers]
@@ -111,8 +112,8 @@ class Space:
             yield [choice._replace(waves=waves) for waves in WAVES]
         if self._has_clusters and HOLD in choice.items:
             yield [
-                choice._replace(cluster=cluster, lanes=lanes)
-                for cluster, lanes in product(CLUSTERS, THREADS[1:])
+                choice._replace(cluster=cluster, lanes=lanes, threads=lanes)
+                for cluster, lanes in product(CLUSTERS, THREADS)
             ]
         if not self._target.resident_threads:
             yield [choice._replace(threads=threads) for threads in THREADS]
@@ -131,7 +132,7 @@ class Space:
 
     def scheduled(self, choice: Choice) -> Scheduled:
         tiling = self.tiling(choice)
-        return Scheduled(self.time(choice), tiling, self._costs.registers(tiling))
+        return Scheduled(self.time(choice), tiling, self._tally.registers(tiling))
 
     def time(self, choice: Choice) -> float:
         tiling = self.tiling(choice)
@@ -139,7 +140,8 @@ class Space:
             fits = all(
                 d.tile * d.blocks >= d.extent for d in tiling.dimensions if d.walk is Walk.HELD
             )
-            self._times[tiling] = self._costs.microseconds(tiling) if fits else inf
+            demand = self._tally.demand(tiling) if fits else None
+            self._times[tiling] = microseconds(demand, self._target, self._rates) if demand else inf
         return self._times[tiling]
 
     def tiling(self, choice: Choice) -> Tiling:
@@ -175,9 +177,10 @@ class Space:
     def _with_split(self, tiling: Tiling, waves: float) -> Tiling:
         dimensions = list(tiling.dimensions)
         number = max(self._splittable, key=lambda n: dimensions[n].trips)
-        trips, fitting = dimensions[number].trips, self._costs.blocks_per_sm(tiling)
+        trips = dimensions[number].trips
         if trips == 1 or tiling.cluster > 1:
             return tiling
+        fitting = self._tally.blocks_per_sm(tiling.threads, self._tally.registers(tiling))
         filling = int(waves * fitting * self._target.sm_count) // tiling.blocks
         together = [
             self._structure.bound[r]

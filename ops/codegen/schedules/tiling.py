@@ -1,10 +1,12 @@
 """A schedule of a nest. Pointwise, row, column, split and tiled kernels are all of this one form."""
 
+from collections.abc import Iterable
 from enum import Enum
 from math import prod
 from typing import NamedTuple
 
 from cuelist.engine.layout import Shape, ceil_div
+from cuelist.ops.codegen.schedules.structure import members
 
 WARP = 32
 MERGE_BYTES = 16 << 10  # as in kernels_cu/nest/merge.cuh
@@ -81,6 +83,13 @@ class Tiling(NamedTuple):
     def looped(self) -> int:
         """As a bit set."""
         return sum([1 << n for n, d in enumerate(self.dimensions) if d.walk is Walk.LOOP])
+
+    def points(self, mask: int) -> int:
+        """How many a thread holds of the dimensions in this bit set."""
+        return prod([self.dimensions[number].per_thread for number in members(mask)])
+
+    def turns(self, scope: Iterable[tuple[int, int]]) -> int:
+        return prod([self.dimensions[number].trips for number, _ in scope])
 
     def apart(self, number: int) -> int:
         """How many threads lie between neighbouring lanes of this dimension."""

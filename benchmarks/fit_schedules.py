@@ -1,0 +1,32 @@
+"""Fits the nests' cost model to times from benchmarks/tune_schedules.py. It needs SciPy, not a GPU.
+
+    python -m benchmarks.fit_schedules times.pickle
+
+It prints the defaults for ops/codegen/schedules/cost.py.
+"""
+
+import argparse
+import pickle
+from collections import defaultdict
+from pathlib import Path
+
+from benchmarks.fitting import H100, fit
+from cuelist.ops.codegen.schedules.cost import FITTED, microseconds
+from cuelist.ops.codegen.schedules.demand import Demand, Tally
+from cuelist.ops.codegen.schedules.structure import Structure
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("times", type=Path, nargs="+")
+    runs: dict[str, list[tuple[Demand, float]]] = defaultdict(list)
+    for path in parser.parse_args().times:
+        for name, nest, tiling, time in pickle.loads(path.read_bytes()):
+            structure = Structure(nest, [dimension.axes for dimension in tiling.dimensions])
+            if demand := Tally(structure, H100).demand(tiling):
+                runs[name].append((demand, time))
+    fit(FITTED, runs, lambda _, demand, rates: microseconds(demand, H100, rates), rounds=40)
+
+
+if __name__ == "__main__":
+    main()

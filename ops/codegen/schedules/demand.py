@@ -1,0 +1,215 @@
+"""Counts what a nest asks of the GPU under a tiling: registers, instructions, bytes and waits."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from math import log2
+
+from attrs import define
+
+from cuelist.engine import dtypes
+from cuelist.engine.ir.nest import Index, Load, Node, Reduce, Term
+from cuelist.engine.ir.target import Target
+from cuelist.engine.layout import ceil_div, round_up
+from cuelist.ops.codegen.combiners import COMBINERS
+from cuelist.ops.codegen.expression import expression_of
+from cuelist.ops.codegen.schedules.structure import Loops, Scope, Structure, members
+from cuelist.ops.codegen.schedules.tiling import WARP, Dimension, Tiling, Walk
+from cuelist.ops.codegen.schedules.traffic import SECTOR_BYTES, Stream, least_bytes, streams_of
+
+REGISTERS_PER_SM, THREADS_PER_SM, BLOCKS_PER_SM = 65536, 2048, 32
+LINE_BYTES, L1_BYTES, L2_BYTES = 128, 128 << 10, 26 << 20  # of the caches, what data can count on
+BASE_REGISTERS, EARLY_LOAD_REGISTERS, MAX_REGISTERS = 20, 32, 168
+
+
+@define
+class Demand:
+    blocks: int
+    threads: int
+    registers: int
+    blocks_per_sm: int
+    least_bytes: int
+    is_split: bool
+
+    # Of one thread.
+    code_size: float = 0
+    instructions: float = 0
+    accesses: float = 0
+    lines: float = 0  # that its warp's accesses touch
+    serial_adds: int = 0  # into one float32 total
+    first_waits: int = 0  # for loads that no other block has made
+    shared_waits: int = 0  # for loads that others have
+    repeat_waits: int = 0  # for loads that this block has
+    shuffles: float = 0
+    barriers: int = 0
+    cluster_barriers: int = 0
+
+    # Between one block and L2.
+    loaded_bytes: float = 0
+    stored_bytes: float = 0
+    ragged_runs: float = 0  # of stores, that end within a sector
+
+    # Of the whole launch.
+    reread_bytes: float = 0  # that L2 has lost by the time they are read again
+    tile_runs: float = 0  # the pieces in which blocks walk through memory
+    warp_runs: float = 0  # and those in which warps do
+    partial_bytes: int = 0
+
+
+class Tally:
+    """What does not depend on the tiling is worked out once for each structure."""
+
+    def __init__(self, structure: Structure, target: Target) -> None:
+        self._structure, self._nest, self._target = structure, (nest := structure.nest), target
+        self._least_bytes = least_bytes(nest)
+        self._plans: dict[int, tuple[dict[tuple[int, Scope], float], list[Stream]]] = {}
+        self._loads = [number for number, node in enumerate(nest.nodes) if isinstance(node, Load)]
+        last_uses = {a: n for n, node in enumerate(nest.nodes) for a in node.arguments}
+        last_uses |= {a: len(nest.nodes) for store in nest.stores for a in store.arguments}
+        self._outliving = {r: [n for n in range(r) if last_uses[n] > r] for r in nest.reductions}
+
+    def registers(self, tiling: Tiling) -> int:
+        def words(numbers: Iterable[int]) -> list[int]:
+            free, nodes = self._structure.free, self._nest.nodes
+            return [tiling.points(free[n]) * ceil_div(nodes[n].dtype.itemsize, 4) for n in numbers]
+
+        bound, loads, looped = self._structure.bound, words(self._loads), tiling.looped
+        states = {n: COMBINERS[node.combiner].partials for n, node in self._nest.reductions.items()}
+        totals = sum(words([n for n, mask in bound.items() if mask & looped for _ in states[n]]))
+        held = max([sum(words(numbers)) + 8 for numbers in self._outliving.values()], default=0)
+        loading = max([min(sum(loads), EARLY_LOAD_REGISTERS), *loads])
+        indices = sum(d.items - 1 for d in tiling.dimensions if d.walk is not Walk.HELD)
+        return BASE_REGISTERS + totals + indices + max(held, loading)
+
+    def blocks_per_sm(self, threads: int, registers: int) -> int:
+        fitting = min(THREADS_PER_SM, REGISTERS_PER_SM // round_up(registers, 8)) // threads
+        most = 1 if self._target.resident_threads else BLOCKS_PER_SM
+        return min(most, fitting) if registers <= MAX_REGISTERS else 0
+
+    def demand(self, tiling: Tiling) -> Demand | None:
+        """None if the nest cannot run so."""
+        loops, registers = self._structure.loops(tiling.looped), self.registers(tiling)
+        fitting = self.blocks_per_sm(tiling.threads, registers)
+        if loops is None or not fitting or (tiling.looped and tiling.cluster > 1):
+            return None
+        is_split = tiling.split is not None
+        demand = Demand(
+            tiling.blocks, tiling.threads, registers, fitting, self._least_bytes, is_split
+        )
+        work, streams = self._plan(tiling.looped, loops)
+        for (mask, scope), instructions in work.items():
+            demand.code_size += instructions * tiling.points(mask)
+            demand.instructions += instructions * tiling.points(mask) * tiling.turns(scope)
+        for scope in {s[:depth] for _, s in work for depth in range(1, len(s) + 1)}:
+            demand.instructions += tiling.turns(scope) * (
+                3 + _indexing(tiling.dimensions[scope[-1][0]])
+            )
+        demand.instructions += sum(
+            _indexing(d) for d in tiling.dimensions if d.walk is not Walk.LOOP
+        )
+        self._count_reductions(demand, tiling, loops)
+        self._count_traffic(demand, tiling, streams)
+        return demand
+
+    def _plan(
+        self, looped: int, loops: Loops
+    ) -> tuple[dict[tuple[int, Scope], float], list[Stream]]:
+        """The instructions for each point of a set of dimensions in a scope, and the accesses."""
+        if looped not in self._plans:
+            structure, work = self._structure, defaultdict[tuple[int, Scope], float](float)
+            for number, node in enumerate(self._nest.nodes):
+                mask = structure.free[number] | structure.bound.get(number, 0)
+                for scope in loops.scopes[number]:
+                    work[mask, loops.bodies.get((number, scope), scope)] += _instructions(node)
+            for mask, scope in zip(structure.stored, loops.of_stores, strict=True):
+                work[mask, scope] += 1
+            self._plans[looped] = work, streams_of(structure, loops)
+        return self._plans[looped]
+
+    def _count_reductions(self, demand: Demand, tiling: Tiling, loops: Loops) -> None:
+        for (number, scope), body in loops.bodies.items():
+            node, bound = self._nest.reductions[number], self._structure.bound[number]
+            combiner, turns = COMBINERS[node.combiner], tiling.turns(scope)
+            states = turns * tiling.points(self._structure.free[number])
+            merge = _instructions(node) + 3 * len(combiner.partials) * ceil_div(
+                node.dtype.itemsize, 4
+            )
+            for n in members(bound):
+                dimension, in_warp = tiling.dimensions[n], tiling.lanes_in_warp(n)
+                parts = dimension.lanes // in_warp
+                shuffles = log2(in_warp * min(in_warp, parts))
+                blocks = dimension.blocks if dimension.walk is Walk.HELD else 1
+                merges = shuffles + (parts > 1) * (2 + parts / in_warp) + blocks - 1
+                demand.instructions += states * merges * merge
+                demand.shuffles += turns * shuffles
+                demand.barriers += turns * (parts > 1)
+                demand.cluster_barriers += blocks > 1
+            if combiner.rounds and node.dtype == dtypes.float32:
+                adds = tiling.points(bound) * tiling.turns(body[len(scope) :])
+                demand.serial_adds = max(demand.serial_adds, adds)
+            if tiling.split is not None and bound >> tiling.split & 1:
+                nbytes = self._nest.volume(self._nest.free_axes[number]) * node.dtype.itemsize
+                demand.partial_bytes += nbytes * tiling.dimensions[tiling.split].blocks
+
+    def _count_traffic(self, demand: Demand, tiling: Tiling, streams: list[Stream]) -> None:
+        dimensions, blocks, sm_count = tiling.dimensions, demand.blocks, self._target.sm_count
+        together = min(ceil_div(blocks, sm_count), demand.blocks_per_sm)
+        vectors, in_tile = [d.vector for d in dimensions], [d.tile for d in dimensions]
+        in_warp = [tiling.lanes_in_warp(number) * vector for number, vector in enumerate(vectors)]
+        in_block = [d.tile * d.trips for d in dimensions]
+        waits: dict[Scope, list[int]] = defaultdict(lambda: [0, 0, 0])  # a turn's loads overlap
+        seen = set()
+        for stream in streams:
+            width, first = stream.width(vectors), stream.accesses[0]
+            count = (
+                tiling.points(stream.mask)
+                / width
+                * tiling.turns(stream.scope)
+                * len(stream.accesses)
+            )
+            warp, block = stream.footprint(in_warp), stream.shared_footprint(in_block)
+            demand.accesses += count
+            demand.instructions += count * 2 * (len(first.box) + 3 * len(stream.picks))
+            demand.lines += count * max(
+                warp.runs * (1 + (warp.sector_bytes - SECTOR_BYTES) / LINE_BYTES),
+                width * stream.itemsize / 4,
+            )
+            own_bytes = min(block.nbytes * blocks, self._least_bytes)
+            if own_bytes > self._least_bytes / 8:
+                demand.tile_runs += own_bytes / max(
+                    stream.footprint(in_tile).run_bytes, SECTOR_BYTES
+                )
+                demand.warp_runs += own_bytes / max(warp.run_bytes, SECTOR_BYTES)
+            if stream.is_store:  # L1 does not gather the parts of a sector
+                is_by_all = stream.mask == (1 << len(dimensions)) - 1
+                stores = count * tiling.threads / WARP if is_by_all else block.nbytes / warp.nbytes
+                demand.stored_bytes += stores * warp.nbytes
+                demand.ragged_runs += stores * warp.runs * (warp.sector_bytes > warp.run_bytes)
+                continue
+            is_first = (first.slot, first.address) not in seen
+            seen.add((first.slot, first.address))
+            passes = tiling.turns([loop for loop in stream.scope if not stream.mask >> loop[0] & 1])
+            stays_in_l1 = block.nbytes * together <= L1_BYTES
+            demand.loaded_bytes += block.nbytes * (is_first if stays_in_l1 else passes)
+            if block.nbytes * min(blocks, together * sm_count) > L2_BYTES and own_bytes > L2_BYTES:
+                demand.reread_bytes += block.nbytes * blocks * (passes - is_first)
+            is_shared = block.nbytes * blocks > 4 * self._least_bytes or not is_first
+            kind = 2 if stays_in_l1 and (passes > 4 or not is_first) else int(is_shared)
+            waits[stream.scope][kind] = max(waits[stream.scope][kind], 1 + len(stream.picks))
+        for scope, (own, shared, repeated) in waits.items():
+            demand.first_waits += tiling.turns(scope) * own
+            demand.shared_waits += tiling.turns(scope) * max(shared - own, 0)
+            demand.repeat_waits += tiling.turns(scope) * max(repeated - max(shared, own), 0)
+
+
+def _indexing(dimension: Dimension) -> int:
+    return 0 if dimension.is_unrolled else dimension.items * (5 * len(dimension.axes) - 2)
+
+
+def _instructions(node: Node) -> float:
+    if isinstance(node, Term):
+        return expression_of(node).instructions
+    if isinstance(node, Reduce):
+        return COMBINERS[node.combiner].instructions * ceil_div(node.dtype.itemsize, 4)
+    if isinstance(node, Index):
+        return len(node.form.steps)
+    return 0 if isinstance(node, Load) else 2

@@ -1,0 +1,4 @@
+#pragma once
+#include "common/types.cuh"
+
+DEVICE void prefetch_to_l2(const void*) {}
