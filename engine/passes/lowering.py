@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
@@ -73,6 +73,9 @@ class Lowering:
         self.slots = slots
         self._is_nested = is_nested
         self._written = {r.slot for group in groups for m in group.members for r in m.writes}
+        self._readers = Counter(
+            [r for group in groups for r in {r for m in group.members for r in m.lead.reads}]
+        )
         self._derived: dict[int, dict[Hashable, Region]] = defaultdict(dict)
 
     def lower(self, group: Group) -> None:
@@ -90,6 +93,10 @@ class Lowering:
         """Whether no launch that may still be running writes `region`."""
         is_input = self.slots.is_kept(region.slot) and region.slot not in self._written
         return is_input and not self._is_nested
+
+    def reader_count(self, region: Region) -> int:
+        """How many groups read all the same values from `region`, and could share what is derived."""
+        return 1 if region.slot in self._written else self._readers[region]
 
     def derive(self, source: Region, recipe: Hashable, make: Callable[[], Region]) -> Region:
         """Calls `make` once for all the readers of `source` until something writes to it."""

@@ -39,8 +39,10 @@ template <bool IN_VECTORS> struct Slab {
       }
     }
     // Too few loads fit in registers to cover the memory's latency.
-    const int ahead = STEPS_AHEAD * STRIDE_K + threadIdx.x / 4 % 4 * 4;
-    if (ahead < k_left && rows_left > 0) prefetch_to_l2(next + ahead * k_stride);
+    UNROLL for (int half = 0; half < 2; ++half) {  // two lanes share each sector
+      const int ahead = STEPS_AHEAD * STRIDE_K + half * 8 + (threadIdx.x & 4);
+      if (ahead < k_left && rows_left > 0) prefetch_to_l2(next + ahead * k_stride);
+    }
     next += STRIDE_K * k_stride;
   }
 

@@ -14,10 +14,10 @@ from cuelist.ops.codegen.kernel_source import Config, kernel_call
 from cuelist.ops.codegen.schedules.demand import REGISTERS_PER_SM
 from cuelist.ops.codegen.schedules.search import Scheduled, best_schedule
 from cuelist.ops.codegen.schedules.split import split_nest
+from cuelist.ops.codegen.schedules.tiling import Walk
 
 HEADER = "nest/nest.cuh"
 MOST_BLOCKS_PER_SM = 16  # that every GPU allows
-SPARE_REGISTERS = 8  # beyond the estimate, before the compiler must spill
 
 
 def stages(
@@ -58,12 +58,16 @@ def emit_nest(group: Group, lowering: Lowering, name: str, flops: int) -> None:
 def nest_call(name: str, bound: BoundNest, scheduled: Scheduled) -> KernelCall:
     tiling, registers = scheduled.tiling, scheduled.registers
     code = CudaNest("Nest", bound, tiling)
-    # Left alone, the compiler takes registers freely, and fewer blocks overlap their phases.
-    allowed = registers * 3 // 2 if tiling.looped else registers + SPARE_REGISTERS
-    room = REGISTERS_PER_SM // (tiling.threads * max(allowed, 64))
+    # Left alone, the compiler takes registers freely for a long row, and too few blocks then fit to
+    # overlap their loads with the others' stores. Elsewhere a bound would only risk spills.
+    room = REGISTERS_PER_SM // (tiling.threads * max(registers, 64))
+    holds_row = any(
+        d.walk is Walk.HELD and d.lanes > 1 and d.per_thread > 16 for d in tiling.dimensions
+    )
+    blocks_per_sm = min(room, MOST_BLOCKS_PER_SM) if holds_row and not tiling.looped else 0
     config: Config = {
         "THREADS": tiling.threads,
-        "BLOCKS_PER_SM": min(max(1, room), MOST_BLOCKS_PER_SM),
+        "BLOCKS_PER_SM": blocks_per_sm,
         "CLUSTER": tiling.cluster,
     }
     return kernel_call(

@@ -14,7 +14,11 @@ from cuelist.ops.normalization.operation import Normalization
 def emit_product(
     group: Group, lowering: Lowering, problem: Problem, norm: Normalization | None
 ) -> None:
-    problem = evolve(problem, result_is_plain=all(map(plain_result, group.members)))
+    a, b = (min(lowering.reader_count(m.lead.reads[n]) for m in group.members) for n in (0, 1))
+    sharers = 1 << a.bit_length() - 1, 1 << b.bit_length() - 1
+    problem = evolve(
+        problem, result_is_plain=all(map(plain_result, group.members)), sharers=sharers
+    )
     route, swaps_ab, reason = router.choose(problem, lowering.target)
     seen = problem.swapped() if swaps_ab else problem
     family = route.family(seen)

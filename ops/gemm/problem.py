@@ -23,6 +23,7 @@ class Problem:
     has_norm: bool = False
     result_is_plain: bool = False  # it is only stored, in aligned rows
     swaps_ab: bool = False
+    sharers: tuple[int, int] = (1, 1)  # about how many launches would share a packed A, and B
 
     @property
     def dtype(self) -> DType:
@@ -70,7 +71,9 @@ class Problem:
 
     def swapped(self) -> "Problem":
         """The product whose result is this one's transposed."""
-        return evolve(self, a=self.b, b=self.a, swaps_ab=not self.swaps_ab)
+        return evolve(
+            self, a=self.b, b=self.a, sharers=self.sharers[::-1], swaps_ab=not self.swaps_ab
+        )
 
 
 def distinct(operand: Layout) -> Layout:

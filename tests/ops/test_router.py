@@ -76,8 +76,8 @@ def test_every_route_cuts_a_very_long_k():
 def test_packing_an_mn_major_operand_is_charged_like_an_aligned_one():
     aligned = contiguous(F32, (1, 2000, 2000))
     mn_major, misaligned = aligned.select_axes([0, 2, 1]), aligned._replace(offset=4)
-    problem = Problem(aligned, aligned, "fp32")
-    costs = [pack.microseconds([x], problem, H100, FITTED) for x in (aligned, mn_major, misaligned)]
+    problems = [Problem(x, aligned, "fp32") for x in (aligned, mn_major, misaligned)]
+    costs = [pack.microseconds((True, False), problem, H100, FITTED) for problem in problems]
     assert costs[0] == costs[1] < costs[2]
 
 
@@ -98,6 +98,16 @@ def test_an_operand_is_split_once_until_it_changes():
 
     assert names(twice, *operands).count("gemm_split") == 1
     assert names(with_an_update, *operands).count("gemm_split") == 2
+
+
+def test_weights_that_many_products_read_are_the_operand_that_is_split():
+    def recurrent(state, weights):
+        for _ in range(16):
+            state = cl.tanh(state @ weights)
+        return state
+
+    launched = names(recurrent, ((64, 1024), F32), ((1024, 1024), F32))
+    assert launched.count("gemm_split") == 1
 
 
 def test_independent_products_of_one_shape_share_their_launches():

@@ -16,32 +16,33 @@ MAX_CODE_SIZE = 2000  # instructions; more take long to compile
 class Rates:
     """In cycles of one SM unless marked. benchmarks/fit_schedules.py fitted them on an H100."""
 
-    launch_microseconds: float = 0.77
-    finish_microseconds: float = 1.04
-    memory_bytes_per_cycle: float = 1890.0  # of the whole GPU, as is the next
-    cache_bytes_per_cycle: float = 3060.0
-    lone_bytes_per_cycle: float = 58.9  # while few other SMs load
-    stored_byte_weight: float = 0.751
-    ragged_run_bytes: float = 121.0
-    tile_run_bytes: float = 15.7
-    warp_run_bytes: float = 5.14
-    instructions_per_cycle: float = 120.0
-    setup_instructions: float = 2.13
-    access_instructions: float = 4.81
-    cycles_per_line: float = 0.645
-    block_cycles: float = 255.0
-    start_latency: float = 34.9
-    memory_latency: float = 825.0
-    cache_latency: float = 184.0
-    repeat_latency: float = 218.0
-    instruction_latency: float = 1.96
-    transfer_share: float = 0.374  # of a block's own bytes, that it waits for
-    shuffle_latency: float = 3.31
-    barrier_latency: float = 103.0
-    cluster_latency: float = 900.0
-    slowdown_per_register: float = 0.000721
-    slowdown_per_instruction: float = 0.000304  # of code, which the instruction cache must hold
-    overlap_power: float = 3.99
+    launch_microseconds: float = 0.777
+    finish_microseconds: float = 1.08
+    memory_bytes_per_cycle: float = 1830.0  # of the whole GPU, as is the next
+    cache_bytes_per_cycle: float = 3520.0
+    lone_bytes_per_cycle: float = 74.1  # while few other SMs load
+    stored_byte_weight: float = 0.767
+    ragged_run_bytes: float = 134.0
+    tile_run_bytes: float = 13.1
+    warp_run_bytes: float = 5.29
+    instructions_per_cycle: float = 128.0
+    setup_instructions: float = 2.21
+    access_instructions: float = 5.11
+    cycles_per_line: float = 0.531
+    block_cycles: float = 245.0
+    start_latency: float = 59.0
+    memory_latency: float = 791.0
+    cache_latency: float = 208.0
+    repeat_latency: float = 217.0
+    instruction_latency: float = 2.38
+    transfer_share: float = 0.714  # of a block's own bytes, that it waits for
+    shuffle_latency: float = 3.14
+    barrier_latency: float = 87.5
+    cluster_latency: float = 1160.0
+    cluster_wave_latency: float = 4200.0  # a cluster starts only when all of its places are free
+    slowdown_per_register: float = 0.000442
+    slowdown_per_instruction: float = 0.000251  # of code, which the instruction cache must hold
+    overlap_power: float = 3.57
 
 
 FITTED = Rates()
@@ -69,6 +70,7 @@ def microseconds(demand: Demand, target: Target, rates: Rates = FITTED) -> float
         + demand.barriers * rates.barrier_latency
         + demand.cluster_barriers * rates.cluster_latency
     )
+    restart = rates.cluster_wave_latency * bool(demand.cluster_barriers)
     side_by_side = (
         per_sm * demand.threads * instructions / rates.instructions_per_cycle,
         per_sm * demand.threads / WARP * demand.lines * rates.cycles_per_line,
@@ -76,11 +78,13 @@ def microseconds(demand: Demand, target: Target, rates: Rates = FITTED) -> float
         * max(per_sm / rates.lone_bytes_per_cycle, demand.blocks / rates.cache_bytes_per_cycle),
         (missed * (demand.least_bytes + wasted) + demand.reread_bytes)
         / rates.memory_bytes_per_cycle,
-        max(per_sm * rates.block_cycles, waves * latency),
+        max(per_sm * rates.block_cycles, waves * latency + (waves - 1) * restart),
     )
     # Work that runs side by side takes a little longer than its slowest part.
-    cycles = sum([part**rates.overlap_power for part in side_by_side]) ** (1 / rates.overlap_power)
-    time: float = cycles / CLOCK * (1 + rates.slowdown_per_register * demand.registers)
+    cycles: float = sum([part**rates.overlap_power for part in side_by_side]) ** (
+        1 / rates.overlap_power
+    )
+    time = cycles / CLOCK * (1 + rates.slowdown_per_register * demand.registers)
     time *= 1 + rates.slowdown_per_instruction * demand.code_size * (side_by_side[0] / cycles) ** 2
     if demand.is_split:
         time += rates.finish_microseconds + _trip(demand.partial_bytes, rates)

@@ -72,9 +72,12 @@ class Tally:
             free, nodes = self._structure.free, self._nest.nodes
             return [tiling.points(free[n]) * ceil_div(nodes[n].dtype.itemsize, 4) for n in numbers]
 
-        bound, loads, looped = self._structure.bound, words(self._loads), tiling.looped
+        bound, loads = self._structure.bound, words(self._loads)
+        shared = tiling.looped | sum(
+            [1 << n for n, d in enumerate(tiling.dimensions) if d.lanes > 1]
+        )
         states = {n: COMBINERS[node.combiner].partials for n, node in self._nest.reductions.items()}
-        totals = sum(words([n for n, mask in bound.items() if mask & looped for _ in states[n]]))
+        totals = sum(words([n for n, mask in bound.items() if mask & shared for _ in states[n]]))
         held = max([sum(words(numbers)) + 8 for numbers in self._outliving.values()], default=0)
         loading = max([min(sum(loads), EARLY_LOAD_REGISTERS), *loads])
         indices = sum(d.items - 1 for d in tiling.dimensions if d.walk is not Walk.HELD)

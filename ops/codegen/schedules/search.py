@@ -26,6 +26,7 @@ CLUSTERS = (1, 2, 4, 8)
 WAVES = (0.0, 0.06, 0.25, 0.5, 1.0, 2.0)  # of blocks, in a split reduction
 MAX_UNROLLED_EXTENT = 16
 MAX_VECTOR = 8
+LONG_ROW = 4096
 HOLD = 0  # in place of a number of items
 
 IMPROVED = 4
@@ -63,7 +64,10 @@ def explore(
     starts: dict[object, tuple[float, Space, Choice]] = {}
     for space in [Space(structure, target, rates) for structure in structures(nest)]:
         for choice in space.starts():
-            key, time = (space, choice.order[:2], HOLD in choice.items), space.time(choice)
+            key, time = (
+                (space, choice.order[:2], HOLD in choice.items, choice.cluster),
+                space.time(choice),
+            )
             if key not in starts or time * WORTH_A_CHANGE < starts[key][0]:
                 starts[key] = time, space, choice
     ranked = sorted(starts.values(), key=lambda start: start[0])[:count]
@@ -97,8 +101,9 @@ class Space:
                         ]
                     )
                     yield Choice(order, threads, lanes, counts, vectors)
-                if holds and lanes == 1024 and self._has_clusters:
-                    yield Choice(order, threads, 512, items, tuple(self._widest), CLUSTERS[-1])
+            if holds and order and self._has_clusters and self._extents[order[0]] > LONG_ROW:
+                for lanes, cluster in product(THREADS[1:], CLUSTERS[1:]):
+                    yield Choice(order, lanes, lanes, items, tuple(self._widest), cluster)
 
     def neighbours(self, choice: Choice) -> Iterator[list[Choice]]:
         """For each setting, the choices that differ from this one in that alone."""
@@ -110,7 +115,7 @@ class Space:
             yield [choice._replace(vectors=(*before, v, *after)) for v in {1, self._widest[number]}]
         if self._splittable:
             yield [choice._replace(waves=waves) for waves in WAVES]
-        if self._has_clusters and HOLD in choice.items:
+        if choice.cluster > 1:
             yield [
                 choice._replace(cluster=cluster, lanes=lanes, threads=lanes)
                 for cluster, lanes in product(CLUSTERS, THREADS)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import compress, product
+from itertools import product
 
 from attrs import frozen
 
@@ -129,10 +129,11 @@ class Hopper(Route):
         ):  # else sharing saves nothing
             compute /= CLUSTER_SPEEDUP
         memory = rates.streaming(problem.operand_bytes + problem.result_bytes, target)
-        packed = list(compress((problem.a, problem.b), self._packs(problem)))
         start = rates.wgmma_start + rates.wgmma_cluster_start * (self.cluster - 1)
         return (
-            start + pack.microseconds(packed, problem, target, rates) + overlapped(compute, memory)
+            start
+            + pack.microseconds(self._packs(problem), problem, target, rates)
+            + overlapped(compute, memory)
         )
 
     def emit(self, job: Job) -> None:

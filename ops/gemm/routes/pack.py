@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 
 from cuelist.engine import dtypes
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.ir.target import Target
-from cuelist.engine.layout import Layout, ceil_div, contiguous, round_up
+from cuelist.engine.layout import ceil_div, contiguous, round_up
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
 from cuelist.ops.codegen.parameters import Output, Struct, Value
 from cuelist.ops.gemm.job import Job
@@ -21,20 +22,20 @@ THREADS = 256
 RUN, MN_MAJOR_ROWS, MN_MAJOR_K = 8, 32, 64  # as in kernels_cu/gemm/pack.cu
 
 
-def microseconds(
-    operands: Sequence[Layout], problem: Problem, target: Target, rates: Rates
-) -> float:
-    if not operands:
+def microseconds(packs: Sequence[bool], problem: Problem, target: Target, rates: Rates) -> float:
+    """This product's share of packing A, B, both or neither."""
+    packed = list(compress(zip((problem.a, problem.b), problem.sharers, strict=True), packs))
+    if not packed:
         return 0.0
     # An MN-major operand is read along its rows, which is as quick as reading vectors.
     elements = problem.products * sum(
         distinct(x).size
         * (1 if has_vectors(x, K) or is_mn_major(x) else rates.pack_unaligned_slowdown)
-        for x in operands
+        / sharers
+        for x, sharers in packed
     )
-    return rates.pack_start + rates.streaming(
-        elements * (problem.dtype.itemsize + 2 * problem.pieces), target
-    )
+    start = rates.pack_start / min(sharers for _, sharers in packed)
+    return start + rates.streaming(elements * (problem.dtype.itemsize + 2 * problem.pieces), target)
 
 
 def pack(job: Job, operands: Sequence[Region]) -> list[Region]:

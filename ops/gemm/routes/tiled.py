@@ -115,11 +115,10 @@ class Tiled(Route):
             rate = rates.tiled_float64_mma_per_cycle if is_float64 else rates.mma_per_cycle(target)
         step_k = shape.row_bytes // self._stored_bytes(problem)
         multiply = shape.m * shape.n * step_k * pieces * (pieces + 1) / 2 / rate
-        load, packed = stage_bytes / rates.tiled_load_bytes_per_cycle, []
+        load, packs = stage_bytes / rates.tiled_load_bytes_per_cycle, []
         for operand, rows in ((problem.a, shape.m), (problem.b, shape.n)):
-            if self._packs(problem, operand):
-                packed.append(operand)
-            elif self._load(operand) in (ELEMENTS_ALONG_K, ELEMENTS_ALONG_ROWS):
+            packs.append(self._packs(problem, operand))
+            if not packs[-1] and self._load(operand) in (ELEMENTS_ALONG_K, ELEMENTS_ALONG_ROWS):
                 load += rows * step_k / rates.tiled_element_loads_per_cycle
         per_sm = ceil_div(self._tiles(problem), target.sm_count)
         fitting = target.shared_bytes // (self.stages(problem, target) * stage_bytes)
@@ -137,7 +136,7 @@ class Tiled(Route):
         )
         return (
             rates.tiled_start
-            + pack.microseconds(packed, problem, target, rates)
+            + pack.microseconds(packs, problem, target, rates)
             + overlapped(compute, memory)
         )
 
