@@ -74,7 +74,8 @@ class Layout(NamedTuple):
         (low, high), (other_low, other_high) = self.span, other.span
         if low >= other_high or other_low >= high:
             return False
-        for period in {abs(stride) * self.dtype.itemsize for stride in self.strides} - {0}:
+        periods = {abs(s) * x.dtype.itemsize for x in (self, other) for s in x.strides_in_use}
+        for period in periods - {0}:
             (low, high), (other_low, other_high) = (
                 self._span_within(period),
                 other._span_within(period),

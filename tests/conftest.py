@@ -11,6 +11,7 @@ import pytest
 
 import cuelist as cl
 from cuelist.engine.devices.cpu import executable
+from cuelist.ops.loop import resident
 from tests.support.checks import open_engine
 
 SEED = 2024
@@ -53,6 +54,12 @@ def engine(device):
     """The current engine for the length of the test."""
     with open_engine(device, seed=SEED) as opened:
         yield opened
+
+
+@pytest.fixture
+def no_resident_loops(monkeypatch):
+    """Even a small loop launches its body, as a large one does."""
+    monkeypatch.setattr(resident, "MAX_COMMANDS", -1)
 
 
 @pytest.fixture

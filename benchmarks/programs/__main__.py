@@ -18,12 +18,12 @@ from typing import Any
 import torch
 
 import cuelist as cl
-from benchmarks.programs import tuned
+from benchmarks.programs import tuned, unseen
 from benchmarks.programs.case import CUELIST, Case, Namespace
 from cuelist._tools.tutorial.timing import SUSTAINED_REPLAYS, Budget, Sampler, alternate, replays
 from cuelist._tools.tutorial.torch_peer import TorchPeer
 
-SETS = {"tuned on": tuned.CASES}
+SETS = {"tuned on": tuned.CASES, "written afterwards": unseen.CASES}
 BUDGET = Budget(seconds=0.15, min_samples=4, max_seconds=0.6)
 ERROR_FLOOR, ERROR_OVER_TORCH = 2e-5, 4  # either bound will do
 TORCH = Namespace(

@@ -77,7 +77,7 @@ def _box(place: Place, centre: int) -> str:
     if len(place.nodes) == 1:
         (node,) = place.nodes
         lines = caption(node)
-        tooltip = [*lines, *node.notes]
+        tooltip = [*lines, *map(printable, node.notes)]
         fill = LOOP_FILL if node.body else PRODUCT_FILL if node.launch.route else PLAIN_FILL
         in_loop = node.body or "." in node.label
         outline = (

@@ -54,7 +54,7 @@ class Affine(NamedTuple):
 class Access(NamedTuple):
     """The elements of a slot at `address`, for the points within `box`.
 
-    With a `table` of (extent, stride), an index that is only known on the device adds one more axis.
+    With a `table` of (extent, stride), an index from the device adds one more axis.
     """
 
     slot: int

@@ -47,7 +47,11 @@ class Draft(Graph):
 
     @property
     def could_be_epilogue(self) -> bool:
-        return self.is_pointwise and self._smallest_store == prod(self.extents)
+        return (
+            self.is_pointwise
+            and self._smallest_store == prod(self.extents)
+            and not any(isinstance(node, Select) for node in self.nodes)
+        )
 
     def loads_of(self, region: Region) -> list[Access]:
         return [access for access in self.open_loads if self._overlaps(access, region)]
@@ -198,7 +202,7 @@ class Draft(Graph):
         most_code, most_loads = MAX_CODE_SIZE, MAX_LOADS
         if self.anchor:
             most_code, most_loads = MAX_EPILOGUE_CODE_SIZE, MAX_EPILOGUE_LOADS
-            if not self.could_be_epilogue or any(isinstance(node, Select) for node in self.nodes):
+            if not self.could_be_epilogue:
                 raise Refused("it cannot be part of an epilogue")
             if any(self._overlaps(s, read) for s in self.stores for read in self.anchor.reads):
                 raise Refused(RACES)

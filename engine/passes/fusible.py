@@ -1,4 +1,4 @@
-"""What an operation gives to be part of a loop nest, and the builder that it describes itself to."""
+"""What an operation gives to be part of a loop nest, and the builder that it uses."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from cuelist.engine.layout import Shape
 
 
 class Fusible(Operation, ABC):
-    """The leading axes of each operand are the result's. Any after those are the operation's own."""
+    """The leading axes of each operand are the result's. Any others are the operation's own."""
 
     role: ClassVar = Role.NEST
     operands_line_up: ClassVar = True  # or else they have shapes of their own

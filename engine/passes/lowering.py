@@ -95,7 +95,7 @@ class Lowering:
         return is_input and not self._is_nested
 
     def reader_count(self, region: Region) -> int:
-        """How many groups read all the same values from `region`, and could share what is derived."""
+        """How many groups read all the same values from `region`, and could share a copy."""
         return 1 if region.slot in self._written else self._readers[region]
 
     def derive(self, source: Region, recipe: Hashable, make: Callable[[], Region]) -> Region:

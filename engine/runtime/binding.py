@@ -63,8 +63,9 @@ def aliases_among(buffers: Sequence[Buffer]) -> Aliases:
 def rebase(recorded: Program, aliases: Aliases) -> tuple[Program, tuple[Place, ...]]:
     """The program with its offsets moved out to the place of each slot.
 
-    Only their alignment stays, and how regions overlap if they are large or one is written. So one program serves
-    every row of a matrix, and imports that overlap share a slot, in which their hazards show.
+    Only their alignment stays, and how regions overlap if they are large or one is written. So one
+    program serves every row of a matrix, and imports that overlap share a slot, in which their
+    hazards show.
     """
     operands = list(_operands(recorded.code))
     parts = _parts(operands, recorded.kept, dict(aliases))

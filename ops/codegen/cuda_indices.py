@@ -65,11 +65,12 @@ class CudaIndices:
         if dimension.blocks > 1:
             self._members["splits"] = dimension.blocks
             first, step = f"tile{len(self._dimensions) - 1} * {step}", f"Index(splits) * {step}"
-        head = f"NO_UNROLL for (Index {start} = {first}; {start} < {self._extent(number)}; {start} += {step}) {{"
+        test = f"{start} < {self._extent(number)}"
+        head = f"NO_UNROLL for (Index {start} = {first}; {test}; {start} += {step}) {{"
         return head, self._place(number, start)
 
     def step(self, mask: int, number: int) -> int:
-        """From one point of a dimension to the next, in the array of a node with these dimensions."""
+        """From one point of a dimension to the next, in an array with these dimensions."""
         return self._tiling.points(mask >> number + 1 << number + 1) * (mask >> number & 1)
 
     def element(self, mask: int) -> str:

@@ -153,9 +153,8 @@ class CudaNest:
         for n in members(self._structure.bound[number]):
             dimension, in_warp = tiling.dimensions[n], tiling.lanes_in_warp(n)
             if dimension.lanes > 1:
-                lines.append(
-                    f"merge_lanes<{dimension.lanes}, {tiling.apart(n)}, {tiling.threads}>(r{number});"
-                )
+                lanes = f"{dimension.lanes}, {tiling.apart(n)}, {tiling.threads}"
+                lines.append(f"merge_lanes<{lanes}>(r{number});")
             if dimension.lanes > in_warp:
                 kept = [self._nest.nodes[a].dtype.itemsize for a in node.arguments]
                 state_bytes = len(COMBINERS[node.combiner].partials) * round_up(max(kept), 4)

@@ -34,7 +34,7 @@ def name_of(group: Group) -> str:
 
 
 def flops_of(nest: Nest) -> int:
-    """2MNK for a nest that holds products. For others, one for each term and each reduced element."""
+    """2MNK for a nest that holds products. Otherwise one for each term and reduced element."""
     free, reductions = nest.free_axes, nest.reductions.items()
     elements = {number: nest.volume(free[number].union(node.axes)) for number, node in reductions}
     products = sum(elements[number] for number, node in reductions if node.combiner == "dot")

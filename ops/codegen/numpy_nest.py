@@ -1,4 +1,4 @@
-"""Evaluates a nest with NumPy. Each value is an array with all of the nest's axes, and broadcasts."""
+"""Evaluates a nest with NumPy. Each value is an array with all of the nest's axes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
@@ -98,7 +98,8 @@ class NumpyNest:
             expression = expression_of(node)
             typed = zip(node.scalars, expression.scalar_types, strict=True)
             scalars = [frame.scalar(self._bound.scalars[n], dtype) for n, dtype in typed]
-            return expression.evaluate(arguments, scalars)
+            value = expression.evaluate(arguments, scalars)
+            return value if arguments else np.reshape(value, (1,) * len(window))
         if isinstance(node, Load):
             value = self._load(node.access, window, frame, *arguments)
             return value.copy() if self._nest.is_updated(node.access) else value

@@ -97,7 +97,7 @@ def _in_outer_slots(
 
 
 def _body(codes: Sequence[CudaNest], cluster: int, sets_condition: int) -> Struct:
-    """The blocks of the cluster share out each phase's blocks. Only the first runs a phase of one."""
+    """The cluster's blocks share out each phase's blocks. The first runs a phase of one."""
     struct, lines = Struct("Body"), []
     whole = "sync_cluster();" if cluster > 1 else "__syncthreads();"
     for number, code in enumerate(codes):

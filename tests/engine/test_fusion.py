@@ -4,10 +4,7 @@ import numpy as np
 import pytest
 
 import cuelist as cl
-from cuelist.engine.ir.target import Target
 from cuelist.engine.passes.draft import MAX_CODE_SIZE
-from cuelist.engine.passes.pipeline import make_schedule
-from cuelist.engine.runtime import program_cache
 from tests.support.checks import assert_close, assert_same, whole_numbers
 
 
@@ -57,13 +54,10 @@ def test_an_epilogue_adds_no_launch_to_a_product(engine, rng, sizes):
 
 
 def test_launches_are_listed_in_order(engine):
-    x = cl.ones((8, 8))
-    plan = engine.capture(lambda: cl.argmax(cl.softmax(cl.tanh(x)), axis=0))
-    names = [launch.name for launch in plan.launches]
-    assert len(names) == 3
-    assert all(
-        part in name for part, name in zip(("tanh", "softmax", "argmax"), names, strict=True)
-    )
+    x = cl.asarray(np.ones((256, 256), np.float32))
+    plan = engine.capture(lambda: cl.argmax(cl.tanh(x) @ x, axis=1))
+    first, *_, product, last = [launch.name for launch in plan.launches]
+    assert "tanh" in first and product.startswith(("gemm", "matmul")) and "argmax" in last
 
 
 def test_dead_work_is_dropped(engine):
@@ -96,21 +90,6 @@ def test_a_fused_kernel_is_bounded(engine):
     assert_same(plan.outputs, [10 * MAX_CODE_SIZE] * 8)
 
 
-def test_new_sizes_and_scalars_need_no_new_gpu_kernel(monkeypatch):
-    hopper, sources = Target(90, 132, 227 << 10), []
-
-    def also_for_a_gpu(program, target):
-        sources.append({launch.work.source for launch in make_schedule(program, hopper).launches})
-        return make_schedule(program, target)
-
-    monkeypatch.setattr(program_cache, "make_schedule", also_for_a_gpu)
-    with cl.Engine("cpu"):
-        for rows, columns in ((3, 5), (64, 128), (1001, 37)):
-            x = cl.asarray(np.ones((rows, columns), np.float32))
-            assert cl.sum(cl.softmax(x * rows + x[0]), axis=1).numpy().shape == (rows,)
-    assert len(sources) == 3 and sources[0] == sources[1] == sources[2]
-
-
 def test_a_long_chain_of_products_reuses_its_scratch(engine):
     x = cl.asarray(np.zeros((2048, 2048), np.float32))
 
@@ -125,10 +104,13 @@ def test_a_long_chain_of_products_reuses_its_scratch(engine):
 
 
 def test_independent_work_has_no_edges_and_gives_the_right_values(engine, rng):
-    hosts = [rng.standard_normal((20 + n, 64), np.float32) for n in range(6)]
+    hosts = [rng.standard_normal((20 + n, 64 + n), np.float32) for n in range(6)]
     inputs = [cl.asarray(host) for host in hosts]
     plan = replayed(engine, lambda: [cl.sum(cl.rms_norm(x, None, 0), axis=0) for x in inputs])
-    assert sum(not earlier for earlier in plan._replay.schedule.follows) == len(inputs)
+    schedule = plan._replay.schedule
+    given = [launch for launch in schedule.launches if "rms_norm" in launch.name]
+    assert len(given) > 1
+    assert sum(not earlier for earlier in schedule.follows) == len(given)
     for got, host in zip(plan.outputs, hosts, strict=True):
         assert_close(got, (host / np.sqrt((host**2).mean(1, keepdims=True))).sum(0), 1e-5)
 

@@ -56,7 +56,7 @@ def test_explain_gives_the_line_the_route_and_the_work(engine):
 
 def test_a_notebook_cell_is_not_named_by_its_hash(engine):
     function = eval(compile("lambda: cl.ones(2)", "/tmp/ipykernel_12/3751843628.py", "eval"))
-    assert engine.capture(function).explain().endswith("  cell:1")
+    assert engine.capture(function).explain().splitlines()[3].endswith("  cell:1")
 
 
 def test_the_graph_has_the_edges_of_the_schedule(diamond):
@@ -65,7 +65,7 @@ def test_the_graph_has_the_edges_of_the_schedule(diamond):
     assert diamond.explain().splitlines()[-1].split()[:3] == ["3", "touch", "1,2"]
 
 
-def test_a_loop_is_shown_with_its_body_and_timed_as_one(engine):
+def test_a_loop_is_shown_with_its_body_and_timed_as_one(engine, no_resident_loops):
     x = cl.asarray(1.0)
     plan = engine.capture(
         lambda: cl.while_loop(lambda x: x < 100, lambda x: (x * 2,), (x,), max_steps=20)
@@ -157,12 +157,14 @@ def test_the_names_of_files_stay_text(file):
         profile = plan.profile()
     spelled = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in file)
     for table in (plan.explain(), str(profile)):
-        assert table.splitlines()[-1].endswith(f"{spelled}:1") and len(table.splitlines()) == 4
+        assert table.splitlines()[3].endswith(f"{spelled}:1")
+    assert len(str(profile).splitlines()) == 4
+    assert plan.explain().splitlines()[5:] == [f"     stores {spelled}:1: it is still held"]
 
     page = ElementTree.fromstring(plan._repr_html_())
     tags = {element.tag.removeprefix(SVG) for element in page.iter()}
     assert tags == {"div", "svg", "g", "rect", "text", "title"}
-    assert page.find(f".//{SVG}title").text.endswith(f"{spelled}:1")
+    assert page.find(f".//{SVG}title").text.endswith(f"stores {spelled}:1: it is still held")
 
     (label,) = re.findall(r'(?m)^  "0" \[label="((?:[^"\\]|\\.)*)"\];$', plan.to_dot())
     assert re.sub(r'\\(["\\])', r"\1", label).replace("&amp;", "&").endswith(f"{spelled}:1\\l")
@@ -201,7 +203,7 @@ def test_without_a_profiler_nothing_is_wrapped():
         assert engine.submit.__func__ is cl.Engine.submit
 
 
-def test_a_launch_in_a_loop_shows_its_own_line(engine):
+def test_a_launch_in_a_loop_shows_its_own_line(engine, no_resident_loops):
     def body(x):
         return (x @ x,)
 

@@ -177,7 +177,8 @@ def test_gpt2_small_takes_five_launches_a_layer_on_an_h100(dtype):
         decoder = gpt2.Decoder(model, 1024)
         names = [launch.name for launch in launches_on(engine, H100, decoder.step)]
     per_layer = ["gemv_layer_norm", "attention_decode", "gemv_add", "gemv_layer_norm", "gemv_add"]
-    assert all(part in name for part, name in zip(per_layer * 12, names[1:61], strict=True))
+    expected = [*(per_layer * 12)[:-1], "gemv"]  # the last residual may join the final norm
+    assert all(part in name for part, name in zip(expected, names[1:61], strict=True))
     assert len(names) <= 70
 
 

@@ -4,6 +4,7 @@ import multiprocessing
 import re
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from attrs import evolve
 
@@ -178,15 +179,20 @@ def test_kernels_include_only_our_own_headers():
     assert included <= {f'"{path}"' for path in sources()}
 
 
-def test_sizes_and_scalars_do_not_change_a_fused_kernel():
+def test_scalars_and_nearby_sizes_share_a_kernel():
     def kernels(size, factor):
-        program = (
-            lambda x, y: (cl.exp(x * factor) + y, cl.softmax(x[None])),
-            *[((size,), F32)] * 2,
-        )
-        return sources_for(H100, *program)
+        operands = [((size, 1000), F32)] * 2
+        return sources_for(H100, lambda x, y: cl.softmax(cl.exp(x * factor) + y), *operands)
 
-    assert kernels(1000, 2.0) == kernels(777, -0.5) == kernels(16_385, 3)
-    # A row that outgrows one block's shared memory takes a cluster, which is fixed when compiling.
-    assert kernels(65_537, 3) == kernels(70_000, 1)
-    assert kernels(65_537, 3)[0] == kernels(1000, 2.0)[0]
+    assert kernels(100_000, 2.0) == kernels(77_777, -0.5) == kernels(160_385, 3)
+
+
+@pytest.mark.parametrize(
+    ("program", "most"),
+    [(lambda x: x * 2 + 1, 12), (lambda x: cl.sum(x, 1), 100), (cl.softmax, 100)],
+)
+def test_all_row_lengths_need_a_bounded_number_of_kernels(program, most):
+    kernels = set()
+    for length in np.geomspace(100, 100_000, 300).astype(int).tolist():
+        kernels.update(sources_for(H100, program, ((4096, length), F32)))
+    assert len(kernels) <= most

@@ -5,7 +5,8 @@ from attrs import evolve
 
 import cuelist as cl
 from cuelist.engine.passes.lowering import Lowering
-from cuelist.ops.codegen.parameters import Struct
+from cuelist.ops.codegen import nest_launches
+from cuelist.ops.codegen.cuda_nest import CudaNest
 from cuelist.ops.codegen.schedules import search
 from cuelist.ops.codegen.schedules.structure import Structure
 from cuelist.ops.elementwise.table import FUNCTIONS
@@ -44,14 +45,14 @@ def reversed_subtraction(monkeypatch):
 
 
 def swapped_reduction_parameters(monkeypatch):
-    words = Struct.words
-
-    def swapped(struct):
-        if {"extent0", "extent1"} <= (members := struct.members).keys():
+    def swapped(name, bound, tiling):
+        code = CudaNest(name, bound, tiling)
+        if bound.nest.reductions:
+            members = code.struct.members
             members["extent0"], members["extent1"] = members["extent1"], members["extent0"]
-        return words(struct)
+        return code
 
-    monkeypatch.setattr(Struct, "words", swapped)
+    monkeypatch.setattr(nest_launches, "CudaNest", swapped)
 
 
 def dropped_parameter(monkeypatch):
@@ -108,13 +109,13 @@ def test_the_programs_pass_as_they_are(rng):
     ("plant", "symptom"),
     [
         (reversed_subtraction, "not equal"),
-        (swapped_reduction_parameters, "not equal"),
+        (swapped_reduction_parameters, "not equal|reduce_sum, .* outside"),
         (dropped_parameter, "a parameter of"),
         (undeclared_write, "does not declare it writes"),
         (undeclared_read, "reads .* outside all that the launch declares"),
         (missing_barrier, "races with"),
         (misaligned_vectors, "misaligned"),
-        (too_little_shared_memory, "leaves its shared memory"),
+        (too_little_shared_memory, "reduce_sum, .* writes 4 bytes outside"),
         (short_tensor_map_box, "wait for each other for ever"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),

@@ -9,6 +9,12 @@ from tests.support.checks import assert_close, assert_same, assert_works, raises
 pytestmark = pytest.mark.emulated
 
 
+@pytest.fixture(autouse=True, params=["resident", "launched"])
+def either_form(request):
+    if request.param == "launched":
+        request.getfixturevalue("no_resident_loops")
+
+
 def always(*state):
     return cl.full((), True)
 

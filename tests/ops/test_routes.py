@@ -206,7 +206,8 @@ def test_many_tiles_to_a_block_give_exact_results_every_time(forced, route, size
 
     def count_wrong():
         result = cl.matmul_nt(left, right)
-        wrong[...] += cl.sum(result.reshape(-1) != expected.reshape(-1))
+        for rows in np.s_[:8, 8:]:  # in parts, or the comparison would become an epilogue
+            wrong[...] += cl.sum(result[rows] != expected[rows])
 
     forced(count_wrong, repeat=50)
     assert wrong.item() == 0

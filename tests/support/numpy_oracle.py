@@ -91,11 +91,11 @@ def linear(x, weight, bias, activation):
     return np.maximum(result, 0) if activation else result
 
 
-def reduce(kind, x, axis=None):
+def reduce(kind, x, axis=None, keepdims=False):
     require(np.abs(wide(x)).sum() <= LARGEST_TOTAL and x.size)
     counts = kind.startswith("arg") or (kind == "sum" and KINDS[x.dtype.kind] < 2)
     dtype = "bool" if kind in ("any", "all") else "int64" if counts else x.dtype
-    return convert(getattr(np, kind)(wide(x), axis), dtype)
+    return convert(getattr(np, kind)(wide(x), axis, keepdims=keepdims), dtype)
 
 
 def where(condition, x, y):

@@ -17,21 +17,29 @@ TARGETS = (T4, A100, H100, RTX_5090)
 MAX_GRID, MAX_BLOCK, MAX_PARAMETER_BYTES = (2**31 - 1, 65535, 65535), (1024, 1024, 64), 32764
 
 
-def launches_on(engine, target, function):
-    """The launches of what `function` records on `engine`. Nothing runs."""
+def schedule_on(engine, target, function):
+    """The schedule of what `function` records on `engine`. Nothing runs."""
     with engine._runtime.record_apart("only lowered") as recording:
         results = function()  # noqa: F841 (held, so that it is not dead work)
     code, buffers, _ = encode(recording.entries)
     program, _ = rebase(Program(code, still_wanted(buffers)), ())
-    return make_schedule(program, target).launches
+    return make_schedule(program, target)
 
 
-def launches_for(target, function, *operands):
-    """The launches of `function` on matrices of these (shape, dtype). Nothing is allocated."""
+def launches_on(engine, target, function):
+    return schedule_on(engine, target, function).launches
+
+
+def schedule_for(target, function, *operands):
+    """The schedule of `function` on matrices of these (shape, dtype). Nothing is allocated."""
     with cl.Engine("cpu") as engine:
         engine._runtime.device.capacity = 2**50
         matrices = [cl.empty(shape, dtype) for shape, dtype in operands]
-        return launches_on(engine, target, lambda: function(*matrices))
+        return schedule_on(engine, target, lambda: function(*matrices))
+
+
+def launches_for(target, function, *operands):
+    return schedule_for(target, function, *operands).launches
 
 
 def sources_for(target, function, *operands):

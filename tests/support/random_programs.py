@@ -95,7 +95,7 @@ class Writer:
     def statements(self, count):
         weights = {self.compute: 10, self.update: 10, self.assign: 4, self.scatter: 3}
         weights |= {self.name_view: 3, self.drop: 5, self.products: 3, self.own_kernel: 1}
-        weights[self.scalar] = 3
+        weights |= {self.scalar: 3, self.reduce_repeatedly: 4}
         if self.depth < 2:
             weights[self.loop] = 1.5
         if self.depth == 0:
@@ -136,6 +136,23 @@ class Writer:
             self.emit(f"{self.view(self.shape)}[...] += {value}")
         else:
             self.define(self.pick([value, f"{self.view(self.shape)} * {value}"]))
+
+    def reduce_repeatedly(self):
+        """As in a softmax or a norm: each step is broadcast back over what the next reduces."""
+        oracle.require(self.shape)
+        axes = self.axes(self.shape)
+        steps = [f"(v := {self.typed(self.shape, 1, self.float)})"]
+        for _ in range(self.pick([1, 2, 2, 3])):
+            axes = axes if self.chance(0.8) else self.axes(self.shape)
+            term = self.pick(["v", "v", "v * v", f"v * {self.operand(self.shape, 0)}"])
+            total = self.reduced(term, axes, keepdims=True)
+            steps.append(f"(v := cl.{self.pick(BINARY[:7])}(v, {total}))")
+        result = f"{_tuple(steps)}[-1]"
+        if self.chance(0.3):
+            self.emit(f"{self.view(self.shape)}[...] = {result}")
+        else:
+            self.define(self.pick([result, self.reduced(result, self.axes(self.shape))]))
+        self.emit("del v")
 
     def name_view(self):
         self.define(self.view(self.shape))
@@ -228,7 +245,8 @@ class Writer:
                 return self.view(shape)
             return self.input(shape)
         weights = {self.element_wise: 12, self.product: 3, self.reduction: 3, self.gather: 2}
-        return self.favoured(weights | {self.rows: 1.5, self.join: 1})(shape, depth - 1)
+        weights |= {self.rows: 1.5, self.join: 1, self.pairs: 1.5}
+        return self.favoured(weights)(shape, depth - 1)
 
     def element_wise(self, shape, depth):
         x, y = self.expression(shape, depth), self.operand(shape, depth)
@@ -252,6 +270,19 @@ class Writer:
         axis = self.chooser.randint(0, len(shape))
         wider = (*shape[:axis], self.pick(self.sizes), *shape[axis:])
         return f"cl.{kind}({self.expression(wider, depth)}, axis={axis})"
+
+    def pairs(self, shape, depth):
+        """A reduction within a reduction, over all pairs of two sets of points."""
+        oracle.require(len(shape) == 1)
+        others, width = self.chooser.choices(self.sizes, k=2)
+        a, b = (self.typed((count, width), depth, self.float) for count in (*shape, others))
+        gaps = f"({a}[:, None] - {b})"
+        return self.reduced(self.reduced(self.pick([gaps, f"cl.abs({gaps})"]), (2,)), (1,))
+
+    def reduced(self, term, axes, keepdims=False):
+        kind = self.pick(["sum", "sum", "max", "min", *["argmax"] * (len(axes) == 1)])
+        axis = axes[0] if len(axes) == 1 else axes
+        return f"cl.{kind}({term}, axis={axis}, keepdims={keepdims})"
 
     def gather(self, shape, depth):
         axis, stop = sorted(self.chooser.randint(0, len(shape)) for _ in range(2))
@@ -339,6 +370,10 @@ class Writer:
     def any_shape(self):
         shape = tuple(self.chooser.choices(self.sizes, k=self.pick([1, 1, 2, 2, 2, 3])))
         return shape if prod(shape) <= 2048 else shape[1:]
+
+    def axes(self, shape):
+        count = min(len(shape), self.pick([1, 1, 2, 3]))
+        return tuple(sorted(self.chooser.sample(range(len(shape)), count)))
 
     def favoured(self, weights):
         scaled = [weight * self.taste[form.__name__] for form, weight in weights.items()]

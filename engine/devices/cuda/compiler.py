@@ -12,8 +12,9 @@ from cuelist.engine.errors import CompileError, DeviceError
 from cuelist.engine.ir.launch import KernelSource
 from cuelist.kernels_cu import sources
 
-# With no contraction, a fused formula rounds as its operations would one by one.
-OUR_FLAGS = ("-std=c++20", "-default-device", "--fmad=false", "-minimal")
+# With no contraction, a fused formula rounds as its operations would one by one. NVRTC's own
+# cache would only repeat ours.
+OUR_FLAGS = ("-std=c++20", "-default-device", "--fmad=false", "-minimal", "--no-cache")
 USERS_FLAGS = ("-std=c++20", "-default-device")
 
 

@@ -9,6 +9,7 @@ from cuelist.ops.codegen.schedules.tiling import WARP
 
 CLOCK = 1750.0  # cycles per microsecond
 MAX_SERIAL_ADDS = 1024  # by one thread into one float32 total, which bounds its rounding error
+MAX_PARTIAL_BYTES = 16 << 20  # or those of the operands, so that all pairs take linear memory
 MAX_CODE_SIZE = 2000  # instructions; more take long to compile
 
 
@@ -88,6 +89,8 @@ def microseconds(demand: Demand, target: Target, rates: Rates = FITTED) -> float
     time *= 1 + rates.slowdown_per_instruction * demand.code_size * (side_by_side[0] / cycles) ** 2
     if demand.is_split:
         time += rates.finish_microseconds + _trip(demand.partial_bytes, rates)
+    if demand.partial_bytes > (allowed := max(MAX_PARTIAL_BYTES, demand.least_bytes)):
+        time *= 10 * demand.partial_bytes / allowed
     if demand.serial_adds > MAX_SERIAL_ADDS:
         time *= 100 * demand.serial_adds / MAX_SERIAL_ADDS
     return (rates.launch_microseconds + time) * max(1.0, demand.code_size / MAX_CODE_SIZE)

@@ -150,8 +150,9 @@ class Tally:
                 adds = tiling.points(bound) * tiling.turns(body[len(scope) :])
                 demand.serial_adds = max(demand.serial_adds, adds)
             if tiling.split is not None and bound >> tiling.split & 1:
-                nbytes = self._nest.volume(self._nest.free_axes[number]) * node.dtype.itemsize
-                demand.partial_bytes += nbytes * tiling.dimensions[tiling.split].blocks
+                count = self._nest.volume(self._nest.free_axes[number]) * len(combiner.partials)
+                blocks = tiling.dimensions[tiling.split].blocks
+                demand.partial_bytes += count * blocks * node.dtype.itemsize
 
     def _count_traffic(self, demand: Demand, tiling: Tiling, streams: list[Stream]) -> None:
         dimensions, blocks, sm_count = tiling.dimensions, demand.blocks, self._target.sm_count

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from cuelist.engine.ir.nest import Nest
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ALIGNMENT, ceil_div, power_of_two_above
+from cuelist.ops.codegen.combiners import COMBINERS
 from cuelist.ops.codegen.schedules.cost import FITTED, MAX_SERIAL_ADDS, Rates, microseconds
 from cuelist.ops.codegen.schedules.demand import Tally
 from cuelist.ops.codegen.schedules.structure import Structure, structures
@@ -30,6 +31,7 @@ LONG_ROW = 4096
 HOLD = 0  # in place of a number of items
 
 IMPROVED = 4
+LAUNCH_BOUND = 2  # times an empty launch. Below it, improving more starts gains too little
 WORTH_A_CHANGE = 1.02
 
 
@@ -71,6 +73,8 @@ def explore(
             if key not in starts or time * WORTH_A_CHANGE < starts[key][0]:
                 starts[key] = time, space, choice
     ranked = sorted(starts.values(), key=lambda start: start[0])[:count]
+    if count == IMPROVED and ranked[0][0] < LAUNCH_BOUND * rates.launch_microseconds:
+        del ranked[1:]
     return [(space, space.improved(choice)) for _, space, choice in ranked]
 
 
@@ -84,7 +88,7 @@ class Space:
         self._extents = [structure.nest.volume(axes) for axes in structure.groups]
         self._widest = [self._widest_vector(number) for number in self._numbers]
         self._splittable = [number for number in self._numbers if structure.can_split(number)]
-        self._times: dict[Tiling, float] = {}
+        self._times: dict[Choice | Tiling, float] = {}
 
     def starts(self) -> Iterator[Choice]:
         longest = sorted(self._numbers, key=lambda number: -self._extents[number])
@@ -126,11 +130,11 @@ class Space:
     def improved(self, choice: Choice) -> Choice:
         for _ in range(3):
             began = choice
-            for setting in range(len(list(self.neighbours(choice)))):
-                options = list(self.neighbours(choice))[setting:]
-                best = min(options[0], key=self.time) if options else choice
+            settings, number = list(self.neighbours(choice)), 0
+            while number < len(settings):
+                best, number = min(settings[number], key=self.time), number + 1
                 if self.time(best) * WORTH_A_CHANGE < self.time(choice):
-                    choice = best
+                    choice, settings = best, list(self.neighbours(best))
             if choice == began:
                 break
         return choice
@@ -140,7 +144,11 @@ class Space:
         return Scheduled(self.time(choice), tiling, self._tally.registers(tiling))
 
     def time(self, choice: Choice) -> float:
-        tiling = self.tiling(choice)
+        if choice not in self._times:
+            self._times[choice] = self._time(self.tiling(choice))
+        return self._times[choice]
+
+    def _time(self, tiling: Tiling) -> float:
         if tiling not in self._times:
             fits = all(
                 d.tile * d.blocks >= d.extent for d in tiling.dimensions if d.walk is Walk.HELD
@@ -189,18 +197,18 @@ class Space:
         filling = int(waves * fitting * self._target.sm_count) // tiling.blocks
         together = [
             self._structure.bound[r]
-            for r in self._structure.bound
-            if self._structure.bound[r] >> number & 1
+            for r, node in self._structure.nest.reductions.items()
+            if self._structure.bound[r] >> number & 1 and COMBINERS[node.combiner].rounds
         ]
-        adds = max(
+        adds = [
             prod([d.per_thread * d.trips for n, d in enumerate(dimensions) if mask >> n & 1])
-            // trips
             for mask in together
-        )
-        needed = ceil_div(trips, max(1, MAX_SERIAL_ADDS // adds))
+        ]
+        needed = ceil_div(trips, max(1, MAX_SERIAL_ADDS // (max(adds) // trips))) if adds else 1
         if needed > max(filling, 1) and (wave := fitting * self._target.sm_count // tiling.blocks):
             needed = ceil_div(needed, wave) * wave if needed > wave else needed
-        splits = ceil_div(trips, ceil_div(trips, max(filling, needed)))
+        most = max(1, dimensions[number].extent // 2)  # so that the second kernel has less to do
+        splits = ceil_div(trips, ceil_div(trips, min(most, max(filling, needed))))
         dimensions[number] = dimensions[number]._replace(blocks=splits)
         return tiling._replace(dimensions=tuple(dimensions))
 

@@ -1,4 +1,4 @@
-"""A split reduction as two nests: one leaves a partial result for each block, the other ends them."""
+"""A split reduction as two nests: one leaves partial results, and the other merges them."""
 
 from collections.abc import Callable
 

@@ -72,8 +72,13 @@ class Structure:
         )
 
     def can_split(self, number: int) -> bool:
-        """Whether nothing that walks this dimension needs a total over it."""
+        """Whether nothing that walks this dimension needs a total over it, and what is left for
+        the second kernel is no wider than a total.
+        """
         bit, nest, needs_total = 1 << number, self.nest, list[bool]()
+        totals = [self.free[n] for n, bound in self.bound.items() if bound & bit]
+        if any(not mask & bit and all(mask & ~free for free in totals) for mask in self.stored):
+            return False
         for n, node in enumerate(nest.nodes):
             below, binds = any(needs_total[a] for a in node.arguments), self.bound.get(n, 0) & bit
             if below and (binds or self.free[n] & bit):

@@ -1,4 +1,4 @@
-"""A schedule of a nest. Pointwise, row, column, split and tiled kernels are all of this one form."""
+"""A schedule of a nest. Pointwise, row, column, split and tiled kernels all have this form."""
 
 from collections.abc import Iterable
 from enum import Enum

@@ -35,6 +35,7 @@ class Stream:
         self._structure, self._steps = structure, dict(item.access.address.steps)
         self._picked = {axis for pick in self.picks for axis in structure.nest.free_axes[pick]}
         self._widths: dict[tuple[int, int], float] = {}
+        self._footprints: dict[tuple[int, ...], Footprint] = {}
 
     def width(self, vectors: Sequence[int]) -> float:
         """How many elements one instruction moves, on average."""
@@ -56,6 +57,12 @@ class Stream:
 
     def footprint(self, covered: Sequence[int]) -> Footprint:
         """Of one access, at so many points of each dimension."""
+        key = tuple([covered[number] for number in members(self.mask)])
+        if key not in self._footprints:
+            self._footprints[key] = self._footprint(covered)
+        return self._footprints[key]
+
+    def _footprint(self, covered: Sequence[int]) -> Footprint:
         extents, sides, runs = self._structure.nest.extents, [], 1
         for number in members(self.mask):
             left = covered[number]
