@@ -26,6 +26,7 @@ from cuelist._tools.tutorial.torch_peer import TorchPeer
 SETS = {"tuned on": tuned.CASES, "written afterwards": unseen.CASES}
 BUDGET = Budget(seconds=0.15, min_samples=4, max_seconds=0.6)
 ERROR_FLOOR, ERROR_OVER_TORCH = 2e-5, 4  # either bound will do
+ERROR_CEILING = 1e-3  # however far PyTorch is off
 TORCH = Namespace(
     torch,
     max=torch.amax,
@@ -77,7 +78,7 @@ def measure(case: Case, engine: cl.Engine, peer: TorchPeer, options: argparse.Na
     in_torch: Callable[[], Any] = partial(case.program, TORCH, *tensors)
     expected = case.program(TORCH, *[t.double() if t.is_floating_point() else t for t in tensors])
     error, theirs = (error_of(x, expected) for x in (torch.from_dlpack(plan.outputs), in_torch()))
-    if not error <= max(ERROR_FLOOR, ERROR_OVER_TORCH * theirs):
+    if not error <= min(max(ERROR_FLOOR, ERROR_OVER_TORCH * theirs), ERROR_CEILING):
         raise SystemExit(f"{case.name} errs by {error:.1e}, where PyTorch errs by {theirs:.1e}.")
     del expected
     engine.wait()  # releases the exports, which must not happen during PyTorch's capture

@@ -19,7 +19,7 @@ def edges(xp: Any, image: Any) -> Any:
 
 def life(xp: Any, noise: Any) -> Any:
     """Cellular automata: eight generations on a torus."""
-    cells = xp.astype(noise > 0.6, noise.dtype)
+    cells = xp.astype(noise > 0.625, noise.dtype)
     for _ in range(8):
         rows = cells + xp.concat([cells[1:], cells[:1]]) + xp.concat([cells[-1:], cells[:-1]])
         left = xp.concat([rows[:, 1:], rows[:, :1]], axis=1)
@@ -66,7 +66,7 @@ def shortest_paths(xp: Any, lengths: Any) -> Any:
 def band_power(xp: Any, signals: Any, taps: Any) -> Any:
     """Signal processing: a filter on each channel, and its power in decibels for each frame."""
     length = signals.shape[1] - taps.shape[0] + 1
-    filtered = sum(taps[n] * signals[:, n : n + length] for n in range(taps.shape[0]))
+    filtered: Any = sum(taps[n] * signals[:, n : n + length] for n in range(taps.shape[0]))
     return 10 * xp.log10(xp.mean(filtered.reshape(signals.shape[0], -1, 256) ** 2, axis=2))
 
 

@@ -151,6 +151,11 @@ class BoundNest(NamedTuple):
     def writes(self) -> tuple[Region, ...]:
         return tuple([self.region(access) for access, _ in self.nest.stores])
 
+    def rebound(self, slots: Sequence[int], scalars: Sequence[int]) -> BoundNest:
+        """For a nest that was made from another, which has these slots and scalars."""
+        own_scalars = tuple([scalars[number] for number in self.scalars])
+        return BoundNest(self.nest, tuple([slots[slot] for slot in self.slots]), own_scalars)
+
     def region(self, access: Access) -> Region:
         return Region(self.slots[access.slot], access.region(self.nest.extents).layout)
 

@@ -12,6 +12,7 @@ from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.codegen.cuda_nest import CudaNest
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
 from cuelist.ops.codegen.schedules.demand import REGISTERS_PER_SM
+from cuelist.ops.codegen.schedules.peeling import quickest_parts
 from cuelist.ops.codegen.schedules.search import Scheduled, best_schedule
 from cuelist.ops.codegen.schedules.split import split_nest
 from cuelist.ops.codegen.schedules.tiling import Walk
@@ -23,7 +24,15 @@ MOST_BLOCKS_PER_SM = 16  # that every GPU allows
 def stages(
     bound: BoundNest, target: Target, scratch: Callable[[Layout], Region]
 ) -> Iterator[tuple[BoundNest, Scheduled, str]]:
-    """The nest with its schedule and that in words; or, if it is split, each of its parts."""
+    """The nest with its schedule and that in words; or each part, if it is peeled or split."""
+    if parts := quickest_parts(bound.nest, target)[1]:
+        for number, part in enumerate(reversed(parts)):
+            scheduled = best_schedule(part.nest, target)
+            description = (
+                f"{'border' if number else 'interior'}, {scheduled.tiling.describe(frozenset())}"
+            )
+            yield part.rebound(bound.slots, bound.scalars), scheduled, description
+        return
     scheduled = best_schedule(bound.nest, target)
     reduced = frozenset([axis for node in bound.nest.reductions.values() for axis in node.axes])
     description = scheduled.tiling.describe(reduced)

@@ -13,10 +13,10 @@ class NestOperation(Fusible, Primitive):
     """Any of a nest's operations can lead it. The late imports keep ours quick."""
 
     def estimate(self, nest: Nest, target: Target, epilogue_bytes: int = 0) -> float:
-        from cuelist.ops.codegen.schedules import cost, search
+        from cuelist.ops.codegen.schedules import cost, peeling
 
         saved = cost.round_trip(epilogue_bytes) if epilogue_bytes else 0.0
-        time = search.best_schedule(nest, target).microseconds
+        time, _ = peeling.quickest_parts(nest, target)
         return max(time - saved, time / 10)
 
     def in_numpy(self, group: Group) -> HostLaunch:

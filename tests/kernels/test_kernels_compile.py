@@ -63,6 +63,9 @@ def test_general_kernels(target):
             ((), cl.int64),
         ),
         (lambda q: cl.attention(q, q, q, causal=True), ((4, 200, 64), F32)),
+        (lambda x: cl.concat([x[:300, 5:300], -x[:300, :5]], 1) + x[:, :300].T, rows),
+        (lambda x: ((x[:, None, :3] - x[:, 3:6]) ** 2).sum(-1).argmin(1), rows),
+        (lambda x: cl.while_loop(cl.any, lambda v: (v / v.sum(),), (x[0],), max_steps=3), rows),
         (lambda x, i: put(x, i, x[i] + 1), rows, ((5,), cl.int32)),
     ]
     kernels = [source for program in programs for source in sources_for(target, *program)]

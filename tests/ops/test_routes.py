@@ -191,6 +191,31 @@ def test_tensor_maps_and_many_tiles_to_a_block_in_the_emulator(forced, route, si
     check_in_parents(forced, rng, route.dtype, sizes, (0, 8, 0), aligned)
 
 
+DIRECT = [
+    Route("mma-x6 .*split in registers.*split-K"),
+    Route("mma-x3 .*split in registers", precision="fast"),
+]
+
+
+@each(DIRECT)
+@pytest.mark.parametrize(("sizes", "pitch"), [((64, 40, 4104), aligned), ((19, 67, 4099), odd)])
+def test_tall_operands_that_are_split_in_registers(forced, route, rng, sizes, pitch):
+    check_in_parents(forced, rng, F32, sizes, (8, 0, 8), pitch, (True, True))
+
+
+@each(DIRECT, emulate=False)
+def test_a_gram_matrix_keeps_its_bound_and_its_infinities(forced, route, rng):
+    tall = rng.standard_normal((50_000, 48), np.float32)
+    tall[7, 3] = np.inf
+    x = cl.asarray(tall)
+    found, expected = forced(lambda: x.T @ x).numpy(), exact(tall.T, tall.T)
+    finite = np.isfinite(expected)
+    np.testing.assert_array_equal(found[~finite], expected[~finite])
+    assert np.linalg.norm(found[finite] - expected[finite]) <= route.bound * np.linalg.norm(
+        expected[finite]
+    )
+
+
 @pytest.mark.parametrize(("route", "sizes"), [case(*special) for special in SPECIAL])
 def test_many_tiles_to_a_block_give_exact_results_every_time(forced, route, sizes, rng):
     for turns in ((False, False), (True, True)):

@@ -8,7 +8,7 @@ import pytest
 
 import cuelist as cl
 from cuelist.ops.codegen import nest_launches
-from cuelist.ops.codegen.schedules import search
+from cuelist.ops.codegen.schedules import peeling, search
 from cuelist.ops.codegen.schedules.structure import structures
 from tests.support.checks import assert_same, open_engine, whole_numbers
 
@@ -87,3 +87,29 @@ def test_random_tilings(monkeypatch, device, rng, name):
         arrays = [whole_numbers(rng, shape, largest=3) for shape in shapes]
         with open_engine(device):
             assert_same(program(cl, *map(cl.asarray, arrays)), program(np, *arrays))
+
+
+def rolled_both_ways(xp, x):
+    rows = x + xp.concat([x[1:], x[:1]]) - 2 * xp.concat([x[-3:], x[:-3]])
+    return xp.concat([rows[:, 1:], rows[:, :1]], 1) - xp.concat([rows[:, -1:], rows[:, :-1]], 1)
+
+
+def padded(xp, x):
+    edge = xp.arange(len(x)).astype(x.dtype)[:, None]
+    wide = xp.concat([edge, x[:, 2:] * 3, x[:, :1]], 1)
+    return xp.concat([wide[2:], x[:2]]) + x
+
+
+@pytest.mark.parametrize("device", ["emulator", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("shape", [(144, 160), (161, 149)], ids=str)
+@pytest.mark.parametrize("program", [rolled_both_ways, padded])
+def test_peeled_borders(monkeypatch, device, rng, program, shape):
+    monkeypatch.setattr(peeling, "FEWEST_POINTS", 0)
+    monkeypatch.setattr(nest_launches, "quickest_parts", lambda *given: (0, peeling._parts(*given)))
+    values = whole_numbers(rng, shape)
+    with open_engine(device) as engine:
+        x = cl.asarray(values)
+        plan = engine.capture(lambda: program(cl, x))
+        engine.submit(plan)
+        assert "schedule: border" in plan.explain()
+        assert_same(plan.outputs, program(np, values))

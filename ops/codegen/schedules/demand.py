@@ -162,6 +162,9 @@ class Tally:
         in_block = [d.tile * d.trips for d in dimensions]
         waits: dict[Scope, list[int]] = defaultdict(lambda: [0, 0, 0])  # a turn's loads overlap
         seen = set()
+        over_blocks = sum(
+            1 << n for n, d in enumerate(dimensions) if d.walk is Walk.GRID or d.blocks > 1
+        )
         for stream in streams:
             width, first = stream.width(vectors), stream.accesses[0]
             count = (
@@ -193,7 +196,10 @@ class Tally:
             seen.add((first.slot, first.address))
             passes = tiling.turns([loop for loop in stream.scope if not stream.mask >> loop[0] & 1])
             stays_in_l1 = block.nbytes * together <= L1_BYTES
-            demand.loaded_bytes += block.nbytes * (is_first if stays_in_l1 else passes)
+            loads = float(is_first if stays_in_l1 else passes)
+            if block.nbytes <= L1_BYTES / 4 and not stream.mask & over_blocks:
+                loads /= ceil_div(blocks, sm_count)  # an earlier block has left it in L1
+            demand.loaded_bytes += block.nbytes * loads
             if block.nbytes * min(blocks, together * sm_count) > L2_BYTES and own_bytes > L2_BYTES:
                 demand.reread_bytes += block.nbytes * blocks * (passes - is_first)
             is_shared = block.nbytes * blocks > 4 * self._least_bytes or not is_first

@@ -96,7 +96,8 @@ class Space:
         for first, holds in product(permutations(longest[:4], min(2, len(longest))), (False, True)):
             order = (*first, *[number for number in longest if number not in first])
             items = tuple([self._usual_items(n, n in order[:1], holds) for n in self._numbers])
-            for lanes in (256, 32, 8, 1024) if len(order) > 1 else (256, 1024):
+            few = 4 if order and self._extents[order[0]] <= MAX_UNROLLED_EXTENT else 8
+            for lanes in (256, 32, few, 1024) if len(order) > 1 else (256, 1024):
                 for vectors in dict.fromkeys([tuple(self._widest), (1,) * len(order)]):
                     counts = tuple(
                         [

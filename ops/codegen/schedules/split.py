@@ -43,11 +43,8 @@ def split_nest(
         nodes.append(Reduce(combiner.merged_by, (parts,), node.dtype, tuple(loads)))
         totals[number] = len(nodes) - 1
 
-    def rebound(part: BoundNest) -> BoundNest:
-        scalars = tuple([bound.scalars[number] for number in part.scalars])
-        return BoundNest(part.nest, tuple([slots[slot] for slot in part.slots]), scalars)
-
     dimensions = (*tiling.dimensions, Dimension((parts,), shared.blocks, Walk.GRID))
     first = finish(extents, nodes, {}, early, keeps_axes=True)
     with_blocks = Tiling(dimensions, (*tiling.order, len(tiling.dimensions)), tiling.threads)
-    return rebound(first), with_blocks, rebound(finish(extents, nodes, totals, late))
+    rest = finish(extents, nodes, totals, late)
+    return first.rebound(slots, bound.scalars), with_blocks, rest.rebound(slots, bound.scalars)
