@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from cuelist.engine.ir.operation import Command, Region
 from cuelist.engine.layout import Layout
-from cuelist.engine.passes.cones import Cones
-from cuelist.engine.passes.fusible import Fusible
+from cuelist.engine.passes.fusion.cones import Cones
+from cuelist.engine.passes.fusion.fusible import Fusible
 from cuelist.engine.passes.values import Slots
 
 MAX_STALE = 8

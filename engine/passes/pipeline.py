@@ -9,7 +9,7 @@ from cuelist.engine.ir.program import Program
 from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.ir.target import Target
 from cuelist.engine.passes.double_buffering import double_buffer
-from cuelist.engine.passes.fusion import fuse
+from cuelist.engine.passes.fusion.fuser import fuse
 from cuelist.engine.passes.horizontal_fusion import fuse_horizontally
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.engine.passes.ordering import order_and_place

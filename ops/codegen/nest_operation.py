@@ -3,7 +3,7 @@
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.nest import Nest, Term
 from cuelist.engine.ir.target import Target
-from cuelist.engine.passes.fusible import Fusible
+from cuelist.engine.passes.fusion.fusible import Fusible
 from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
 from cuelist.ops.codegen.numpy_nest import NumpyNest
 from cuelist.ops.codegen.terms import kernel_name

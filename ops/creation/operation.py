@@ -4,7 +4,7 @@ from attrs import frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.ir.nest import Index
-from cuelist.engine.passes.fusible import Point
+from cuelist.engine.passes.fusion.fusible import Point
 from cuelist.ops.codegen.nest_operation import NestOperation
 
 

@@ -11,7 +11,7 @@ from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array, DType
 from cuelist.engine.ir.nest import Select, Term
 from cuelist.engine.ir.operation import Command, Region
-from cuelist.engine.passes.fusible import Point
+from cuelist.engine.passes.fusion.fusible import Point
 from cuelist.ops.codegen.expression import Expression
 from cuelist.ops.codegen.nest_operation import NestOperation
 from cuelist.ops.codegen.parameters import cuda_type

@@ -6,7 +6,7 @@ from attrs import frozen
 
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import Frame
-from cuelist.engine.passes.fusible import Point
+from cuelist.engine.passes.fusion.fusible import Point
 from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
 from cuelist.ops.codegen.nest_operation import NestOperation
 from cuelist.ops.indexing import cuda, meaning

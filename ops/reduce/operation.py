@@ -10,7 +10,7 @@ from cuelist.engine.dtypes import DType
 from cuelist.engine.ir.affine import Affine
 from cuelist.engine.ir.nest import Index, Reduce, Term
 from cuelist.engine.layout import Layout, Shape, row_major_strides
-from cuelist.engine.passes.fusible import Point
+from cuelist.engine.passes.fusion.fusible import Point
 from cuelist.ops.codegen.nest_operation import NestOperation
 from cuelist.ops.elementwise.operation import Apply, converted
 

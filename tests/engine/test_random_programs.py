@@ -6,7 +6,7 @@ import pytest
 import cuelist as cl
 from cuelist.engine.ir.operation import Role
 from cuelist.engine.passes import fusion, pipeline
-from cuelist.engine.passes.draft import Draft
+from cuelist.engine.passes.fusion.draft import Draft
 from cuelist.engine.passes.hazards import Hazards
 from tests.support.random_programs import check_program
 

@@ -11,7 +11,7 @@ from cuelist.engine.ir.affine import Access, Affine, Box, ranges_of
 from cuelist.engine.ir.nest import BoundNest, Index, Load, Nest, Select, Store
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ALIGNMENT, round_up
-from cuelist.engine.passes.finishing import finish
+from cuelist.engine.passes.fusion.finishing import finish
 from cuelist.ops.codegen.schedules.cost import FITTED
 from cuelist.ops.codegen.schedules.search import best_schedule
 

@@ -6,7 +6,7 @@ from cuelist.engine.ir.affine import Access, Affine
 from cuelist.engine.ir.nest import BoundNest, Load, Reduce, Store
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.layout import Layout, contiguous
-from cuelist.engine.passes.finishing import finish
+from cuelist.engine.passes.fusion.finishing import finish
 from cuelist.ops.codegen.combiners import COMBINERS
 from cuelist.ops.codegen.schedules.tiling import Dimension, Tiling, Walk
 

@@ -6,9 +6,9 @@ from math import inf, prod
 
 from cuelist.engine.ir.operation import Command
 from cuelist.engine.ir.target import Target
-from cuelist.engine.passes.cones import Cones
-from cuelist.engine.passes.draft import Draft, Refused
-from cuelist.engine.passes.fusible import Fusible, fusible
+from cuelist.engine.passes.fusion.cones import Cones
+from cuelist.engine.passes.fusion.draft import Draft, Refused
+from cuelist.engine.passes.fusion.fusible import Fusible, fusible
 
 LAUNCH_BOUND_POINTS = 1 << 16  # up to here a launch costs more than its work
 TIE = 1.05  # within the estimates' error, fewer launches and less memory win

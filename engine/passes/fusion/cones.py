@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cuelist.engine.ir.operation import Command, Region, Role
-from cuelist.engine.passes.fusible import Fusible
+from cuelist.engine.passes.fusion.fusible import Fusible
 from cuelist.engine.passes.values import Slots, values_of
 
 MAX_COMMANDS, MAX_LEAVES = 48, 32  # these keep the time linear in the program

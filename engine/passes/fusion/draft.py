@@ -12,9 +12,9 @@ from cuelist.engine.ir.group import Stored
 from cuelist.engine.ir.nest import BoundNest, Load, Produced, Select, Store, with_axes
 from cuelist.engine.ir.operation import Command, Region
 from cuelist.engine.layout import Layout
-from cuelist.engine.passes.finishing import finish
-from cuelist.engine.passes.fusible import Graph, NotAffine, Point, fusible
-from cuelist.engine.passes.index_maps import Split, in_memory_order, is_one_to_one, locate
+from cuelist.engine.passes.fusion.finishing import finish
+from cuelist.engine.passes.fusion.fusible import Graph, NotAffine, Point, fusible
+from cuelist.engine.passes.fusion.index_maps import Split, in_memory_order, is_one_to_one, locate
 
 # These bound a generated kernel, and so its compile time and its registers.
 MAX_CODE_SIZE, MAX_LOADS = 192, 32

@@ -14,11 +14,11 @@ from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.operation import Command, Region, Role
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Shape
-from cuelist.engine.passes.cones import Cones
-from cuelist.engine.passes.draft import NO_EPILOGUE, Draft, Refused
-from cuelist.engine.passes.fusible import Fusible
+from cuelist.engine.passes.fusion.cones import Cones
+from cuelist.engine.passes.fusion.draft import NO_EPILOGUE, Draft, Refused
+from cuelist.engine.passes.fusion.fusible import Fusible
+from cuelist.engine.passes.fusion.profit import LAUNCH_BOUND_POINTS, Profit
 from cuelist.engine.passes.hazards import Hazards
-from cuelist.engine.passes.profit import LAUNCH_BOUND_POINTS, Profit
 from cuelist.engine.passes.values import Slots
 
 MAX_READERS = 64  # past this a value is stored, which keeps the time linear in the program

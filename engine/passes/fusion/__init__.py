@@ -1,0 +1,1 @@
+"""Groups commands into loop nests and epilogues."""
