@@ -146,7 +146,7 @@ def report(name: str, times: list[Times], counts: tuple[int, int] = (1, 1)) -> N
 def main() -> None:
     with cl.Engine() as engine:
         peer = TorchPeer(engine.device)
-        print(f"{engine.device_name}, {peer.name}; target ratios: CG 2.5, MLP 1.5")
+        print(f"{engine.device_name}, {peer.name}")
         print(f"{'median, microseconds':42} {'cuelist':>9} {'PyTorch':>9} {'ratio':>6}")
         plans = {f"CG solve, n = {n}": time_solver(engine, peer, n) for n in (256, 1024)}
         for fused in (False, True):

@@ -71,6 +71,8 @@ class Layout(NamedTuple):
 
     def overlaps(self, other: "Layout") -> bool:
         """Whether they may share a byte. Different columns of one matrix do not."""
+        if self.offset == other.offset:
+            return 0 not in self.shape and 0 not in other.shape
         (low, high), (other_low, other_high) = self.span, other.span
         if low >= other_high or other_low >= high:
             return False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from cuelist.engine.dtypes import DType
@@ -64,12 +65,18 @@ class Access(NamedTuple):
     table: tuple[int, int] | None = None
 
     def region(self, extents: Sequence[int]) -> Region:
-        ranges, (offset, steps) = ranges_of(extents, self.box), self.address
-        offset += sum(step * ranges[axis].start for axis, step in steps)
-        axes = [(len(ranges[axis]), step) for axis, step in steps] + [self.table or (1, 0)]
-        shape, strides = zip(*axes, strict=True)
-        layout = Layout(self.dtype, shape, strides, offset * self.dtype.itemsize)
-        return Region(self.slot, layout.squeeze())
+        return Region(self.slot, _layout_of(*self[1:], tuple(extents)))
+
+
+@lru_cache(maxsize=4096)
+def _layout_of(
+    dtype: DType, address: Affine, box: Box, table: tuple[int, int] | None, extents: Shape
+) -> Layout:
+    ranges, (offset, steps) = ranges_of(extents, box), address
+    offset += sum(step * ranges[axis].start for axis, step in steps)
+    axes = [(len(ranges[axis]), step) for axis, step in steps] + [table or (1, 0)]
+    shape, strides = zip(*axes, strict=True)
+    return Layout(dtype, shape, strides, offset * dtype.itemsize).squeeze()
 
 
 def ranges_of(extents: Sequence[int], box: Box = ()) -> list[range]:
@@ -81,5 +88,10 @@ def ranges_of(extents: Sequence[int], box: Box = ()) -> list[range]:
 
 def address_of(layout: Layout, index: Sequence[Affine]) -> Affine:
     """In elements. Axes beyond those of `index` stay at 0."""
+    return _address_of(layout, tuple(index))
+
+
+@lru_cache(maxsize=4096)
+def _address_of(layout: Layout, index: tuple[Affine, ...]) -> Affine:
     offset = layout.offset // layout.dtype.itemsize
     return Affine.total(offset, zip(index, layout.strides, strict=False))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Sequence
 from itertools import product
 from math import inf, prod
@@ -50,7 +49,7 @@ class Draft(Graph):
         return (
             self.is_pointwise
             and self._smallest_store == prod(self.extents)
-            and not any(isinstance(node, Select) for node in self.nodes)
+            and not self.concatenates
         )
 
     def loads_of(self, region: Region) -> list[Access]:
@@ -114,7 +113,8 @@ class Draft(Graph):
         return draft._checked()
 
     def _copy(self) -> Draft:
-        draft = copy.copy(self)
+        draft = object.__new__(Draft)  # several times quicker than copy.copy
+        vars(draft).update(vars(self))
         draft.extents, draft.nodes = list(self.extents), list(self.nodes)
         draft.open_loads, draft.settled_loads = dict(self.open_loads), list(self.settled_loads)
         draft.stores, draft._replaced = dict(self.stores), dict(self._replaced)

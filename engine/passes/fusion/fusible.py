@@ -8,7 +8,7 @@ from math import prod
 from typing import ClassVar
 
 from cuelist.engine.ir.affine import Access, Affine, Box, address_of, ranges_of
-from cuelist.engine.ir.nest import Load, Nest, Node
+from cuelist.engine.ir.nest import Load, Nest, Node, Select
 from cuelist.engine.ir.operation import Command, Operation, Role
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Shape
@@ -56,8 +56,10 @@ class Graph:
         self.nodes: list[Node] = []
         self.open_loads: dict[Access, int] = {}  # an earlier command may still take their place
         self.settled_loads: list[Access] = []
+        self.concatenates = False
 
     def add(self, node: Node) -> int:
+        self.concatenates |= isinstance(node, Select)
         if isinstance(node, Load) and node.access.table:
             self.settled_loads.append(node.access)
         elif isinstance(node, Load):
