@@ -5,7 +5,8 @@ import pytest
 
 import cuelist as cl
 from cuelist.engine.ir.operation import Role
-from cuelist.engine.passes import fusion, pipeline
+from cuelist.engine.passes import pipeline
+from cuelist.engine.passes.fusion import fuser
 from cuelist.engine.passes.fusion.draft import Draft
 from cuelist.engine.passes.hazards import Hazards
 from tests.support.random_programs import check_program
@@ -40,7 +41,7 @@ def assert_no_race(group):
 
 
 def fuse_and_check(commands, *settings):
-    groups = fusion.fuse(commands, *settings)
+    groups = fuser.fuse(commands, *settings)
     for group in groups:
         if group.lead.operation.role is not Role.OPAQUE:
             assert_no_race(group)
