@@ -43,6 +43,7 @@ class Rates:
     cluster_wave_latency: float = 4200.0  # a cluster starts only when all of its places are free
     slowdown_per_register: float = 0.000442
     slowdown_per_instruction: float = 0.000251  # of code, which the instruction cache must hold
+    lockstep_slowdown: float = 0.2
     overlap_power: float = 3.57
 
 
@@ -87,6 +88,9 @@ def microseconds(demand: Demand, target: Target, rates: Rates = FITTED) -> float
     )
     time = cycles / CLOCK * (1 + rates.slowdown_per_register * demand.registers)
     time *= 1 + rates.slowdown_per_instruction * demand.code_size * (side_by_side[0] / cycles) ** 2
+    if demand.has_several_long_rows and demand.barriers > 1:
+        # Rows that share a block's barriers load together, and then leave the memory idle.
+        time *= 1 + rates.lockstep_slowdown * missed
     if demand.is_split:
         time += rates.finish_microseconds + _trip(demand.partial_bytes, rates)
     if demand.partial_bytes > (allowed := max(MAX_PARTIAL_BYTES, demand.least_bytes)):

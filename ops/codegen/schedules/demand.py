@@ -19,6 +19,7 @@ from cuelist.ops.codegen.schedules.traffic import SECTOR_BYTES, Stream, least_by
 REGISTERS_PER_SM, THREADS_PER_SM, BLOCKS_PER_SM = 65536, 2048, 32
 LINE_BYTES, L1_BYTES, L2_BYTES = 128, 128 << 10, 26 << 20  # of the caches, what data can count on
 BASE_REGISTERS, EARLY_LOAD_REGISTERS, MAX_REGISTERS = 20, 32, 168
+LONG_ROW = 2048
 
 
 @define
@@ -29,6 +30,7 @@ class Demand:
     blocks_per_sm: int
     least_bytes: int
     is_split: bool
+    has_several_long_rows: bool
 
     # Of one thread.
     code_size: float = 0
@@ -96,7 +98,13 @@ class Tally:
             return None
         is_split = tiling.split is not None
         demand = Demand(
-            tiling.blocks, tiling.threads, registers, fitting, self._least_bytes, is_split
+            tiling.blocks,
+            tiling.threads,
+            registers,
+            fitting,
+            self._least_bytes,
+            is_split,
+            _has_several_long_rows(tiling),
         )
         work, streams = self._plan(tiling.looped, loops)
         for (mask, scope), instructions in work.items():
@@ -209,6 +217,14 @@ class Tally:
             demand.first_waits += tiling.turns(scope) * own
             demand.shared_waits += tiling.turns(scope) * max(shared - own, 0)
             demand.repeat_waits += tiling.turns(scope) * max(repeated - max(shared, own), 0)
+
+
+def _has_several_long_rows(tiling: Tiling) -> bool:
+    if not tiling.dimensions:
+        return False
+    *others, row = tiling.dimensions
+    is_long = row.walk is not Walk.GRID and row.lanes > WARP and row.extent > LONG_ROW
+    return is_long and any(d.walk is Walk.GRID and d.tile > 1 for d in others)
 
 
 def _indexing(dimension: Dimension) -> int:

@@ -27,7 +27,7 @@ CLUSTERS = (1, 2, 4, 8)
 WAVES = (0.0, 0.06, 0.25, 0.5, 1.0, 2.0)  # of blocks, in a split reduction
 MAX_UNROLLED_EXTENT = 16
 MAX_VECTOR = 8
-LONG_ROW = 4096
+CLUSTERED_ROW = 4096  # a longer one may take a cluster
 HOLD = 0  # in place of a number of items
 
 IMPROVED = 4
@@ -106,7 +106,7 @@ class Space:
                         ]
                     )
                     yield Choice(order, threads, lanes, counts, vectors)
-            if holds and order and self._has_clusters and self._extents[order[0]] > LONG_ROW:
+            if holds and order and self._has_clusters and self._extents[order[0]] > CLUSTERED_ROW:
                 for lanes, cluster in product(THREADS[1:], CLUSTERS[1:]):
                     yield Choice(order, lanes, lanes, items, tuple(self._widest), cluster)
 
