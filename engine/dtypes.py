@@ -66,8 +66,6 @@ _NEAREST = {
 
 def resolve(requested: Any) -> DType:
     """The supported type that `requested` spells, in this machine's byte order."""
-    if requested is float:
-        return float32
     try:
         name = np.dtype(requested).name
     except (TypeError, ValueError):

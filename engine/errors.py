@@ -1,5 +1,10 @@
 """The errors that users catch."""
 
+NOT_PICKLABLE = (
+    "An engine, a plan or an event cannot be pickled. Pickle the matrices, and the function that "
+    "you captured, and capture it again."
+)
+
 
 class Error(Exception):
     """Base of every cuelist error. `code` names the kind of failure."""

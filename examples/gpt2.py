@@ -17,6 +17,7 @@ from tokenizers import Tokenizer
 import cuelist as cl
 
 DTYPES = {"float32": cl.float32, "bfloat16": cl.bfloat16, "float16": cl.float16}
+INDEX = "model.safetensors.index.json"
 FILES = ["config.json", "tokenizer.json", "model*.safetensors"]
 ARCHITECTURE = {
     "model_type": "gpt2",
@@ -34,6 +35,8 @@ class Model:
 
     def __init__(self, config: Mapping[str, Any], arrays: Mapping[str, Any], dtype: Any) -> None:
         arrays = {name.removeprefix("transformer."): values for name, values in arrays.items()}
+        if "lm_head.weight" in arrays:  # tied weights may be stored under either name
+            arrays.setdefault("wte.weight", arrays["lm_head.weight"])
 
         def load(name: str) -> cl.Matrix:
             return cl.asarray(arrays[name]).astype(dtype)
@@ -111,7 +114,7 @@ def find_model(name: str) -> Path:
     if not folder.is_dir():
         disable_progress_bars()
         try:
-            folder = Path(snapshot_download(name, allow_patterns=FILES))
+            folder = Path(snapshot_download(name, allow_patterns=[*FILES, INDEX]))
         except (OSError, ValueError) as error:
             cause = str(error).strip().splitlines()[0]
             raise SystemExit(f"{name!r} is no folder, and the hub gave no model: {cause}") from None
@@ -129,8 +132,23 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 
 def read_arrays(folder: Path) -> dict[str, Any]:
-    files = folder.glob("model*.safetensors")
-    return {name: values for file in files for name, values in load_file(file).items()}
+    """As in transformers, a whole file comes first, and then the shards that an index lists."""
+    whole, index = folder / "model.safetensors", folder / INDEX
+    if whole.exists():
+        files = {whole}
+    elif index.exists():
+        files = {folder / name for name in json.loads(index.read_bytes())["weight_map"].values()}
+    else:
+        files = set(folder.glob("model*.safetensors"))
+    arrays: dict[str, Any] = {}
+    for file in sorted(files):
+        shard = load_file(file)
+        if repeated := sorted(shard.keys() & arrays.keys()):
+            raise ValueError(
+                f"{repeated[0]} is in {file.name} and in another file. Remove the stale one."
+            )
+        arrays |= shard
+    return arrays
 
 
 def encode(tokenizer: Tokenizer, text: str, new_tokens: int, context: int) -> list[int]:

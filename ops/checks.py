@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable
+from itertools import islice
 from math import prod
 from typing import Any
 
@@ -12,6 +13,8 @@ from cuelist.engine.layout import Shape
 from cuelist.engine.limits import MAX_ELEMENTS, MAX_RANK
 from cuelist.engine.runtime.runtime import View
 
+MAX_LISTED = 1000  # an iterable may have no end
+
 
 class AxisError(ShapeError, OutOfRangeError, ArgumentError):
     """Like NumPy's, it is both a ValueError and an IndexError."""
@@ -21,11 +24,16 @@ def integers(values: Any, what: str) -> Shape:
     """One integer, or several, as a tuple."""
     is_several = isinstance(values, Iterable) and getattr(values, "ndim", 1) > 0
     try:
-        return tuple(map(operator.index, values if is_several else [values]))
+        numbers = tuple(map(operator.index, islice(values, MAX_LISTED) if is_several else [values]))
     except TypeError:
         raise ArgumentError(
             f"{what} is an integer or a tuple of integers; got {values!r}."
         ) from None
+    if len(numbers) == MAX_LISTED:
+        raise ArgumentError(
+            f"A matrix has at most {MAX_RANK} axes; {what.lower()} lists many more."
+        )
+    return numbers
 
 
 def check_rank(shape: Shape) -> Shape:
@@ -36,6 +44,10 @@ def check_rank(shape: Shape) -> Shape:
 
 def check_shape(requested: Any) -> Shape:
     shape = check_rank(integers(requested, "A shape"))
+    if any(abs(extent) >= 2**128 for extent in shape):
+        raise ArgumentError(
+            "A matrix has at most 2**48 elements; this shape has a far larger size."
+        )
     if any(extent < 0 for extent in shape):
         raise ShapeError(f"A shape has no negative sizes; got {shape}.")
     return check_view_size(shape) if 0 in shape else shape  # memory bounds the others

@@ -116,9 +116,15 @@ def export_array(
     return capsule
 
 
+def check_unmasked(value: Any) -> None:
+    if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
+        raise ArgumentError("A matrix has no mask. Fill the masked entries first, with .filled().")
+
+
 def share(source: Any, runtime: Runtime) -> View:
     if not hasattr(source, "__dlpack__"):
         raise DTypeError(f"from_dlpack needs __dlpack__, which {type(source)} lacks. Use asarray.")
+    check_unmasked(source)
     runtime.require_usable()
     device = runtime.device
     if _place(source) != device.dlpack_device:

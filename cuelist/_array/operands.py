@@ -151,8 +151,7 @@ def _as_array(value: Any) -> Array:
 
 
 def _host_values(value: Any, dtype: DType | None, runtime: Runtime) -> Array:
-    if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
-        raise ArgumentError("A matrix has no mask. Fill the masked entries first, with .filled().")
+    dlpack.check_unmasked(value)
     values = _as_array(value)
     check_rank(values.shape)
     wants_floats = dtype is not None and dtype in dtypes.FLOATS

@@ -29,7 +29,7 @@ def while_loop(
     quietly after `max_steps`.
     """
     if not isinstance(max_steps, Integral) or not 0 <= max_steps < 2**63:
-        raise ArgumentError(f"max_steps is an integer, 0 or more; got {max_steps!r}.")
+        raise ArgumentError(f"max_steps is an integer from 0 to 2**63 - 1; got {max_steps!r}.")
     if not callable(cond) or not callable(body):
         raise ArgumentError("cond and body are functions of the state's matrices.")
     initial = _views(state, "state must be")

@@ -2,8 +2,11 @@
 
 from typing import Any, Protocol
 
+import numpy as np
+
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_destination, as_operands
+from cuelist.engine import dtypes
 from cuelist.ops.elementwise.record import apply
 
 
@@ -45,6 +48,11 @@ def where(condition: Any, x: Any, y: Any, /) -> Matrix:
 
 def clip(x: Any, /, min: Any = None, max: Any = None) -> Matrix:
     """x held between `min` and `max`. Either may be None."""
+    if isinstance(x, Matrix | np.ndarray) and x.dtype in dtypes.INTEGERS:
+        # A bound beyond the type's range holds nothing back.
+        limits = np.iinfo(x.dtype)
+        min = None if isinstance(min, int | np.integer) and min < limits.min else min
+        max = None if isinstance(max, int | np.integer) and max > limits.max else max
     raised = _record("copy", None, x) if min is None else maximum(x, min)
     return raised if max is None else minimum(raised, max)
 

@@ -6,10 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from threading import RLock, get_ident
+from typing import NoReturn
 from weakref import ref
 
 from cuelist.engine.devices.interface import Device
-from cuelist.engine.errors import ArgumentError, DeviceError, Error, StateError
+from cuelist.engine.errors import (
+    NOT_PICKLABLE,
+    ArgumentError,
+    DeviceError,
+    DTypeError,
+    Error,
+    StateError,
+)
 from cuelist.engine.ir.operation import Step
 from cuelist.engine.layout import Layout
 from cuelist.engine.limits import MAX_PENDING_OPERATIONS
@@ -67,6 +75,9 @@ class Runtime:
         self.pending = PendingWork(self.programs, self.timeline)
         self._external_memory = ExternalMemory(device)
         self._recordings: dict[int, Recording] = {}  # by thread
+
+    def __reduce__(self) -> NoReturn:
+        raise DTypeError(NOT_PICKLABLE)
 
     @property
     def recording(self) -> Recording | None:

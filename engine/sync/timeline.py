@@ -9,11 +9,18 @@ from math import inf
 from numbers import Real
 from threading import RLock, Thread, current_thread
 from time import perf_counter
-from typing import Any
+from typing import Any, NoReturn
 from weakref import ref
 
 from cuelist.engine.devices.interface import Device, DeviceEvent, Runnable, Start
-from cuelist.engine.errors import ArgumentError, Error, StateError, WaitTimeout
+from cuelist.engine.errors import (
+    NOT_PICKLABLE,
+    ArgumentError,
+    DTypeError,
+    Error,
+    StateError,
+    WaitTimeout,
+)
 from cuelist.engine.limits import MAX_IN_FLIGHT
 from cuelist.engine.sync.deferred_errors import DeferredErrors, Failure
 from cuelist.engine.sync.event import Event, Stretch
@@ -46,6 +53,9 @@ class Timeline:
         self._releases: deque[tuple[int, Callable[[], object]]] = deque()
         self._watched: deque[tuple[Collect, int, ref[Event], frozenset[Thread]]] = deque()
         self._deferred = DeferredErrors()
+
+    def __reduce__(self) -> NoReturn:
+        raise DTypeError(NOT_PICKLABLE)
 
     def start(
         self,

@@ -34,7 +34,10 @@ def apply(name: str, *operands: Operand, out: View | None = None) -> View:
     if step.scalar_count:
         assert isinstance(step.operation, Apply)
         numbers = [operand for operand in operands if not isinstance(operand, View)]
-        scalars = b"".join(map(scalar_word, numbers, step.operation.scalar_types))
+        types = step.operation.scalar_types
+        if types[-1] == dtypes.float16 and name != "nextafter" and any(map(_escapes_half, numbers)):
+            return _apply_in_float32(name, operands, step.operation.result, out)
+        scalars = b"".join(map(scalar_word, numbers, types))
     if out is None:
         return views[0].runtime.compute(step, views, scalars)
     check_writable(out)
@@ -88,6 +91,26 @@ def fit(layout: Layout, shape: Shape) -> Layout:
 def _clashes(source: View, target: View) -> bool:
     """Whether writing one element of `target` could change another element of `source`."""
     return source.overlaps(target) and not source.coincides(target)
+
+
+def _escapes_half(number: Number) -> bool:
+    """Whether float16 would overflow on this number, or lose bits to underflow."""
+    return 0 < abs(number) < 2**-14 or 65504 < abs(number) < inf
+
+
+def _apply_in_float32(
+    name: str, operands: Sequence[Operand], result: DType, out: View | None
+) -> View:
+    wide = [
+        convert(x, dtypes.float32)
+        if isinstance(x, View) and x.layout.dtype == dtypes.float16
+        else x
+        for x in operands
+    ]
+    rounded = as_type(apply(name, *wide), result)
+    if out is not None:
+        assign(out, rounded)
+    return out or rounded
 
 
 def _number_kind(name: str, number: Number) -> type:
@@ -156,5 +179,13 @@ def _operand_type(name: str, kinds: Sequence[Layout | type]) -> DType:
         return as_float(dtype)
     if takes is Takes.AS_BOOL:
         return dtypes.boolean
+    if FUNCTIONS[name].gives_bool and dtype in dtypes.FLOATS and _would_round(kinds):
+        return dtypes.float64
     is_counted = takes is Takes.AS_NUMBER or name.endswith("shift")
     return dtypes.int32 if is_bool and is_counted else dtype
+
+
+def _would_round(kinds: Sequence[Layout | type]) -> bool:
+    """Whether a comparison in a narrow float could round integers, or a number towards them."""
+    exact = {k.dtype for k in kinds if isinstance(k, Layout) and k.dtype not in dtypes.FLOATS}
+    return bool(exact if float in kinds else exact & {dtypes.int32, dtypes.int64})

@@ -3,9 +3,11 @@
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
-from cuelist.engine.errors import ShapeError
+from cuelist.engine.errors import ArgumentError, ShapeError
 from cuelist.engine.ir.operation import Step, make_step
 from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.runtime.runtime import View
@@ -18,6 +20,11 @@ OVER_NOTHING = {"sum": 0, "mean": float("nan"), "any": False, "all": True}
 
 
 def reduce(kind: str, view: View, axis: Any, keepdims: bool) -> View:
+    if isinstance(keepdims, np.dtype | type | str):
+        raise ArgumentError(
+            f"keepdims is True or False; got {keepdims!r}. To choose a type, convert with "
+            ".astype(), or pass dtype= to the matrix's own method."
+        )
     shape, rank = view.layout.shape, len(view.layout.shape)
     if axis is None:
         axes = tuple(range(rank))

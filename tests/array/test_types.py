@@ -105,7 +105,7 @@ def test_in_place_results_keep_the_targets_type(engine):
 def test_types_may_be_spelt_as_in_numpy(engine):
     spellings = ["float16", np.float64, "bfloat16", "i4", int, bool, float, ">f4"]
     assert [cl.empty(1, spelling).dtype.name for spelling in spellings] == [
-        *("float16", "float64", "bfloat16", "int32", "int64", "bool", "float32", "float32")
+        *("float16", "float64", "bfloat16", "int32", "int64", "bool", "float64", "float32")
     ]
 
 

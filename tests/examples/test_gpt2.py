@@ -190,6 +190,24 @@ def test_memory_in_use_is_the_weights_and_the_cache(engine, arrays):
         assert needed <= engine.memory().in_use <= 1.2 * needed
 
 
+def test_stale_weights_are_never_mixed_in(run, folder, arrays):
+    expected, shard = run(folder, "--json").out, "model-00001-of-00001.safetensors"
+    save_file({name: -values for name, values in arrays.items()}, folder / "model-old.safetensors")
+    assert run(folder, "--json").out == expected
+    (folder / "model.safetensors").rename(folder / shard)
+    with pytest.raises(SystemExit, match="stale"):
+        run(folder)
+    (folder / gpt2.INDEX).write_text(json.dumps({"weight_map": dict.fromkeys(arrays, shard)}))
+    assert run(folder, "--json").out == expected
+
+
+def test_tied_weights_may_be_stored_as_the_head(run, folder, arrays):
+    expected = run(folder, "--json").out
+    renamed = {name.replace("wte.", "lm_head."): values for name, values in arrays.items()}
+    save_file(renamed, folder / "model.safetensors")
+    assert run(folder, "--json").out == expected
+
+
 @pytest.mark.parametrize(("prefix", "stored"), [("transformer.", cl.float16), ("", cl.bfloat16)])
 def test_prefixed_16_bit_and_sharded_checkpoints_load(run, folder, arrays, device, prefix, stored):
     expected = run(folder, "--json", device=device).out
