@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 import cuelist as cl
 
 
@@ -65,4 +63,3 @@ class Namespace:
 
 
 CUELIST = Namespace(cl)
-NUMPY = Namespace(np, sigmoid=lambda x: 1 / (1 + np.exp(-x)))
