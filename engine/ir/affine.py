@@ -42,6 +42,10 @@ class Affine(NamedTuple):
         """With each axis replaced by its form in `index`."""
         return Affine.total(self.offset, [(index[axis], step) for axis, step in self.steps])
 
+    def at_corner(self, ranges: Sequence[range]) -> int:
+        """The value where each axis is at the start of its range."""
+        return self.offset + sum(step * ranges[axis].start for axis, step in self.steps)
+
     def bounds(self, ranges: Sequence[range]) -> tuple[int, int]:
         """The least and the greatest value."""
         ends = [(step * ranges[axis][0], step * ranges[axis][-1]) for axis, step in self.steps]
@@ -72,11 +76,10 @@ class Access(NamedTuple):
 def _layout_of(
     dtype: DType, address: Affine, box: Box, table: tuple[int, int] | None, extents: Shape
 ) -> Layout:
-    ranges, (offset, steps) = ranges_of(extents, box), address
-    offset += sum(step * ranges[axis].start for axis, step in steps)
-    axes = [(len(ranges[axis]), step) for axis, step in steps] + [table or (1, 0)]
+    ranges = ranges_of(extents, box)
+    axes = [(len(ranges[axis]), step) for axis, step in address.steps] + [table or (1, 0)]
     shape, strides = zip(*axes, strict=True)
-    return Layout(dtype, shape, strides, offset * dtype.itemsize).squeeze()
+    return Layout(dtype, shape, strides, address.at_corner(ranges) * dtype.itemsize).squeeze()
 
 
 def ranges_of(extents: Sequence[int], box: Box = ()) -> list[range]:

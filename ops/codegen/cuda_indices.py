@@ -10,6 +10,7 @@ from math import prod
 from cuelist.engine.ir.affine import Access, Affine, Box
 from cuelist.engine.ir.launch import FailureWord
 from cuelist.engine.ir.nest import BoundNest
+from cuelist.engine.layout import ceil_div
 from cuelist.ops.codegen.parameters import Output, Struct
 from cuelist.ops.codegen.schedules.structure import Structure, members
 from cuelist.ops.codegen.schedules.tiling import Tiling, Walk
@@ -181,7 +182,7 @@ class CudaIndices:
     def _divisor(self, name: str, value: int) -> str:
         """For peel_by, in kernels_cu/nest/indices.cuh."""
         shift = 31 + (value - 1).bit_length()
-        self._members[name] = [value, -(-(1 << shift) // value), shift]
+        self._members[name] = [value, ceil_div(1 << shift, value), shift]
         return name
 
     def _item(self, number: int) -> str:

@@ -15,10 +15,10 @@ from cuelist.ops.codegen.kernel_source import kernel_call
 from cuelist.ops.codegen.nest_launches import HEADER, stages
 from cuelist.ops.codegen.parameters import Struct
 from cuelist.ops.codegen.schedules.cost import FITTED
+from cuelist.ops.codegen.schedules.search import CLUSTERS
 from cuelist.ops.codegen.terms import indented
 
 THREADS = 512
-MAX_CLUSTER = 8
 MAX_PHASES, MAX_COMMANDS, MAX_WORDS = 12, 256, 2048
 
 # Microseconds, on an H100.
@@ -32,7 +32,7 @@ def emit_resident(
     commands = body.commands()
     if lowering.target.is_cpu or len(commands) > MAX_COMMANDS:
         return False
-    cluster = MAX_CLUSTER if lowering.target.capability == 90 else 1
+    cluster = max(CLUSTERS) if lowering.target.capability == 90 else 1
     target = evolve(lowering.target, sm_count=cluster, resident_threads=THREADS)
     commands = _in_outer_slots(commands, operands, group.lead.first_scalar, lowering)
     slots = lowering.slots.keeping({region.slot for region in operands.values()})

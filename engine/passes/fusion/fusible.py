@@ -11,7 +11,7 @@ from cuelist.engine.ir.affine import Access, Affine, Box, address_of, ranges_of
 from cuelist.engine.ir.nest import Load, Nest, Node, Select
 from cuelist.engine.ir.operation import Command, Operation, Role
 from cuelist.engine.ir.target import Target
-from cuelist.engine.layout import Shape
+from cuelist.engine.layout import Shape, ceil_div
 
 
 class Fusible(Operation, ABC):
@@ -136,7 +136,7 @@ class Point:
         ((along, step),) = steps
         low, high = (start - offset, start + extent - 1 - offset)[:: 1 if step > 0 else -1]
         within = ranges_of(self._graph.extents, self._box)[along]
-        first, stop = max(within.start, -(-low // step)), min(within.stop, high // step + 1)
+        first, stop = max(within.start, ceil_div(low, step)), min(within.stop, high // step + 1)
         if first >= stop:
             return None
         box = tuple(

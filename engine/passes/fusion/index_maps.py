@@ -43,8 +43,8 @@ def _in_memory_order(layouts: tuple[Layout, ...]) -> list[Layout]:
 @lru_cache(maxsize=4096)
 def locate(load: Access, extents: Shape, result: Layout) -> list[Affine] | Split | None:
     """The index into `result` at each point of `load`. Its strides are positive, and fall."""
-    ranges, (offset, steps) = ranges_of(extents, load.box), load.address
-    corner = offset + sum(step * ranges[axis].start for axis, step in steps)
+    ranges, steps = ranges_of(extents, load.box), load.address.steps
+    corner = load.address.at_corner(ranges)
     first = _index_at(corner, result)
     if first is None or load.dtype != result.dtype:
         return None

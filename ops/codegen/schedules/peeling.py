@@ -55,7 +55,7 @@ def _parts(nest: Nest, target: Target) -> list[BoundNest]:
 
 def _within(nest: Nest, window: Sequence[range]) -> BoundNest:
     def shifted(form: Affine) -> Affine:
-        return Affine(form.offset + sum(s * window[a].start for a, s in form.steps), form.steps)
+        return Affine(form.at_corner(window), form.steps)
 
     def clipped(box: Box) -> Box:
         sides = [
