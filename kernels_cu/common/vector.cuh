@@ -30,3 +30,10 @@ template <int W, class T> DEVICE Vector<T, W> load_vector(const T* from) {
 template <class T, int W> DEVICE void store_vector(T* to, const Vector<T, W>& vector) {
   copy_vector<T, W>(to, vector.values);
 }
+
+// Two neighbours as a T holds them: in one register if they fit.
+template <class T> DEVICE auto pair_of(f32 low, f32 high) {
+  if constexpr (is_same<T, bf16>) return to_bf16_pair(low, high);
+  else if constexpr (is_same<T, f16>) return to_f16_pair(low, high);
+  else return Vector<f32, 2>{{low, high}};
+}

@@ -2,7 +2,7 @@
 // matrix. Warps load straight into the tensor cores' layout and split in registers, so nothing is
 // packed, and memory is read once. A warp has 32 x 32 results; those that share them take turns.
 #include "gemm/epilogue.cuh"
-#include "gemm/pieces.cuh"
+#include "tile/pieces.cuh"
 #include "ptx/mma.cuh"
 #include "ptx/prefetch.cuh"
 

@@ -1,6 +1,6 @@
 // Rewrites operands of any layout as [batch, piece, row, K] in 16 bits, with aligned rows.
 // Float32 is split into pieces; 16-bit floats are copied. Each thread takes eight values of K.
-#include "gemm/pieces.cuh"
+#include "tile/pieces.cuh"
 
 using Element = Config::Element;
 constexpr int RUN = 8, TILE_RUNS = Config::THREADS / WARP;

@@ -3,9 +3,9 @@
 //
 // A core takes a stage in slices of K. `load` brings one into registers, and `multiply` uses it.
 #pragma once
-#include "gemm/pieces.cuh"
 #include "gemm/stage.cuh"
 #include "ptx/mma.cuh"
+#include "tile/pieces.cuh"
 
 constexpr int WARP_M = Config::TILE_M / Config::WARPS_M, WARP_N = Config::TILE_N / Config::WARPS_N;
 constexpr int DOWN = WARP_M / 16, ACROSS = WARP_N / 8;

@@ -41,3 +41,13 @@ DEVICE u32 to_bf16_pair(f32 low, f32 high) {
   return to_bf16(low).bits | u32(to_bf16(high).bits) << 16;
 #endif
 }
+
+DEVICE u32 to_f16_pair(f32 low, f32 high) {
+#if __CUDA_ARCH__ >= 800
+  u32 result;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(result) : "f"(high), "f"(low));
+  return result;
+#else
+  return to_f16(low).bits | u32(to_f16(high).bits) << 16;
+#endif
+}

@@ -11,6 +11,12 @@ DEVICE void load_matrices(u32 (&fragment)[4], const u8* row) {
                : "r"(shared_address(row)) : "memory");
 }
 
+DEVICE void load_matrices_transposed(u32 (&fragment)[4], const u8* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
+               : "r"(shared_address(row)) : "memory");
+}
+
 #define MMA_16(TYPE)                                                                      \
   asm("mma.sync.aligned.m16n8k16.row.col.f32." TYPE "." TYPE ".f32 "                      \
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                   \

@@ -1,4 +1,4 @@
-// TMA, Hopper's tensor memory accelerator: boxes of a 3-D tensor to and from shared memory.
+// TMA, Hopper's tensor memory accelerator: boxes of a tensor to and from shared memory.
 #pragma once
 #include "common/types.cuh"
 
@@ -12,7 +12,13 @@ DEVICE void load_box(u32 to, const TensorMap& map, u32 barrier, int x, int y, in
                :: "r"(to), "l"(&map), "r"(barrier), "r"(x), "r"(y), "r"(z) : "memory");
 }
 
-// The same, to that place in each of the first BLOCKS blocks of the cluster.
+DEVICE void load_box(u32 to, const TensorMap& map, u32 barrier, int x, int y, int z, int w) {
+  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
+               "[%0], [%1, {%3, %4, %5, %6}], [%2];"
+               :: "r"(to), "l"(&map), "r"(barrier), "r"(x), "r"(y), "r"(z), "r"(w) : "memory");
+}
+
+// Loads to that place in each of the first BLOCKS blocks of the cluster.
 template <int BLOCKS>
 DEVICE void multicast_box(u32 to, const TensorMap& map, u32 barrier, int x, int y, int z) {
   asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
@@ -21,7 +27,7 @@ DEVICE void multicast_box(u32 to, const TensorMap& map, u32 barrier, int x, int 
                   "h"(u16((1 << BLOCKS) - 1)) : "memory");
 }
 
-// Makes this thread's writes to shared memory visible to TMA.
+// Makes this thread's writes to shared memory visible to TMA and to wgmma.
 DEVICE void publish_to_tma() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }

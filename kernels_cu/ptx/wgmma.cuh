@@ -62,25 +62,30 @@ template <int COUNT> DEVICE void claim_registers() {
                "%" #A ", %" #B ", keep, 1, 1, %" #TRANSPOSE_A ", %" #TRANSPOSE_B "; }"        \
                : ACC_N##N : "r"(keep), "l"(b), "l"(a), "n"(A_MN_MAJOR), "n"(B_MN_MAJOR))
 
+#define WGMMA_REGISTERS(N, TYPE, KEEP, B, A0, A1, A2, A3, TRANSPOSE_B)                         \
+  asm volatile(WGMMA_START(N, TYPE, KEEP) "{%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B     \
+               ", keep, 1, 1, %" #TRANSPOSE_B "; }"                                            \
+               : ACC_N##N                                                                      \
+               : "r"(keep), "l"(b), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "n"(B_MN_MAJOR))
+
 // d = A Bᵀ, plus d if `keep`. An operand is MN-major if K is not its contiguous axis.
-#define DEFINE_WGMMA(N, O0, O1, O2, O3, O4, O5)                                     \
-  template <class Piece, int A_MN_MAJOR, int B_MN_MAJOR>                                \
-  DEVICE void wgmma(f32 (&d)[N / 2], u64 a, u64 b, int keep) {                      \
-    if constexpr (is_same<Piece, f16>) WGMMA_SHARED(N, "f16", O0, O1, O2, O3, O4);  \
-    else WGMMA_SHARED(N, "bf16", O0, O1, O2, O3, O4);                               \
-  }                                                                                 \
-  DEVICE void wgmma(f32 (&d)[N / 2], const u32 (&a)[4], u64 b, int keep) {          \
-    asm volatile(WGMMA_START(N, "bf16", O0)                                         \
-                 "{%" #O2 ", %" #O3 ", %" #O4 ", %" #O5 "}, %" #O1 ", keep, 1, 1, 0; }" \
-                 : ACC_N##N                                                         \
-                 : "r"(keep), "l"(b), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));  \
+#define DEFINE_WGMMA(N, O0, O1, O2, O3, O4, O5, O6)                                            \
+  template <class Piece, int A_MN_MAJOR, int B_MN_MAJOR>                                       \
+  DEVICE void wgmma(f32 (&d)[N / 2], u64 a, u64 b, int keep) {                                 \
+    if constexpr (is_same<Piece, f16>) WGMMA_SHARED(N, "f16", O0, O1, O2, O3, O4);             \
+    else WGMMA_SHARED(N, "bf16", O0, O1, O2, O3, O4);                                          \
+  }                                                                                            \
+  template <class Piece, int B_MN_MAJOR>                                                       \
+  DEVICE void wgmma(f32 (&d)[N / 2], const u32 (&a)[4], u64 b, int keep) {                     \
+    if constexpr (is_same<Piece, f16>) WGMMA_REGISTERS(N, "f16", O0, O1, O2, O3, O4, O5, O6);  \
+    else WGMMA_REGISTERS(N, "bf16", O0, O1, O2, O3, O4, O5, O6);                               \
   }
 
-DEFINE_WGMMA(32, 16, 17, 18, 19, 20, 21)
-DEFINE_WGMMA(64, 32, 33, 34, 35, 36, 37)
-DEFINE_WGMMA(96, 48, 49, 50, 51, 52, 53)
-DEFINE_WGMMA(128, 64, 65, 66, 67, 68, 69)
-DEFINE_WGMMA(160, 80, 81, 82, 83, 84, 85)
-DEFINE_WGMMA(192, 96, 97, 98, 99, 100, 101)
-DEFINE_WGMMA(224, 112, 113, 114, 115, 116, 117)
-DEFINE_WGMMA(256, 128, 129, 130, 131, 132, 133)
+DEFINE_WGMMA(32, 16, 17, 18, 19, 20, 21, 22)
+DEFINE_WGMMA(64, 32, 33, 34, 35, 36, 37, 38)
+DEFINE_WGMMA(96, 48, 49, 50, 51, 52, 53, 54)
+DEFINE_WGMMA(128, 64, 65, 66, 67, 68, 69, 70)
+DEFINE_WGMMA(160, 80, 81, 82, 83, 84, 85, 86)
+DEFINE_WGMMA(192, 96, 97, 98, 99, 100, 101, 102)
+DEFINE_WGMMA(224, 112, 113, 114, 115, 116, 117, 118)
+DEFINE_WGMMA(256, 128, 129, 130, 131, 132, 133, 134)

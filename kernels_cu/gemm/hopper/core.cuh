@@ -8,8 +8,8 @@ using Piece = Either<is_same<Element, f16>, f16, bf16>;
 constexpr int TILE_M = 64 * Config::GROUPS_M, TILE_N = Config::TILE_N, ACCUMULATORS = TILE_N / 2;
 constexpr bool SPLITS_A = Config::SPLITS_A;
 using TileA =
-    Tile<Either<SPLITS_A, f32, Piece>, TILE_M, SPLITS_A ? 1 : PIECES, Config::A_MN_MAJOR, 1>;
-using TileB = Tile<Piece, TILE_N, PIECES, Config::B_MN_MAJOR, Config::CLUSTER>;
+    Tile<Either<SPLITS_A, f32, Piece>, TILE_M, STEP_K, SPLITS_A ? 1 : PIECES, Config::A_MN_MAJOR>;
+using TileB = Tile<Piece, TILE_N, STEP_K, PIECES, Config::B_MN_MAJOR, Config::CLUSTER>;
 
 // Whether a step's products may still be running when the next step's start.
 constexpr bool RUNS_AHEAD = PIECES == 1 && !SPLITS_A;
@@ -27,7 +27,7 @@ DEVICE void start_stage(f32 (&accumulators)[ACCUMULATORS], f32 (&step_accumulato
   for_each_piece_product<PIECES>([&](int of_a, int of_b) {
     UNROLL for (int slice = 0; slice < SLICES; ++slice, keep = 1) {
       const u64 right = TileB::advance(b, of_b, slice * 16);
-      if constexpr (SPLITS_A) wgmma(target, fragments.of[of_a][slice], right, keep);
+      if constexpr (SPLITS_A) wgmma<Piece, false>(target, fragments.of[of_a][slice], right, keep);
       else
         wgmma<Piece, Config::A_MN_MAJOR, Config::B_MN_MAJOR>(
             target, A::advance(a, of_a, slice * 16), right, keep);

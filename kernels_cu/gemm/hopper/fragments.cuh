@@ -1,12 +1,12 @@
 // One lane's share of a stage of a float32 A, split into pieces in its registers.
 #pragma once
 #include "gemm/epilogue.cuh"
-#include "gemm/hopper/stage.cuh"
-#include "gemm/pieces.cuh"
+#include "tile/pieces.cuh"
+#include "tile/tile.cuh"
 
 // Taking the even rows first spares the loads of float32 pairs their bank conflicts.
 constexpr bool EVEN_ROWS_FIRST = Config::SPLITS_A;
-constexpr int PIECES = Config::PIECES, SLICES = STEP_K / 16;
+constexpr int STEP_K = Config::STEP_K, PIECES = Config::PIECES, SLICES = STEP_K / 16;
 
 template <class A> struct Fragments {
   u32 of[PIECES][SLICES][4];

@@ -1,14 +1,14 @@
 // Multiplies each stage of a tile as soon as it is filled.
 #pragma once
-#include "gemm/hopper/ping_pong.cuh"
 #include "gemm/hopper/ring.cuh"
+#include "tile/ping_pong.cuh"
 
 // One warp's way through the ring.
 struct Multiplier {
   Ring ring;
   int warp, group = warp / 4, warp_row = (TAKE_TURNS ? warp % 4 : warp) * 16;
   u32 my_place = SPLITS_A ? Fragments<TileA>::place_of_lane(warp_row) : 0;
-  PingPongBarrier<Config::PING_PONG> ping_pong{warp};
+  PingPongBarrier<Config::PING_PONG, 2, 5> ping_pong{warp};  // `exchange_accumulators` has 1 to 4
 
   template <class A> DEVICE void receive(const Ring& at, Fragments<A>& fragments) const {
     barrier_wait(at.filled(at.slot), at.phase);

@@ -14,14 +14,7 @@ DEVICE bool all_finite(const f32 (&accumulators)[ACCUMULATORS]) {
   return !__any_sync(ALL_LANES, all != 0);
 }
 
-// Two neighbours of a row, as they are stored.
 using Pair = Either<is_half<Element>, u32, Vector<f32, 2>>;
-
-template <class T> DEVICE auto pair_of(f32 low, f32 high) {
-  if constexpr (is_same<T, bf16>) return to_bf16_pair(low, high);
-  else if constexpr (is_same<T, f16>) return to_f16(low).bits | u32(to_f16(high).bits) << 16;
-  else return Vector<f32, 2>{{low, high}};
-}
 
 // With SWAPS_AB, which takes float32 only, a box has a line of 64 bytes for each kernel column.
 template <class P> DEVICE void put(u8* box, int row, int below, int column, P pair) {

@@ -20,7 +20,7 @@ def tma_axis(operand: Layout) -> int | None:
 
 
 def of_operand(operand: Region, rows: int, step_k: int, sharers: int) -> TensorMap:
-    """For struct Tile in stage.cuh."""
+    """For struct Tile in tile/tile.cuh."""
     layout = distinct(operand.layout)
     if tma_axis(layout) == ROWS:
         mn_major = Region(operand.slot, layout.select_axes([0, K, ROWS]))

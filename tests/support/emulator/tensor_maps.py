@@ -14,12 +14,15 @@ def _encode(dtype, rank, address, extents, strides, box, steps, interleave, swiz
     itemsize = int(re.search(r"\d+$", dtype.name)[0]) // 8
     swizzle_bytes = int(re.search(r"(\d+)B$", swizzle.name)[1])
     extents, strides, box = ([int(value) for value in each] for each in (extents, strides, box))
-    assert rank == len(extents) == len(box) == len(steps) == len(strides) + 1 == 3
+    assert rank == len(extents) == len(box) == len(steps) == len(strides) + 1
+    if rank == 3:
+        extents, strides, box = [*extents, 1], [*strides, 0], [*box, 1]
+    assert box[3:] == [1]
     assert address % 16 == 0 and all(0 < extent <= 2**32 for extent in extents)
     assert all(stride % 16 == 0 and stride < 2**40 for stride in strides)
     assert all(0 < size <= 256 for size in box) and box[0] * itemsize == swizzle_bytes
     words = np.zeros(arguments.TENSOR_MAP_WORDS, np.int64)
-    words[:11] = address, itemsize, swizzle_bytes, *extents, *strides, *box
+    words[:14] = address, itemsize, swizzle_bytes, *extents, *strides, *box
     return 0, SimpleNamespace(getPtr=lambda: words.ctypes.data)
 
 

@@ -68,12 +68,13 @@ template <class T> UNCHECKED T __shfl_sync(unsigned, T value, int lane) {
 template <class T> T __shfl_xor_sync(unsigned mask, T value, int distance) {
   return __shfl_sync(mask, value, lane_number() ^ distance);
 }
-UNCHECKED inline bool __any_sync(unsigned, bool value) {
-  unsigned alive;
+UNCHECKED inline unsigned __ballot_sync(unsigned, bool value) {
+  unsigned alive, votes = 0;
   const char* all = emu_exchange(&value, 1, &alive);
-  for (int lane = 0; lane < 32; ++lane) value |= (alive >> lane & 1) && all[lane * 64];
-  return value;
+  for (int lane = 0; lane < 32; ++lane) votes |= unsigned(all[lane * 64] != 0) << lane;
+  return votes & alive;
 }
+inline bool __any_sync(unsigned mask, bool value) { return __ballot_sync(mask, value); }
 
 #define ATOMIC(name, result)                              \
   template <class T> UNCHECKED T name(T* address, T given) { \

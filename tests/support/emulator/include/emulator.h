@@ -24,7 +24,8 @@ void* emu_in_block(void* shared, unsigned rank);
 void emu_mbarrier_init(unsigned barrier, int arrivals);
 void emu_mbarrier_arrive(unsigned barrier, int rank, int expected_bytes);
 void emu_mbarrier_wait(unsigned barrier, unsigned parity);
-void emu_load_box(unsigned to, const void* map, unsigned barrier, int x, int y, int z, int blocks);
+void emu_load_box(unsigned to, const void* map, unsigned barrier, int x, int y, int z, int w,
+                  int blocks);
 void emu_store_box(const void* map, unsigned from, int x, int y, int z);
 
 // A comes from `registers` if there are any, else from its descriptor.

@@ -8,7 +8,7 @@ namespace {
 // As tensor_maps.py packs it. Axes go from the innermost out, and strides are in bytes.
 struct TensorMap {
   char* address;
-  int64_t itemsize, swizzle_bytes, extents[3], strides[2], box[3];
+  int64_t itemsize, swizzle_bytes, extents[4], strides[3], box[4];
 };
 
 u8* swizzled(int rank, u32 address, u32 swizzle_bytes) {
@@ -19,15 +19,15 @@ u8* swizzled(int rank, u32 address, u32 swizzle_bytes) {
 
 // Calls f with each element's place in shared memory, and in global memory if it has one.
 template <class F>
-void for_each_in_box(const TensorMap& map, int rank, u32 address, int x, int y, int z, F f) {
+void for_each_in_box(const TensorMap& map, int rank, u32 address, int x, int y, int z, int w, F f) {
   if (address % 128) fail("gives TMA a misaligned box");
   for (int64_t k = z; k < z + map.box[2]; ++k)
     for (int64_t j = y; j < y + map.box[1]; ++j)
       for (int64_t i = x; i < x + map.box[0]; ++i, address += map.itemsize) {
         const bool exists = u64(i) < u64(map.extents[0]) && u64(j) < u64(map.extents[1]) &&
-                            u64(k) < u64(map.extents[2]);
+                            u64(k) < u64(map.extents[2]) && u64(w) < u64(map.extents[3]);
         char* global = map.address + i * map.itemsize + j * map.strides[0] + k * map.strides[1];
-        f(swizzled(rank, address, map.swizzle_bytes), exists ? global : nullptr);
+        f(swizzled(rank, address, map.swizzle_bytes), exists ? global + w * map.strides[2] : nullptr);
       }
 }
 
@@ -74,10 +74,10 @@ void emu_mbarrier_wait(unsigned barrier, unsigned parity) {
   current->waited_at = ++now;
 }
 
-void emu_load_box(u32 to, const void* given, u32 barrier, int x, int y, int z, int count) {
+void emu_load_box(u32 to, const void* given, u32 barrier, int x, int y, int z, int w, int count) {
   const TensorMap& map = *(const TensorMap*)given;
   for (int rank = count ? 0 : current->rank; rank < (count ? count : current->rank + 1); ++rank) {
-    for_each_in_box(map, rank, to, x, y, z, [&](u8* shared, const char* global) {
+    for_each_in_box(map, rank, to, x, y, z, w, [&](u8* shared, const char* global) {
       if (!global) return void(memset(shared, 0, map.itemsize));
       check_access(global, map.itemsize, false);
       memcpy(shared, global, map.itemsize);
@@ -89,7 +89,7 @@ void emu_load_box(u32 to, const void* given, u32 barrier, int x, int y, int z, i
 
 void emu_store_box(const void* given, unsigned from, int x, int y, int z) {
   const TensorMap& map = *(const TensorMap*)given;
-  for_each_in_box(map, current->rank, from, x, y, z, [&](const u8* shared, char* global) {
+  for_each_in_box(map, current->rank, from, x, y, z, 0, [&](const u8* shared, char* global) {
     if (!global) return;
     check_access(global, map.itemsize, true);
     memcpy(global, shared, map.itemsize);

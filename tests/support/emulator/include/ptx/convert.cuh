@@ -9,3 +9,4 @@ DEVICE bf16 to_bf16(f32 x) {
   return {u16(x != x ? 0x7fff : rounded >> 16)};
 }
 DEVICE u32 to_bf16_pair(f32 low, f32 high) { return to_bf16(high).bits << 16 | to_bf16(low).bits; }
+DEVICE u32 to_f16_pair(f32 low, f32 high) { return to_f16(high).bits << 16 | to_f16(low).bits; }

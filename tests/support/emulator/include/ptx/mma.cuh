@@ -12,6 +12,15 @@ DEVICE void load_matrices(u32 (&fragment)[4], const u8* row) {
   for (int i = 0; i < 4; ++i) fragment[i] = ((u32*)row_given_by(all, 8 * i + lane / 4))[lane % 4];
 }
 
+DEVICE void load_matrices_transposed(u32 (&fragment)[4], const u8* row) {
+  if (u64(row) % 16) emu_fail("ldmatrix has a misaligned row");
+  const char* all = emu_exchange(&row, sizeof(row));
+  const int lane = lane_number();
+  const auto at = [&](int row) { return u32(((u16*)row_given_by(all, row))[lane / 4]); };
+  for (int i = 0, first = lane % 4 * 2; i < 4; ++i, first += 8)
+    fragment[i] = at(first) | at(first + 1) << 16;
+}
+
 template <class Piece> DEVICE void mma(f32* d, const u32 (&a)[4], u32 b0, u32 b1) {
   const u32 registers[] = {a[0], a[1], a[2], a[3], b0, b1};
   emu_mma(d, is_same<Piece, f16>, registers);

@@ -4,9 +4,11 @@
 DEVICE void prefetch_map(const TensorMap&) {}
 template <int BLOCKS>
 DEVICE void multicast_box(u32 to, const TensorMap& map, u32 barrier, int x, int y, int z) {
-  emu_load_box(to, &map, barrier, x, y, z, BLOCKS);
+  emu_load_box(to, &map, barrier, x, y, z, 0, BLOCKS);
 }
-constexpr auto load_box = multicast_box<0>;
+DEVICE void load_box(u32 to, const TensorMap& map, u32 barrier, int x, int y, int z, int w = 0) {
+  emu_load_box(to, &map, barrier, x, y, z, w, 0);
+}
 DEVICE void publish_to_tma() {}
 DEVICE void store_box(const TensorMap& map, u32 from, int x, int y, int z) {
   emu_store_box(&map, from, x, y, z);

@@ -14,6 +14,7 @@ template <class Piece, int A_MN_MAJOR, int B_MN_MAJOR, int COUNT>
 DEVICE void wgmma(f32 (&d)[COUNT], u64 a, u64 b, int keep) {
   emu_wgmma(d, 2 * COUNT, is_same<Piece, f16>, nullptr, a, A_MN_MAJOR, b, B_MN_MAJOR, keep);
 }
-template <int COUNT> DEVICE void wgmma(f32 (&d)[COUNT], const u32 (&a)[4], u64 b, int keep) {
-  emu_wgmma(d, 2 * COUNT, false, a, 0, false, b, false, keep);
+template <class Piece, int B_MN_MAJOR, int COUNT>
+DEVICE void wgmma(f32 (&d)[COUNT], const u32 (&a)[4], u64 b, int keep) {
+  emu_wgmma(d, 2 * COUNT, is_same<Piece, f16>, a, 0, false, b, B_MN_MAJOR, keep);
 }

@@ -1,14 +1,11 @@
-// How TMA lays one step of K of an operand into shared memory, for gemm/hopper.cu.
+// One step of K of an operand in shared memory, as TMA lays it out and the tensor cores read it.
 #pragma once
-#include "gemm/problem.cuh"
 #include "ptx/tma.cuh"
 #include "ptx/wgmma.cuh"
 
-constexpr int STEP_K = Config::STEP_K;
-
 // Each piece is a few swizzled boxes, side by side along K or, if MN_MAJOR, along the rows.
 // SHARERS blocks of a cluster need the same tile, and each fetches a share.
-template <class T, int ROWS, int PIECES, bool MN_MAJOR, int SHARERS> struct Tile {
+template <class T, int ROWS, int STEP_K, int PIECES, bool MN_MAJOR, int SHARERS = 1> struct Tile {
   static constexpr int LINE_BYTES = MN_MAJOR ? 128 : lesser<int>(128, STEP_K * sizeof(T));
   static constexpr int LINE = LINE_BYTES / sizeof(T), BOXES = (MN_MAJOR ? ROWS : STEP_K) / LINE;
   static constexpr int LINES = MN_MAJOR ? STEP_K : ROWS, BOX_BYTES = LINES * LINE_BYTES;
@@ -35,13 +32,15 @@ template <class T, int ROWS, int PIECES, bool MN_MAJOR, int SHARERS> struct Tile
 
   // The description's lowest bits are the address in units of 16 bytes.
   DEVICE static u64 advance(u64 description, int piece, int k) {
-    const u32 units = (piece * PIECE_BYTES + k * (MN_MAJOR ? LINE_BYTES : sizeof(T))) / 16;
+    const u32 units = (piece * PIECE_BYTES + place(0, k)) / 16;
     return with_low_half(description, u32(description) + units);
   }
 
   // The byte at which an element lies.
   DEVICE static constexpr u32 place(u32 row, u32 k) {
-    const u32 line = MN_MAJOR ? k : row, along = MN_MAJOR ? row : k;
+    return MN_MAJOR ? place_in_line(k, row) : place_in_line(row, k);
+  }
+  DEVICE static constexpr u32 place_in_line(u32 line, u32 along) {
     return along / LINE * BOX_BYTES + line * LINE_BYTES +
            (along % LINE * u32(sizeof(T)) ^ line % 8 * 16);
   }

@@ -1,0 +1,4 @@
+#pragma once
+#include "common/types.cuh"
+
+DEVICE f32 hardware_exp2(f32 x) { return x < -126 ? 0 : __builtin_exp2f(x); }
