@@ -42,7 +42,7 @@ def scrambled_cpu(monkeypatch):
 
 def pytest_generate_tests(metafunc):
     test = metafunc.definition
-    names_its_device = any(mark.args[0] == "device" for mark in test.iter_markers("parametrize"))
+    names_its_device = any("device" in mark.args[0] for mark in test.iter_markers("parametrize"))
     if "device" in metafunc.fixturenames and not names_its_device:
         mark = test.get_closest_marker("emulated")
         is_emulated = bool(mark) and mark.args != (False,) and "engine" in metafunc.fixturenames

@@ -4,6 +4,7 @@ from typing import Any
 
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_operand, as_view, as_views
+from cuelist.engine.engine import check_precision
 from cuelist.ops.attention import record as attending
 from cuelist.ops.normalization import record as normalization
 
@@ -24,16 +25,39 @@ def rms_norm(x: Any, weight: Any, eps: float = 1e-5) -> Matrix:
 
 
 def attention(
-    q: Any, k: Any, v: Any, *, causal: bool = False, length: Any = None, scale: float | None = None
+    q: Any,
+    k: Any,
+    v: Any,
+    *,
+    causal: bool = False,
+    length: Any = None,
+    scale: float | None = None,
+    mask: Any = None,
+    window: int | None = None,
+    precision: str | None = None,
 ) -> Matrix:
-    """softmax(q @ k.mT * scale) @ v on [..., heads, tokens, dim], without storing the scores.
+    """softmax(q @ k.mT * scale + mask) @ v on [..., heads, tokens, dim]. No scores are stored.
 
-    `k` and `v` may have fewer heads than `q`. `length`, a number or a 0-d matrix, is how many keys
-    count. `causal` lines the last query up with the last key that counts.
+    `k` and `v` may have fewer heads than `q`. `length` is how many keys count: a number, or a
+    matrix with one for each sequence. `causal` lines the last query up with the last key that
+    counts, and with a `window` a query sees at most that many keys. Where a bool `mask` is true, a
+    key takes part. A query that is left with no key gives zeros.
     """
-    queries, keys, values = as_views(q, k, v)
-    counted = None if length is None else as_operand(length, queries.runtime)
-    return Matrix(attending.attention(queries, keys, values, bool(causal), counted, scale))
+    queries, keys, values, *masks = as_views(q, k, v, *([] if mask is None else [mask]))
+    runtime = queries.runtime
+    return Matrix(
+        attending.attention(
+            queries,
+            keys,
+            values,
+            causal=bool(causal),
+            length=None if length is None else as_operand(length, Matrix(queries)),
+            scale=scale,
+            mask=masks[0] if masks else None,
+            window=window,
+            precision=runtime.precision if precision is None else check_precision(precision),
+        )
+    )
 
 
 def _norm(kind: str, x: Any, weight: Any, bias: Any, eps: float) -> Matrix:

@@ -1,66 +1,55 @@
-// One query to a head. A block takes a head; each team of LANES threads takes a key at a time and
-// keeps a softmax of its own, and the teams' results are joined at the end.
-#include "attention/problem.cuh"
+// Few queries. A block takes one query of GROUP heads that share their keys, and a split of those.
+// Each team of LANES threads takes a key at a time and keeps a softmax of its own. The teams are
+// joined by shuffles, the warps in shared memory, and the splits in a cluster or by join.cu.
+#include "attention/partials.cuh"
+#include "ptx/cluster.cuh"
+#include "ptx/prefetch.cuh"
+#include "ptx/shared_memory.cuh"
 
 constexpr int W = Config::WIDTH, LANES = Config::LANES, AT_ONCE = Config::AT_ONCE;
-constexpr int TEAMS = Config::THREADS / LANES, WARPS = Config::THREADS / WARP;
+constexpr int THREADS = Config::THREADS, GROUP = Config::GROUP, CLUSTER = Config::CLUSTER;
+constexpr int TEAMS = THREADS / LANES, WARPS = THREADS / WARP, ROUND = TEAMS * AT_ONCE;
+constexpr int PREFETCHED_ROUNDS = 2;
 
 // A lane's part of a row.
 template <int DIM> struct Slice {
-  static constexpr int RUNS = ceil_div(DIM, LANES * W);
+  static constexpr int RUNS = ceil_div(DIM, LANES * W), SIZE = RUNS * W;
   Vector<Element, W> runs[RUNS];
 
-  DEVICE void load(const Element* row, int lane, bool exists) {
+  DEVICE static int column(int i) { return (i / W * LANES + threadIdx.x % LANES) * W + i % W; }
+  DEVICE void load(const Element* row, bool exists) {
     UNROLL for (int r = 0; r < RUNS; ++r) {
       runs[r] = {};
-      if (exists && (r * LANES + lane) * W < DIM)
-        runs[r] = load_vector<W>(row + (r * LANES + lane) * W);
+      if (exists && column(r * W) < DIM) runs[r] = load_vector<W>(row + column(r * W));
     }
+  }
+  DEVICE static void prefetch(const Element* row) {
+    UNROLL for (int r = 0; r < RUNS; ++r)
+      if (column(r * W) < DIM) prefetch_to_l2(row + column(r * W));
   }
   DEVICE Real operator[](int i) const { return widen(runs[i / W][i % W]); }
 };
-constexpr int KEY_PART = Slice<KEY_DIM>::RUNS * W, VALUE_PART = Slice<VALUE_DIM>::RUNS * W;
+using KeySlice = Slice<KEY_DIM>;
+using ValueSlice = Slice<VALUE_DIM>;
 
-// Adds over the teams of one warp.
 template <class Combine> DEVICE Real across_teams(Real value, Combine combine) {
   UNROLL for (int distance = LANES; distance < WARP; distance *= 2)
     value = combine(value, shuffle_xor(value, distance));
   return value;
 }
 
-extern "C" __global__ void __launch_bounds__(Config::THREADS)
-KERNEL_NAME(const __grid_constant__ Parameters p) {
-  let_next_kernel_start();
-  const int lane = threadIdx.x % LANES, team = threadIdx.x / LANES;
-  const u32 row = blockIdx.x / u32(p.splits), split = blockIdx.x - row * u32(p.splits);
-  const u32 batch = row / u32(p.heads), head = row - batch * u32(p.heads);
-  const u32 key_head = head / u32(p.heads_per_key_head);
-  const Element *keys = head_of(p.k, batch, key_head), *values = head_of(p.v, batch, key_head);
-  Slice<KEY_DIM> query, key[AT_ONCE];
-  Slice<VALUE_DIM> value[AT_ONCE];
-  const auto load_round = [&](int first, int end) {
-    UNROLL for (int u = 0; u < AT_ONCE; ++u) {
-      const int token = first + u * TEAMS + team;
-      key[u].load(keys + token * p.k.token_stride, lane, token < end);
-      value[u].load(values + token * p.v.token_stride, lane, token < end);
-    }
-  };
-  await_previous_kernel();
+// A team's softmax for one head.
+struct TeamSoftmax {
+  KeySlice query;
+  Real peak = no_score(), total = 0, sums[ValueSlice::SIZE] = {};
 
-  // The first loads do not wait for the length: what lies past it is readable, and is then ignored.
-  int first = split * (TEAMS * AT_ONCE);
-  query.load(head_of(p.q, batch, head), lane, true);
-  load_round(first, p.capacity);
-  const int count = keys_that_count(p);
-
-  Real peak = no_score(), total = 0, sums[VALUE_PART] = {};
-  NO_UNROLL while (first < count) {
+  DEVICE void add(const KeySlice (&keys)[AT_ONCE], const ValueSlice (&values)[AT_ONCE], Real scale,
+                  const Real (&addends)[AT_ONCE]) {
     Real scores[AT_ONCE], new_peak = peak;
     UNROLL for (int u = 0; u < AT_ONCE; ++u) {
-      Real dot = 0;
-      UNROLL for (int i = 0; i < KEY_PART; ++i) dot = fma(query[i], key[u][i], dot);
-      dot = sum_across_lanes(dot, LANES) * p.scale.value;
-      scores[u] = first + u * TEAMS + team < count ? dot : no_score();
+      Real product = 0;
+      UNROLL for (int i = 0; i < KeySlice::SIZE; ++i) product = fma(query[i], keys[u][i], product);
+      scores[u] = score_of(sum_across_lanes(product, LANES), scale, addends[u]);
       new_peak = greater(new_peak, scores[u]);
     }
     const Real fade = weigh(peak, new_peak);
@@ -68,44 +57,101 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     total *= fade;
     UNROLL for (Real& sum : sums) sum *= fade;
     UNROLL for (int u = 0; u < AT_ONCE; ++u) {
-      if (first + u * TEAMS + team >= count) continue;
+      if (scores[u] == no_score()) continue;  // its value may be NaN
       const Real weight = weigh(scores[u], peak);
       total += weight;
-      UNROLL for (int i = 0; i < VALUE_PART; ++i) sums[i] = fma(weight, value[u][i], sums[i]);
+      UNROLL for (int i = 0; i < ValueSlice::SIZE; ++i)
+        sums[i] = fma(weight, values[u][i], sums[i]);
     }
-    first += p.splits * (TEAMS * AT_ONCE);
-    if (first < count) load_round(first, count);
   }
 
-  // Join the teams: within each warp by shuffles, then the warps, a slice of the dim at a time.
-  __shared__ Real peaks[WARPS], totals[WARPS], parts[WARPS][LANES * W];
-  const auto add = [](Real a, Real b) { return a + b; };
-  const int warp = threadIdx.x / WARP;
-  const Real warp_peak = across_teams(peak, greater), fade = weigh(peak, warp_peak);
-  total = across_teams(total * fade, add);
-  if (threadIdx.x % WARP == 0) peaks[warp] = warp_peak, totals[warp] = total;
-  UNROLL for (int r = 0; r < VALUE_PART / W; ++r) {
-    if (r > 0) __syncthreads();
-    UNROLL for (int i = 0; i < W; ++i) {
-      const Real sum = across_teams(sums[r * W + i] * fade, add);
-      if (threadIdx.x % WARP < LANES) parts[warp][lane * W + i] = sum;
+  DEVICE void put_for_warp(Real* partial) const {
+    const auto add = [](Real a, Real b) { return a + b; };
+    const Real warp_peak = across_teams(peak, greater), fade = weigh(peak, warp_peak);
+    const Real warp_total = across_teams(total * fade, add);
+    UNROLL for (int i = 0; i < ValueSlice::SIZE; ++i) {
+      const Partial part = {across_teams(sums[i] * fade, add), warp_peak, warp_total};
+      if (threadIdx.x % WARP < LANES && ValueSlice::column(i) < VALUE_DIM)
+        part.put(partial, ValueSlice::column(i));
     }
-    __syncthreads();
-    if (warp * WARP >= LANES * W) continue;
-    const int other = threadIdx.x % WARPS, column = r * LANES * W + threadIdx.x;
-    const Real block_peak = across_lanes(peaks[other], WARPS, greater);
-    const Real weight = weigh(peaks[other], block_peak);
-    const Real block_total = sum_across_lanes(totals[other] * weight, WARPS);
-    Real sum = 0;
-    UNROLL for (int w = 0; w < WARPS; ++w)
-      sum = fma(parts[w][threadIdx.x % (LANES * W)], __shfl_sync(ALL_LANES, weight, w), sum);
-    if (threadIdx.x >= LANES * W || column >= VALUE_DIM) continue;
-    if (p.splits == 1) {
-      p.result[i64(row) * VALUE_DIM + column] = weighted_mean(sum, block_total);
-    } else {
-      Real* partial = p.partials + i64(blockIdx.x) * PARTIAL_SIZE;
-      partial[column] = sum;
-      if (column == 0) partial[VALUE_DIM] = block_peak, partial[VALUE_DIM + 1] = block_total;
+  }
+};
+
+template <class F> DEVICE void for_each_result(F f) {
+  NO_UNROLL for (int i = threadIdx.x; i < GROUP * VALUE_DIM; i += THREADS)
+    f(i / VALUE_DIM, i % VALUE_DIM);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) CLUSTER_ATTRIBUTE
+KERNEL_NAME(const __grid_constant__ Parameters p) {
+  let_next_kernel_start();
+  if constexpr (CLUSTER > 1) arrive_at_cluster();
+  const u32 splits = Config::LEAVES_PARTIALS ? p.splits : CLUSTER, split = blockIdx.x % splits;
+  const u32 query = blockIdx.x / splits % u32(p.queries);
+  const u32 row = blockIdx.x / splits / u32(p.queries) * GROUP;
+  const Head head = head_at(p, row);
+  const auto head_in_group = [&](int g) { return Head{head.batch, head.number + g}; };
+  const Element *k = head.in(p.k, head.key_head(p)), *v = head.in(p.v, head.key_head(p));
+  const auto token = [&](int first, int u) { return first + u * TEAMS + int(threadIdx.x / LANES); };
+  KeySlice keys[AT_ONCE];
+  ValueSlice values[AT_ONCE];
+  const auto load_round = [&](int first, int end) {
+    UNROLL for (int u = 0; u < AT_ONCE; ++u) {
+      keys[u].load(k + token(first, u) * p.k.token_stride, token(first, u) < end);
+      values[u].load(v + token(first, u) * p.v.token_stride, token(first, u) < end);
     }
+  };
+
+  // Without a window the first loads need no length: what lies past it is readable, and is ignored.
+  int first = split * ROUND;
+  if constexpr (!Config::HAS_WINDOW) {
+    UNROLL for (int i = 0; i < PREFETCHED_ROUNDS * AT_ONCE; ++i) {
+      const i64 ahead = token(first + i / AT_ONCE * splits * ROUND, i % AT_ONCE);
+      if (ahead < p.capacity)
+        KeySlice::prefetch(k + ahead * p.k.token_stride),
+            ValueSlice::prefetch(v + ahead * p.v.token_stride);
+    }
+  }
+  await_previous_kernel();
+  TeamSoftmax softmax[GROUP];
+  UNROLL for (int g = 0; g < GROUP; ++g)
+    softmax[g].query.load(head.in(p.q, head.number + g) + query * p.q.token_stride, true);
+  if constexpr (!Config::HAS_WINDOW) load_round(first, p.capacity);
+  const KeyRange range = head.keys_of(p, query, head.length(p));
+  if constexpr (Config::HAS_WINDOW) load_round(first += range.first, range.end);
+
+  NO_UNROLL while (first < range.end) {
+    UNROLL for (int g = 0; g < GROUP; ++g) {
+      Real addends[AT_ONCE];
+      UNROLL for (int u = 0; u < AT_ONCE; ++u)
+        addends[u] = head_in_group(g).addend(p, query, range, token(first, u));
+      softmax[g].add(keys, values, p.scale.value, addends);
+    }
+    first += splits * ROUND;
+    if (first < range.end) load_round(first, range.end);
+  }
+
+  Real* of_warps = reinterpret_cast<Real*>(dynamic_shared());
+  Real* of_blocks = of_warps + GROUP * WARPS * PARTIAL_SIZE;
+  UNROLL for (int g = 0; g < GROUP; ++g)
+    softmax[g].put_for_warp(of_warps + (g * WARPS + threadIdx.x / WARP) * PARTIAL_SIZE);
+  __syncthreads();
+  if constexpr (CLUSTER > 1) await_cluster();  // the first block has started
+  for_each_result([&](int g, int column) {
+    const Partial part = join(of_warps + g * WARPS * PARTIAL_SIZE, WARPS, column);
+    if constexpr (Config::LEAVES_PARTIALS)
+      part.put(p.partials + (((row + g) * p.queries + query) * splits + split) * PARTIAL_SIZE,
+               column);
+    else if constexpr (CLUSTER > 1)
+      part.put(in_block(of_blocks, 0) + (g * CLUSTER + split) * PARTIAL_SIZE, column);
+    else head_in_group(g).store_mean(p, query, column, part.sum, part.total);
+  });
+  if constexpr (CLUSTER > 1) {
+    sync_cluster();
+    if (split > 0) return;
+    for_each_result([&](int g, int column) {
+      const Partial whole = join(of_blocks + g * CLUSTER * PARTIAL_SIZE, CLUSTER, column);
+      head_in_group(g).store_mean(p, query, column, whole.sum, whole.total);
+    });
   }
 }

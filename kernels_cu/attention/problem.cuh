@@ -1,36 +1,102 @@
-// The attention kernels' operands, and the softmax that is kept up to date as keys arrive.
+// What the attention kernels share: which keys a query sees, and how scores become weights.
+// ops/attention/job.py declares their parameters.
 #pragma once
+#include "attention/mask.cuh"
 #include "common/across_lanes.cuh"
-#include "common/formula.cuh"
+#include "ptx/exp2.cuh"
 
 using Element = Config::Element;
 using Real = Wide<Element>;
 constexpr int KEY_DIM = Config::KEY_DIM, VALUE_DIM = Config::VALUE_DIM;
+constexpr f32 LOG2_E = 1.4426950408889634f;
 
-DEVICE const Element* head_of(const Heads& heads, i64 batch, i64 number) {
-  return heads.data + batch * heads.batch_stride + number * heads.head_stride;
-}
-
-template <class P> DEVICE int keys_that_count(const P& p) {
-  if constexpr (Config::HAS_LENGTH) {
-    const i64 count = *p.length;
-    if (count >= 0 && count <= p.capacity) return count;
-    report(p.failure, count, p.capacity);
-    return 0;
-  } else {
-    return p.capacity;
-  }
-}
-
-// With several splits of the keys, each leaves its weighted sums, its peak and its total weight.
-constexpr int PARTIAL_SIZE = VALUE_DIM + 2;
-
-DEVICE Real no_score() { return -Real(__uint_as_float(0x7f800000)); }
+DEVICE Real no_score() { return minus_infinity<Real>(); }
 DEVICE Real greater(Real a, Real b) { return fmax(a, b); }
 
 // The weight of `score`, where the greatest so far has weight 1.
-DEVICE Real weigh(Real score, Real peak) { return score == no_score() ? 0 : exp(score - peak); }
+DEVICE Real weigh(Real score, Real peak) {
+  if (score == no_score()) return 0;
+  return is_same<Real, f32> ? hardware_exp2((score - peak) * LOG2_E) : exp(score - peak);
+}
 
-DEVICE Element weighted_mean(Real sum, Real total) {
-  return cast<Element>(total == 0 ? 0 : sum / total);
+// One head of one sequence. The templates let a kernel's parameters lack what it has no use for.
+struct Head {
+  u32 batch, number;
+
+  DEVICE const Element* in(const Heads& heads, u32 head) const {
+    return heads.data + batch * heads.batch_stride + head * heads.head_stride;
+  }
+  DEVICE u32 key_head(const Parameters& p) const { return number / u32(p.heads_per_key_head); }
+
+  template <class P> DEVICE int length(const P& p) const {
+    if constexpr (Config::HAS_LENGTH) {
+      const i64 count = p.length[batch * p.length_stride];
+      if (count >= 0 && count <= p.capacity) return count;
+      report(p.failure, count, p.capacity);
+      return 0;
+    } else {
+      return p.capacity;
+    }
+  }
+
+  template <class P> DEVICE KeyRange keys_of(const P& p, int query, int length) const {
+    KeyRange keys = {0, length, !Config::HAS_MASK};
+    if constexpr (Config::CAUSAL) keys.end = query + 1 + length - int(p.queries);
+    if constexpr (Config::HAS_WINDOW) keys.first = max(keys.end, int(p.window)) - int(p.window);
+    if constexpr (Config::HAS_MASK_RANGES) {
+      const auto unmasked = load_vector<4>(row_of(p.mask_ranges, batch, number, query));
+      keys = {max(keys.first, unmasked[0]), min(keys.end, unmasked[1]), unmasked[2] != 0};
+    }
+    return keys;
+  }
+
+  // The keys that any of COUNT queries sees, or {0, 0}. The whole warp must call this.
+  template <int COUNT>
+  DEVICE KeyRange keys_of_tile(const Parameters& p, int first_query, int length) const {
+    const int last = min(first_query + COUNT, int(p.queries)) - 1;
+    int first = length, end = 0;
+    if constexpr (Config::HAS_MASK_RANGES) {
+      UNROLL for (int i = 0; i < COUNT; i += WARP) {
+        const int query = min(first_query + i + int(threadIdx.x % WARP), last);
+        const KeyRange keys = keys_of(p, query, length);
+        if (keys.first < keys.end) first = min(first, keys.first), end = max(end, keys.end);
+      }
+      first = across_lanes(first, WARP, [](int a, int b) { return min(a, b); });
+      end = across_lanes(end, WARP, [](int a, int b) { return max(a, b); });
+    } else {
+      first = keys_of(p, first_query, length).first, end = keys_of(p, last, length).end;
+    }
+    // The shuffles tell the compiler that a loop over these keys does not diverge.
+    if constexpr (Config::HAS_LENGTH || Config::HAS_MASK_RANGES)
+      first = __shfl_sync(ALL_LANES, first, 0), end = __shfl_sync(ALL_LANES, end, 0);
+    return first < end ? KeyRange{first, end} : KeyRange{0, 0};
+  }
+
+  // What the mask adds to a score. A key that the query does not see gets `no_score`.
+  template <class P>
+  DEVICE Real addend(const P& p, int query, const KeyRange& keys, int key) const {
+    if (key < keys.first || key >= keys.end) return no_score();
+    if constexpr (Config::HAS_MASK)
+      return mask_addend<Real>(p.mask, row_of(p.mask, batch, number, query), key);
+    return 0;
+  }
+
+  template <int W, class T>
+  DEVICE void store(const Parameters& p, int query, int column, const Vector<T, W>& values) const {
+    const Point<4> at = {{batch, number, query, column}};
+    p.formula.apply<W>(at, p.formula.load<W>(at), values);
+  }
+
+  DEVICE void store_mean(const Parameters& p, int query, int column, Real sum, Real total) const {
+    store(p, query, column, Vector<Real, 1>{{total == 0 ? 0 : sum / total}});
+  }
+};
+
+DEVICE Head head_at(const Parameters& p, u32 row) {
+  return {row / u32(p.heads), row % u32(p.heads)};
+}
+
+// A key that is left out stays out, even if its product is NaN.
+DEVICE Real score_of(Real product, Real scale, Real addend) {
+  return addend == no_score() ? addend : fma(product, scale, addend);
 }

@@ -1,6 +1,6 @@
-// Many queries. A block takes TILE of them and walks through the keys TILE at a time, so only one
-// tile of scores ever exists. The 16 threads along x share their queries.
-#include "attention/problem.cuh"
+// Many queries, without tensor cores. A block takes TILE of them and walks through the keys TILE at
+// a time, so only one tile of scores ever exists. Each team of SIDE threads shares its queries.
+#include "attention/repair.cuh"
 #include "ptx/shared_memory.cuh"
 
 constexpr int SIDE = 16, TILE = Config::TILE, PITCH = Config::PITCH, EACH = TILE / SIDE;
@@ -10,16 +10,16 @@ constexpr int RUN = 16 / sizeof(Real), COLUMNS = ceil_div(VALUE_DIM, SIDE), WEIG
 template <int DIM>
 DEVICE void load_tile(Real* to, const Element* head, i64 stride, int first, int end) {
   constexpr int PADDED = ceil_div(DIM, SIDE) * SIDE;
-  _Pragma("unroll 8") for (int i = threadIdx.y * SIDE + threadIdx.x; i < TILE * PADDED;
-                           i += SIDE * SIDE) {
+  _Pragma("unroll 8") for (int i = threadIdx.x; i < TILE * PADDED; i += SIDE * SIDE) {
     const int row = i / PADDED, column = i % PADDED;
     const bool exists = first + row < end && column < DIM;
     to[row * PITCH + column] = exists ? widen(head[(first + row) * stride + column]) : 0;
   }
 }
 
-DEVICE int my_query(int i) { return threadIdx.y * EACH + i; }
-DEVICE int my_key(int j) { return j * SIDE + threadIdx.x; }
+DEVICE int my_query(int i) { return threadIdx.x / SIDE * EACH + i; }
+DEVICE int my_key(int j) { return j * SIDE + threadIdx.x % SIDE; }
+DEVICE int my_column(int c) { return my_key(c); }
 
 DEVICE void multiply_keys(Real (&scores)[EACH][EACH], const Real* queries, const Real* keys) {
   _Pragma("unroll 4") for (int d = 0; d < KEY_DIM; d += RUN) {
@@ -40,7 +40,7 @@ DEVICE void multiply_values(Real (&sums)[EACH][COLUMNS], const Real* weights, co
       weight[i] = load_vector<RUN>(weights + my_query(i) * WEIGHT_PITCH + key);
     UNROLL for (int r = 0; r < RUN; ++r) {
       UNROLL for (int c = 0; c < COLUMNS; ++c) {
-        const Real value = values[(key + r) * PITCH + c * SIDE + threadIdx.x];
+        const Real value = values[(key + r) * PITCH + my_column(c)];
         UNROLL for (int i = 0; i < EACH; ++i) sums[i][c] = fma(weight[i][r], value, sums[i][c]);
       }
     }
@@ -50,33 +50,32 @@ DEVICE void multiply_values(Real (&sums)[EACH][COLUMNS], const Real* weights, co
 extern "C" __global__ void __launch_bounds__(SIDE * SIDE)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
   begin_kernel();
-  const u32 tiles = ceil_div<u32>(p.queries, TILE), row = blockIdx.x / tiles;
-  const u32 batch = row / u32(p.heads), head = row % u32(p.heads);
-  const u32 key_head = head / u32(p.heads_per_key_head);
-  const int first_query = (tiles - 1 - blockIdx.x % tiles) * TILE;  // causal: the longest go first
-  const int count = keys_that_count(p);
-  const auto keys_of = [&](int query) {
-    return Config::CAUSAL ? lesser(count, first_query + query + 1 + count - int(p.queries)) : count;
-  };
-  const Element *keys = head_of(p.k, batch, key_head), *values = head_of(p.v, batch, key_head);
+  const u32 tiles = ceil_div<u32>(p.queries, TILE);
+  const Head head = head_at(p, blockIdx.x / tiles);
+  const int first_query = (tiles - 1 - blockIdx.x % tiles) * TILE;  // the longest go first
+  const int length = head.length(p);
+  const KeyRange range = head.keys_of_tile<TILE>(p, first_query, length);
+  const Element *keys = head.in(p.k, head.key_head(p)), *values = head.in(p.v, head.key_head(p));
   Real* queries = reinterpret_cast<Real*>(dynamic_shared());
   Real *keys_or_values = queries + TILE * PITCH, *weights = keys_or_values + TILE * PITCH;
-  load_tile<KEY_DIM>(queries, head_of(p.q, batch, head), p.q.token_stride, first_query, p.queries);
+  load_tile<KEY_DIM>(queries, head.in(p.q, head.number), p.q.token_stride, first_query, p.queries);
 
   Real peaks[EACH], totals[EACH] = {}, sums[EACH][COLUMNS] = {};
   UNROLL for (Real& peak : peaks) peak = no_score();
-  NO_UNROLL for (int first = 0; first < keys_of(TILE - 1); first += TILE) {
+  NO_UNROLL for (int first = range.first; first < range.end; first += TILE) {
     __syncthreads();
-    load_tile<KEY_DIM>(keys_or_values, keys, p.k.token_stride, first, count);
+    load_tile<KEY_DIM>(keys_or_values, keys, p.k.token_stride, first, range.end);
     __syncthreads();
     Real scores[EACH][EACH] = {};
     multiply_keys(scores, queries, keys_or_values);
 
     UNROLL for (int i = 0; i < EACH; ++i) {
+      const int query = min(first_query + my_query(i), int(p.queries) - 1);
+      const KeyRange seen = head.keys_of(p, query, length);
       Real peak = peaks[i];
       UNROLL for (int j = 0; j < EACH; ++j) {
-        scores[i][j] =
-            first + my_key(j) < keys_of(my_query(i)) ? scores[i][j] * p.scale.value : no_score();
+        const Real addend = head.addend(p, query, seen, first + my_key(j));
+        scores[i][j] = score_of(scores[i][j], p.scale.value, addend);
         peak = greater(peak, scores[i][j]);
       }
       peak = across_lanes(peak, SIDE, greater);
@@ -89,16 +88,26 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     }
 
     __syncthreads();
-    load_tile<VALUE_DIM>(keys_or_values, values, p.v.token_stride, first, count);
+    load_tile<VALUE_DIM>(keys_or_values, values, p.v.token_stride, first, range.end);
     __syncthreads();
     multiply_values(sums, weights, keys_or_values);
   }
 
+  u32 to_repair = 0;  // a bit for each query, at its team's lane i
   UNROLL for (int i = 0; i < EACH; ++i) {
     const Real total = sum_across_lanes(totals[i], SIDE);
-    const i64 query = first_query + my_query(i);
+    const int query = first_query + my_query(i);
+    Real probe = 0;
+    UNROLL for (Real sum : sums[i]) probe = fma(sum, Real(0), probe);
+    const bool is_sound = sum_across_lanes(probe, SIDE) == 0, exists = query < p.queries;
+    to_repair |= __ballot_sync(ALL_LANES, exists && !is_sound && threadIdx.x % SIDE == i);
     UNROLL for (int c = 0; c < COLUMNS; ++c)
-      if (const int column = c * SIDE + threadIdx.x; query < p.queries && column < VALUE_DIM)
-        p.result[(row * p.queries + query) * VALUE_DIM + column] = weighted_mean(sums[i][c], total);
+      if (exists && is_sound && my_column(c) < VALUE_DIM)
+        head.store_mean(p, query, my_column(c), sums[i][c], total);
+  }
+  NO_UNROLL for (; to_repair; to_repair &= to_repair - 1) {
+    const int lane = __ffs(to_repair) - 1;
+    attend_plainly(p, head, __shfl_sync(ALL_LANES, first_query + my_query(lane % SIDE), lane),
+                   length);
   }
 }

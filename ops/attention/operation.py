@@ -1,30 +1,53 @@
 """Attention as an operation."""
 
-from functools import partial
-from math import prod
+from typing import ClassVar
 
 from attrs import frozen
 
+from cuelist.engine.dtypes import Array
 from cuelist.engine.ir.group import Group
-from cuelist.engine.ir.operation import Command
+from cuelist.engine.ir.launch import Frame
+from cuelist.engine.ir.operation import Command, Role
+from cuelist.engine.layout import Shape
 from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
-from cuelist.ops.attention import cuda, meaning
+from cuelist.ops.attention import meaning
+from cuelist.ops.attention.problem import Problem
+from cuelist.ops.codegen.numpy_nest import with_epilogue
+from cuelist.ops.codegen.terms import kernel_name
 
 
 @frozen
 class Attention(Primitive):
-    """Reads q, k and v, and perhaps how many keys count. A query with none gives zeros."""
+    """Reads q, k and v, then the lengths and the mask if it has them."""
 
+    role: ClassVar = Role.TAKES_EPILOGUE
     causal: bool
+    window: int | None
+    precision: str
+    has_length: bool
+    has_mask: bool
+
+    def result_grid(self, command: Command) -> Shape:
+        q, _, v = (layout for _, layout in command.reads[:3])
+        return (*q.shape[:3], v.shape[3])
 
     def in_numpy(self, group: Group) -> HostLaunch:
-        run = partial(meaning.attend, self.causal, group.lead)
-        return HostLaunch("attention", run, _flops(group.lead))
+        problem = self._problem(group.lead)
+
+        def attend(command: Command, frame: Frame) -> Array:
+            return meaning.attend(problem, command.first_scalar, frame)
+
+        return HostLaunch(
+            kernel_name(group, "attention"), with_epilogue(group, attend), problem.flops
+        )
 
     def lower_to_cuda(self, group: Group, lowering: Lowering) -> None:
-        cuda.emit_attention(group, lowering, self.causal, _flops(group.lead))
+        from cuelist.ops.attention.cuda import emit_attention  # late, to keep our import quick
 
+        emit_attention(group, lowering, self._problem(group.lead))
 
-def _flops(command: Command) -> int:
-    q, k, v = (region.layout for region in command.reads[:3])
-    return 2 * prod(q.shape[:3]) * k.shape[2] * (k.shape[3] + v.shape[3])
+    def _problem(self, command: Command) -> Problem:
+        q, k, v, *others = command.reads
+        length = others[0] if self.has_length else None
+        mask = others[-1] if self.has_mask else None
+        return Problem(q, k, v, length, mask, self.causal, self.window, self.precision)

@@ -1,7 +1,7 @@
 """Checks and records attention."""
 
 from math import prod
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 from cuelist.engine import dtypes
@@ -16,37 +16,52 @@ from cuelist.engine.layout import Shape, contiguous
 from cuelist.engine.limits import MAX_HEAD_SIZE, MAX_PRODUCT_SIZE
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.arrange import as_shape
-from cuelist.ops.attention.cuda import check_tiles_fit
 from cuelist.ops.attention.operation import Attention
-from cuelist.ops.checks import common_shape
-from cuelist.ops.elementwise.record import Operand, as_type, convert, full
+from cuelist.ops.checks import check_broadcast, common_shape
+from cuelist.ops.elementwise.record import Operand, convert, full
 from cuelist.ops.promotion import scalar_word
 
 
-def attention(q: View, k: View, v: View, causal: bool, length: Operand | None, scale: Any) -> View:
+def attention(
+    q: View,
+    k: View,
+    v: View,
+    *,
+    causal: bool,
+    length: Operand | None,
+    scale: Any,
+    mask: View | None,
+    window: Any,
+    precision: str,
+) -> View:
     runtime, dtype = q.runtime, q.layout.dtype
     batch = _check_operands(q, k, v)
     if scale is not None and not isinstance(scale, Real):
         raise ArgumentError(f"scale is a number; got {scale!r}.")
+    window = None if window is None else _check_window(window, causal)
+    if mask is not None:
+        mask = _spread_mask(mask, (*batch, *q.layout.shape[-3:-1], k.layout.shape[-2]))
     on_device = []
     if isinstance(length, View):
-        if length.layout.shape:
-            raise ShapeError(f"length is a number or 0-d; got the shape {length.layout.shape}.")
-        if length.layout.dtype not in dtypes.INTEGERS:
-            raise DTypeError(f"length is an integer; got a matrix of {length.layout.dtype}.")
-        on_device = [as_type(length, dtypes.int64)]
+        on_device.append(_spread_lengths(length, batch))
     elif length is not None:
-        k, v = (_first_keys(view, length) for view in (k, v))
+        _check_length(length, k.layout.shape[-2])
+        k, v = (_first_keys(view, length, -2) for view in (k, v))
+        mask = None if mask is None else _first_keys(mask, length, -1)
+    masks = [] if mask is None else [mask]
 
     result = contiguous(dtype, (*batch, *q.layout.shape[-3:-1], v.layout.shape[-1]))
     if result.size == 0 or k.layout.shape[-2] == 0:
-        runtime.require_values(q, k, v, *on_device)
+        runtime.require_values(q, k, v, *on_device, *masks)
         return full(runtime, result.shape, 0, dtype)
-    if q.layout.shape[-2] > 1:
-        check_tiles_fit(q.layout, v.layout, runtime.device.target)
-    operands = [*(_with_four_axes(view, batch) for view in (q, k, v)), *on_device]
+    operands = [_with_four_axes(_with_contiguous_dim(view), batch) for view in (q, k, v)]
+    operands += [as_shape(view, (prod(batch),)) for view in on_device]
+    operands += [_with_four_axes(view, batch) for view in masks]
+    if window is not None and window >= k.layout.shape[-2]:
+        window = None
+    operation = Attention(causal, window, precision, bool(on_device), bool(masks))
     factor = q.layout.shape[-1] ** -0.5 if scale is None else float(scale)
-    step = make_step(Attention(causal), tuple([view.layout for view in operands]), (result,), 1)
+    step = make_step(operation, tuple([view.layout for view in operands]), (result,), 1)
     return runtime.compute(step, operands, scalar_word(factor, dtypes.arithmetic_type(dtype)))
 
 
@@ -72,20 +87,61 @@ def _check_operands(q: View, k: View, v: View) -> Shape:
     return common_shape(*[shape[:-3] for shape in shapes])
 
 
-def _first_keys(view: View, length: Any) -> View:
-    axis = len(view.layout.shape) - 2
+def _check_window(window: Any, causal: bool) -> int:
+    if not isinstance(window, Integral) or isinstance(window, bool) or int(window) < 1:
+        raise ArgumentError(f"window is a count of keys, at least 1; got {window!r}.")
+    if not causal:
+        raise ArgumentError(
+            "window counts back from each query's own key, so it needs causal=True."
+        )
+    return int(window)
+
+
+def _check_length(length: Any, capacity: int) -> None:
     if type(length) is not int:
         raise DTypeError(f"length is an integer; got {length!r}.")
-    if not 0 <= length <= view.layout.shape[axis]:
-        raise OutOfRangeError(
-            f"length {length} is out of range for {view.layout.shape[axis]} keys."
+    if not 0 <= length <= capacity:
+        raise OutOfRangeError(f"length {length} is out of range for {capacity} keys.")
+
+
+def _spread_lengths(length: View, batch: Shape) -> View:
+    if length.layout.dtype not in dtypes.INTEGERS:
+        raise DTypeError(f"length is an integer; got a matrix of {length.layout.dtype}.")
+    return _spread(
+        length, batch, "length has one count for each sequence, on the axes before heads"
+    )
+
+
+def _spread_mask(mask: View, scores: Shape) -> View:
+    if mask.layout.dtype in dtypes.INTEGERS:
+        raise DTypeError(
+            f"mask is bool, or floats to add to the scores; got {mask.layout.dtype}. "
+            "For ones and zeros, pass `mask != 0`."
         )
-    return view.with_layout(view.layout.narrow(axis, 0, length))
+    return _spread(mask, scores, "mask is [..., heads, queries, keys]")
+
+
+def _spread(view: View, shape: Shape, rule: str) -> View:
+    try:
+        check_broadcast(view.layout.shape, shape)
+    except ShapeError:
+        raise ShapeError(f"{rule}; {view.layout.shape} does not broadcast to {shape}.") from None
+    return view.with_layout(view.layout.broadcast(shape))
+
+
+def _first_keys(view: View, length: Any, axis: int) -> View:
+    return view.with_layout(view.layout.narrow(len(view.layout.shape) + axis, 0, length))
+
+
+def _with_contiguous_dim(view: View) -> View:
+    return convert(view) if view.layout.strides[-1] != 1 and view.layout.shape[-1] > 1 else view
 
 
 def _with_four_axes(view: View, batch: Shape) -> View:
-    """As [batch, heads, tokens, dim], with a contiguous dim."""
-    own = view.layout.shape[-3:]
-    if view.layout.strides[-1] != 1 and own[-1] > 1:
-        view = convert(view)
-    return as_shape(view.with_layout(view.layout.broadcast(batch + own)), (prod(batch), *own))
+    """With one batch axis. If that takes a copy, the other axes stay broadcast."""
+    own, layout = view.layout.shape[-3:], view.layout.broadcast(batch + view.layout.shape[-3:])
+    for axis in range(len(batch), len(layout.shape)):
+        if not layout.strides[axis]:
+            layout = layout.narrow(axis, 0, 1)
+    flat = as_shape(view.with_layout(layout), (prod(batch), *layout.shape[-3:]))
+    return flat.with_layout(flat.layout.broadcast((prod(batch), *own)))

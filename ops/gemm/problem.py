@@ -55,8 +55,7 @@ class Problem:
 
     @property
     def pieces(self) -> int:
-        """Into how many bfloat16 values the tensor cores need each element split."""
-        return PIECES[self.precision] if self.dtype == dtypes.float32 else 1
+        return piece_count(self.dtype, self.precision)
 
     @property
     def operand_bytes(self) -> int:
@@ -74,6 +73,11 @@ class Problem:
         return evolve(
             self, a=self.b, b=self.a, sharers=self.sharers[::-1], swaps_ab=not self.swaps_ab
         )
+
+
+def piece_count(dtype: DType, precision: str) -> int:
+    """Into how many bfloat16 values the tensor cores need each element split."""
+    return PIECES[precision] if dtype == dtypes.float32 else 1
 
 
 def distinct(operand: Layout) -> Layout:

@@ -4,23 +4,11 @@ import numpy as np
 import pytest
 
 import cuelist as cl
+from tests.support.attention import reference
 from tests.support.checks import EPSILON, FLOATS, assert_close, assert_works, raises
+from tests.support.offline import A100, H100, assert_fits, launches_for
 
 pytestmark = pytest.mark.emulated
-
-
-def reference(q, k, v, causal=False, length=None, scale=None):
-    q, k, v = (np.asarray(x).astype(np.float64) for x in (q, k, v))
-    k, v = (np.repeat(x[..., :length, :], q.shape[-3] // x.shape[-3], -3) for x in (k, v))
-    scores = q @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
-    queries, keys = scores.shape[-2:]
-    seen = np.tri(queries, keys, keys - queries if causal else keys)
-    weights = np.exp(
-        scores - np.where(seen, scores, scores.min()).max(-1, keepdims=True),
-        where=seen > 0,
-        out=0 * scores,
-    )
-    return weights @ v / np.maximum(weights.sum(-1, keepdims=True), 1e-300)
 
 
 # Heads of q and of k, queries, keys, and the dims of k and v.
@@ -41,7 +29,7 @@ def test_sizes(engine, sizes, causal):
     heads, key_heads, queries, keys, key_dim, value_dim = sizes
     q, k = cl.randn((2, heads, queries, key_dim)), cl.randn((2, key_heads, keys, key_dim))
     v = cl.randn((2, key_heads, keys, value_dim))
-    assert_close(cl.attention(q, k, v, causal=causal), reference(q, k, v, causal), 5e-6)
+    assert_close(cl.attention(q, k, v, causal=causal), reference(q, k, v, causal=causal), 5e-6)
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
@@ -57,7 +45,7 @@ def test_length_on_the_device_hides_whatever_lies_past_it(engine, dtype, queries
         length[...] = count
         engine.submit(plan)
         expected, bound = (
-            reference(q, k, v, True, count, 0.2),
+            reference(q, k, v, causal=True, length=count, scale=0.2),
             max(EPSILON[dtype], 1e-14) * (32 if dtype == cl.float32 else 1),
         )
         assert_close(plan.outputs, expected, bound)
@@ -90,9 +78,45 @@ def test_no_keys_give_zeros_and_too_many_raise(engine, queries):
 
 
 def test_the_scores_are_never_stored(engine):
-    q = cl.empty((8, 4096, 64))
+    q, padding = cl.empty((2, 32768, 64)), cl.empty(32768, cl.bool)
     plan = engine.capture(lambda: cl.attention(q, q, q, causal=True))
     assert (len(plan.launches), plan.memory_bytes) == (1, 0)
+    assert engine.capture(lambda: cl.attention(q, q, q, mask=padding)).memory_bytes < 1024
+
+
+def test_layers_that_share_a_mask_read_it_once():
+    def layers(x, mask):
+        for _ in range(3):
+            x = cl.attention(x, x, x, mask=mask)
+        return x
+
+    operands = ((4, 2, 128, 64), cl.bfloat16), ((4, 1, 128, 128), cl.bool)
+    assert len(launches_for(H100, layers, *operands)) == 4
+
+
+def test_a_mask_that_changes_between_layers_is_read_again(engine):
+    q, mask = cl.randn((1, 40, 16)), cl.zeros(40, cl.bool)
+    mask[:5] = True
+    first = cl.attention(q, q, q, mask=mask)
+    mask[30:] = True
+    second = cl.attention(q, q, q, mask=mask)
+    assert_close(first, reference(q, q, q, length=5), 5e-6)
+    assert_close(second, reference(q, q, q, mask=mask), 5e-6)
+
+
+@pytest.mark.parametrize("dim", [16, 40, 64, 96, 128, 200, 256])
+@pytest.mark.parametrize("dtype", [cl.float32, cl.float16, cl.bfloat16], ids=str)
+def test_usual_heads_stay_on_tensor_cores(dim, dtype):
+    def attend(fused, length):
+        q, k, v = (fused[:, :, part].transpose(0, 2, 1, 3) for part in np.s_[:6, 6:8, 8:])
+        return cl.attention(q, k, v, causal=True, length=length)
+
+    operands = ((3, 333, 10, dim), dtype), ((3,), cl.int32)
+    for target, family in ((H100, "wgmma-"), (A100, "mma-")):
+        (launch,) = launches_for(target, attend, *operands)
+        is_too_wide = target is A100 and dtype == cl.float32 and dim > 192
+        assert launch.route.startswith("fma" if is_too_wide else family)
+        assert_fits(launch.work, target)
 
 
 def test_refusals_name_the_cause(engine):
@@ -108,6 +132,12 @@ def test_refusals_name_the_cause(engine):
         (cl.DTypeError, "2.5", (q, k, k), {"length": 2.5}),
         (cl.ShapeError, "(2,)", (q, k, k), {"length": cl.arange(2)}),
         (cl.ArgumentError, "scale", (q, k, k), {"scale": "big"}),
+        (cl.DTypeError, "float32", (q, k, k), {"length": cl.ones(())}),
+        (cl.ShapeError, "(4,)", (q, k, k), {"mask": cl.ones(4)}),
+        (cl.DTypeError, "mask != 0", (q, k, k), {"mask": cl.ones(5, cl.int64)}),
+        (cl.ArgumentError, "causal=True", (q, k, k), {"window": 2}),
+        (cl.ArgumentError, "at least 1", (q, k, k), {"window": 0, "causal": True}),
+        (cl.ArgumentError, "rough", (q, k, k), {"precision": "rough"}),
         (cl.ArgumentError, "512", (wide, wide, wide), {}),
     ]:
         with raises(kind, mention):

@@ -40,7 +40,7 @@ class Direct(Route):
     warps_n: int
 
     def family(self, problem: Problem) -> str:
-        return f"mma-{arithmetic_name(problem)}"
+        return f"mma-{arithmetic_name(problem.dtype, problem.pieces)}"
 
     def variant(self) -> str:
         return f"tiles {self.warps_m * SIDE}x{self.warps_n * SIDE}, split in registers"

@@ -99,7 +99,7 @@ class Hopper(Route):
     store_boxes: int
 
     def family(self, problem: Problem) -> str:
-        return f"wgmma-{arithmetic_name(problem)}"
+        return f"wgmma-{arithmetic_name(problem.dtype, problem.pieces)}"
 
     def variant(self) -> str:
         extras = ", A split in the kernel" * self.splits_a + ", clusters of 2" * (self.cluster > 1)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from attrs import frozen
 
 from cuelist.engine import dtypes
+from cuelist.engine.dtypes import DType
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div, round_up
 from cuelist.ops.gemm.job import Job
@@ -39,11 +40,11 @@ class Route(ABC):
     def emit(self, job: Job) -> None: ...
 
 
-def arithmetic_name(problem: Problem) -> str:
+def arithmetic_name(dtype: DType, pieces: int) -> str:
     """What the tensor cores multiply: x6 and x3 count the products of pieces."""
-    if problem.dtype == dtypes.float32:
-        return {3: "x6", 2: "x3", 1: "bf16"}[problem.pieces]
-    return {dtypes.float64: "f64", dtypes.float16: "f16", dtypes.bfloat16: "bf16"}[problem.dtype]
+    if dtype == dtypes.float32:
+        return {3: "x6", 2: "x3", 1: "bf16"}[pieces]
+    return {dtypes.float64: "f64", dtypes.float16: "f16", dtypes.bfloat16: "bf16"}[dtype]
 
 
 def split_counts(problem: Problem, blocks: int, room: int, longest: int) -> Iterator[int]:

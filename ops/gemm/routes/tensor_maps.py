@@ -24,26 +24,25 @@ def of_operand(operand: Region, rows: int, step_k: int, sharers: int) -> TensorM
     layout = distinct(operand.layout)
     if tma_axis(layout) == ROWS:
         mn_major = Region(operand.slot, layout.select_axes([0, K, ROWS]))
-        return _tensor_map(mn_major, step_k // sharers, BOX_ROW_BYTES)
+        return tensor_map(mn_major, step_k // sharers, BOX_ROW_BYTES)
     line_bytes = min(step_k * layout.dtype.itemsize, BOX_ROW_BYTES)
-    return _tensor_map(Region(operand.slot, layout), rows // sharers, line_bytes)
+    return tensor_map(Region(operand.slot, layout), rows // sharers, line_bytes)
 
 
 def of_result(result: Region, swaps_ab: bool) -> TensorMap:
     """For struct BulkStore in store.cuh."""
     if swaps_ab:
         itemsize = result.layout.dtype.itemsize
-        return _tensor_map(result, BOX_ROW_BYTES // itemsize, BOX_ROWS * itemsize)
-    return _tensor_map(result, BOX_ROWS, BOX_ROW_BYTES)
+        return tensor_map(result, BOX_ROW_BYTES // itemsize, BOX_ROWS * itemsize)
+    return tensor_map(result, BOX_ROWS, BOX_ROW_BYTES)
 
 
-def _tensor_map(region: Region, lines: int, line_bytes: int) -> TensorMap:
+def tensor_map(region: Region, lines: int, line_bytes: int) -> TensorMap:
+    """For boxes of the last two axes."""
     slot, layout = region
-    unused = round_up(layout.shape[2], 16)  # the driver checks the stride of an axis of size 1 too
-    strides = [
-        s if n > 1 else unused for n, s in zip(layout.shape[:2], layout.strides, strict=False)
-    ]
-    box = (1, lines, line_bytes // layout.dtype.itemsize)
+    unused = round_up(layout.shape[-1], 16)  # the driver checks the stride of an axis of size 1 too
+    strides = [stride or unused for stride in layout.strides_in_use[:-1]]
+    box = (*[1] * (len(strides) - 1), lines, line_bytes // layout.dtype.itemsize)
     return TensorMap(Region(slot, layout._replace(strides=(*strides, 1))), box, line_bytes)
 
 

@@ -95,7 +95,11 @@ class Tiled(Route):
     on_tensor_cores: bool
 
     def family(self, problem: Problem) -> str:
-        return f"mma-{arithmetic_name(problem)}" if self.on_tensor_cores else "fma"
+        return (
+            f"mma-{arithmetic_name(problem.dtype, problem.pieces)}"
+            if self.on_tensor_cores
+            else "fma"
+        )
 
     def variant(self) -> str:
         return f"tiles {self.shape.m}x{self.shape.n} by {self.shape.row_bytes} bytes"

@@ -74,6 +74,7 @@ UNCHECKED inline unsigned __ballot_sync(unsigned, bool value) {
   for (int lane = 0; lane < 32; ++lane) votes |= unsigned(all[lane * 64] != 0) << lane;
   return votes & alive;
 }
+inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline bool __any_sync(unsigned mask, bool value) { return __ballot_sync(mask, value); }
 
 #define ATOMIC(name, result)                              \
