@@ -1,33 +1,28 @@
 """Greedy text from GPT-2. One replayed plan reads a token and chooses the next."""
 
-import argparse
 import json
-import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from time import perf_counter
-from typing import Any
-
-from huggingface_hub import snapshot_download
-from huggingface_hub.utils.tqdm import disable_progress_bars
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
-from tokenizers import Tokenizer
+from typing import TYPE_CHECKING, Any
 
 import cuelist as cl
 
-DTYPES = {"float32": cl.float32, "bfloat16": cl.bfloat16, "float16": cl.float16}
-INDEX = "model.safetensors.index.json"
-FILES = ["config.json", "tokenizer.json", "model*.safetensors"]
+if TYPE_CHECKING or __package__:
+    from examples import checkpoint
+else:  # run as a script
+    import checkpoint
+
 ARCHITECTURE = {
-    "model_type": "gpt2",
-    "activation_function": "gelu_new",
-    "scale_attn_weights": True,
-    "scale_attn_by_inverse_layer_idx": False,
-    "tie_word_embeddings": True,
+    "model_type": ("gpt2",),
+    "activation_function": ("gelu_new",),
+    "scale_attn_weights": (True,),
+    "scale_attn_by_inverse_layer_idx": (False,),
+    "tie_word_embeddings": (True,),
 }
 LAYER_PARTS = ("ln_1", "attn.c_attn", "attn.c_proj", "ln_2", "mlp.c_fc", "mlp.c_proj")
 PAST_THE_PROMPT = -1
+DTYPES, find_model, read_arrays = checkpoint.DTYPES, checkpoint.find_model, checkpoint.read_arrays
+encode, stream = checkpoint.encode, checkpoint.stream
 
 
 class Model:
@@ -109,99 +104,23 @@ class Decoder:
                 return
 
 
-def find_model(name: str) -> Path:
-    folder = Path(name).expanduser()
-    if not folder.is_dir():
-        disable_progress_bars()
-        try:
-            folder = Path(snapshot_download(name, allow_patterns=[*FILES, INDEX]))
-        except (OSError, ValueError) as error:
-            cause = str(error).strip().splitlines()[0]
-            raise SystemExit(f"{name!r} is no folder, and the hub gave no model: {cause}") from None
-    if missing := [pattern for pattern in FILES if not any(folder.glob(pattern))]:
-        raise SystemExit(f"The model {name!r} lacks {', '.join(missing)}.")
-    return folder
-
-
 def read_config(folder: Path) -> dict[str, Any]:
-    config: dict[str, Any] = json.loads((folder / "config.json").read_bytes())
-    for key, supported in ARCHITECTURE.items():
-        if config.get(key, supported) != supported:
-            raise SystemExit(f"This model's {key} is {config[key]!r}; GPT-2's is {supported!r}.")
-    return config
-
-
-def read_arrays(folder: Path) -> dict[str, Any]:
-    """As in transformers, a whole file comes first, and then the shards that an index lists."""
-    whole, index = folder / "model.safetensors", folder / INDEX
-    if whole.exists():
-        files = {whole}
-    elif index.exists():
-        files = {folder / name for name in json.loads(index.read_bytes())["weight_map"].values()}
-    else:
-        files = set(folder.glob("model*.safetensors"))
-    arrays: dict[str, Any] = {}
-    for file in sorted(files):
-        shard = load_file(file)
-        if repeated := sorted(shard.keys() & arrays.keys()):
-            raise ValueError(
-                f"{repeated[0]} is in {file.name} and in another file. Remove the stale one."
-            )
-        arrays |= shard
-    return arrays
-
-
-def encode(tokenizer: Tokenizer, text: str, new_tokens: int, context: int) -> list[int]:
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    prompt: list[int] = tokenizer.encode(text).ids
-    room = context - len(prompt) + 1  # the last new token is never read
-    if not prompt:
-        raise SystemExit("The prompt is empty. Give some text to continue.")
-    if room < 1:
-        raise SystemExit(f"The prompt has {len(prompt)} tokens, but the context is {context}.")
-    if new_tokens > room:
-        raise SystemExit(f"After this prompt, the context of {context} allows --tokens {room}.")
-    return prompt
-
-
-def stream(tokenizer: Tokenizer, prompt: str, tokens: Iterable[int]) -> None:
-    print(prompt, end="", flush=True)
-    unprinted, times = [], [perf_counter()]
-    for token in tokens:
-        times.append(perf_counter())
-        unprinted.append(token)
-        text = tokenizer.decode(unprinted)
-        if not text.endswith("\N{REPLACEMENT CHARACTER}"):  # a character may span tokens
-            print(text, end="", flush=True)
-            unprinted.clear()
-    print(tokenizer.decode(unprinted), flush=True)
-    timed = times[1:] if len(times) > 2 else times  # the first token waits for the whole prompt
-    print(f"{(len(timed) - 1) / (timed[-1] - timed[0]):,.1f} tokens per second", file=sys.stderr)
+    return checkpoint.read_config(folder, ARCHITECTURE)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="openai-community/gpt2", help="a hub name or a folder")
+    parser = checkpoint.make_parser(__doc__, "openai-community/gpt2")
     parser.add_argument("--prompt", required=True, help="the text to continue")
-    parser.add_argument("--tokens", type=int, default=50, help="the most new tokens")
-    parser.add_argument("--dtype", choices=DTYPES, default="float32")
-    parser.add_argument("--json", action="store_true", help="print only the new ids and text")
     options = parser.parse_args(arguments)
     if options.tokens < 1:
         parser.error(f"--tokens is at least 1; got {options.tokens}")
 
     folder = find_model(options.model)
     with cl.Engine():
-        try:
-            config = read_config(folder)
-            tokenizer = Tokenizer.from_buffer((folder / "tokenizer.json").read_bytes())
+        with checkpoint.reading(folder):
+            config, tokenizer = read_config(folder), checkpoint.read_tokenizer(folder)
             prompt = encode(tokenizer, options.prompt, options.tokens, config["n_positions"])
             model = Model(config, read_arrays(folder), DTYPES[options.dtype])
-        except KeyError as error:
-            raise SystemExit(f"The model in {folder} lacks {error}.") from None
-        except (OSError, ValueError, SafetensorError) as error:
-            raise SystemExit(f"Cannot read the model in {folder}: {error}") from None
         decoder = Decoder(model, len(prompt) + options.tokens - 1)
         tokens = decoder.generate(prompt, options.tokens, config.get("eos_token_id"))
         if options.json:

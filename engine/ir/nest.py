@@ -40,10 +40,11 @@ class Index(NamedTuple):
 
 
 class Produced(NamedTuple):
-    """In an epilogue, the element that the kernel has computed."""
+    """In an epilogue, the element that the kernel has computed, in this `half` if it has two."""
 
     dtype: DType
     arguments: Arguments = ()
+    half: int = 0
 
 
 class Term(NamedTuple):

@@ -63,7 +63,13 @@ class Operation:
         return command.writes[0].layout.shape
 
     def absorb(self, command: Command, feeder: Command) -> Command | None:
-        """One command that also does the work of `feeder`, whose result only `command` reads."""
+        """One command that also does the work of `feeder`, which makes its first operand."""
+        return None
+
+    def in_halves(self, command: Command) -> Command | None:
+        """A command whose grid is the first half of this one's result, and whose epilogue gets
+        each element together with its match in the second half.
+        """
         return None
 
     def horizontal_fusion_limit(self, command: Command) -> int:

@@ -1,4 +1,4 @@
-"""Lets independent groups of one form share a launch, which is cheaper than parallel branches."""
+"""Lets independent groups share a launch, which is cheaper than parallel branches."""
 
 from collections.abc import Hashable, Sequence
 
@@ -7,11 +7,46 @@ from attrs import evolve
 from cuelist.engine.ir.affine import Access
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.nest import Load
+from cuelist.engine.ir.operation import Role
 from cuelist.engine.layout import ALIGNMENT
 from cuelist.engine.passes.hazards import Hazards
 
+MAX_SIBLINGS = 4
+
 
 def fuse_horizontally(groups: Sequence[Group]) -> list[Group]:
+    return _join_siblings(_join_equal_forms(groups))
+
+
+def _join_siblings(groups: Sequence[Group]) -> list[Group]:
+    """Pointwise nests in a row that read one buffer, such as the parts of a fused projection."""
+    joined: list[Group] = []
+    for group in groups:
+        if joined and _are_siblings(first := joined[-1], group):
+            joined[-1] = evolve(first, others=(*first.others, group))
+        else:
+            joined.append(group)
+    return joined
+
+
+def _are_siblings(first: Group, group: Group) -> bool:
+    if len(first.members) == MAX_SIBLINGS or not _is_pointwise(first) or not _is_pointwise(group):
+        return False
+    hazards = Hazards()
+    for member in first.members:
+        hazards.add(0, member.reads, member.writes)
+    tables = {slot for slot, layout in first.reads if layout.size > 1}
+    shares_an_input = any(slot in tables for slot, _ in group.reads)
+    return shares_an_input and not hazards.conflicts(group.reads, group.writes)
+
+
+def _is_pointwise(group: Group) -> bool:
+    """Such a nest has no barrier, so its blocks may have threads to spare."""
+    nest = group.fused.nest
+    return group.lead.operation.role is Role.NEST and not nest.reductions and not nest.updated
+
+
+def _join_equal_forms(groups: Sequence[Group]) -> list[Group]:
     limits = [group.lead.operation.horizontal_fusion_limit(group.lead) for group in groups]
     if sum(limit > 1 for limit in limits) < 2:
         return list(groups)

@@ -1,11 +1,13 @@
 """Reads a program as values that flow between commands, and simplifies it before fusion."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Sequence
 
 from cuelist.engine.ir.operation import Command, Region
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout
+
+MAX_ABSORBERS = 3  # each repeats the work
 
 
 class Slots:
@@ -43,17 +45,20 @@ def values_of(commands: Sequence[Command], slots: Slots) -> dict[int, int]:
 
 
 def absorb_feeders(commands: Sequence[Command], slots: Slots) -> list[Command]:
-    """Lets a command take over the one that makes its first operand, if nothing else reads that."""
+    """Drops a command if all that read its result, as their first operand, can do its work too."""
     readers, result = values_of(commands, slots), dict(enumerate(commands))
     last_writer: dict[int, int] = {}
+    willing: dict[int, dict[int, Command]] = defaultdict(dict)
     for number, command in enumerate(commands):
         first, *others = [slot for slot, _ in command.reads] or [-1]
-        if readers.get(first) == 1 and first in last_writer and first not in others:
+        if first in readers and first in last_writer and first not in others:
             feeder = result[made_at := last_writer[first]]
             merged = command.operation.absorb(command, feeder)
             if merged and all(last_writer.get(slot, -1) < made_at for slot, _ in feeder.reads):
-                result[number] = merged
-                del result[made_at]
+                willing[first][number] = merged
+                if len(willing[first]) == readers[first] <= MAX_ABSORBERS:
+                    result |= willing[first]
+                    del result[made_at]
         last_writer.update([(slot, number) for slot, _ in command.writes])
     return list(result.values())
 

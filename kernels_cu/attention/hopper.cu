@@ -4,7 +4,7 @@
 #include "attention/hopper/producer.cuh"
 
 constexpr int THREADS = CONSUMER_WARPS * WARP + PRODUCER_THREADS;
-constexpr int PRODUCER_REGISTERS = Config::PRODUCER_REGISTERS;
+constexpr int PRODUCER_REGISTERS = !Config::USES_TMA ? 72 : GROUPS == 3 ? 32 : 40;
 constexpr int CONSUMER_REGISTERS =
     (65536 / THREADS / 8 * 8 * (GROUPS + 1) - PRODUCER_REGISTERS) / GROUPS / 8 * 8;
 

@@ -3,7 +3,7 @@
 #pragma once
 #include "attention/mask.cuh"
 #include "common/across_lanes.cuh"
-#include "ptx/exp2.cuh"
+#include "ptx/approximate.cuh"
 
 using Element = Config::Element;
 using Real = Wide<Element>;

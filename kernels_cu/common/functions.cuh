@@ -1,6 +1,7 @@
 // The element-wise functions that C++ lacks, or defines otherwise than NumPy.
 #pragma once
 #include "common/cast.cuh"
+#include "ptx/approximate.cuh"
 
 namespace op {
 
@@ -109,9 +110,13 @@ template <class T> DEVICE T next_after(T from, T toward) {
   }
 }
 
+// An exact quotient has a rare path, whose branch keeps a thread's elements from overlapping.
+DEVICE f32 sigmoid(f32 x) { return hardware_reciprocal(1 + exp(-x)); }
+DEVICE f64 sigmoid(f64 x) { return 1 / (1 + exp(-x)); }
+
 // 0.5 (1 + tanh u) is the sigmoid of 2u, which does not cancel for negative u.
 template <class T> DEVICE T gelu(T x) {
-  return x / (1 + exp(x * (T(-1.5957691216057308) - T(0.07135481627260025) * x * x)));
+  return x * sigmoid(x * (T(1.5957691216057308) + T(0.07135481627260025) * x * x));
 }
 
 template <class T> DEVICE T invert(T x) {

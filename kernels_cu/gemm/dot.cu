@@ -12,7 +12,8 @@ static_assert(TILE <= LANES, "each result needs a lane to finish it");
 enum { ONE_BY_ONE, VECTORS_ALONG_K, VECTORS_ALONG_ROWS };
 
 // AT_ONCE runs of K from COUNT rows. Rows past the edge repeat the last; values past K are zeros.
-template <int COUNT, int LOAD> struct Fragment {
+// With PAIRS, the rows of the first half and of the second take turns.
+template <int COUNT, int LOAD, bool PAIRS = false> struct Fragment {
   Vector<Element, RUN> runs[AT_ONCE][COUNT];
 
   DEVICE void load(const Input& input, int batch, int first_row, int rows, u32 k,
@@ -20,7 +21,9 @@ template <int COUNT, int LOAD> struct Fragment {
     UNROLL for (int u = 0; u < AT_ONCE; ++u, k += LANES * RUN) {
       UNROLL for (int r = 0; r < COUNT; ++r) {
         runs[u][r] = {};
-        const Element* row = row_of(input, batch, lesser(first_row + r, rows - 1));
+        const int number = lesser(first_row + r, rows - 1);
+        const Element* row =
+            row_of(input, batch, PAIRS ? number / 2 + r % 2 * (rows / 2) : number);
         if constexpr (LOAD == VECTORS_ALONG_K) {
           if (k < end) runs[u][r] = load_vector<RUN>(row + k);
         } else if constexpr (LOAD == ONE_BY_ONE) {
@@ -45,7 +48,7 @@ struct Norm {
   using Function = RowNorm<Element, NormParameters>;
   const Parameters& p;
   u32 k;
-  Function function = {p.norm};
+  Function function;
   Function::Coefficients<RUN> coefficients[AT_ONCE];
 
   template <class F> DEVICE void for_each_run(F f) const {
@@ -110,20 +113,22 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
 
   // Weights that no launch writes are on their way while the kernel before this one still runs.
   Fragment<ROWS, Config::A_LOAD> a;
-  Fragment<COLUMNS, Config::B_LOAD> b;
+  Fragment<COLUMNS, Config::B_LOAD, Config::PAIRS_HALVES> b;
   u32 k = work.k_begin + lane * RUN;
   if constexpr (!Config::WEIGHTS_ARE_CONSTANT) await_previous_kernel(work);
   b.load(product.b, work.batch, work.column, n, k, work.k_end);
-  Norm norm = {p, k};
+  Norm norm = {p, k, {p.norms[work.product]}};
   if constexpr (Config::HAS_NORM) norm.load();
   if constexpr (Config::WEIGHTS_ARE_CONSTANT) await_previous_kernel();
   a.load(product.a, work.batch, work.row, m, k, work.k_end);
 
   const int my_row = lane / COLUMNS, my_column = lane % COLUMNS;
-  const bool finishes =
-      wanted < tiles && lane < TILE && work.row + my_row < m && work.column + my_column < n;
+  const bool finishes = wanted < tiles && lane < TILE && work.row + my_row < m &&
+                        work.column + my_column < n && !(Config::PAIRS_HALVES && lane % 2);
+  Point<3> at = work.point(my_row, my_column);
+  at.index[2] >>= Config::PAIRS_HALVES;
   Formula::Inputs<1> inputs;
-  if (finishes) inputs = product.formula.load<1>(work.point(my_row, my_column));
+  if (finishes) inputs = product.formula.load<1>(at);
   if constexpr (Config::HAS_NORM) norm.apply(a, product.a.data[0]);
 
   Sum accumulators[TILE] = {};
@@ -142,6 +147,6 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   }
 
   const Sum total = add_up_team(accumulators, team, lane);
-  if (finishes)
-    product.formula.apply<1>(work.point(my_row, my_column), inputs, Vector<Sum, 1>{{total}});
+  const Sum match = Config::PAIRS_HALVES ? shuffle_xor(total, 1) : 0;
+  if (finishes) product.formula.apply<1>(at, inputs, Vector<Sum, 2>{{total, match}});
 }

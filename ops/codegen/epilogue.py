@@ -6,7 +6,7 @@ kernels_cu/common/formula.cuh says how kernels use the struct.
 
 from cuelist.engine.ir.affine import Access
 from cuelist.engine.ir.launch import FailureWord
-from cuelist.engine.ir.nest import BoundNest, Index, Load, Term
+from cuelist.engine.ir.nest import BoundNest, Index, Load, Produced, Term
 from cuelist.engine.layout import Layout, is_vector_aligned
 from cuelist.ops.codegen.parameters import Output, Struct, Value, cuda_type
 from cuelist.ops.codegen.terms import indented, term_text
@@ -18,9 +18,9 @@ _METHODS = """\
   template <int W> DEVICE Inputs<W> load(const Point<{rank}>& at) const {{
     return {{{loads}}};
   }}
-  template <int W, class Produced>
+  template <int W, class Produced, int COUNT>
   DEVICE void apply(const Point<{rank}>& at, const Inputs<W>& in,
-                    const Vector<Produced, W>& produced) const {{
+                    const Vector<Produced, COUNT>& produced) const {{
 {outputs}
     UNROLL for (int lane = 0; lane < W; ++lane) {{
 {body}
@@ -84,7 +84,8 @@ class Epilogue:
                     loads.append(f"{operand}.read<W>(at)")
                     value = f"in.v{number}[lane]"
             else:
-                value = f"cast<{kind}>(produced[lane])"
+                assert isinstance(node, Produced)
+                value = f"cast<{kind}>(produced[{'W + ' * node.half}lane])"
             body.append(f"const {kind} v{number} = {value};")
         for number, (access, (stored, *picks)) in enumerate(nest.stores):
             operand = self._operand(f"store{number}", access, True)

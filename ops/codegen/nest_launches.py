@@ -11,11 +11,13 @@ from cuelist.engine.layout import Layout
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.codegen.cuda_nest import CudaNest
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
+from cuelist.ops.codegen.parameters import Struct
 from cuelist.ops.codegen.schedules.demand import REGISTERS_PER_SM
 from cuelist.ops.codegen.schedules.peeling import quickest_parts
 from cuelist.ops.codegen.schedules.search import Scheduled, best_schedule
 from cuelist.ops.codegen.schedules.split import split_nest
 from cuelist.ops.codegen.schedules.tiling import Walk
+from cuelist.ops.codegen.terms import indented
 
 HEADER = "nest/nest.cuh"
 MOST_BLOCKS_PER_SM = 16  # that every GPU allows
@@ -62,6 +64,39 @@ def emit_nest(group: Group, lowering: Lowering, name: str, flops: int) -> None:
             flops=0 if number else flops,
             schedule=description,
         )
+
+
+def emit_siblings(group: Group, lowering: Lowering, name: str, flops: int) -> None:
+    """All the stages of all the group's members, as one launch."""
+    parts = [
+        stage for m in group.members for stage in stages(m.fused, lowering.target, lowering.scratch)
+    ]
+    struct, blocks, lines = Struct("Siblings"), 0, []
+    for number, (bound, scheduled, _) in enumerate(parts):
+        code = CudaNest(f"Nest{number}", bound, scheduled.tiling)
+        struct.members |= {f"nest{number}": code.struct, f"blocks{number}": code.blocks}
+        blocks += code.blocks
+        lines += [
+            f"if (block < blocks{number}) {{",
+            f"  if (threadIdx.x < {scheduled.tiling.threads}) nest{number}.run(block);",
+            "  return;",
+            "}",
+            f"block -= blocks{number};",
+        ]
+    lines = ["DEVICE void run(u32 block) const {", *indented(lines[:-1]), "}"]
+    struct.methods = "".join(f"{line}\n" for line in indented(lines))
+    threads = max(scheduled.tiling.threads for _, scheduled, _ in parts)
+    call = kernel_call(
+        name,
+        "nest/siblings.cu",
+        {"THREADS": threads},
+        {"siblings": struct},
+        blocks=blocks,
+        block=threads,
+        header=HEADER,
+    )
+    schedule = ", beside ".join(description for *_, description in parts)
+    lowering.emit(group, name, call, flops=flops, schedule=schedule)
 
 
 def nest_call(name: str, bound: BoundNest, scheduled: Scheduled) -> KernelCall:

@@ -1,6 +1,7 @@
 """The base of operations that are part of a loop nest, and how a nest becomes launches."""
 
 from cuelist.engine.ir.group import Group
+from cuelist.engine.ir.launch import Frame
 from cuelist.engine.ir.nest import Nest, Term
 from cuelist.engine.ir.target import Target
 from cuelist.engine.passes.fusion.fusible import Fusible
@@ -20,13 +21,23 @@ class NestOperation(Fusible, Primitive):
         return max(time - saved, time / 10)
 
     def in_numpy(self, group: Group) -> HostLaunch:
-        run, flops = NumpyNest(group.fused).run, flops_of(group.fused.nest)
-        return HostLaunch(name_of(group), run, flops, schedule="whole arrays, in NumPy")
+        nests = [NumpyNest(member.fused) for member in group.members]
+
+        def run(frame: Frame) -> None:
+            for nest in nests:
+                nest.run(frame)
+
+        return HostLaunch(name_of(group), run, _flops(group), schedule="whole arrays, in NumPy")
 
     def lower_to_cuda(self, group: Group, lowering: Lowering) -> None:
-        from cuelist.ops.codegen.nest_launches import emit_nest
+        from cuelist.ops.codegen.nest_launches import emit_nest, emit_siblings
 
-        emit_nest(group, lowering, name_of(group), flops_of(group.fused.nest))
+        emit = emit_siblings if group.others else emit_nest
+        emit(group, lowering, name_of(group), _flops(group))
+
+
+def _flops(group: Group) -> int:
+    return sum(flops_of(member.fused.nest) for member in group.members)
 
 
 def name_of(group: Group) -> str:

@@ -110,7 +110,7 @@ class NumpyNest:
             return np.where(_is_within(window, node.box), *arguments)
         if isinstance(node, Reduce):
             return _combine(node.combiner, node.axes, window, arguments)
-        return produced.reshape(self._nest.extents)
+        return produced.reshape(-1, *self._nest.extents)[node.half]
 
     def _reduce_in_windows(self, number: int, node: Reduce, window: Window, frame: Frame) -> Any:
         window = [self._whole[a] if a in node.axes else part for a, part in enumerate(window)]

@@ -12,7 +12,8 @@ MAX_NAME_PARTS = 5
 
 
 def kernel_name(group: Group, *first: str) -> str:
-    parts = [*first, *dict.fromkeys(name for name in group.names if name != "copy")]
+    names = [name for member in group.members for name in member.names if name != "copy"]
+    parts = [*first, *dict.fromkeys(names)]
     if parts == ["map"]:
         return "copy" if group.reads else "fill"
     return "_".join(parts[:MAX_NAME_PARTS]) + ("_etc" if len(parts) > MAX_NAME_PARTS else "")

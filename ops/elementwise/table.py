@@ -99,8 +99,8 @@ FUNCTIONS: dict[str, Function] = {
     "nextafter": Function(Takes.AS_FLOAT, np.nextafter, "op::next_after({0}, {1})", widens=False),
     # Activations
     "relu": Function(Takes.ANY, lambda x: np.maximum(x, x.dtype.type(0)), "op::relu({0})"),
-    "sigmoid": Function(Takes.AS_FLOAT, _sigmoid, "1 / (1 + exp(-{0}))"),
-    "silu": Function(Takes.AS_FLOAT, lambda x: x / (1 + np.exp(-x)), "{0} / (1 + exp(-{0}))"),
+    "sigmoid": Function(Takes.AS_FLOAT, _sigmoid, "op::sigmoid({0})"),
+    "silu": Function(Takes.AS_FLOAT, lambda x: x / (1 + np.exp(-x)), "{0} * op::sigmoid({0})"),
     "gelu": Function(Takes.AS_FLOAT, _gelu, "op::gelu({0})"),
     # Tests
     "equal": Function(Takes.ANY, np.equal, "{0} == {1}", gives_bool=True),

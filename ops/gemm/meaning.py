@@ -24,7 +24,7 @@ def multiply(norm: Normalization | None, command: Command, frame: Frame) -> Arra
     k = a.shape[K]
     if k <= 2 * HOST_PIECE or wide == dtypes.float64:
         return np.asarray(a @ b.mT)
-    total = np.zeros(command.operation.result_grid(command))
+    total = np.zeros((*a.shape[:K], b.shape[1]))
     for start in range(0, k, HOST_PIECE):
         total += a[..., start : start + HOST_PIECE] @ b[..., start : start + HOST_PIECE].mT
     return total

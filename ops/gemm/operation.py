@@ -24,6 +24,7 @@ MAX_FUSED_FLOPS = 1 << 33  # a larger product fills any GPU alone
 
 # Every team of a GEMV repeats a fused norm. For more columns, a launch of its own is cheaper.
 MAX_COLUMNS_WITH_NORM = 16384
+MAX_K_IN_HALVES = 32768  # a longer sum may need split-K
 
 
 @frozen(cache_hash=True)
@@ -33,6 +34,7 @@ class Product(Primitive):
     role: ClassVar = Role.TAKES_EPILOGUE
     precision: str
     norm: Normalization | None = None
+    pairs_halves: bool = False
 
     @property
     def name(self) -> str:
@@ -40,11 +42,11 @@ class Product(Primitive):
 
     def result_grid(self, command: Command) -> Shape:
         a, b = command.reads[0].layout, command.reads[1].layout
-        return (*a.shape[:2], b.shape[1])
+        return (*a.shape[:2], b.shape[1] >> self.pairs_halves)
 
     def horizontal_fusion_limit(self, command: Command) -> int:
         is_small = self._problem(command).flops <= MAX_FUSED_FLOPS
-        return MAX_FUSED_PRODUCTS if is_small and not self.norm else 1
+        return MAX_FUSED_PRODUCTS if is_small else 1
 
     def absorb(self, command: Command, feeder: Command) -> Command | None:
         """A product of one row takes in the norm that makes that row."""
@@ -66,6 +68,18 @@ class Product(Primitive):
         reads = (Region(row.slot, a.layout._replace(offset=row.layout.offset)), b, *parameters)
         merged = evolve(self, norm=norm)
         return command._replace(operation=merged, reads=reads, first_scalar=feeder.first_scalar)
+
+    def in_halves(self, command: Command) -> Command | None:
+        problem, (slot, result) = self._problem(command), command.writes[0]
+        if (
+            (problem.batch, problem.m, problem.n % 2) != (1, 1, 0)
+            or problem.k > MAX_K_IN_HALVES
+            or not has_vectors(problem.b, K)
+            or not result.is_contiguous
+        ):
+            return None
+        half = Region(slot, result._replace(shape=(problem.n // 2,), strides=(1,)))
+        return command._replace(operation=evolve(self, pairs_halves=True), writes=(half,))
 
     def decompose(
         self, command: Command, target: Target, scratch: Callable[[Layout], Region]
@@ -103,4 +117,6 @@ class Product(Primitive):
     def _problem(self, command: Command) -> Problem:
         # Only the alignment of an address matters to a route.
         a, b = (layout._replace(offset=layout.offset % 16) for _, layout in command.reads[:2])
-        return Problem(a, b, self.precision, has_norm=self.norm is not None)
+        return Problem(
+            a, b, self.precision, has_norm=bool(self.norm), pairs_halves=self.pairs_halves
+        )

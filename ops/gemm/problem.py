@@ -21,6 +21,7 @@ class Problem:
     precision: str
     products: int = 1
     has_norm: bool = False
+    pairs_halves: bool = False  # the epilogue takes column j together with column j + N / 2
     result_is_plain: bool = False  # it is only stored, in aligned rows
     swaps_ab: bool = False
     sharers: tuple[int, int] = (1, 1)  # about how many launches would share a packed A, and B
@@ -48,6 +49,10 @@ class Problem:
     @property
     def count(self) -> int:
         return self.products * self.batch
+
+    @property
+    def needs_gemv(self) -> bool:
+        return self.has_norm or self.pairs_halves
 
     @property
     def flops(self) -> int:

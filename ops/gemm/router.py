@@ -61,8 +61,8 @@ def estimate(route: Route, problem: Problem, target: Target, rates: Rates) -> fl
 
 
 def _candidates(problem: Problem, target: Target, rates: Rates) -> Iterator[Candidate]:
-    for seen in (problem,) if problem.has_norm else (problem, problem.swapped()):
-        sources = (dot,) if problem.has_norm else (dot, tiled, direct, hopper)
+    for seen in (problem,) if problem.needs_gemv else (problem, problem.swapped()):
+        sources = (dot,) if problem.needs_gemv else (dot, tiled, direct, hopper)
         for route in chain.from_iterable(source.candidates(seen, target) for source in sources):
             name = f"{route.family(seen)} {route.variant()}"
             name += (

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from huggingface_hub import constants, model_info
-from huggingface_hub.errors import HfHubHTTPError
+from huggingface_hub import constants
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import cuelist as cl
-from examples import gpt2
+from examples import checkpoint, gpt2
 from tests.support.checks import assert_close
+from tests.support.hub import require_hub
 from tests.support.offline import H100, launches_on
 
 RECORDED = json.loads(Path(__file__).with_name("distilgpt2_greedy.json").read_text())
@@ -94,12 +94,7 @@ def run(monkeypatch, capsys):
 
 @pytest.fixture(scope="module")
 def distilgpt2():
-    try:
-        model_info(RECORDED["model"], timeout=3)
-    except HfHubHTTPError:
-        raise  # a hub that answers but refuses must not pass as skipped tests
-    except Exception as error:  # the type depends on the hub client's HTTP library
-        pytest.skip(f"needs the Hugging Face hub: {error}")
+    require_hub(RECORDED["model"])
     return gpt2.find_model(RECORDED["model"])
 
 
@@ -197,7 +192,7 @@ def test_stale_weights_are_never_mixed_in(run, folder, arrays):
     (folder / "model.safetensors").rename(folder / shard)
     with pytest.raises(SystemExit, match="stale"):
         run(folder)
-    (folder / gpt2.INDEX).write_text(json.dumps({"weight_map": dict.fromkeys(arrays, shard)}))
+    (folder / checkpoint.INDEX).write_text(json.dumps({"weight_map": dict.fromkeys(arrays, shard)}))
     assert run(folder, "--json").out == expected
 
 

@@ -169,6 +169,26 @@ def test_products_compile_and_tensor_core_kernels_do_not_spill(target):
             assert not sass.overwritten_while_multiplied(sass.disassemble(result.binary.cubin))
 
 
+@each_target
+def test_attention_compiles_and_tensor_core_kernels_do_not_spill(target):
+    def masked(q, mask, length):
+        return cl.attention(q, q, q, causal=True, mask=mask, length=length, window=999)
+
+    kernels = []
+    for dim, dtype, mask in ((64, BF16, None), (128, F16, cl.bool), (128, F32, F32)):
+        operands = [((8, 16, 2048, dim), dtype), ((2048, 2048), mask or F32), ((8,), cl.int32)]
+        program = masked if mask else lambda q, *_: cl.attention(q, q, q)
+        kernels += sources_for(target, program, *operands)
+    for source, result in compile_all(kernels, target).items():
+        if "mma" in source.name:
+            assert " 0 bytes spill stores" in result.log, result.log
+            assert "serializ" not in result.log, result.log
+        if "setmaxnreg" in result.ptx:
+            registers = 128 if "TILE_M = 192" in source.text else 168
+            assert f"Used {registers} registers" in result.log, result.log
+            assert not sass.overwritten_while_multiplied(sass.disassemble(result.binary.cubin))
+
+
 def test_a_write_to_the_operand_of_a_running_product_is_found():
     product, wait = "HGMMA.64x32x16.F32.BF16 R24, R88, gdesc[UR4], R24", "WARPGROUP.DEPBAR.LE gsb0"
     early, beside = "@P0 LDS.64 R91, [R4]", "FADD R92, R88, R89"

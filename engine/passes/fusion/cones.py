@@ -1,6 +1,6 @@
 """What lies upstream of each command. Fusion reads backwards, and looks ahead through these."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cuelist.engine.ir.operation import Command, Region, Role
@@ -29,12 +29,15 @@ class Cones:
         self._readers = values_of(commands, slots)
         self._of_slot: dict[int, Cone] = {}
         self._anchors: dict[int, tuple[int, int]] = {}  # the position, and the size of its result
+        self._follows: dict[int, int] = {}  # the position of the latest anchor upstream of a slot
         for command in commands:
             role = command.operation.role
             if role is Role.OPAQUE:
                 continue
             slot, layout = command.writes[0]
+            self._follows[slot] = max([self._follows.get(s, -1) for s, _ in command.reads] or [-1])
             if role is Role.TAKES_EPILOGUE:
+                self._follows[slot] = command.position
                 self._anchors[slot] = command.position, layout.size
             elif slot in self._readers:
                 cone = self._of_slot[slot] = self._build(command)
@@ -47,6 +50,15 @@ class Cones:
 
     def could_be_epilogue(self, slot: int) -> bool:
         return slot in self._anchors
+
+    def needs_whole_result(self, slot: int, reads: Iterable[Region]) -> bool:
+        """Whether any of `reads` must wait until the anchor of `slot` has ended."""
+        anchor, size = self._anchors[slot]
+        return any(
+            self._follows.get(read, -1) >= anchor
+            and (read not in self._anchors or layout.distinct.size != size)
+            for read, layout in reads
+        )
 
     def _build(self, command: Command) -> Cone:
         assert isinstance(command.operation, Fusible)
@@ -64,7 +76,12 @@ class Cones:
             else:
                 leaves.add(Region(slot, layout.distinct))
             position, anchor_size = self._anchors.get(slot, (0, 0))
-            if anchor_size == size == layout.distinct.size and not command.operation.reduces:
+            is_in_step = anchor_size == size == layout.distinct.size
+            if (
+                is_in_step
+                and not command.operation.reduces
+                and not self.needs_whole_result(slot, command.reads)
+            ):
                 anchor = max(position, anchor or 0)
         upstream = [part for commands in sources.values() for part in commands]
         if len(sources) > 1:  # a temporary's number grows with its writer's place

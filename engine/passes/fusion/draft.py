@@ -90,7 +90,9 @@ class Draft(Graph):
 
     def after(self, command: Command, reason: str) -> Draft:
         """As the epilogue of `command`. With a `reason`, its own result reaches memory too."""
-        draft, result = self._copy(), command.writes[0]
+        draft, whole = self._copy(), command.writes[0]
+        command = command if reason else draft._pair_halves(command)
+        result = command.writes[0]
         grid = command.operation.result_grid(command)
         layout = result.layout.reshape(grid)
         assert layout is not None
@@ -100,7 +102,7 @@ class Draft(Graph):
             if self.anchor or not self.could_be_epilogue:
                 raise Refused(NO_EPILOGUE)
             draft._move_to_grid(self.loads_of(result), layout)
-            if any(draft._overlaps(access, result) for access in draft.settled_loads):
+            if any(draft._overlaps(access, whole) for access in draft.settled_loads):
                 raise Refused(RACES)
         draft.extents, draft.anchor, draft.lead = list(grid), command, command
         draft._smallest_store = layout.size
@@ -111,6 +113,19 @@ class Draft(Graph):
             draft._store(Store(own, (produced,)))
             draft.stored += (Stored(command.position, reason),)
         return draft._checked()
+
+    def _pair_halves(self, command: Command) -> Command:
+        """If the halves of a result are read side by side, as by a gate, its kernel pairs them."""
+        loads = sorted(self.loads_of(command.writes[0]), key=lambda load: load.address.offset)
+        halved = command.operation.in_halves(command) if len(loads) == 2 else None
+        if halved is None:
+            return command
+        (first, second), half = loads, halved.writes[0]
+        match = first.address._replace(offset=first.address.offset + half.layout.size)
+        if second != first._replace(address=match) or self.loads_of(half) != [first]:
+            return command
+        self._replaced[self.open_loads.pop(second)] = self.add(Produced(second.dtype, half=1))
+        return halved
 
     def _copy(self) -> Draft:
         draft = object.__new__(Draft)  # several times quicker than copy.copy

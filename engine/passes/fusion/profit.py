@@ -38,7 +38,7 @@ class Profit:
         before, after = list(readers.values()), list(inlined.values())
         if len(before) == 1 and self._is_free(command, before[0], after[0]):
             return ""
-        allowance = TIE
+        allowance = inf if _widens(command) else TIE
         if cone.expands and all(
             not d.is_pointwise and len(d.loads_of(result)) <= 2 for d in before
         ):
@@ -131,11 +131,19 @@ class Profit:
     def _time(self, operation: Fusible, draft: Draft, decided: int = -1) -> float:
         produced = 0
         if not draft.anchor and draft.could_be_epilogue:
-            for load in draft.open_loads:
-                if load.slot != decided and self._cones.could_be_epilogue(load.slot):
-                    layout = load.region(draft.extents).layout
+            reads = [load.region(draft.extents) for load in draft.open_loads]
+            for slot, layout in reads:
+                is_result = slot != decided and self._cones.could_be_epilogue(slot)
+                if is_result and not self._cones.needs_whole_result(slot, reads):
                     produced = max(produced, layout.nbytes * (layout.size == prod(draft.extents)))
         return operation.estimate(draft.finished().nest, self._target, produced)
+
+
+def _widens(command: Command) -> bool:
+    """Its readers move fewer bytes if they read what it reads."""
+    if not fusible(command).is_copy:
+        return False
+    return command.reads[0].layout.dtype.itemsize < command.writes[0].layout.dtype.itemsize
 
 
 def _reduces(command: Command) -> bool:

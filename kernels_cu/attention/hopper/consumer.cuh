@@ -11,7 +11,7 @@ constexpr int HELD = Config::HELD_PIECES, CHUNK = Config::VALUE_CHUNK;
 struct Consumer {
   Rings rings;
   int warp;
-  PingPongBarrier<Config::PING_PONG, GROUPS, 1> ping_pong{warp};
+  PingPongBarrier<(GROUPS > 1), GROUPS, 1> ping_pong{warp};
   u64 queries;
   u32 held[HELD + !HELD][KEY_SLICES][4];
 
@@ -80,7 +80,7 @@ struct Consumer {
       const u32 stage = rings.k.await_filled();
       ping_pong.take();
       start_scores(scores, stage);
-      if constexpr (Config::FADES_LATE) softmax.fade(sums), pin(sums);
+      softmax.fade(sums), pin(sums);
       start_sums(sums, weights, rings.v.await_filled(), 0, 1);
       ping_pong.pass();
       wgmma_await<1>();
@@ -92,10 +92,9 @@ struct Consumer {
       pin(sums);
       rings.v.release();
       pack(weights, scores);
-      if constexpr (!Config::FADES_LATE) softmax.fade(sums), pin(sums);
     }
     rings.q.release();
-    if constexpr (Config::FADES_LATE) softmax.fade(sums), pin(sums);
+    softmax.fade(sums), pin(sums);
     start_sums(sums, weights, rings.v.await_filled(), 0, 1);
     wgmma_await<0>();
     pin(sums);

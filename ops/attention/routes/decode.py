@@ -13,30 +13,31 @@ from cuelist.ops.attention.job import Job, Route
 from cuelist.ops.attention.problem import Problem
 from cuelist.ops.codegen.parameters import Null, Output
 
-THREADS, JOIN_THREADS = 256, 128
-RUNS_IN_FLIGHT = 4  # of keys, and of values, for one thread
+THREADS, JOIN_THREADS = (128, 256, 512), 128
+RUNS_IN_FLIGHT = 2  # of keys, and of values, for one thread
 MAX_GROUP, MAX_GROUP_BYTES = 4, 4096  # the heads of a block, and their sums
 MAX_CLUSTER = 8
 MAX_SPLITS = 64  # a thread of the join walks through them all
-ROUNDS_PER_BLOCK = 8  # up to this, a second launch to join splits costs more than it saves
+FEW_ROUNDS = 4  # a block has more threads only if it would need more rounds than this
+ROUNDS_PER_BLOCK = 16  # up to this, a second launch to join splits costs more than it saves
 
 
 def candidates(problem: Problem, target: Target) -> Iterator[Decode]:
     sum_bytes = problem.widest_dim * dtypes.arithmetic_type(problem.dtype).itemsize
     most = max(1, min(MAX_GROUP, MAX_GROUP_BYTES // sum_bytes))
-    group = max(n for n in range(1, most + 1) if problem.heads_per_key_head % n == 0)
-    whole = Decode(group, THREADS, RUNS_IN_FLIGHT)
-    rounds, room = whole.rounds(problem), 2 * target.sm_count // whole.blocks(problem)
-    splits = min(rounds, room, MAX_SPLITS)
-    cluster = 1
-    if target.capability >= 90 and splits > 1:
-        cluster = min(MAX_CLUSTER, 1 << splits.bit_length() - 1)
-    in_one_launch = evolve(whole, splits=cluster)
-    joined = evolve(whole, splits=splits, leaves_partials=True)
-    if splits > cluster and rounds > ROUNDS_PER_BLOCK * cluster:
-        yield joined
-    yield in_one_launch
-    yield from [whole, joined] * (splits > 1)
+    groups = [n for n in range(most, 0, -1) if problem.heads_per_key_head % n == 0]
+    whole = Decode(groups[0], THREADS[0])
+    rounds, largest = whole.rounds(problem), MAX_CLUSTER if target.capability >= 90 else 1
+    joined = evolve(whole, splits=min(rounds, whole.room(problem, target), MAX_SPLITS))
+    joined = evolve(joined, leaves_partials=True)
+    if joined.splits > largest and rounds > ROUNDS_PER_BLOCK * largest:
+        yield joined.with_enough_threads(problem)
+    if rounds <= FEW_ROUNDS * largest:  # latency counts, so idle SMs may read the cache again
+        spread = (evolve(whole, group=group) for group in reversed(groups))
+        whole = next((r for r in spread if r.room(problem, target) >= largest), whole)
+    cluster = 1 << min(largest, rounds, whole.room(problem, target)).bit_length() - 1
+    for route in (evolve(whole, splits=cluster), *[whole, joined] * (joined.splits > 1)):
+        yield route.with_enough_threads(problem)
 
 
 @frozen
@@ -45,7 +46,6 @@ class Decode(Route):
 
     group: int
     threads: int
-    runs_in_flight: int
     splits: int = 1
     leaves_partials: bool = False
 
@@ -63,6 +63,16 @@ class Decode(Route):
     def rounds(self, problem: Problem) -> int:
         _, lanes, at_once = self._team(problem)
         return ceil_div(problem.most_keys, self.threads // lanes * at_once)
+
+    def room(self, problem: Problem, target: Target) -> int:
+        """How many times its blocks fit on the SMs."""
+        return max(1, target.sm_count // self.blocks(problem))
+
+    def with_enough_threads(self, problem: Problem) -> Decode:
+        routes = [evolve(self, threads=threads) for threads in THREADS]
+        if problem.widest_dim * problem.dtype.itemsize > 1024 or not problem.has_vectors:
+            routes.pop()  # its threads would run out of registers
+        return next((r for r in routes if r.rounds(problem) <= FEW_ROUNDS * r.splits), routes[-1])
 
     def emit(self, job: Job) -> None:
         problem, wide = job.problem, dtypes.arithmetic_type(job.problem.dtype)
@@ -101,4 +111,4 @@ class Decode(Route):
         width = 16 // problem.dtype.itemsize if problem.has_vectors else 1
         runs = problem.widest_dim // width
         lanes = min(32, power_of_two_above(runs))
-        return width, lanes, max(1, self.runs_in_flight // ceil_div(runs, lanes))
+        return width, lanes, max(1, RUNS_IN_FLIGHT // ceil_div(runs, lanes))

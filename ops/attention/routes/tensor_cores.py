@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.ir.operation import Region
@@ -16,6 +16,7 @@ from cuelist.ops.gemm.routes.route import arithmetic_name
 from cuelist.ops.gemm.routes.tensor_maps import BOX_ROW_BYTES, tensor_map
 
 MAX_DIM = 256  # wider results do not fit in a thread's registers
+WIDE = 128  # above this, the results crowd out the scores
 BOX = BOX_ROW_BYTES // 2
 GROUP_QUERIES = 64  # of a warpgroup
 ALIGNMENT_AND_BARRIERS = 1024 + 256
@@ -27,13 +28,13 @@ def candidates(problem: Problem, target: Target) -> Iterator[Tiled]:
         return
     if target.capability == 90:
         yield from _hopper_candidates(problem, target)
-    for tile_n in (64, 32)[problem.pieces > 1 or problem.widest_dim > 128 :]:
+    for tile_n in (64, 32)[problem.pieces > 1 or problem.widest_dim > WIDE :]:
         if (route := Warps(GROUP_QUERIES, tile_n)).shared_bytes(problem) <= target.shared_bytes:
             yield route
 
 
 def _hopper_candidates(problem: Problem, target: Target) -> Iterator[Hopper]:
-    is_wide, in_pieces = problem.widest_dim > 128, problem.pieces > 1
+    is_wide, in_pieces = problem.widest_dim > WIDE, problem.pieces > 1
     tile_n = 128 >> in_pieces + is_wide
     if problem.capacity <= 64 or problem.mask:
         tile_n = min(tile_n, 64)
@@ -44,10 +45,7 @@ def _hopper_candidates(problem: Problem, target: Target) -> Iterator[Hopper]:
         most_groups = 1
     routes = []
     for groups in range(1, most_groups + 1):
-        shape = Hopper(groups * GROUP_QUERIES, tile_n, ping_pong=groups > 1)
-        if in_pieces:
-            shape = evolve(shape, held_pieces=0 if is_wide else 1)
-        staged = (evolve(shape, query_stages=q, stages=kv) for q, kv in RINGS)
+        staged = (Hopper(groups * GROUP_QUERIES, tile_n, *rings) for rings in RINGS)
         routes += [r for r in staged if r.shared_bytes(problem) <= target.shared_bytes][:1]
     yield from sorted(routes, key=lambda route: route.cost(problem, target))
 
@@ -115,15 +113,10 @@ class Warps(Tiled):
         )
 
 
-@frozen(kw_only=True)
+@frozen
 class Hopper(Tiled):
-    ping_pong: bool
-    query_stages: int = 1
-    stages: int = 1
-    held_pieces: int = 0
-    value_chunk: int = 64
-    fades_late: bool = False
-    producer_registers: int = 72
+    query_stages: int
+    stages: int
 
     @property
     def groups(self) -> int:
@@ -147,21 +140,16 @@ class Hopper(Tiled):
     def emit(self, job: Job) -> None:
         problem, target = job.problem, job.lowering.target
         columns = chunk = round_up(problem.value_dim, 32)
-        if problem.pieces > 1 and columns > self.value_chunk:
-            columns, chunk = round_up(columns, self.value_chunk), self.value_chunk
+        if problem.pieces > 1 and columns > BOX:
+            columns, chunk = round_up(columns, BOX), BOX
         uses_tma, turns = _suits_tma(problem), self._turns(problem, target)
         self._configure(job, columns)
         job.config |= {
             "USES_TMA": uses_tma,
             "QUERY_STAGES": self.query_stages,
             "STAGES": self.stages,
-            "PING_PONG": self.ping_pong,
-            "HELD_PIECES": self.held_pieces,
+            "HELD_PIECES": int(problem.pieces > 1 and problem.widest_dim <= WIDE),
             "VALUE_CHUNK": chunk,
-            "FADES_LATE": self.fades_late,
-            "PRODUCER_REGISTERS": (40, 40, 32)[self.groups - 1]
-            if uses_tma
-            else self.producer_registers,
         }
         job.parameters |= {"turns": turns, "pairs": int(self._pairs(problem, target))}
         if uses_tma:

@@ -10,10 +10,11 @@ from attrs import frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.ir.launch import ScalarWord
+from cuelist.engine.ir.operation import Command
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout, ceil_div, power_of_two_above
 from cuelist.ops.codegen.kernel_source import Config
-from cuelist.ops.codegen.parameters import Struct
+from cuelist.ops.codegen.parameters import Struct, Value
 from cuelist.ops.gemm.job import Job
 from cuelist.ops.gemm.problem import MAX_NORM_BYTES, ROWS, K, Problem, has_vectors
 from cuelist.ops.gemm.rates import (
@@ -24,6 +25,7 @@ from cuelist.ops.gemm.rates import (
     overlapped,
 )
 from cuelist.ops.gemm.routes.route import Route, split_counts
+from cuelist.ops.normalization.operation import Normalization
 
 ONE_BY_ONE, VECTORS_ALONG_K, VECTORS_ALONG_ROWS = range(3)
 FEW_ROWS = 8
@@ -42,6 +44,8 @@ def candidates(problem: Problem, target: Target) -> Iterator[Dot]:
     if has_vectors(problem.b, ROWS) and problem.n % width == 0 and not has_vectors(problem.b, K):
         shapes += [(min(rows, 4), width, lanes, False) for lanes in (8, 32, 64)]
     for tile_rows, columns, lanes, adjacent in shapes:
+        if problem.pairs_halves and columns == 1:
+            continue
         in_vectors = adjacent and any(_along_k(x) for x in (problem.a, problem.b))
         run = width if in_vectors else 1 if adjacent else 4
         runs = ceil_div(problem.k, lanes * run)
@@ -59,8 +63,16 @@ def candidates(problem: Problem, target: Target) -> Iterator[Dot]:
             split_runs = ceil_div(runs, splits)
             at_once = ceil_div(split_runs, ceil_div(split_runs, most))
             route = Dot(tile_rows, columns, lanes, run, at_once, adjacent, splits=splits)
-            if route.blocks(problem) < 2**31:
+            if route.blocks(problem) < 2**31 and not (problem.pairs_halves and splits > 1):
                 yield route
+
+
+def _norm_parameters(norm: Normalization | None, command: Command) -> Value:
+    if not norm:
+        return Struct("NormParameters", eps=0)
+    eps = ScalarWord(command.first_scalar, dtypes.arithmetic_type(command.reads[0].layout.dtype))
+    names = ["weight"] * norm.has_weight + ["bias"] * norm.has_bias
+    return Struct("NormParameters", eps=eps, **dict(zip(names, command.reads[2:], strict=True)))
 
 
 def _along_k(operand: Layout) -> bool:
@@ -138,8 +150,8 @@ class Dot(Route):
 
     def emit(self, job: Job) -> None:
         problem, norm = job.problem, job.norm
-        command, (a_load, b_load) = job.group.lead, self._loads(problem)
-        weights = [*job.b, *command.reads[2:]]
+        commands, (a_load, b_load) = [m.lead for m in job.group.members], self._loads(problem)
+        weights = [*job.b, *(region for command in commands for region in command.reads[2:])]
         config: Config = {
             "THREADS": self.threads,
             "ROWS": self.rows,
@@ -152,20 +164,15 @@ class Dot(Route):
             "B_LOAD": b_load,
             "WEIGHTS_ARE_CONSTANT": all(map(job.lowering.is_constant, weights)),
             "ONE_LAYER": problem.count * self.splits == 1,
+            "PAIRS_HALVES": problem.pairs_halves,
             "HAS_NORM": problem.has_norm,
             "NORM_CENTRES": bool(norm and norm.kind == "layer_norm"),
             "HAS_WEIGHT": bool(norm and norm.has_weight),
             "HAS_BIAS": bool(norm and norm.has_bias),
         }
-        given = Struct("NormParameters", eps=0)
-        if norm:
-            given.members["eps"] = ScalarWord(
-                command.first_scalar, dtypes.arithmetic_type(problem.dtype)
-            )
-            names = ["weight"] * norm.has_weight + ["bias"] * norm.has_bias
-            given.members |= zip(names, command.reads[2:], strict=True)
+        norms = [_norm_parameters(norm, command) for command in commands]
         blocks = self.blocks(problem)
-        job.emit_main("gemm/dot.cu", config, {"norm": given}, blocks=blocks, threads=self.threads)
+        job.emit_main("gemm/dot.cu", config, {"norms": norms}, blocks=blocks, threads=self.threads)
 
     def _loads(self, problem: Problem) -> tuple[int, int]:
         fits = self.run * problem.dtype.itemsize <= 16 and self.run > 1

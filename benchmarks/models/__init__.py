@@ -1,0 +1,1 @@
+"""Attention and whole transformers, with random weights, against PyTorch."""

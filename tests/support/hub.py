@@ -1,0 +1,14 @@
+"""Tests of pretrained models need the Hugging Face hub."""
+
+import pytest
+from huggingface_hub import model_info
+from huggingface_hub.errors import HfHubHTTPError
+
+
+def require_hub(model):
+    try:
+        model_info(model, timeout=3)
+    except HfHubHTTPError:
+        raise  # a hub that answers but refuses must not pass as skipped tests
+    except Exception as error:  # the type depends on the hub client's HTTP library
+        pytest.skip(f"needs the Hugging Face hub: {error}")
