@@ -21,7 +21,7 @@ from examples import gpt2
 LAYERS, HEADS, WIDTH, VOCABULARY, CONTEXT = 12, 12, 768, 50257, 1024
 CONFIG = {"n_layer": LAYERS, "n_head": HEADS, "layer_norm_epsilon": 1e-5}
 POSITION, CAPACITY = 128, 256
-TARGETS = {"float32": 2.3, "bfloat16": 2.0}
+TARGETS = {"float32": 2.3, "bfloat16": 3.2}
 TOLERANCES = {"float32": 1e-4, "bfloat16": 3e-2}
 BUDGET = Budget(seconds=0.15, min_samples=8, max_seconds=1.0)
 

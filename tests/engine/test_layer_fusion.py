@@ -71,16 +71,17 @@ def test_each_product_of_one_row_takes_in_its_own_norm(engine):
 
 def test_parts_of_different_sizes_share_a_launch(engine, rng):
     a = whole_numbers(rng, (300, 70))
-    x, cache, place = cl.asarray(a), cl.zeros((9, 7)), cl.asarray(4)
+    x, w, cache, place = cl.asarray(a), cl.eye(70), cl.zeros((9, 7)), cl.asarray(4)
 
     def split():
-        cache[place] = x[1, :7] + 1
-        return x[:, 7:] * 2
+        y = x @ w
+        cache[place] = y[1, :7] + 1
+        return y[:, 7:] * 2
 
     got, launches = run(engine, split)
     assert_same(got, a[:, 7:] * 2)
     assert_same(cache, np.outer(np.arange(9) == 4, a[1, :7] + 1))
-    assert launches == 1
+    assert launches == 1 + run(engine, lambda: x @ w)[1]
 
 
 @pytest.mark.emulated(False)

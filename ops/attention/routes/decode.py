@@ -13,13 +13,13 @@ from cuelist.ops.attention.job import Job, Route
 from cuelist.ops.attention.problem import Problem
 from cuelist.ops.codegen.parameters import Null, Output
 
-THREADS, JOIN_THREADS = (128, 256, 512), 128
+THREADS, JOIN_THREADS = (256, 512), 128
 RUNS_IN_FLIGHT = 2  # of keys, and of values, for one thread
 MAX_GROUP, MAX_GROUP_BYTES = 4, 4096  # the heads of a block, and their sums
-MAX_CLUSTER = 8
+MAX_CLUSTER, QUICK_CLUSTER = 8, 4  # a larger one waits longer for its room
 MAX_SPLITS = 64  # a thread of the join walks through them all
 FEW_ROUNDS = 4  # a block has more threads only if it would need more rounds than this
-ROUNDS_PER_BLOCK = 16  # up to this, a second launch to join splits costs more than it saves
+ROUNDS_PER_BLOCK = 8  # up to this, a second launch to join splits costs more than it saves
 
 
 def candidates(problem: Problem, target: Target) -> Iterator[Decode]:
@@ -32,7 +32,8 @@ def candidates(problem: Problem, target: Target) -> Iterator[Decode]:
     joined = evolve(joined, leaves_partials=True)
     if joined.splits > largest and rounds > ROUNDS_PER_BLOCK * largest:
         yield joined.with_enough_threads(problem)
-    if rounds <= FEW_ROUNDS * largest:  # latency counts, so idle SMs may read the cache again
+    if rounds <= FEW_ROUNDS * QUICK_CLUSTER:  # latency counts, so idle SMs may read the cache again
+        largest = min(largest, QUICK_CLUSTER)
         spread = (evolve(whole, group=group) for group in reversed(groups))
         whole = next((r for r in spread if r.room(problem, target) >= largest), whole)
     cluster = 1 << min(largest, rounds, whole.room(problem, target)).bit_length() - 1
