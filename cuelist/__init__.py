@@ -2,56 +2,103 @@
 
 # fmt: off
 # isort: off
-from cuelist import blas
-from cuelist._functions.arrange import broadcast_to, concat, stack, take
+from math import e, inf, nan, pi
+
+from cuelist import blas, fft, linalg
+from cuelist._array.matrix import Matrix, asarray
+from cuelist._functions.arrange import (
+    concat, concatenate, diag, hstack, meshgrid, pad, repeat, roll, stack, tile, tril, triu, vstack,
+)
+from cuelist._functions.contractions import cross, dot, outer, tensordot, trace, vecdot
 from cuelist._functions.control import Kernel, while_loop
 from cuelist._functions.create import (
-    arange, empty, empty_like, eye, full, full_like, ones, ones_like, rand, randint,
-    randn, zeros, zeros_like,
+    arange, array, empty, empty_like, eye, full, full_like, linspace, ones, ones_like, rand,
+    randint, randn, zeros, zeros_like,
 )
+from cuelist._functions.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
+from cuelist._functions.data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
+from cuelist._functions.einsum import einsum
 from cuelist._functions.elementwise import (
-    abs, acos, acosh, add, asin, asinh, atan, atan2, atanh, bitwise_and, bitwise_invert,
-    bitwise_left_shift, bitwise_or, bitwise_right_shift, bitwise_xor, ceil, clip, copysign, cos,
-    cosh, divide, equal, exp, expm1, floor, floor_divide, gelu, greater, greater_equal, hypot,
-    isfinite, isinf, isnan, less, less_equal, log, log10, log1p, log2, logaddexp, logical_and,
-    logical_not, logical_or, logical_xor, maximum, minimum, multiply, negative, nextafter,
-    not_equal, positive, pow, reciprocal, relu, remainder, round, sigmoid, sign, signbit, silu, sin,
-    sinh, sqrt, square, subtract, tan, tanh, trunc, where,
+    abs, absolute, acos, acosh, add, allclose, arccos, arccosh, arcsin, arcsinh, arctan, arctan2,
+    arctanh, asin, asinh, atan, atan2, atanh, bitwise_and, bitwise_invert, bitwise_left_shift,
+    bitwise_or, bitwise_right_shift, bitwise_xor, ceil, clip, conj, copysign, cos, cosh, divide,
+    equal, erf, erfc, exp, expm1, floor, floor_divide, gelu, greater, greater_equal, hypot, imag,
+    isclose, isfinite, isinf, isnan, less, less_equal, log, log10, log1p, log2, logaddexp,
+    logical_and, logical_not, logical_or, logical_xor, maximum, minimum, mod, multiply, nan_to_num,
+    negative, nextafter, not_equal, positive, pow, power, real, reciprocal, relu, remainder, round,
+    rsqrt, sigmoid, sign, signbit, silu, sin, sinh, sqrt, square, subtract, tan, tanh, trunc, where,
 )
-from cuelist._functions.layers import attention, layer_norm, rms_norm, softmax
-from cuelist._array.matrix import Matrix, asarray
+from cuelist._functions.histograms import bincount, histogram
+from cuelist._functions.layers import (
+    attention, layer_norm, log_softmax, logsumexp, rms_norm, softmax,
+)
 from cuelist._functions.products import linear, matmul, matmul_nt
-from cuelist._functions.reduce import all, any, argmax, argmin, max, mean, min, sum
+from cuelist._functions.reduce import (
+    all, any, argmax, argmin, count_nonzero, max, mean, min, prod, sum,
+)
+from cuelist._functions.select import (
+    add_at, flatnonzero, nonzero, searchsorted, take, take_along_axis,
+)
+from cuelist._functions.sets import (
+    isin, unique, unique_all, unique_counts, unique_inverse, unique_values,
+)
+from cuelist._functions.sorting import argsort, sort, topk
+from cuelist._functions.statistics import cov, median, quantile, std, var
+from cuelist._functions.views import (
+    broadcast_arrays, broadcast_shapes, broadcast_to, diagonal, expand_dims, flip, matrix_transpose,
+    moveaxis, permute_dims, ravel, reshape, split, squeeze, swapaxes, transpose, unstack,
+)
 from cuelist._interop.sharing import from_dlpack
-from cuelist.engine.dtypes import bfloat16, float16, float32, float64, int32, int64, uint8
+from cuelist.engine.dtypes import (
+    bfloat16, float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64,
+)
 from cuelist.engine.engine import Engine, current_engine
 from cuelist.engine.errors import (
-    ArgumentError, CompileError, DeviceError, DTypeError, Error, OutOfMemoryError, OutOfRangeError,
-    ShapeError, StateError, WaitTimeout,
+    ArgumentError, CompileError, DeviceError, DTypeError, Error, LinAlgError, OutOfMemoryError,
+    OutOfRangeError, ShapeError, StateError, WaitTimeout,
 )
-from cuelist.engine.sync.event import Event
 from cuelist.engine.plan import Plan
+from cuelist.engine.sync.event import Event
+from cuelist._functions.data_types import NamespaceInfo as _NamespaceInfo
 from cuelist.engine.dtypes import boolean as bool
+from cuelist.engine.dtypes import complex64, complex128
 
 __version__ = "0.1.0"
+__array_api_version__ = "2025.12"
+__array_namespace_info__ = _NamespaceInfo
+
+Array = Matrix
+newaxis = None
 
 __all__ = [
-    "ArgumentError", "CompileError", "DTypeError", "DeviceError", "Engine", "Error", "Event",
-    "Kernel", "Matrix", "OutOfMemoryError", "OutOfRangeError", "Plan", "ShapeError", "StateError",
-    "WaitTimeout", "abs", "acos", "acosh", "add", "all", "any", "arange", "argmax", "argmin",
-    "asarray", "asin", "asinh", "atan", "atan2", "atanh",
-    "attention", "bfloat16", "bitwise_and",
+    "ArgumentError", "Array", "CompileError", "DTypeError", "DeviceError", "Engine", "Error",
+    "Event", "Kernel", "LinAlgError", "Matrix", "OutOfMemoryError", "OutOfRangeError", "Plan",
+    "ShapeError", "StateError", "WaitTimeout", "abs", "absolute", "acos", "acosh", "add", "add_at",
+    "all", "allclose", "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
+    "arctan2", "arctanh", "argmax", "argmin", "argsort", "array", "asarray", "asin", "asinh",
+    "astype", "atan", "atan2", "atanh", "attention", "bfloat16", "bincount", "bitwise_and",
     "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
-    "blas", "bool", "broadcast_to", "ceil", "clip", "concat", "copysign", "cos", "cosh",
-    "current_engine", "divide", "empty", "empty_like", "equal", "exp", "expm1", "eye", "float16",
+    "blas", "complex64", "complex128", "fft",
+    "bool", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "can_cast", "ceil",
+    "clip", "concat", "concatenate", "conj", "copysign", "cos", "cosh", "count_nonzero", "cov",
+    "cross", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "current_engine", "diag",
+    "diagonal", "diff", "divide", "dot", "e", "einsum", "empty", "empty_like", "equal", "erf",
+    "erfc", "exp", "expand_dims", "expm1", "eye", "finfo", "flatnonzero", "flip", "float16",
     "float32", "float64", "floor", "floor_divide", "from_dlpack", "full", "full_like", "gelu",
-    "greater", "greater_equal", "hypot", "int32", "int64", "isfinite", "isinf", "isnan",
-    "layer_norm", "less", "less_equal", "linear", "log", "log10", "log1p", "log2", "logaddexp",
-    "logical_and", "logical_not", "logical_or", "logical_xor", "matmul", "matmul_nt", "max",
-    "maximum", "mean", "min", "minimum", "multiply", "negative", "nextafter", "not_equal", "ones",
-    "ones_like", "positive", "pow", "rand", "randint", "randn", "reciprocal", "relu", "remainder",
-    "rms_norm", "round", "sigmoid", "sign", "signbit", "silu", "sin", "sinh", "softmax", "sqrt",
-    "square", "stack", "subtract", "sum", "take", "tan", "tanh", "trunc", "uint8", "where",
-    "while_loop", "zeros", "zeros_like",
+    "greater", "greater_equal", "histogram", "hstack", "hypot", "iinfo", "imag", "inf", "int16",
+    "int32", "int64", "int8", "isclose", "isdtype", "isfinite", "isin", "isinf", "isnan",
+    "layer_norm", "less", "less_equal", "linalg", "linear", "linspace", "log", "log10", "log1p",
+    "log2", "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "logsumexp", "matmul", "matmul_nt", "matrix_transpose", "max", "maximum", "mean", "median",
+    "meshgrid", "min", "minimum", "mod", "moveaxis", "multiply", "nan", "nan_to_num", "negative",
+    "newaxis", "nextafter", "nonzero", "not_equal", "ones", "ones_like", "outer", "pad",
+    "permute_dims", "pi", "positive", "pow", "power", "prod", "quantile", "rand", "randint",
+    "randn", "ravel", "real", "reciprocal", "relu", "remainder", "repeat", "reshape", "result_type",
+    "rms_norm", "roll", "round", "rsqrt", "searchsorted", "sigmoid", "sign", "signbit", "silu",
+    "sin", "sinh", "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack", "std",
+    "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile",
+    "topk", "trace", "transpose", "tril", "triu", "trunc", "uint16", "uint32", "uint64", "uint8",
+    "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values", "unstack", "var",
+    "vecdot", "vstack", "where", "while_loop", "zeros", "zeros_like",
 ]
 # fmt: on

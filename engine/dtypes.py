@@ -17,8 +17,17 @@ float16: DType = np.dtype(np.float16)
 bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
 int64: DType = np.dtype(np.int64)
 int32: DType = np.dtype(np.int32)
+int16: DType = np.dtype(np.int16)
+int8: DType = np.dtype(np.int8)
+uint64: DType = np.dtype(np.uint64)
+uint32: DType = np.dtype(np.uint32)
+uint16: DType = np.dtype(np.uint16)
 uint8: DType = np.dtype(np.uint8)
 boolean: DType = np.dtype(np.bool_)
+
+# No matrix has these. Array libraries compare with them, and `resolve` refuses them by name.
+complex64: DType = np.dtype(np.complex64)
+complex128: DType = np.dtype(np.complex128)
 
 
 class Kind(IntEnum):
@@ -46,8 +55,13 @@ TYPES = {
     bfloat16: TypeInfo(Kind.FLOAT, "bf16", float32, (float32,), 8),
     int64: TypeInfo(Kind.INTEGER, "i64", int64, (float16, bfloat16)),
     int32: TypeInfo(Kind.INTEGER, "i32", int32, (int64,)),
-    uint8: TypeInfo(Kind.INTEGER, "u8", uint8, (int32,)),
-    boolean: TypeInfo(Kind.BOOL, "bool", boolean, (uint8,)),
+    int16: TypeInfo(Kind.INTEGER, "i16", int16, (int32,)),
+    int8: TypeInfo(Kind.INTEGER, "i8", int8, (int16,)),
+    uint64: TypeInfo(Kind.INTEGER, "u64", uint64, (float16, bfloat16)),
+    uint32: TypeInfo(Kind.INTEGER, "u32", uint32, (int64, uint64)),
+    uint16: TypeInfo(Kind.INTEGER, "u16", uint16, (int32, uint32)),
+    uint8: TypeInfo(Kind.INTEGER, "u8", uint8, (int16, uint16)),
+    boolean: TypeInfo(Kind.BOOL, "bool", boolean, (int8, uint8)),
 }
 ALL = tuple(TYPES)
 FLOATS = tuple([dtype for dtype in ALL if TYPES[dtype].kind is Kind.FLOAT])
@@ -55,13 +69,6 @@ INTEGERS = tuple([dtype for dtype in ALL if TYPES[dtype].kind is Kind.INTEGER])
 HALF_FLOATS = tuple([dtype for dtype in FLOATS if TYPES[dtype].arithmetic != dtype])
 
 _BY_NAME = {dtype.name: dtype for dtype in ALL}
-_NEAREST = {
-    "int8": "int32",
-    "int16": "int32",
-    "uint16": "int32",
-    "uint32": "int64",
-    "uint64": "int64",
-}
 
 
 def resolve(requested: Any) -> DType:
@@ -79,7 +86,7 @@ def resolve(requested: Any) -> DType:
 
 
 def unsupported(name: str) -> DTypeError:
-    cast = f".astype('{_NEAREST.get(name, 'float32')}')"
+    cast = ".astype('float32')"
     if name.startswith("complex"):
         cast = ".real and .imag, as two matrices"
     return DTypeError(f"cuelist has no {name} type. Convert the data first, with {cast}.")
@@ -88,3 +95,12 @@ def unsupported(name: str) -> DTypeError:
 def arithmetic_type(dtype: DType) -> DType:
     """The type that arithmetic on `dtype` is done in, before rounding back."""
     return TYPES[dtype].arithmetic
+
+
+def register_type(dtype: DType) -> DType:
+    """The least type of 32 bits or more that holds every value of `dtype`."""
+    return dtype if dtype.itemsize >= 4 else float32 if dtype in FLOATS else int32
+
+
+def index_type(count: int) -> DType:
+    return int32 if count < 2**31 else int64

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
+from cuelist.engine import dtypes
 from cuelist.engine.devices.discovery import open_device
 from cuelist.engine.errors import ArgumentError
 from cuelist.engine.inspection.nvtx_ranges import add_ranges
@@ -31,17 +32,28 @@ class Engine:
 
     `device` is "auto", "cpu", "cuda" or "cuda:N". `precision` is the default for float32 products.
     `seed` fixes the random values; without one they differ from run to run.
+    `default_float` is the type of Python's floats, and of a quotient of integers.
     """
 
     def __init__(
-        self, device: str = "auto", *, precision: str = "fp32", seed: int | None = None
+        self,
+        device: str = "auto",
+        *,
+        precision: str = "fp32",
+        seed: int | None = None,
+        default_float: Any = dtypes.float32,
     ) -> None:
         check_precision(precision)
+        default_float = dtypes.resolve(default_float)
+        if default_float not in (dtypes.float32, dtypes.float64):
+            raise ArgumentError(f"default_float is float32 or float64; got {default_float}.")
         if seed is None:
             seed = int.from_bytes(os.urandom(8))
         if not isinstance(seed, Integral) or not 0 <= seed < 2**64:
             raise ArgumentError(f"seed is an integer from 0 to 2**64 - 1; got {seed!r}.")
-        self._runtime: Runtime = Runtime(self, open_device(device), precision, int(seed))
+        self._runtime: Runtime = Runtime(
+            self, open_device(device), precision, int(seed), default_float
+        )
         add_ranges(self, self._runtime)
         registry.add(self._runtime)
 
@@ -59,6 +71,11 @@ class Engine:
     def precision(self) -> str:
         """The precision of float32 products that name none."""
         return self._runtime.precision
+
+    @property
+    def default_float(self) -> dtypes.DType:
+        """The float type of matrices that name none."""
+        return self._runtime.default_float
 
     def memory(self) -> Memory:
         """The bytes that are `in_use`, and those `reserved` from the device."""

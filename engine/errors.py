@@ -1,5 +1,7 @@
 """The errors that users catch."""
 
+import numpy as np
+
 NOT_PICKLABLE = (
     "An engine, a plan or an event cannot be pickled. Pickle the matrices, and the function that "
     "you captured, and capture it again."
@@ -66,6 +68,27 @@ class WaitTimeout(Error, TimeoutError):
     """The time ran out. The work goes on, and a later wait can succeed."""
 
     code = "TIMEOUT"
+
+
+class LinAlgError(Error, np.linalg.LinAlgError):
+    """A matrix is singular or not positive definite, or a decomposition does not converge."""
+
+    code = "LINALG_ERROR"
+
+
+def needs_complex(name: str) -> DTypeError:
+    return DTypeError(f"{name} needs complex numbers, which cuelist does not have.")
+
+
+SINGULAR, INDEFINITE = -1, -2  # as in kernels_cu/common/failure.cuh
+
+
+def reported_failure(index: int, extent: int) -> Error:
+    """What a kernel means by these two words."""
+    if extent >= 0:
+        return bad_device_index(index, extent)
+    fault = "singular" if extent == SINGULAR else "not positive definite"
+    return LinAlgError(f"Matrix is {fault}{f': number {index} of its batch' * (index > 0)}.")
 
 
 def bad_device_index(index: int, extent: int) -> OutOfRangeError:

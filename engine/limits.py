@@ -3,6 +3,7 @@
 MAX_RANK = 8
 MAX_ELEMENTS = 2**48
 MAX_PRODUCT_SIZE = 2**31 - 1024  # per dimension; a last, partial tile still has 32-bit coordinates
+MAX_SORTED_LENGTH = 2**31 - 1
 MAX_HEAD_SIZE = 512
 MAX_PLAN_OPERATIONS = 200_000
 

@@ -35,6 +35,22 @@ def as_shape(view: View, shape: Shape) -> View:
     return view.with_layout(layout)
 
 
+def as_contiguous(view: View) -> View:
+    return view if view.layout.is_contiguous else convert(view)
+
+
+def as_rows(view: View, length: int) -> View:
+    """As [rows, length], where each row is contiguous."""
+    rows = as_shape(view, (view.layout.size // length, length))
+    return rows if rows.layout.strides[1] == 1 or length == 1 else convert(rows)
+
+
+def move_axis(view: View, source: int, destination: int) -> View:
+    order = [axis for axis in range(len(view.layout.shape)) if axis != source]
+    order.insert(destination, source)
+    return view.with_layout(view.layout.select_axes(order))
+
+
 def transpose(view: View, axes: Any = None) -> View:
     rank = len(view.layout.shape)
     order = tuple(reversed(range(rank))) if axes is None else checks.check_axes(axes, rank)

@@ -36,6 +36,22 @@ def integers(values: Any, what: str) -> Shape:
     return numbers
 
 
+def integer(value: Any, name: str, least: int | None = None) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise ArgumentError(f"{name} is an integer; got {value!r:.60}.") from None
+    if least is not None and number < least:
+        raise ArgumentError(f"{name} is {least} or more; got {number}.")
+    return number
+
+
+def check_choice(value: Any, name: str, *choices: str) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ArgumentError(f"{name} is {' or '.join(map(repr, choices))}; got {value!r:.60}.")
+    return value
+
+
 def check_rank(shape: Shape) -> Shape:
     if len(shape) > MAX_RANK:
         raise ArgumentError(f"A matrix has at most {MAX_RANK} axes; {shape} has {len(shape)}.")
@@ -60,10 +76,7 @@ def check_view_size(shape: Shape) -> Shape:
 
 
 def check_axis(axis: Any, rank: int) -> int:
-    try:
-        number = operator.index(axis)
-    except TypeError:
-        raise ArgumentError(f"axis is an integer; got {axis!r}.") from None
+    number = integer(axis, "axis")
     if not -rank <= number < rank:
         raise AxisError(f"Axis {number} is out of range for a matrix of rank {rank}.")
     return number % rank
@@ -74,6 +87,10 @@ def check_axes(axes: Any, rank: int) -> Shape:
     if len(set(numbers)) < len(numbers):
         raise AxisError(f"An axis is named twice in {axes!r}.")
     return numbers
+
+
+def axes_or_all(axes: Any, rank: int) -> Shape:
+    return tuple(range(rank)) if axes is None else check_axes(axes, rank)
 
 
 def common_shape(*shapes: Shape) -> Shape:

@@ -28,19 +28,37 @@ def _at_or_above(dtype: DType) -> frozenset[DType]:
     return frozenset({dtype}).union(*map(_at_or_above, TYPES[dtype].promotes_to))
 
 
+@cache
 def promote(left: DType, right: DType) -> DType:
     """The least type above both in the lattice: the one below all others that they share."""
-    return max(_at_or_above(left) & _at_or_above(right), key=lambda t: len(_at_or_above(t)))
+    least = max(_at_or_above(left) & _at_or_above(right), key=lambda t: len(_at_or_above(t)))
+    if kind_of(least) > max(kind_of(left), kind_of(right)):
+        return dtypes.float64  # no integer holds both uint64 and a signed one
+    return least
 
 
-def result_type(matrices: Iterable[DType], numbers: Iterable[type] = ()) -> DType:
+def default_type(number: type, default_float: DType) -> DType:
+    return default_float if number is float else DEFAULT_TYPES[number]
+
+
+def result_type(
+    matrices: Iterable[DType], numbers: Iterable[type] = (), default_float: DType = dtypes.float32
+) -> DType:
     """A number changes the type only if it is of a higher kind."""
-    dtype = reduce(promote, matrices, dtypes.boolean)
-    return max([dtype, *(DEFAULT_TYPES[number] for number in numbers)], key=kind_of)
+    # Floats go first, so that the result does not rest on the order.
+    dtype = reduce(promote, sorted(matrices, key=kind_of, reverse=True), dtypes.boolean)
+    return max([dtype, *(default_type(number, default_float) for number in numbers)], key=kind_of)
 
 
-def as_float(dtype: DType) -> DType:
-    return dtype if dtype in dtypes.FLOATS else dtypes.float32
+def as_float(dtype: DType, default_float: DType) -> DType:
+    return dtype if dtype in dtypes.FLOATS else default_float
+
+
+def total_type(dtype: DType) -> DType:
+    """Of a sum or a product. That of uint8 is signed, as it has been since the first release."""
+    if dtype in dtypes.FLOATS:
+        return dtype
+    return dtypes.uint64 if dtype.kind == "u" and dtype != dtypes.uint8 else dtypes.int64
 
 
 def check_storable(result: DType, target: DType) -> None:

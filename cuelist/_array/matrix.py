@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from importlib import import_module
+from types import ModuleType
 from typing import Any, NoReturn
 
 from cuelist._array import dlpack
@@ -11,12 +13,13 @@ from cuelist._array.operands import (
     as_assigned,
     as_operand,
     as_views,
+    engine_for,
     is_numeric,
     runtime_of,
     snapshot,
     to_host,
 )
-from cuelist._array.ufuncs import refuse_torch_function, run_ufunc
+from cuelist._array.ufuncs import refuse_torch_function, run_function, run_ufunc
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array, DType
 from cuelist.engine.engine import Engine, engine_of
@@ -24,9 +27,11 @@ from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.engine.layout import Shape
 from cuelist.ops import arrange
 from cuelist.ops.elementwise.record import apply, convert
-from cuelist.ops.gemm.record import product
-from cuelist.ops.indexing import selection as indexing
-from cuelist.ops.reduce.record import reduce
+from cuelist.ops.gemm.record import matmul
+from cuelist.ops.indexing import brackets as indexing
+from cuelist.ops.reduce.record import reduce_as
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
 def _unary(name: str) -> Callable[[Matrix], Matrix]:
@@ -63,10 +68,7 @@ def _reduction(kind: str) -> Callable[..., Matrix]:
         out: Any = None,
     ) -> Matrix:
         # np.sum(x) and its kin call this with `dtype` and `out`.
-        result = Matrix(
-            reduce(kind, (self if dtype is None else self.astype(dtype))._view, axis, keepdims)
-        )
-        result = result if dtype is None else result.astype(dtype, copy=False)
+        result = Matrix(reduce_as(kind, self._view, axis, keepdims, dtype))
         if out is None:
             return result
         out[...] = result
@@ -74,6 +76,17 @@ def _reduction(kind: str) -> Callable[..., Matrix]:
 
     method.__name__, method.__qualname__ = kind, f"Matrix.{kind}"
     method.__doc__ = f"The same as cl.{kind}."
+    return method
+
+
+def _function(name: str) -> Callable[..., Any]:
+    """A public function as a method. Those are built on this class, so it is found at the call."""
+
+    def method(self: Matrix, *arguments: Any, **options: Any) -> Any:
+        return getattr(import_module("cuelist"), name)(self, *arguments, **options)
+
+    method.__name__, method.__qualname__ = name, f"Matrix.{name}"
+    method.__doc__ = f"The same as cl.{name}."
     return method
 
 
@@ -110,6 +123,15 @@ class Matrix(Wrapper):
         return engine_of(self._view.runtime)
 
     @property
+    def device(self) -> Engine:
+        """The engine, under the array API standard's name."""
+        return engine_of(self._view.runtime)
+
+    @property
+    def itemsize(self) -> int:
+        return self._view.layout.dtype.itemsize
+
+    @property
     def T(self) -> Matrix:  # noqa: N802 (NumPy's name)
         """A view with the axes reversed."""
         return Matrix(arrange.transpose(self._view))
@@ -136,6 +158,24 @@ class Matrix(Wrapper):
         dtype = dtypes.resolve(dtype)
         return self if not copy and dtype == self.dtype else Matrix(convert(self._view, dtype))
 
+    def flatten(self) -> Matrix:
+        """A copy with one axis."""
+        return self.copy().reshape(-1)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def sort(self, axis: int = -1) -> None:
+        """Sorts in place."""
+        self[...] = _function("sort")(self, axis)
+
+    def to_device(self, device: Any, /, *, stream: None = None) -> Matrix:
+        """This matrix if it is on that engine, and otherwise a copy there."""
+        if stream is not None:
+            raise ArgumentError(f"An engine has its own stream; got stream={stream!r}.")
+        target = self.engine if device == self.engine.device else engine_for(None, device)
+        return self if target is self.engine else asarray(self, engine=target)
+
     def numpy(self) -> Array:
         """A copy on the host."""
         return to_host(self._view)
@@ -155,6 +195,13 @@ class Matrix(Wrapper):
 
     sum, mean, max, min = map(_reduction, ("sum", "mean", "max", "min"))
     argmax, argmin, any, all = map(_reduction, ("argmax", "argmin", "any", "all"))
+    prod = _reduction("prod")
+    std, var, cumsum, cumprod = map(_function, ("std", "var", "cumsum", "cumprod"))
+    dot, trace, diagonal, clip, round = map(
+        _function, ("dot", "trace", "diagonal", "clip", "round")
+    )
+    ravel, squeeze, swapaxes, repeat = map(_function, ("ravel", "squeeze", "swapaxes", "repeat"))
+    argsort, nonzero, searchsorted = map(_function, ("argsort", "nonzero", "searchsorted"))
 
     __neg__, __pos__, __abs__ = map(_unary, ("negative", "positive", "abs"))
     __invert__ = _unary("bitwise_invert")
@@ -184,22 +231,22 @@ class Matrix(Wrapper):
 
     def __matmul__(self, other: Any) -> Matrix:
         a, b = as_views(self, other)
-        return Matrix(product(a, b, False, a.runtime.precision))
+        return Matrix(matmul(a, b, a.runtime.precision))
 
     def __rmatmul__(self, other: Any) -> Matrix:
         a, b = as_views(other, self)
-        return Matrix(product(a, b, False, a.runtime.precision))
+        return Matrix(matmul(a, b, a.runtime.precision))
 
     def __imatmul__(self, other: Any) -> Matrix:
         a, b = as_views(self, other)
-        product(a, b, False, a.runtime.precision, a)
+        matmul(a, b, a.runtime.precision, a)
         return self
 
     def __getitem__(self, index: Any) -> Matrix:
-        return Matrix(indexing.read(self._view, _unwrapped(index)))
+        return Matrix(indexing.read(self._view, unwrapped(index)))
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        indexing.write(self._view, _unwrapped(index), as_assigned(value, self._view))
+        indexing.write(self._view, unwrapped(index), as_assigned(value, self._view))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -220,6 +267,9 @@ class Matrix(Wrapper):
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
 
     def __index__(self) -> int:
         if self.shape or self.dtype not in dtypes.INTEGERS:
@@ -251,6 +301,14 @@ class Matrix(Wrapper):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return run_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        return run_function(function, types, arguments, options)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *API_VERSIONS):
+            raise ArgumentError(f"api_version is one of {API_VERSIONS}; got {api_version!r}.")
+        return import_module("cuelist.array_api")
 
     @classmethod
     def __torch_function__(cls, function: Any, *_: Any, **__: Any) -> NoReturn:
@@ -285,17 +343,34 @@ class Matrix(Wrapper):
         return asarray, (self.numpy(),)
 
 
-def _unwrapped(index: Any) -> tuple[Any, ...]:
+def unwrapped(index: Any) -> tuple[Any, ...]:
     items = index if isinstance(index, tuple) else (index,)
     return tuple([item._view if isinstance(item, Matrix) else item for item in items])
 
 
-def asarray(values: Any, dtype: Any = None, *, engine: Engine | None = None) -> Matrix:
-    """A new matrix with the values that an array, a tensor, a nested list or a number has now."""
-    is_matrix = isinstance(values, Matrix)
+def asarray(
+    values: Any,
+    dtype: Any = None,
+    *,
+    engine: Engine | None = None,
+    device: Any = None,
+    copy: bool | None = None,
+) -> Matrix:
+    """A new matrix with the values that an array, a tensor, a nested list or a number has now.
+
+    With `copy=False` it shares their memory instead, or raises if it cannot.
+    """
+    is_matrix, engine = isinstance(values, Matrix), engine_for(engine, device)
     runtime = values._view.runtime if is_matrix and engine is None else runtime_of(engine)
     dtype = None if dtype is None else dtypes.resolve(dtype)
-    return Matrix(snapshot(values, runtime, dtype))
+    if copy is None or copy:
+        return Matrix(snapshot(values, runtime, dtype))
+    if hasattr(values, "__dlpack__"):
+        is_ours = is_matrix and values._view.runtime is runtime
+        shared: Matrix = values if is_ours else Matrix(dlpack.share(values, runtime))
+        if dtype is None or dtype == shared.dtype:
+            return shared
+    raise ArgumentError("copy=False needs a tensor of this type on the engine's device.")
 
 
 # Pickles name this function, so they must find it wherever this file may move.

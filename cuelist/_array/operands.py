@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Complex, Integral, Real
 from typing import Any
 
@@ -11,14 +12,14 @@ import numpy as np
 from cuelist._array import dlpack
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array, DType
-from cuelist.engine.engine import Engine, current_engine
+from cuelist.engine.engine import Engine, current_engine, engine_of
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.transfer import download, submit_for
 from cuelist.ops.checks import check_rank
 from cuelist.ops.creation.record import from_host
 from cuelist.ops.elementwise.record import Operand, convert, full
-from cuelist.ops.promotion import DEFAULT_TYPES, Number, NumberOverflow
+from cuelist.ops.promotion import DEFAULT_TYPES, Number, NumberOverflow, default_type
 
 
 class Wrapper:
@@ -32,7 +33,21 @@ class Wrapper:
         self._view = view
 
 
-def runtime_of(engine: Engine | None) -> Runtime:
+def engine_for(engine: Engine | None, device: Any) -> Engine | None:
+    """The array API's `device` is an engine, or the name of the current engine's device."""
+    if device is None:
+        return engine
+    if isinstance(device, str):
+        engine = engine_of(runtime_of(engine))
+        if device in (engine.device, engine.device.partition(":")[0]):
+            return engine
+    elif isinstance(device, Engine) and engine in (None, device):
+        return device
+    raise ArgumentError(f"device is an engine, such as x.device or cl.Engine(...); got {device!r}.")
+
+
+def runtime_of(engine: Engine | None, device: Any = None) -> Runtime:
+    engine = engine if device is None else engine_for(engine, device)
     if engine is None:
         return current_engine()._runtime
     if not isinstance(engine, Engine):
@@ -115,7 +130,7 @@ def snapshot(value: Any, runtime: Runtime, dtype: DType | None = None) -> View:
             return convert(value._view, dtype)
         value = to_host(value._view)
     elif type(value) in DEFAULT_TYPES:
-        return full(runtime, (), value, dtype or DEFAULT_TYPES[type(value)])
+        return full(runtime, (), value, dtype or default_type(type(value), runtime.default_float))
     elif hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
         return _snapshot_of_tensor(value, runtime, dtype)
     return from_host(runtime, _host_values(value, dtype, runtime))
@@ -154,6 +169,11 @@ def _host_values(value: Any, dtype: DType | None, runtime: Runtime) -> Array:
     dlpack.check_unmasked(value)
     values = _as_array(value)
     check_rank(values.shape)
+    if dtype == dtypes.uint64 and values.dtype.kind == "f" and _holds_python_numbers(value):
+        with suppress(
+            OverflowError, ValueError
+        ):  # NumPy takes ints on both sides of 2**63 for floats
+            values = np.asarray(value, dtype)
     wants_floats = dtype is not None and dtype in dtypes.FLOATS
     if values.dtype.kind == "O" and wants_floats and all(isinstance(v, Real) for v in values.flat):
         values = values.astype(dtypes.float64)  # as NumPy holds ints beyond 64 bits
@@ -165,7 +185,7 @@ def _host_values(value: Any, dtype: DType | None, runtime: Runtime) -> Array:
     is_plain = _holds_python_numbers(value)
     if dtype is None:
         is_plain_float = is_plain and values.dtype == dtypes.float64
-        dtype = dtypes.float32 if is_plain_float else dtypes.resolve(values.dtype)
+        dtype = runtime.default_float if is_plain_float else dtypes.resolve(values.dtype)
     if values.size * dtype.itemsize > runtime.device.capacity:  # a broadcast view may be vast
         raise runtime.pool.too_large(values.size * dtype.itemsize)
     with np.errstate(all="ignore"):

@@ -1,6 +1,8 @@
-"""What NumPy's element-wise functions, and PyTorch's functions, do when they meet a matrix."""
+"""What the functions of NumPy and of PyTorch do when they meet a matrix."""
 
 from typing import Any, NoReturn
+
+import numpy as np
 
 from cuelist._array.operands import Wrapper, to_host
 from cuelist.engine.errors import ArgumentError, DTypeError
@@ -28,6 +30,23 @@ _REFLECTED = {
     "equal": "__eq__",
     "not_equal": "__ne__",
 }
+
+# These would call our method of their name, and so give a matrix where programs expect an array.
+_ON_HOST = {
+    *(np.argsort, np.around, np.clip, np.cumprod, np.cumsum, np.nonzero, np.prod, np.repeat),
+    *(np.round, np.searchsorted, np.squeeze, np.std, np.swapaxes, np.var),
+}
+
+
+def run_function(function: Any, types: Any, arguments: Any, options: dict[str, Any]) -> Any:
+    """NumPy's own code runs, as it does for any object that it can convert."""
+    if not all(issubclass(kind, Wrapper | np.ndarray) for kind in types):
+        return NotImplemented
+    if function in _ON_HOST and arguments:
+        arguments = (_on_host(arguments[0]), *arguments[1:])
+    elif function in _ON_HOST:
+        options = options | {"a": _on_host(options["a"])}
+    return np.empty(0).__array_function__(function, (np.ndarray,), arguments, options)
 
 
 def run_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:

@@ -1,22 +1,23 @@
 """Functions that make matrices. Each uses the current engine, or its `engine=`."""
 
+from math import isfinite
 from typing import Any
 
-from cuelist._array.matrix import Matrix
-from cuelist._array.operands import as_number, as_view, runtime_of, snapshot
+from cuelist._array.matrix import Matrix, asarray
+from cuelist._array.operands import as_number, as_view, engine_for, runtime_of, snapshot
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.engine import Engine, engine_of
 from cuelist.engine.errors import DTypeError
 from cuelist.engine.layout import contiguous
-from cuelist.ops.checks import check_shape, integers
+from cuelist.ops.checks import check_shape, integer, integers
 from cuelist.ops.creation import record as create
 from cuelist.ops.elementwise import record as elementwise
-from cuelist.ops.promotion import DEFAULT_TYPES, Number, result_type
+from cuelist.ops.promotion import Number, default_type, result_type
 from cuelist.ops.random import record as random
 
 
-def _type(requested: Any, default: DType = dtypes.float32) -> DType:
+def _type(requested: Any, default: DType) -> DType:
     return default if requested is None else dtypes.resolve(requested)
 
 
@@ -27,71 +28,102 @@ def _number(value: Any, what: str) -> Number:
     return number
 
 
-def empty(shape: Any, dtype: Any = None, *, engine: Engine | None = None) -> Matrix:
+def empty(
+    shape: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
+) -> Matrix:
     """A matrix whose values are undefined until they are written."""
-    return Matrix(runtime_of(engine).new_view(contiguous(_type(dtype), check_shape(shape))))
+    runtime = runtime_of(engine, device)
+    layout = contiguous(_type(dtype, runtime.default_float), check_shape(shape))
+    return Matrix(runtime.new_view(layout))
 
 
-def full(shape: Any, fill_value: Any, dtype: Any = None, *, engine: Engine | None = None) -> Matrix:
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    *,
+    engine: Engine | None = None,
+    device: Any = None,
+) -> Matrix:
     """A matrix filled with a number, or with a matrix or an array that broadcasts."""
-    shape, number = check_shape(shape), as_number(fill_value)
+    shape, number, engine = check_shape(shape), as_number(fill_value), engine_for(engine, device)
     if number is not None:
-        dtype = _type(dtype, DEFAULT_TYPES[type(number)])
-        return Matrix(elementwise.full(runtime_of(engine), shape, number, dtype))
+        runtime = runtime_of(engine)
+        dtype = _type(dtype, default_type(type(number), runtime.default_float))
+        return Matrix(elementwise.full(runtime, shape, number, dtype))
     is_matrix = isinstance(fill_value, Matrix)
     runtime = fill_value._view.runtime if is_matrix and engine is None else runtime_of(engine)
-    value = fill_value._view if is_matrix else snapshot(fill_value, runtime, dtype and _type(dtype))
+    dtype = None if dtype is None else dtypes.resolve(dtype)
+    value = fill_value._view if is_matrix else snapshot(fill_value, runtime, dtype)
     result = runtime.new_view(contiguous(_type(dtype, value.layout.dtype), shape))
     elementwise.assign(result, value)
     return Matrix(result)
 
 
-def zeros(shape: Any, dtype: Any = None, *, engine: Engine | None = None) -> Matrix:
+def zeros(
+    shape: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
+) -> Matrix:
     """A matrix of zeros."""
-    return full(shape, 0.0, dtype, engine=engine)
+    return full(shape, 0.0, dtype, engine=engine, device=device)
 
 
-def ones(shape: Any, dtype: Any = None, *, engine: Engine | None = None) -> Matrix:
+def ones(
+    shape: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
+) -> Matrix:
     """A matrix of ones."""
-    return full(shape, 1.0, dtype, engine=engine)
+    return full(shape, 1.0, dtype, engine=engine, device=device)
 
 
-def empty_like(x: Any, dtype: Any = None, *, engine: Engine | None = None) -> Matrix:
+def empty_like(
+    x: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
+) -> Matrix:
     """`empty` with the shape, the type and the engine of `x`."""
     view = as_view(x)
     dtype = _type(dtype, view.layout.dtype)
-    return empty(view.layout.shape, dtype, engine=engine or engine_of(view.runtime))
+    return empty(
+        view.layout.shape, dtype, engine=engine_for(engine, device) or engine_of(view.runtime)
+    )
 
 
 def full_like(
-    x: Any, fill_value: Any, dtype: Any = None, *, engine: Engine | None = None
+    x: Any, fill_value: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
 ) -> Matrix:
     """`full` with the shape, the type and the engine of `x`."""
-    result = empty_like(x, dtype, engine=engine)
+    result = empty_like(x, dtype, engine=engine, device=device)
     result[...] = fill_value
     return result
 
 
-def zeros_like(x: Any, dtype: Any = None, *, engine: Engine | None = None) -> Matrix:
+def zeros_like(
+    x: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
+) -> Matrix:
     """`zeros` with the shape, the type and the engine of `x`."""
-    return full_like(x, 0, dtype, engine=engine)
+    return full_like(x, 0, dtype, engine=engine, device=device)
 
 
-def ones_like(x: Any, dtype: Any = None, *, engine: Engine | None = None) -> Matrix:
+def ones_like(
+    x: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
+) -> Matrix:
     """`ones` with the shape, the type and the engine of `x`."""
-    return full_like(x, 1, dtype, engine=engine)
+    return full_like(x, 1, dtype, engine=engine, device=device)
 
 
 def eye(
-    n: int, m: Any = None, dtype: Any = None, *, k: int = 0, engine: Engine | None = None
+    n: int,
+    m: Any = None,
+    dtype: Any = None,
+    *,
+    k: int = 0,
+    engine: Engine | None = None,
+    device: Any = None,
 ) -> Matrix:
     """An n by m matrix with ones on diagonal `k`. `eye(n, dtype)` works as `zeros` does."""
     if dtype is None and m is not None and as_number(m) is None:
         m, dtype = None, m
     rows, columns = check_shape((n, n if m is None else m))
-    return Matrix(
-        create.eye(runtime_of(engine), rows, columns, integers([k], "k")[0], _type(dtype))
-    )
+    runtime = runtime_of(engine, device)
+    dtype = _type(dtype, runtime.default_float)
+    return Matrix(create.eye(runtime, rows, columns, integer(k, "k"), dtype))
 
 
 def arange(
@@ -101,22 +133,53 @@ def arange(
     dtype: Any = None,
     *,
     engine: Engine | None = None,
+    device: Any = None,
 ) -> Matrix:
     """Evenly spaced values from `start` up to, but without, `stop`."""
     bounds = (0, start, step) if stop is None else (start, stop, step)
     first, last, stride = (_number(value, "A bound of arange") for value in bounds)
-    dtype = _type(dtype, result_type([dtypes.int64], map(type, (first, last, stride))))
-    return Matrix(create.arange(runtime_of(engine), first, last, stride, dtype))
+    runtime, kinds = runtime_of(engine, device), map(type, (first, last, stride))
+    dtype = _type(dtype, result_type([dtypes.int64], kinds, runtime.default_float))
+    return Matrix(create.arange(runtime, first, last, stride, dtype))
+
+
+def linspace(
+    start: float,
+    stop: float,
+    num: int = 50,
+    *,
+    endpoint: bool = True,
+    dtype: Any = None,
+    engine: Engine | None = None,
+    device: Any = None,
+) -> Matrix:
+    """`num` evenly spaced values from `start` to `stop`."""
+    first, last = (float(_number(value, "A bound of linspace")) for value in (start, stop))
+    count, engine = integer(num, "num", 0), engine_of(runtime_of(engine, device))
+    gaps = max(count - bool(endpoint), 1)
+    step = (last - first) / gaps if isfinite(last - first) else last / gaps - first / gaps
+    values = arange(count, dtype=dtypes.float64, engine=engine) * step + first
+    if endpoint and count > 1:
+        values[-1] = last
+    dtype = _type(dtype, engine.default_float)
+    return (values // 1 if dtype in dtypes.INTEGERS else values).astype(dtype, copy=False)
+
+
+def array(
+    values: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
+) -> Matrix:
+    """A new matrix with these values: NumPy's name for `asarray`."""
+    return asarray(values, dtype, engine=engine, device=device)
 
 
 def rand(shape: Any, dtype: Any = None, *, engine: Engine | None = None) -> Matrix:
     """Uniform random values on [0, 1)."""
-    return Matrix(random.draw_floats(runtime_of(engine), "rand", check_shape(shape), _type(dtype)))
+    return _draw_floats("rand", shape, dtype, engine)
 
 
 def randn(shape: Any, dtype: Any = None, *, engine: Engine | None = None) -> Matrix:
     """Standard normal random values."""
-    return Matrix(random.draw_floats(runtime_of(engine), "randn", check_shape(shape), _type(dtype)))
+    return _draw_floats("randn", shape, dtype, engine)
 
 
 def randint(
@@ -126,3 +189,9 @@ def randint(
     low, high = integers((low, high), "(low, high)")
     dtype = _type(dtype, dtypes.int64)
     return Matrix(random.draw_integers(runtime_of(engine), low, high, check_shape(shape), dtype))
+
+
+def _draw_floats(distribution: str, shape: Any, dtype: Any, engine: Engine | None) -> Matrix:
+    runtime = runtime_of(engine)
+    dtype = _type(dtype, runtime.default_float)
+    return Matrix(random.draw_floats(runtime, distribution, check_shape(shape), dtype))

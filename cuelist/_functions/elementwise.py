@@ -1,12 +1,16 @@
 """The element-wise functions, under the array API standard's names. Operands broadcast."""
 
+import builtins
 from typing import Any, Protocol
 
 import numpy as np
 
+from cuelist._array.coercion import as_matrix, promoted, widened
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_destination, as_operands
+from cuelist._functions.data_types import finfo
 from cuelist.engine import dtypes
+from cuelist.ops.checks import check_choice, integer
 from cuelist.ops.elementwise.record import apply
 
 
@@ -57,6 +61,64 @@ def clip(x: Any, /, min: Any = None, max: Any = None) -> Matrix:
     return raised if max is None else minimum(raised, max)
 
 
+def gelu(x: Any, /, approximate: str = "tanh", *, out: Matrix | None = None) -> Matrix:
+    """The GELU activation: its tanh form, or with "none" the exact one."""
+    is_exact = check_choice(approximate, "approximate", "tanh", "none") == "none"
+    return _record("exact_gelu" if is_exact else "gelu", out, x)
+
+
+def round(x: Any, /, decimals: int = 0, *, out: Matrix | None = None) -> Matrix:
+    """x rounded to so many decimal places, with ties to even."""
+    decimals = integer(decimals, "decimals", -300)
+    if decimals == 0 or (decimals > 0 and (x := as_matrix(x)).dtype not in dtypes.FLOATS):
+        return _record("round", out, x)
+    x, power = as_matrix(x), 10.0 ** min(builtins.abs(decimals), 300)
+    wide = widened(x) if x.dtype in dtypes.FLOATS else x.astype(dtypes.float64)
+    rounded = round(wide * power) / power if decimals > 0 else round(wide / power) * power
+    return _record("copy", out, where(isfinite(rounded), rounded, wide).astype(x.dtype))
+
+
+def real(x: Any, /) -> Matrix:
+    """x, since every type is real."""
+    return as_matrix(x)[...]
+
+
+def conj(x: Any, /) -> Matrix:
+    """A copy of x, since every type is real."""
+    return as_matrix(x).copy()
+
+
+def imag(x: Any, /) -> Matrix:
+    """Zeros, since every type is real."""
+    return where(False, as_matrix(x), False)
+
+
+def nan_to_num(x: Any, /, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Matrix:
+    """With numbers in place of NaN and Inf. Those for Inf default to the type's extremes."""
+    x = as_matrix(x)
+    if x.dtype not in dtypes.FLOATS:
+        return x.copy()
+    largest = finfo(x.dtype).max
+    x = where(x == np.inf, largest if posinf is None else posinf, x)
+    return where(isnan(x), nan, where(x == -np.inf, -largest if neginf is None else neginf, x))
+
+
+def isclose(
+    x: Any, y: Any, /, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+) -> Matrix:
+    """Whether abs(x - y) <= atol + rtol * abs(y)."""
+    a, b = (widened(m) if m.dtype in dtypes.FLOATS else m.astype(float) for m in promoted(x, y))
+    is_close = (abs(a - b) <= atol + rtol * abs(b)) & isfinite(b) | (a == b)
+    return is_close | isnan(a) & isnan(b) if equal_nan else is_close
+
+
+def allclose(
+    x: Any, y: Any, /, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+) -> Matrix:
+    """Whether `isclose` holds everywhere, as a 0-d matrix."""
+    return isclose(x, y, rtol, atol, equal_nan).all()
+
+
 abs = _unary("abs", "The magnitude")
 acos = _unary("acos", "The inverse cosine")
 acosh = _unary("acosh", "The inverse hyperbolic cosine")
@@ -68,10 +130,11 @@ bitwise_invert = _unary("bitwise_invert", "~x")
 ceil = _unary("ceil", "x rounded up")
 cos = _unary("cos", "The cosine")
 cosh = _unary("cosh", "The hyperbolic cosine")
+erf = _unary("erf", "The error function")
+erfc = _unary("erfc", "1 - erf(x), accurate for large x")
 exp = _unary("exp", "e to the power x")
 expm1 = _unary("expm1", "exp(x) - 1, accurate near 0")
 floor = _unary("floor", "x rounded down")
-gelu = _unary("gelu", "The GELU activation, in its tanh form")
 isfinite = _unary("isfinite", "Whether x is neither infinite nor NaN")
 isinf = _unary("isinf", "Whether x is infinite")
 isnan = _unary("isnan", "Whether x is NaN")
@@ -84,7 +147,7 @@ negative = _unary("negative", "-x")
 positive = _unary("positive", "+x")
 reciprocal = _unary("reciprocal", "1 / x")
 relu = _unary("relu", "maximum(x, 0)")
-round = _unary("round", "x rounded to the nearest integer, with ties to even")
+rsqrt = _unary("rsqrt", "1 / sqrt(x)")
 sigmoid = _unary("sigmoid", "1 / (1 + exp(-x))")
 sign = _unary("sign", "-1, 0 or 1")
 signbit = _unary("signbit", "Whether the sign bit is set")
@@ -125,3 +188,7 @@ not_equal = _binary("not_equal", "x != y")
 pow = _binary("pow", "x ** y")
 remainder = _binary("remainder", "x % y, with the sign of y")
 subtract = _binary("subtract", "x - y")
+
+# NumPy's spellings
+arccos, arccosh, arcsin, arcsinh, arctan, arctanh = acos, acosh, asin, asinh, atan, atanh
+absolute, arctan2, mod, power = abs, atan2, remainder, pow

@@ -2,16 +2,36 @@
 
 from typing import Any
 
+from cuelist._array.coercion import in_floats, widened
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_operand, as_view, as_views
+from cuelist._functions.elementwise import exp, isfinite, log, where
 from cuelist.engine.engine import check_precision
 from cuelist.ops.attention import record as attending
+from cuelist.ops.checks import check_axis
 from cuelist.ops.normalization import record as normalization
 
 
 def softmax(x: Any, axis: int = -1) -> Matrix:
     """exp(x) over its sum along `axis`, without overflow."""
     return Matrix(normalization.softmax(as_view(x), axis))
+
+
+def logsumexp(x: Any, /, axis: Any = None, keepdims: bool = False) -> Matrix:
+    """log(sum(exp(x))), without overflow."""
+    x = in_floats(x)
+    if x.size == 0:
+        return log(exp(x).sum(axis, keepdims=keepdims))
+    peak = _finite_peak(widened(x), axis)
+    logs = log(exp(widened(x) - peak).sum(axis, keepdims=keepdims))
+    return (logs + peak.reshape(logs.shape)).astype(x.dtype, copy=False)
+
+
+def log_softmax(x: Any, axis: int = -1) -> Matrix:
+    """log(softmax(x)), without overflow or underflow."""
+    axis = check_axis(axis, (x := in_floats(x)).ndim)
+    shifted = widened(x) - _finite_peak(widened(x), axis) if x.size else widened(x)
+    return (shifted - log(exp(shifted).sum(axis, keepdims=True))).astype(x.dtype, copy=False)
 
 
 def layer_norm(x: Any, weight: Any, bias: Any, eps: float = 1e-5) -> Matrix:
@@ -58,6 +78,11 @@ def attention(
             precision=runtime.precision if precision is None else check_precision(precision),
         )
     )
+
+
+def _finite_peak(x: Matrix, axis: Any) -> Matrix:
+    peak = x.max(axis, keepdims=True)
+    return where(isfinite(peak), peak, 0)
 
 
 def _norm(kind: str, x: Any, weight: Any, bias: Any, eps: float) -> Matrix:

@@ -10,12 +10,21 @@ from cuelist.ops.gemm import record
 
 def matmul_nt(a: Any, b: Any, *, out: Matrix | None = None, precision: str | None = None) -> Matrix:
     """A times B transposed: [..., K] by [N, K] gives [..., N]."""
-    return _product(a, b, True, out, precision)
+    left, right = (a._view, b._view) if type(a) is type(b) is Matrix else as_views(a, b)
+    precision = left.runtime.precision if precision is None else check_precision(precision)
+    if out is None:
+        return Matrix(record.product(left, right, True, precision))
+    record.product(left, right, True, precision, as_destination(out, "out"))
+    return out
 
 
 def matmul(a: Any, b: Any, *, out: Matrix | None = None, precision: str | None = None) -> Matrix:
     """A times B, by NumPy's rules for vectors and batches."""
-    return _product(a, b, False, out, precision)
+    left, right = (a._view, b._view) if type(a) is type(b) is Matrix else as_views(a, b)
+    precision = left.runtime.precision if precision is None else check_precision(precision)
+    target = None if out is None else as_destination(out, "out")
+    result = record.matmul(left, right, precision, target)
+    return Matrix(result) if out is None else out
 
 
 def linear(
@@ -33,14 +42,3 @@ def linear(
     target = None if out is None else as_destination(out, "out")
     result = record.linear(left, right, shift[0] if shift else None, activation, precision, target)
     return Matrix(result) if out is None else out
-
-
-def _product(
-    a: Any, b: Any, b_is_transposed: bool, out: Matrix | None, precision: str | None
-) -> Matrix:
-    left, right = (a._view, b._view) if type(a) is type(b) is Matrix else as_views(a, b)
-    precision = left.runtime.precision if precision is None else check_precision(precision)
-    if out is None:
-        return Matrix(record.product(left, right, b_is_transposed, precision))
-    record.product(left, right, b_is_transposed, precision, as_destination(out, "out"))
-    return out

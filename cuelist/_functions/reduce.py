@@ -4,11 +4,33 @@ from typing import Any, Protocol
 
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_view
-from cuelist.ops.reduce.record import reduce
+from cuelist.engine.dtypes import boolean
+from cuelist.ops.elementwise.record import as_type
+from cuelist.ops.reduce.record import reduce, reduce_as
 
 
 class Reduction(Protocol):
     def __call__(self, x: Any, /, axis: Any = None, keepdims: bool = False) -> Matrix: ...
+
+
+def sum(x: Any, /, axis: Any = None, keepdims: bool = False, *, dtype: Any = None) -> Matrix:
+    """The sum. Integers and bools give 64 bits."""
+    return Matrix(reduce_as("sum", as_view(x), axis, keepdims, dtype))
+
+
+def prod(x: Any, /, axis: Any = None, keepdims: bool = False, *, dtype: Any = None) -> Matrix:
+    """The product. Integers and bools give 64 bits."""
+    return Matrix(reduce_as("prod", as_view(x), axis, keepdims, dtype))
+
+
+def mean(x: Any, /, axis: Any = None, keepdims: bool = False, *, dtype: Any = None) -> Matrix:
+    """The mean. Integers and bools give the default float."""
+    return Matrix(reduce_as("mean", as_view(x), axis, keepdims, dtype))
+
+
+def count_nonzero(x: Any, /, axis: Any = None, keepdims: bool = False) -> Matrix:
+    """How many values are not zero."""
+    return Matrix(reduce("sum", as_type(as_view(x), boolean), axis, keepdims))
 
 
 def _reduction(kind: str, meaning: str) -> Reduction:
@@ -20,8 +42,6 @@ def _reduction(kind: str, meaning: str) -> Reduction:
     return function
 
 
-sum = _reduction("sum", "The sum. Integers and bools give int64.")
-mean = _reduction("mean", "The mean. Integers and bools give float32.")
 max = _reduction("max", "The greatest value, or NaN if there is one.")
 min = _reduction("min", "The least value, or NaN if there is one.")
 argmax = _reduction("argmax", "The index of the first greatest value, or of the first NaN.")

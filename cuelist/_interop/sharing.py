@@ -3,13 +3,18 @@
 from typing import Any
 
 from cuelist._array import dlpack
-from cuelist._array.matrix import Matrix
-from cuelist._array.operands import runtime_of
+from cuelist._array.matrix import Matrix, asarray
+from cuelist._array.operands import engine_for, runtime_of
 from cuelist.engine.engine import Engine
 
 
-def from_dlpack(source: Any, *, engine: Engine | None = None) -> Matrix:
+def from_dlpack(
+    source: Any, *, engine: Engine | None = None, device: Any = None, copy: bool | None = None
+) -> Matrix:
     """A matrix that shares the memory of another library's tensor on the engine's device."""
+    engine = engine_for(engine, device)
+    if copy:
+        return asarray(source, engine=engine)
     if isinstance(source, Matrix) and engine in (None, source.engine):
         return source[...]
     return Matrix(dlpack.share(source, runtime_of(engine)))

@@ -64,6 +64,9 @@ class Device(ABC):
         # Once set, this makes the error that every later call raises.
         self.refusal: Callable[[], Error] | None = None
 
+    def make_current(self) -> None:  # noqa: B027 (the CPU has nothing to do)
+        """Makes this the device that other libraries find on this thread."""
+
     @abstractmethod
     def allocate(self, nbytes: int) -> int | None:
         """An address aligned to 256 bytes, or None if memory has run out."""

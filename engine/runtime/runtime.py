@@ -10,6 +10,7 @@ from typing import NoReturn
 from weakref import ref
 
 from cuelist.engine.devices.interface import Device
+from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import (
     NOT_PICKLABLE,
     ArgumentError,
@@ -61,11 +62,14 @@ class View(BufferView):
 class Runtime:
     """`handle` is the object by which users know it."""
 
-    def __init__(self, handle: object, device: Device, precision: str, seed: int) -> None:
+    def __init__(
+        self, handle: object, device: Device, precision: str, seed: int, default_float: DType
+    ) -> None:
         self.handle = handle
         self.device = device
         self.precision = precision
         self.seed = seed
+        self.default_float = default_float
         self.random_state: View | None = None
         self.is_closed = False
         self.lock = RLock()
@@ -88,13 +92,15 @@ class Runtime:
         if self.device.refusal:
             raise self.device.refusal()
 
-    def require_outside_capture(self, action: str) -> None:
+    def require_outside_capture(
+        self, action: str, way_out: str = "Do it after submitting the plan."
+    ) -> None:
         if self.device.refusal:
             raise self.device.refusal()
         if self._recordings and self.recording:
             raise StateError(
                 f"Cannot {action} inside a capture or a loop body, where work is only recorded. "
-                "Do it after submitting the plan."
+                + way_out
             )
 
     def admit(self, view: View) -> None:

@@ -1,6 +1,9 @@
-// The first bad index of a submission. The host raises it at the wait.
+// The first bad index or matrix of a submission. The host raises it at the wait.
 #pragma once
 #include "common/types.cuh"
+
+// In place of an extent, with the matrix's number in its batch. engine/errors.py has them too.
+constexpr i64 SINGULAR = -1, INDEFINITE = -2;
 
 struct Failure {
   u64 happened;

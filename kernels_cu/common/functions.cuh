@@ -14,8 +14,8 @@ template <class T> DEVICE T multiply(T a, T b) { return T(Wrapping<T>(a) * Wrapp
 template <class T> DEVICE T negative(T x) { return T(-Wrapping<T>(x)); }
 
 template <class T> DEVICE bool is_negative(T x) {
-  if constexpr (sizeof(T) == 1) return false;
-  else return x < 0;
+  if constexpr (is_real<T> || is_signed<T>) return x < 0;
+  else return false;
 }
 
 template <class T> DEVICE T magnitude(T x) {
@@ -117,6 +117,10 @@ DEVICE f64 sigmoid(f64 x) { return 1 / (1 + exp(-x)); }
 // 0.5 (1 + tanh u) is the sigmoid of 2u, which does not cancel for negative u.
 template <class T> DEVICE T gelu(T x) {
   return x * sigmoid(x * (T(1.5957691216057308) + T(0.07135481627260025) * x * x));
+}
+
+template <class T> DEVICE T exact_gelu(T x) {
+  return x * T(0.5) * erfc(x * T(-0.7071067811865476));
 }
 
 template <class T> DEVICE T invert(T x) {

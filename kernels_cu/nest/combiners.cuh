@@ -11,12 +11,23 @@ template <class T> struct Sum {
 };
 
 template <class T> struct Dot : Sum<T> {
-  DEVICE void take(T a, T b) { this->value = fma(a, b, this->value); }
+  DEVICE void take(T a, T b) {
+    if constexpr (is_real<T>) this->value = fma(a, b, this->value);
+    else Sum<T>::take(op::multiply(a, b));
+  }
+};
+
+template <class T> struct Prod {
+  T value = 1;
+  DEVICE void take(T x) { value = op::multiply(value, x); }
+  DEVICE void merge(const Prod& other) { take(other.value); }
+  DEVICE T result() const { return value; }
 };
 
 // What loses to every element.
 template <class T, bool GREATEST> DEVICE T worst() {
   if constexpr (is_real<T>) return T(__uint_as_float(GREATEST ? 0xff800000 : 0x7f800000));
+  else if constexpr (!is_signed<T>) return GREATEST ? T(0) : ~T(0);
   else return T((1ull << (8 * sizeof(T) - 1)) - !GREATEST);
 }
 

@@ -29,12 +29,12 @@ def _sum(axes: Shape, values: Array) -> Any:
     return values.sum(axes, np.float64 if values.dtype.kind == "f" else None, keepdims=True)
 
 
-def _extreme(function: Callable[..., Any], axes: Shape, values: Array) -> Any:
+def _whole(function: Callable[..., Any], axes: Shape, values: Array) -> Any:
     return function(values, axes, keepdims=True)
 
 
 def _first_place(function: Callable[..., Any], axes: Shape, values: Array, places: Array) -> Any:
-    is_best = (values == _extreme(function, axes, values)) | (values != values)
+    is_best = (values == _whole(function, axes, values)) | (values != values)
     return places.min(axes, keepdims=True, where=is_best, initial=np.iinfo(places.dtype).max)
 
 
@@ -43,8 +43,9 @@ COMBINERS = {
     "dot": Combiner(
         "Dot", lambda axes, a, b: _sum(axes, a * b), 2, 1, ("dot",), "sum", rounds=True
     ),
-    "max": Combiner("Max", partial(_extreme, np.max), 1, 2, ("max",), "max"),
-    "min": Combiner("Min", partial(_extreme, np.min), 1, 2, ("min",), "min"),
+    "prod": Combiner("Prod", partial(_whole, np.prod), 1, 1, ("prod",), "prod"),
+    "max": Combiner("Max", partial(_whole, np.max), 1, 2, ("max",), "max"),
+    "min": Combiner("Min", partial(_whole, np.min), 1, 2, ("min",), "min"),
     "argmax": Combiner("ArgMax", partial(_first_place, np.max), 2, 8, ("max", "argmax"), "argmax"),
     "argmin": Combiner("ArgMin", partial(_first_place, np.min), 2, 8, ("min", "argmin"), "argmin"),
 }

@@ -43,4 +43,6 @@ def arange(runtime: Runtime, start: Number, stop: Number, step: Number, dtype: D
         make_step(Iota(), (), (contiguous(dtypes.int64, (max(count, 0),)),)), ()
     )
     counted = as_type(counted, exact)
+    if exact == dtypes.int64:  # the sums wrap, and so come out right for uint64 too
+        start, step = ((int(number) + 2**63) % 2**64 - 2**63 for number in (start, step))
     return as_type(apply("add", apply("multiply", counted, step), start), dtype)

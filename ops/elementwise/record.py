@@ -26,10 +26,12 @@ def apply(name: str, *operands: Operand, out: View | None = None) -> View:
     if name == "pow" and not isinstance(operands[1], View):
         name, operands = _simplify_power(operands[0], operands[1])
     elif FUNCTIONS[name].gives_bool:
+        if _mixes_signs(name, operands):
+            return _compare_across_signs(name, operands, out)
         operands = _comparable(operands)
     views = [operand for operand in operands if isinstance(operand, View)]
     kinds = tuple([x.layout if isinstance(x, View) else _number_kind(name, x) for x in operands])
-    step = apply_step(name, kinds, out and out.layout)
+    step = apply_step(name, kinds, out and out.layout, views[0].runtime.default_float)
     scalars = b""
     if step.scalar_count:
         assert isinstance(step.operation, Apply)
@@ -114,21 +116,39 @@ def _apply_in_float32(
 
 
 def _number_kind(name: str, number: Number) -> type:
-    if type(number) is int and FUNCTIONS[name].gives_bool and not 0 <= number <= 255:
-        return np.int64  # a comparison is exact even if the number does not fit the matrix's type
+    if type(number) is int and FUNCTIONS[name].gives_bool and not 0 <= number <= 127:
+        # A comparison is exact even if the number does not fit the matrix's type.
+        return np.int64
     return type(number)
 
 
 def _comparable(operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
-    """To a matrix of integers, a number beyond int64 compares as infinity does."""
-    if any(isinstance(x, View) and x.layout.dtype in dtypes.FLOATS for x in operands):
+    """To a matrix of integers, a number beyond 64 bits of its sign compares as infinity does."""
+    types = [x.layout.dtype for x in operands if isinstance(x, View)]
+    if types[0] in dtypes.FLOATS or len(types) == len(operands):
         return operands
+    low, high = (0, 2**64) if types[0] == dtypes.uint64 else (-(2**63), 2**63)
     return tuple(
         [
-            (inf if x > 0 else -inf) if type(x) is int and not -(2**63) <= x < 2**63 else x
+            (inf if x > 0 else -inf) if type(x) is int and not low <= x < high else x
             for x in operands
         ]
     )
+
+
+def _mixes_signs(name: str, operands: Sequence[Operand]) -> bool:
+    types = [x.layout.dtype for x in operands if isinstance(x, View)]
+    is_mixed = dtypes.uint64 in types and any(dtype.kind == "i" for dtype in types)
+    return is_mixed and FUNCTIONS[name].takes is Takes.ANY
+
+
+def _compare_across_signs(name: str, operands: Sequence[Operand], out: View | None) -> View:
+    """Their common type is float64, which would round them."""
+    views = [x for x in operands if isinstance(x, View)]
+    (signed,) = [view for view in views if view.layout.dtype.kind == "i"]
+    if_negative = bool(FUNCTIONS[name].numpy(*[-(view is signed) for view in views]))
+    unsigned = apply(name, *[as_type(view, dtypes.uint64) for view in views])
+    return apply("where", apply("less", signed, 0), if_negative, unsigned, out=out)
 
 
 def _simplify_power(base: Operand, exponent: Number) -> tuple[str, tuple[Operand, ...]]:
@@ -152,11 +172,13 @@ def copy_step(source: Layout | None, target: Layout) -> Step:
 
 
 @lru_cache(maxsize=4096)
-def apply_step(name: str, kinds: tuple[Layout | type, ...], out: Layout | None) -> Step:
+def apply_step(
+    name: str, kinds: tuple[Layout | type, ...], out: Layout | None, default_float: DType
+) -> Step:
     layouts = [kind for kind in kinds if isinstance(kind, Layout)]
     shape = common_shape(*[layout.shape for layout in layouts])
     values = kinds[1:] if name == "where" else kinds
-    dtype = _operand_type(name, values)
+    dtype = _operand_type(name, values, default_float)
     result = dtypes.boolean if FUNCTIONS[name].gives_bool else dtype
     if out:
         check_broadcast(shape, out.shape)
@@ -168,15 +190,19 @@ def apply_step(name: str, kinds: tuple[Layout | type, ...], out: Layout | None) 
     return make_step(Apply(name, types, is_scalar, result), reads, (out,), sum(is_scalar))
 
 
-def _operand_type(name: str, kinds: Sequence[Layout | type]) -> DType:
+def _operand_type(name: str, kinds: Sequence[Layout | type], default_float: DType) -> DType:
     matrices = [kind.dtype for kind in kinds if isinstance(kind, Layout)]
-    matrices += [dtypes.int64 for kind in kinds if kind is np.int64]
-    dtype = result_type(matrices, [kind for kind in (bool, int, float) if kind in kinds])
+    matrices += [
+        dtypes.int64 for kind in kinds if kind is np.int64 and dtypes.uint64 not in matrices
+    ]
+    dtype = result_type(
+        matrices, [kind for kind in (bool, int, float) if kind in kinds], default_float
+    )
     takes, is_bool = FUNCTIONS[name].takes, dtype == dtypes.boolean
     if (takes is Takes.NUMBERS and is_bool) or (takes is Takes.INTEGERS and dtype in dtypes.FLOATS):
         raise DTypeError(f"{name} does not take {dtype.name}. Convert it with .astype().")
     if takes is Takes.AS_FLOAT:
-        return as_float(dtype)
+        return as_float(dtype, default_float)
     if takes is Takes.AS_BOOL:
         return dtypes.boolean
     if FUNCTIONS[name].gives_bool and dtype in dtypes.FLOATS and _would_round(kinds):
@@ -188,4 +214,4 @@ def _operand_type(name: str, kinds: Sequence[Layout | type]) -> DType:
 def _would_round(kinds: Sequence[Layout | type]) -> bool:
     """Whether a comparison in a narrow float could round integers, or a number towards them."""
     exact = {k.dtype for k in kinds if isinstance(k, Layout) and k.dtype not in dtypes.FLOATS}
-    return bool(exact if float in kinds else exact & {dtypes.int32, dtypes.int64})
+    return bool(exact if float in kinds else [dtype for dtype in exact if dtype.itemsize > 1])

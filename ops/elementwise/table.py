@@ -4,6 +4,7 @@ Operands are promoted to one type, and 16-bit floats are then widened to float32
 work on those values, and the result is rounded back.
 """
 
+import math
 from collections.abc import Callable
 from enum import Enum, auto
 from functools import partial
@@ -17,7 +18,7 @@ class Takes(Enum):
     NUMBERS = auto()  # bools are refused, as in NumPy
     INTEGERS = auto()  # or bools
     AS_NUMBER = auto()  # bools become int32
-    AS_FLOAT = auto()  # integers and bools become float32
+    AS_FLOAT = auto()  # integers and bools become the default float
     AS_BOOL = auto()
 
 
@@ -38,6 +39,14 @@ def _sigmoid(x: Any) -> Any:
 def _gelu(x: Any) -> Any:
     # 0.5 (1 + tanh u) is sigmoid(2u), which does not cancel for negative u.
     return x / (1 + np.exp(x * (-1.5957691216057308 - 0.07135481627260025 * x * x)))
+
+
+def _from_math(function: Callable[[float], float]) -> Callable[[Any], Any]:
+    return lambda x: np.fromiter(map(function, x.ravel().tolist()), float, x.size).reshape(x.shape)
+
+
+def _exact_gelu(x: Any) -> Any:
+    return x * 0.5 * _from_math(math.erfc)(x * np.float64(-0.7071067811865476))
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -94,6 +103,8 @@ FUNCTIONS: dict[str, Function] = {
         )
     ),
     **dict(_float_function(name, getattr(np, name), 2) for name in ("atan2", "copysign")),
+    **dict(_float_function(name, _from_math(getattr(math, name))) for name in ("erf", "erfc")),
+    "rsqrt": Function(Takes.AS_FLOAT, lambda x: 1 / np.sqrt(x), "rsqrt({0})"),
     "hypot": Function(Takes.AS_FLOAT, np.hypot, "op::hypotenuse({0}, {1})"),
     "logaddexp": Function(Takes.AS_FLOAT, np.logaddexp, "op::log_add_exp({0}, {1})"),
     "nextafter": Function(Takes.AS_FLOAT, np.nextafter, "op::next_after({0}, {1})", widens=False),
@@ -102,6 +113,7 @@ FUNCTIONS: dict[str, Function] = {
     "sigmoid": Function(Takes.AS_FLOAT, _sigmoid, "op::sigmoid({0})"),
     "silu": Function(Takes.AS_FLOAT, lambda x: x / (1 + np.exp(-x)), "{0} * op::sigmoid({0})"),
     "gelu": Function(Takes.AS_FLOAT, _gelu, "op::gelu({0})"),
+    "exact_gelu": Function(Takes.AS_FLOAT, _exact_gelu, "op::exact_gelu({0})"),
     # Tests
     "equal": Function(Takes.ANY, np.equal, "{0} == {1}", gives_bool=True),
     "not_equal": Function(Takes.ANY, np.not_equal, "{0} != {1}", gives_bool=True),
@@ -141,10 +153,11 @@ FUNCTIONS |= {
 INSTRUCTIONS = {
     name: count
     for count, names in {
-        5: "inverse_root",
+        5: "inverse_root rsqrt",
         9: "divide reciprocal sqrt exp",
         15: "inverse_square root_cubed inverse_root_cubed nextafter",
         22: "sigmoid silu gelu tanh expm1 log log1p log2 log10 asin acos atan sinh cosh",
+        30: "erf erfc exact_gelu",
         40: "sin cos tan floor_divide remainder atan2 asinh acosh atanh hypot logaddexp",
         70: "pow",
     }.items()

@@ -14,6 +14,8 @@ from cuelist.engine.runtime.runtime import View
 from cuelist.ops.checks import check_rank, check_writable, common_shape
 from cuelist.ops.elementwise.record import apply, as_type, assign, convert, full
 from cuelist.ops.gemm.operation import Product
+from cuelist.ops.promotion import result_type
+from cuelist.ops.reduce.operation import Reduction
 
 ACTIVATIONS = ("relu", "gelu", "silu")
 
@@ -56,6 +58,30 @@ def product(
     step = _canonical_step(a.layout, b.layout, result, precision)
     assert step is not None
     return a.runtime.compute(step, (a, b))
+
+
+def matmul(a: View, b: View, precision: str, out: View | None = None) -> View:
+    """The product of any types, after promotion."""
+    dtype = a.layout.dtype
+    if dtype != b.layout.dtype:
+        dtype = result_type([dtype, b.layout.dtype])
+        a, b = as_type(a, dtype), as_type(b, dtype)
+    if dtype in dtypes.FLOATS:
+        return product(a, b, False, precision, out)
+    left, right, shape = _any_form(a.layout, b.layout, False)
+    if left.size and right.size:
+        grid = (*left.shape[:-1], right.shape[-2])
+        reads = left.insert_axis(len(grid) - 1), right.insert_axis(len(grid) - 2)
+        spread = tuple([layout.broadcast((*grid, left.shape[-1])) for layout in reads])
+        step = make_step(Reduction("dot"), spread, (contiguous(dtype, grid),))
+        result = a.runtime.compute(step, (a, b)).with_layout(contiguous(dtype, shape))
+    else:
+        a.runtime.require_values(a, b)
+        result = full(a.runtime, shape, 0, dtype)
+    if out:
+        _check_out(out.layout, result.layout)
+        assign(out, result)
+    return out or result
 
 
 def linear(
@@ -147,6 +173,10 @@ def _form(a: Layout, b: Layout, b_is_transposed: bool) -> Form:
             f"A product takes two matrices of one float type; got {a.dtype} and {b.dtype}. "
             "Convert with .astype()."
         )
+    return _any_form(a, b, b_is_transposed)
+
+
+def _any_form(a: Layout, b: Layout, b_is_transposed: bool) -> Form:
     _check_shapes(a.shape, b.shape, b_is_transposed)
     rows = a.shape[-2:-1]
     if len(b.shape) > 1 and not b_is_transposed:

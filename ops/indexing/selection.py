@@ -6,73 +6,100 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuelist.engine import dtypes
+from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import ArgumentError, DTypeError, OutOfRangeError
-from cuelist.engine.layout import Layout
+from cuelist.engine.layout import Layout, Shape
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.checks import check_rank
 from cuelist.ops.creation.record import from_host
-from cuelist.ops.elementwise.record import Operand, assign, convert
-from cuelist.ops.indexing import record as lookup
+from cuelist.ops.elementwise.record import apply, convert
+from cuelist.ops.indexing.masks import nonzero
 
 
 class Selection(NamedTuple):
-    """A view, and the device indices (if any) that pick along its `axis`."""
+    """A view, and the device indices that pick along its axes from `axis` on, one each."""
 
     view: View
-    indices: View | None
+    indices: list[View]
     axis: int
-
-
-def read(view: View, index: tuple[Any, ...]) -> View:
-    part, indices, axis = select(view, index)
-    if indices is not None:
-        return lookup.take(part, indices, axis)
-    # As in NumPy, one element is a value and no view, so `x[0], x[1] = x[1], x[0]` swaps.
-    is_element = not part.layout.shape and not any(item is ... for item in index)
-    return convert(part) if is_element else part
-
-
-def write(view: View, index: tuple[Any, ...], value: Operand) -> None:
-    part, indices, axis = select(view, index)
-    if indices is None:
-        assign(part, value)
-    else:
-        lookup.put(part, indices, axis, value)
 
 
 def select(view: View, index: tuple[Any, ...]) -> Selection:
     layout, axis = view.layout, 0
-    indices, indexed_axis, picks = None, 0, []
-    for place, item in _expand_ellipsis(index, layout):
+    indices: dict[int, View] = {}
+    picks = []
+    for place, item in _expand_ellipsis(tuple(map(as_item, index)), layout):
         if item is None:
             layout = layout.insert_axis(axis)
         elif isinstance(item, slice):
             layout = _slice(layout, axis, item)
-        elif isinstance(item, View | list | tuple | range) or getattr(item, "ndim", 0) > 0:
-            if indices is not None:
-                raise ArgumentError("An index may hold one matrix, array or list; this has more.")
-            indices, indexed_axis = device_indices(view, item, layout.shape[axis]), axis
-            picks.append(place)
-        else:
+        elif not isinstance(item, View | np.ndarray):
             layout = _pick(layout, axis, item)
             picks.append(place)
             continue
+        elif is_mask(item):
+            check_mask(item, layout.shape[axis:])
+            if not rank_of(item):  # it adds an axis, and keeps that or not
+                layout = layout.insert_axis(axis)
+            indices |= enumerate(_true_places(view, item), axis)
+            picks.append(place)
+            axis += max(rank_of(item) - 1, 0)
+        else:
+            indices[axis] = device_indices(view, item, layout.shape[axis])
+            picks.append(place)
         axis += 1
     check_rank(layout.shape)
-    if indices is not None and picks[-1] - picks[0] >= len(picks):
+    first = min(indices, default=0)
+    if indices and picks[-1] - picks[0] >= len(picks):
         # As in NumPy, picks with a slice between them put the indices' axes first.
-        others = [other for other in range(len(layout.shape)) if other != indexed_axis]
-        layout, indexed_axis = layout.select_axes([indexed_axis, *others]), 0
-    return Selection(view.with_layout(layout), indices, indexed_axis)
+        others = [other for other in range(len(layout.shape)) if other not in indices]
+        layout, first = layout.select_axes([*indices, *others]), 0
+    return Selection(view.with_layout(layout), list(indices.values()), first)
+
+
+def as_item(item: Any) -> Any:
+    """With every list of indices or mask on the host as an array."""
+    if item is None or type(item) in (int, slice, View):
+        return item
+    if isinstance(item, list | tuple | range | bool) or getattr(item, "dtype", None) == np.bool_:
+        return _as_array(item)
+    return _as_array(item) if getattr(item, "ndim", 0) > 0 else item
+
+
+def is_mask(item: Any) -> bool:
+    if isinstance(item, View):
+        return item.layout.dtype == dtypes.boolean
+    return isinstance(item, np.ndarray) and item.dtype == dtypes.boolean
+
+
+def rank_of(mask: View | Array) -> int:
+    return len(mask.layout.shape) if isinstance(mask, View) else mask.ndim
+
+
+def check_mask(mask: View | Array, axes: Shape) -> None:
+    shape = mask.layout.shape if isinstance(mask, View) else mask.shape
+    if len(shape) > len(axes) or any(n not in (0, m) for n, m in zip(shape, axes, strict=False)):
+        raise OutOfRangeError(f"A mask of shape {shape} does not match the axes {axes}.")
+
+
+def _true_places(view: View, mask: View | Array) -> list[View]:
+    if isinstance(mask, View):
+        return nonzero(mask if rank_of(mask) else mask.with_layout(mask.layout.insert_axis(0)))
+    places = np.atleast_1d(mask).nonzero()
+    return [from_host(view.runtime, part.astype(np.int64, order="C")) for part in places]
+
+
+def _as_array(indices: Any) -> Array:
+    try:
+        return np.asarray(indices)
+    except ValueError:
+        raise _not_an_index("lists of unequal lengths") from None
 
 
 def device_indices(view: View, indices: Any, extent: int) -> View:
     """Indices that come from the host are checked here, where the caller's line is known."""
     if not isinstance(indices, View):
-        try:
-            values = np.asarray(indices)
-        except ValueError:
-            raise _not_an_index("lists of unequal lengths") from None
+        values = _as_array(indices)
         if values.size and values.dtype.kind not in "iu":
             raise _not_an_index(f"values of {values.dtype.name}")
         if (bad := values[(values < -extent) | (values >= extent)]).size:
@@ -80,6 +107,8 @@ def device_indices(view: View, indices: Any, extent: int) -> View:
         return from_host(view.runtime, values.astype(np.int64, order="C"))
     if indices.layout.dtype not in dtypes.INTEGERS:
         raise _not_an_index(f"a matrix of {indices.layout.dtype.name}")
+    if indices.layout.dtype == dtypes.uint64:  # the largest must not count from the end
+        return convert(apply("minimum", indices, 2**63 - 1), dtypes.int64)
     return indices
 
 
@@ -89,8 +118,7 @@ class IndexTypeError(DTypeError, OutOfRangeError):
 
 def _not_an_index(what: str) -> IndexTypeError:
     return IndexTypeError(
-        f"An index holds integers, slices, None, ... or an integer matrix; got {what}. "
-        "To select by a mask, use cl.where."
+        f"An index holds integers, slices, None, ..., masks and integer matrices; got {what}."
     )
 
 
@@ -99,7 +127,10 @@ def _out_of_range(index: int, extent: int) -> OutOfRangeError:
 
 
 def _expand_ellipsis(index: tuple[Any, ...], layout: Layout) -> list[tuple[int, Any]]:
-    missing = len(layout.shape) - sum(item is not None and item is not ... for item in index)
+    used = [
+        rank_of(item) if is_mask(item) else item is not None and item is not ... for item in index
+    ]
+    missing = len(layout.shape) - sum(used)
     if missing < 0:
         raise OutOfRangeError(f"Too many indices for a matrix of shape {layout.shape}.")
     if sum(item is ... for item in index) > 1:
@@ -122,8 +153,6 @@ def _slice(layout: Layout, axis: int, item: slice) -> Layout:
 
 
 def _pick(layout: Layout, axis: int, item: Any) -> Layout:
-    if isinstance(item, bool | np.bool_):
-        raise _not_an_index(repr(item))
     try:
         number, extent = operator.index(item), layout.shape[axis]
     except TypeError:

@@ -15,7 +15,7 @@ from cuelist.ops.promotion import as_float, result_type, scalar_word
 
 def softmax(x: View, axis: int) -> View:
     operation = Normalization("softmax", check_axis(axis, len(x.layout.shape)))
-    return _record(operation, [as_type(x, as_float(x.layout.dtype))], b"")
+    return _record(operation, [as_type(x, as_float(x.layout.dtype, x.runtime.default_float))], b"")
 
 
 def norm(kind: str, x: View, weight: View | None, bias: View | None, eps: float) -> View:
@@ -31,7 +31,9 @@ def norm(kind: str, x: View, weight: View | None, bias: View | None, eps: float)
                 f"{kind} of the shape {shape} needs a weight and a bias of shape {shape[-1:]}; "
                 f"got {view.layout.shape}."
             )
-    dtype = as_float(result_type([view.layout.dtype for view in (x, *parameters)]))
+    dtype = as_float(
+        result_type([view.layout.dtype for view in (x, *parameters)]), x.runtime.default_float
+    )
     operation = Normalization(kind, len(shape) - 1, weight is not None, bias is not None)
     operands = [as_type(view, dtype) for view in (x, *parameters)]
     return _record(operation, operands, scalar_word(eps, dtypes.arithmetic_type(dtype)))

@@ -35,7 +35,7 @@ class Reduction(NestOperation):
             converted(point, point.load(n, index), source, dtype) for n in range(len(reads))
         ]
         if self.kind.startswith("arg"):
-            dtype = dtypes.int32 if prod(shape) < 2**31 else dtypes.int64
+            dtype = dtypes.index_type(prod(shape))
             place = Affine.total(0, zip(index, row_major_strides(shape), strict=True))
             arguments.append(point.add(Index(place, dtype)))
         total = point.add(
@@ -53,7 +53,7 @@ class Reduction(NestOperation):
             return dtypes.arithmetic_type(dtype)
         if self.kind == "mean":
             return dtypes.float64
-        return dtypes.int64 if self.kind == "sum" or dtype == dtypes.int64 else dtypes.int32
+        return dtypes.int64 if self.kind in ("sum", "prod") else dtypes.register_type(dtype)
 
 
 def reduced_last(layout: Layout, axes: Shape, keepdims: bool) -> Layout:

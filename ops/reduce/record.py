@@ -13,17 +13,16 @@ from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.checks import check_axes, check_axis
 from cuelist.ops.elementwise.record import as_type, full
-from cuelist.ops.promotion import as_float
+from cuelist.ops.promotion import as_float, total_type
 from cuelist.ops.reduce.operation import Reduction, reduced_last
 
-OVER_NOTHING = {"sum": 0, "mean": float("nan"), "any": False, "all": True}
+OVER_NOTHING = {"sum": 0, "prod": 1, "mean": float("nan"), "any": False, "all": True}
 
 
 def reduce(kind: str, view: View, axis: Any, keepdims: bool) -> View:
     if isinstance(keepdims, np.dtype | type | str):
         raise ArgumentError(
-            f"keepdims is True or False; got {keepdims!r}. To choose a type, convert with "
-            ".astype(), or pass dtype= to the matrix's own method."
+            f"keepdims is True or False; got {keepdims!r}. To choose a type, pass dtype=."
         )
     shape, rank = view.layout.shape, len(view.layout.shape)
     if axis is None:
@@ -31,7 +30,7 @@ def reduce(kind: str, view: View, axis: Any, keepdims: bool) -> View:
     else:
         axes = (check_axis(axis, rank),) if kind.startswith("arg") else check_axes(axis, rank)
     kept = [1 if n in axes else e for n, e in enumerate(shape) if keepdims or n not in axes]
-    result = contiguous(_result_type(kind, view.layout.dtype), tuple(kept))
+    result = contiguous(_result_type(kind, view), tuple(kept))
     if any(shape[n] == 0 for n in axes):
         if kind not in OVER_NOTHING:
             raise ShapeError(f"{kind} has no value over an empty axis; the shape is {shape}.")
@@ -48,10 +47,20 @@ def _step(kind: str, operand: Layout, axes: Shape, keepdims: bool, result: Layou
     return make_step(Reduction(kind), (reduced_last(operand, axes, keepdims),), (result,))
 
 
-def _result_type(kind: str, dtype: DType) -> DType:
+def _result_type(kind: str, view: View) -> DType:
+    dtype = view.layout.dtype
     if kind in ("any", "all"):
         return dtypes.boolean
     if kind == "mean":
-        return as_float(dtype)
-    counts = kind.startswith("arg") or (kind == "sum" and dtype not in dtypes.FLOATS)
-    return dtypes.int64 if counts else dtype
+        return as_float(dtype, view.runtime.default_float)
+    if kind.startswith("arg"):
+        return dtypes.int64
+    return total_type(dtype) if kind in ("sum", "prod") else dtype
+
+
+def reduce_as(kind: str, view: View, axis: Any, keepdims: bool, dtype: Any) -> View:
+    """With the operand and the result converted to `dtype`, unless that is None."""
+    if dtype is None:
+        return reduce(kind, view, axis, keepdims)
+    dtype = dtypes.resolve(dtype)
+    return as_type(reduce(kind, as_type(view, dtype), axis, keepdims), dtype)

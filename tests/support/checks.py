@@ -14,7 +14,7 @@ import pytest
 import cuelist as cl
 
 FLOATS = [cl.float64, cl.float32, cl.float16, cl.bfloat16]
-INTEGERS = [cl.int64, cl.int32, cl.uint8]
+INTEGERS = [cl.int64, cl.int32, cl.int16, cl.int8, cl.uint64, cl.uint32, cl.uint16, cl.uint8]
 TYPES = [*FLOATS, *INTEGERS, cl.bool]
 EPSILON = dict(zip(FLOATS, (2.0**-52, 2.0**-23, 2.0**-10, 2.0**-7), strict=True))
 
@@ -97,7 +97,7 @@ def assert_close(matrix, expected, bound):
 
 def whole_numbers(rng, shape, dtype=cl.float32, largest=4):
     """Sums and products of these are exact in any order, so results can be compared exactly."""
-    low = -largest if dtype not in (cl.uint8, cl.bool) else 0
+    low = 0 if np.dtype(dtype).kind in "ub" else -largest
     high = 1 if dtype == cl.bool else largest
     return np.asarray(rng.integers(low, high, shape, np.int32, endpoint=True)).astype(dtype)
 

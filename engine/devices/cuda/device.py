@@ -51,6 +51,9 @@ class CudaDevice(Device):
         self._uploads: deque[tuple[CudaEvent, Array]] = deque()
         context.devices.add(self)
 
+    def make_current(self) -> None:
+        self.context.enter()
+
     def allocate(self, nbytes: int) -> int | None:
         self.context.enter()
         self.context.free_orphans()

@@ -12,7 +12,7 @@ from cuda.bindings import driver as cu
 from cuelist.engine.devices.cuda import control
 from cuelist.engine.devices.cuda.driver import Context
 from cuelist.engine.devices.cuda.modules import modules_of
-from cuelist.engine.errors import Error, bad_device_index
+from cuelist.engine.errors import Error, reported_failure
 from cuelist.engine.limits import MAX_IN_FLIGHT
 
 REPORT_WORDS = 3  # struct Failure in kernels_cu/common/failure.cuh
@@ -51,4 +51,4 @@ class Failures:
         if not self._slots:
             return None
         happened, index, extent = (ctypes.c_int64 * REPORT_WORDS).from_address(slot)
-        return bad_device_index(index, extent) if happened else None
+        return reported_failure(index, extent) if happened else None

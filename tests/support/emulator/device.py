@@ -10,7 +10,7 @@ import numpy as np
 from cuelist.engine.devices.cpu.executable import HostFrame
 from cuelist.engine.devices.cuda.arguments import TENSOR_MAP_WORDS, Template
 from cuelist.engine.devices.interface import Executable
-from cuelist.engine.errors import bad_device_index
+from cuelist.engine.errors import reported_failure
 from cuelist.engine.ir.launch import KernelCall, TensorMap
 from cuelist.engine.layout import round_up
 from tests.support.emulator import build
@@ -83,7 +83,7 @@ class EmulatedFrame(HostFrame):
             fault = _run(call, self._tables[id(launch)], permissions)
         assert not fault, f"In {launch.name}, {fault}."
         if self._failure[0]:
-            self.fail(bad_device_index(*self._failure[1:].tolist()))
+            self.fail(reported_failure(*self._failure[1:].tolist()))
             self._failure[0] = 0
         return None
 

@@ -33,7 +33,7 @@ UNARY(fabs) UNARY(sqrt) UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(lo
 UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh)
 UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh) UNARY(ceil) UNARY(floor) UNARY(trunc) UNARY(rint)
 BINARY(atan2) BINARY(copysign) BINARY(hypot) BINARY(nextafter) BINARY(fmod) BINARY(pow)
-BINARY(fmax) BINARY(fmin)
+BINARY(fmax) BINARY(fmin) UNARY(erf) UNARY(erfc)
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 template <class T> T rsqrt(T x) { return T(1 / sqrt(double(x))); }
@@ -74,6 +74,7 @@ UNCHECKED inline unsigned __ballot_sync(unsigned, bool value) {
   for (int lane = 0; lane < 32; ++lane) votes |= unsigned(all[lane * 64] != 0) << lane;
   return votes & alive;
 }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline bool __any_sync(unsigned mask, bool value) { return __ballot_sync(mask, value); }
 

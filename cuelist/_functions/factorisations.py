@@ -1,0 +1,144 @@
+"""Factorisations of the matrices in the last two axes, and what is computed from them."""
+
+from typing import Any, NamedTuple
+
+from cuelist._array.coercion import in_floats, promoted, widened
+from cuelist._array.matrix import Matrix
+from cuelist._functions.create import empty, eye
+from cuelist._functions.elementwise import abs, exp, isfinite, log, sign, where
+from cuelist._functions.views import broadcast_to
+from cuelist.engine import dtypes
+from cuelist.engine.errors import LinAlgError, ShapeError
+from cuelist.ops.checks import check_choice, common_shape
+from cuelist.ops.linalg.record import factor
+
+
+class MatrixShapeError(ShapeError, LinAlgError):
+    """NumPy raises a LinAlgError for a matrix that is not square."""
+
+
+class Eigh(NamedTuple):
+    eigenvalues: Matrix
+    eigenvectors: Matrix
+
+
+class QR(NamedTuple):
+    Q: Matrix
+    R: Matrix
+
+
+class SVD(NamedTuple):
+    U: Matrix
+    S: Matrix
+    Vh: Matrix
+
+
+class Slogdet(NamedTuple):
+    sign: Matrix
+    logabsdet: Matrix
+
+
+def solve(a: Any, b: Any, /) -> Matrix:
+    """The x for which `a @ x` is `b`. A `b` with one axis is a vector."""
+    x, y = map(in_floats, promoted(a, b))
+    columns = y[:, None] if y.ndim == 1 else y
+    if columns.shape[-2:-1] != square(x).shape[-1:]:
+        raise ShapeError(f"solve needs b as [n] or [..., n, k]; got a {x.shape} and b {y.shape}.")
+    batch = common_shape(x.shape[:-2], columns.shape[:-2])
+    x, columns = (broadcast_to(m, batch + m.shape[-2:]) for m in (x, columns))
+    result = _factor("solve", x, columns)[0] if columns.size else columns.copy()
+    return result[..., 0] if y.ndim == 1 else result
+
+
+def inv(x: Any, /) -> Matrix:
+    """The inverse."""
+    x = square(in_floats(x))
+    return solve(x, identity_like(x, x.shape[-1]))
+
+
+def cholesky(x: Any, /, *, upper: bool = False) -> Matrix:
+    """The triangular L for which `L @ L.mT` is `x`, or its transpose. It reads that triangle."""
+    x = square(in_floats(x))
+    lower = _factor("cholesky", x.mT if upper else x)[0] if x.size else x.copy()
+    return lower.mT if upper else lower
+
+
+def det(x: Any, /) -> Matrix:
+    """The determinant."""
+    pivots = _pivots(x := in_floats(x)).astype(dtypes.float64)
+    plain = pivots.prod(-1)  # a part of it may leave the range of floats when the whole does not
+    by_logs = sign(pivots).prod(-1) * exp(log(abs(pivots)).sum(-1))
+    return where(isfinite(plain) & (plain != 0), plain, by_logs).astype(x.dtype)
+
+
+def slogdet(x: Any, /) -> Slogdet:
+    """The sign of the determinant, and the logarithm of its magnitude."""
+    pivots = _pivots(x := in_floats(x))
+    parts = sign(pivots).prod(-1) + 0, log(abs(pivots)).sum(-1)
+    return Slogdet(*[part.astype(x.dtype, copy=False) for part in parts])
+
+
+def eigh(x: Any, /) -> Eigh:
+    """The eigenvalues, rising, and the eigenvectors as columns. It reads the lower triangle."""
+    x = square(in_floats(x))
+    return Eigh(*_factor("eigh", x, vectors=True)) if x.size else Eigh(_no_values(x), x.copy())
+
+
+def eigvalsh(x: Any, /) -> Matrix:
+    """The eigenvalues of `eigh`."""
+    x = square(in_floats(x))
+    return _factor("eigh", x, vectors=False)[0] if x.size else _no_values(x)
+
+
+def qr(x: Any, /, mode: str = "reduced") -> QR:
+    """Orthonormal columns and an upper triangle. With "complete", Q is square."""
+    x, full = two_axes(in_floats(x)), check_choice(mode, "mode", "reduced", "complete") != "reduced"
+    if x.size:
+        return QR(*_factor("qr", x, full=full))
+    inner = x.shape[-2] if full else min(x.shape[-2:])
+    return QR(identity_like(x, x.shape[-2], inner).copy(), x[..., :inner, :].copy())
+
+
+def svd(x: Any, /, full_matrices: bool = True) -> SVD:
+    """`U * S @ Vh` is `x`, with the singular values falling."""
+    if (x := two_axes(in_floats(x))).size:
+        return SVD(*_factor("svd", x, vectors=True, full=bool(full_matrices)))
+    m, n = x.shape[-2:]
+    left, right = (m, n) if full_matrices else (min(m, n),) * 2
+    return SVD(identity_like(x, m, left).copy(), _no_values(x), identity_like(x, right, n).copy())
+
+
+def svdvals(x: Any, /) -> Matrix:
+    """The singular values, falling."""
+    x = two_axes(in_floats(x))
+    return _factor("svd", x, vectors=False, full=False)[0] if x.size else _no_values(x)
+
+
+def two_axes(x: Matrix) -> Matrix:
+    if x.ndim < 2:
+        raise MatrixShapeError(f"This needs matrices in the last two axes; the shape is {x.shape}.")
+    return x
+
+
+def square(x: Matrix) -> Matrix:
+    if two_axes(x).shape[-1] != x.shape[-2]:
+        raise MatrixShapeError(f"This needs square matrices; the shape is {x.shape}.")
+    return x
+
+
+def identity_like(x: Matrix, rows: int, columns: int | None = None) -> Matrix:
+    one = eye(rows, columns, x.dtype, engine=x.engine)
+    return broadcast_to(one, x.shape[:-2] + one.shape)
+
+
+def _pivots(x: Matrix) -> Matrix:
+    return _factor("pivots", widened(x))[0] if square(x).size else widened(_no_values(x))
+
+
+def _no_values(x: Matrix) -> Matrix:
+    return empty((*x.shape[:-2], min(x.shape[-2:])), x.dtype, engine=x.engine)
+
+
+def _factor(kind: str, *operands: Matrix, **options: bool) -> list[Matrix]:
+    results = factor(kind, [widened(x)._view for x in operands], **options)
+    return [Matrix(view).astype(operands[0].dtype, copy=False) for view in results]

@@ -1,0 +1,58 @@
+// Gaussian elimination with partial pivoting. A team solves for up to COLUMNS right-hand sides, or
+// with none gives the pivots, whose product is the determinant. Rows never move between lanes.
+#include "linalg/team.cuh"
+#include "nest/combiners.cuh"
+
+constexpr int COLUMNS = Config::COLUMNS;
+
+extern "C" __global__ void __launch_bounds__(Config::THREADS)
+KERNEL_NAME(const __grid_constant__ Parameters p) {
+  begin_kernel();
+  const Team team;
+  const bool exists = team.number < p.teams && team.row < N;
+  i64 matrix = lesser(team.number, p.teams - 1);
+  const i64 column = peel(matrix, p.teams_per_matrix) * COLUMNS;
+  Real a[N], b[COLUMNS + !COLUMNS];
+  team.load(a, p, matrix);
+  const Real* given = p.b + matrix * p.b_strides[0] + team.row * p.b_strides[1];
+  UNROLL for (int j = 0; j < COLUMNS; ++j)
+    b[j] = exists && column + j < p.columns ? given[(column + j) * p.b_strides[2]] : 0;
+
+  int step = N;  // at which this row is the pivot's
+  Real diagonal = 1;
+  UNROLL for (int k = 0; k < N; ++k) {
+    const bool is_left = team.row < N && step == N;
+    const Real size = !is_left ? -1 : a[k] != a[k] ? worst<Real, false>() : fabs(a[k]);
+    const Real largest = across_lanes(size, LANES, [](Real x, Real y) { return fmax(x, y); });
+    const int best = __ffs(team.vote(size == largest)) - 1;
+    const bool is_odd = __popc(team.vote(is_left && team.row < best)) % 2;
+    const Real pivot = team.from(best, a[k]);
+    if (team.row == best) step = k, diagonal = is_odd && !COLUMNS ? -pivot : pivot;
+    const bool changes = is_left && team.row != best && pivot != 0;
+    const Real factor = -a[k] / pivot;
+    // Without FMA, rows in a simple ratio more often cancel exactly, and show as singular.
+    const auto subtract = [&](Real& value) {
+      const Real above = team.from(best, value);
+      if (changes) value += factor * above;
+    };
+    UNROLL for (int j = k + 1; j < N; ++j) subtract(a[j]);
+    UNROLL for (int j = 0; j < COLUMNS; ++j) subtract(b[j]);
+  }
+
+  if constexpr (COLUMNS == 0) {
+    if (exists) p.result[matrix * N + step] = diagonal;
+  } else {
+    if (exists && diagonal == 0) report(p.failure, matrix, SINGULAR);
+    UNROLL for (int k = N - 1; k >= 0; --k) {
+      const int owner = __ffs(team.vote(step == k)) - 1;
+      UNROLL for (int j = 0; j < COLUMNS; ++j) {
+        if (step == k) b[j] /= diagonal;
+        const Real solved = team.from(owner, b[j]);
+        if (step < k) b[j] = fma(-a[k], solved, b[j]);
+      }
+    }
+    UNROLL for (int j = 0; j < COLUMNS; ++j)
+      if (exists && column + j < p.columns)
+        p.result[(matrix * N + step) * p.columns + column + j] = b[j];
+  }
+}

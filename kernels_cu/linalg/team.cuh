@@ -1,0 +1,24 @@
+// A small matrix in registers. Each lane of a team holds one row.
+#pragma once
+#include "common/across_lanes.cuh"
+
+using Real = Config::Real;
+constexpr int N = Config::N, LANES = Config::LANES;
+
+struct Team {
+  int row = threadIdx.x % LANES, first_lane = threadIdx.x % WARP - row;
+  i64 number = (i64(blockIdx.x) * Config::THREADS + threadIdx.x) / LANES;
+
+  DEVICE Real from(int lane, Real value) const {
+    return __shfl_sync(ALL_LANES, value, first_lane + lane);
+  }
+  DEVICE u32 vote(bool yes) const {
+    return __ballot_sync(ALL_LANES, yes) >> first_lane & ALL_LANES >> (WARP - LANES);
+  }
+
+  // A lane without a row gets zeros.
+  DEVICE void load(Real (&values)[N], const Parameters& p, i64 matrix) const {
+    const Real* first = p.a + matrix * p.a_strides[0] + row * p.a_strides[1];
+    UNROLL for (int j = 0; j < N; ++j) values[j] = row < N ? first[j * p.a_strides[2]] : 0;
+  }
+};

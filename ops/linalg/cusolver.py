@@ -1,0 +1,193 @@
+"""The functions of meaning.py through cuSOLVER, on the engine's stream.
+
+cuSOLVER stores matrices by columns, so each of its matrices is the transpose of a contiguous one.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from cuelist.engine import dtypes
+from cuelist.engine.dtypes import DType
+from cuelist.engine.errors import INDEFINITE, SINGULAR, DeviceError, reported_failure
+from cuelist.engine.layout import contiguous
+from cuelist.engine.runtime.runtime import Runtime, View
+from cuelist.engine.runtime.transfer import download, submit_for
+from cuelist.ops.arrange import swap_last_axes
+from cuelist.ops.creation.record import arange
+from cuelist.ops.elementwise.record import apply, assign, convert, full
+from cuelist.ops.linalg.meaning import not_converged
+
+MISSING = (
+    'This factorisation needs cuSOLVER on a GPU. Install it with pip install "cuelist[linalg]".'
+)
+
+try:
+    from nvmath.bindings import cusolver, cusolverDn
+except ImportError as error:
+    raise DeviceError(MISSING, "DEVICE_NOT_FOUND") from error
+
+LOWER, NOT_TRANSPOSED = 0, 0
+DATA_TYPES = {dtypes.float32: 0, dtypes.float64: 1}
+
+_handles: dict[str, list[tuple[int, int]]] = {}  # idle ones, by GPU
+
+
+class Solver:
+    def __init__(self, runtime: Runtime, dtype: DType) -> None:
+        self._runtime, self._dtype, self._type = runtime, dtype, DATA_TYPES[dtype]
+        self._workspaces: list[Any] = []
+
+    def solve(self, a: View, b: View) -> list[View]:
+        (factors, exchanges, infos), x = self._lu(a), _by_columns(b)
+        self._check(infos, SINGULAR)
+        (_, n, columns), t = b.layout.shape, self._type
+        with self._calling(factors, exchanges, x, infos) as (context, matrices):
+            for lu, rows, given, info in matrices:
+                operands = t, lu, n, rows, t, given, n, info
+                cusolverDn.xgetrs(*context, NOT_TRANSPOSED, n, columns, *operands)
+        return [swap_last_axes(x)]
+
+    def pivots(self, a: View) -> list[View]:
+        factors, exchanges, _ = self._lu(a)
+        batch, n, _ = a.layout.shape
+        diagonal = factors.with_layout(
+            factors.layout._replace(shape=(batch, n), strides=(n * n, n + 1))
+        )
+        stays = apply("equal", exchanges, arange(self._runtime, 1, n + 1, 1, dtypes.int64))
+        return [apply("where", stays, diagonal, apply("negative", diagonal))]
+
+    def cholesky(self, a: View) -> list[View]:
+        factors, infos, n = _by_columns(a), self._infos(a), a.layout.shape[1]
+        with self._calling(factors, infos) as (context, matrices):
+            for matrix, info in matrices:
+                self._run("xpotrf", (*context, LOWER, n, self._type, matrix, n, self._type), info)
+        self._check(infos, INDEFINITE)
+        return [swap_last_axes(self._upper_triangle(factors))]
+
+    def eigh(self, a: View, *, vectors: bool) -> list[View]:
+        (batch, n, _), t = a.layout.shape, self._type
+        basis, values, infos = _by_columns(a), self._new(batch, n), self._infos(a)
+        with self._calling(basis, values, infos) as (context, ((matrix, found, info), *_)):
+            arguments = *context, int(vectors), LOWER, n, t, matrix, n, t, found, t
+            if batch == 1:
+                self._run("xsyevd", arguments, info)
+            else:
+                self._run("xsyev_batched", arguments, info, batch)
+        if download(infos).any():
+            raise not_converged("eigh")
+        return [values, swap_last_axes(basis)][: 1 + vectors]
+
+    def qr(self, a: View, *, full: bool) -> list[View]:
+        (batch, m, n), t, prefix = a.layout.shape, self._type, "sd"[self._type]
+        k, columns = min(m, n), m if full else min(m, n)
+        packed, scales, infos = _by_columns(a), self._new(batch, k), self._infos(a)
+        with self._calling(packed, scales, infos) as (context, matrices):
+            for matrix, tau, info in matrices:
+                self._run("xgeqrf", (*context, m, n, t, matrix, m, t, tau, t), info)
+        r = swap_last_axes(packed.with_layout(packed.layout.narrow(2, 0, columns)))
+        q = self._new(batch, columns, m)
+        assign(*(x.with_layout(x.layout.narrow(1, 0, k)) for x in (q, packed)))
+        with self._calling(q, scales, infos) as ((handle, _), matrices):
+            for matrix, tau, info in matrices:
+                arguments = handle, m, columns, k, matrix, m, tau
+                size = getattr(cusolverDn, f"{prefix}orgqr_buffer_size")(*arguments)
+                room = self._room(size * self._dtype.itemsize, 0)[0]
+                getattr(cusolverDn, f"{prefix}orgqr")(*arguments, room, size, info)
+        return [swap_last_axes(q), self._upper_triangle(r)]
+
+    def svd(self, a: View, *, vectors: bool, full: bool) -> list[View]:
+        (batch, m, n), t = a.layout.shape, self._type
+        if m < n:  # cuSOLVER takes only tall matrices
+            results = self.svd(swap_last_axes(a), vectors=vectors, full=full)[::-1]
+            return [swap_last_axes(x) if len(x.layout.shape) == 3 else x for x in results]
+        job = ord("N" if not vectors else "A" if full else "S")
+        u = self._new(batch, (m if full else n) if vectors else 0, m)
+        spoilt, values, vh, infos = (
+            _by_columns(a),
+            self._new(batch, n),
+            self._new(batch, n, n),
+            self._infos(a),
+        )
+        with self._calling(spoilt, values, u, vh, infos) as (context, matrices):
+            for matrix, found, left, right, info in matrices:
+                operands = t, matrix, m, t, found, t, left, m, t, right, n, t
+                self._run("xgesvd", (*context, job, job, m, n, *operands), info)
+        if download(infos).any():
+            raise not_converged("svd")
+        return [swap_last_axes(u), values, swap_last_axes(vh)] if vectors else [values]
+
+    def _lu(self, a: View) -> tuple[View, View, View]:
+        (batch, n, _), t = a.layout.shape, self._type
+        factors, infos = _by_columns(a), self._infos(a)
+        exchanges = self._runtime.new_view(contiguous(dtypes.int64, (batch, n)))
+        with self._calling(factors, exchanges, infos) as (context, matrices):
+            for matrix, rows, info in matrices:
+                arguments = *context, n, n, t, matrix, n
+                room = self._room(*cusolverDn.xgetrf_buffer_size(*arguments, t))
+                cusolverDn.xgetrf(*arguments, rows, t, *room, info)
+        return factors, exchanges, infos
+
+    @contextmanager
+    def _calling(self, *batches: View) -> Iterator[tuple[tuple[int, int], list[tuple[int, ...]]]]:
+        """Gives a handle with its parameters, and for each matrix its address in every batch."""
+        runtime, device = self._runtime, self._runtime.device
+        with runtime.lock:
+            starts = [
+                (submit_for(x, "factorise"), x.layout.nbytes // x.layout.shape[0]) for x in batches
+            ]
+            count, idle = batches[0].layout.shape[0], _handles.setdefault(device.label, [])
+            device.make_current()
+            context = idle.pop() if idle else _new_handle()
+            try:
+                cusolverDn.set_stream(context[0], device.dlpack_stream)
+                yield context, [tuple([at + n * size for at, size in starts]) for n in range(count)]
+            except cusolver.cuSOLVERError as error:
+                raise DeviceError(f"cuSOLVER failed: {error}") from None
+            finally:
+                while not device.reached(None, 1.0):  # it still uses the handle and the workspaces
+                    pass
+                idle.append(context)
+                self._workspaces.clear()
+
+    def _run(self, name: str, arguments: tuple[int, ...], info: int, *batch: int) -> None:
+        room = self._room(*getattr(cusolverDn, f"{name}_buffer_size")(*arguments, *batch))
+        getattr(cusolverDn, name)(*arguments, *room, info, *batch)
+
+    def _room(self, device_bytes: int, host_bytes: int) -> tuple[int, int, int, int]:
+        """The matrices of a batch have one size, and take turns in one workspace."""
+        if not self._workspaces:
+            on_device = self._runtime.new_view(contiguous(dtypes.uint8, (max(device_bytes, 1),)))
+            self._workspaces = [on_device, np.empty(max(host_bytes, 1), np.uint8)]
+        on_device, on_host = self._workspaces
+        return submit_for(on_device, "factorise"), device_bytes, on_host.ctypes.data, host_bytes
+
+    def _new(self, *shape: int) -> View:
+        return self._runtime.new_view(contiguous(self._dtype, shape))
+
+    def _infos(self, a: View) -> View:
+        return full(self._runtime, a.layout.shape[:1], 0, dtypes.int32)
+
+    def _check(self, infos: View, fault: int) -> None:
+        if (failed := np.flatnonzero(download(infos))).size:
+            raise reported_failure(int(failed[0]), fault)
+
+    def _upper_triangle(self, view: View) -> View:
+        rows, columns = (
+            arange(self._runtime, 0, n, 1, dtypes.int64) for n in view.layout.shape[1:]
+        )
+        is_kept = apply("less_equal", rows.with_layout(rows.layout.insert_axis(1)), columns)
+        return apply("where", is_kept, view, 0)
+
+
+def _by_columns(view: View) -> View:
+    return convert(swap_last_axes(view))
+
+
+def _new_handle() -> tuple[int, int]:
+    try:
+        return cusolverDn.create(), cusolverDn.create_params()
+    except (OSError, RuntimeError) as error:
+        raise DeviceError(f"{MISSING} Loading it failed: {error}", "DEVICE_NOT_FOUND") from None

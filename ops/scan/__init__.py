@@ -1,0 +1,1 @@
+"""Running totals, and compaction."""

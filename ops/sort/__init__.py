@@ -1,0 +1,1 @@
+"""Stable sorts, and binary search."""
