@@ -35,6 +35,7 @@ class StatusCode(StrEnum):
     OutOfMemory = "OUT_OF_MEMORY"
     CompileError = "COMPILE_ERROR"
     Timeout = "TIMEOUT"
+    LinAlgError = "LINALG_ERROR"
     Internal = "INTERNAL"
 
 

@@ -97,14 +97,28 @@ def rotary_frequencies(config: Mapping[str, Any], head_size: int) -> Any:
 
 
 class Sampling(NamedTuple):
+    """Draws among the `top_k` best tokens, and of those the fewest that have the share `top_p`."""
+
     temperature: float = 0.0
+    top_k: int | None = None
+    top_p: float = 1.0
 
     def choose(self, logits: cl.Matrix) -> cl.Matrix:
         if not self.temperature:
             return cl.argmax(logits, -1)
-        # The greatest score after Gumbel noise is a draw from the softmax of the scores.
-        noise = -cl.log(-cl.log(cl.rand(logits.shape)))
-        return cl.argmax(logits.astype(cl.float32) + noise * self.temperature, -1)
+        scores, vocabulary = logits.astype(cl.float32) / self.temperature, logits.shape[-1]
+        if self.top_k is None and self.top_p == 1:
+            return draw(scores)
+        scores, tokens = cl.topk(scores, min(self.top_k or vocabulary, vocabulary))
+        if self.top_p < 1:
+            before = cl.cumulative_sum(cl.softmax(scores), axis=-1, include_initial=True)[:, :-1]
+            scores = cl.where(before < self.top_p, scores, -math.inf)
+        return cl.take_along_axis(tokens, draw(scores)[:, None])[:, 0]
+
+
+def draw(scores: cl.Matrix) -> cl.Matrix:
+    """The greatest score after Gumbel noise is a draw from the softmax of the scores."""
+    return cl.argmax(scores - cl.log(-cl.log(cl.rand(scores.shape))), -1)
 
 
 class Decoder:
@@ -202,11 +216,19 @@ def end_tokens(folder: Path, config: Mapping[str, Any]) -> list[int]:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = checkpoint.make_parser(__doc__, "HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--prompt", required=True, action="append", help="repeat it for a batch")
-    parser.add_argument("--temperature", type=float, default=0.0, help="0 takes the best token")
+    parser.add_argument("--temperature", type=float, help="0, the default, takes the best token")
+    parser.add_argument("--top-k", type=int, help="samples among this many best tokens")
+    parser.add_argument("--top-p", type=float, default=1.0, help="and those that have this share")
     parser.add_argument("--seed", type=int, help="makes sampling repeatable")
     options = parser.parse_args(arguments)
     if options.tokens < 1:
         parser.error(f"--tokens is at least 1; got {options.tokens}")
+    if options.top_k is not None and options.top_k < 1:
+        parser.error(f"--top-k is at least 1; got {options.top_k}")
+    if not 0 < options.top_p <= 1:
+        parser.error(f"--top-p is above 0, and at most 1; got {options.top_p}")
+    if options.temperature is None:
+        options.temperature = float(options.top_k is not None or options.top_p < 1)
     if not 0 <= options.temperature < math.inf:
         parser.error(f"--temperature is 0 or more; got {options.temperature}")
     if options.seed is None:
@@ -222,7 +244,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             limits = options.tokens, config["max_position_embeddings"]
             prompts = [checkpoint.encode(tokenizer, text, *limits) for text in options.prompt]
             model = Model(config, checkpoint.read_arrays(folder), checkpoint.DTYPES[options.dtype])
-        sampling = Sampling(options.temperature)
+        sampling = Sampling(options.temperature, options.top_k, options.top_p)
         steps = Decoder(model, prompts, options.tokens, sampling).generate(ends)
         if len(prompts) == 1 and not options.json:
             checkpoint.stream(tokenizer, options.prompt[0], (step[0] for step in steps))

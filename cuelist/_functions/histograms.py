@@ -1,7 +1,7 @@
 """Counts of values by bin."""
 
 from math import isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 from cuelist._array.coercion import as_matrices, in_floats, real_number, widened
 from cuelist._array.matrix import Matrix, asarray
@@ -11,10 +11,32 @@ from cuelist._functions.elementwise import clip, minimum, where
 from cuelist._functions.select import searchsorted
 from cuelist._functions.views import broadcast_to, ravel
 from cuelist.engine import dtypes
+from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.ops.checks import integer
 from cuelist.ops.scan.record import read_size
 from cuelist.ops.scatter.record import add_rows
+
+
+class EvenBins(NamedTuple):
+    """The limits are float64, and the edges are rounded to `dtype`."""
+
+    bins: int
+    low: Matrix
+    high: Matrix
+    dtype: DType
+
+    def left_edges(self, numbers: Matrix) -> Matrix:
+        return (numbers * ((self.high - self.low) / self.bins) + self.low).astype(self.dtype)
+
+    def numbers(self, values: Matrix) -> Matrix:
+        """A guess, which rounding may put one off, so the edges have the last word."""
+        low, scale = (x.astype(self.dtype) for x in (self.low, self.bins / (self.high - self.low)))
+        guess = clip(
+            ((values - low) * scale).astype(dtypes.index_type(self.bins + 1)), 0, self.bins - 1
+        )
+        is_above = (values >= self.left_edges(guess + 1)) & (guess != self.bins - 1)
+        return guess - (values < self.left_edges(guess)) + is_above
 
 
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Matrix:
@@ -42,14 +64,14 @@ def histogram(
     values = ravel(widened(x) if x.dtype in dtypes.FLOATS else x.astype(dtypes.float64))
     if isinstance(bins, list | tuple) or getattr(bins, "ndim", 0) > 0:
         edges = _given_edges(bins, values)
-        numbers = minimum(searchsorted(edges, values, "right"), len(edges) - 1) - 1
+        count, low, high = len(edges) - 1, edges[0], edges[-1]
+        numbers = minimum(searchsorted(edges, values, "right"), count) - 1
     else:
-        edges = _even_edges(integer(bins, "bins", 1), range, values)
-        numbers = _even_bin(values, edges)
-    count = len(edges) - 1
-    totals = _totals(
-        where((values >= edges[0]) & (values <= edges[-1]), numbers, count), count, x, weights
-    )
+        even = EvenBins(count := integer(bins, "bins", 1), *_limits(range, values), values.dtype)
+        steps, numbers = arange(count + 1, engine=x.engine), even.numbers(values)
+        low, high = even.low.astype(values.dtype), even.high.astype(values.dtype)
+        edges = where(steps == count, high, even.left_edges(steps))
+    totals = _totals(where((values >= low) & (values <= high), numbers, count), count, x, weights)
     dtype = widened(in_floats(x)).dtype
     if density:
         totals = (totals.astype(dtypes.float64) / diff(edges) / totals.sum()).astype(dtype)
@@ -65,7 +87,7 @@ def _given_edges(bins: Any, values: Matrix) -> Matrix:
     return edges
 
 
-def _even_edges(count: int, limits: Any, values: Matrix) -> Matrix:
+def _limits(limits: Any, values: Matrix) -> tuple[Matrix, Matrix]:
     if limits is None and values.size:
         low, high = values.min().astype(float), values.max().astype(float)
         if not values._view.runtime.recording and not isfinite(float(high - low)):
@@ -76,17 +98,7 @@ def _even_edges(count: int, limits: Any, values: Matrix) -> Matrix:
         if len(pair) != 2 or not pair[0] <= pair[1] or not isfinite(pair[1] - pair[0]):
             raise ArgumentError(f"range is a finite (low, high); got {limits!r:.60}.")
         low, high = (full((), limit, float, engine=values.engine) for limit in pair)
-    low, high = where(low == high, low - 0.5, low), where(low == high, high + 0.5, high)
-    steps = arange(count + 1, engine=values.engine)
-    return where(steps == count, high, steps * ((high - low) / count) + low).astype(values.dtype)
-
-
-def _even_bin(values: Matrix, edges: Matrix) -> Matrix:
-    """A guess by arithmetic, which rounding may put one off, so the edges have the last word."""
-    last = len(edges) - 2
-    scaled = (values - edges[0]) * ((last + 1) / (edges[-1] - edges[0]))
-    guess = clip(scaled.astype(dtypes.index_type(last + 2)), 0, last)
-    return guess - (values < edges[guess]) + ((values >= edges[1:][guess]) & (guess != last))
+    return where(low == high, low - 0.5, low), where(low == high, high + 0.5, high)
 
 
 def _totals(numbers: Matrix, count: int, x: Matrix, weights: Any) -> Matrix:

@@ -14,20 +14,20 @@ constexpr int PREFETCHED_ROUNDS = 2;
 // A lane's part of a row.
 template <int DIM> struct Slice {
   static constexpr int RUNS = ceil_div(DIM, LANES * W), SIZE = RUNS * W;
-  Vector<Element, W> runs[RUNS];
+  Packed<Element, W> runs[RUNS];
 
   DEVICE static int column(int i) { return (i / W * LANES + threadIdx.x % LANES) * W + i % W; }
   DEVICE void load(const Element* row, bool exists) {
     UNROLL for (int r = 0; r < RUNS; ++r) {
       runs[r] = {};
-      if (exists && column(r * W) < DIM) runs[r] = load_vector<W>(row + column(r * W));
+      if (exists && column(r * W) < DIM) runs[r].load(row + column(r * W));
     }
   }
   DEVICE static void prefetch(const Element* row) {
     UNROLL for (int r = 0; r < RUNS; ++r)
       if (column(r * W) < DIM) prefetch_to_l2(row + column(r * W));
   }
-  DEVICE Real operator[](int i) const { return widen(runs[i / W][i % W]); }
+  DEVICE Real operator[](int i) const { return runs[i / W].wide(i % W); }
 };
 using KeySlice = Slice<KEY_DIM>;
 using ValueSlice = Slice<VALUE_DIM>;

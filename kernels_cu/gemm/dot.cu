@@ -14,33 +14,36 @@ enum { ONE_BY_ONE, VECTORS_ALONG_K, VECTORS_ALONG_ROWS };
 // AT_ONCE runs of K from COUNT rows. Rows past the edge repeat the last; values past K are zeros.
 // With PAIRS, the rows of the first half and of the second take turns.
 template <int COUNT, int LOAD, bool PAIRS = false> struct Fragment {
-  Vector<Element, RUN> runs[AT_ONCE][COUNT];
+  Packed<Element, RUN> runs[AT_ONCE][COUNT];
 
-  DEVICE void load(const Input& input, int batch, int first_row, int rows, u32 k,
-                   u32 end) {
+  DEVICE void load(const Input& input, int batch, int first_row, int rows, u32 k, u32 end) {
     UNROLL for (int u = 0; u < AT_ONCE; ++u, k += LANES * RUN) {
+      Vector<Element, RUN> gathered[COUNT] = {};
       UNROLL for (int r = 0; r < COUNT; ++r) {
         runs[u][r] = {};
         const int number = lesser(first_row + r, rows - 1);
-        const Element* row =
-            row_of(input, batch, PAIRS ? number / 2 + r % 2 * (rows / 2) : number);
+        const Element* row = row_of(input, batch, PAIRS ? number / 2 + r % 2 * (rows / 2) : number);
         if constexpr (LOAD == VECTORS_ALONG_K) {
-          if (k < end) runs[u][r] = load_vector<RUN>(row + k);
+          if (k < end) runs[u][r].load(row + k);
         } else if constexpr (LOAD == ONE_BY_ONE) {
           UNROLL for (int i = 0; i < RUN; ++i)
-            if (k + i < end) runs[u][r][i] = row[(k + i) * input.k_stride];
+            if (k + i < end) gathered[r][i] = row[(k + i) * input.k_stride];
         }
       }
       if constexpr (LOAD == VECTORS_ALONG_ROWS) {
         const Element* first = input.data + batch * input.batch_stride + first_row;
         UNROLL for (int i = 0; i < RUN; ++i) {
-          Vector<Element, COUNT> across = {};
-          if (k + i < end) across = load_vector<COUNT>(first + (k + i) * input.k_stride);
-          UNROLL for (int r = 0; r < COUNT; ++r) runs[u][r][i] = across[r];
+          Packed<Element, COUNT> across = {};
+          if (k + i < end) across.load(first + (k + i) * input.k_stride);
+          UNROLL for (int r = 0; r < COUNT; ++r) gathered[r][i] = across[r];
         }
       }
+      if constexpr (LOAD != VECTORS_ALONG_K)
+        UNROLL for (int r = 0; r < COUNT; ++r) runs[u][r].set(gathered[r]);
     }
   }
+
+  DEVICE Sum at(int u, int row, int i) const { return runs[u][row].wide(i); }
 };
 
 // A fused norm. The team holds A's one row whole, in vectors.
@@ -62,14 +65,14 @@ struct Norm {
 
   template <class F> DEVICE void apply(F& a, Element first_element) const {
     const auto each = [&](auto f) {
-      for_each_run([&](int u) { UNROLL for (int i = 0; i < RUN; ++i) f(widen(a.runs[u][0][i])); });
+      for_each_run([&](int u) { UNROLL for (int i = 0; i < RUN; ++i) f(a.at(u, 0, i)); });
     };
     const auto across_row = [](auto value, auto combine) {
       return across_lanes(value, LANES, combine);
     };
     const auto statistics = function.measure(each, across_row, widen(first_element), p.sizes.k);
     for_each_run([&](int u) {
-      a.runs[u][0] = function.transform(a.runs[u][0], statistics, coefficients[u]);
+      a.runs[u][0].set(function.transform(a.runs[u][0], statistics, coefficients[u]));
     });
   }
 };
@@ -94,7 +97,7 @@ DEVICE Sum add_up_team(Sum (&accumulators)[TILE], int team, int lane) {
   return total;
 }
 
-extern "C" __global__ void __launch_bounds__(Config::THREADS)
+extern "C" __global__ void __launch_bounds__(Config::THREADS, Config::BLOCKS_PER_SM)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
   let_next_kernel_start();
   // Neighbouring threads follow B's contiguous axis.
@@ -137,7 +140,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
       Sum some = 0;  // short chains of additions round less
       UNROLL for (int u = 0; u < AT_ONCE; ++u)
         UNROLL for (int j = 0; j < RUN; ++j)
-          some = fma(widen(a.runs[u][i / COLUMNS][j]), widen(b.runs[u][i % COLUMNS][j]), some);
+          some = fma(a.at(u, i / COLUMNS, j), b.at(u, i % COLUMNS, j), some);
       accumulators[i] += some;
     }
     k += AT_ONCE * LANES * RUN;

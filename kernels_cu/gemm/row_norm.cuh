@@ -9,7 +9,7 @@ template <class Element, class NormParameters> struct RowNorm {
 
   // An element becomes (x - pivot - mean) * scale.
   struct Statistics { Real pivot, mean, scale; };
-  template <int W> struct Coefficients { Vector<Element, W> weight, bias; };
+  template <int W> struct Coefficients { Packed<Element, W> weight, bias; };
 
   // `each(f)` calls f on each element that this thread holds. `across_row(value, combine)` combines
   // one value from each thread. Layer norm works on differences from the first element, so a large
@@ -31,21 +31,22 @@ template <class Element, class NormParameters> struct RowNorm {
 
   template <int W> DEVICE Coefficients<W> coefficients(i64 column) const {
     Coefficients<W> result = {};
-    if constexpr (Config::HAS_WEIGHT) result.weight = load_vector<W>(given.weight + column);
-    if constexpr (Config::HAS_BIAS) result.bias = load_vector<W>(given.bias + column);
+    if constexpr (Config::HAS_WEIGHT) result.weight.load(given.weight + column);
+    if constexpr (Config::HAS_BIAS) result.bias.load(given.bias + column);
     return result;
   }
 
   template <int W>
-  DEVICE Vector<Element, W> transform(Vector<Element, W> x, const Statistics& s,
+  DEVICE Vector<Element, W> transform(const Packed<Element, W>& x, const Statistics& s,
                                       const Coefficients<W>& c) const {
+    Vector<Element, W> result;
     UNROLL for (int i = 0; i < W; ++i) {
-      Real y = centred(widen(x[i]), s) * s.scale;
-      if constexpr (Config::HAS_WEIGHT) y *= widen(c.weight[i]);
-      if constexpr (Config::HAS_BIAS) y += widen(c.bias[i]);
-      x[i] = cast<Element>(y);
+      Real y = centred(x.wide(i), s) * s.scale;
+      if constexpr (Config::HAS_WEIGHT) y *= c.weight.wide(i);
+      if constexpr (Config::HAS_BIAS) y += c.bias.wide(i);
+      result[i] = cast<Element>(y);
     }
-    return x;
+    return result;
   }
 
   DEVICE static Real centred(Real x, const Statistics& s) {

@@ -5,3 +5,10 @@
 DEVICE void prefetch_to_l2(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" :: "l"(address));
 }
+
+// Whole runs of 16 bytes. Older GPUs ignore it.
+DEVICE void prefetch_to_l2(const void* address, u32 bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(address), "r"(bytes));
+#endif
+}

@@ -1,4 +1,5 @@
 // Running totals of contiguous rows, in one pass. A team of LANES threads takes a tile of a row.
+#include "ptx/prefetch.cuh"
 #include "scan/prefix.cuh"
 
 using Total = Config::Total;
@@ -15,6 +16,11 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   const int left = row < p.rows ? lesser<i64>(p.length - first, 1 << 30) : 0;
   const auto* from = p.source + row * p.source_stride + first;
   auto* to = p.result + row * p.length + first;
+
+  // A tile waits for the slowest of those before it, so all should find their values in L2.
+  if constexpr (LEVELS > 0 && W * sizeof(*from) == 16)
+    if (lane == 0 && p.ahead + LANES * RUNS * W <= left)
+      prefetch_to_l2(from + p.ahead, LANES * RUNS * 16);
 
   Total values[RUNS][W];
   UNROLL for (int r = 0; r < RUNS; ++r) {

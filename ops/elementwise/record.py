@@ -173,7 +173,10 @@ def copy_step(source: Layout | None, target: Layout) -> Step:
 
 @lru_cache(maxsize=4096)
 def apply_step(
-    name: str, kinds: tuple[Layout | type, ...], out: Layout | None, default_float: DType
+    name: str,
+    kinds: tuple[Layout | type, ...],
+    out: Layout | None,
+    default_float: DType = dtypes.float32,
 ) -> Step:
     layouts = [kind for kind in kinds if isinstance(kind, Layout)]
     shape = common_shape(*[layout.shape for layout in layouts])

@@ -12,6 +12,7 @@ BRANCHES = 32  # of the tree in prefix.cuh
 HELD_BYTES, MOST_LANES = 128, 512  # of one thread; and of a row that takes a single block
 COMPACTED_RUNS = 16
 COLUMN_THREADS = 64
+TILE_LANES, PREFETCH_BYTES = 256, 8 << 20
 
 
 def emit_scan(launcher: Launcher, source: Region, result: Region, multiplies: bool) -> None:
@@ -34,14 +35,21 @@ def emit_scan(launcher: Launcher, source: Region, result: Region, multiplies: bo
     lanes = max(
         min(32, power_of_two_above(runs) // 2), power_of_two_above(ceil_div(runs, most_runs))
     )
-    lanes = THREADS if lanes > MOST_LANES else lanes
+    lanes = TILE_LANES if lanes > MOST_LANES else lanes
     held = min(most_runs, power_of_two_above(ceil_div(runs, lanes)))
     tiles, threads = ceil_div(runs, lanes * held), max(THREADS, lanes)
+    threads = lanes if tiles > 1 else threads
     levels, trees = _trees(launcher, rows, tiles, total)
     launcher.launch(
         "scan/rows.cu",
         config | {"LANES": lanes, "WIDTH": width, "RUNS": held, "LEVELS": levels},
-        parameters | trees | {"rows": rows, "source_stride": source.layout.strides[0]},
+        parameters
+        | trees
+        | {
+            "rows": rows,
+            "source_stride": source.layout.strides[0],
+            "ahead": PREFETCH_BYTES // source.layout.dtype.itemsize,
+        },
         blocks=tiles * ceil_div(rows * lanes, threads),
         threads=threads,
     )

@@ -22,7 +22,7 @@ def test_numpy_is_always_a_contiguous_copy_of_its_own(engine):
 
 def test_one_element_is_a_python_number(engine):
     items = [cl.asarray([[1]], dtype).item() for dtype in TYPES]
-    assert [type(item) for item in items] == [float] * 4 + [int] * 3 + [bool]
+    assert [type(item) for item in items] == [float] * 4 + [int] * 8 + [bool]
     assert f"{cl.asarray(2.5):.2f} {cl.asarray(3)}" == "2.50 3"
     assert "abc"[cl.asarray(1)] == "b" and not cl.asarray(0.0)
     for read in (cl.Matrix.item, float, bool):

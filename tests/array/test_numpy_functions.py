@@ -52,7 +52,9 @@ def test_with_float64_as_the_default_results_equal_numpys(device, rng, line):
     }
     expected = eval(f"[{line}]", {"xp": np} | arrays)
     with open_engine(device, default_float=cl.float64):
-        results = eval(f"[{line}]", {"xp": cl} | {name: cl.asarray(a) for name, a in arrays.items()})
+        results = eval(
+            f"[{line}]", {"xp": cl} | {name: cl.asarray(a) for name, a in arrays.items()}
+        )
         for number, (got, wanted) in enumerate(zip(results, expected, strict=True)):
             assert (got.shape, got.dtype) == (np.shape(wanted), np.asarray(wanted).dtype), number
             np.testing.assert_allclose(got.numpy(), wanted, 1e-11, 1e-14, err_msg=str(number))

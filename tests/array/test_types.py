@@ -36,14 +36,14 @@ def test_result_types(engine, dtype):
     assert (x + 2).dtype == (2 * x).dtype == (cl.int64 if dtype == cl.bool else dtype)
     for result in (x + 2.5, x / 2, x * np.sqrt(2), cl.exp(x), cl.mean(x), cl.softmax(x)):
         assert result.dtype == as_float
-    assert cl.sum(x).dtype == (dtype if dtype in FLOATS else cl.int64)
+    assert cl.sum(x).dtype == (cl.int64 if dtype == cl.uint8 else np.ones(1, dtype).sum().dtype)
     assert cl.argmax(x).dtype == cl.argmin(x).dtype == cl.int64
     assert cl.any(x).dtype == cl.all(x).dtype == cl.bool
 
 
 @pytest.mark.parametrize("source", TYPES, ids=str)
 def test_astype_between_all_types(engine, source):
-    values = np.array([0, 1, 2.5, 3.75, 0.25, 100, 255]).astype(source)
+    values = np.array([0, 1, 2.5, 3.75, 0.25, 100, 127]).astype(source)
     x = cl.asarray(values)
     for got in [x.astype(dtype) for dtype in TYPES]:
         assert_same(got, values.astype(np.float64).astype(got.dtype))
@@ -109,7 +109,7 @@ def test_types_may_be_spelt_as_in_numpy(engine):
     ]
 
 
-@pytest.mark.parametrize("name", ["int8", "int16", "uint32", "uint64", "complex64"])
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "complex64"])
 def test_an_unsupported_type_is_named(engine, name):
     for misuse in (
         lambda: cl.zeros(1, name),

@@ -88,7 +88,7 @@ def test_bad_indices_and_shapes_change_nothing(engine):
     for index in (4, -5, 10**30, (0, 0, 0, 0), (..., ...), [0, 4], np.array([[-5]])):
         with raises(cl.OutOfRangeError):
             x[index] = 0
-    for index in (1.0, "a", True, np.array(1.0), slice(0.5), [0.5], [0, [1]], x > 0, x, [True]):
+    for index in (1.0, "a", np.array(1.0), slice(0.5), [0.5], [0, [1]], x[0] > 0, x, [True]):
         with pytest.raises(cl.OutOfRangeError):
             x[index]
     with raises(cl.ArgumentError, "step"):

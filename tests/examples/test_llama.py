@@ -107,11 +107,18 @@ def test_every_logit_equals_transformers(engine, tmp_path, rng, variant, lengths
         logits = decoder.plan.outputs
 
 
-def test_sampling_follows_the_softmax(engine):
-    shares = np.array([0.5, 0.3, 0.15, 0.05])
+@pytest.mark.parametrize(
+    ("limits", "kept"),
+    [({}, 4), ({"top_k": 3}, 3), ({"top_p": 0.6}, 2), ({"top_k": 2, "top_p": 0.6}, 1)],
+)
+def test_sampling_follows_the_softmax_of_what_is_kept(engine, limits, kept):
+    shares = np.array([0.15, 0.5, 0.05, 0.3])
     logits = cl.broadcast_to(cl.asarray(2 * np.log(shares), cl.float32), (40_000, 4))
-    drawn = llama.Sampling(temperature=2).choose(logits).numpy()
-    np.testing.assert_allclose(np.bincount(drawn) / len(drawn), shares, atol=0.01)
+    plan = engine.capture(lambda: llama.Sampling(2, **limits).choose(logits))
+    engine.submit(plan)
+    shares[np.argsort(-shares)[kept:]] = 0
+    counts = np.bincount(plan.outputs.numpy(), minlength=4)
+    np.testing.assert_allclose(counts / counts.sum(), shares / shares.sum(), rtol=0.06)
 
 
 def test_a_layer_takes_six_launches_on_an_h100(tmp_path):

@@ -80,7 +80,7 @@ def test_a_tensor_is_an_operand_and_a_value_to_assign(engine, device, torch):
 
 def test_a_type_that_we_lack_is_named_with_its_cast(engine, device, torch):
     plain = torch.arange(3.0, device=device)
-    for name, cast in (("int16", "int32"), ("float8_e4m3fn", "float32")):
+    for name, cast in (("float8_e5m2", "float32"), ("float8_e4m3fn", "float32")):
         tensor = plain.to(getattr(torch, name))
         for take in (cl.asarray, cl.from_dlpack):
             with raises(cl.DTypeError, name, f".to(torch.{cast})"):

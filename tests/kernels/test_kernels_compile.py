@@ -66,6 +66,11 @@ def test_general_kernels(target):
         (lambda x: cl.concat([x[:300, 5:300], -x[:300, :5]], 1) + x[:, :300].T, rows),
         (lambda x: ((x[:, None, :3] - x[:, 3:6]) ** 2).sum(-1).argmin(1), rows),
         (lambda x: cl.while_loop(cl.any, lambda v: (v / v.sum(),), (x[0],), max_steps=3), rows),
+        (lambda x: (cl.cumsum(x, 1), cl.cumprod(x[:9], 0), cl.cumsum(x > 0)), rows),
+        (lambda x: (cl.argsort(x), cl.sort(x, None), cl.topk(x, 3)), rows),
+        (lambda x: (cl.nonzero(x, size=9), cl.histogram(x), cl.searchsorted(x[0], x)), rows),
+        (lambda x, i: cl.add_at(x, i, 1), rows, ((50,), cl.int32)),
+        (lambda x: (cl.linalg.inv(x), cl.linalg.cholesky(x), cl.linalg.det(x)), ((9, 6, 6), F64)),
         (lambda x, i: put(x, i, x[i] + 1), rows, ((5,), cl.int32)),
     ]
     kernels = [source for program in programs for source in sources_for(target, *program)]

@@ -170,7 +170,7 @@ def test_refused_products_name_the_cause(engine):
     with raises(cl.DTypeError, "float32", "float16"):
         cl.matmul_nt(a, b.astype(cl.float16))
     for misuse in (
-        lambda: a.astype(cl.int32) @ b.T.astype(cl.int32),
+        lambda: cl.matmul_nt(a.astype(cl.int32), b.astype(cl.int32)),
         lambda: cl.matmul_nt(a, b, out=out.astype(cl.float64)),
         lambda: cl.matmul_nt(a, b, out=np.zeros((2, 4), np.float32)),
         lambda: cl.linear(a, b, cl.ones(4, cl.float64)),

@@ -44,14 +44,18 @@ class Array(np.ndarray):
     def __getitem__(self, index):
         if isinstance(index, Array):
             return take(self, index, 0)
-        return np.asarray(np.asarray(self)[index]).view(Array)
+        return np.asarray(np.asarray(self)[plain(index)]).view(Array)
 
     def __setitem__(self, index, value):
-        index = np.array(index) if isinstance(index, Array) else index
-        np.asarray(self)[index] = np.asarray(convert(value, self.dtype))
+        np.asarray(self)[plain(index)] = np.asarray(convert(value, self.dtype))
 
     def astype(self, dtype):
         return convert(self, dtype)
+
+
+def plain(index):
+    items = index if isinstance(index, tuple) else (index,)
+    return tuple([np.array(item) if isinstance(item, Array) else item for item in items])
 
 
 def wide(x):
@@ -107,6 +111,28 @@ def take(x, indices, axis):
     return convert(np.take(wide(x), np.asarray(indices), axis), x.dtype)
 
 
+def cumsum(x, axis):
+    require(np.abs(wide(x)).sum() <= LARGEST_TOTAL)
+    return convert(wide(x).cumsum(axis), x.dtype if KINDS[x.dtype.kind] == 2 else "int64")
+
+
+def topk(x, k, axis):
+    indices = np.argsort(-wide(x), axis, stable=True).take(range(k), axis)
+    return convert(np.take_along_axis(wide(x), indices, axis), x.dtype), convert(indices, "int64")
+
+
+def nonzero(x, size):
+    found = [np.pad(part, (0, size))[:size] for part in np.nonzero(wide(x))]
+    return [convert(part, "int64") for part in found]
+
+
+def add_at(x, index, values):
+    require(x.dtype == values.dtype != "bool" and np.abs(wide(values)).sum() <= LARGEST_TOTAL)
+    sums = wide(x)
+    np.add.at(sums, plain(index), wide(values))
+    x[...] = sums
+
+
 def softmax(x, axis):
     require(x.size)
     powers = np.exp(wide(x) - wide(x).max(axis, keepdims=True))
@@ -159,6 +185,10 @@ def names():
         full=lambda shape, value, dtype: convert(np.full(shape, value), dtype),
         concat=lambda parts, axis: convert(np.concat(list(map(wide, parts)), axis), parts[0].dtype),
         relu=lambda x: np.maximum(x, convert(0, x.dtype)),
+        **{function.__name__: function for function in (cumsum, topk, nonzero, add_at)},
+        sort=lambda x, axis: convert(np.sort(wide(x), axis), x.dtype),
+        argsort=lambda x, axis: convert(np.argsort(wide(x), axis, stable=True), "int64"),
+        searchsorted=lambda x, values: convert(np.searchsorted(wide(x), wide(values)), "int64"),
         round=rounded,
         matmul_nt=lambda a, b, out=None: matmul(a, b.T, out),
         layer_norm=partial(norm, centred=True),

@@ -95,7 +95,7 @@ class Writer:
     def statements(self, count):
         weights = {self.compute: 10, self.update: 10, self.assign: 4, self.scatter: 3}
         weights |= {self.name_view: 3, self.drop: 5, self.products: 3, self.own_kernel: 1}
-        weights |= {self.scalar: 3, self.reduce_repeatedly: 4}
+        weights |= {self.scalar: 3, self.reduce_repeatedly: 4, self.write_anywhere: 3}
         if self.depth < 2:
             weights[self.loop] = 1.5
         if self.depth == 0:
@@ -128,6 +128,18 @@ class Writer:
         rows = self.pick(self.sizes)
         table = f"{self.view((rows, *self.shape[split:]))}[{self.index(self.shape[:split], rows)}]"
         self.emit(f"{table} {self.pick(['=', '=', '+='])} {self.operand(self.shape, 1)}")
+
+    def write_anywhere(self):
+        """Through a mask, or through an index for each of two axes."""
+        if self.chance(0.3):
+            self.emit(f"{self.view(self.shape)}[{self.expression(self.shape, 1)} > 0] = 2")
+            return
+        extents = tuple(self.chooser.choices(self.sizes, k=2))
+        table, index = self.view(extents), _tuple(self.index(self.shape, n) for n in extents)
+        values = self.typed(self.shape, 1, eval(table, self.values).dtype.name)
+        self.emit(
+            self.pick([f"{table}[{index}] = {values}", f"cl.add_at({table}, {index}, {values})"])
+        )
 
     def scalar(self):
         """A 0-d value from single elements, which a kernel may compute again at each point."""
@@ -245,7 +257,7 @@ class Writer:
                 return self.view(shape)
             return self.input(shape)
         weights = {self.element_wise: 12, self.product: 3, self.reduction: 3, self.gather: 2}
-        weights |= {self.rows: 1.5, self.join: 1, self.pairs: 1.5}
+        weights |= {self.rows: 1.5, self.join: 1, self.pairs: 1.5, self.ordered: 2, self.found: 1}
         return self.favoured(weights)(shape, depth - 1)
 
     def element_wise(self, shape, depth):
@@ -289,6 +301,26 @@ class Writer:
         rows = self.pick(self.sizes)
         table = self.expression((*shape[:axis], rows, *shape[stop:]), depth)
         return f"cl.take({table}, {self.index(shape[axis:stop], rows)}, {axis})"
+
+    def ordered(self, shape, depth):
+        oracle.require(shape and all(shape))
+        axis = self.chooser.randrange(len(shape))
+        if self.chance(0.75):
+            name = self.pick(["cumsum", "sort", "argsort"])
+            return f"cl.{name}({self.expression(shape, depth)}, {axis})"
+        longer = (*shape[:axis], max(shape[axis], self.pick(self.sizes)), *shape[axis + 1 :])
+        return (
+            f"cl.topk({self.expression(longer, depth)}, {shape[axis]}, {axis})[{self.pick('01')}]"
+        )
+
+    def found(self, shape, depth):
+        extents = tuple(self.chooser.choices(self.sizes, k=2))
+        table = self.expression(extents, depth)
+        if len(shape) == 1 and self.chance(0.4):
+            return f"cl.nonzero({table}, size={shape[0]})[{self.pick('01')}]"
+        if self.chance(0.4):
+            return f"cl.searchsorted(cl.sort({table}[0], 0), {self.expression(shape, depth)})"
+        return f"{table}[{_tuple(self.index(shape, n) for n in extents)}]"
 
     def rows(self, shape, depth):
         """Rounding gives integers again. The oracle rejects values near a tie."""

@@ -12,7 +12,7 @@ from cuelist.engine import dtypes
 from cuelist.engine.ir.launch import ScalarWord
 from cuelist.engine.ir.operation import Command
 from cuelist.engine.ir.target import Target
-from cuelist.engine.layout import Layout, ceil_div, power_of_two_above
+from cuelist.engine.layout import Layout, ceil_div, power_of_two_above, round_up
 from cuelist.ops.codegen.kernel_source import Config
 from cuelist.ops.codegen.parameters import Struct, Value
 from cuelist.ops.gemm.job import Job
@@ -30,6 +30,7 @@ from cuelist.ops.normalization.operation import Normalization
 ONE_BY_ONE, VECTORS_ALONG_K, VECTORS_ALONG_ROWS = range(3)
 FEW_ROWS = 8
 MAX_LANES = 256
+SPARE_REGISTERS = 32
 MAX_RUNS_HELD = 16  # of 16 bytes each, by one thread
 MAX_RUNS_WITH_NORM = MAX_NORM_BYTES // (16 * MAX_LANES)
 MAX_ROUNDS = 256  # additions into one float32 total
@@ -154,6 +155,7 @@ class Dot(Route):
         weights = [*job.b, *(region for command in commands for region in command.reads[2:])]
         config: Config = {
             "THREADS": self.threads,
+            "BLOCKS_PER_SM": self._blocks_per_sm(problem),
             "ROWS": self.rows,
             "COLUMNS": self.columns,
             "LANES": self.lanes,
@@ -173,6 +175,11 @@ class Dot(Route):
         norms = [_norm_parameters(norm, command) for command in commands]
         blocks = self.blocks(problem)
         job.emit_main("gemm/dot.cu", config, {"norms": norms}, blocks=blocks, threads=self.threads)
+
+    def _blocks_per_sm(self, problem: Problem) -> int:
+        """Left alone, the compiler widens the weights ahead of a norm, in twice the registers."""
+        registers = round_up(SPARE_REGISTERS + 4 * (self.columns + 2) * self.at_once, 8)
+        return max(1, 65536 // (registers * self.threads)) if problem.has_norm else 0
 
     def _loads(self, problem: Problem) -> tuple[int, int]:
         fits = self.run * problem.dtype.itemsize <= 16 and self.run > 1
