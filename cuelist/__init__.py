@@ -2,7 +2,9 @@
 
 # fmt: off
 # isort: off
+from importlib import import_module as _import_module
 from math import e, inf, nan, pi
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from cuelist import blas, fft, linalg
 from cuelist._array.matrix import Matrix, asarray
@@ -48,6 +50,7 @@ from cuelist._functions.views import (
     broadcast_arrays, broadcast_shapes, broadcast_to, diagonal, expand_dims, flip, matrix_transpose,
     moveaxis, permute_dims, ravel, reshape, split, squeeze, swapaxes, transpose, unstack,
 )
+from cuelist._jit.compiled import jit
 from cuelist._interop.sharing import from_dlpack
 from cuelist.engine.dtypes import (
     bfloat16, float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64,
@@ -70,6 +73,13 @@ __array_namespace_info__ = _NamespaceInfo
 Array = Matrix
 newaxis = None
 
+if not _TYPE_CHECKING:  # there it would make every misspelt name valid
+    def __getattr__(name: str) -> object:
+        """These modules are imported at their first use, since some need an extra."""
+        if name in ("array_api", "dask", "torch"):
+            return _import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 __all__ = [
     "ArgumentError", "Array", "CompileError", "DTypeError", "DeviceError", "Engine", "Error",
     "Event", "Kernel", "LinAlgError", "Matrix", "OutOfMemoryError", "OutOfRangeError", "Plan",
@@ -78,7 +88,7 @@ __all__ = [
     "arctan2", "arctanh", "argmax", "argmin", "argsort", "array", "asarray", "asin", "asinh",
     "astype", "atan", "atan2", "atanh", "attention", "bfloat16", "bincount", "bitwise_and",
     "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
-    "blas", "complex64", "complex128", "fft",
+    "blas", "complex64", "complex128", "fft", "jit",
     "bool", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "can_cast", "ceil",
     "clip", "concat", "concatenate", "conj", "copysign", "cos", "cosh", "count_nonzero", "cov",
     "cross", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "current_engine", "diag",

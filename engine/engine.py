@@ -82,15 +82,22 @@ class Engine:
         with self._runtime.lock:
             return self._runtime.pool.memory()
 
-    def submit(self, plan: Plan | None = None, *, repeat: int = 1, timed: bool = False) -> Event:
-        """Starts what was recorded so far, then `plan` `repeat` times, and does not wait."""
+    def submit(
+        self, plan: Plan | None = None, *, repeat: int = 1, timed: bool = False, stream: Any = None
+    ) -> Event:
+        """Starts what was recorded so far, then `plan` `repeat` times, and does not wait.
+
+        With a CUDA `stream`, it all runs after the work on that, which then goes on after it.
+        """
         replay = None if plan is None else replay_of(plan, self._runtime)
-        if repeat == 1 and not timed:
+        if repeat == 1 and not timed and stream is None:
             return self._runtime.submit(replay)
         if not isinstance(repeat, Integral) or not 0 <= repeat <= MAX_REPEAT:
             raise ArgumentError(f"repeat is an integer from 0 to {MAX_REPEAT}; got {repeat!r}.")
         if plan is None and repeat != 1:
             raise ArgumentError(f"repeat={repeat} needs a plan: recorded work runs once.")
+        if stream is not None:
+            return self._runtime.submit_on(_handle_of(stream), replay, int(repeat), timed)
         return self._runtime.submit_with(replay, int(repeat), timed)
 
     def wait(self, event: Event | None = None, timeout: float | None = None) -> None:
@@ -124,6 +131,17 @@ class Engine:
         return (
             f"<Engine on {self.device} ({self.device_name}){', closed' * self._runtime.is_closed}>"
         )
+
+
+def _handle_of(stream: Any) -> int:
+    if hasattr(stream, "__cuda_stream__"):
+        described = stream.__cuda_stream__
+        handle = (described() if callable(described) else described)[1]
+    else:
+        handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if isinstance(handle, bool | float) or not hasattr(handle, "__int__") or int(handle) < 0:
+        raise ArgumentError(f"stream is a CUDA stream or its handle; got {stream!r:.60}.")
+    return int(handle)
 
 
 def engine_of(runtime: Runtime) -> Engine:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 from cuelist.engine.errors import ArgumentError, StateError
 from cuelist.engine.inspection import dot, text
 from cuelist.engine.inspection.report import LaunchInfo, Node, kernels_of, outline
+from cuelist.engine.ir.schedule import Schedule
+from cuelist.engine.runtime.recording import SourceLine
 from cuelist.engine.runtime.replay import Replay
 from cuelist.engine.runtime.runtime import Runtime
 
@@ -20,25 +22,11 @@ _STILL_CAPTURING = "This matrix belongs to a capture that another thread is stil
 _FAILED = "This matrix was made in a capture that failed, so it has no values."
 
 
-class Plan:
-    """What `Engine.capture` returns. `Engine.submit(plan)` replays it."""
+class PlanView:
+    """What can be seen of a compiled program without running it."""
 
-    outputs: Any
-    """Whatever the captured function returned. Each replay overwrites the matrices in it."""
-
-    def __init__(self, runtime: Runtime, function: Callable[[], Any]) -> None:
-        self._runtime = runtime
-        with runtime.record_apart(_STILL_CAPTURING) as recording:
-            try:
-                self.outputs = function()
-            finally:
-                recording.gate.reason = _FAILED
-        if not recording.entries:
-            raise StateError("The captured function recorded no operation on this engine.")
-        with runtime.lock:
-            runtime.require_usable()
-            self._replay = Replay(recording, runtime.programs, runtime.timeline)
-        self._lines = recording.lines
+    def __init__(self, runtime: Runtime, schedule: Schedule, lines: list[SourceLine]) -> None:
+        self._runtime, self._schedule, self._lines = runtime, schedule, lines
 
     @property
     def launches(self) -> tuple[LaunchInfo, ...]:
@@ -48,7 +36,7 @@ class Plan:
     @property
     def memory_bytes(self) -> int:
         """The scratch memory that the plan's temporaries share."""
-        return self._replay.schedule.arena_bytes
+        return self._schedule.arena_bytes
 
     def explain(self) -> str:
         """A table of the launches, with the source line, the work and the route of each."""
@@ -63,6 +51,40 @@ class Plan:
         from cuelist.engine.inspection.picture import as_svg  # late, to keep our import quick
 
         return as_svg(self._summary(), self._outline)
+
+    def _repr_svg_(self) -> str:
+        return self.to_svg()
+
+    def _repr_html_(self) -> str:
+        """Notebooks show SVG output as an image. Only inline does it keep its tooltips."""
+        return f'<div style="overflow-x: auto">{self.to_svg()}</div>'
+
+    @cached_property
+    def _outline(self) -> tuple[Node, ...]:
+        return outline(self._schedule, self._lines)
+
+    def _summary(self) -> str:
+        return text.summary(self._outline, self._runtime.device.label, self.memory_bytes)
+
+
+class Plan(PlanView):
+    """What `Engine.capture` returns. `Engine.submit(plan)` replays it."""
+
+    outputs: Any
+    """Whatever the captured function returned. Each replay overwrites the matrices in it."""
+
+    def __init__(self, runtime: Runtime, function: Callable[[], Any]) -> None:
+        with runtime.record_apart(_STILL_CAPTURING) as recording:
+            try:
+                self.outputs = function()
+            finally:
+                recording.gate.reason = _FAILED
+        if not recording.entries:
+            raise StateError("The captured function recorded no operation on this engine.")
+        with runtime.lock:
+            runtime.require_usable()
+            self._replay = Replay(recording, runtime.programs, runtime.timeline)
+        super().__init__(runtime, self._replay.schedule, recording.lines)
 
     def profile(self) -> Profile:
         """Runs what is pending and then the plan, once, and gives the time of each launch.
@@ -99,20 +121,6 @@ class Plan:
         state = "" if self._replay.is_open else ", closed"
         count = text.launch_count(len(self.launches))
         return f"<Plan of {count} on {self._runtime.device.label}{state}>"
-
-    def _repr_svg_(self) -> str:
-        return self.to_svg()
-
-    def _repr_html_(self) -> str:
-        """Notebooks show SVG output as an image. Only inline does it keep its tooltips."""
-        return f'<div style="overflow-x: auto">{self.to_svg()}</div>'
-
-    @cached_property
-    def _outline(self) -> tuple[Node, ...]:
-        return outline(self._replay.schedule, self._lines)
-
-    def _summary(self) -> str:
-        return text.summary(self._outline, self._runtime.device.label, self.memory_bytes)
 
 
 def replay_of(plan: Plan, runtime: Runtime) -> Replay:

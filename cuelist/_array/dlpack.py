@@ -127,8 +127,8 @@ def share(source: Any, runtime: Runtime) -> View:
     check_unmasked(source)
     runtime.require_usable()
     device = runtime.device
-    if _place(source) != device.dlpack_device:
-        kind, number = _place(source)
+    if place_of(source) != device.dlpack_device:
+        kind, number = place_of(source)
         where = {CPU: "cpu", CUDA: f"cuda:{number}"}.get(kind, f"DLPack device {kind}")
         raise ArgumentError(
             f"Memory on {where} cannot be shared with an engine on {device.label}. "
@@ -164,7 +164,7 @@ def host_array(source: Any) -> Array:
         return np.asarray(source.get())
     elif hasattr(source, "__array__"):
         return np.asarray(source)
-    offer = request(source) if _place(source) == HOST else request(source, dl_device=HOST)
+    offer = request(source) if place_of(source) == HOST else request(source, dl_device=HOST)
     if offer.layout.size == 0:
         return np.empty(offer.layout.shape, offer.layout.dtype)
     return array_at(offer.layout.offset, offer.layout, offer.capsule, writable=False)
@@ -191,7 +191,7 @@ def _plain(source: Any) -> Any:
     return source.detach().resolve_conj().resolve_neg() if _is_pytorch(source) else source
 
 
-def _place(source: Any) -> tuple[int, int]:
+def place_of(source: Any) -> tuple[int, int]:
     kind, number = map(int, source.__dlpack_device__())
     if kind in (CPU, CUDA_HOST):
         return HOST

@@ -5,10 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
 
 from cuelist.engine.dtypes import Array
-from cuelist.engine.errors import Error
+from cuelist.engine.errors import ArgumentError, Error
 from cuelist.engine.ir.launch import KernelSource
 from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.ir.target import Target
@@ -35,6 +36,10 @@ class Runnable(ABC):
     @abstractmethod
     def optimize_for_replay(self) -> None:
         """Pays once to make every later start cheaper."""
+
+    def add_to_capture(self, stream: int) -> None:
+        """Makes the work part of the graph that another library is capturing on `stream`."""
+        raise NotImplementedError
 
     @abstractmethod
     def ready_timed(self) -> tuple[Start, list[DeviceEvent]]:
@@ -118,6 +123,13 @@ class Device(ABC):
     @abstractmethod
     def collect_failure(self) -> Callable[[], Error | None]:
         """Returns a call that, once the work started so far has ended, gives its first error."""
+
+    def joining(self, stream: int) -> AbstractContextManager[bool]:
+        """Work started inside runs after what is on `stream`, and `stream` goes on after it.
+
+        It gives whether `stream` is being captured. Then nothing is ordered with it.
+        """
+        raise ArgumentError(f"An engine on {self.label} has no CUDA streams; got stream={stream}.")
 
     @abstractmethod
     def hand_over(self, stream: int | None) -> bool:

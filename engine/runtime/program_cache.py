@@ -28,6 +28,14 @@ class Compiled:
     executable: Executable
     bindings: dict[tuple[Any, ...], Runnable] = Factory(dict)
 
+    def bind(self, addresses: Sequence[int], scalars: bytes) -> Runnable:
+        key = (scalars, *addresses)
+        runnable = self.bindings.get(key)
+        if runnable is None:
+            runnable = self.executable.bind(addresses, scalars)
+            _remember(self.bindings, key, runnable, MAX_BINDINGS)
+        return runnable
+
 
 class Linked(NamedTuple):
     """A compiled program, and where in one recording's buffers each of its bound slots starts."""
@@ -89,12 +97,7 @@ class ProgramCache:
         compiled, places = linked
         arena_bytes = compiled.schedule.arena_bytes
         addresses = self.addresses(places, buffers, Buffer(arena_bytes) if arena_bytes else None)
-        key = (scalars, *addresses)
-        runnable = compiled.bindings.get(key)
-        if runnable is None:
-            runnable = compiled.executable.bind(addresses, scalars)
-            _remember(compiled.bindings, key, runnable, MAX_BINDINGS)
-        return runnable
+        return compiled.bind(addresses, scalars)
 
     def clear(self) -> None:
         self._recordings.clear()

@@ -6,6 +6,7 @@ import atexit
 import os
 import threading
 from functools import partial
+from weakref import WeakSet
 
 from cuelist.engine.errors import FORK_ADVICE, StateError
 from cuelist.engine.runtime.runtime import Runtime
@@ -17,6 +18,7 @@ EXIT_ADVICE = (
 
 lock = threading.RLock()
 _open: dict[Runtime, tuple[threading.Thread, int]] = {}
+_private: WeakSet[Runtime] = WeakSet()
 
 
 def add(runtime: Runtime) -> None:
@@ -29,13 +31,20 @@ def remove(runtime: Runtime) -> None:
         _open.pop(runtime, None)
 
 
+def keep_private(runtime: Runtime) -> None:
+    """It is never the current engine."""
+    _private.add(runtime)
+
+
 def newest() -> Runtime | None:
     """The caller holds `lock`."""
-    this_thread = threading.current_thread()
+    this_thread, of_others = threading.current_thread(), None
     for runtime, (thread, _) in reversed(_open.items()):
-        if thread is this_thread:
-            return runtime
-    return next(reversed(_open), None)
+        if runtime not in _private:
+            if thread is this_thread:
+                return runtime
+            of_others = of_others or runtime
+    return of_others
 
 
 def is_inherited(runtime: Runtime) -> bool:

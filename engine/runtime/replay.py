@@ -55,6 +55,10 @@ class Replay:
             if self._timeline.submitted != before:
                 self._gate.reason, self.brief_start = "", runnable.brief_start
 
+    def add_to_capture(self, stream: int) -> None:
+        self._timeline.add_to_capture(self.runnable(), stream)
+        self._gate.reason = ""
+
     def close(self) -> None:
         self._runnable = self.brief_start = None
         self._held = []

@@ -237,6 +237,19 @@ class Runtime:
                 replay.start(calls, replayed)
             return self.timeline.conclude(began) if prepared or calls else self.timeline.end(began)
 
+    def submit_on(self, stream: int, replay: Replay | None, repeat: int, timed: bool) -> Event:
+        """Like `submit_with`, in order with another library's stream."""
+        self.require_outside_capture("submit")
+        with self.lock, self.device.joining(stream) as is_captured:
+            if not is_captured:
+                return self.submit_with(replay, repeat, timed)
+            if replay is None or timed:
+                raise StateError("A stream that is being captured takes only a plan, and untimed.")
+            self.flush()
+            for _ in range(repeat):
+                replay.add_to_capture(stream)
+            return self.timeline.conclude()
+
     def flush(self) -> None:
         """Starts the pending work, under the lock, for a caller that wants no event."""
         if self.pending.entries:

@@ -43,6 +43,7 @@ class Timeline:
         self._device = device
         self._completed = 0
         self._suspects: frozenset[Thread] = frozenset()  # whose unwatched work may have failed
+        self._is_replayed_elsewhere = False  # by another library's graph, and it may fail
         self._lock = lock
         self._require_usable = require_usable
         self._stretch = Stretch()
@@ -123,13 +124,21 @@ class Timeline:
             if self.submitted >= self._next_checkpoint:
                 self._checkpoint()
             self.submitted += 1
+            if self._is_replayed_elsewhere:
+                self._suspects |= {current_thread()}
             return self.conclude(began)
+
+    def add_to_capture(self, runnable: Runnable, stream: int) -> None:
+        """That graph may be replayed at any time, so earlier work must have ended."""
+        self.finish()
+        runnable.add_to_capture(stream)
+        self._is_replayed_elsewhere |= runnable.may_fail
 
     def wait_for_all(self, timeout: float | None = None) -> None:
         """It takes no place in flight, so polling with it never runs into that bound."""
         self._require_usable("wait")
         with self._lock:
-            if self._suspects:  # Ctrl-C cut a submit short
+            if self._suspects or self._is_replayed_elsewhere:  # Ctrl-C may cut a submit short
                 self.end()
             if self._everything._sequence != self.submitted:
                 self._everything = self.conclude()

@@ -196,3 +196,27 @@ def test_updating_a_tensor_with_a_matrix_is_refused_rather_than_lost(engine, dev
     assert (tensor + matrix).tolist() == [4, 5]
     assert (tensor**matrix).tolist() == [3, 9]
     assert torch.as_tensor(matrix, device=device).tolist() == [1, 2]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("spelling", [lambda s: s, lambda s: s.cuda_stream])
+def test_a_plan_runs_in_order_with_a_stream_and_inside_its_capture(spelling):
+    tensor, stream = torch.zeros(4, device="cuda"), torch.cuda.Stream()
+    with cl.Engine("cuda") as engine:
+        x = cl.from_dlpack(tensor)
+
+        def triple():
+            x[...] = cl.while_loop(cl.any, lambda v: (v * 3,), (x,), max_steps=1)[0][0]
+
+        plan = engine.capture(triple)
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(10**8)
+            tensor += 1
+            assert not engine.submit(plan, stream=spelling(stream)).is_complete()
+            assert (tensor + 1).tolist() == [4] * 4
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+            tensor += 1
+            engine.submit(plan, stream=spelling(stream), repeat=2)
+            tensor -= 6
+        graph.replay()
+        assert tensor.tolist() == [30] * 4

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from time import perf_counter, sleep
 from typing import Any
 
@@ -155,6 +156,30 @@ class CudaDevice(Device):
             # None means the legacy default stream, whose handle is 1.
             self.check(cu.cuStreamWaitEvent(cu.CUstream(stream or 1), device_event.handle, 0))
         return True
+
+    @contextmanager
+    def joining(self, stream: int) -> Iterator[bool]:
+        context, other = self.context, cu.CUstream(stream)
+        context.enter()
+        if context.checked(cu.cuStreamIsCapturing(other)):
+            # Otherwise a capture forbids this thread to allocate or wait, even for our own stream.
+            relaxed = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+            mode = context.checked(cu.cuThreadExchangeStreamCaptureMode(relaxed))
+            try:
+                yield True
+            finally:
+                cu.cuThreadExchangeStreamCaptureMode(mode)
+            return
+        self._order(other, self._handle)
+        try:
+            yield False
+        finally:
+            self._order(self._handle, other)
+
+    def _order(self, earlier: Any, later: Any) -> None:
+        device_event = self.stream.new_event(timed=False)
+        self.check(cu.cuEventRecord(device_event.handle, earlier))
+        self.check(cu.cuStreamWaitEvent(later, device_event.handle, 0))
 
     def await_consumers(self) -> None:
         if self._has_exported:

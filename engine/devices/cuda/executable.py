@@ -130,6 +130,17 @@ class CudaRunnable(Runnable):
             if self.is_brief and not self.may_fail:
                 self.brief_start = partial(cu.cuGraphLaunch, graph, self._stream.handle)
 
+    def add_to_capture(self, stream: int) -> None:
+        if not self._arguments.tables:
+            return
+        context, other = self._context, cu.CUstream(stream)
+        found = cu.cuStreamGetCaptureInfo(other)
+        context.checked(found)
+        graph = Graph(context, self._executable.has_dependent_launch, found[3])
+        last = [node.handle for node in self._add_to(graph, [Node(h, False) for h in found[4]])]
+        replace = cu.CUstreamUpdateCaptureDependencies_flags.CU_STREAM_SET_CAPTURE_DEPENDENCIES
+        context.checked(cu.cuStreamUpdateCaptureDependencies(other, last, None, len(last), replace))
+
     def ready_timed(self) -> tuple[Start, list[DeviceEvent]]:
         self._context.enter()
         device_events = [

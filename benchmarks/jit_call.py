@@ -1,0 +1,44 @@
+"""The host's time for one call of a small compiled function, on arguments that change."""
+
+from collections.abc import Callable, Sequence
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import jax
+
+import cuelist as cl
+
+CALLS, ROUNDS, ARGUMENTS = 200, 15, 4
+
+
+def function(x: Any, y: Any) -> Any:
+    return x * y + x
+
+
+def microseconds(
+    call: Callable[..., Any], inputs: Sequence[Any], wait: Callable[[Any], Any]
+) -> float:
+    rounds = []
+    for _ in range(ROUNDS):
+        began = perf_counter()
+        for number in range(CALLS):
+            result = call(inputs[number % ARGUMENTS], inputs[0])
+        rounds.append((perf_counter() - began) / CALLS * 1e6)
+        wait(result)
+    return median(rounds)
+
+
+def main() -> None:
+    with cl.Engine() as engine:
+        inputs = [cl.randn(1000) for _ in range(ARGUMENTS)]
+        plan = engine.capture(lambda: function(*inputs[:2]))
+        ours = microseconds(cl.jit(function), inputs, lambda _: engine.wait())
+        replay = microseconds(lambda *_: engine.submit(plan), inputs, engine.wait)
+        arrays = [jax.numpy.asarray(x.numpy()) for x in inputs]
+    theirs = microseconds(jax.jit(function), arrays, jax.block_until_ready)
+    print(f"microseconds: cl.jit {ours:.1f}, a replay {replay:.1f}, jax.jit {theirs:.1f}")
+
+
+if __name__ == "__main__":
+    main()

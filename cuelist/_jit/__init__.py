@@ -1,0 +1,1 @@
+"""Functions that are traced once, and bound to new matrices at each call."""

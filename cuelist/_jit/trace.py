@@ -1,0 +1,112 @@
+"""One signature of a compiled function: its routine, and how a call is bound to that."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cuelist._array.matrix import Matrix
+from cuelist._jit.signature import OuterName, Placement
+from cuelist._jit.trees import map_arrays
+from cuelist.engine.plan import PlanView
+from cuelist.engine.runtime.routine import Routine, stand_ins
+from cuelist.engine.runtime.runtime import Runtime, View
+from cuelist.engine.runtime.storage import Buffer
+
+_ESCAPED = "This matrix was made while a cl.jit function was traced. Return it from the function."
+
+
+class Scratch:
+    """The one block that the temporaries of all a function's traces take turns in."""
+
+    def __init__(self) -> None:
+        self.buffer = Buffer(0)
+
+
+class Trace:
+    def __init__(
+        self,
+        runtime: Runtime,
+        function: Callable[[list[Matrix]], Any],
+        places: Placement,
+        scratch: Scratch,
+    ) -> None:
+        self.runtime, self.scratch = runtime, scratch
+        self.outer_names: list[OuterName] = []
+        self._firsts = [(n, x.offset) for n, (first, x, _) in enumerate(places) if first == n]
+        self._results: list[View] = []
+        with runtime.record_apart(_ESCAPED) as recording:
+            arguments: dict[int, View] = {}
+            for first, _ in self._firsts:
+                numbers = [n for n, place in enumerate(places) if place[0] == first]
+                _, layouts, writable = zip(*[places[n] for n in numbers], strict=True)
+                arguments |= zip(numbers, stand_ins(runtime, layouts, writable), strict=True)
+            parameters = [arguments[first].buffer for first, _ in self._firsts]
+
+            def keep(result: Any) -> Any:
+                if isinstance(result, Matrix):
+                    runtime.require_values(view := result._view)
+                    if view.buffer.gate is not recording.gate or view.buffer in parameters:
+                        result = result.copy()
+                    self._results.append(result._view)
+                return result
+
+            self._tree = map_arrays(
+                function([Matrix(arguments[n]) for n in sorted(arguments)]), keep
+            )
+        made = list(dict.fromkeys(view.buffer for view in self._results))
+        self._sizes = [buffer.nbytes for buffer in made]
+        self._result_buffers = [made.index(view.buffer) for view in self._results]
+        with runtime.lock:
+            self._routine = Routine(runtime, recording, parameters + made)
+        self._own = set(self._routine.own)
+        self._imports = [buffer for buffer in self._own if buffer.is_imported]
+        self.plan = PlanView(runtime, self._routine.schedule, recording.lines)
+
+    def closes_over(self, views: Sequence[View]) -> bool:
+        """Whether an argument shares memory with a matrix that the function finds by itself."""
+        return bool(self._own) and any(
+            view.buffer in self._own or any(_share_memory(view.buffer, b) for b in self._imports)
+            for view in views
+        )
+
+    def call(self, views: Sequence[View]) -> Any:
+        runtime, scratch, arena_bytes = self.runtime, self.scratch, self.plan.memory_bytes
+        fill, timeline, made = runtime.pool.fill, runtime.timeline, list(map(Buffer, self._sizes))
+        with runtime.lock:
+            if runtime.pending.entries:
+                runtime.flush()
+            for view in views:
+                if view.buffer.gate is not None or view.runtime is not runtime:
+                    runtime.admit(view)
+            addresses = []
+            for number, offset in self._firsts:
+                buffer, layout = views[number].buffer, views[number].layout
+                addresses.append((buffer.address or fill(buffer)) + layout.offset - offset)
+            addresses += map(fill, made)
+            if arena_bytes > scratch.buffer.nbytes:
+                scratch.buffer = Buffer(arena_bytes)
+            arena = scratch.buffer.address or (arena_bytes and fill(scratch.buffer))
+            runnable = self._routine.bind(addresses, arena)
+            if runnable.brief_start:
+                timeline.replay(runnable.brief_start)
+            else:
+                timeline.start(runnable.ready(1), runnable)
+                timeline.conclude()
+        if type(self._tree) is Matrix:
+            model = self._results[0]
+            return Matrix(View(runtime, made[0], model.layout, None, model.writable))
+        return self._rebuilt(made)
+
+    def _rebuilt(self, made: list[Buffer]) -> Any:
+        bases: dict[int, View] = {}
+        results = []
+        for model, number in zip(self._results, self._result_buffers, strict=True):
+            view = View(self.runtime, made[number], model.layout, bases.get(number), model.writable)
+            bases.setdefault(number, view)
+            results.append(Matrix(view))
+        new = iter(results)
+        return map_arrays(self._tree, lambda old: next(new) if isinstance(old, Matrix) else old)
+
+
+def _share_memory(one: Buffer, other: Buffer) -> bool:
+    first, second = one.address or 0, other.address or 0
+    return first < second + other.nbytes and second < first + one.nbytes

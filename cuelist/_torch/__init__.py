@@ -1,0 +1,1 @@
+"""The backend of torch.compile. Only this package imports PyTorch."""

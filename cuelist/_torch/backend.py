@@ -1,0 +1,58 @@
+"""What `torch.compile(model, backend="cuelist")` calls."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch._decomp import core_aten_decompositions, get_decompositions
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.fx import GraphModule
+
+from cuelist._torch.graph import Graph
+from cuelist._torch.table import entry_for
+from cuelist.engine.engine import check_precision
+from cuelist.engine.errors import ArgumentError
+
+# Beyond PyTorch's core set: what would otherwise stay in PyTorch, and cut a plan in two.
+ALSO_DECOMPOSED = """_native_batch_norm_legit _native_batch_norm_legit_functional
+    _native_batch_norm_legit_no_training native_batch_norm native_batch_norm_backward
+    native_group_norm native_dropout_backward leaky_relu hardtanh elu"""
+
+
+def compile_graph(
+    module: GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+    on_graph: Callable[[Graph], object] = lambda graph: None,
+) -> Any:
+    """`mode` is Inductor's, and changes nothing here."""
+    settings = {"precision": None, "fallback": True, **(options or {})}
+    precision, fallback = settings.pop("precision"), bool(settings.pop("fallback"))
+    if settings:
+        raise ArgumentError(f"The options are precision and fallback; got {', '.join(settings)}.")
+
+    def compile_part(part: GraphModule, _: Sequence[Any]) -> Graph:
+        on_graph(graph := Graph(part, precision and check_precision(precision), fallback))
+        return graph
+
+    return aot_autograd(
+        fw_compiler=compile_part,
+        decompositions=decompositions(),
+        partition_fn=min_cut_rematerialization_partition,
+        keep_inference_input_mutations=True,
+    )(module, example_inputs)
+
+
+@cache
+def decompositions() -> dict[Any, Any]:
+    """Attention stays whole, so that its forward and backward passes agree on what is saved."""
+    extra = get_decompositions([getattr(torch.ops.aten, name) for name in ALSO_DECOMPOSED.split()])
+    return {
+        overload: rule
+        for overload, rule in {**core_aten_decompositions(), **extra}.items()
+        if not entry_for(overload) and not overload.is_view and "scaled_dot" not in str(overload)
+    }

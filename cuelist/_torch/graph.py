@@ -1,0 +1,112 @@
+"""One graph from AOTAutograd, with a program for each set of sizes that it meets."""
+
+from collections import OrderedDict
+from collections.abc import Hashable
+from functools import cache
+from threading import RLock
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+
+from cuelist._torch import layers
+from cuelist._torch.lowering import is_view
+from cuelist._torch.partition import Program, TorchStep
+from cuelist._torch.table import entry_for
+from cuelist.engine.engine import Engine
+from cuelist.engine.errors import ArgumentError
+from cuelist.engine.layout import ALIGNMENT
+from cuelist.engine.runtime import registry
+
+MAX_PROGRAMS, MAX_REMEMBERED = 16, 32
+
+# Sizes that change at every call, as with a growing cache, are not worth a plan each. Once a graph
+# has this many programs, new sizes run in PyTorch until they have come this often.
+EAGER_PROGRAMS, SIGHTINGS = 8, 3
+
+_lock = RLock()
+
+
+class Graph:
+    def __init__(self, module: GraphModule, precision: str | None, fallback: bool) -> None:
+        self._boxed_call = True  # it takes one list, which it may empty
+        _merge_repeats(module)
+        self._module, self._precision, self._fallback = module, precision, fallback
+        fakes = [node.meta.get("val") for node in module.graph.nodes]
+        devices = {str(fake.device) for fake in fakes if isinstance(fake, torch.Tensor)}
+        self._device = min((name for name in devices if name.startswith("cuda")), default="cpu")
+        self.programs: OrderedDict[Hashable, Program] = OrderedDict()
+        self._sightings: dict[Hashable, int] = {}
+
+    def __call__(self, given: list[Any]) -> Any:
+        precision = self._precision or _global_precision()
+        key = (
+            precision,
+            *[
+                (x.shape, x.stride(), x.data_ptr() % ALIGNMENT)
+                if isinstance(x, torch.Tensor)
+                else x
+                for x in given
+            ],
+        )
+        with _lock:
+            if program := self.programs.get(key):
+                self.programs.move_to_end(key)
+            elif self._is_worth_a_program(key):
+                program = self.programs[key] = self._build(given, precision)
+                if len(self.programs) > MAX_PROGRAMS:
+                    self.programs.popitem(last=False)
+        with torch.no_grad():
+            return program.run(given) if program else self._module(*given)
+
+    def _is_worth_a_program(self, key: Hashable) -> bool:
+        self._sightings[key] = count = self._sightings.pop(key, 0) + 1
+        if len(self._sightings) > MAX_REMEMBERED:
+            del self._sightings[next(iter(self._sightings))]
+        return not self._fallback or len(self.programs) < EAGER_PROGRAMS or count >= SIGHTINGS
+
+    def _build(self, given: list[Any], precision: str) -> Program:
+        layers.precision.set(precision)
+        program = Program(self._module, _engine_on(self._device), given)
+        for step in program.steps:
+            if isinstance(step, TorchStep) and step.reason and not self._fallback:
+                raise ArgumentError(
+                    f"{step.node.target} would stay in PyTorch, and fallback is off: {step.reason}."
+                )
+        return program
+
+
+@cache
+def _engine_on(device: str) -> Engine:
+    with registry.lock:
+        engine = Engine(device)
+        registry.keep_private(engine._runtime)
+    return engine
+
+
+def _global_precision() -> str:
+    try:
+        is_exact = torch.get_float32_matmul_precision() == "highest"
+    except RuntimeError:  # it refuses to answer once the newer switches have been used
+        is_exact = torch.backends.cuda.matmul.fp32_precision != "tf32"
+    return "fp32" if is_exact else "fast"
+
+
+def _merge_repeats(module: GraphModule) -> None:
+    """Each layer of a model may convert the same mask again. Results that leave stay apart."""
+    nodes, leaving = list(module.graph.nodes), set[Node]()
+    for node in reversed(nodes):
+        is_mutation = getattr(getattr(node.target, "_schema", None), "is_mutable", False)
+        if node.op == "output" or is_mutation or (node in leaving and is_view(node)):
+            leaving.update(node.all_input_nodes)
+    first: dict[str, Node] = {}
+    for node in nodes:
+        if node.op != "call_function" or not (entry_for(node.target) or is_view(node)):
+            if node.op == "call_function" and node.target is torch.ops.aten.copy_.default:
+                first.clear()
+        elif node not in leaving:
+            same = first.setdefault(f"{node.target}{node.args}{node.kwargs}", node)
+            if same is not node:
+                node.replace_all_uses_with(same)
+                module.graph.erase_node(node)
+    module.recompile()

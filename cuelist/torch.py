@@ -1,0 +1,46 @@
+"""PyTorch models on cuelist. `torch.compile(model, backend="cuelist")` needs no import of this."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+try:
+    import torch
+except ImportError as error:
+    raise ImportError('cuelist.torch needs PyTorch: pip install "cuelist[torch]".') from error
+
+from cuelist._torch.backend import compile_graph
+from cuelist._torch.graph import Graph
+from cuelist._torch.partition import TorchStep
+from cuelist._torch.segment import Segment
+
+__all__ = ["explain"]
+
+
+def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
+    """Runs the model once, and tells what cuelist launches, what stays in PyTorch, and why."""
+    graphs: list[Graph] = []
+
+    def backend(module: Any, example_inputs: Any) -> Any:
+        return compile_graph(module, example_inputs, on_graph=graphs.append)
+
+    plain = getattr(model, "_orig_mod", None) or getattr(model, "_torchdynamo_orig_callable", model)
+    with torch._dynamo.config.patch(
+        recompile_limit=torch._dynamo.config.accumulated_recompile_limit
+    ):
+        torch.compile(plain, backend=backend)(*args, **kwargs)
+    steps = [
+        step for graph in graphs for program in graph.programs.values() for step in program.steps
+    ]
+    plans = [step.plan for step in steps if isinstance(step, Segment) and step.plan.launches]
+    kernels = Counter(launch.name for plan in plans for launch in plan.launches)
+    left = Counter(
+        f"{step.node.target}: {step.reason}"
+        for step in steps
+        if isinstance(step, TorchStep) and step.reason
+    )
+    lines = [f"Graphs: {len(graphs)}. Plans: {len(plans)}. Launches in cuelist: {kernels.total()}."]
+    lines += [f"{count:6} x {name}" for name, count in kernels.most_common()]
+    lines.append(f"Operators that stay in PyTorch: {left.total()}.")
+    lines += [f"{count:6} x {text}" for text, count in left.most_common()]
+    return "\n".join(lines)

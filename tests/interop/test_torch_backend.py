@@ -1,0 +1,255 @@
+"""`torch.compile` with our backend, against eager PyTorch."""
+
+import copy
+
+import pytest
+import torch
+import transformers as hf
+from torch.nn import functional
+
+import cuelist as cl
+import cuelist.torch
+from cuelist._torch import graph
+from cuelist._torch.backend import compile_graph
+from tests.support.checks import run_script
+
+pytestmark = pytest.mark.filterwarnings("ignore")  # those of PyTorch and transformers
+
+SIZES = {
+    "hidden_size": 64,
+    "intermediate_size": 128,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+}
+
+
+@pytest.fixture(autouse=True)
+def fresh(device):
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    torch.backends.cudnn.allow_tf32 = False
+
+
+def compiled(model, graphs=None, **options):
+    """It does not need the entry point, which a checkout on PYTHONPATH lacks."""
+
+    def backend(module, inputs):
+        return compile_graph(
+            module, inputs, options=options, on_graph=[].append if graphs is None else graphs.append
+        )
+
+    return torch.compile(model, backend=backend)
+
+
+def assert_close(got, expected, bound=1e-5):
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+    assert (got.double() - expected).abs().max() <= bound * expected.abs().max()
+
+
+def text(device, length=9):
+    ids = torch.randint(1, 99, (3, length), device=device)
+    lengths = torch.tensor([[length], [2], [length - 1]], device=device)
+    return {
+        "input_ids": ids,
+        "attention_mask": (torch.arange(length, device=device) < lengths).long(),
+    }
+
+
+def bert():
+    return hf.BertModel(hf.BertConfig(vocab_size=99, **SIZES))
+
+
+def llama():
+    return hf.LlamaForCausalLM(hf.LlamaConfig(vocab_size=99, num_key_value_heads=2, **SIZES))
+
+
+def gpt2(dropout=0.0):
+    drops = dict.fromkeys(("resid_pdrop", "embd_pdrop", "attn_pdrop"), dropout)
+    return hf.GPT2LMHeadModel(
+        hf.GPT2Config(vocab_size=99, n_embd=64, n_layer=2, n_head=4, use_cache=False, **drops)
+    )
+
+
+def vit():
+    return hf.ViTModel(hf.ViTConfig(image_size=32, patch_size=8, **SIZES))
+
+
+def resnet():
+    return hf.ResNetModel(hf.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1]))
+
+
+def test_the_entry_point_needs_no_import_and_ours_needs_no_pytorch(device):
+    if "cuelist" not in torch.compiler.list_backends():
+        pytest.skip("cuelist is not installed")
+    assert run_script("import sys, cuelist; print('torch' in sys.modules)", device) == ["False"]
+    source = f"""
+        import torch
+        double = torch.compile(lambda x: x * 2, backend="cuelist", options={{"fallback": False}})
+        print(double(torch.ones(2, device="{device}")).tolist())
+    """
+    assert run_script(source, device) == ["[2.0, 2.0]"]
+
+
+@pytest.mark.parametrize("make", [bert, llama, gpt2, vit, resnet])
+@torch.no_grad()
+def test_models_equal_eager(device, make):
+    model, is_visual = make().to(device).eval(), make in (vit, resnet)
+    inputs = (
+        {"pixel_values": torch.randn(2, 3, 32, 32, device=device)} if is_visual else text(device)
+    )
+    assert_close(compiled(model, fallback=is_visual)(**inputs)[0], model(**inputs)[0])
+
+
+@pytest.mark.parametrize("cache", ["dynamic", "static"])
+def test_llama_generates_the_same_tokens(device, cache):
+    model, ids = llama().to(device).eval(), text(device)["input_ids"]
+    options = {
+        "max_new_tokens": 5,
+        "do_sample": False,
+        "cache_implementation": cache,
+        "disable_compile": True,
+    }
+    expected = model.generate(ids, **options)
+    model.forward = compiled(model.forward, graphs := [])
+    assert torch.equal(model.generate(ids, **options), expected)
+    assert len(graphs) >= 2
+
+
+@pytest.mark.parametrize(("make", "steps"), [(gpt2, 20), (lambda: gpt2(0.1), 3), (resnet, 3)])
+def test_training_follows_eager(device, make, steps):
+    eager, ids = make().to(device), text(device)["input_ids"]
+    ours, images, losses = copy.deepcopy(eager), torch.randn(4, 3, 32, 32, device=device), []
+    for model, call in ((eager, eager), (ours, compiled(ours))):
+        optimiser = torch.optim.SGD(model.parameters(), 0.1)
+        torch.manual_seed(1)
+        for _ in range(steps):
+            loss = call(images)[0].square().mean() if make is resnet else call(ids, labels=ids).loss
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            losses.append(loss.detach())
+    assert losses[steps - 1] < losses[0]
+    assert_close(torch.stack(losses[steps:]), torch.stack(losses[:steps]), 1e-4)
+    for got, expected in zip(ours.buffers(), eager.buffers(), strict=True):
+        torch.testing.assert_close(got, expected, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 3), (5, 9), (9, 5)])
+def test_causal_attention_lines_up_the_first_query(device, queries, keys):
+    q, k, v = (torch.randn(1, 2, n, 16, device=device) for n in (queries, keys, keys))
+    attend = compiled(functional.scaled_dot_product_attention, fallback=False)
+    assert_close(
+        attend(q, k, v, is_causal=True),
+        functional.scaled_dot_product_attention(q, k, v, is_causal=True),
+    )
+
+
+@torch.no_grad()
+def test_explain_shows_the_fused_kernel_under_a_mask_and_what_stays(device):
+    report = cuelist.torch.explain(bert().to(device).eval(), **text(device))
+    assert "2 x attention" in report and "stay in PyTorch: 0." in report
+    images = torch.randn(1, 3, 32, 32, device=device)
+    assert "aten.convolution.default: cuelist lacks it" in cuelist.torch.explain(
+        vit().to(device).eval(), images
+    )
+    with pytest.raises(cl.ArgumentError, match="convolution"):
+        compiled(vit().to(device).eval(), fallback=False)(images)
+
+
+@torch.no_grad()
+def test_weights_may_be_misaligned_changed_and_replaced(device):
+    layer, x = torch.nn.Linear(64, 64).to(device), torch.randn(70, 64, device=device)
+    ours = compiled(layer)
+    for change in (
+        lambda: None,
+        lambda: layer.weight.mul_(2),
+        lambda: layer.load_state_dict(torch.nn.Linear(64, 64).to(device).state_dict(), assign=True),
+        lambda: setattr(layer.weight, "data", torch.randn(4097, device=device)[1:].view(64, 64)),
+    ):
+        change()
+        assert_close(ours(x), layer(x))
+    layer.half()
+    assert_close(ours(x.half()), layer(x.half()), 2e-3)
+
+
+def test_mutation_aliases_and_strides_are_eagers(device):
+    def function(cache, x):
+        cache[1] = x[0]
+        turned = x.t() * 2
+        return cache, x[1:], None, turned, turned[0], torch.cat([x.new_empty(0), x]), x.clone()
+
+    x, caches = torch.randn(3, 4, device=device), torch.zeros(2, 2, 4, device=device)
+    got, expected = compiled(function, fallback=False)(caches[0], x), function(caches[1], x)
+    torch.testing.assert_close(got, expected, rtol=0, atol=0, check_stride=True)
+    assert torch.equal(*caches)
+    assert [t.data_ptr() for t in (*got[:2], got[4])] == [
+        t.data_ptr() for t in (caches, x[1], got[3])
+    ]
+    assert got[6].data_ptr() != x.data_ptr()
+    only_views = compiled(lambda x: x.t()[1:].unsqueeze(0))(x)
+    assert only_views.data_ptr() == x[:, 1].data_ptr() and only_views.shape == (1, 3, 3)
+
+
+@torch.no_grad()
+def test_changing_lengths_keep_a_bounded_number_of_plans(device, monkeypatch):
+    monkeypatch.setattr(graph, "EAGER_PROGRAMS", 2)
+    monkeypatch.setattr(graph, "MAX_PROGRAMS", 3)
+    model = bert().to(device).eval()
+    ours = compiled(model, graphs := [])
+    for length in (4, 5, 6, 7, 7, 7, 8, 8, 8):
+        inputs = text(device, length)
+        assert_close(ours(**inputs)[0], model(**inputs)[0])
+    assert [len(each.programs) for each in graphs] == [1, 3]
+
+
+def test_nothing_is_overwritten_by_a_later_call(device):
+    def function(x, w):
+        return torch.tanh(x @ w).softmax(-1) @ w
+
+    w, xs = (
+        torch.randn(8, 8, device=device, requires_grad=True),
+        torch.randn(12, 5, 8, device=device),
+    )
+    got, expected = (
+        torch.stack(list(map(f, xs, [w] * 12))) for f in (compiled(function), function)
+    )
+    assert_close(got, expected)
+    assert_close(*(torch.autograd.grad(y.square().sum(), w)[0] for y in (got, expected)))
+
+
+def test_autocast_and_graph_breaks(device):
+    layer = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.LayerNorm(32)).to(device)
+
+    def function(x):
+        with torch.autocast(device, torch.bfloat16):
+            x = layer(x)
+            return layer[0](x) if x.abs().sum() > 0 else x
+
+    x = torch.randn(9, 32, device=device)
+    assert_close(compiled(function)(x), function(x), 2e-2)
+
+
+def test_a_bad_index_raises_and_the_current_engine_stays(device):
+    table, look_up = torch.randn(5, 2, device=device), compiled(functional.embedding)
+    with cl.Engine("cpu") as engine, pytest.raises(IndexError):
+        look_up(torch.tensor([-1], device=device), table).cpu()
+        assert cl.current_engine() is engine
+        look_up(torch.tensor([1], device=device), table)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("device", ["cuda"])
+@torch.no_grad()
+def test_it_runs_on_the_current_stream_and_inside_a_graph(device):
+    x, ours = torch.zeros(1 << 20, device=device), compiled(lambda x: (x + 1).cumsum(0))
+    ours(x)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(10**8)
+        y = ours(x.add_(1))
+        assert not torch.cuda.current_stream().query()
+        assert y[-1] == 2 << 20
+    with torch.cuda.graph(captured := torch.cuda.CUDAGraph()):
+        y = ours(x * 2) + 1
+    x.fill_(3)
+    captured.replay()
+    assert y[-1] == (7 << 20) + 1
