@@ -67,7 +67,9 @@ def problem_of(trial: Trial) -> Problem:
     dtype = MODES[trial.mode]
     a, b = (contiguous(dtype, (1, rows, trial.k)) for rows in (trial.m, trial.n))
     precision = "fast" if trial.mode == "fast" else "fp32"
-    return Problem(a, b, precision, result_is_plain=trial.n * dtype.itemsize % 16 == 0)
+    return Problem(
+        a, b, precision, result_is_plain=True, result_suits_tma=trial.n * dtype.itemsize % 16 == 0
+    )
 
 
 def contenders(engine: cl.Engine, trial: Trial, per_family: int) -> list[router.Candidate]:

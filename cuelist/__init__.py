@@ -78,6 +78,8 @@ if not _TYPE_CHECKING:  # there it would make every misspelt name valid
         """These modules are imported at their first use, since some need an extra."""
         if name in ("array_api", "dask", "torch"):
             return _import_module(f"{__name__}.{name}")
+        if name == "random":  # where Dask looks for a backend's generators
+            return _import_module(f"{__name__}._dask.random")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 __all__ = [

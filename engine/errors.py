@@ -1,5 +1,8 @@
 """The errors that users catch."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 NOT_PICKLABLE = (
@@ -74,6 +77,14 @@ class LinAlgError(Error, np.linalg.LinAlgError):
     """A matrix is singular or not positive definite, or a decomposition does not converge."""
 
     code = "LINALG_ERROR"
+
+
+@contextmanager
+def host_allocation() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise OutOfMemoryError(f"The host has too little memory. {error}") from None
 
 
 def needs_complex(name: str) -> DTypeError:

@@ -41,9 +41,19 @@ def integer(value: Any, name: str, least: int | None = None) -> int:
         number = operator.index(value)
     except TypeError:
         raise ArgumentError(f"{name} is an integer; got {value!r:.60}.") from None
+    if abs(number) >= 2**64:
+        raise ArgumentError(f"{name} does not fit in 64 bits.")
     if least is not None and number < least:
         raise ArgumentError(f"{name} is {least} or more; got {number}.")
     return number
+
+
+def flag(value: Any, name: str) -> bool:
+    """Any truth value but that of a type or of text, which belongs to another parameter."""
+    if isinstance(value, np.dtype | type | str) or getattr(value, "size", 1) != 1:
+        advice = " To choose a type, pass dtype=." * isinstance(value, np.dtype | type)
+        raise ArgumentError(f"{name} is True or False; got {value!r:.60}.{advice}")
+    return bool(value)
 
 
 def check_choice(value: Any, name: str, *choices: str) -> str:

@@ -48,4 +48,7 @@ def widened(x: Matrix) -> Matrix:
 def real_number(value: Any, name: str) -> float:
     if not isinstance(value, Real):
         raise ArgumentError(f"{name} is a number; got {value!r:.60}.")
-    return float(value)
+    try:
+        return float(value)
+    except OverflowError:
+        raise ArgumentError(f"{name} is too large for a float.") from None

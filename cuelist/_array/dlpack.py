@@ -134,7 +134,8 @@ def share(source: Any, runtime: Runtime) -> View:
             f"Memory on {where} cannot be shared with an engine on {device.label}. "
             "cl.asarray copies it."
         )
-    capsule, layout, writable = request(source, stream=device.dlpack_stream)
+    with device.current():
+        capsule, layout, writable = request(source, stream=device.dlpack_stream)
     if layout.dtype not in dtypes.ALL:
         raise lacking(layout.dtype.name, source)
     if layout.size == 0:

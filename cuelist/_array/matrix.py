@@ -7,6 +7,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, NoReturn
 
+import numpy as np
+
 from cuelist._array import dlpack
 from cuelist._array.operands import (
     Wrapper,
@@ -23,9 +25,10 @@ from cuelist._array.ufuncs import refuse_torch_function, run_function, run_ufunc
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array, DType
 from cuelist.engine.engine import Engine, engine_of
-from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
+from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError, host_allocation
 from cuelist.engine.layout import Shape
 from cuelist.ops import arrange
+from cuelist.ops.checks import flag
 from cuelist.ops.elementwise.record import apply, convert
 from cuelist.ops.gemm.record import matmul
 from cuelist.ops.indexing import brackets as indexing
@@ -71,8 +74,12 @@ def _reduction(kind: str) -> Callable[..., Matrix]:
         result = Matrix(reduce_as(kind, self._view, axis, keepdims, dtype))
         if out is None:
             return result
+        if not isinstance(out, Matrix | np.ndarray):
+            raise DTypeError(f"out is a matrix or an array; got {out!r:.60}.")
+        if out.shape != result.shape:
+            raise ShapeError(f"out has the shape {out.shape}, but the result has {result.shape}.")
         out[...] = result
-        return out  # type: ignore[no-any-return]
+        return out  # type: ignore[return-value]
 
     method.__name__, method.__qualname__ = kind, f"Matrix.{kind}"
     method.__doc__ = f"The same as cl.{kind}."
@@ -156,7 +163,11 @@ class Matrix(Wrapper):
     def astype(self, dtype: Any, *, copy: bool = True) -> Matrix:
         """A copy in another type."""
         dtype = dtypes.resolve(dtype)
-        return self if not copy and dtype == self.dtype else Matrix(convert(self._view, dtype))
+        return (
+            self
+            if not flag(copy, "copy") and dtype == self.dtype
+            else Matrix(convert(self._view, dtype))
+        )
 
     def flatten(self) -> Matrix:
         """A copy with one axis."""
@@ -173,7 +184,7 @@ class Matrix(Wrapper):
         """This matrix if it is on that engine, and otherwise a copy there."""
         if stream is not None:
             raise ArgumentError(f"An engine has its own stream; got stream={stream!r}.")
-        target = self.engine if device == self.engine.device else engine_for(None, device)
+        target = self.engine if str(device) == self.engine.device else engine_for(None, device)
         return self if target is self.engine else asarray(self, engine=target)
 
     def numpy(self) -> Array:
@@ -182,7 +193,8 @@ class Matrix(Wrapper):
 
     def tolist(self) -> Any:
         """The values as nested lists of Python numbers."""
-        return self.numpy().tolist()
+        with host_allocation():
+            return self.numpy().tolist()
 
     def item(self) -> Any:
         """The one element, as a Python number."""
@@ -363,7 +375,7 @@ def asarray(
     is_matrix, engine = isinstance(values, Matrix), engine_for(engine, device)
     runtime = values._view.runtime if is_matrix and engine is None else runtime_of(engine)
     dtype = None if dtype is None else dtypes.resolve(dtype)
-    if copy is None or copy:
+    if copy is None or flag(copy, "copy"):
         return Matrix(snapshot(values, runtime, dtype))
     if hasattr(values, "__dlpack__"):
         is_ours = is_matrix and values._view.runtime is runtime

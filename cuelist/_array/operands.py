@@ -13,7 +13,7 @@ from cuelist._array import dlpack
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array, DType
 from cuelist.engine.engine import Engine, current_engine, engine_of
-from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
+from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError, host_allocation
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.transfer import download, submit_for
 from cuelist.ops.checks import check_rank
@@ -158,7 +158,8 @@ def _snapshot_beside(value: Any, partners: Sequence[Any]) -> View:
 
 def _as_array(value: Any) -> Array:
     try:
-        return np.asarray(value)
+        with host_allocation():
+            return np.asarray(value)
     except ValueError as error:
         raise ShapeError(
             f"The rows of a matrix must have one length. NumPy says: {error}"
@@ -188,7 +189,7 @@ def _host_values(value: Any, dtype: DType | None, runtime: Runtime) -> Array:
         dtype = runtime.default_float if is_plain_float else dtypes.resolve(values.dtype)
     if values.size * dtype.itemsize > runtime.device.capacity:  # a broadcast view may be vast
         raise runtime.pool.too_large(values.size * dtype.itemsize)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), host_allocation():
         converted = values.astype(dtype, order="C", copy=False)
     if (
         is_plain

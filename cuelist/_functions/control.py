@@ -1,6 +1,6 @@
 """Loops on the device, and users' own kernels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -56,15 +56,25 @@ def _views(state: object, demand: str) -> list[View]:
     return [matrix._view for matrix in state]
 
 
+def _are_texts(values: object) -> bool:
+    return isinstance(values, tuple | list) and all(isinstance(value, str) for value in values)
+
+
 class Kernel:
-    """The `__global__` function `name` in CUDA C++ `source`.
+    """The `__global__` function `name` in CUDA C++ `source`, or an instance such as `scale<float>`.
 
     A const pointer is read; any other is read and written. On the CPU, `reference(*args)` runs
     in its place, on NumPy views of the matrices.
     """
 
     def __init__(
-        self, source: str, name: str, *, reference: Callable[..., object] | None = None
+        self,
+        source: str,
+        name: str,
+        *,
+        reference: Callable[..., object] | None = None,
+        headers: Mapping[str, str] | None = None,
+        options: Sequence[str] = (),
     ) -> None:
         if not isinstance(source, str) or not isinstance(name, str):
             raise ArgumentError(
@@ -72,10 +82,14 @@ class Kernel:
             )
         if reference is not None and not callable(reference):
             raise ArgumentError(f"reference is a function; got {reference!r}.")
-        source = source.removeprefix("\ufeff")
-        self._definition = Definition(
-            KernelSource(name, source, is_ours=False), parameters_of(source, name), reference
-        )
+        headers = {} if headers is None else headers
+        if not isinstance(headers, Mapping) or not _are_texts([*headers, *headers.values()]):
+            raise ArgumentError(f"headers maps names to text; got {headers!r:.60}.")
+        if not _are_texts(options):
+            raise ArgumentError(f"options is a list of NVRTC's options; got {options!r:.60}.")
+        texts = tuple([(path, text.removeprefix("\ufeff")) for path, text in headers.items()])
+        kernel = KernelSource(name, source.removeprefix("\ufeff"), False, texts, tuple(options))
+        self._definition = Definition(kernel, parameters_of(kernel), reference)
 
     @property
     def name(self) -> str:

@@ -3,6 +3,7 @@
 from math import isfinite
 from typing import Any
 
+from cuelist._array.coercion import real_number
 from cuelist._array.matrix import Matrix, asarray
 from cuelist._array.operands import as_number, as_view, engine_for, runtime_of, snapshot
 from cuelist.engine import dtypes
@@ -10,7 +11,7 @@ from cuelist.engine.dtypes import DType
 from cuelist.engine.engine import Engine, engine_of
 from cuelist.engine.errors import DTypeError
 from cuelist.engine.layout import contiguous
-from cuelist.ops.checks import check_shape, integer, integers
+from cuelist.ops.checks import check_shape, flag, integer, integers
 from cuelist.ops.creation import record as create
 from cuelist.ops.elementwise import record as elementwise
 from cuelist.ops.promotion import Number, default_type, result_type
@@ -25,6 +26,7 @@ def _number(value: Any, what: str) -> Number:
     number = as_number(value)
     if number is None:
         raise DTypeError(f"{what} is a number; got {value!r}.")
+    real_number(number, what)
     return number
 
 
@@ -79,9 +81,9 @@ def empty_like(
 ) -> Matrix:
     """`empty` with the shape, the type and the engine of `x`."""
     view = as_view(x)
-    dtype = _type(dtype, view.layout.dtype)
+    dtype, engine = _type(dtype, view.layout.dtype), engine_for(engine, device)
     return empty(
-        view.layout.shape, dtype, engine=engine_for(engine, device) or engine_of(view.runtime)
+        view.layout.shape, dtype, engine=engine_of(view.runtime) if engine is None else engine
     )
 
 
@@ -156,7 +158,7 @@ def linspace(
     """`num` evenly spaced values from `start` to `stop`."""
     first, last = (float(_number(value, "A bound of linspace")) for value in (start, stop))
     count, engine = integer(num, "num", 0), engine_of(runtime_of(engine, device))
-    gaps = max(count - bool(endpoint), 1)
+    gaps = max(count - flag(endpoint, "endpoint"), 1)
     step = (last - first) / gaps if isfinite(last - first) else last / gaps - first / gaps
     values = arange(count, dtype=dtypes.float64, engine=engine) * step + first
     if endpoint and count > 1:

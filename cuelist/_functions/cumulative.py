@@ -9,7 +9,7 @@ from cuelist._functions.create import full
 from cuelist._functions.views import along, broadcast_to, flat_or_axis
 from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError
-from cuelist.ops.checks import check_axis, integer
+from cuelist.ops.checks import check_axis, flag, integer
 from cuelist.ops.promotion import total_type
 from cuelist.ops.scan.record import scan
 
@@ -29,7 +29,11 @@ def cumulative_sum(
 ) -> Matrix:
     """`cumsum`, perhaps after a 0. Only a vector needs no axis."""
     x, axis = _vector_or_axis(x, axis)
-    return _after(0, cumsum(x, axis, dtype), axis) if include_initial else cumsum(x, axis, dtype)
+    return (
+        _after(0, cumsum(x, axis, dtype), axis)
+        if flag(include_initial, "include_initial")
+        else cumsum(x, axis, dtype)
+    )
 
 
 def cumulative_prod(
@@ -37,7 +41,11 @@ def cumulative_prod(
 ) -> Matrix:
     """`cumprod`, perhaps after a 1. Only a vector needs no axis."""
     x, axis = _vector_or_axis(x, axis)
-    return _after(1, cumprod(x, axis, dtype), axis) if include_initial else cumprod(x, axis, dtype)
+    return (
+        _after(1, cumprod(x, axis, dtype), axis)
+        if flag(include_initial, "include_initial")
+        else cumprod(x, axis, dtype)
+    )
 
 
 def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Matrix:

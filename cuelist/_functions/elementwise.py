@@ -10,7 +10,7 @@ from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_destination, as_operands
 from cuelist._functions.data_types import finfo
 from cuelist.engine import dtypes
-from cuelist.ops.checks import check_choice, integer
+from cuelist.ops.checks import check_choice, flag, integer
 from cuelist.ops.elementwise.record import apply
 
 
@@ -109,7 +109,7 @@ def isclose(
     """Whether abs(x - y) <= atol + rtol * abs(y)."""
     a, b = (widened(m) if m.dtype in dtypes.FLOATS else m.astype(float) for m in promoted(x, y))
     is_close = (abs(a - b) <= atol + rtol * abs(b)) & isfinite(b) | (a == b)
-    return is_close | isnan(a) & isnan(b) if equal_nan else is_close
+    return is_close | isnan(a) & isnan(b) if flag(equal_nan, "equal_nan") else is_close
 
 
 def allclose(

@@ -9,7 +9,7 @@ from cuelist._functions.elementwise import abs, exp, isfinite, log, sign, where
 from cuelist._functions.views import broadcast_to
 from cuelist.engine import dtypes
 from cuelist.engine.errors import LinAlgError, ShapeError
-from cuelist.ops.checks import check_choice, common_shape
+from cuelist.ops.checks import check_choice, common_shape, flag
 from cuelist.ops.linalg.record import factor
 
 
@@ -59,8 +59,8 @@ def inv(x: Any, /) -> Matrix:
 def cholesky(x: Any, /, *, upper: bool = False) -> Matrix:
     """The triangular L for which `L @ L.mT` is `x`, or its transpose. It reads that triangle."""
     x = square(in_floats(x))
-    lower = _factor("cholesky", x.mT if upper else x)[0] if x.size else x.copy()
-    return lower.mT if upper else lower
+    lower = _factor("cholesky", x.mT if flag(upper, "upper") else x)[0] if x.size else x.copy()
+    return lower.mT if flag(upper, "upper") else lower
 
 
 def det(x: Any, /) -> Matrix:
@@ -102,9 +102,9 @@ def qr(x: Any, /, mode: str = "reduced") -> QR:
 def svd(x: Any, /, full_matrices: bool = True) -> SVD:
     """`U * S @ Vh` is `x`, with the singular values falling."""
     if (x := two_axes(in_floats(x))).size:
-        return SVD(*_factor("svd", x, vectors=True, full=bool(full_matrices)))
+        return SVD(*_factor("svd", x, vectors=True, full=flag(full_matrices, "full_matrices")))
     m, n = x.shape[-2:]
-    left, right = (m, n) if full_matrices else (min(m, n),) * 2
+    left, right = (m, n) if flag(full_matrices, "full_matrices") else (min(m, n),) * 2
     return SVD(identity_like(x, m, left).copy(), _no_values(x), identity_like(x, right, n).copy())
 
 

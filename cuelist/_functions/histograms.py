@@ -13,7 +13,7 @@ from cuelist._functions.views import broadcast_to, ravel
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
-from cuelist.ops.checks import integer
+from cuelist.ops.checks import flag, integer
 from cuelist.ops.scan.record import read_size
 from cuelist.ops.scatter.record import add_rows
 
@@ -73,7 +73,7 @@ def histogram(
         edges = where(steps == count, high, even.left_edges(steps))
     totals = _totals(where((values >= low) & (values <= high), numbers, count), count, x, weights)
     dtype = widened(in_floats(x)).dtype
-    if density:
+    if flag(density, "density"):
         totals = (totals.astype(dtypes.float64) / diff(edges) / totals.sum()).astype(dtype)
     return totals, edges.astype(dtype)
 

@@ -8,7 +8,7 @@ from cuelist._array.operands import as_operand, as_view, as_views
 from cuelist._functions.elementwise import exp, isfinite, log, where
 from cuelist.engine.engine import check_precision
 from cuelist.ops.attention import record as attending
-from cuelist.ops.checks import check_axis
+from cuelist.ops.checks import check_axis, flag
 from cuelist.ops.normalization import record as normalization
 
 
@@ -70,7 +70,7 @@ def attention(
             queries,
             keys,
             values,
-            causal=bool(causal),
+            causal=flag(causal, "causal"),
             length=None if length is None else as_operand(length, Matrix(queries)),
             scale=scale,
             mask=masks[0] if masks else None,

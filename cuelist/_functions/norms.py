@@ -9,7 +9,7 @@ from cuelist._functions.elementwise import abs, sqrt, square
 from cuelist._functions.factorisations import svdvals, two_axes
 from cuelist._functions.views import expand_dims, moveaxis
 from cuelist.engine.errors import ArgumentError, ShapeError
-from cuelist.ops.checks import axes_or_all
+from cuelist.ops.checks import axes_or_all, flag
 
 
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: float = 2) -> Matrix:
@@ -37,7 +37,7 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Matri
     else:
         sizes = svdvals(x) if ord in (2, -2) else abs(x).sum(-2 if ord in (1, -1) else -1)
         result = vector_norm(sizes, axis=-1, ord=ord * inf)
-    return result[..., None, None] if keepdims else result
+    return result[..., None, None] if flag(keepdims, "keepdims") else result
 
 
 def norm(x: Any, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Matrix:
@@ -48,4 +48,4 @@ def norm(x: Any, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -
     if len(axes) != 2:
         raise ShapeError(f"With ord, norm takes one axis or two; got {len(axes)}.")
     result = matrix_norm(moveaxis(x, axes, (-2, -1)), ord=ord)
-    return expand_dims(result, axes) if keepdims else result
+    return expand_dims(result, axes) if flag(keepdims, "keepdims") else result

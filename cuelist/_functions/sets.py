@@ -12,6 +12,7 @@ from cuelist._functions.select import flatnonzero, searchsorted
 from cuelist._functions.sorting import argsort, sort
 from cuelist._functions.views import ravel
 from cuelist.engine import dtypes
+from cuelist.ops.checks import flag
 
 
 class UniqueAll(NamedTuple):
@@ -65,6 +66,11 @@ def unique(
     x: Any, /, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False
 ) -> Any:
     """NumPy's way to ask for the parts of `unique_all`. As there, all NaN count as one."""
+    return_index, return_counts = (
+        flag(return_index, "return_index"),
+        flag(return_counts, "return_counts"),
+    )
+    return_inverse = flag(return_inverse, "return_inverse")
     found = unique_all(x) if return_index or return_inverse else None
     values, counts = (found.values, found.counts) if found else unique_counts(x)
     count = len(values)
@@ -83,10 +89,10 @@ def isin(x: Any, candidates: Any, /, *, invert: bool = False) -> Matrix:
         promoted(x, candidates) if _has_a_number(x, candidates) else as_matrices(x, candidates)
     )
     if not candidates.size:
-        return full_like(x, bool(invert), dtypes.boolean)
+        return full_like(x, flag(invert, "invert"), dtypes.boolean)
     ordered = sort(candidates, None)
     nearest = ordered[minimum(searchsorted(ordered, x), ordered.size - 1)]
-    return nearest != x if invert else nearest == x
+    return nearest != x if flag(invert, "invert") else nearest == x
 
 
 def _has_a_number(*values: Any) -> bool:

@@ -11,7 +11,7 @@ from cuelist._functions.select import take_along_axis
 from cuelist._functions.views import broadcast_to, flat_or_axis, moveaxis
 from cuelist.engine import dtypes
 from cuelist.engine.errors import OutOfRangeError
-from cuelist.ops.checks import check_axis, integer
+from cuelist.ops.checks import check_axis, flag, integer
 from cuelist.ops.sort import record
 from cuelist.ops.sort.order import Order
 
@@ -29,14 +29,14 @@ def sort(
 ) -> Matrix:
     """A sorted copy. It is always stable, and NaN goes last."""
     x, axis = flat_or_axis(x, axis)
-    return Matrix(record.sort(x._view, axis, Order(bool(descending)))[0])
+    return Matrix(record.sort(x._view, axis, Order(flag(descending, "descending")))[0])
 
 
 def argsort(
     x: Any, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
 ) -> Matrix:
     """The indices that would sort `x`."""
-    (x, axis), order = flat_or_axis(x, axis), Order(bool(descending))
+    (x, axis), order = flat_or_axis(x, axis), Order(flag(descending, "descending"))
     return Matrix(record.sort(x._view, axis, order, values=False, places=dtypes.int64)[0])
 
 

@@ -15,7 +15,7 @@ from cuelist._functions.sorting import sort
 from cuelist._functions.views import moveaxis, squeeze
 from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError, ShapeError
-from cuelist.ops.checks import axes_or_all
+from cuelist.ops.checks import axes_or_all, flag
 
 
 def var(
@@ -54,9 +54,11 @@ def cov(
     given = as_matrices(*[x] if y is None else [x, y])
     if any(m.ndim > 2 for m in given):
         raise ShapeError(f"cov takes at most two axes; got {[m.shape for m in given]}.")
-    rows = in_floats(vstack([m if rowvar else m.T for m in given]))
+    rows = in_floats(vstack([m if flag(rowvar, "rowvar") else m.T for m in given]))
     centred = widened(rows) - widened(rows).mean(1, keepdims=True)
-    divisor = rows.shape[1] - (not bias if ddof is None else real_number(ddof, "ddof"))
+    divisor = rows.shape[1] - (
+        not flag(bias, "bias") if ddof is None else real_number(ddof, "ddof")
+    )
     return squeeze((centred @ centred.T / max(divisor, 0)).astype(rows.dtype, copy=False))
 
 
@@ -74,7 +76,11 @@ def _neighbours(x: Any, q: Any, axis: Any, keepdims: bool) -> tuple[Matrix, ...]
     shares = asarray(q, dtypes.float64, engine=x.engine)
     if not isinstance(q, Matrix) and not np.all((np.asarray(q) >= 0) & (np.asarray(q) <= 1)):
         raise ArgumentError(f"q is from 0 to 1; got {q!r:.60}.")
-    kept = [1 if n in axes else size for n, size in enumerate(x.shape) if keepdims or n not in axes]
+    kept = [
+        1 if n in axes else size
+        for n, size in enumerate(x.shape)
+        if flag(keepdims, "keepdims") or n not in axes
+    ]
     count = prod(x.shape[number] for number in axes)
     lines = moveaxis(x, axes, range(len(axes))).reshape(count, *kept)
     ordered = sort(lines, 0) if count else full((1, *kept), nan, x.dtype, engine=x.engine)

@@ -8,11 +8,12 @@ from cuelist._array.operands import as_view
 from cuelist.engine.errors import ArgumentError, ShapeError
 from cuelist.engine.layout import Layout, Shape
 from cuelist.ops import arrange, checks
+from cuelist.ops.checks import flag
 
 
 def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Matrix:
     """A view if strides allow one, else a copy. `copy` insists on one or the other."""
-    x = as_matrix(x).copy() if copy else as_matrix(x)
+    x = as_matrix(x).copy() if flag(copy, "copy") else as_matrix(x)
     result: Matrix = x.reshape(shape)
     if copy is False and result._view.buffer is not x._view.buffer:
         raise ArgumentError(f"With copy=False, no view of this matrix has the shape {shape}.")

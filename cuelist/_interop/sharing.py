@@ -6,6 +6,7 @@ from cuelist._array import dlpack
 from cuelist._array.matrix import Matrix, asarray
 from cuelist._array.operands import engine_for, runtime_of
 from cuelist.engine.engine import Engine
+from cuelist.ops.checks import flag
 
 
 def from_dlpack(
@@ -13,7 +14,7 @@ def from_dlpack(
 ) -> Matrix:
     """A matrix that shares the memory of another library's tensor on the engine's device."""
     engine = engine_for(engine, device)
-    if copy:
+    if flag(copy, "copy"):
         return asarray(source, engine=engine)
     if isinstance(source, Matrix) and engine in (None, source.engine):
         return source[...]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextvars import ContextVar
-from math import prod
+from math import inf, prod
 from typing import Any
 
 import cuelist as cl
@@ -10,8 +10,11 @@ from cuelist._array.coercion import widened
 from cuelist._torch.table import operator
 from cuelist._torch.values import Unsupported
 from cuelist.engine import dtypes
+from cuelist.ops.attention.job import without_repeats
 
 precision: ContextVar[str] = ContextVar("precision")
+shared_masks: ContextVar[dict[Any, cl.Matrix]] = ContextVar("shared_masks")  # of one segment
+HIDING = 6e4  # PyTorch and transformers hide keys with -65504 or less, rather than with -inf
 
 
 @operator("mm.default bmm.default")
@@ -40,6 +43,18 @@ def _layer_norm(out: Any, x: Any, shape: Sequence[int], weight: Any, bias: Any, 
     return normed if bias is None else normed + bias, mean, scale
 
 
+def _with_infinities(mask: cl.Matrix) -> cl.Matrix:
+    """Only -inf lets attention skip a key. A row that hides all its keys stays as it is."""
+    view, known = mask._view, shared_masks.get()
+    if mask.dtype == cl.bool or not mask.size:
+        return mask
+    if (view.buffer, view.layout) not in known:
+        distinct = cl.Matrix(view.with_layout(without_repeats(view.layout)))
+        gaps = widened(distinct.max(-1, keepdims=True)) - widened(distinct)
+        known[view.buffer, view.layout] = cl.where(gaps > HIDING, -inf, distinct)
+    return known[view.buffer, view.layout]
+
+
 def _attention(
     out: Any, q: Any, k: Any, v: Any, mask: Any, dropout: float, is_causal: bool, scale: Any
 ) -> Any:
@@ -48,7 +63,7 @@ def _attention(
     if dropout:
         raise Unsupported("it has dropout")
     if mask is not None:
-        mask = cl.broadcast_to(mask, (*q.shape[:-1], k.shape[-2]))
+        mask = cl.broadcast_to(_with_infinities(mask), (*q.shape[:-1], k.shape[-2]))
 
     def attend(queries: slice, keys: slice, causal: bool) -> cl.Matrix:
         operands = q[..., queries, :], k[..., keys, :], v[..., keys, :]

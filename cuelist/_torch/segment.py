@@ -9,6 +9,7 @@ import torch
 from torch.fx import Node
 
 from cuelist._array.matrix import Matrix
+from cuelist._torch.layers import shared_masks
 from cuelist._torch.values import TORCH_DTYPES
 from cuelist.engine.devices.interface import Runnable
 from cuelist.engine.engine import Engine
@@ -36,6 +37,7 @@ class SegmentBuilder:
         self.values: dict[Node, Any] = {}
         self.computed: set[Node] = set()
         self.has_update = False
+        shared_masks.set({})
         self._inputs: list[tuple[Node, View]] = []
         self._recording_scope = ExitStack()
         self._recording = self._recording_scope.enter_context(
@@ -57,6 +59,7 @@ class SegmentBuilder:
         self._recording_scope.close()
         runtime, views = self.engine._runtime, [self.values[node]._view for node in needed]
         self.values.clear()
+        shared_masks.set({})
         used = {buffer for _, buffers, _ in self._recording.entries for buffer in buffers}
         used |= {view.buffer for view in views}
         inputs = [(node, view) for node, view in self._inputs if view.buffer in used]

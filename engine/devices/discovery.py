@@ -25,10 +25,26 @@ def open_device(requested: str) -> Device:
     )
 
 
+def survey() -> dict[str, int]:
+    """The devices that "auto" stands for, with the bytes of each: every GPU, or else the CPU."""
+    first = open_device("auto")
+    first.close()
+    if first.label == "cpu" or re.search(r":\d", os.environ.get("CUELIST_DEVICE", "")):
+        return {first.label: first.capacity}
+    from cuelist.engine.devices.cuda.device_query import gpus
+
+    return {gpu.label: gpu.memory_bytes for gpu in gpus() if not gpu.fault}
+
+
 def gpu_is_present() -> bool:
     """Whether this process can see an NVIDIA card, whatever the state of its driver."""
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    return not hidden and any(Path("/dev").glob("nvidia[0-9]*"))
+    return not hidden and (any(Path("/dev").glob("nvidia[0-9]*")) or _is_behind_wsl())
+
+
+def _is_behind_wsl() -> bool:
+    """There every GPU is /dev/dxg, and Windows lends the driver of an NVIDIA card."""
+    return Path("/dev/dxg").exists() and any(Path("/usr/lib/wsl/lib").glob("libcuda.so*"))
 
 
 def _normalise(name: object) -> str:
@@ -45,7 +61,7 @@ def _open_gpu(ordinal: int) -> Device:
     try:
         from cuelist.engine.devices.cuda.device import CudaDevice
     except ImportError as error:
-        cause = f"The CUDA bindings cannot be imported ({error}). Install cuda-python 13."
+        cause = f"The CUDA bindings cannot be imported ({error}). Install cuda-bindings."
         raise DeviceError(cause, "DEVICE_NOT_FOUND") from None
     return CudaDevice(ordinal)
 

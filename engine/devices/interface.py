@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from threading import RLock
 from typing import Any, TypeAlias
 
 from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import ArgumentError, Error
+from cuelist.engine.finalizers import Releases
 from cuelist.engine.ir.launch import KernelSource
 from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.ir.target import Target
@@ -65,9 +66,17 @@ class Device(ABC):
 
     def __init__(self) -> None:
         # Finalizers append here. Each call is made once all earlier work is complete.
-        self.releases: deque[Callable[[], object]] = deque()
+        self.releases = Releases()
         # Once set, this makes the error that every later call raises.
         self.refusal: Callable[[], Error] | None = None
+
+    def current(self) -> AbstractContextManager[object]:
+        """Inside, no other GPU is current. Afterwards the caller's is."""
+        return nullcontext()
+
+    def new_lock(self) -> AbstractContextManager[object]:
+        """A re-entrant lock, whose holder is inside `current`."""
+        return RLock()
 
     def make_current(self) -> None:  # noqa: B027 (the CPU has nothing to do)
         """Makes this the device that other libraries find on this thread."""

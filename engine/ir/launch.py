@@ -21,6 +21,8 @@ class KernelSource:
     name: str
     text: str
     is_ours: bool = True
+    headers: tuple[tuple[str, str], ...] = ()  # a user's, by name
+    options: tuple[str, ...] = ()
 
 
 class ScalarWord(NamedTuple):

@@ -7,6 +7,7 @@ from attrs import frozen
 
 from cuelist.engine.devices.interface import Device
 from cuelist.engine.errors import OutOfMemoryError
+from cuelist.engine.finalizers import Lease
 from cuelist.engine.layout import round_up
 from cuelist.engine.runtime.storage import Buffer
 
@@ -41,7 +42,8 @@ class Pool:
     def __init__(self, device: Device, finish_work: Callable[[], None]) -> None:
         self._device = device
         self._finish_work = finish_work
-        self._free: dict[int, list[int]] = {}
+        self._free: dict[int, list[Lease]] = {}
+        self._leases: dict[int, Lease] = {}
         self._blocks: dict[int, int] = {}
         self._reserved = 0
 
@@ -51,16 +53,23 @@ class Pool:
         free_list = self._free.get(size)
         if free_list is None:
             free_list = self._free[size] = []
-        buffer.address = address = free_list.pop() if free_list else self._allocate(size)
-        buffer.free_list = free_list
+        if not free_list:
+            self._allocate(size, free_list)
+        # The device runs work in order, so the block can be handed out while its last user runs.
+        lease = Lease(buffer, free_list.append)
+        # With no call from here on, Ctrl-C cannot come between these.
+        address: int = free_list[-1].value
+        del free_list[-1]
+        self._leases[address] = lease
+        lease.value = buffer.address = address
         return address
 
     def empty(self, buffer: Buffer) -> None:
         """Takes back the address that `fill` gave."""
-        free_list, address = buffer.free_list, buffer.address
-        buffer.free_list = buffer.address = None
-        if free_list is not None and address is not None:
-            free_list.append(address)
+        if buffer.address is not None:
+            returned = _idle(buffer.address)
+            self._leases[buffer.address], buffer.address = returned, None
+            self._free[block_size(buffer.nbytes)].append(returned)
 
     def memory(self) -> Memory:
         idle = sum(size * len(addresses) for size, addresses in self._free.items())
@@ -79,9 +88,10 @@ class Pool:
                 self._device.free(address)
         self._blocks.clear()
         self._free.clear()
+        self._leases.clear()
         self._reserved = 0
 
-    def _allocate(self, size: int) -> int:
+    def _allocate(self, size: int, free_list: list[Lease]) -> None:
         memory = self.memory()
         allowance = max(self._device.capacity * IDLE_SHARE_OF_DEVICE, memory.in_use)
         crowded = memory.reserved - memory.in_use > allowance
@@ -93,12 +103,19 @@ class Pool:
             raise self.too_large(size)
         self._blocks[address] = size
         self._reserved += size
-        return address
+        free_list.append(_idle(address))
 
     def _free_idle_blocks(self) -> None:
         self._finish_work()
         for addresses in self._free.values():
             while addresses:
-                address = addresses.pop()
+                address = addresses.pop().value
+                self._leases.pop(address, None)
                 self._reserved -= self._blocks.pop(address)
                 self._device.free(address)
+
+
+def _idle(address: int) -> Lease:
+    lease = Lease(Buffer(0))
+    lease.value = address
+    return lease

@@ -16,6 +16,7 @@ from cuelist.engine.runtime.pool import Pool
 from cuelist.engine.runtime.storage import Buffer
 
 MAX_PROGRAMS = 256
+MAX_WORDS = 1 << 16  # of all the programs that are kept: some 15,000 operations, and 40 MB
 MAX_BINDINGS = 8
 
 Key = TypeVar("Key")
@@ -69,7 +70,7 @@ class ProgramCache:
                 program, places = rebase(Program(code, kept), aliases)
             compiled = self._compile(program)
             linked = Linked(compiled, tuple([places[s] for s in compiled.schedule.bound_slots]))
-            _remember(self._recordings, (code, kept, aliases), linked, MAX_PROGRAMS)
+            _remember_program(self._recordings, (code, kept, aliases), linked)
         return linked
 
     def addresses(
@@ -109,7 +110,7 @@ class ProgramCache:
             with _no_collections():
                 schedule = make_schedule(program, self._device.target)
             compiled = Compiled(schedule, self._device.load(schedule))
-            _remember(self._programs, program, compiled, MAX_PROGRAMS)
+            _remember_program(self._programs, program, compiled)
         return compiled
 
 
@@ -123,6 +124,16 @@ def _no_collections() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def _remember_program(cache: dict[Any, Value], key: tuple[Any, ...], value: Value) -> None:
+    """The key starts with the code. A large program is a plan's, which keeps its own."""
+    if len(key[0]) <= MAX_WORDS // 4:
+        _remember(cache, key, value, MAX_PROGRAMS)
+        words = sum(len(known[0]) for known in cache)
+        while words > MAX_WORDS:
+            words -= len((oldest := next(iter(cache)))[0])
+            del cache[oldest]
 
 
 def _remember(cache: dict[Key, Value], key: Key, value: Value, limit: int) -> None:

@@ -69,4 +69,5 @@ def _abandon_work() -> None:
             remove(runtime)
 
 
-os.register_at_fork(after_in_child=_refuse_inherited_engines)
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_refuse_inherited_engines)

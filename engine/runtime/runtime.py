@@ -72,7 +72,7 @@ class Runtime:
         self.default_float = default_float
         self.random_state: View | None = None
         self.is_closed = False
-        self.lock = RLock()
+        self.lock = device.new_lock()
         self.timeline = Timeline(device, self.lock, self.require_outside_capture)
         self.pool = Pool(device, self.timeline.finish)
         self.programs = ProgramCache(device, self.pool)

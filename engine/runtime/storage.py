@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable
 from typing import ClassVar
 
 from attrs import define
 
 from cuelist.engine.errors import Error
+from cuelist.engine.finalizers import Releases
 from cuelist.engine.layout import Layout
 
 
@@ -26,7 +26,7 @@ class Buffer:
     Commands hold buffers and users hold views, so `holder` tells whether a result is still wanted.
     """
 
-    __slots__ = ("__weakref__", "address", "free_list", "gate", "holder", "nbytes")
+    __slots__ = ("__weakref__", "address", "gate", "holder", "nbytes")
 
     is_imported: ClassVar[bool] = False
     holder: Callable[[], object]
@@ -34,32 +34,20 @@ class Buffer:
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
         self.address: int | None = None
-        self.free_list: list[int] | None = None
         self.gate: Gate | None = None
-
-    def __del__(self) -> None:
-        # The device runs work in order, so the block can be handed out while its last user runs.
-        if getattr(self, "free_list", None) is not None:
-            self.free_list.append(self.address)  # type: ignore[union-attr, arg-type]
 
 
 class ImportedBuffer(Buffer):
     """Another library's memory. `owners` keep it until the work that used it has ended."""
 
-    __slots__ = ("_releases", "owners")
+    __slots__ = ("owners",)
 
     is_imported = True
 
-    def __init__(
-        self, address: int, nbytes: int, owner: object, releases: deque[Callable[[], object]]
-    ) -> None:
-        self.owners = [owner]
-        self._releases = releases
+    def __init__(self, address: int, nbytes: int, owner: object, releases: Releases) -> None:
         super().__init__(nbytes)
-        self.address = address
-
-    def __del__(self) -> None:
-        self._releases.append(self.owners.clear)
+        self.address, self.owners = address, [owner]
+        releases.after_death(self, self.owners.clear)
 
 
 class BufferView:

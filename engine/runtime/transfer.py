@@ -3,7 +3,7 @@
 import numpy as np
 
 from cuelist.engine.dtypes import Array
-from cuelist.engine.errors import OutOfMemoryError
+from cuelist.engine.errors import OutOfMemoryError, host_allocation
 from cuelist.engine.layout import contiguous
 from cuelist.engine.limits import MAX_PENDING_UPLOAD_BYTES
 from cuelist.engine.runtime.runtime import Runtime, View
@@ -49,7 +49,8 @@ def download(view: View, *, reports: bool = True) -> Array:
     """
     runtime = view.runtime
     address = submit_for(view, "read a matrix on the host")
-    values = np.empty(view.layout.shape, view.layout.dtype)
+    with host_allocation():
+        values = np.empty(view.layout.shape, view.layout.dtype)
     if reports:
         runtime.timeline.wait(runtime.timeline.end(), report_all=True)
     with runtime.lock:

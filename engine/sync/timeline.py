@@ -5,9 +5,10 @@ from __future__ import annotations
 import copy
 from collections import deque
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from math import inf
 from numbers import Real
-from threading import RLock, Thread, current_thread
+from threading import Thread, current_thread
 from time import perf_counter
 from typing import Any, NoReturn
 from weakref import ref
@@ -38,7 +39,12 @@ class Timeline:
     that could keep an earlier event's waiter for long. Until then, an idle device says as much.
     """
 
-    def __init__(self, device: Device, lock: RLock, require_usable: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        device: Device,
+        lock: AbstractContextManager[object],
+        require_usable: Callable[[str], None],
+    ) -> None:
         self.submitted = 0
         self._device = device
         self._completed = 0

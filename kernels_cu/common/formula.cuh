@@ -2,7 +2,8 @@
 //
 // A kernel visits W neighbours along the last axis at a time. It calls `load<W>(at)` for several
 // points first, so that their loads are in flight together, and then `apply<W>(at, inputs)`, which
-// computes and stores. It passes its own values to `apply`.
+// computes and stores. It passes its own values to `apply`, which also gives the first result, so
+// that a kernel can store that by itself.
 #pragma once
 #include "common/failure.cuh"
 #include "common/functions.cuh"

@@ -120,7 +120,19 @@ template <class T> DEVICE T gelu(T x) {
 }
 
 template <class T> DEVICE T exact_gelu(T x) {
-  return x * T(0.5) * erfc(x * T(-0.7071067811865476));
+  if constexpr (is_half<T>) {
+    // A fit of the normal distribution's tail as a power of two, within 5e-5 of its value.
+    constexpr f32 FIT[] = {8.55719939e-11f, -7.58162777e-9f, 2.99547423e-7f, -6.98771737e-6f,
+                           1.07609078e-4f,  -1.16229476e-3f, 9.17792972e-3f, -5.50300814e-2f,
+                           -0.457619518f,   -1.15150487f,    -0.999982893f};
+    const f32 wide = widen(x), distance = fmin(fabs(wide), 14.0f);
+    f32 exponent = FIT[0];
+    UNROLL for (int i = 1; i < 11; ++i) exponent = fma(exponent, distance, FIT[i]);
+    const f32 tail = hardware_exp2(exponent);
+    return cast<T>(wide * (wide < 0 ? tail : 1 - tail));
+  } else {
+    return x * T(0.5) * erfc(x * T(-0.7071067811865476));
+  }
 }
 
 template <class T> DEVICE T invert(T x) {

@@ -1,4 +1,5 @@
-// One warp's tensor-core product into a 16 x 8 tile, from compute capability 8.0 on.
+// One warp's tensor-core product into a 16 x 8 tile, from compute capability 8.0 on; or 7.5,
+// for float16.
 // With g = lane / 4 and t = lane % 4, a lane holds the tile's (g, 2t), (g, 2t + 1), (g + 8, 2t)
 // and (g + 8, 2t + 1).
 #pragma once
@@ -25,8 +26,16 @@ DEVICE void load_matrices_transposed(u32 (&fragment)[4], const u8* row) {
 
 // 16 values of K.
 template <class Piece> DEVICE void mma(f32* d, const u32 (&a)[4], u32 b0, u32 b1) {
+#if __CUDA_ARCH__ >= 800 && !defined(AS_ON_TURING)
   if constexpr (is_same<Piece, f16>) MMA_16("f16");
   else MMA_16("bf16");
+#else
+  UNROLL for (int half = 0; half < 2; ++half)
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+        "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+        : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(half ? b1 : b0));
+#endif
 }
 
 // 4 * FOURS values of K. For each four, a lane gives A's (g, t) and (g + 8, t), and B's (g, t).

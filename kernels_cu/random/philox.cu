@@ -1,5 +1,6 @@
 // Philox4x64-10 (Salmon, Moraes, Dror and Shaw, 2011). Each thread turns one block into values.
-// The key is the seed, and the counter is the block's number from 1 and the draw's number.
+// The key is the seed, and the counter is the block's number from 1 the draw's number, and the
+// number of the attempt.
 
 enum { UNIFORM, NORMAL, INTEGER };
 using Word = Either<Config::WORD_BYTES == 8, u64, u32>;
@@ -19,13 +20,19 @@ DEVICE Vector<u64, 4> philox(Vector<u64, 4> x, u64 key0) {
   return x;
 }
 
-template <class P> DEVICE Vector<Value, COUNT> distribute(const Vector<u64, 4>& block, const P& p) {
+template <class P> DEVICE Vector<Value, COUNT> distribute(u64 number, const P& p) {
+  const auto attempt = [&](u64 n) {
+    return philox({{number + 1, u64(p.seed_and_draw[1]), n}}, p.seed_and_draw[0]);
+  };
+  Vector<u64, 4> block = attempt(0);
   constexpr int PER_LONG = COUNT / 4;
   const auto word = [&](int i) { return Word(block[i / PER_LONG] >> (i % PER_LONG * 32)); };
   Vector<Value, COUNT> values;
   UNROLL for (int i = 0; i < COUNT; ++i) {
     if constexpr (Config::DISTRIBUTION == INTEGER) {
       const u64 low = p.low.value, span = p.span.value;
+      // A word in the last, partial run of `span` values would favour the low ones.
+      for (u64 n = 1; span && block[i] - block[i] % span > -span; ++n) block[i] = attempt(n)[i];
       values[i] = Value(low + (span ? word(i) % span : word(i)));
     } else if constexpr (Config::DISTRIBUTION == UNIFORM) {
       constexpr Real STEP = 1 / Real(1ull << Config::UNIFORM_BITS);
@@ -46,8 +53,7 @@ extern "C" __global__ void KERNEL_NAME(const __grid_constant__ Parameters p) {
   const u64 number = u64(blockIdx.x) * blockDim.x + threadIdx.x;
   Point<1> at = {{i64(number * COUNT)}};
   if (at.index[0] >= p.count) return;
-  const u64 seed = p.seed_and_draw[0], draw = p.seed_and_draw[1];
-  const auto values = distribute(philox({{number + 1, draw}}, seed), p);
+  const auto values = distribute(number, p);
   if (p.in_vectors) {
     p.formula.apply<COUNT>(at, p.formula.load<COUNT>(at), values);
     return;

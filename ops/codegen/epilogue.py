@@ -18,14 +18,17 @@ _METHODS = """\
   template <int W> DEVICE Inputs<W> load(const Point<{rank}>& at) const {{
     return {{{loads}}};
   }}
-  template <int W, class Produced, int COUNT>
-  DEVICE void apply(const Point<{rank}>& at, const Inputs<W>& in,
+  template <int W, bool STORES = true, class Produced, int COUNT>
+  DEVICE auto apply(const Point<{rank}>& at, const Inputs<W>& in,
                     const Vector<Produced, COUNT>& produced) const {{
 {outputs}
     UNROLL for (int lane = 0; lane < W; ++lane) {{
 {body}
     }}
+    if constexpr (STORES) {{
 {stores}
+    }}
+    return{result};
   }}
 """
 
@@ -102,5 +105,6 @@ class Epilogue:
             loads=", ".join(loads),
             outputs="\n".join(indented(outputs, 4)),
             body="\n".join(indented(body, 6)),
-            stores="\n".join(indented(stores, 4)),
+            stores="\n".join(indented(stores, 6)),
+            result=" out0" * (not nest.stores[0].access.table),
         )

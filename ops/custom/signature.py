@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError
+from cuelist.engine.ir.launch import KernelSource
 
 # Each C type, and the NumPy type with its bits.
 _SPELLINGS = {
@@ -24,10 +25,18 @@ _SPELLINGS = {
     "void": ("void",),
 }
 _TYPES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings}
-_VECTORS = {"float2": "float", "float4": "float", "double2": "double", "int2": "int", "int4": "int"}
+_VECTORS = {  # the element, and the alignment
+    **{f"{name}{count}": (name, 4 * count) for name in ("float", "int") for count in (2, 4)},
+    **{f"{name}2": (name, 4) for name in ("__half", "half", "__nv_bfloat16", "nv_bfloat16")},
+    "double2": ("double", 16),
+}
 _KEYWORDS = {word for spelling in _TYPES for word in spelling.split()} | {"int", "signed"}
 _QUALIFIERS = {"const", "volatile", "__restrict__", "__restrict", "__grid_constant__", "std"}
 _NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+_KERNEL = re.compile(
+    r"(?:template\s*<(?P<template>[^<>]*)>[\w\s]*?)?"
+    r"__global__[\w\s]*?(?P<name>\w+)\s*\((?P<parameters>[^()]*)\)"
+)
 _ALIASES = (
     re.compile(r"\btypedef\s+(?P<type>[\w\s]+?)\s+(?P<name>\w+)\s*;"),
     re.compile(r"\busing\s+(?P<name>\w+)\s*=\s*(?P<type>[\w\s]+);"),
@@ -50,18 +59,39 @@ class Parameter(NamedTuple):
         return as_bits or self.type_name in ("void", dtype.name)
 
 
-def parameters_of(source: str, name: str) -> tuple[Parameter, ...]:
-    code = _NOT_CODE.sub(" ", source)
+def parameters_of(source: KernelSource) -> tuple[Parameter, ...]:
+    defined = [re.sub(r"^-D\s*(\w+)=", r"#define \1 ", option) for option in source.options]
+    code = _NOT_CODE.sub(" ", "\n".join([*defined, *dict(source.headers).values(), source.text]))
     code = re.sub(
         r"__(launch_bounds|maxnreg|cluster_dims)__\s*\((?:[^()]|\([^()]*\))*\)", " ", code
     )
-    kernels = dict(re.findall(r"__global__[\w\s]*?(\w+)\s*\(([^()]*)\)", code))
-    if name not in kernels:
+    kernels = {match["name"]: match for match in _KERNEL.finditer(code)}
+    qualified, _, arguments = source.name.partition("<")
+    if (kernel := kernels.get(qualified.split("::")[-1].strip())) is None:
         found = ", ".join(kernels) or "none"
-        raise ArgumentError(f"The source has no __global__ function {name!r}. It has: {found}.")
+        raise ArgumentError(
+            f"The source has no __global__ function {source.name!r}. It has: {found}."
+        )
     aliases = {match["name"]: match["type"] for rule in _ALIASES for match in rule.finditer(code)}
-    texts = [" ".join(text.split()) for text in kernels[name].split(",")]
+    if kernel["template"]:
+        aliases |= _template_types(kernel, arguments.rpartition(">")[0], bool(arguments))
+    texts = [" ".join(text.split()) for text in kernel["parameters"].split(",")]
     return () if texts in ([""], ["void"]) else tuple([_parse(text, aliases) for text in texts])
+
+
+def _template_types(kernel: re.Match[str], arguments: str, is_instance: bool) -> dict[str, str]:
+    if not is_instance:
+        raise ArgumentError(
+            f"{kernel['name']} is a template. Name an instance: {kernel['name']}<...>."
+        )
+    declared = [text.partition("=") for text in kernel["template"].split(",")]
+    return {
+        head.split()[-1]: given.strip() or default
+        for (head, _, default), given in zip(
+            declared, arguments.split(",") + [""] * len(declared), strict=False
+        )
+        if head.split()[:1] in (["typename"], ["class"])
+    }
 
 
 def _parse(text: str, aliases: dict[str, str]) -> Parameter:
@@ -75,8 +105,8 @@ def _parse(text: str, aliases: dict[str, str]) -> Parameter:
     is_const, alignment = "const" in words, 1
     words = [word for word in words if word not in _QUALIFIERS]
     if star and words and words[0] in _VECTORS:
-        alignment = int(words[0][-1]) * (8 if words[0] == "double2" else 4)
-        words = [_VECTORS[words[0]]]
+        element, alignment = _VECTORS[words[0]]
+        words = [element]
     type_name = _TYPES.get(
         " ".join(sorted(word for word in words if word not in ("int", "signed")))
     )
@@ -89,4 +119,4 @@ def _parse(text: str, aliases: dict[str, str]) -> Parameter:
 
 
 def _expand(word: str, aliases: dict[str, str]) -> list[str]:
-    return [word] if word in _KEYWORDS else aliases.get(word, word).split()
+    return [word] if word in _KEYWORDS else re.findall(r"\w+", aliases.get(word, word))

@@ -46,7 +46,8 @@ def _from_math(function: Callable[[float], float]) -> Callable[[Any], Any]:
 
 
 def _exact_gelu(x: Any) -> Any:
-    return x * 0.5 * _from_math(math.erfc)(x * np.float64(-0.7071067811865476))
+    wide = x.astype(np.float64)
+    return wide * 0.5 * _from_math(math.erfc)(wide * -0.7071067811865476)
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -113,7 +114,7 @@ FUNCTIONS: dict[str, Function] = {
     "sigmoid": Function(Takes.AS_FLOAT, _sigmoid, "op::sigmoid({0})"),
     "silu": Function(Takes.AS_FLOAT, lambda x: x / (1 + np.exp(-x)), "{0} * op::sigmoid({0})"),
     "gelu": Function(Takes.AS_FLOAT, _gelu, "op::gelu({0})"),
-    "exact_gelu": Function(Takes.AS_FLOAT, _exact_gelu, "op::exact_gelu({0})"),
+    "exact_gelu": Function(Takes.AS_FLOAT, _exact_gelu, "op::exact_gelu({0})", widens=False),
     # Tests
     "equal": Function(Takes.ANY, np.equal, "{0} == {1}", gives_bool=True),
     "not_equal": Function(Takes.ANY, np.not_equal, "{0} != {1}", gives_bool=True),

@@ -22,7 +22,8 @@ class Problem:
     products: int = 1
     has_norm: bool = False
     pairs_halves: bool = False  # the epilogue takes column j together with column j + N / 2
-    result_is_plain: bool = False  # it is only stored, in aligned rows
+    result_is_plain: bool = False  # it is only stored
+    result_suits_tma: bool = False
     swaps_ab: bool = False
     sharers: tuple[int, int] = (1, 1)  # about how many launches would share a packed A, and B
 

@@ -93,7 +93,7 @@ def linear(
     out: View | None,
 ) -> View:
     """The bias and the activation fuse into the product's kernel, and round once with it."""
-    if activation is not None and activation not in ACTIVATIONS:
+    if activation is not None and str(activation) not in ACTIVATIONS:
         raise ArgumentError(f"Unknown activation {activation!r}. Use 'relu', 'gelu' or 'silu'.")
     if bias is None and activation is None:
         return product(x, weight, True, precision, out)

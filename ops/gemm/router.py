@@ -10,8 +10,8 @@ from cuelist.engine import dtypes
 from cuelist.engine.ir.target import Target
 from cuelist.ops.gemm.problem import Problem
 from cuelist.ops.gemm.rates import (
-    FITTED,
     Rates,
+    rates_for,
 )
 from cuelist.ops.gemm.routes import direct, dot, hopper, tiled
 from cuelist.ops.gemm.routes.route import Route
@@ -42,9 +42,12 @@ def choose(problem: Problem, target: Target) -> Choice:
     return Choice(best.route, best.swaps_ab, reason)
 
 
-def rank(problem: Problem, target: Target, rates: Rates = FITTED) -> list[Candidate]:
+def rank(problem: Problem, target: Target, rates: Rates | None = None) -> list[Candidate]:
     """Every legal route, fastest first."""
-    return sorted(_candidates(problem, target, rates), key=lambda candidate: candidate[:2])
+    return sorted(
+        _candidates(problem, target, rates or rates_for(target)),
+        key=lambda candidate: candidate[:2],
+    )
 
 
 def estimate(route: Route, problem: Problem, target: Target, rates: Rates) -> float:

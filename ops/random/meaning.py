@@ -1,5 +1,7 @@
 """Random values from NumPy's own Philox."""
 
+import itertools
+
 import numpy as np
 
 from cuelist.engine import dtypes
@@ -12,10 +14,20 @@ from cuelist.ops.random.distribution import Distribution
 def draw(distribution: Distribution, command: Command, frame: Frame) -> Array:
     count, word_bits = command.writes[0].layout.size, 8 * distribution.word_bytes
     seed, draws = map(int, frame.array(command.reads[0]).view(np.uint64))
-    raw = np.random.Philox(key=seed, counter=draws << 64).random_raw(count * word_bits // 64 + 2)
+
+    def attempt(number: int) -> Array:
+        generator = np.random.Philox(key=seed, counter=number << 128 | draws << 64)
+        return generator.random_raw(count * word_bits // 64 + 2)
+
+    raw = attempt(0)
     words = raw.view(f"u{distribution.word_bytes}")[: count + count % 2]
     if distribution.name == "randint":
         low, span = (frame.scalar(command.first_scalar + n, raw.dtype) for n in (0, 1))
+        # A word in the last, partial run of `span` values would favour the low ones.
+        for number in itertools.count(1):
+            if not span or not (is_biased := words - words % span > 2**64 - int(span)).any():
+                break
+            words[is_biased] = attempt(number)[: len(words)][is_biased]
         integers: Array = low + (words % span if span else words)
         return integers[:count].view(np.int64)
     real = dtypes.arithmetic_type(distribution.dtype)

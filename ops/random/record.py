@@ -19,15 +19,19 @@ from cuelist.ops.random.distribution import Distribution
 from cuelist.ops.random.operation import Draw
 
 
-def draw_floats(runtime: Runtime, distribution: str, shape: Shape, dtype: DType) -> View:
+def draw_floats(
+    runtime: Runtime, distribution: str, shape: Shape, dtype: DType, state: View | None = None
+) -> View:
     if dtype not in dtypes.FLOATS:
         raise DTypeError(
             f"{distribution} makes floats, not {dtype.name}. Use randint for integers."
         )
-    return _draw(runtime, Distribution(distribution, dtype), shape, b"")
+    return _draw(runtime, Distribution(distribution, dtype), shape, b"", state)
 
 
-def draw_integers(runtime: Runtime, low: int, high: int, shape: Shape, dtype: DType) -> View:
+def draw_integers(
+    runtime: Runtime, low: int, high: int, shape: Shape, dtype: DType, state: View | None = None
+) -> View:
     if dtype not in dtypes.INTEGERS:
         raise DTypeError(f"randint makes integers, not {dtype.name}.")
     if low >= high:
@@ -35,15 +39,20 @@ def draw_integers(runtime: Runtime, low: int, high: int, shape: Shape, dtype: DT
     for bound in (low, high - 1):
         scalar_word(bound, dtype)
     scalars = np.array([low % 2**64, (high - low) % 2**64], np.uint64).tobytes()
-    return _draw(runtime, Distribution("randint", dtype), shape, scalars)
+    return _draw(runtime, Distribution("randint", dtype), shape, scalars, state)
 
 
-def _draw(runtime: Runtime, distribution: Distribution, shape: Shape, scalars: bytes) -> View:
+def new_state(runtime: Runtime, seed: int) -> View:
+    return upload(runtime, np.array([seed, 0], np.uint64).view(np.int64))
+
+
+def _draw(
+    runtime: Runtime, distribution: Distribution, shape: Shape, scalars: bytes, state: View | None
+) -> View:
     with runtime.lock:
-        if runtime.random_state is None:
-            start = np.array([runtime.seed, 0], np.uint64).view(np.int64)
-            runtime.random_state = upload(runtime, start)
-        state, result = runtime.random_state, contiguous(distribution.dtype, shape)
+        if state is None:
+            state = runtime.random_state = runtime.random_state or new_state(runtime, runtime.seed)
+        result = contiguous(distribution.dtype, shape)
         step = make_step(Draw(distribution), (state.layout,), (result,), len(scalars) // 8)
         values = runtime.compute(step, (state,), scalars)
         draws = state.with_layout(state.layout.narrow(0, 1, 1))

@@ -3,15 +3,13 @@
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
-from cuelist.engine.errors import ArgumentError, ShapeError
+from cuelist.engine.errors import ShapeError
 from cuelist.engine.ir.operation import Step, make_step
 from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.runtime.runtime import View
-from cuelist.ops.checks import check_axes, check_axis
+from cuelist.ops.checks import check_axes, check_axis, flag
 from cuelist.ops.elementwise.record import as_type, full
 from cuelist.ops.promotion import as_float, total_type
 from cuelist.ops.reduce.operation import Reduction, reduced_last
@@ -20,10 +18,7 @@ OVER_NOTHING = {"sum": 0, "prod": 1, "mean": float("nan"), "any": False, "all": 
 
 
 def reduce(kind: str, view: View, axis: Any, keepdims: bool) -> View:
-    if isinstance(keepdims, np.dtype | type | str):
-        raise ArgumentError(
-            f"keepdims is True or False; got {keepdims!r}. To choose a type, pass dtype=."
-        )
+    keepdims = keepdims is not False and flag(keepdims, "keepdims")
     shape, rank = view.layout.shape, len(view.layout.shape)
     if axis is None:
         axes = tuple(range(rank))

@@ -12,7 +12,7 @@ BRANCHES = 32  # of the tree in prefix.cuh
 HELD_BYTES, MOST_LANES = 128, 512  # of one thread; and of a row that takes a single block
 COMPACTED_RUNS = 16
 COLUMN_THREADS = 64
-TILE_LANES, PREFETCH_BYTES = 256, 8 << 20
+TILE_LANES, TILE_HELD_BYTES, PREFETCH_BYTES = 128, 128, 4 << 20
 
 
 def emit_scan(launcher: Launcher, source: Region, result: Region, multiplies: bool) -> None:
@@ -35,7 +35,8 @@ def emit_scan(launcher: Launcher, source: Region, result: Region, multiplies: bo
     lanes = max(
         min(32, power_of_two_above(runs) // 2), power_of_two_above(ceil_div(runs, most_runs))
     )
-    lanes = TILE_LANES if lanes > MOST_LANES else lanes
+    if lanes > MOST_LANES:
+        lanes, most_runs = TILE_LANES, TILE_HELD_BYTES // (width * total.itemsize)
     held = min(most_runs, power_of_two_above(ceil_div(runs, lanes)))
     tiles, threads = ceil_div(runs, lanes * held), max(THREADS, lanes)
     threads = lanes if tiles > 1 else threads

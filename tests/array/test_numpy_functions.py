@@ -91,11 +91,16 @@ def test_integers_promote_and_compare_as_in_numpy(engine, left):
     assert_same(x.argmin(), a.argmin())
 
 
+@pytest.mark.emulated
 def test_functions_for_models(engine):
     a = np.float32([[-30, -3, -0.0, 0.5, 1000], [-np.inf] * 5])
     x, erfc = cl.asarray(a), np.vectorize(math.erfc)
     assert_close(cl.erf(x), 1 - erfc(a), 2e-7)
     assert_close(cl.gelu(x[0, :4], "none"), a[0, :4] * erfc(a[0, :4] / -(2**0.5)) / 2, 3e-7)
+    halves = cl.linspace(-4, 9, 3001, dtype=cl.float16)
+    wide = halves.numpy().astype(np.float64)
+    exact = wide * erfc(wide / -(2**0.5)) / 2
+    np.testing.assert_allclose(cl.gelu(halves, "none").numpy(), exact, 2**-11 + 6e-5)
     assert cl.rsqrt(cl.asarray([4.0, -0.0])).tolist() == [0.5, -np.inf]
     assert cl.logsumexp(x, 1).tolist() == [1000, -np.inf]
     assert_close(cl.log_softmax(x[0]), a[0] - 1000, 1e-7)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from attrs import evolve
 
 import cuelist as cl
 from tests.support.checks import assert_close, assert_same, whole_numbers
@@ -94,3 +95,15 @@ def test_a_norm_after_a_large_product_is_one_launch(dtype, norm):
     operands = [(shape, dtype) for shape in ((4096, 768), (768, 768), (768,))]
     names = [launch.name for launch in launches_for(H100, layer, *operands)]
     assert sum("norm" in name for name in names) == 1
+
+
+@pytest.mark.parametrize("tile", ["128x64", "128x192"])
+def test_light_work_leaves_a_16_bit_product_with_its_result(engine, device, rng, tile):
+    a, b, r = (whole_numbers(rng, s, cl.float16, 2) for s in ((131, 72), (264, 72), (131, 264)))
+    x, w, total = map(cl.asarray, (a, b, r))
+    gpu = engine._runtime.device
+    gpu.target = evolve(gpu.target, forced_route=f"wgmma-f16 tiles {tile}.*bulk")
+    plan = engine.capture(lambda: total + cl.linear(x, w, w[:, 0], activation="relu"))
+    engine.submit(plan)
+    assert_same(plan.outputs, r + np.maximum(a @ b.T + b[:, 0], 0))
+    assert ("bulk" in plan.launches[-1].reason) == (gpu.target.capability == 90)

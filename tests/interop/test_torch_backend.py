@@ -242,8 +242,9 @@ def test_a_bad_index_raises_and_the_current_engine_stays(device):
 @torch.no_grad()
 def test_it_runs_on_the_current_stream_and_inside_a_graph(device):
     x, ours = torch.zeros(1 << 20, device=device), compiled(lambda x: (x + 1).cumsum(0))
-    ours(x)
     with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(4):  # the first use of a kernel or of memory waits for the device
+            y = ours(x.add_(0))
         torch.cuda._sleep(10**8)
         y = ours(x.add_(1))
         assert not torch.cuda.current_stream().query()
@@ -253,3 +254,12 @@ def test_it_runs_on_the_current_stream_and_inside_a_graph(device):
     x.fill_(3)
     captured.replay()
     assert y[-1] == (7 << 20) + 1
+
+
+def test_masks_of_the_lowest_float(device):
+    q, mask = torch.randn(2, 2, 70, 16, device=device), torch.zeros(2, 1, 70, 70, device=device)
+    mask[0, ..., 40:] = mask[1, :, 3] = torch.finfo().min
+    attend = functional.scaled_dot_product_attention
+    got, expected = compiled(attend, fallback=False)(q, q, q, mask), attend(q, q, q, mask)
+    assert_close(got[0], expected[0])
+    assert_close(got[1, :, 3], q[1].mean(1))

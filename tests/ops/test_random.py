@@ -102,3 +102,9 @@ def test_refused_draws_do_not_advance_the_stream(device):
             with raises(cl.ArgumentError):
                 cl.randint(*bounds, 2)
         assert_same(cl.rand(4), philox(3, 0).random(4, np.float32))
+
+
+@pytest.mark.emulated
+def test_a_vast_range_is_even(engine):
+    quarters = cl.randint(0, 3 * 2**61, 40_000).numpy() // (3 * 2**59)
+    np.testing.assert_allclose(np.bincount(quarters), 10_000, rtol=0.04)

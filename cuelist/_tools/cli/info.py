@@ -26,7 +26,7 @@ def _facts() -> Iterator[tuple[str, object]]:
     try:
         yield from _cuda_facts()
     except ImportError as error:
-        yield "cuda", f"unusable: the bindings cannot be imported ({error}). Install cuda-python."
+        yield "cuda", f"unusable: the bindings cannot be imported ({error}). Install cuda-bindings."
     yield "kernel cache", disk_cache.folder()
 
 
@@ -37,6 +37,8 @@ def _cuda_facts() -> Iterator[tuple[str, object]]:
         for gpu in device_query.gpus():
             size = f"{gpu.sm_count} SMs, {gpu.memory_bytes / 2**30:.1f} GiB"
             yield gpu.label, f"{gpu.name}, compute capability {gpu.capability}, {size}"
+            if gpu.fault:
+                yield "", f"unusable: {gpu.fault}"
     except cl.DeviceError as error:
         yield "cuda", f"unusable: {error}"
     for label, version in zip(("driver", "NVRTC"), provenance.cuda_versions(), strict=True):

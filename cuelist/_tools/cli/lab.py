@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import re
 from collections.abc import Iterator, Sequence
 from importlib import import_module
@@ -17,7 +16,7 @@ from cuelist._tools.lab.cell import Cell
 from cuelist._tools.lab.findings import findings
 from cuelist._tools.lab.problem import Problem, Shape, elements_in
 from cuelist._tools.terminal import with_progress
-from cuelist.engine.devices.cpu.device import processor_name
+from cuelist.engine.devices.cpu.device import host_memory_bytes, processor_name
 
 SIZES = (100, 500, 1000, 2000, 5000)
 LARGEST_SIZE = 2**31 - 1  # BLAS counts in 32 bits
@@ -100,7 +99,7 @@ def _sizes(words: Sequence[object]) -> list[int]:
 
 def _require_host_memory(shape: Shape) -> None:
     needed = HOST_COPIES * 8 * elements_in(shape)
-    present = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    present = host_memory_bytes()
     if needed > present:
         raise cl.ArgumentError(
             f"M, N, K = {shape} needs {needed / 2**30:,.1f} GiB of memory, and this machine has "

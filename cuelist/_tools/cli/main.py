@@ -8,11 +8,11 @@ import warnings
 from collections.abc import Sequence
 
 import cuelist as cl
-from cuelist._tools.cli import info, lab, tutorial
+from cuelist._tools.cli import check, info, lab, tutorial
 
 # A subcommand is a module with `add_arguments(parser)`, and `run(arguments)` for the exit code.
 # Its docstring is its help.
-COMMANDS = {"tutorial": tutorial, "lab": lab, "info": info}
+COMMANDS = {"tutorial": tutorial, "lab": lab, "info": info, "check": check}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -31,6 +31,13 @@ def processor_name() -> str:
     return match[1] if match else f"{platform.machine()} CPU"
 
 
+def host_memory_bytes() -> int:
+    """Windows has no `sysconf`, and needs no bound here: it refuses what it cannot back."""
+    if not hasattr(os, "sysconf"):
+        return 1 << 46
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 class CpuDevice(Device):
     label = "cpu"
     target = CPU
@@ -40,7 +47,7 @@ class CpuDevice(Device):
     def __init__(self) -> None:
         super().__init__()
         self.name = processor_name()
-        self.capacity = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        self.capacity = host_memory_bytes()
         self._blocks: dict[int, Array] = {}
         self._allocated = 0
         self._worker = Worker()

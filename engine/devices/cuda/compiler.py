@@ -5,17 +5,17 @@ from functools import cache
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from cuda.bindings import nvrtc
+from cuda.bindings import driver, nvrtc
 
-from cuelist.engine.devices.cuda import disk_cache
+from cuelist.engine.devices.cuda import disk_cache, user_headers
 from cuelist.engine.errors import CompileError, DeviceError
 from cuelist.engine.ir.launch import KernelSource
 from cuelist.kernels_cu import sources
 
-# With no contraction, a fused formula rounds as its operations would one by one. NVRTC's own
-# cache would only repeat ours.
-OUR_FLAGS = ("-std=c++20", "-default-device", "--fmad=false", "-minimal", "--no-cache")
+# With no contraction, a fused formula rounds as its operations would one by one.
+OUR_FLAGS = ("-std=c++20", "-default-device", "--fmad=false", "-minimal")
 USERS_FLAGS = ("-std=c++20", "-default-device")
+OLDEST_CAPABILITY = 75
 
 
 class Binary(NamedTuple):
@@ -35,18 +35,31 @@ def version() -> tuple[int, int]:
         _, major, minor = nvrtc.nvrtcVersion()
     except Exception as error:  # the loader's class differs between versions of the bindings
         cause = str(error).splitlines()[0]
-        raise DeviceError(f"NVRTC cannot be loaded ({cause}). Install nvidia-cuda-nvrtc.") from None
+        package = "nvidia-cuda-nvrtc" + "-cu12" * (driver.CUDA_VERSION < 13000)
+        raise DeviceError(f"NVRTC cannot be loaded ({cause}). Install {package}.") from None
     return major, minor
 
 
-def supports(capability: int) -> bool:
-    version()
-    return capability in nvrtc.nvrtcGetSupportedArchs()[1]
+def why_unsupported(capability: int) -> str:
+    if capability < OLDEST_CAPABILITY:
+        return f"cuelist needs compute capability 7.5 or higher; this is {capability / 10}."
+    major, minor = version()
+    if capability not in nvrtc.nvrtcGetSupportedArchs()[1]:
+        return f"NVRTC {major}.{minor} does not know compute capability {capability / 10}."
+    return ""
 
 
 def binary_for(source: KernelSource, architecture: str) -> Binary:
     """From the disk cache, or compiled and put there."""
-    facts = (source.name, source.text, _flags(source), architecture, version(), _headers_digest())
+    facts = (
+        source.name,
+        source.text,
+        source.headers,
+        _flags(source),
+        architecture,
+        version(),
+        _headers_digest(),
+    )
     key = sha256(repr(facts).encode()).hexdigest()
     if stored := disk_cache.read(key):
         return Binary(*stored.split(b"\0", 1))
@@ -58,12 +71,12 @@ def binary_for(source: KernelSource, architecture: str) -> Binary:
 def compile_source(
     source: KernelSource, architecture: str, extra_flags: Sequence[str] = ()
 ) -> Compilation:
-    headers = sources() if source.is_ours else {}
+    headers = sources() if source.is_ours else user_headers.texts(source)
     name = source.name.encode()
     texts, paths = [t.encode() for t in headers.values()], [p.encode() for p in headers]
     program = _checked(
         nvrtc.nvrtcCreateProgram(
-            source.text.encode(), name + b"_kernel.cu", len(paths), texts, paths
+            source.text.encode(), name.partition(b"<")[0] + b"_kernel.cu", len(paths), texts, paths
         )
     )
     try:
@@ -72,7 +85,8 @@ def compile_source(
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
         log = _text(_output(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog))
         if status:
-            raise CompileError(f"{source.name} did not compile for {architecture}:\n{log}")
+            advice = user_headers.advice(log)
+            raise CompileError(f"{source.name} did not compile for {architecture}:\n{log}{advice}")
         symbol = bytes(_checked(nvrtc.nvrtcGetLoweredName(program, name)))
         cubin = _output(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
         ptx = _text(_output(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX))
@@ -82,7 +96,12 @@ def compile_source(
 
 
 def _flags(source: KernelSource) -> tuple[str, ...]:
-    return OUR_FLAGS if source.is_ours else USERS_FLAGS
+    if source.is_ours:  # NVRTC's own cache would only repeat ours
+        return OUR_FLAGS + ("--no-cache",) * (version() >= (12, 9))
+    has_standard = any(
+        "std" in option.partition("=")[0].strip("-").split() for option in source.options
+    )
+    return USERS_FLAGS[has_standard:] + source.options + user_headers.flags(source)
 
 
 @cache

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from threading import RLock
 from time import perf_counter, sleep
 from typing import Any
 
 from cuda.bindings import driver as cu
 
 from cuelist.engine.devices.cuda import compiler
-from cuelist.engine.devices.cuda.driver import Status, context_for, this_thread
+from cuelist.engine.devices.cuda.driver import Status, context_for, start, this_thread
 from cuelist.engine.devices.cuda.executable import CudaExecutable
 from cuelist.engine.devices.cuda.stream import CudaEvent, Stream
+from cuelist.engine.devices.cuda.switching import Switch
 from cuelist.engine.devices.interface import Device, DeviceEvent
 from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import ArgumentError, DeviceError, Error
@@ -21,6 +24,8 @@ from cuelist.engine.ir.launch import KernelSource
 from cuelist.engine.ir.schedule import Schedule
 
 DLPACK_CUDA = 2
+CALLED_WITHOUT_LOCK = "reached", "goes_idle_soon", "elapsed_ms", "kernel_limits"
+CONTEXT_EVENTS = 12050  # the first version of the driver that has them
 INLINE_UPLOAD_BYTES = 64 << 10  # so little is copied again on the host, rather than waited for
 
 # A blocking wait ignores Ctrl-C, so waits poll. They sleep once a nap is small beside the wait.
@@ -38,14 +43,16 @@ class CudaDevice(Device):
         self.context = context = context_for(ordinal)
         self.label, self.dlpack_device = f"cuda:{ordinal}", (DLPACK_CUDA, ordinal)
         self.name, self.target, self.capacity = context.name, context.target, context.capacity
-        if not compiler.supports(self.target.capability):
-            raise DeviceError(
-                f"NVRTC {'.'.join(map(str, compiler.version()))} cannot compile for {self.name}, "
-                f"of compute capability {self.target.capability / 10}. The oldest is 7.5."
-            )
-        context.enter()
-        context.free_orphans()
-        self.stream = Stream(context, self.releases)
+        if fault := compiler.why_unsupported(self.target.capability):
+            raise DeviceError(f"{self.name} cannot be used. {fault}")
+        # With one GPU there is no other to mistake for it, and a switch costs a microsecond or two.
+        self._switch = Switch(context) if start() > 1 else None
+        with self.current():
+            context.enter()
+            context.free_orphans()
+            self.stream = Stream(context, self.releases)
+        for name in CALLED_WITHOUT_LOCK if self._switch else ():
+            setattr(self, name, partial(self._switched, getattr(self, name)))
         self._handle = self.stream.handle
         self.dlpack_stream = int(self._handle)
         self._has_exported = False
@@ -54,6 +61,16 @@ class CudaDevice(Device):
 
     def make_current(self) -> None:
         self.context.enter()
+
+    def current(self) -> AbstractContextManager[object]:
+        return self._switch or nullcontext()
+
+    def new_lock(self) -> AbstractContextManager[object]:
+        return Switch(self.context, RLock()) if self._switch else RLock()
+
+    def _switched(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        with self.current():
+            return method(*arguments)
 
     def allocate(self, nbytes: int) -> int | None:
         self.context.enter()
@@ -151,6 +168,7 @@ class CudaDevice(Device):
                 f"stream is None, -1, or the handle of a CUDA stream; got {stream!r}."
             )
         self._has_exported = True
+        self.context.enter()
         if stream not in (-1, self.dlpack_stream):
             device_event = self.record_event()
             # None means the legacy default stream, whose handle is 1.
@@ -184,6 +202,9 @@ class CudaDevice(Device):
     def await_consumers(self) -> None:
         if self._has_exported:
             self.context.enter()
+            if cu.cuDriverGetVersion()[1] < CONTEXT_EVENTS:
+                self.check(cu.cuCtxSynchronize())
+                return
             device_event = self.stream.new_event(timed=False)
             self.check(cu.cuCtxRecordEvent(self.context.handle, device_event.handle))
             self.check(cu.cuStreamWaitEvent(self._handle, device_event.handle, 0))

@@ -14,6 +14,7 @@ class Gpu(NamedTuple):
     capability: str
     sm_count: int
     memory_bytes: int
+    fault: str = ""
 
 
 def driver_version() -> str | None:
@@ -36,5 +37,6 @@ def gpus() -> list[Gpu]:
     for ordinal in range(driver.start()):
         name, target, memory_bytes = driver.describe_gpu(ordinal)
         capability = ".".join(map(str, divmod(target.capability, 10)))
-        found.append(Gpu(f"cuda:{ordinal}", name, capability, target.sm_count, memory_bytes))
+        fault = compiler.why_unsupported(target.capability)
+        found.append(Gpu(f"cuda:{ordinal}", name, capability, target.sm_count, memory_bytes, fault))
     return found

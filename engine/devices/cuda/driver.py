@@ -16,7 +16,8 @@ from cuelist.engine.devices.interface import Device
 from cuelist.engine.errors import FORK_ADVICE, DeviceError, Error, OutOfMemoryError, StateError
 from cuelist.engine.ir.target import Target
 
-OLDEST_DRIVER = 13000
+# Graphs with loops and dependent launches need CUDA 12.4.
+OLDEST_DRIVER, OLDEST_SERIES = (13000, 580) if cu.CUDA_VERSION >= 13000 else (12040, 550)
 Status = cu.CUresult
 
 # After one of these, every call in the process fails.
@@ -57,7 +58,7 @@ def start() -> int:
     if (version := cu.cuDriverGetVersion()[1]) < OLDEST_DRIVER:
         raise DeviceError(
             f"The NVIDIA driver supports CUDA {format_version(version)}, which is too old. "
-            "cuelist needs CUDA 13: driver 580 or newer."
+            f"These CUDA bindings need driver {OLDEST_SERIES} or newer."
         )
     return int(cu.cuDeviceGetCount()[1])
 
@@ -108,6 +109,7 @@ class Context:
         self.fault = ""
         self.spare_streams: list[Any] = []
         self.spare_events: dict[bool, list[Any]] = {False: [], True: []}
+        self.event_leases: dict[int, Any] = {}
         self.orphaned_memory: deque[int] = deque()
         status, self.handle = cu.cuDevicePrimaryCtxRetain(cu.cuDeviceGet(ordinal)[1])
         if status:

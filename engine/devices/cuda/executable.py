@@ -10,7 +10,7 @@ from cuda.bindings import driver as cu
 
 from cuelist.engine.devices.cuda import control
 from cuelist.engine.devices.cuda.arguments import Template
-from cuelist.engine.devices.cuda.graph import Graph, Node
+from cuelist.engine.devices.cuda.graph import Graph, Node, with_edge_data
 from cuelist.engine.devices.cuda.stream import Stream
 from cuelist.engine.devices.interface import DeviceEvent, Executable, Runnable, Start
 from cuelist.engine.ir.launch import FailureWord, KernelCall, KernelSource
@@ -99,9 +99,6 @@ class CudaRunnable(Runnable):
         self._starts = 0
         self.may_fail, self.is_brief = executable.may_fail, executable.is_brief
 
-    def __del__(self) -> None:
-        self._stream.releases.extend(self._releases.values())
-
     def ready(self, repeat: int) -> Start:
         stream = self._stream.handle
         if repeat == 1 and "once" in self._graphs:
@@ -139,7 +136,11 @@ class CudaRunnable(Runnable):
         graph = Graph(context, self._executable.has_dependent_launch, found[3])
         last = [node.handle for node in self._add_to(graph, [Node(h, False) for h in found[4]])]
         replace = cu.CUstreamUpdateCaptureDependencies_flags.CU_STREAM_SET_CAPTURE_DEPENDENCIES
-        context.checked(cu.cuStreamUpdateCaptureDependencies(other, last, None, len(last), replace))
+        context.checked(
+            with_edge_data("cuStreamUpdateCaptureDependencies")(
+                other, last, None, len(last), replace
+            )
+        )
 
     def ready_timed(self) -> tuple[Start, list[DeviceEvent]]:
         self._context.enter()
@@ -187,6 +188,7 @@ class CudaRunnable(Runnable):
             fill(graph)
             self._graphs[name] = graph.instantiate()
         self._releases[name] = self._stream.own_graph(self._graphs[name])
+        self._stream.releases.after_death(self, self._releases[name])
         return self._graphs[name]
 
     def _add_to(self, graph: Graph, after: Sequence[Node] = ()) -> list[Node]:

@@ -16,6 +16,11 @@ from cuelist.engine.ir.launch import Dim3
 ONE: Dim3 = (1, 1, 1)
 
 
+def with_edge_data(name: str) -> Any:
+    """In the bindings of CUDA 12, the plain name is an older call that takes none."""
+    return getattr(cu, name if cu.CUDA_VERSION >= 13000 else f"{name}_v2")
+
+
 class Node(NamedTuple):
     """`overlaps` is true of a kernel that waits for its predecessor by itself."""
 
@@ -75,7 +80,9 @@ class Graph:
         loop = parameters.conditional
         loop.handle, loop.size, loop.ctx = condition, 1, self._context.handle
         loop.type = cu.CUgraphConditionalNodeType.CU_GRAPH_COND_TYPE_WHILE
-        handle = self._context.checked(cu.cuGraphAddNode(self._handle, None, None, 0, parameters))
+        handle = self._context.checked(
+            with_edge_data("cuGraphAddNode")(self._handle, None, None, 0, parameters)
+        )
         body = Graph(self._context, self._dependent_launch, parameters.conditional.phGraph_out[0])
         return self._connect(Node(handle, overlaps=False), after), body
 
@@ -93,6 +100,8 @@ class Graph:
             is_chain = len(after) == 1 and after[0].overlaps and node.overlaps
             edges = [self._early_edge] if is_chain and self._dependent_launch else None
             sources, targets = [earlier.handle for earlier in after], [node.handle] * len(after)
-            result = cu.cuGraphAddDependencies(self._handle, sources, targets, edges, len(after))
+            result = with_edge_data("cuGraphAddDependencies")(
+                self._handle, sources, targets, edges, len(after)
+            )
             self._context.checked(result)
         return node

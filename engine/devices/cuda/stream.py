@@ -1,7 +1,6 @@
 """An engine's stream, with the graphs, events and words of memory that its launches use."""
 
 import itertools
-from collections import deque
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -12,21 +11,18 @@ from cuelist.engine.devices.cuda.completion_flag import CompletionFlag
 from cuelist.engine.devices.cuda.driver import Context
 from cuelist.engine.devices.cuda.failures import Failures
 from cuelist.engine.devices.cuda.modules import modules_of
+from cuelist.engine.finalizers import Lease, Releases
 
 
 class CudaEvent:
-    def __init__(self, handle: Any, spares: list[Any]) -> None:
+    def __init__(self, handle: Any) -> None:
         self.handle = handle
-        self._spares = spares
-
-    def __del__(self) -> None:
-        self._spares.append(self.handle)
 
 
 class Stream:
     """Each call in `releases` is made once all earlier work is complete."""
 
-    def __init__(self, context: Context, releases: deque[Callable[[], object]]) -> None:
+    def __init__(self, context: Context, releases: Releases) -> None:
         self.context = context
         self.releases = releases
         self.modules = modules_of(context)
@@ -63,11 +59,15 @@ class Stream:
     def new_event(self, timed: bool) -> CudaEvent:
         spares = self.context.spare_events[timed]
         try:
-            return CudaEvent(spares.pop(), spares)
+            handle = spares.pop().value
         except IndexError:
             self.context.enter()
             flags = 0 if timed else cu.CUevent_flags.CU_EVENT_DISABLE_TIMING
-            return CudaEvent(self.context.checked(cu.cuEventCreate(flags)), spares)
+            handle = self.context.checked(cu.cuEventCreate(flags))
+        event = CudaEvent(handle)
+        lease = Lease(event, spares.append)
+        lease.value, self.context.event_leases[id(handle)] = handle, lease
+        return event
 
     def close(self) -> None:
         for key in list(self._graphs):

@@ -36,7 +36,7 @@ DEVICE void consume(const Parameters& p, const Ring& ring, int warp) {
     multiplier.multiply(accumulators, work, [&] { bulk.send_what_is_held(); });
     if constexpr (STORES_IN_BULK) {
       if (!Config::REPAIRS || all_finite(accumulators))
-        return bulk.store(accumulators, p.maps[work.product].of[B_MAP + STORES_IN_BULK], work,
+        return bulk.store(accumulators, p, p.maps[work.product].of[B_MAP + STORES_IN_BULK], work,
                           warp_row);
       await_free_boxes();
     }

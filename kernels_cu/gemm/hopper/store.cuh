@@ -1,4 +1,4 @@
-// A result with no fused work leaves through TMA, while the next tile is multiplied.
+// A result with little or no fused work leaves through TMA, while the next tile is multiplied.
 // Each warp has Config::STORE_BOXES boxes of 16 rows of 128 bytes, which it fills in turn.
 #pragma once
 #include "gemm/hopper/core.cuh"
@@ -34,6 +34,30 @@ DEVICE void await_free_boxes() {
   __syncwarp();
 }
 
+// Runs the formula on the accumulators where they are, 32 columns at a time.
+template <int COUNT, class P>
+DEVICE void run_formula(u32 (&pairs)[COUNT], const f32 (&accumulators)[ACCUMULATORS],
+                        const P& p, const Work& work, int warp_row) {
+  constexpr int AT_ONCE = 8;
+  const auto& formula = p.products[work.product].formula;
+  const int lane = threadIdx.x % WARP, row = warp_row + lane / 4, column = lane % 4 * 2;
+  const int last_row = p.sizes.m - 1, last_pair = p.sizes.n - 2;
+  const auto point = [&](int i) {  // past an edge it repeats the last, and TMA drops that
+    return Point<3>{{work.batch, lesser(work.row + row + i % 2 * 8, last_row),
+                     lesser(work.column + column + i / 2 * 8, last_pair)}};
+  };
+  UNROLL for (int first = 0; first < COUNT; first += AT_ONCE) {
+    Formula::Inputs<2> inputs[AT_ONCE];
+    UNROLL for (int i = first; i < first + AT_ONCE; ++i)
+      inputs[i - first] = formula.template load<2>(point(i));
+    UNROLL for (int i = first; i < first + AT_ONCE; ++i) {
+      const Vector<f32, 2> sums = {{accumulators[2 * i], accumulators[2 * i + 1]}};
+      const auto two = formula.template apply<2, false>(point(i), inputs[i - first], sums);
+      pairs[i] = two[0].bits | u32(two[1].bits) << 16;
+    }
+  }
+}
+
 template <int BOXES> struct BulkStore {
   static constexpr int NEEDED = TILE_N / STORE_COLUMNS, PAIRS_PER_BOX = STORE_COLUMNS / 4;
 
@@ -47,10 +71,15 @@ template <int BOXES> struct BulkStore {
   int row, column, batch;
   Pair held[HOLDS_BACK ? (NEEDED - BOXES) * PAIRS_PER_BOX : 1];
 
-  DEVICE void store(const f32 (&accumulators)[ACCUMULATORS], const TensorMap& to, const Work& work,
-                    int warp_row) {
+  DEVICE void store(const f32 (&accumulators)[ACCUMULATORS], const Parameters& p,
+                    const TensorMap& to, const Work& work, int warp_row) {
+    u32 finished[ACCUMULATORS / 2];
+    if constexpr ((Config::STORE_BOXES * BOXES > 0) && !Config::RESULT_IS_PLAIN)
+      run_formula(finished, accumulators, p, work, warp_row);
     const auto pair = [&](int i) {
-      return pair_of<Element>(accumulators[2 * i], accumulators[2 * i + 1]);
+      if constexpr (Config::RESULT_IS_PLAIN || !is_half<Element>)
+        return pair_of<Element>(accumulators[2 * i], accumulators[2 * i + 1]);
+      else return finished[i];
     };
     row = work.row + warp_row, column = work.column, batch = work.batch;
     UNROLL for (int first = 0; first < (HOLDS_BACK ? BOXES : NEEDED); first += BOXES)

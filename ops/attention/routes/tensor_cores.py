@@ -24,7 +24,8 @@ RINGS = ((2, 3), (2, 2), (1, 2), (1, 1))  # stages of q, and of k and v, the bes
 
 
 def candidates(problem: Problem, target: Target) -> Iterator[Tiled]:
-    if target.capability < 80 or problem.dtype == dtypes.float64 or problem.widest_dim > MAX_DIM:
+    has_cores = target.capability >= 80 or problem.dtype == dtypes.float16
+    if not has_cores or problem.dtype == dtypes.float64 or problem.widest_dim > MAX_DIM:
         return
     if target.capability == 90:
         yield from _hopper_candidates(problem, target)

@@ -55,7 +55,7 @@ class Direct(Route):
         products = WARPS * SIDE * SIDE * STEP_K * pieces * (pieces + 1) / 2
         loads = sum(1 if _in_vectors(operand) else 4 for operand in (problem.a, problem.b))
         others = rates.direct_cycles_per_piece * pieces + rates.direct_cycles_per_load * loads
-        step = overlapped(products / (2 * rates.mma_per_cycle(target)), others)
+        step = overlapped(products / (2 * rates.mma_per_cycle), others)
         block = steps * step + rates.direct_tile_latency
         compute = ceil_div(self.blocks(problem), target.sm_count) * block / CLOCK
         memory = rates.streaming(problem.operand_bytes + problem.result_bytes, target)

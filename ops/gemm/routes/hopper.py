@@ -28,6 +28,7 @@ OTHER_SHARED_BYTES = 1024 + 16 * MAX_STAGES  # alignment and barriers
 CONSUMER_WARPS = 8
 LONGEST_SUM = {3: 8192, 2: 32768, 1: 16384}  # by pieces
 MAX_HELD_REGISTERS = 192  # for accumulators and pieces, of a consumer's 232
+WIDEST_WITH_FORMULA = 192  # a wider tile has no registers for fused work before a bulk store
 FORMULA_REGISTERS = 16  # fused work keeps about this many across a tile
 
 # A tile of fewer steps is mostly its ending, for which ping-pong makes both warpgroups wait.
@@ -71,7 +72,8 @@ def _store_box_counts(problem: Problem, tile_n: int) -> set[int]:
     whole, rest = divmod(tile_n * problem.dtype.itemsize, BOX_ROW_BYTES)
     if (
         rest
-        or not problem.result_is_plain
+        or not problem.result_suits_tma
+        or (tile_n > WIDEST_WITH_FORMULA and not problem.result_is_plain)
         or (problem.swaps_ab and problem.dtype in dtypes.HALF_FLOATS)
     ):
         return {0}
@@ -149,13 +151,14 @@ class Hopper(Route):
             of: list[Value] = [tensor_maps.of_operand(right, b_rows, self.step_k, self.cluster)]
             if not gathers_a:
                 of.insert(0, tensor_maps.of_operand(left, a_rows, self.step_k, 1))
-            if self.store_boxes and (result := tensor_maps.plain_result(member)):
+            if self.store_boxes and (result := tensor_maps.bulk_result(member)):
                 of.append(tensor_maps.of_result(result, problem.swaps_ab))
             maps.append(Struct("Maps", of=of))
         stages, splits_ahead = self.stages(problem, target), self._splits_ahead(problem)
         needs_registers = (
             gathers_a or splits_ahead or self._accumulators(problem) + 24 * self.splits_a > 96
         )
+        needs_registers |= bool(self.store_boxes) and not problem.result_is_plain
         threads = 384 if needs_registers else 288
         ping_pong = self._works_between_steps(problem) and (
             self._steps(problem) >= FEWEST_STEPS_WITH_PING_PONG
@@ -169,6 +172,7 @@ class Hopper(Route):
             "STAGES": stages,
             "CLUSTER": self.cluster,
             "STORE_BOXES": self.store_boxes,
+            "RESULT_IS_PLAIN": problem.result_is_plain,
             "PIECES": problem.pieces,
             "SPLITS_A": self.splits_a,
             "SPLITS_AHEAD": splits_ahead,

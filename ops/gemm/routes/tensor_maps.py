@@ -1,12 +1,15 @@
 """Describes a product's matrices to TMA, as kernels_cu/gemm/hopper/ expects."""
 
+from cuelist.engine import dtypes
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import TensorMap
 from cuelist.engine.ir.nest import Produced
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.layout import Layout, round_up
+from cuelist.ops.codegen.epilogue import Epilogue
 from cuelist.ops.gemm.problem import ROWS, K, distinct, has_vectors
 
+MAX_BULK_LOADS, MAX_BULK_NODES = 2, 12  # that code is unrolled over the whole tile
 BOX_ROWS, BOX_ROW_BYTES = 16, 128
 
 
@@ -46,11 +49,25 @@ def tensor_map(region: Region, lines: int, line_bytes: int) -> TensorMap:
     return TensorMap(Region(slot, layout._replace(strides=(*strides, 1))), box, line_bytes)
 
 
-def plain_result(group: Group) -> Region | None:
-    """The result as [batch, M, N], if it is only stored, in whole and aligned lines of 16 bytes."""
+def is_plain(group: Group) -> bool:
+    """Whether the result is only stored."""
+    return group.fused.nest.nodes == (Produced(group.lead.reads[0].layout.dtype),)
+
+
+def bulk_result(group: Group) -> Region | None:
+    """The one result as [batch, M, N], if it has whole and aligned lines of 16 bytes.
+
+    Only a 16-bit product has the registers to do fused work on its way there.
+    """
     nest, dtype = group.fused.nest, group.lead.reads[0].layout.dtype
     (access, _), *others = nest.stores
-    if others or access.table or nest.nodes != (Produced(dtype),):
+    if others or access.dtype != dtype or any(each.table for each in nest.accesses):
+        return None
+    is_light = len(nest.loads) <= MAX_BULK_LOADS and len(nest.nodes) <= MAX_BULK_NODES
+    is_light &= not nest.updated
+    if not is_plain(group) and not (
+        dtype in dtypes.HALF_FLOATS and is_light and Epilogue(group.fused).allows_vectors(2)
+    ):
         return None
     slot, first = group.fused.origin(access)
     strides = access.address.strides(range(3))

@@ -77,7 +77,7 @@ def candidates(problem: Problem, target: Target) -> Iterator[Tiled]:
     options = [(shape, False) for shape in FMA_SHAPES]
     if problem.dtype == dtypes.float64:
         options = options[:2] + [(s, True) for s in FLOAT64_SHAPES if has_fast_float64(target)]
-    elif target.capability >= 80:
+    elif target.capability >= 80 or problem.dtype == dtypes.float16:
         options += [(s, True) for s in MMA_SHAPES[problem.pieces]]
     for shape, on_tensor_cores in options:
         tiles = problem.count * ceil_div(problem.m, shape.m) * ceil_div(problem.n, shape.n)
@@ -116,7 +116,7 @@ class Tiled(Route):
             if is_float64:
                 rate = rate / 2 if has_fast_float64(target) else WEAK_FLOAT64_PER_CYCLE
         else:
-            rate = rates.tiled_float64_mma_per_cycle if is_float64 else rates.mma_per_cycle(target)
+            rate = rates.tiled_float64_mma_per_cycle if is_float64 else rates.mma_per_cycle
         step_k = shape.row_bytes // self._stored_bytes(problem)
         multiply = shape.m * shape.n * step_k * pieces * (pieces + 1) / 2 / rate
         load, packs = stage_bytes / rates.tiled_load_bytes_per_cycle, []

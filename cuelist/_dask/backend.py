@@ -1,0 +1,78 @@
+"""The entry point of Dask's array backend. Importing this registers chunks with Dask."""
+
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.array import backends, dispatch
+from dask.base import normalize_token
+from dask.sizeof import sizeof
+from dask.utils import Dispatch
+
+import cuelist as cl
+from cuelist._dask import random
+from cuelist._dask.chunk import Chunk, as_chunk
+
+to_cuelist = Dispatch("to_cuelist")
+to_cuelist.register((np.ndarray, np.generic, cl.Matrix), as_chunk)
+
+
+def _through_chunks(function: Any, first: Any, *rest: Any, **options: Any) -> Any:
+    """A plain matrix, as a user's own function gives, would send NumPy's function to the host."""
+    first = list(map(as_chunk, first)) if isinstance(first, list | tuple) else as_chunk(first)
+    return function(first, *rest, **options)
+
+
+da.register_chunk_type(Chunk)
+dispatch.to_numpy_dispatch.register(cl.Matrix, lambda x, **_: x.numpy())
+dispatch.concatenate_lookup.register(cl.Matrix, partial(_through_chunks, np.concatenate))
+dispatch.tensordot_lookup.register(cl.Matrix, partial(_through_chunks, np.tensordot))
+dispatch.einsum_lookup.register(cl.Matrix, np.einsum)
+sizeof.register(cl.Matrix, lambda x: x._view.layout.distinct.nbytes)
+normalize_token.register(cl.Matrix, lambda x: (type(x).__name__, normalize_token(x.numpy())))
+
+
+@dispatch.numel_lookup.register(cl.Matrix)
+def _count(x: cl.Matrix, **options: Any) -> Any:
+    """How many elements a reduction takes in, which needs no values."""
+    return as_chunk(dispatch.numel_lookup(np.broadcast_to(False, x.shape), **options))
+
+
+def _created(value: Any, shape: Any, *, dtype: Any = None, meta: Any = None, **options: Any) -> Any:
+    dtype = np.dtype(np.asarray(value).dtype if dtype is None else dtype)
+    # NumPy's blocks are broadcast views, and only lend their shapes.
+    blocks = backends.array_creation_dispatch.dispatch("numpy").empty(shape, dtype=dtype, **options)
+    meta = as_chunk(np.empty((0,) * blocks.ndim, dtype))
+    return blocks.map_blocks(_filled_like, value, dtype=dtype, meta=meta)
+
+
+def _filled_like(block: Any, value: Any) -> Chunk:
+    return as_chunk(cl.full(block.shape, value, block.dtype))
+
+
+class Backend(backends.ArrayBackendEntrypoint):
+    RandomState = random.Generator
+    default_bit_generator = random.BitGenerator
+
+    full = staticmethod(lambda shape, fill_value, **options: _created(fill_value, shape, **options))
+    ones = staticmethod(partial(_created, 1.0))
+    zeros = empty = staticmethod(partial(_created, 0.0))
+
+    @staticmethod
+    def arange(*bounds: Any, like: Any = None, **options: Any) -> Any:
+        numpy = backends.array_creation_dispatch.dispatch("numpy")
+        return numpy.arange(
+            *bounds, like=as_chunk(np.empty(0)) if like is None else like, **options
+        )
+
+    @classmethod
+    def to_backend_dispatch(cls) -> Dispatch:
+        return to_cuelist
+
+    @classmethod
+    def to_backend(cls, data: Any, **options: Any) -> Any:
+        if isinstance(data._meta, Chunk):
+            return data
+        meta = as_chunk(np.empty((0,) * data.ndim, data.dtype))
+        return data.map_blocks(as_chunk, dtype=data.dtype, meta=meta, **options)

@@ -1,0 +1,127 @@
+"""The matrix that Dask holds. NumPy's functions work on it on the device."""
+
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+import cuelist as cl
+from cuelist._dask.functions import FUNCTIONS, UFUNCS
+from cuelist._jit.trees import map_arrays
+from cuelist.engine.errors import DTypeError
+
+# What Dask uses of an array itself, besides the operators.
+METHODS = """__getitem__ __copy__ __deepcopy__ all any argmax argmin astype clip copy cumprod cumsum
+    diagonal dot flatten max min prod ravel repeat reshape round squeeze sum swapaxes transpose"""
+
+
+class Chunk(NDArrayOperatorsMixin, cl.Matrix):
+    """Dask has worked out each result's type as NumPy would, so promotion here is NumPy's."""
+
+    __slots__ = ()
+    __array_priority__ = 100.0  # Dask picks a function by the operand with the highest
+
+    @property
+    def T(self) -> "Chunk":  # noqa: N802 (NumPy's name)
+        return Chunk(super().T._view)
+
+    @property
+    def mT(self) -> "Chunk":  # noqa: N802 (NumPy's name)
+        return Chunk(super().mT._view)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        function = UFUNCS.get(ufunc.__name__)
+        if method != "__call__" or function is None or options.keys() - {"dtype", "out"}:
+            return _on_host(getattr(ufunc, method), ufunc.__name__, inputs, options)
+        kinds = [type(x) if type(x) in (int, float) else _dtype_of(x) for x in inputs]
+        signature = (*[None] * len(inputs), options.get("dtype") and np.dtype(options["dtype"]))
+        *types, result = ufunc.resolve_dtypes((*kinds, None), signature=signature)
+        operands = [
+            x if type(x) is int and dtype.kind in "iu" else _plain(x, dtype, self.engine)
+            for x, dtype in zip(inputs, types, strict=True)
+        ]
+        value = function(*operands).astype(result, copy=False)
+        for out in options.get("out", ()):
+            out[...] = value
+            return out
+        return Chunk(value._view)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        if not all(issubclass(kind, cl.Matrix | np.ndarray) for kind in types):
+            return NotImplemented
+        if function not in FUNCTIONS:
+            return _on_host(function, function.__name__, arguments, options)
+        arguments, options = map_arrays((arguments, options), _unwrapped)
+        return as_chunks(FUNCTIONS[function](*arguments, **options))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_chunk, (self.numpy(),)
+
+
+def _giving_chunks(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def wrapper(self: Chunk, *arguments: Any, order: Any = None, **options: Any) -> Any:
+        options.pop("casting", None)
+        return as_chunks(method(cl.Matrix(self._view), *arguments, **options))
+
+    return wrapper
+
+
+for _name in METHODS.split():
+    setattr(Chunk, _name, _giving_chunks(getattr(cl.Matrix, _name)))
+for _function in (np.mean, np.std, np.var):
+    setattr(Chunk, _function.__name__, _giving_chunks(FUNCTIONS[_function]))
+
+
+def as_chunk(values: Any) -> Chunk:
+    """An array is copied to the current engine. A matrix is shared."""
+    return Chunk(
+        (values if isinstance(values, cl.Matrix) else cl.asarray(np.asarray(values)))._view
+    )
+
+
+def as_chunks(tree: Any) -> Any:
+    return map_arrays(tree, as_chunk)
+
+
+def _unwrapped(x: Any) -> Any:
+    return cl.Matrix(x._view) if isinstance(x, Chunk) else x
+
+
+def _dtype_of(x: Any) -> Any:
+    return x.dtype if isinstance(x, cl.Matrix) else np.asarray(x).dtype
+
+
+def _plain(x: Any, dtype: Any, engine: cl.Engine) -> Any:
+    if isinstance(x, cl.Matrix):
+        return cl.Matrix(x._view).astype(dtype, copy=False)
+    return float(x) if type(x) is float else cl.asarray(x, dtype, engine=engine)
+
+
+def _outs(options: Any) -> tuple[Any, ...]:
+    out = options.get("out")
+    return out if isinstance(out, tuple) else (out,)
+
+
+def _on_host(function: Any, name: str, arguments: Any, options: Any) -> Any:
+    sizes = []
+
+    def download(x: Any) -> Any:
+        if isinstance(x, cl.Matrix):
+            sizes.append(x.size)
+            return x.numpy()
+        return x
+
+    if any(
+        isinstance(out, cl.Matrix) for out in (*_outs(options), *arguments[:1] * (name == "copyto"))
+    ):
+        raise DTypeError(f"np.{name} cannot write to a chunk on the device.")
+    arguments, options = map_arrays((arguments, options), download)
+    if max(sizes, default=0) > 1:  # Dask tries each function on empty arrays first
+        warnings.warn(
+            f"cuelist lacks np.{name}, so it runs on the host.", RuntimeWarning, stacklevel=3
+        )
+    return as_chunks(function(*arguments, **options))

@@ -1,0 +1,48 @@
+"""What a worker of `distributed` needs to hold chunks: a task's end, and room on its device."""
+
+import pickle
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import zict
+from dask.sizeof import sizeof
+from distributed.core import error_message
+from distributed.threadpoolexecutor import ThreadPoolExecutor
+
+import cuelist as cl
+from cuelist._dask import backend  # noqa: F401 (it registers the chunks)
+
+
+class TaskExecutor(ThreadPoolExecutor):
+    """Submits a task's operations together at its end, so they fuse, and an error is its own."""
+
+    def submit(
+        self, function: Callable[..., Any], /, *arguments: Any, **options: Any
+    ) -> Future[Any]:
+        future: Future[Any] = super().submit(_finishing, function, *arguments, **options)
+        return future
+
+
+def _finishing(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    outcome, engine = function(*arguments, **options), cl.current_engine()
+    try:
+        engine.submit()
+        engine.wait()
+    except cl.Error as error:
+        if not isinstance(outcome, dict) or "op" not in outcome:
+            raise
+        if outcome["op"] == "task-finished":
+            times = {key: outcome[key] for key in ("start", "stop", "thread")}
+            return {**error_message(error), **times, "op": "task-erred", "actual_exception": error}
+    return outcome
+
+
+def dask_setup(worker: Any) -> None:
+    worker.executors["default"] = TaskExecutor(worker.state.nthreads, thread_name_prefix="cuelist")
+
+
+def spilling_store(device_bytes: int) -> Any:
+    """The results that were used least recently move to the host, once they fill this much."""
+    on_host = zict.Func(pickle.dumps, pickle.loads, {})
+    return zict.Buffer({}, on_host, device_bytes, weight=lambda key, value: sizeof(value))
