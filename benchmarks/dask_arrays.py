@@ -1,6 +1,6 @@
 """Products through Dask: a Gram matrix of data that fits no device, and one of resident chunks."""
 
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any
 
 import dask
@@ -32,10 +32,12 @@ def main() -> None:
 
         distributed.wait(a := noise((SIDE, SIDE), CHUNK).persist())
         times = []
-        for product in (a @ a.T, a.T @ a):  # the first compiles, and takes the memory
+        for _ in range(3):  # the first compiles, and takes the memory
             began = perf_counter()
-            distributed.wait(product.persist())
+            distributed.wait(product := (a.T @ a).persist())
             times.append(perf_counter() - began)
+            client.cancel(product)
+            sleep(0.5)
     with cl.Engine() as engine:
         whole = cl.randn((SIDE, SIDE))
         plan = engine.capture(lambda: whole.T @ whole)

@@ -98,7 +98,7 @@ def compare(name: str, case: Case, tensors: list[Any], peer: TorchPeer) -> float
 
 
 def others() -> Iterator[tuple[str, Case, list[Any]]]:
-    copy = Case(lambda x, _: x.cumsum(), lambda x, sums: sums.clone())
+    copy = Case(lambda x, _: x.cumsum(), lambda x, sums: sums + 0)
     yield (
         "scan of 1 GiB, against a copy",
         copy,

@@ -1,5 +1,6 @@
 """A Dask cluster whose workers keep chunks on their devices."""
 
+from logging import WARNING
 from typing import Any
 
 try:
@@ -45,9 +46,9 @@ def cluster(
             settings["memory_limit"] = devices[name] // count
         specifications[number] = {
             "cls": distributed.Nanny,
-            "options": settings | {"host": "127.0.0.1"},
+            "options": settings | {"host": "127.0.0.1", "silence_logs": WARNING},
         }
     scheduler = {"host": "127.0.0.1", "port": 0, "dashboard_address": "127.0.0.1:0", **options}
     return distributed.SpecCluster(
-        specifications, {"cls": distributed.Scheduler, "options": scheduler}, silence_logs=30
+        specifications, {"cls": distributed.Scheduler, "options": scheduler}, silence_logs=WARNING
     )

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from cuelist.engine.errors import ArgumentError, StateError
+from cuelist.engine.errors import NOT_PICKLABLE, ArgumentError, DTypeError, StateError
 from cuelist.engine.inspection import dot, text
 from cuelist.engine.inspection.report import LaunchInfo, Node, kernels_of, outline
 from cuelist.engine.ir.schedule import Schedule
@@ -27,6 +27,9 @@ class PlanView:
 
     def __init__(self, runtime: Runtime, schedule: Schedule, lines: list[SourceLine]) -> None:
         self._runtime, self._schedule, self._lines = runtime, schedule, lines
+
+    def __reduce__(self) -> NoReturn:
+        raise DTypeError(NOT_PICKLABLE)
 
     @property
     def launches(self) -> tuple[LaunchInfo, ...]:

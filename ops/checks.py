@@ -51,7 +51,7 @@ def integer(value: Any, name: str, least: int | None = None) -> int:
 def flag(value: Any, name: str) -> bool:
     """Any truth value but that of a type or of text, which belongs to another parameter."""
     if isinstance(value, np.dtype | type | str) or getattr(value, "size", 1) != 1:
-        advice = " To choose a type, pass dtype=." * isinstance(value, np.dtype | type)
+        advice = " To choose a type, pass dtype=." * isinstance(value, np.dtype | type | str)
         raise ArgumentError(f"{name} is True or False; got {value!r:.60}.{advice}")
     return bool(value)
 

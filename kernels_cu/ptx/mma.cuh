@@ -26,7 +26,7 @@ DEVICE void load_matrices_transposed(u32 (&fragment)[4], const u8* row) {
 
 // 16 values of K.
 template <class Piece> DEVICE void mma(f32* d, const u32 (&a)[4], u32 b0, u32 b1) {
-#if __CUDA_ARCH__ >= 800 && !defined(AS_ON_TURING)
+#if __CUDA_ARCH__ >= 800
   if constexpr (is_same<Piece, f16>) MMA_16("f16");
   else MMA_16("bf16");
 #else

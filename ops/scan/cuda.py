@@ -12,7 +12,8 @@ BRANCHES = 32  # of the tree in prefix.cuh
 HELD_BYTES, MOST_LANES = 128, 512  # of one thread; and of a row that takes a single block
 COMPACTED_RUNS = 16
 COLUMN_THREADS = 64
-TILE_LANES, TILE_HELD_BYTES, PREFETCH_BYTES = 128, 128, 4 << 20
+TILE_LANES, PREFETCH_BYTES = 128, 3 << 20
+LARGE_SCAN, LARGE_RUNS = 1 << 23, 32  # there, fewer and larger tiles wait less for each other
 
 
 def emit_scan(launcher: Launcher, source: Region, result: Region, multiplies: bool) -> None:
@@ -36,7 +37,7 @@ def emit_scan(launcher: Launcher, source: Region, result: Region, multiplies: bo
         min(32, power_of_two_above(runs) // 2), power_of_two_above(ceil_div(runs, most_runs))
     )
     if lanes > MOST_LANES:
-        lanes, most_runs = TILE_LANES, TILE_HELD_BYTES // (width * total.itemsize)
+        lanes, most_runs = TILE_LANES, LARGE_RUNS if rows * length >= LARGE_SCAN else most_runs
     held = min(most_runs, power_of_two_above(ceil_div(runs, lanes)))
     tiles, threads = ceil_div(runs, lanes * held), max(THREADS, lanes)
     threads = lanes if tiles > 1 else threads

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.hub import require_hub
+
 ROOT = Path(__file__).parents[2]
 NOTEBOOKS = sorted((ROOT / "examples").glob("*.ipynb"))
 
@@ -16,6 +18,8 @@ def test_a_notebook_is_stored_clean_and_runs(path, monkeypatch, tmp_path):
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert not any(cell.outputs or cell.execution_count for cell in cells)
 
+    if path.stem == "encoder":
+        require_hub("sentence-transformers/all-MiniLM-L6-v2")
     monkeypatch.setenv("CUELIST_DEVICE", "cpu")
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))

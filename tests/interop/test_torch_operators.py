@@ -31,7 +31,8 @@ SAMPLES = {"cpu": 40, "cuda": 4}  # on a GPU, each compiles kernels of its own
 
 @cache
 def database():
-    with warnings.catch_warnings(action="ignore"):
+    # The import would forbid every later test to set PyTorch's flags.
+    with warnings.catch_warnings(action="ignore"), torch.backends.__allow_nonbracketed_mutation():
         from torch.testing._internal.common_methods_invocations import op_db
     return op_db
 

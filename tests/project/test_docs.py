@@ -82,8 +82,10 @@ def public():
             "x": plan.outputs,
             "kernel": cl.Kernel("__global__ void nothing() {}", "nothing"),
         }
-        found = {name: getattr(cl, name) for name in cl.__all__ if name != "blas"}
-        found |= {f"blas.{name}": getattr(cl.blas, name) for name in cl.blas.__all__}
+        found = {name: getattr(cl, name) for name in cl.__all__}
+        for module in ("blas", "linalg"):
+            inside = found.pop(module)
+            found |= {f"{module}.{name}": getattr(inside, name) for name in inside.__all__}
         for prefix, owner in owners.items():
             found |= {f"{prefix}.{name}": getattr(owner, name) for name in public_names(owner)}
         del found["profile.count"], found["profile.index"]  # those of any sequence

@@ -1,8 +1,11 @@
 """Compiles kernels to cubins with NVRTC. This needs no GPU and no CUDA toolkit."""
 
+import ctypes
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
+from importlib import metadata
 from typing import Any, NamedTuple
 
 from cuda.bindings import driver, nvrtc
@@ -31,6 +34,7 @@ class Compilation(NamedTuple):
 
 @cache
 def version() -> tuple[int, int]:
+    _prefer_matching_library()
     try:
         _, major, minor = nvrtc.nvrtcVersion()
     except Exception as error:  # the loader's class differs between versions of the bindings
@@ -40,10 +44,21 @@ def version() -> tuple[int, int]:
     return major, minor
 
 
+def _prefer_matching_library() -> None:
+    """The bindings take the newest NVRTC there is, whose code a driver for CUDA 12 refuses."""
+    if driver.CUDA_VERSION < 13000:
+        with suppress(metadata.PackageNotFoundError):
+            for file in metadata.files("nvidia-cuda-nvrtc-cu12") or []:
+                if file.match("libnvrtc.so.*") or file.match("libnvrtc-builtins.so.*"):
+                    ctypes.CDLL(str(file.locate()))
+
+
 def why_unsupported(capability: int) -> str:
     if capability < OLDEST_CAPABILITY:
         return f"cuelist needs compute capability 7.5 or higher; this is {capability / 10}."
     major, minor = version()
+    if major > driver.cuDriverGetVersion()[1] // 1000:
+        return f"NVRTC {major} is too new for this driver. Install nvidia-cuda-nvrtc-cu12."
     if capability not in nvrtc.nvrtcGetSupportedArchs()[1]:
         return f"NVRTC {major}.{minor} does not know compute capability {capability / 10}."
     return ""
@@ -71,6 +86,7 @@ def binary_for(source: KernelSource, architecture: str) -> Binary:
 def compile_source(
     source: KernelSource, architecture: str, extra_flags: Sequence[str] = ()
 ) -> Compilation:
+    version()  # it loads the library
     headers = sources() if source.is_ours else user_headers.texts(source)
     name = source.name.encode()
     texts, paths = [t.encode() for t in headers.values()], [p.encode() for p in headers]
