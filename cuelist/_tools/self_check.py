@@ -21,6 +21,8 @@ PRODUCT_ROUTES = {
     "wgmma.* tiles 64": (150, 136, 200),
     "wgmma.* tiles 128": (300, 264, 200),
     "wgmma.*clusters": (1400, 1032, 200),
+    "wgmma-x6": (300, 264, 200),
+    "wgmma-scaled": (300, 264, 200),
 }
 ATTENTION_ROUTES = {"fma": 150, "mma": 150, "wgmma": 150, "decode": 1}
 
@@ -109,6 +111,14 @@ def _checks(is_cpu: bool) -> Iterator[Check]:
                     2 * bound,
                     route,
                 )
+    yield Check(
+        "product, float32 that falls back",
+        partial(_graded, cl),
+        partial(_graded, np),
+        [(300, 200), (264, 200)],
+        bound=PIECES["fp32"],
+        route="wgmma-scaled",
+    )
     for name, (program, shapes) in PROGRAMS.items():
         yield Check(name, partial(program, cl), partial(program, np), shapes)
     yield Check(
@@ -120,6 +130,11 @@ def _checks(is_cpu: bool) -> Iterator[Check]:
     for name, size in (("small loop", 100), ("large loop", 3_000_000)):
         yield Check(name, _doubled_in_a_loop, lambda x: x * 32, [(size,)])
     yield Check("random values", lambda: cl.rand(10**6).mean(), lambda: 0.5, [], bound=1e-2)
+
+
+def _graded(xp: Any, a: Any, b: Any) -> Any:
+    grades = xp.asarray(2.0 ** (np.arange(a.shape[1]) % 80 - 40), a.dtype)
+    return (a * grades) @ (b / grades).T
 
 
 def _layer(x: Any, weight: Any, bias: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from attrs import evolve
 
@@ -16,6 +16,8 @@ from cuelist.engine.ir.schedule import Launch, Repeat
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout
 from cuelist.engine.passes.values import Slots
+
+Derived = TypeVar("Derived")
 
 
 class HostLaunch(NamedTuple):
@@ -76,7 +78,7 @@ class Lowering:
         self._readers = Counter(
             [r for group in groups for r in {r for m in group.members for r in m.lead.reads}]
         )
-        self._derived: dict[int, dict[Hashable, Region]] = defaultdict(dict)
+        self._derived: dict[int, dict[Hashable, Any]] = defaultdict(dict)
 
     def lower(self, group: Group) -> None:
         operation = group.lead.operation
@@ -98,12 +100,13 @@ class Lowering:
         """How many groups read all the same values from `region`, and could share a copy."""
         return 1 if region.slot in self._written else self._readers[region]
 
-    def derive(self, source: Region, recipe: Hashable, make: Callable[[], Region]) -> Region:
+    def derive(self, source: Region, recipe: Hashable, make: Callable[[], Derived]) -> Derived:
         """Calls `make` once for all the readers of `source` until something writes to it."""
         known = self._derived[source.slot]
         if (source, recipe) not in known:
             known[source, recipe] = make()
-        return known[source, recipe]
+        derived: Derived = known[source, recipe]
+        return derived
 
     def emit(
         self,

@@ -3,6 +3,7 @@
 #pragma once
 #include "common/across_lanes.cuh"
 #include "gemm/problem.cuh"
+#include "gemm/row_summary.cuh"
 
 constexpr int SUBTILE_ROWS = 16, SUBTILE_COLUMNS = 32;
 constexpr int SUBTILE_SIZE = SUBTILE_ROWS * SUBTILE_COLUMNS;
@@ -11,6 +12,18 @@ constexpr int SUBTILE_ACCUMULATORS = SUBTILE_SIZE / WARP;
 // With EVEN_ROWS_FIRST, lane group g holds row 0, 2, 4, 6, 1, 3, 5 or 7 rather than row g.
 template <bool EVEN_ROWS_FIRST> DEVICE int row_of_lane(int lane) {
   return EVEN_ROWS_FIRST ? (lane / 2 & 6) + lane / 16 : lane / 4;
+}
+
+template <class Operand> DEVICE RowSummary summary_of(const Operand& rows, int batch, int row) {
+  return *reinterpret_cast<const RowSummary*>(row_of(rows, batch, row));
+}
+
+// Only the scaled route has summaries to ask.
+template <class P> DEVICE bool is_known_nan(const P& product, int batch, int row, int column) {
+  if constexpr (requires { product.a_summaries; })
+    return (summary_of(product.a_summaries, batch, row).exponent == NAN_EXPONENT) |
+           (summary_of(product.b_summaries, batch, column).exponent == NAN_EXPONENT);
+  else return false;
 }
 
 template <bool EVEN_ROWS_FIRST> struct EpilogueSubtile {
@@ -59,26 +72,34 @@ template <bool EVEN_ROWS_FIRST> struct EpilogueSubtile {
   }
 
   // Splitting turns Inf, and values near the largest float, into NaN. So each sum that is not
-  // finite is done again from the operands, in plain arithmetic.
+  // finite is done again from the operands, in plain arithmetic. A NaN among those settles its
+  // whole row or column, which is right as it stands.
   DEVICE void repair(const Work& work) const {
     const int lane = threadIdx.x % WARP;
-    NO_UNROLL for (int i = 0; i < SUBTILE_SIZE; ++i) {
-      const int row = i / SUBTILE_COLUMNS, column = i % SUBTILE_COLUMNS;
-      const bool is_inside = work.row + row < sizes.m && work.column + column < sizes.n;
-      // The lanes agree. The vote tells the compiler so, which keeps the whole kernel uniform.
-      if (!__any_sync(ALL_LANES, is_inside && !isfinite(*at(row, column)))) continue;
+    u32 doubtful = 0;  // a bit for each row of this lane's column
+    _Pragma("unroll 4") for (int row = 0; row < SUBTILE_ROWS; ++row) {
+      const int i = work.row + row, j = work.column + lane;
+      const bool is_nan = is_known_nan(product, work.batch, lesser<int>(i, sizes.m - 1),
+                                       lesser<int>(j, sizes.n - 1));
+      doubtful |= (i < sizes.m && j < sizes.n && !is_nan && !isfinite(*at(row, lane))) << row;
+    }
+    NO_UNROLL while (const u32 columns = __ballot_sync(ALL_LANES, doubtful)) {
+      const int column = __ffs(columns) - 1;
+      const int row = __ffs(__shfl_sync(ALL_LANES, doubtful, column)) - 1;
       const Element* a = row_of(product.a, work.batch, work.row + row);
       const Element* b = row_of(product.b, work.batch, work.column + column);
-      Sum sum = 0;
+      Sum sum = 0, left = 0, right = 0;
       NO_UNROLL for (int first = work.k_begin; first < work.k_end; first += WARP) {
-        const int k = first + lane;
-        if (k < work.k_end)
-          sum = fma(widen(a[k * product.a.k_stride]), widen(b[k * product.b.k_stride]), sum);
+        if (const int k = first + lane; k < work.k_end) {
+          left = widen(a[k * product.a.k_stride]), right = widen(b[k * product.b.k_stride]);
+          sum = fma(left, right, sum);
+        }
         if (__any_sync(ALL_LANES, sum != sum)) break;
       }
       sum = sum_across_lanes(sum, WARP);
-      __syncwarp();
-      if (lane == 0) *at(row, column) = sum;
+      if (lane == column) *at(row, column) = sum;
+      if (__any_sync(ALL_LANES, left != left) || lane == column) doubtful &= ~(1 << row);
+      if (__any_sync(ALL_LANES, right != right) && lane == column) doubtful = 0;
     }
     __syncwarp();
   }

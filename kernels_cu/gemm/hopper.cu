@@ -28,8 +28,10 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
 
   if (warp >= CONSUMER_WARPS) {
     if constexpr (MOVES_REGISTERS) give_up_registers<GATHERS_A ? 56 : 40>();
-    if constexpr (GATHERS_A) produce(p, ring, threadIdx.x == CONSUMER_WARPS * WARP);
-    else if (warp == CONSUMER_WARPS && elect_one()) produce(p, ring, true);
+    if constexpr (GATHERS_A)
+      produce(p, ring,
+              Config::SCALES ? warp == CONSUMER_WARPS : threadIdx.x == CONSUMER_WARPS * WARP);
+    else if (warp == CONSUMER_WARPS && (Config::SCALES || elect_one())) produce(p, ring, true);
   } else {
     if constexpr (MOVES_REGISTERS) claim_registers<GATHERS_A ? 224 : 232>();
     consume(p, ring, warp);

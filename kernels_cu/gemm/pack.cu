@@ -1,38 +1,18 @@
 // Rewrites operands of any layout as [batch, piece, row, K] in 16 bits, with aligned rows.
 // Float32 is split into pieces; 16-bit floats are copied. Each thread takes eight values of K.
-#include "tile/pieces.cuh"
+#include "gemm/runs.cuh"
 
-using Element = Config::Element;
-constexpr int RUN = 8, TILE_RUNS = Config::THREADS / WARP;
-using Run = Vector<Element, RUN>;
+constexpr int TILE_RUNS = Config::THREADS / WARP;
 
 template <class T> DEVICE void store_piece(u16* to, Vector<T, RUN>& values) {
-  if constexpr (is_half<T>) {
-    store_vector(reinterpret_cast<T*>(to), values);
-  } else {
-    Vector<u32, RUN / 2> pairs;
-    UNROLL for (int i = 0; i < RUN / 2; ++i)
-      pairs[i] = take_pieces(values[2 * i], values[2 * i + 1]);
-    store_vector(reinterpret_cast<u32*>(to), pairs);
-  }
-}
-
-DEVICE Run load_run(const Job& job, i64 batch, i64 row, i64 k) {
-  Run values = {};
-  if (batch >= job.batch || row >= job.rows) return values;
-  const Element* from = job.data + batch * job.batch_stride + row * job.row_stride;
-  if (job.in_vectors && k + RUN <= job.k) return load_vector<RUN>(from + k);
-  UNROLL for (int i = 0; i < RUN; ++i)
-    if (k + i < job.k) values[i] = from[(k + i) * job.k_stride];
-  return values;
+  if constexpr (is_half<T>) store_vector(reinterpret_cast<T*>(to), values);
+  else store_vector(reinterpret_cast<u32*>(to), take_run_pieces<bf16>(values));
 }
 
 extern "C" __global__ void __launch_bounds__(Config::THREADS)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
   begin_kernel();
-  int number = 0;
-  UNROLL for (int i = 1; i < Config::JOBS; ++i) number += blockIdx.x >= p.jobs[i].first_block;
-  const Job& job = p.jobs[number];
+  const Job& job = job_of_block(p);
 
   i64 batch = blockIdx.x - job.first_block, row, k;
   Run values;

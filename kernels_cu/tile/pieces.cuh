@@ -1,13 +1,12 @@
-// Float32 on tensor cores: each value is the sum of PIECES bfloat16 values, largest first.
+// Float32 on tensor cores: each value is the sum of PIECES 16-bit floats, largest first.
 #pragma once
-#include "common/cast.cuh"
+#include "common/vector.cuh"
 
 // Takes the next piece off two values. The subtractions are exact.
-DEVICE u32 take_pieces(f32& low, f32& high) {
-  const u32 pair = to_bf16_pair(low, high);
-  low -= __uint_as_float(pair << 16);
-  high -= __uint_as_float(pair & 0xffff0000u);
-  return pair;
+template <class Piece = bf16> DEVICE u32 take_pieces(f32& low, f32& high) {
+  const Packed<Piece, 2> pair = {{{pair_of<Piece>(low, high)}}};
+  low -= pair.wide(0), high -= pair.wide(1);
+  return pair.words[0];
 }
 
 // Calls f(a, b) for each product of pieces that matters. Tensor cores truncate as they add, so the

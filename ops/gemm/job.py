@@ -55,14 +55,20 @@ class Job:
         threads: int,
         shared_bytes: int = 0,
         packed: Sequence[Region] = (),
+        more_inputs: Sequence[Mapping[str, Value]] = (),
     ) -> None:
-        """Adds what gemm/problem.cuh describes to the route's own `config` and `parameters`."""
+        """Adds what gemm/problem.cuh describes to the route's own `config` and `parameters`.
+
+        `more_inputs` has further members for each product's struct.
+        """
         problem = self.problem
         epilogues = [_store_to(region) for region in self._partials] or self._epilogues
         codes = list(map(Epilogue, epilogues)) if self._partials else self._codes
         products: list[Value] = [
-            Struct("Product", formula=code.struct, a=input_struct(a), b=input_struct(b))
-            for code, a, b in zip(codes, self.a, self.b, strict=True)
+            Struct("Product", formula=code.struct, a=input_struct(a), b=input_struct(b), **more)
+            for code, a, b, more in zip(
+                codes, self.a, self.b, more_inputs or [{}] * len(codes), strict=True
+            )
         ]
         sizes = Struct(
             "Sizes",

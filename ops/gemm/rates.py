@@ -57,6 +57,11 @@ class Rates:
     pack_start: float = 1.41
     pack_unaligned_slowdown: float = 1.41
 
+    # The scaled route: microseconds for the launch before it, and a factor over "fast".
+    scale_start: float = 2.0
+    scale_round: float = 1.0
+    scaled_slowdown: float = 1.07
+
     # The wgmma route: cycles, except that the starts are in microseconds.
     wgmma_start: float = 2.69
     wgmma_step_latency: float = 443.0

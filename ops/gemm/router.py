@@ -13,7 +13,7 @@ from cuelist.ops.gemm.rates import (
     Rates,
     rates_for,
 )
-from cuelist.ops.gemm.routes import direct, dot, hopper, tiled
+from cuelist.ops.gemm.routes import direct, dot, hopper, scaled, tiled
 from cuelist.ops.gemm.routes.route import Route
 
 
@@ -65,7 +65,7 @@ def estimate(route: Route, problem: Problem, target: Target, rates: Rates) -> fl
 
 def _candidates(problem: Problem, target: Target, rates: Rates) -> Iterator[Candidate]:
     for seen in (problem,) if problem.needs_gemv else (problem, problem.swapped()):
-        sources = (dot,) if problem.needs_gemv else (dot, tiled, direct, hopper)
+        sources = (dot,) if problem.needs_gemv else (dot, tiled, direct, hopper, scaled)
         for route in chain.from_iterable(source.candidates(seen, target) for source in sources):
             name = f"{route.family(seen)} {route.variant()}"
             name += (

@@ -132,6 +132,8 @@ PRODUCTS = [
     ("mma-f16 tiles 128x128", 75, (2048, 2048, 2048), F16, layer(None)),
     ("mma-f64 tiles 128x128", 80, (2048, 2048, 2048), F64, mn_major),
     ("wgmma-x6 tiles 128x128x32, A split", 90, (2048, 2048, 2048), F32, layer("fp32")),
+    ("wgmma-scaled-x3 tiles 128x128x64, A split.*bulk", 90, (2048, 2048, 2048), F32, mn_major),
+    ("wgmma-scaled-x3 tiles 128x128x64, A split.*clus", 90, (2048, 2048, 2047), F32, layer("fp32")),
     ("wgmma-x6 tiles 64x32x64.*split-K", 90, (256, 256, 65536), F32, layer("fp32")),
     ("wgmma-x3 tiles 128x128x64, A split.*clusters", 90, (2048, 2048, 2048), F32, layer("fast")),
     ("wgmma-x3 tiles 64x128x64.*swapped", 90, (1023, 1025, 1027), F32, layer("fast")),

@@ -26,7 +26,8 @@ def route_of(target, m, n, k, dtype=F32, precision="fp32"):
 @pytest.mark.parametrize(
     ("target", "sizes", "dtype", "precision", "route"),
     [
-        (H100, (3000, 3000, 3000), F32, "fp32", "wgmma-x6"),
+        (H100, (3000, 3000, 3000), F32, "fp32", "wgmma-scaled-x3"),
+        (H100, (3000, 3000, 100), F32, "fp32", "wgmma-x6"),
         (H100, (3001, 2999, 3003), F32, "fast", "wgmma-x3"),
         (H100, (3001, 2999, 3003), cl.float16, "fp32", "wgmma-f16"),
         (H100, (3000, 3000, 3000), cl.float64, "bf16", "mma-f64"),
@@ -63,7 +64,7 @@ def test_the_rates_that_are_passed_in_decide_the_ranking():
     problem = Problem(operand, operand, "fp32")
     slow_start = evolve(FITTED, wgmma_start=1e6)
     assert router.rank(problem, H100, slow_start)[0].name.startswith("mma-x6")
-    assert router.rank(problem, H100)[0].name.startswith("wgmma-x6")
+    assert router.rank(problem, H100)[0].name.startswith("wgmma-scaled-x3")
 
 
 def test_every_route_cuts_a_very_long_k():
@@ -96,8 +97,9 @@ def test_an_operand_is_split_once_until_it_changes():
         w += 1
         return first, cl.matmul_nt(y, w)
 
-    assert names(twice, *operands).count("gemm_split") == 1
-    assert names(with_an_update, *operands).count("gemm_split") == 2
+    for function, splits in ((twice, 1), (with_an_update, 2)):
+        writes = [x for launch in launches_for(H100, function, *operands) for x in launch.writes]
+        assert [x.layout.dtype for x in writes].count(cl.bfloat16) == splits
 
 
 def test_weights_that_many_products_read_are_the_operand_that_is_split():
@@ -114,7 +116,7 @@ def test_independent_products_of_one_shape_share_their_launches():
     def products(*matrices):
         return [cl.matmul_nt(a, b) for a, b in zip(matrices[::2], matrices[1::2], strict=True)]
 
-    assert names(products, *[((512, 512), F32)] * 16) == ["gemm_split", "gemm_wgmma_x6"]
+    assert names(products, *[((512, 512), F32)] * 16) == ["gemm_scale", "gemm_wgmma_scaled_x3"]
 
 
 def test_only_weights_that_no_launch_writes_are_fetched_early():

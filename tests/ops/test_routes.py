@@ -1,37 +1,17 @@
 """Each route, forced, against the ways in which products go wrong."""
 
-import re
 from functools import partial
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 import pytest
 from attrs import evolve
 
 import cuelist as cl
-from tests.support.checks import EPSILON, assert_close, assert_same, open_engine, whole_numbers
+from tests.support.checks import assert_close, assert_same, whole_numbers
+from tests.support.routes import PLAIN, Route, case, each, emulated, exact
 
 F64, F32, F16, BF16 = cl.float64, cl.float32, cl.float16, cl.bfloat16
-BOUNDS = {"fp32": 1e-6, "fast": 2e-5, "bf16": 3e-2}
-SMALL_GPU_SHARED_BYTES = 99 * 1024
-
-
-class Route(NamedTuple):
-    """`pattern` matches a route's name and variant. `tile` is the size to test around."""
-
-    pattern: str
-    dtype: np.dtype = F32
-    precision: str = "fp32"
-    tile: tuple = (64, 64, 64)
-    device: str = "cuda"
-
-    @property
-    def bound(self):
-        return BOUNDS[self.precision] if self.dtype == F32 else max(EPSILON[self.dtype], 1e-14)
-
-
-PLAIN = "[^:]*(?<!swapped)(:|$)"
 FAMILIES = [
     Route("numpy", device="cpu"),
     Route("fma"),
@@ -41,6 +21,7 @@ FAMILIES = [
     Route("mma-x3", precision="fast"),
     Route("mma-f64", F64),
     Route("wgmma-x6"),
+    Route("wgmma-scaled-x3", tile=(64, 64, 136)),
     Route("wgmma-x3", precision="fast"),
     Route("wgmma-bf16", precision="bf16"),
     Route("wgmma-bf16", BF16),
@@ -60,6 +41,8 @@ VARIANTS = [
     Route("wgmma-x6 tiles 128x128x32" + PLAIN, tile=(128, 128, 192)),
     Route("wgmma-x6 tiles 128x64x32(?!, A split)", tile=(128, 64, 192)),
     Route("wgmma-x6 tiles 64x64x64.*split-K.*swapped", tile=(64, 64, 320)),
+    Route("wgmma-scaled-x3 tiles 128x96x64.*swapped", tile=(96, 128, 192)),
+    Route("wgmma-scaled-x3 tiles 128x64x64(?!, A split).*split-K", tile=(128, 64, 320)),
     Route("wgmma-x3 tiles 128x96x64" + PLAIN, precision="fast", tile=(128, 96, 256)),
     Route("wgmma-x3 tiles 64x128x64.*swapped", precision="fast", tile=(128, 64, 320)),
     Route("wgmma-f16 tiles 128x256x64" + PLAIN, F16, tile=(128, 256, 320)),
@@ -70,6 +53,9 @@ SPECIAL = [
     (Route("wgmma-x3 .*A split.*clusters", precision="fast"), (1400, 1032, 200)),
     (Route("wgmma-x6 tiles 128x128x32, clusters"), (1400, 1032, 200)),
     (Route("wgmma-bf16 tiles 128x256x64, clusters", BF16), (2184, 2056, 328)),
+    (Route("wgmma-scaled-x3 .*A split.*clusters"), (1400, 1032, 200)),
+    (Route("wgmma-scaled-x3 tiles 128x128x64, A split.*bulk.*swapped"), (2184, 1032, 1096)),
+    (Route("wgmma-scaled-x3 tiles 128x128x64, A split"), (2184, 1032, 333)),
     (Route("wgmma-x6 .*A split"), (200, 136, 1000)),
     (Route("wgmma-x3 tiles 128x64x64, A split", precision="fast"), (2184, 1032, 328)),
     (Route("wgmma-x3 tiles 128x128x64.*bulk stores by 2", precision="fast"), (2184, 1032, 72)),
@@ -84,46 +70,6 @@ SPECIAL = [
     (Route("wgmma-x6 tiles 128x96x32(?!, A split)"), (2184, 1032, 520)),
     (Route("wgmma-bf16 tiles 128x256x64, A split", precision="bf16"), (2184, 2056, 1096)),
 ]
-
-
-def case(route, *more):
-    marks = [pytest.mark.gpu] if route.device == "cuda" else []
-    name = re.sub(r"\W+", "-", route.pattern.removesuffix(PLAIN))
-    return pytest.param(route, *more, marks=marks, id=f"{route.device}-{name}-{route.dtype}")
-
-
-def emulated(routes):
-    return [route._replace(device="emulator") for route in routes if route.device == "cuda"]
-
-
-def each(routes, emulate=True):
-    routes = routes + emulated(routes) * emulate
-    return pytest.mark.parametrize("route", [case(route) for route in routes])
-
-
-@pytest.fixture
-def forced(route):
-    """Runs a function as a plan on the route, and checks that the route was really taken."""
-    with open_engine(route.device, precision=route.precision, seed=1) as engine:
-        device = engine._runtime.device
-        capability = device.target.capability
-        needs = {"wgmma": [90], "mma-f64": [80, 90, 100], "mma": range(80, 1000)}
-        if capability not in next(
-            (v for k, v in needs.items() if route.pattern.startswith(k)), [capability]
-        ):
-            pytest.skip(f"this GPU has no {route.pattern} route")
-        device.target = evolve(device.target, forced_route=route.pattern)
-        if re.match("mma-(?!f64)", route.pattern):
-            device.target = evolve(device.target, shared_bytes=SMALL_GPU_SHARED_BYTES)
-
-        def run(function, repeat=1):
-            plan = engine.capture(function)
-            taken = [f"{launch.route} {launch.reason}" for launch in plan.launches if launch.route]
-            assert taken and all(re.match(route.pattern, name) for name in taken), taken
-            engine.submit(plan, repeat=repeat)
-            return plan.outputs
-
-        yield run
 
 
 def inside_nan(values, offset, pitch, mn_major=False):
@@ -143,10 +89,6 @@ def odd(width):
 
 def aligned(width):
     return width // 8 * 8 + 8
-
-
-def exact(a, b):
-    return a.astype(np.float64) @ b.astype(np.float64).mT
 
 
 def check_in_parents(forced, rng, dtype, sizes, offsets, pitch, turns=(False, False), batch=()):
@@ -305,7 +247,7 @@ def test_epilogues_and_horizontal_fusion(forced, route, rng):
 
 
 @each(FAMILIES, emulate=False)
-@pytest.mark.parametrize("k", [100, 2**12, 2**16, 2**20])
+@pytest.mark.parametrize("k", [130, 2**12, 2**16, 2**20])
 def test_the_precision_bound_holds_on_signed_and_positive_data(forced, route, k):
     m = 8 if route.pattern == "gemv" else 24
     for draw in (cl.randn, cl.rand):
@@ -320,11 +262,11 @@ FLOAT32 = [route for route in FAMILIES if route.dtype == F32]
 @each([route for route in FLOAT32 if route.precision == "fp32"])
 def test_a_product_with_the_identity_is_exact(forced, route, rng):
     signs, powers = (
-        rng.choice([-1, 1], (route.tile[0], 96)),
-        rng.uniform(-30, 38, (route.tile[0], 96)),
+        rng.choice([-1, 1], (route.tile[0], 136)),
+        rng.uniform(-30, 38, (route.tile[0], 136)),
     )
     values = (signs * 10.0**powers).astype(F32)
-    a, identity = cl.asarray(values), cl.eye(96)
+    a, identity = cl.asarray(values), cl.eye(136)
     assert_same(forced(lambda: a @ identity), values)
 
 
@@ -347,6 +289,17 @@ def test_inf_and_nan_come_out_where_float32_puts_them(forced, route, rng):
 
 
 @each(FLOAT32)
+def test_a_nan_settles_only_its_own_row_or_column(forced, route, rng):
+    m, n, k = route.tile
+    a, b = (rng.uniform(0.1, 1, (rows, k)).astype(F32) for rows in (m, n))
+    for x in (a, b):
+        x[np.arange(len(x)), rng.integers(k, size=len(x))] = np.resize([np.nan, np.inf, 1], len(x))
+    left, right = cl.asarray(a), cl.asarray(b)
+    got, expected = forced(lambda: cl.matmul_nt(left, right)).numpy(), exact(a, b)
+    np.testing.assert_allclose(got, expected, rtol=route.bound)
+
+
+@each(FLOAT32)
 def test_tiny_and_huge_operands_lose_nothing(forced, route, rng):
     m, n, k = route.tile
     a, b = (rng.normal(size=(rows, k)) * scale for rows, scale in ((m, 1e-30), (n, 1e30)))
@@ -355,7 +308,10 @@ def test_tiny_and_huge_operands_lose_nothing(forced, route, rng):
     assert_close(result, exact(left.numpy(), right.numpy()), route.bound)
 
 
-@each(FAMILIES, emulate=False)
+WITH_SHORT_K = [route for route in FAMILIES if "scaled" not in route.pattern]
+
+
+@each(WITH_SHORT_K, emulate=False)
 def test_a_batch_of_70_000(forced, route, rng):
     m = 3 if route.pattern == "gemv" else 9
     a, b = (whole_numbers(rng, (70_000, rows, 8), route.dtype) for rows in (m, 9))
@@ -363,7 +319,7 @@ def test_a_batch_of_70_000(forced, route, rng):
     assert_same(forced(lambda: left @ right.mT), exact(a, b).astype(route.dtype))
 
 
-@each(FAMILIES, emulate=False)
+@each(WITH_SHORT_K, emulate=False)
 def test_more_rows_than_65_535_tiles(forced, route, rng):
     n = 2 if route.pattern == "gemv" else 9
     period, b = (whole_numbers(rng, (rows, 8), route.dtype) for rows in (131, n))
@@ -425,14 +381,14 @@ def test_out_may_be_an_operand_at_2048_wide(forced, route, rng):
 
 @each([route for route in FAMILIES if route.pattern != "gemv"])
 def test_heads_within_rows_and_rows_that_overlap(forced, route, rng):
-    values = whole_numbers(rng, (80, 3, 64), route.dtype)
+    values = whole_numbers(rng, (80, 3, 128), route.dtype)
     x = cl.asarray(values)
     heads, on_host = x.transpose(1, 0, 2), values.transpose(1, 0, 2)
     assert_same(forced(lambda: heads @ heads.mT), exact(on_host, on_host).astype(route.dtype))
 
     # Only another library can make such a view.
     sliding = cl.Matrix(
-        x._view.with_layout(x._view.layout._replace(shape=(80, 64), strides=(8, 1)))
+        x._view.with_layout(x._view.layout._replace(shape=(80, 128), strides=(8, 1)))
     )
-    windows = np.lib.stride_tricks.sliding_window_view(values.reshape(-1), 64)[:640:8]
+    windows = np.lib.stride_tricks.sliding_window_view(values.reshape(-1), 128)[:640:8]
     assert_same(forced(lambda: sliding @ sliding.T), exact(windows, windows).astype(route.dtype))

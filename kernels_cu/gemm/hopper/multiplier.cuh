@@ -1,18 +1,20 @@
 // Multiplies each stage of a tile as soon as it is filled.
 #pragma once
-#include "gemm/hopper/ring.cuh"
+#include "gemm/hopper/scales.cuh"
 #include "tile/ping_pong.cuh"
 
 // One warp's way through the ring.
 struct Multiplier {
   Ring ring;
   int warp, group = warp / 4, warp_row = (TAKE_TURNS ? warp % 4 : warp) * 16;
-  u32 my_place = SPLITS_A ? Fragments<TileA>::place_of_lane(warp_row) : 0;
   PingPongBarrier<Config::PING_PONG, 2, 5> ping_pong{warp};  // `exchange_accumulators` has 1 to 4
+  TileScales scales;
 
-  template <class A> DEVICE void receive(const Ring& at, Fragments<A>& fragments) const {
+  template <class F>
+  DEVICE void receive(const Ring& at, Fragments<F>& fragments, u32 my_place) const {
     barrier_wait(at.filled(at.slot), at.phase);
-    if constexpr (SPLITS_A) fragments.split(at.memory + at.slot * STAGE_BYTES, my_place);
+    if constexpr (SPLITS_A)
+      fragments.split(at.memory + at.slot * STAGE_BYTES, my_place, scales.of_rows);
   }
 
   DEVICE void release(u32 slot) const {
@@ -26,9 +28,20 @@ struct Multiplier {
 
   // Sums this warpgroup's steps of a tile. `meanwhile` runs at least once, if it can when the
   // tensor cores are busy.
-  template <class F>
-  DEVICE void multiply(f32 (&accumulators)[ACCUMULATORS], const Work& work, F meanwhile) {
-    constexpr bool STARTS_FROM_ZEROS = PIECES > 1 || TAKE_TURNS;
+  template <class Meanwhile>
+  DEVICE void multiply(f32 (&accumulators)[ACCUMULATORS], const Work& work, Meanwhile meanwhile) {
+    if constexpr (Config::SCALES)
+      if (!scales.receive(ring, warp_row))
+        return sum_steps<Fallback>(accumulators, work, meanwhile);
+    sum_steps<Usual>(accumulators, work, meanwhile);
+    if constexpr (Config::SCALES) scales.undo(accumulators);
+  }
+
+  template <class F, class Meanwhile>
+  DEVICE void sum_steps(f32 (&accumulators)[ACCUMULATORS], const Work& work, Meanwhile meanwhile) {
+    constexpr int STEP_K = F::STEP_K;
+    constexpr bool STARTS_FROM_ZEROS = F::PIECES > 1 || TAKE_TURNS, RUNS_AHEAD = F::RUNS_AHEAD;
+    const u32 my_place = SPLITS_A ? Fragments<F>::place_of_lane(warp_row) : 0;
     f32 step_accumulators[ACCUMULATORS];
     if constexpr (STARTS_FROM_ZEROS) UNROLL for (f32& sum : accumulators) sum = 0;
     pin(accumulators);
@@ -36,23 +49,23 @@ struct Multiplier {
     int k = work.k_begin, still_read = -1;
     if (TAKE_TURNS && ring.slot % 2 != group) mine.advance(), k += STEP_K;
 
-    const auto step = [&](Fragments<TileA>& fragments, Fragments<TileA>& next) {
+    const auto step = [&](Fragments<F>& fragments, Fragments<F>& next) {
       const u32 slot = mine.slot;
       const bool is_first = k == work.k_begin;
-      if constexpr (!Config::SPLITS_AHEAD) receive(mine, fragments);
+      if constexpr (!F::SPLITS_AHEAD) receive(mine, fragments, my_place);
       ping_pong.take();
       start_stage(accumulators, step_accumulators, fragments, mine.address + slot * STAGE_BYTES,
                   warp_row, STARTS_FROM_ZEROS || !is_first);
       ping_pong.pass();
       UNROLL for (int i = 0; i <= TAKE_TURNS; ++i) mine.advance(), k += STEP_K;
-      if (Config::SPLITS_AHEAD && k < work.k_end) receive(mine, next);
+      if (F::SPLITS_AHEAD && k < work.k_end) receive(mine, next, my_place);
       wgmma_await<RUNS_AHEAD>();
       if constexpr (RUNS_AHEAD) {
         if (still_read >= 0) release(still_read);
         still_read = slot;
       } else {
         release(slot);
-        add_step(accumulators, step_accumulators);
+        add_step<F>(accumulators, step_accumulators);
       }
       if (!is_first) meanwhile();
       return k < work.k_end;
@@ -61,9 +74,9 @@ struct Multiplier {
       // The two swap roles, and are never copied. The compiler would drop such a copy, and split
       // into registers that the tensor cores still read. The zeros show it that
       // `other` holds nothing from the tile before.
-      Fragments<TileA> one, other = {};
-      if constexpr (Config::SPLITS_AHEAD) {
-        receive(mine, one);
+      Fragments<F> one, other = {};
+      if constexpr (F::SPLITS_AHEAD) {
+        receive(mine, one, my_place);
         NO_UNROLL while (step(one, other) && step(other, one)) {}
       } else {
         NO_UNROLL while (step(one, one)) {}

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
+from typing import NamedTuple
 
 from attrs import frozen
 
 from cuelist.engine import dtypes
+from cuelist.engine.ir.operation import Region
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div, round_up
 from cuelist.ops.codegen.kernel_source import Config
@@ -37,7 +39,15 @@ FEWEST_STEPS_WITH_PING_PONG = 16
 CLUSTER_SPEEDUP = 1.02  # shared loads draw less power, which shows only in long runs
 
 
-def candidates(problem: Problem, target: Target) -> Iterator[Hopper]:
+class Scaling(NamedTuple):
+    """What the scaled route adds to the kernel. The lists have an item for each product."""
+
+    fallback_maps: list[list[Value]]
+    fallback_splits_ahead: bool
+    summaries: list[dict[str, Value]]
+
+
+def candidates(problem: Problem, target: Target, longest_sum: int = 0) -> Iterator[Hopper]:
     if target.capability != 90 or problem.dtype == dtypes.float64:
         return
     is_float32, pieces = problem.dtype == dtypes.float32, problem.pieces
@@ -48,20 +58,20 @@ def candidates(problem: Problem, target: Target) -> Iterator[Hopper]:
         widest = 256 if pieces == 1 and tile_m == 128 else 128
         grain = 64 if b_is_mn_major else 32
         for tile_n in range(grain, min(widest, round_up(problem.n, grain)) + 1, grain):
-            for route in _variants(problem, target, tile_m, tile_n, splits_a):
+            for route in _variants(problem, target, tile_m, tile_n, splits_a, longest_sum):
                 if route.stages(problem, target) >= (4 if tile_m == 64 else 3):
                     yield route
 
 
 def _variants(
-    problem: Problem, target: Target, tile_m: int, tile_n: int, splits_a: bool
+    problem: Problem, target: Target, tile_m: int, tile_n: int, splits_a: bool, longest_sum: int
 ) -> Iterator[Hopper]:
     tiles = problem.count * ceil_div(problem.m, tile_m) * ceil_div(problem.n, tile_n)
     may_cluster = tile_m == 128 and tile_n >= 128 and problem.m > 128 and tiles > 64
     for step_k, cluster, splits in product(
         (32, 64) if problem.pieces == 3 else (64,),
         (1, 2) if may_cluster else (1,),
-        split_counts(problem, tiles, target.sm_count, LONGEST_SUM[problem.pieces]),
+        split_counts(problem, tiles, target.sm_count, longest_sum or LONGEST_SUM[problem.pieces]),
     ):
         for boxes in _store_box_counts(problem, tile_n) if tile_m == 128 and splits == 1 else {0}:
             yield Hopper(tile_m, tile_n, step_k, splits_a, cluster, boxes, splits=splits)
@@ -114,6 +124,10 @@ class Hopper(Route):
         return fitting - fitting % 2 if self.tile_m == 64 else fitting
 
     def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+        packing = pack.microseconds(self._packs(problem), problem, target, rates)
+        return packing + self._kernel_microseconds(problem, target, rates)
+
+    def _kernel_microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
         load = self._load_cycles(problem, target, rates)
         # A stage is free for its next load only while the others are multiplied.
         ahead = self.stages(problem, target) - (2 if self.tile_m == 64 else 1.5)
@@ -132,28 +146,40 @@ class Hopper(Route):
             compute /= CLUSTER_SPEEDUP
         memory = rates.streaming(problem.operand_bytes + problem.result_bytes, target)
         start = rates.wgmma_start + rates.wgmma_cluster_start * (self.cluster - 1)
-        return (
-            start
-            + pack.microseconds(self._packs(problem), problem, target, rates)
-            + overlapped(compute, memory)
-        )
+        return start + overlapped(compute, memory)
 
     def emit(self, job: Job) -> None:
-        problem, target = job.problem, job.lowering.target
+        problem = job.problem
         packs_a, packs_b = self._packs(problem)
         packed = pack.pack(job, job.a * packs_a + job.b * packs_b)
-        count = problem.products
-        a = packed[:count] if packs_a else job.a
-        b = packed[-count:] if packs_b else job.b
-        gathers_a, (a_rows, b_rows) = self._gathers_a(problem), self._copied_rows(problem)
+        a = packed[: problem.products] if packs_a else job.a
+        b = packed[-problem.products :] if packs_b else job.b
+        self._emit_kernel(job, problem, a, b, packed)
+
+    def _operand_maps(self, problem: Problem, a: Region, b: Region) -> list[Value]:
+        a_rows, b_rows = self._copied_rows(problem)
+        of_b = tensor_maps.of_operand(b, b_rows, self.step_k, self.cluster)
+        if self._gathers_a(problem):
+            return [of_b]
+        return [tensor_maps.of_operand(a, a_rows, self.step_k, 1), of_b]
+
+    def _emit_kernel(
+        self,
+        job: Job,
+        problem: Problem,
+        a: Sequence[Region],
+        b: Sequence[Region],
+        packed: Sequence[Region],
+        scaling: Scaling | None = None,
+    ) -> None:
+        target, gathers_a = job.lowering.target, self._gathers_a(problem)
         maps: list[Value] = []
-        for left, right, member in zip(a, b, job.group.members, strict=True):
-            of: list[Value] = [tensor_maps.of_operand(right, b_rows, self.step_k, self.cluster)]
-            if not gathers_a:
-                of.insert(0, tensor_maps.of_operand(left, a_rows, self.step_k, 1))
+        for number, member in enumerate(job.group.members):
+            of = self._operand_maps(problem, a[number], b[number])
             if self.store_boxes and (result := tensor_maps.bulk_result(member)):
                 of.append(tensor_maps.of_result(result, problem.swaps_ab))
-            maps.append(Struct("Maps", of=of))
+            more = {"fallback": scaling.fallback_maps[number]} if scaling else {}
+            maps.append(Struct("Maps", of=of, **more))
         stages, splits_ahead = self.stages(problem, target), self._splits_ahead(problem)
         needs_registers = (
             gathers_a or splits_ahead or self._accumulators(problem) + 24 * self.splits_a > 96
@@ -176,6 +202,8 @@ class Hopper(Route):
             "PIECES": problem.pieces,
             "SPLITS_A": self.splits_a,
             "SPLITS_AHEAD": splits_ahead,
+            "SCALES": scaling is not None,
+            "FALLBACK_SPLITS_AHEAD": scaling is not None and scaling.fallback_splits_ahead,
             "PING_PONG": ping_pong,
             "GATHERS_A": gathers_a,
             "A_MN_MAJOR": tma_axis(a[0].layout) == ROWS,
@@ -190,6 +218,7 @@ class Hopper(Route):
             threads=threads,
             shared_bytes=stages * sum(self._step_bytes(problem)) + self._other_bytes,
             packed=packed,
+            more_inputs=scaling.summaries if scaling else (),
         )
 
     def _multiply_cycles(self, problem: Problem, rates: Rates) -> float:

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import compress
 
 from cuelist.engine import dtypes
+from cuelist.engine.dtypes import DType
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div, contiguous, round_up
@@ -45,12 +46,10 @@ def pack(job: Job, operands: Sequence[Region]) -> list[Region]:
     targets: list[Region] = []
 
     def schedule(operand: Region) -> Region:
-        batch, rows, k = distinct(operand.layout).shape
-        padded = (batch * pieces, rows, round_up(k, 64 if k > 32 else RUN))
-        layout = contiguous(dtype if dtype in dtypes.HALF_FLOATS else dtypes.bfloat16, padded)
+        piece = dtype if dtype in dtypes.HALF_FLOATS else dtypes.bfloat16
         sources.append(operand)
-        targets.append(job.lowering.scratch(layout))
-        return Region(targets[-1].slot, layout.narrow(K, 0, k))
+        targets.append(room_for_pieces(job, operand, piece, pieces))
+        return without_padding(targets[-1], operand)
 
     packed = [
         job.lowering.derive(operand, pieces, partial(schedule, operand)) for operand in operands
@@ -59,27 +58,9 @@ def pack(job: Job, operands: Sequence[Region]) -> list[Region]:
         jobs: list[Value] = []
         blocks = 0
         for source, target in zip(sources, targets, strict=True):
-            layout = distinct(source.layout)
-            (batch, rows, k), mn_major = layout.shape, is_mn_major(layout)
-            batch_stride, row_stride, k_stride = layout.strides
-            jobs.append(
-                Struct(
-                    "Job",
-                    data=source,
-                    batch_stride=batch_stride,
-                    row_stride=row_stride,
-                    k_stride=k_stride,
-                    to=Output(target),
-                    batch=batch,
-                    rows=rows,
-                    k=k,
-                    pitch=target.layout.shape[K],
-                    first_block=blocks,
-                    in_vectors=has_vectors(layout, K),
-                    is_mn_major=mn_major,
-                )
-            )
-            if mn_major:
+            jobs.append(job_struct(source, first_block=blocks, to=Output(target)))
+            batch, rows, k = distinct(source.layout).shape
+            if is_mn_major(source.layout):
                 blocks += batch * ceil_div(rows, MN_MAJOR_ROWS) * ceil_div(k, MN_MAJOR_K)
             else:
                 blocks += ceil_div(batch * rows * ceil_div(k, RUN), THREADS)
@@ -95,3 +76,36 @@ def pack(job: Job, operands: Sequence[Region]) -> list[Region]:
         )
         job.emit_call(call, sources, targets)
     return packed
+
+
+def room_for_pieces(job: Job, operand: Region, piece: DType, pieces: int) -> Region:
+    batch, rows, k = distinct(operand.layout).shape
+    return job.lowering.scratch(contiguous(piece, (batch * pieces, rows, _pitch(k))))
+
+
+def without_padding(room: Region, operand: Region) -> Region:
+    return Region(room.slot, room.layout.narrow(K, 0, operand.layout.shape[K]))
+
+
+def job_struct(source: Region, **more: Value) -> Struct:
+    """For kernels_cu/gemm/runs.cuh."""
+    layout = distinct(source.layout)
+    (batch, rows, k), (batch_stride, row_stride, k_stride) = layout.shape, layout.strides
+    return Struct(
+        "Job",
+        data=source,
+        batch_stride=batch_stride,
+        row_stride=row_stride,
+        k_stride=k_stride,
+        batch=batch,
+        rows=rows,
+        k=k,
+        pitch=_pitch(k),
+        in_vectors=has_vectors(layout, K),
+        is_mn_major=is_mn_major(layout),
+        **more,
+    )
+
+
+def _pitch(k: int) -> int:
+    return round_up(k, 64 if k > 32 else RUN)

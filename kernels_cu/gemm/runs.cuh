@@ -1,0 +1,33 @@
+// How the kernels that rewrite an operand read it and split it: eight values of K at a time.
+#pragma once
+#include "tile/pieces.cuh"
+
+using Element = Config::Element;
+constexpr int RUN = 8;
+using Run = Vector<Element, RUN>;
+
+// This block's job. Each starts at its `first_block`.
+DEVICE const Job& job_of_block(const Parameters& p) {
+  int number = 0;
+  UNROLL for (int i = 1; i < Config::JOBS; ++i) number += blockIdx.x >= p.jobs[i].first_block;
+  return p.jobs[number];
+}
+
+DEVICE Run load_run(const Job& job, i64 batch, i64 row, i64 k) {
+  Run values = {};
+  if (batch >= job.batch || row >= job.rows) return values;
+  const Element* from = job.data + batch * job.batch_stride + row * job.row_stride;
+  if (job.in_vectors && k + RUN <= job.k) return load_vector<RUN>(from + k);
+  const int left = job.k - k;
+  from += k * job.k_stride;
+  UNROLL for (int i = 0; i < RUN; ++i, from += job.k_stride)
+    if (i < left) values[i] = *from;
+  return values;
+}
+
+template <class Piece> DEVICE Vector<u32, RUN / 2> take_run_pieces(Vector<f32, RUN>& values) {
+  Vector<u32, RUN / 2> pairs;
+  UNROLL for (int i = 0; i < RUN / 2; ++i)
+    pairs[i] = take_pieces<Piece>(values[2 * i], values[2 * i + 1]);
+  return pairs;
+}

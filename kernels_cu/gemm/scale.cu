@@ -1,0 +1,76 @@
+// Summarises each row of float32 operands. If its job `packs`, it also writes the row as pack.cu
+// does: scaled in two float16 pieces, and in three bfloat16 pieces for the tiles that fall back.
+// A `team` of threads shares each row.
+#include "common/across_lanes.cuh"
+#include "gemm/row_summary.cuh"
+#include "gemm/runs.cuh"
+#include "ptx/prefetch.cuh"
+
+constexpr int THREADS = Config::THREADS, AT_ONCE = Config::RUNS_AT_ONCE;
+
+DEVICE RowTotals add_across_team(RowTotals totals, int team, int row, int member, bool is_apart) {
+  const auto add = [](RowTotals a, RowTotals b) { return a + b; };
+  if (!is_apart) return across_lanes(totals, team, add);
+  __shared__ RowTotals parts[THREADS], of_row[THREADS];
+  parts[row * team + member] = totals;
+  __syncthreads();
+  totals = across_lanes(parts[threadIdx.x], team, add);
+  if (threadIdx.x % team == 0) of_row[threadIdx.x / team] = totals;
+  __syncthreads();
+  return of_row[row];
+}
+
+DEVICE void store_pieces(const Job& job, i64 batch, i64 row, int k, Run values, f32 scale) {
+  const auto place = [&](auto* to, int pieces, int piece) {
+    return reinterpret_cast<u32*>(to + ((batch * pieces + piece) * job.rows + row) * job.pitch + k);
+  };
+  Run scaled;
+  UNROLL for (int i = 0; i < RUN; ++i) scaled[i] = values[i] * scale;
+  UNROLL for (int piece = 0; piece < 2; ++piece)
+    store_vector(place(job.scaled, 2, piece), take_run_pieces<f16>(scaled));
+  UNROLL for (int piece = 0; piece < 3; ++piece) {
+    if constexpr (Config::EVICTS)
+      store_evicting_first(place(job.fallback, 3, piece), take_run_pieces<bf16>(values).values);
+    else store_vector(place(job.fallback, 3, piece), take_run_pieces<bf16>(values));
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, Config::BLOCKS_PER_SM)
+KERNEL_NAME(const __grid_constant__ Parameters p) {
+  let_next_kernel_start();
+  const Job& job = job_of_block(p);
+  // Neighbouring threads read neighbouring memory, so an MN-major row's team stands apart.
+  const u32 team = job.team, rows = THREADS / team;
+  const int row_in_block = job.is_mn_major ? threadIdx.x % rows : threadIdx.x / team;
+  const int member = job.is_mn_major ? threadIdx.x / rows : threadIdx.x % team;
+  i64 batch = (blockIdx.x - job.first_block) * rows + row_in_block;
+  const i64 row = peel(batch, job.rows);
+  const int rounds = ceil_div<u32>(job.k, team * RUN * AT_ONCE);
+  const auto k_of = [&](int round, int i) -> int {
+    return ((round * AT_ONCE + i) * team + member) * RUN;
+  };
+  Run held[AT_ONCE];
+  const auto load = [&](int round) {
+    UNROLL for (int i = 0; i < AT_ONCE; ++i) held[i] = load_run(job, batch, row, k_of(round, i));
+  };
+  await_previous_kernel();
+
+  RowTotals totals = {};
+  NO_UNROLL for (int round = 0; round < rounds; ++round) {
+    load(round);
+    UNROLL for (const Run& run : held) UNROLL for (f32 value : run.values) totals.add(value);
+  }
+  const RowSummary summary =
+      add_across_team(totals, team, row_in_block, member, job.is_mn_major).summary(job.k);
+  if (batch >= job.batch) return;
+  if (member == 0) reinterpret_cast<RowSummary*>(job.summaries)[batch * job.rows + row] = summary;
+  if (!job.packs) return;
+
+  // Backwards, since the last round is still in registers.
+  NO_UNROLL for (int round = rounds - 1;; load(--round)) {
+    UNROLL for (int i = 0; i < AT_ONCE; ++i)
+      if (k_of(round, i) < job.k)
+        store_pieces(job, batch, row, k_of(round, i), held[i], scale_for(summary.exponent));
+    if (round == 0) return;
+  }
+}

@@ -1,0 +1,3 @@
+from tests.support.routes import forced
+
+__all__ = ["forced"]
