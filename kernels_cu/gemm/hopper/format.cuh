@@ -3,6 +3,7 @@
 #include "gemm/problem.cuh"
 #include "tile/tile.cuh"
 
+constexpr bool IS_CUDA_12 = __CUDACC_VER_MAJOR__ < 13;
 constexpr int TILE_M = 64 * Config::GROUPS_M, TILE_N = Config::TILE_N, ACCUMULATORS = TILE_N / 2;
 
 // With SPLITS_A, A arrives as float32 and is split in registers, so it needs no copy of its own.

@@ -43,7 +43,8 @@ struct Multiplier {
     constexpr bool STARTS_FROM_ZEROS = F::PIECES > 1 || TAKE_TURNS, RUNS_AHEAD = F::RUNS_AHEAD;
     const u32 my_place = SPLITS_A ? Fragments<F>::place_of_lane(warp_row) : 0;
     f32 step_accumulators[ACCUMULATORS];
-    if constexpr (STARTS_FROM_ZEROS) UNROLL for (f32& sum : accumulators) sum = 0;
+    // With undefined accumulators, CUDA 12's assembler would run one wgmma at a time.
+    if constexpr (STARTS_FROM_ZEROS || IS_CUDA_12) UNROLL for (f32& sum : accumulators) sum = 0;
     pin(accumulators);
     Ring mine = ring;
     int k = work.k_begin, still_read = -1;

@@ -29,7 +29,7 @@ DEVICE void fill_stages(const Parameters& p, const TensorMap* maps, Ring& ring, 
                         u32 copied_bytes, bool drives_tma, Before before_first) {
   using A = typename F::A;
   const Product& product = p.products[work.product];
-  const int a_batch = product.a.batch_stride ? work.batch : 0;
+  [[maybe_unused]] const int a_batch = product.a.batch_stride ? work.batch : 0;
   const int b_batch = product.b.batch_stride ? work.batch : 0;
   NO_UNROLL for (int k = work.k_begin; k < work.k_end; k += F::STEP_K, ring.advance()) {
     const u32 offset = ring.slot * STAGE_BYTES, stage = ring.address + offset;

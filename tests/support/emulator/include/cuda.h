@@ -1,6 +1,7 @@
 // CUDA C++'s keywords and built-in functions, for a host compiler.
 #include "emulator.h"
 
+#define __CUDACC_VER_MAJOR__ 13
 #define __device__
 #define __global__
 #define __forceinline__ inline
