@@ -1,6 +1,6 @@
-// A small float32 result over a long K, with both operands MN-major, as in a tall matrix's Gram
-// matrix. Warps load straight into the tensor cores' layout and split in registers, so nothing is
-// packed, and memory is read once. A warp has 32 x 32 results; those that share them take turns.
+// Float32 in one launch, for products that are small, short or tall, where packing would cost more
+// than it saves. Warps load straight into the tensor cores' layout and split in registers.
+// A warp has 32 x 32 results; those that share them take turns along K.
 #include "gemm/epilogue.cuh"
 #include "tile/pieces.cuh"
 #include "ptx/mma.cuh"
@@ -9,41 +9,62 @@
 constexpr int SIDE = 32, STEP_K = 16, STEPS_AHEAD = 4, PIECES = Config::PIECES;
 constexpr int WARPS_N = Config::WARPS_N, PLACES = Config::WARPS_M * WARPS_N;
 constexpr int TILE_M = Config::WARPS_M * SIDE, TILE_N = WARPS_N * SIDE;
-constexpr int TURNS = Config::THREADS / WARP / PLACES, STRIDE_K = TURNS * STEP_K;
+constexpr int WARPS = Config::THREADS / WARP, TURNS = WARPS / PLACES, STRIDE_K = TURNS * STEP_K;
 
-// 32 rows of one step. Lane (g, t) holds rows 4g to 4g + 3 at the values t, t + 4, t + 8 and t + 12
-// of K. The tensor cores take them for other rows and values, but do so in both operands alike.
-template <bool IN_VECTORS> struct Slab {
+// Lane (g, t) holds four values of K: 4t + i if an operand has them as a vector, else t + 4i.
+constexpr bool K_IS_ADJACENT = (Config::A_IN_VECTORS && !Config::A_MN_MAJOR) ||
+                               (Config::B_IN_VECTORS && !Config::B_MN_MAJOR);
+constexpr int K_PER_LANE = K_IS_ADJACENT ? 4 : 1, K_PER_VALUE = 4 / K_PER_LANE;
+
+// 32 rows of one step, of which lane (g, t) holds 4g to 4g + 3. The tensor cores take them for
+// other rows and other values of K, but do so in both operands alike.
+template <bool MN_MAJOR, bool IN_VECTORS> struct Slab {
   const f32* next;
-  i64 k_stride;
+  i64 row_stride, k_stride;
   int rows_left;
-  Vector<f32, 4> values[4];
+  Vector<f32, 4> values[4];  // by K, and then by row
 
   DEVICE Slab(const Input& input, int batch, int first_row, int rows, int k)
-      : k_stride(input.k_stride) {
+      : row_stride(MN_MAJOR ? 1 : input.row_stride), k_stride(MN_MAJOR ? input.k_stride : 1) {
     const int lane = threadIdx.x % WARP, row = first_row + lane / 4 * 4;
-    next = row_of(input, batch, row) + (k + lane % 4) * k_stride;
+    next = row_of(input, batch, row) + (k + lane % 4 * K_PER_LANE) * k_stride;
     rows_left = rows - row;
   }
 
   // `k_left` counts from this lane's first value.
   DEVICE void load(int k_left) {
     UNROLL for (int i = 0; i < 4; ++i) {
-      const f32* from = next + 4 * i * k_stride;
-      values[i] = {};
-      if constexpr (IN_VECTORS) {
-        if (4 * i < k_left && rows_left > 0) values[i] = load_vector<4>(from);
+      if constexpr (IN_VECTORS && !MN_MAJOR) {
+        Vector<f32, 4> of_row = {};
+        if (k_left > 0 && i < rows_left) of_row = load_vector<4>(next + i * row_stride);
+        UNROLL for (int k = 0; k < 4; ++k) values[k][i] = of_row[k];
       } else {
-        UNROLL for (int row = 0; row < 4; ++row)
-          if (4 * i < k_left && row < rows_left) values[i][row] = from[row];
+        const f32* from = next + i * K_PER_VALUE * k_stride;
+        const int rows = i * K_PER_VALUE < k_left ? rows_left : 0;
+        values[i] = {};
+        if constexpr (IN_VECTORS) {
+          if (rows > 0) values[i] = load_vector<4>(from);
+        } else {
+          UNROLL for (int row = 0; row < 4; ++row)
+            if (row < rows) values[i][row] = from[row * row_stride];
+        }
       }
     }
-    // Too few loads fit in registers to cover the memory's latency.
-    UNROLL for (int half = 0; half < 2; ++half) {  // two lanes share each sector
-      const int ahead = STEPS_AHEAD * STRIDE_K + half * 8 + (threadIdx.x & 4);
-      if (ahead < k_left && rows_left > 0) prefetch_to_l2(next + ahead * k_stride);
-    }
+    if constexpr (Config::PREFETCHES) prefetch(k_left);
     next += STRIDE_K * k_stride;
+  }
+
+  // Too few loads fit in registers to cover the memory's latency.
+  DEVICE void prefetch(int k_left) const {
+    constexpr int AHEAD = STEPS_AHEAD * STRIDE_K;
+    if constexpr (MN_MAJOR) {
+      UNROLL for (int half = 0; half < 2; ++half) {  // two lanes share each sector
+        const int ahead = AHEAD + (2 * half + threadIdx.x / 4 % 2) * K_PER_VALUE;
+        if (ahead < k_left && rows_left > 0) prefetch_to_l2(next + ahead * k_stride);
+      }
+    } else if (const int row = threadIdx.x % 4; AHEAD < k_left && row < rows_left) {
+      prefetch_to_l2(next + row * row_stride + AHEAD);
+    }
   }
 
   DEVICE void split(u32 (&pieces)[PIECES][4][2]) {
@@ -54,7 +75,24 @@ template <bool IN_VECTORS> struct Slab {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(Config::THREADS, 1)
+DEVICE void finish(const EpilogueSubtile<false>& subtile, const Work& work) {
+  f32 zero_if_finite = 0;
+  UNROLL for (int i = 0; i < SUBTILE_ACCUMULATORS; i += 4) {
+    f32* totals = subtile.accumulators + i * WARP + threadIdx.x % WARP * 4;
+    Vector<f32, 4> sums = load_vector<4>(totals);
+    UNROLL for (int turn = 1; turn < TURNS; ++turn) {
+      const Vector<f32, 4> more = load_vector<4>(totals + turn * 2 * PLACES * SUBTILE_SIZE);
+      UNROLL for (int n = 0; n < 4; ++n) sums[n] += more[n];
+    }
+    if constexpr (TURNS > 1) store_vector(totals, sums);
+    UNROLL for (f32 sum : sums.values) zero_if_finite = fma(sum, 0.0f, zero_if_finite);
+  }
+  __syncwarp();
+  if (__any_sync(ALL_LANES, zero_if_finite != 0)) subtile.repair(work);
+  subtile.run_formula(work);
+}
+
+extern "C" __global__ void __launch_bounds__(Config::THREADS, Config::BLOCKS_PER_SM)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
   let_next_kernel_start();
   const Work work = Tiling<TILE_M, TILE_N>(p.sizes).work(blockIdx.x, p.sizes);
@@ -62,18 +100,20 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, place = warp % PLACES;
   const int first_k = work.k_begin + warp / PLACES * STEP_K;
   const int row = work.row + place / WARPS_N * SIDE, column = work.column + place % WARPS_N * SIDE;
-  Slab<Config::A_IN_VECTORS> a(product.a, work.batch, row, p.sizes.m, first_k);
-  Slab<Config::B_IN_VECTORS> b(product.b, work.batch, column, p.sizes.n, first_k);
+  Slab<Config::A_MN_MAJOR, Config::A_IN_VECTORS> a(product.a, work.batch, row, p.sizes.m, first_k);
+  Slab<Config::B_MN_MAJOR, Config::B_IN_VECTORS> b(product.b, work.batch, column, p.sizes.n,
+                                                   first_k);
   await_previous_kernel(work);
 
   f32 accumulators[2][4][4] = {};
+  const int own_k = lane % 4 * K_PER_LANE;
   int k_left = work.k_end - first_k;
-  a.load(k_left - lane % 4), b.load(k_left - lane % 4);
+  a.load(k_left - own_k), b.load(k_left - own_k);
   NO_UNROLL while (k_left > 0) {
     u32 left[PIECES][4][2], right[PIECES][4][2];
     a.split(left), b.split(right);
     k_left -= STRIDE_K;
-    a.load(k_left - lane % 4), b.load(k_left - lane % 4);
+    a.load(k_left - own_k), b.load(k_left - own_k);
     UNROLL for (int i = 0; i < 2; ++i) {
       UNROLL for (int j = 0; j < 4; ++j) {
         f32 step[4] = {};  // tensor cores truncate as they add, so each step is added with rounding
@@ -90,26 +130,19 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   // Each warp leaves its two subtiles in shared memory. Then a warp for each adds up the turns.
   f32* subtiles = reinterpret_cast<f32*>(dynamic_shared());
   const EpilogueSubtile<false> both = {subtiles + 2 * warp * SUBTILE_SIZE, product, p.sizes};
-  UNROLL for (int i = 0; i < 2; ++i)
-    UNROLL for (int j = 0; j < 4; ++j)
-      UNROLL for (int n = 0; n < 4; ++n)
-        *both.at(lane / 4 * 4 + 2 * i + n / 2, lane % 4 * 8 + n % 2 * 4 + j) =
-            accumulators[i][j][n];
-  __syncthreads();
-  Work mine = work;
-  mine.row += warp / 2 / WARPS_N * SIDE + warp % 2 * SUBTILE_ROWS;
-  mine.column += warp / 2 % WARPS_N * SIDE;
-  if (warp >= 2 * PLACES || mine.row >= p.sizes.m || mine.column >= p.sizes.n) return;
-  const EpilogueSubtile<false> subtile = {subtiles + warp * SUBTILE_SIZE, product, p.sizes};
-  bool is_finite = true;
-  UNROLL for (int i = 0; i < SUBTILE_ACCUMULATORS; ++i) {
-    f32 &total = subtile.accumulators[i * WARP + lane], sum = total;
-    UNROLL for (int turn = 1; turn < TURNS; ++turn)
-      sum += (&total)[turn * 2 * PLACES * SUBTILE_SIZE];
-    total = sum;
-    is_finite &= isfinite(sum);
+  UNROLL for (int i = 0; i < 2; ++i) {
+    UNROLL for (int n = 0; n < 4; ++n) {
+      Vector<f32, 4> four;
+      UNROLL for (int j = 0; j < 4; ++j) four[j] = accumulators[i][j][n];
+      store_vector(both.at(lane / 4 * 4 + 2 * i + n / 2, lane % 4 * 8 + n % 2 * 4), four);
+    }
   }
-  __syncwarp();
-  if (__any_sync(ALL_LANES, !is_finite)) subtile.repair(mine);
-  subtile.run_formula(mine);
+  __syncthreads();
+  NO_UNROLL for (int number = warp; number < 2 * PLACES; number += WARPS) {
+    Work mine = work;
+    mine.row += number / 2 / WARPS_N * SIDE + number % 2 * SUBTILE_ROWS;
+    mine.column += number / 2 % WARPS_N * SIDE;
+    if (mine.row < p.sizes.m && mine.column < p.sizes.n)
+      finish({subtiles + number * SUBTILE_SIZE, product, p.sizes}, mine);
+  }
 }

@@ -23,7 +23,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   } else if (Config::PRODUCTS == 1 && warp == CONSUMER_WARPS && elect_one()) {
     UNROLL for (const TensorMap& map : p.maps[0].of) prefetch_map(map);
   }
-  if constexpr (CLUSTER > 1) sync_cluster();
+  if constexpr (CLUSTER > 1) await_published_barriers();
   else __syncthreads();
 
   if (warp >= CONSUMER_WARPS) {
@@ -36,6 +36,4 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     if constexpr (MOVES_REGISTERS) claim_registers<GATHERS_A ? 224 : 232>();
     consume(p, ring, warp);
   }
-  // A block's barriers must outlive the other block's arrivals at them.
-  if constexpr (CLUSTER > 1) sync_cluster();
 }

@@ -24,6 +24,7 @@ class Problem:
     pairs_halves: bool = False  # the epilogue takes column j together with column j + N / 2
     result_is_plain: bool = False  # it is only stored
     result_suits_tma: bool = False
+    fused_instructions: int = 0  # about how many the epilogue spends on each result
     swaps_ab: bool = False
     sharers: tuple[int, int] = (1, 1)  # about how many launches would share a packed A, and B
 

@@ -48,6 +48,8 @@ class Rates:
     run_overhead_bytes: float = 5.43
     mma_per_cycle: float = 1060.0  # 16-bit multiply-adds through mma.sync
 
+    fused_instructions_per_cycle: float = 64.0  # half the peak, since few warps run them
+
     # The launch that ends split-K, in microseconds, and a factor.
     finish_start: float = 1.88
     finish_round: float = 0.466  # for each eight splits
@@ -101,10 +103,16 @@ class Rates:
     dot_tail_per_round: float = 0.157
     dot_barrier_latency: float = 795.0
 
-    # The route that packs nothing: cycles for a step of all its warps, and for a tile.
-    direct_cycles_per_piece: float = 285.0
-    direct_cycles_per_load: float = 100.0
-    direct_tile_latency: float = 6000.0
+    # The route that packs nothing: cycles for one warp, except for the start.
+    direct_start: float = 1.5
+    direct_step_latency: float = 400.0
+    direct_cycles_per_piece: float = 25.0
+    direct_cycles_per_mn_load: float = 20.0
+    direct_cycles_per_k_load: float = 36.0
+    direct_unaligned_slowdown: float = 3.0
+    direct_cycles_per_subtile: float = 60.0
+    direct_ragged_slowdown: float = 1.6
+    direct_tile_latency: float = 2500.0
 
     def streaming(self, nbytes: float, target: Target) -> float:
         """The time to move `nbytes` once, from L2 if they fit there."""

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from cuelist.engine import dtypes
 from cuelist.engine.ir.target import Target
+from cuelist.engine.layout import ceil_div
+from cuelist.ops.gemm.job import FINISH_THREADS
 from cuelist.ops.gemm.problem import Problem
-from cuelist.ops.gemm.rates import (
-    Rates,
-    rates_for,
-)
+from cuelist.ops.gemm.rates import CLOCK, Rates, rates_for
 from cuelist.ops.gemm.routes import direct, dot, hopper, scaled, tiled
 from cuelist.ops.gemm.routes.route import Route
 
@@ -51,7 +50,7 @@ def rank(problem: Problem, target: Target, rates: Rates | None = None) -> list[C
 
 
 def estimate(route: Route, problem: Problem, target: Target, rates: Rates) -> float:
-    time = route.microseconds(problem, target, rates)
+    time = route.microseconds(problem, target, rates) + _fused_time(route, problem, target, rates)
     if route.splits > 1:
         itemsize = dtypes.arithmetic_type(problem.dtype).itemsize
         partial_bytes = problem.count * problem.m * problem.n * itemsize * route.splits
@@ -61,6 +60,14 @@ def estimate(route: Route, problem: Problem, target: Target, rates: Rates) -> fl
             + rates.streaming(partial_bytes, target)
         )
     return time * rates.swap_slowdown if problem.swaps_ab else time
+
+
+def _fused_time(route: Route, problem: Problem, target: Target, rates: Rates) -> float:
+    """On the busiest SM. Few, large tiles leave that work to few SMs."""
+    results = problem.count * problem.m * problem.n
+    parts = ceil_div(results, 4 * FINISH_THREADS) if route.splits > 1 else route.tiles(problem)
+    on_one_sm = results / parts * ceil_div(parts, target.sm_count)
+    return on_one_sm * problem.fused_instructions / rates.fused_instructions_per_cycle / CLOCK
 
 
 def _candidates(problem: Problem, target: Target, rates: Rates) -> Iterator[Candidate]:

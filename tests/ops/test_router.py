@@ -71,7 +71,8 @@ def test_every_route_cuts_a_very_long_k():
     operand = contiguous(F32, (1, 256, 2**20))
     for candidate in router.rank(Problem(operand, operand, "fp32"), H100):
         if not candidate.name.startswith("tiny"):  # its lanes cut K further
-            assert candidate.route.splits >= 128, candidate.name
+            totals = candidate.route.splits * getattr(candidate.route, "turns", 1)
+            assert totals >= 128, candidate.name
 
 
 def test_packing_an_mn_major_operand_is_charged_like_an_aligned_one():

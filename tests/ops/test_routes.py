@@ -17,8 +17,9 @@ FAMILIES = [
     Route("fma"),
     Route("tiny", tile=(16, 16, 32)),
     Route("gemv", tile=(4, 64, 256)),
-    Route("mma-x6"),
-    Route("mma-x3", precision="fast"),
+    Route("mma-x6 tiles [^,]* by"),
+    Route("mma-x6.*in registers"),
+    Route("mma-x3 tiles [^,]* by", precision="fast"),
     Route("mma-f64", F64),
     Route("wgmma-x6"),
     Route("wgmma-scaled-x3", tile=(64, 64, 136)),
@@ -34,9 +35,11 @@ VARIANTS = [
     Route("gemv.*split-K", F64, tile=(2, 8, 1024)),
     Route("mma-x3 tiles 128x64 by 64", precision="fast", tile=(128, 64, 32)),
     Route("mma-x3 tiles 128x64 by 128", precision="fast", tile=(128, 64, 192)),
-    Route("mma-x6 tiles 64x64.*split-K.*swapped", tile=(64, 64, 320)),
+    Route("mma-x6 tiles 64x64 .*split-K.*swapped", tile=(64, 64, 320)),
+    Route("mma-x6 tiles 64x64x16" + PLAIN, tile=(64, 64, 36)),
+    Route("mma-x3 tiles 32x64x96.*swapped", precision="fast", tile=(64, 64, 192)),
     Route("mma-f16 tiles 128x128", F16, tile=(128, 128, 32)),
-    Route("mma-bf16 tiles 64x64", precision="bf16"),
+    Route("mma-bf16 tiles 64x64 ", precision="bf16"),
     Route("mma-f64 tiles 128x128", F64, tile=(128, 128, 16)),
     Route("wgmma-x6 tiles 128x128x32" + PLAIN, tile=(128, 128, 192)),
     Route("wgmma-x6 tiles 128x64x32(?!, A split)", tile=(128, 64, 192)),
@@ -141,8 +144,9 @@ DIRECT = [
 
 @each(DIRECT)
 @pytest.mark.parametrize(("sizes", "pitch"), [((64, 40, 4104), aligned), ((19, 67, 4099), odd)])
-def test_tall_operands_that_are_split_in_registers(forced, route, rng, sizes, pitch):
-    check_in_parents(forced, rng, F32, sizes, (8, 0, 8), pitch, (True, True))
+@pytest.mark.parametrize("turns", [(True, True), (False, True)])
+def test_a_long_k_that_is_split_in_registers(forced, route, rng, sizes, pitch, turns):
+    check_in_parents(forced, rng, F32, sizes, (8, 0, 8), pitch, turns)
 
 
 @each(DIRECT, emulate=False)
@@ -193,9 +197,6 @@ def test_what_a_short_operand_leaves_in_its_stage_reaches_no_result(forced, rout
     for m, turns in product((1, 3, 8, 33), ((False, False), (False, True))):
         forced(lambda: cl.matmul_nt(nan, nan[:256]))  # fills every SM's stages
         check_in_parents(forced, rng, route.dtype, (m, 200, 1096), (0, 8, 8), aligned, turns, (2,))
-
-
-DIRECT = [Route("mma-x6.*in registers"), Route("mma-x3.*in registers.*split-K", precision="fast")]
 
 
 @each(DIRECT)

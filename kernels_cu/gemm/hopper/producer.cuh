@@ -70,4 +70,8 @@ template <class P> DEVICE void produce(const P& p, Ring ring, bool drives_tma) {
     commit_copies();
     await_copies<0>();
   }
+  // A block's barriers must outlive the other block's arrivals at them.
+  if constexpr (CLUSTER > 1)
+    NO_UNROLL for (int left = STAGES; left > 0; --left, ring.advance())
+      barrier_wait(ring.emptied(ring.slot), ring.phase ^ 1);
 }

@@ -1,73 +1,95 @@
-"""The mma.sync route that packs nothing: float32, MN-major operands, and a long K."""
+"""The mma.sync route that packs nothing: it splits float32 in registers."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout, ceil_div
 from cuelist.ops.codegen.kernel_source import Config
 from cuelist.ops.gemm.job import Job
-from cuelist.ops.gemm.problem import ROWS, Problem, has_vectors
+from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors
 from cuelist.ops.gemm.rates import CLOCK, Rates, overlapped
 from cuelist.ops.gemm.routes.route import Route, arithmetic_name, split_counts
 
-THREADS, WARPS = 384, 12
+WARPS_PER_SM = 12  # as many as have room for their registers
 SIDE, STEP_K = 32, 16  # as in kernels_cu/gemm/direct.cu
-SHARED_BYTES = WARPS * SIDE * SIDE * 4
-SHORTEST_K = 2048  # below this, packing costs less than adding up the warps
-LONGEST_SUM = 16384
+LONGEST_SUM_PER_TURN, LONGEST_SUM = 4096, 16384
+FEWEST_STEPS_WITH_PREFETCH = 16
 
 
 def candidates(problem: Problem, target: Target) -> Iterator[Direct]:
-    if (
-        target.capability >= 80
-        and problem.dtype == dtypes.float32
-        and problem.k >= SHORTEST_K
-        and problem.a.strides[ROWS] == problem.b.strides[ROWS] == 1
-    ):
-        route = Direct(1 + (problem.m > SIDE), 1 + (problem.n > SIDE))
-        for splits in split_counts(problem, route.blocks(problem), target.sm_count, LONGEST_SUM):
-            yield Direct(route.warps_m, route.warps_n, splits=splits)
+    if target.capability < 80 or problem.dtype != dtypes.float32:
+        return
+    if not all(x.strides[_contiguous_axis(x)] == 1 for x in (problem.a, problem.b)):
+        return
+    for warps_m, warps_n, warps in product((1, 2), (1, 2), (4, WARPS_PER_SM)):
+        route = Direct(warps_m, warps_n, turns := warps // (warps_m * warps_n))
+        is_filled = problem.m > (warps_m - 1) * SIDE and problem.n > (warps_n - 1) * SIDE
+        if is_filled and (warps == 4 or problem.k > turns * STEP_K / 2):
+            room = target.sm_count * route.blocks_per_sm
+            longest = min(LONGEST_SUM, turns * LONGEST_SUM_PER_TURN)
+            for splits in split_counts(problem, route.tiles(problem), room, longest):
+                yield evolve(route, splits=splits)
 
 
 @frozen
 class Direct(Route):
     warps_m: int
     warps_n: int
+    turns: int
+
+    @property
+    def warps(self) -> int:
+        return self.warps_m * self.warps_n * self.turns
+
+    @property
+    def blocks_per_sm(self) -> int:
+        return WARPS_PER_SM // self.warps
 
     def family(self, problem: Problem) -> str:
         return f"mma-{arithmetic_name(problem.dtype, problem.pieces)}"
 
     def variant(self) -> str:
-        return f"tiles {self.warps_m * SIDE}x{self.warps_n * SIDE}, split in registers"
+        tiles = f"{self.warps_m * SIDE}x{self.warps_n * SIDE}x{self.turns * STEP_K}"
+        return f"tiles {tiles}, split in registers"
 
-    def blocks(self, problem: Problem) -> int:
+    def tiles(self, problem: Problem) -> int:
         tiles = ceil_div(problem.m, self.warps_m * SIDE) * ceil_div(problem.n, self.warps_n * SIDE)
         return problem.count * self.splits * tiles
 
     def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
-        turns, pieces = WARPS // (self.warps_m * self.warps_n), problem.pieces
-        steps = ceil_div(min(problem.k_per_split(self.splits), problem.k), STEP_K * turns)
-        products = WARPS * SIDE * SIDE * STEP_K * pieces * (pieces + 1) / 2
-        loads = sum(1 if _in_vectors(operand) else 4 for operand in (problem.a, problem.b))
-        others = rates.direct_cycles_per_piece * pieces + rates.direct_cycles_per_load * loads
-        step = overlapped(products / (2 * rates.mma_per_cycle), others)
-        block = steps * step + rates.direct_tile_latency
-        compute = ceil_div(self.blocks(problem), target.sm_count) * block / CLOCK
+        per_sm, pieces = ceil_div(self.tiles(problem), target.sm_count), problem.pieces
+        waves = ceil_div(per_sm, self.blocks_per_sm)
+        warps = self.warps * per_sm / waves
+        products = SIDE * SIDE * STEP_K * pieces * (pieces + 1) / 2
+        step = overlapped(
+            warps * products / rates.mma_per_cycle,
+            warps * (_load_cycles(problem.a, rates) + _load_cycles(problem.b, rates)),
+            warps * rates.direct_cycles_per_piece * pieces + rates.direct_step_latency,
+        )
+        is_ragged = (problem.m if problem.swaps_ab else problem.n) % 4
+        ending = rates.direct_cycles_per_subtile * 2 * warps / self.turns
+        ending *= rates.direct_ragged_slowdown if is_ragged else 1
+        compute = waves * (self._steps(problem) * step + ending + rates.direct_tile_latency) / CLOCK
         memory = rates.streaming(problem.operand_bytes + problem.result_bytes, target)
-        return rates.tiled_start + overlapped(compute, memory)
+        return rates.direct_start + overlapped(compute, memory)
 
     def emit(self, job: Job) -> None:
         problem = job.problem
         config: Config = {
-            "THREADS": THREADS,
+            "THREADS": 32 * self.warps,
+            "BLOCKS_PER_SM": self.blocks_per_sm,
             "WARPS_M": self.warps_m,
             "WARPS_N": self.warps_n,
             "PIECES": problem.pieces,
+            "PREFETCHES": self._steps(problem) >= FEWEST_STEPS_WITH_PREFETCH,
+            "A_MN_MAJOR": _contiguous_axis(problem.a) == ROWS,
+            "B_MN_MAJOR": _contiguous_axis(problem.b) == ROWS,
             "A_IN_VECTORS": _in_vectors(problem.a),
             "B_IN_VECTORS": _in_vectors(problem.b),
             "REPAIRS": True,
@@ -76,11 +98,26 @@ class Direct(Route):
             "gemm/direct.cu",
             config,
             {},
-            blocks=self.blocks(problem),
-            threads=THREADS,
-            shared_bytes=SHARED_BYTES,
+            blocks=self.tiles(problem),
+            threads=32 * self.warps,
+            shared_bytes=self.warps * SIDE * SIDE * 4,
         )
+
+    def _steps(self, problem: Problem) -> int:
+        return ceil_div(min(problem.k_per_split(self.splits), problem.k), STEP_K * self.turns)
+
+
+def _contiguous_axis(operand: Layout) -> int:
+    return ROWS if operand.strides[ROWS] == 1 and operand.strides[K] != 1 else K
 
 
 def _in_vectors(operand: Layout) -> bool:
-    return has_vectors(operand, ROWS) and operand.shape[ROWS] % 4 == 0
+    axis = _contiguous_axis(operand)
+    return has_vectors(operand, axis) and operand.shape[axis] % 4 == 0
+
+
+def _load_cycles(operand: Layout, rates: Rates) -> float:
+    """For one warp's step."""
+    is_mn_major = _contiguous_axis(operand) == ROWS
+    cycles = rates.direct_cycles_per_mn_load if is_mn_major else rates.direct_cycles_per_k_load
+    return cycles if _in_vectors(operand) else cycles * rates.direct_unaligned_slowdown

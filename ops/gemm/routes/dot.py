@@ -64,7 +64,7 @@ def candidates(problem: Problem, target: Target) -> Iterator[Dot]:
             split_runs = ceil_div(runs, splits)
             at_once = ceil_div(split_runs, ceil_div(split_runs, most))
             route = Dot(tile_rows, columns, lanes, run, at_once, adjacent, splits=splits)
-            if route.blocks(problem) < 2**31 and not (problem.pairs_halves and splits > 1):
+            if route.tiles(problem) < 2**31 and not (problem.pairs_halves and splits > 1):
                 yield route
 
 
@@ -102,7 +102,7 @@ class Dot(Route):
         across = "" if self.lanes_adjacent else " across B's rows"
         return f"tiles {self.rows}x{self.columns} on {self.lanes} threads{across}"
 
-    def blocks(self, problem: Problem) -> int:
+    def tiles(self, problem: Problem) -> int:
         teams = ceil_div(problem.m, self.rows) * ceil_div(problem.n, self.columns)
         return problem.count * self.splits * ceil_div(teams * self.lanes, self.threads)
 
@@ -130,7 +130,7 @@ class Dot(Route):
         instructions = (
             rates.dot_setup_instructions + values * per_value + 3 * tile * log2(min(self.lanes, 32))
         )
-        threads_per_sm = ceil_div(self.blocks(problem), target.sm_count) * self.threads
+        threads_per_sm = ceil_div(self.tiles(problem), target.sm_count) * self.threads
         held = 4 * (self.rows + self.columns + 2 * problem.has_norm) * self.at_once
         resident = min(2048, 65536 // (32 + tile + held))
         barriers = (self.lanes > 32 or not self.lanes_adjacent) * (1 + 4 * problem.has_norm)
@@ -173,7 +173,7 @@ class Dot(Route):
             "HAS_BIAS": bool(norm and norm.has_bias),
         }
         norms = [_norm_parameters(norm, command) for command in commands]
-        blocks = self.blocks(problem)
+        blocks = self.tiles(problem)
         job.emit_main("gemm/dot.cu", config, {"norms": norms}, blocks=blocks, threads=self.threads)
 
     def _blocks_per_sm(self, problem: Problem) -> int:

@@ -67,12 +67,14 @@ def _variants(
     problem: Problem, target: Target, tile_m: int, tile_n: int, splits_a: bool, longest_sum: int
 ) -> Iterator[Hopper]:
     tiles = problem.count * ceil_div(problem.m, tile_m) * ceil_div(problem.n, tile_n)
-    may_cluster = tile_m == 128 and tile_n >= 128 and problem.m > 128 and tiles > 64
+    may_cluster = tile_m == 128 and tile_n >= 128 and problem.m > 128
     for step_k, cluster, splits in product(
         (32, 64) if problem.pieces == 3 else (64,),
         (1, 2) if may_cluster else (1,),
         split_counts(problem, tiles, target.sm_count, longest_sum or LONGEST_SUM[problem.pieces]),
     ):
+        if cluster > 1 and tiles * splits <= 64:
+            continue
         for boxes in _store_box_counts(problem, tile_n) if tile_m == 128 and splits == 1 else {0}:
             yield Hopper(tile_m, tile_n, step_k, splits_a, cluster, boxes, splits=splits)
 
@@ -139,7 +141,7 @@ class Hopper(Route):
             + rates.wgmma_tile_latency
             + self._ending_cycles(problem, rates)
         )
-        compute = ceil_div(self._tiles(problem), target.sm_count) * tile / CLOCK
+        compute = ceil_div(self.tiles(problem), target.sm_count) * tile / CLOCK
         if self.cluster > 1 and _outgrows_cache(
             problem, target, rates
         ):  # else sharing saves nothing
@@ -214,7 +216,7 @@ class Hopper(Route):
             "gemm/hopper.cu",
             config,
             {"maps": maps, "copied_bytes": b_bytes if gathers_a else a_bytes + b_bytes},
-            blocks=min(self._tiles(problem), target.sm_count - target.sm_count % self.cluster),
+            blocks=min(self.tiles(problem), target.sm_count - target.sm_count % self.cluster),
             threads=threads,
             shared_bytes=stages * sum(self._step_bytes(problem)) + self._other_bytes,
             packed=packed,
@@ -245,7 +247,7 @@ class Hopper(Route):
         alone = (
             a_bytes + b_bytes
         ) / rates.wgmma_load_bytes_per_cycle + missing / rates.wgmma_zero_bytes_per_cycle
-        busy_share = min(1, self._tiles(problem) / target.sm_count)
+        busy_share = min(1, self.tiles(problem) / target.sm_count)
         together = (a_bytes + b_bytes) * busy_share / rates.wgmma_shared_load_bytes_per_cycle
         # A step of 32 fetches pieces in lines of 64 bytes, which is slow if they miss L2.
         if self.step_k == 32 and self.cluster == 1 and _outgrows_cache(problem, target, rates):
@@ -276,7 +278,7 @@ class Hopper(Route):
         per_warp = max(self.store_boxes, 1) * BOX_ROWS * BOX_ROW_BYTES
         return OTHER_SHARED_BYTES + CONSUMER_WARPS * per_warp
 
-    def _tiles(self, problem: Problem) -> int:
+    def tiles(self, problem: Problem) -> int:
         down = round_up(ceil_div(problem.m, self.tile_m), self.cluster)
         return problem.count * self.splits * down * ceil_div(problem.n, self.tile_n)
 

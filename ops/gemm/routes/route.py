@@ -33,6 +33,10 @@ class Route(ABC):
         """What sets it apart within its family."""
 
     @abstractmethod
+    def tiles(self, problem: Problem) -> int:
+        """The parts of the work that go to one block each, those of every split counted."""
+
+    @abstractmethod
     def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
         """The estimated time of its own launches."""
 

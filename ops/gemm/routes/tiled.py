@@ -124,7 +124,7 @@ class Tiled(Route):
             packs.append(self._packs(problem, operand))
             if not packs[-1] and self._load(operand) in (ELEMENTS_ALONG_K, ELEMENTS_ALONG_ROWS):
                 load += rows * step_k / rates.tiled_element_loads_per_cycle
-        per_sm = ceil_div(self._tiles(problem), target.sm_count)
+        per_sm = ceil_div(self.tiles(problem), target.sm_count)
         fitting = target.shared_bytes // (self.stages(problem, target) * stage_bytes)
         rounds = ceil_div(per_sm, min(shape.blocks_per_sm, fitting))
         warps = shape.warps_m * shape.warps_n
@@ -174,13 +174,13 @@ class Tiled(Route):
             "gemm/tiled.cu",
             config,
             {"sources": [Struct("Sources", a=a, b=b) for a, b in pairs]},
-            blocks=self._tiles(problem),
+            blocks=self.tiles(problem),
             threads=32 * warps,
             shared_bytes=max(stages * self._stage_bytes(problem), patch_bytes),
             packed=list(packed.values()),
         )
 
-    def _tiles(self, problem: Problem) -> int:
+    def tiles(self, problem: Problem) -> int:
         layer = ceil_div(problem.m, self.shape.m) * ceil_div(problem.n, self.shape.n)
         return problem.count * self.splits * layer
 
