@@ -67,6 +67,27 @@ def test_the_rates_that_are_passed_in_decide_the_ranking():
     assert router.rank(problem, H100)[0].name.startswith("wgmma-scaled-x3")
 
 
+def test_heavy_fused_work_is_spread_over_more_sms():
+    a, b = contiguous(F32, (1, 256, 512)), contiguous(F32, (1, 192, 512))
+    ranked = router.rank(Problem(a, b, "fp32"), H100)
+    heavy = Problem(a, b, "fp32", fused_instructions=4096)
+    added = {
+        candidate.route.tiles(heavy): router.estimate(candidate.route, heavy, H100, FITTED)
+        - candidate.microseconds
+        for candidate in ranked
+        if candidate.route.splits == 1 and not candidate.swaps_ab
+    }
+    assert added[min(added)] > 10 * added[max(added)] > 0
+
+
+def test_the_estimate_counts_what_is_fused():
+    def estimate(function):
+        reason = launches_for(H100, function, *[((1024, 1024), F32)] * 2)[-1].reason
+        return float(reason.split("estimated at ")[1].split()[0])
+
+    assert estimate(lambda a, b: cl.tanh(a @ b) ** b + cl.sin(a)) > estimate(cl.matmul)
+
+
 def test_every_route_cuts_a_very_long_k():
     operand = contiguous(F32, (1, 256, 2**20))
     for candidate in router.rank(Problem(operand, operand, "fp32"), H100):
