@@ -90,9 +90,9 @@ def contenders(engine: cl.Engine, trial: Trial, per_family: int) -> list[router.
     return chosen
 
 
-def force(engine: cl.Engine, name: str) -> None:
+def force(engine: cl.Engine, pattern: str) -> None:
     device = engine._runtime.device
-    device.target = evolve(device.target, forced_route=name and re.escape(name) + "$")
+    device.target = evolve(device.target, forced_route=pattern)
     engine._runtime.programs.clear()
 
 
@@ -105,7 +105,7 @@ def compile_ahead(engine: cl.Engine, plan: dict[Trial, list[router.Candidate]]) 
             _held = cl.matmul_nt(a, b, precision=precision)
         code, buffers, _ = encode(recording.entries)
         for candidate in candidates:
-            force(engine, candidate.name)
+            force(engine, re.escape(candidate.name) + "$")
             schedule = make_schedule(Program(code, still_wanted(buffers)), runtime.device.target)
             sources += [call.source for call in kernel_calls(schedule)]
     print(f"{len(set(sources))} kernels", flush=True)
@@ -120,7 +120,7 @@ def measure(
     expected = a[rows].numpy().astype(np.float64) @ b[columns].numpy().astype(np.float64).T
     records = []
     for candidate in candidates:
-        force(engine, candidate.name)
+        force(engine, re.escape(candidate.name) + "$")
         out = cl.full((trial.m, trial.n), np.nan, a.dtype)
         with engine.capture(partial(cl.matmul_nt, a, b, out=out, precision=precision)) as plan:
             engine.submit(plan)
