@@ -26,7 +26,7 @@ from cuelist.engine.layout import contiguous
 from cuelist.engine.passes.pipeline import make_schedule
 from cuelist.engine.runtime.binding import encode, still_wanted
 from cuelist.ops.gemm import router
-from cuelist.ops.gemm.problem import Problem
+from cuelist.ops.gemm.problem import Problem, is_mn_major
 
 MODES = {"fp32": cl.float32, "fast": cl.float32, "bfloat16": cl.bfloat16, "float64": cl.float64}
 BOUNDS = {"fp32": 1e-5, "fast": 2e-5, "bfloat16": 1e-2, "float64": 1e-13}
@@ -38,6 +38,7 @@ class Trial(NamedTuple):
     n: int
     k: int
     mode: str
+    layout: str = "NT"  # "N" for an operand that is stored as A or B, "T" for its transpose
 
 
 def trials(random_shapes: int) -> Iterator[Trial]:
@@ -54,18 +55,29 @@ def trials(random_shapes: int) -> Iterator[Trial]:
     )
     yield from (Trial(m, n, k, "fp32") for m, n, k in rng.integers(16, 6000, (8, 3)).tolist())
     yield from (Trial(case.m, case.n, case.k, "fast") for case in TIMED if case.m > 1)
+    turned = [(512,) * 3, (2048,) * 3, (3072, 768, 4096), (128, 784, 64), (64, 64, 2**18)]
+    yield from (Trial(*shape, "fp32", layout) for shape in turned for layout in ("NN", "TN"))
     yield from (Trial(size, size, size, "float64") for size in (100, 256, 500, 1000, 2000, 5000))
 
 
 def operands(trial: Trial, make: Any) -> tuple[cl.Matrix, cl.Matrix, str]:
-    a, b = (make((rows, trial.k), MODES[trial.mode]) for rows in (trial.m, trial.n))
-    return a, b, problem_of(trial).precision
+    problem = problem_of(trial)
+    a, b = (
+        make(x.shape[:0:-1], x.dtype).T if is_mn_major(x) else make(x.shape[1:], x.dtype)
+        for x in (problem.a, problem.b)
+    )
+    return a, b, problem.precision
 
 
 @cache
 def problem_of(trial: Trial) -> Problem:
     dtype = MODES[trial.mode]
-    a, b = (contiguous(dtype, (1, rows, trial.k)) for rows in (trial.m, trial.n))
+    a, b = (
+        contiguous(dtype, (1, rows, trial.k))
+        if turn == usual
+        else contiguous(dtype, (1, trial.k, rows)).select_axes([0, 2, 1])
+        for rows, turn, usual in zip((trial.m, trial.n), trial.layout, "NT", strict=True)
+    )
     precision = "fast" if trial.mode == "fast" else "fp32"
     return Problem(
         a, b, precision, result_is_plain=True, result_suits_tma=trial.n * dtype.itemsize % 16 == 0
@@ -82,7 +94,7 @@ def contenders(engine: cl.Engine, trial: Trial, per_family: int) -> list[router.
             candidate.microseconds / ranked[0].microseconds,
         )
         seen[family] += 1
-        is_repeat = trial.m == trial.n and candidate.swaps_ab
+        is_repeat = trial.m == trial.n and trial.layout != "NN" and candidate.swaps_ab
         if not is_repeat and (
             slowness < 3 if seen[family] == 1 else slowness < 1.7 and seen[family] <= per_family
         ):
@@ -146,7 +158,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--per-family", type=int, default=10)
     parser.add_argument("--random-shapes", type=int, default=48)
-    parser.add_argument("--only", default="", help="a pattern for 'M N K mode'")
+    parser.add_argument("--only", default="", help="a pattern for 'M N K mode layout'")
     options = parser.parse_args()
     records, losses = [], []
     with cl.Engine("cuda", seed=0) as engine:

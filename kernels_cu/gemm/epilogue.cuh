@@ -119,24 +119,32 @@ template <bool EVEN_ROWS_FIRST> struct EpilogueSubtile {
               length = Config::SWAPS_AB ? sizes.m : sizes.n;
     const int lines_left = int(first.index[2]) < length ? lines - int(first.index[1]) : 0;
 
-    NO_UNROLL for (int done = 0; done < VECTORS * LINES_APART; done += AT_ONCE * LINES_APART) {
-      const auto for_each_vector = [&](auto f) {
-        Point<3> at = first;
-        at.index[1] += done;
-        UNROLL for (int i = 0; i < AT_ONCE; ++i, at.index[1] += LINES_APART) {
-          if (done + i * LINES_APART >= lines_left) break;
-          f(i, at);
+    const auto run = [&](auto is_inside) {
+      NO_UNROLL for (int done = 0; done < VECTORS * LINES_APART; done += AT_ONCE * LINES_APART) {
+        const auto for_each_vector = [&](auto f) {
+          Point<3> at = first;
+          at.index[1] += done;
+          UNROLL for (int i = 0; i < AT_ONCE; ++i, at.index[1] += LINES_APART) {
+            if (!is_inside(done + i * LINES_APART)) break;
+            f(i, at);
+          }
+        };
+        Formula::Inputs<W> inputs[AT_ONCE];
+        Vector<Sum, W> values[AT_ONCE];
+        for_each_vector([&](int i, auto& at) { inputs[i] = product.formula.load<W>(at); });
+        UNROLL for (int i = 0; i < AT_ONCE; ++i) {
+          const int line = first_line + done + i * LINES_APART;
+          values[i] = Config::SWAPS_AB ? read<W>(along, line) : read<W>(line, along);
         }
-      };
-      Formula::Inputs<W> inputs[AT_ONCE];
-      Vector<Sum, W> values[AT_ONCE];
-      for_each_vector([&](int i, auto& at) { inputs[i] = product.formula.load<W>(at); });
-      UNROLL for (int i = 0; i < AT_ONCE; ++i) {
-        const int line = first_line + done + i * LINES_APART;
-        values[i] = Config::SWAPS_AB ? read<W>(along, line) : read<W>(line, along);
+        for_each_vector(
+            [&](int i, auto& at) { product.formula.apply<W>(at, inputs[i], values[i]); });
       }
-      for_each_vector([&](int i, auto& at) { product.formula.apply<W>(at, inputs[i], values[i]); });
-    }
+    };
+    // Ragged rows take many short vectors. A branch after each makes the next wait for it, so whole
+    // subtiles get code with none. With longer vectors that is not worth its registers.
+    constexpr bool IS_RAGGED = W < 4 && AT_ONCE > 1;
+    if (IS_RAGGED && lines_left > (VECTORS - 1) * LINES_APART) run([](int) { return true; });
+    else run([&](int line) { return line < lines_left; });
   }
 
   template <int W> DEVICE Vector<Sum, W> read(int row, int column) const {

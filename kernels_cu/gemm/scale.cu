@@ -28,11 +28,9 @@ DEVICE void store_pieces(const Job& job, i64 batch, i64 row, int k, Run values, 
   UNROLL for (int i = 0; i < RUN; ++i) scaled[i] = values[i] * scale;
   UNROLL for (int piece = 0; piece < 2; ++piece)
     store_vector(place(job.scaled, 2, piece), take_run_pieces<f16>(scaled));
-  UNROLL for (int piece = 0; piece < 3; ++piece) {
-    if constexpr (Config::EVICTS)
-      store_evicting_first(place(job.fallback, 3, piece), take_run_pieces<bf16>(values).values);
-    else store_vector(place(job.fallback, 3, piece), take_run_pieces<bf16>(values));
-  }
+  // These are seldom read, so they should not push the others out of L2.
+  UNROLL for (int piece = 0; piece < 3; ++piece)
+    store_evicting_first(place(job.fallback, 3, piece), take_run_pieces<bf16>(values).values);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, Config::BLOCKS_PER_SM)

@@ -59,10 +59,17 @@ class Rates:
     pack_start: float = 1.41
     pack_unaligned_slowdown: float = 1.41
 
-    # The scaled route: microseconds for the launch before it, and a factor over "fast".
-    scale_start: float = 2.0
+    # The launch before the scaled route: microseconds, bytes for each element, and a factor.
+    scale_start: float = 3.0
     scale_round: float = 1.0
-    scaled_slowdown: float = 1.07
+    scale_read_bytes: float = 4.0
+    scale_packed_bytes: float = 14.0
+    scale_mn_major_slowdown: float = 1.4
+
+    # Its product, against "fast": factors without and with A split in the kernel, and cycles.
+    scaled_slowdown: float = 1.0
+    scaled_splitting_slowdown: float = 1.07
+    scaled_cycles_per_check: float = 500.0
 
     # The wgmma route: cycles, except that the starts are in microseconds.
     wgmma_start: float = 2.69

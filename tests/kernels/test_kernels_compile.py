@@ -146,6 +146,7 @@ PRODUCTS = [
     ("wgmma-x6 tiles 128x128x32, A split.*bulk stores by 4", 90, (2048, 2048, 2048), F32, mn_major),
     ("wgmma-x3 tiles 128x128x64, A split.*bulk.*swapped", 90, (2048, 2048, 2048), F32, plain),
     ("wgmma-x3 tiles 128x128x64, A split", 90, (2048, 2048, 2047), F32, layer("fast")),
+    ("wgmma-bf16 tiles 128x256x64", 90, (4096, 4095, 4096), BF16, layer(None)),
     ("wgmma-f16 tiles 64x64", 90, (512, 512, 512), F16, mn_major),
 ]
 

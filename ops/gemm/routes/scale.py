@@ -18,7 +18,6 @@ from cuelist.ops.gemm.rates import Rates
 from cuelist.ops.gemm.routes import pack
 
 THREADS, BLOCKS_PER_SM, RUNS_AT_ONCE = 256, 4, 4
-EVICTS = True
 MN_MAJOR_ROWS = 8  # the fewest to a block that fill a sector of 32 bytes
 PIECES = {"scaled": (dtypes.float16, 2), "fallback": (dtypes.bfloat16, 3)}
 
@@ -34,8 +33,10 @@ class Scaled(NamedTuple):
 def microseconds(packs: Sequence[bool], problem: Problem, target: Target, rates: Rates) -> float:
     moved = slowest_row = 0.0
     for x, sharers, is_packed in zip((problem.a, problem.b), problem.sharers, packs, strict=True):
-        slowdown = 1 if has_vectors(x, K) else rates.pack_unaligned_slowdown
-        moved += problem.products * distinct(x).size * (14 if is_packed else 4) * slowdown / sharers
+        slowdown = 1 if is_mn_major(x) or has_vectors(x, K) else rates.pack_unaligned_slowdown
+        each = rates.scale_packed_bytes if is_packed else rates.scale_read_bytes
+        slowdown *= rates.scale_mn_major_slowdown if is_mn_major(x) else 1
+        moved += problem.products * distinct(x).size * each * slowdown / sharers
         rounds = ceil_div(problem.k, _team(x) * pack.RUN * RUNS_AT_ONCE) * (1 + is_packed)
         slowest_row = max(slowest_row, rounds * rates.scale_round / sharers)
     start = rates.scale_start / min(problem.sharers)
@@ -84,7 +85,6 @@ def scale(job: Job, operands: Sequence[tuple[Region, bool]]) -> list[Scaled]:
             "THREADS": THREADS,
             "RUNS_AT_ONCE": RUNS_AT_ONCE,
             "BLOCKS_PER_SM": BLOCKS_PER_SM,
-            "EVICTS": EVICTS,
         }
         call = kernel_call(
             "gemm_scale", "gemm/scale.cu", config, {"jobs": jobs}, blocks=blocks, block=THREADS

@@ -11,10 +11,11 @@ from collections.abc import Iterator
 from attrs import astuple, evolve, frozen
 
 from cuelist.engine.ir.target import Target
+from cuelist.engine.layout import ceil_div
 from cuelist.ops.codegen.parameters import Value
 from cuelist.ops.gemm.job import Job, input_struct
 from cuelist.ops.gemm.problem import Problem
-from cuelist.ops.gemm.rates import Rates
+from cuelist.ops.gemm.rates import CLOCK, Rates
 from cuelist.ops.gemm.routes import hopper, scale
 from cuelist.ops.gemm.routes.hopper import Hopper, Scaling
 
@@ -51,7 +52,9 @@ class ScaledHopper(Hopper):
     def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
         kernel = self._kernel_microseconds(_in_two_pieces(problem), target, rates)
         before = scale.microseconds(self._packs(problem), problem, target, rates)
-        return before + kernel * rates.scaled_slowdown
+        checks = ceil_div(self.tiles(problem), target.sm_count) * rates.scaled_cycles_per_check
+        slowdown = rates.scaled_splitting_slowdown if self.splits_a else rates.scaled_slowdown
+        return before + kernel * slowdown + checks / CLOCK
 
     def emit(self, job: Job) -> None:
         problem, fallback = job.problem, evolve(self, step_k=FALLBACK_STEP_K)
