@@ -141,9 +141,9 @@ template <bool EVEN_ROWS_FIRST> struct EpilogueSubtile {
       }
     };
     // Ragged rows take many short vectors. A branch after each makes the next wait for it, so whole
-    // subtiles get code with none. With longer vectors that is not worth its registers.
-    constexpr bool IS_RAGGED = W < 4 && AT_ONCE > 1;
-    if (IS_RAGGED && lines_left > (VECTORS - 1) * LINES_APART) run([](int) { return true; });
+    // subtiles get code with none. The wide tiles of 16-bit floats have few registers for that.
+    constexpr bool SKIPS_TESTS = W < 4 && INPUT_BYTES <= (is_half<Element> ? 2 : 32);
+    if (SKIPS_TESTS && lines_left > (VECTORS - 1) * LINES_APART) run([](int) { return true; });
     else run([&](int line) { return line < lines_left; });
   }
 

@@ -89,7 +89,8 @@ def _store_box_counts(problem: Problem, tile_n: int) -> set[int]:
         or (problem.swaps_ab and problem.dtype in dtypes.HALF_FLOATS)
     ):
         return {0}
-    return {whole, min(whole, 2)}
+    # Fused work leaves no registers in which to hold a part back.
+    return {whole, min(whole, 2)} if problem.result_is_plain else {whole}
 
 
 def _outgrows_cache(problem: Problem, target: Target, rates: Rates) -> bool:
