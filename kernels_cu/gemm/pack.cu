@@ -1,5 +1,6 @@
 // Rewrites operands of any layout as [batch, piece, row, K] in 16 bits, with aligned rows.
 // Float32 is split into pieces; 16-bit floats are copied. Each thread takes eight values of K.
+// Rows are filled up to their pitch with zeros, since TMA is slow at a box that crosses an edge.
 #include "gemm/runs.cuh"
 
 constexpr int TILE_RUNS = Config::THREADS / WARP;
@@ -29,11 +30,11 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     k += threadIdx.x % TILE_RUNS * RUN;
   } else {
     batch = batch * Config::THREADS + threadIdx.x;
-    k = peel(batch, ceil_div<i64>(job.k, RUN)) * RUN;
+    k = peel(batch, job.pitch / RUN) * RUN;
     row = peel(batch, job.rows);
     values = load_run(job, batch, row, k);
   }
-  if (batch >= job.batch || row >= job.rows || k >= job.k) return;
+  if (batch >= job.batch || row >= job.rows || k >= job.pitch) return;
   const i64 line = batch * Config::PIECES * job.rows + row;
   u16* to = reinterpret_cast<u16*>(job.to) + line * job.pitch + k;
   UNROLL for (int piece = 0; piece < Config::PIECES; ++piece)

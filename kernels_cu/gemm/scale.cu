@@ -43,7 +43,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   const int member = job.is_mn_major ? threadIdx.x / rows : threadIdx.x % team;
   i64 batch = (blockIdx.x - job.first_block) * rows + row_in_block;
   const i64 row = peel(batch, job.rows);
-  const int rounds = ceil_div<u32>(job.k, team * RUN * AT_ONCE);
+  const int rounds = ceil_div<u32>(job.pitch, team * RUN * AT_ONCE);
   const auto k_of = [&](int round, int i) -> int {
     return ((round * AT_ONCE + i) * team + member) * RUN;
   };
@@ -67,7 +67,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   // Backwards, since the last round is still in registers.
   NO_UNROLL for (int round = rounds - 1;; load(--round)) {
     UNROLL for (int i = 0; i < AT_ONCE; ++i)
-      if (k_of(round, i) < job.k)
+      if (k_of(round, i) < job.pitch)
         store_pieces(job, batch, row, k_of(round, i), held[i], scale_for(summary.exponent));
     if (round == 0) return;
   }

@@ -55,21 +55,22 @@ class Rates:
     finish_round: float = 0.466  # for each eight splits
     swap_slowdown: float = 1.01  # a swapped tile is stored in shorter runs
 
-    # Packing: microseconds, and a factor.
+    # Packing: microseconds, and factors.
     pack_start: float = 1.41
+    pack_slowdown: float = 1.1
     pack_unaligned_slowdown: float = 1.41
 
     # The launch before the scaled route: microseconds, bytes for each element, and a factor.
-    scale_start: float = 3.0
-    scale_round: float = 1.0
-    scale_read_bytes: float = 4.0
-    scale_packed_bytes: float = 14.0
-    scale_mn_major_slowdown: float = 1.4
+    scale_start: float = 4.26
+    scale_round: float = 0.393
+    scale_read_bytes: float = 3.95
+    scale_packed_bytes: float = 11.6
+    scale_mn_major_slowdown: float = 1.67
 
     # Its product, against "fast": factors without and with A split in the kernel, and cycles.
-    scaled_slowdown: float = 1.0
-    scaled_splitting_slowdown: float = 1.07
-    scaled_cycles_per_check: float = 500.0
+    scaled_slowdown: float = 0.973
+    scaled_splitting_slowdown: float = 1.04
+    scaled_cycles_per_check: float = 691.0
 
     # The wgmma route: cycles, except that the starts are in microseconds.
     wgmma_start: float = 2.69
@@ -79,23 +80,23 @@ class Rates:
     wgmma_narrow_miss_slowdown: float = 1.8
     wgmma_cycles_per_accumulator: float = 0.746
     wgmma_tile_latency: float = 719.0
-    wgmma_cycles_per_subtile: float = 813.0
+    wgmma_cycles_per_subtile: float = 1080.0
     wgmma_cycles_per_box: float = 563.0
     wgmma_cycles_per_refill: float = 253.0
     wgmma_fill_latency: float = 501.0
     wgmma_load_bytes_per_cycle: float = 89.9
     wgmma_shared_load_bytes_per_cycle: float = 58.9
     wgmma_zero_bytes_per_cycle: float = 157.0
-    wgmma_gather_bytes_per_cycle: float = 28.8
-    wgmma_cluster_start: float = 1.87
-    wgmma_ragged_slowdown: float = 1.39
+    wgmma_gather_bytes_per_cycle: float = 35.4
+    wgmma_cluster_start: float = 0.901
+    wgmma_ragged_slowdown: float = 1.55
     wgmma_tensor_slowdown: float = 0.958
 
     # The FMA and mma.sync routes: cycles, except for the start.
     tiled_start: float = 1.27
     tiled_step_latency: float = 307.0
     tiled_tile_latency: float = 2740.0
-    tiled_cycles_per_subtile: float = 942.0
+    tiled_cycles_per_subtile: float = 1560.0
     tiled_fma_per_cycle: float = 63.6
     tiled_float64_mma_per_cycle: float = 195.0
     tiled_load_bytes_per_cycle: float = 86.3
@@ -111,15 +112,15 @@ class Rates:
     dot_barrier_latency: float = 795.0
 
     # The route that packs nothing: cycles for one warp, except for the start.
-    direct_start: float = 1.5
-    direct_step_latency: float = 400.0
-    direct_cycles_per_piece: float = 25.0
-    direct_cycles_per_mn_load: float = 20.0
-    direct_cycles_per_k_load: float = 36.0
-    direct_unaligned_slowdown: float = 3.0
-    direct_cycles_per_subtile: float = 60.0
-    direct_ragged_slowdown: float = 1.6
-    direct_tile_latency: float = 2500.0
+    direct_start: float = 1.95
+    direct_step_latency: float = 176.0
+    direct_cycles_per_piece: float = 42.7
+    direct_cycles_per_mn_load: float = 28.8
+    direct_cycles_per_k_load: float = 60.5
+    direct_unaligned_slowdown: float = 1.52
+    direct_k_major_slowdown: float = 1.54  # a step takes only 64 bytes of each row
+    direct_cycles_per_subtile: float = 18.0
+    direct_tile_latency: float = 2530.0
 
     def streaming(self, nbytes: float, target: Target) -> float:
         """The time to move `nbytes` once, from L2 if they fit there."""

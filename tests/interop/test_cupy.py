@@ -51,8 +51,9 @@ def test_asarray_takes_a_snapshot_on_either_device_and_casts(engine, cupy):
         assert [matrix.tolist() for matrix in matrices] == [[1, 2]] * 2
         with raises(cl.ArgumentError, "cuda:0", "asarray"):
             cl.from_dlpack(array, engine=host)
-    with raises(cl.DTypeError, "int16", "astype"):
-        cl.asarray(short)
+    assert_same(cl.asarray(short), np.int16([1, 2]))
+    with raises(cl.DTypeError, "complex64"):
+        cl.asarray(cupy.asarray(np.complex64([1j])))
     assert_same(cl.asarray(short, cl.int32), np.int32([1, 2]))
 
 

@@ -22,7 +22,7 @@ def put(jax, device):
 
 
 def test_each_type_is_shared_both_ways(engine, jax, put, rng):
-    for dtype in set(TYPES) - {cl.float64, cl.int64}:  # JAX narrows these by default
+    for dtype in set(TYPES) - {cl.float64, cl.int64, cl.uint64}:  # JAX narrows these by default
         values = whole_numbers(rng, (4, 6), dtype)
         assert_same(cl.from_dlpack(put(values)), values)
         assert_same(cl.asarray(put(values)), values)
@@ -40,8 +40,9 @@ def test_its_arrays_stay_immutable(engine, put):
 
 def test_asarray_crosses_devices_and_casts(engine, put):
     short = put(np.int16([1, 2]))
-    with raises(cl.DTypeError, "int16", "astype"):
-        cl.asarray(short)
+    assert_same(cl.asarray(short), np.int16([1, 2]))
+    with raises(cl.DTypeError, "complex64"):
+        cl.asarray(put(np.complex64([1j])))
     assert_same(cl.asarray(short, cl.int32), np.int32([1, 2]))
     with cl.Engine("cpu"):
         assert_same(cl.asarray(put(np.float32([1, 2]))), np.float32([1, 2]))

@@ -247,12 +247,17 @@ def test_epilogues_and_horizontal_fusion(forced, route, rng):
         assert_same(result, (np.maximum(exact(x, w) + b, 0) * 2 + r).astype(route.dtype))
 
 
+def fewest_columns(route, usual):
+    """The scaled route has no tiles for 32 columns or fewer."""
+    return 40 if "scaled" in route.pattern else usual
+
+
 @each(FAMILIES, emulate=False)
 @pytest.mark.parametrize("k", [130, 2**12, 2**16, 2**20])
 def test_the_precision_bound_holds_on_signed_and_positive_data(forced, route, k):
-    m = 8 if route.pattern == "gemv" else 24
+    m, n = 8 if route.pattern == "gemv" else 24, fewest_columns(route, 16)
     for draw in (cl.randn, cl.rand):
-        a, b = draw((m, k), route.dtype), draw((16, k), route.dtype)
+        a, b = draw((m, k), route.dtype), draw((n, k), route.dtype)
         result = forced(lambda a=a, b=b: cl.matmul_nt(a, b))
         assert_close(result, exact(a.numpy(), b.numpy()), route.bound)
 
@@ -341,7 +346,7 @@ def test_beta_zero_ignores_nan_on_a_ragged_shape(forced, route, rng):
 
 @each([route for route in FAMILIES if route.pattern != "gemv"], emulate=False)
 def test_a_very_long_k_gives_the_same_bits_at_every_replay(forced, route):
-    a, b = cl.randn((32, 10**6), route.dtype), cl.randn((32, 10**6), route.dtype)
+    a, b = (cl.randn((rows, 10**6), route.dtype) for rows in (32, fewest_columns(route, 32)))
     first, changed = forced(lambda: cl.matmul_nt(a, b)), cl.zeros((), cl.int64)
     replays = 3 if route.pattern == "numpy" else 1000
     forced(lambda: changed.__iadd__(cl.sum(cl.matmul_nt(a, b) != first)), replays)

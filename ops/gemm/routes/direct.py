@@ -72,11 +72,11 @@ class Direct(Route):
             warps * (_load_cycles(problem.a, rates) + _load_cycles(problem.b, rates)),
             warps * rates.direct_cycles_per_piece * pieces + rates.direct_step_latency,
         )
-        is_ragged = (problem.m if problem.swaps_ab else problem.n) % 4
         ending = rates.direct_cycles_per_subtile * 2 * warps / self.turns
-        ending *= rates.direct_ragged_slowdown if is_ragged else 1
         compute = waves * (self._steps(problem) * step + ending + rates.direct_tile_latency) / CLOCK
         memory = rates.streaming(problem.operand_bytes + problem.result_bytes, target)
+        if _contiguous_axis(max(problem.a, problem.b, key=lambda x: x.size)) == K:
+            memory *= rates.direct_k_major_slowdown
         return rates.direct_start + overlapped(compute, memory)
 
     def emit(self, job: Job) -> None:

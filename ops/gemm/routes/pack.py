@@ -15,9 +15,7 @@ from cuelist.ops.codegen.kernel_source import Config, kernel_call
 from cuelist.ops.codegen.parameters import Output, Struct, Value
 from cuelist.ops.gemm.job import Job
 from cuelist.ops.gemm.problem import K, Problem, distinct, has_vectors, is_mn_major
-from cuelist.ops.gemm.rates import (
-    Rates,
-)
+from cuelist.ops.gemm.rates import Rates
 
 THREADS = 256
 RUN, MN_MAJOR_ROWS, MN_MAJOR_K = 8, 32, 64  # as in kernels_cu/gemm/pack.cu
@@ -36,11 +34,12 @@ def microseconds(packs: Sequence[bool], problem: Problem, target: Target, rates:
         for x, sharers in packed
     )
     start = rates.pack_start / min(sharers for _, sharers in packed)
-    return start + rates.streaming(elements * (problem.dtype.itemsize + 2 * problem.pieces), target)
+    moved = elements * (problem.dtype.itemsize + 2 * problem.pieces)
+    return start + rates.streaming(moved, target) * rates.pack_slowdown
 
 
 def pack(job: Job, operands: Sequence[Region]) -> list[Region]:
-    """Each operand as [batch * pieces, rows, K]. A batch that repeats one matrix is packed once."""
+    """Each operand as [batch * pieces, rows, pitch]. A batch of one repeated matrix counts once."""
     pieces, dtype = job.problem.pieces, job.problem.dtype
     sources: list[Region] = []
     targets: list[Region] = []
@@ -49,7 +48,7 @@ def pack(job: Job, operands: Sequence[Region]) -> list[Region]:
         piece = dtype if dtype in dtypes.HALF_FLOATS else dtypes.bfloat16
         sources.append(operand)
         targets.append(room_for_pieces(job, operand, piece, pieces))
-        return without_padding(targets[-1], operand)
+        return targets[-1]
 
     packed = [
         job.lowering.derive(operand, pieces, partial(schedule, operand)) for operand in operands
@@ -63,7 +62,7 @@ def pack(job: Job, operands: Sequence[Region]) -> list[Region]:
             if is_mn_major(source.layout):
                 blocks += batch * ceil_div(rows, MN_MAJOR_ROWS) * ceil_div(k, MN_MAJOR_K)
             else:
-                blocks += ceil_div(batch * rows * ceil_div(k, RUN), THREADS)
+                blocks += ceil_div(batch * rows * _pitch(k) // RUN, THREADS)
         config: Config = {
             "Element": dtype,
             "PIECES": pieces,
@@ -81,10 +80,6 @@ def pack(job: Job, operands: Sequence[Region]) -> list[Region]:
 def room_for_pieces(job: Job, operand: Region, piece: DType, pieces: int) -> Region:
     batch, rows, k = distinct(operand.layout).shape
     return job.lowering.scratch(contiguous(piece, (batch * pieces, rows, _pitch(k))))
-
-
-def without_padding(room: Region, operand: Region) -> Region:
-    return Region(room.slot, room.layout.narrow(K, 0, operand.layout.shape[K]))
 
 
 def job_struct(source: Region, **more: Value) -> Struct:

@@ -71,8 +71,7 @@ def scale(job: Job, operands: Sequence[tuple[Region, bool]]) -> list[Scaled]:
         blocks += ceil_div(batch * rows * team, THREADS)
         sources.append(operand)
         targets.extend([summaries, *rooms.values()])
-        pieces = [pack.without_padding(room, operand) for room in rooms.values()]
-        return Scaled(summaries, *pieces or (operand, operand))
+        return Scaled(summaries, *rooms.values() or (operand, operand))
 
     results = [
         job.lowering.derive(operand, ("scaled", packs), partial(schedule, operand, packs))
