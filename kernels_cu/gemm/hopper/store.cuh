@@ -38,7 +38,7 @@ DEVICE void await_free_boxes() {
 template <int COUNT, class P>
 DEVICE void run_formula(u32 (&pairs)[COUNT], const f32 (&accumulators)[ACCUMULATORS],
                         const P& p, const Work& work, int warp_row) {
-  constexpr int AT_ONCE = sizeof(Formula::Inputs<2>) <= 4 ? 8 : IS_CUDA_12 ? 2 : 4;  // more spills
+  constexpr int AT_ONCE = sizeof(Formula::Inputs<2>) <= 4 ? 8 : 4;  // more spills
   const auto& formula = p.products[work.product].formula;
   const int lane = threadIdx.x % WARP, row = warp_row + lane / 4, column = lane % 4 * 2;
   const int last_row = p.sizes.m - 1, last_pair = p.sizes.n - 2;
