@@ -83,7 +83,7 @@ def test_an_operator_equals_eager_with_no_fallback(device, name):
             got = Graph(module, "fp32", fallback=False)(tensors)
             if name in ("topk", "max", "min", "sort") and dtype != torch.float32:
                 got, expected = got[:1], expected[:1]  # PyTorch picks any of equal values
-            if name == "cumsum" and dtype == torch.bfloat16:  # on a GPU, eager rounds at every step
+            if (name, dtype, device) == ("cumsum", torch.bfloat16, "cuda"):  # eager is less exact
                 expected = [info.op(sample.input.float(), *sample.args).to(dtype)]
             loose = {"rtol": 2e-2, "atol": 0.3 if "mm" in name else 3e-2}
             bounds = loose if dtype == torch.bfloat16 else {"rtol": 2e-5, "atol": 5e-5}
