@@ -9,7 +9,7 @@ from cuelist.engine.passes import pipeline
 from cuelist.engine.passes.fusion import fuser
 from cuelist.engine.passes.fusion.draft import Draft
 from cuelist.engine.passes.hazards import Hazards
-from tests.support.random_programs import check_program
+from tests.support.random_programs import check_program, generate
 
 CASES = 10
 
@@ -79,7 +79,10 @@ def test_the_programs_notice_a_broken_rule(monkeypatch, owner, rule, broken):
     monkeypatch.setattr(owner, rule, broken)
     with cl.Engine("cpu") as engine, pytest.raises((AssertionError, cl.OutOfRangeError)):
         for number in range(1000, 1100):
-            check_program(engine, number, length=16)
+            source, _ = generate(number, length=16)
+            # Out of order, a loop counts its steps from whatever its memory held, and may not end.
+            if "while_loop" not in source:
+                check_program(engine, number, length=16)
 
 
 def test_each_writer_of_a_temporary_waits_until_its_memory_is_free(engine):
