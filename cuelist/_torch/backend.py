@@ -1,11 +1,12 @@
 """What `torch.compile(model, backend="cuelist")` calls."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import torch
-from torch._decomp import core_aten_decompositions, get_decompositions
+from torch._decomp import core_aten_decompositions, get_decompositions, remove_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
@@ -19,6 +20,10 @@ from cuelist.engine.errors import ArgumentError
 ALSO_DECOMPOSED = """_native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training native_batch_norm native_batch_norm_backward
     native_group_norm native_dropout_backward leaky_relu hardtanh elu"""
+# Its decomposition rounds otherwise than eager, and is then off by one when cast to integers.
+NEVER_DECOMPOSED = "linspace"
+# AOTAutograd rewrites this itself, whatever the decompositions, and takes padding for labels.
+MISCOMPILED = torch.nn.functional.multilabel_margin_loss
 
 
 def compile_graph(
@@ -34,6 +39,13 @@ def compile_graph(
     precision, fallback = settings.pop("precision"), bool(settings.pop("fallback"))
     if settings:
         raise ArgumentError(f"The options are precision and fallback; got {', '.join(settings)}.")
+    parts = [part for part in module.modules() if isinstance(part, GraphModule)]
+    if any(node.target is MISCOMPILED for part in parts for node in part.graph.nodes):
+        reason = f"{MISCOMPILED.__name__} is wrong when compiled. Call it outside torch.compile."
+        if not fallback:
+            raise ArgumentError(reason)
+        warnings.warn(f"A whole graph stays in PyTorch: {reason}", stacklevel=2)
+        return module.forward
 
     def compile_part(part: GraphModule, _: Sequence[Any]) -> Graph:
         on_graph(graph := Graph(part, precision and check_precision(precision), fallback))
@@ -50,9 +62,15 @@ def compile_graph(
 @cache
 def decompositions() -> dict[Any, Any]:
     """Attention stays whole, so that its forward and backward passes agree on what is saved."""
-    extra = get_decompositions([getattr(torch.ops.aten, name) for name in ALSO_DECOMPOSED.split()])
+    extra = get_decompositions(_named(ALSO_DECOMPOSED))
+    rules = {**core_aten_decompositions(), **extra}
+    remove_decompositions(rules, _named(NEVER_DECOMPOSED))
     return {
         overload: rule
-        for overload, rule in {**core_aten_decompositions(), **extra}.items()
+        for overload, rule in rules.items()
         if not entry_for(overload) and not overload.is_view and "scaled_dot" not in str(overload)
     }
+
+
+def _named(names: str) -> list[Any]:
+    return [getattr(torch.ops.aten, name) for name in names.split()]

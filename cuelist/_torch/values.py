@@ -48,7 +48,9 @@ class Symbols:
         self._known: dict[Any, Any] = {}
         for fake, actual in zip(fakes, given, strict=True):
             pairs = [(fake, actual)]
-            if isinstance(fake, torch.Tensor) and fake.layout == torch.strided:
+            # The token that orders side effects is traced as a tensor, but given as None.
+            is_tensor = isinstance(fake, torch.Tensor) and actual is not None
+            if is_tensor and fake.layout == torch.strided:
                 pairs = list(zip(_geometry(fake), _geometry(actual), strict=True))
             self._known |= {s.node.expr: value for s, value in pairs if isinstance(s, SYMBOLIC)}
 

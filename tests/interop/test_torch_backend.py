@@ -6,6 +6,7 @@ import pytest
 import torch
 import transformers as hf
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 import cuelist as cl
 import cuelist.torch
@@ -227,6 +228,50 @@ def test_autocast_and_graph_breaks(device):
 
     x = torch.randn(9, 32, device=device)
     assert_close(compiled(function)(x), function(x), 2e-2)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: torch.linalg.inv(torch.linalg.cholesky(x @ x.T + 1) * 2) + 1,
+        lambda x: torch.linalg.solve(x * 2, x.exp()),
+        lambda x: torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x.cos(), (x * 2,)) + 1,
+        lambda x: checkpoint(torch.mm, x * 2, x, use_reentrant=False).tanh(),
+        lambda x: torch.fft.irfft(torch.fft.rfft(x * 2) * 2) + 1,
+    ],
+    ids=["two side effects", "solve", "cond", "checkpoint", "complex"],
+)
+def test_what_only_pytorch_runs_keeps_its_values_and_gradients(device, function):
+    x = (torch.eye(4, device=device) + torch.rand(4, 4, device=device) / 4).requires_grad_()
+    got, expected = compiled(function)(x), function(x)
+    assert_close(got, expected)
+    assert_close(*[torch.autograd.grad(y.square().sum(), x)[0] for y in (got, expected)])
+
+
+def test_a_singular_matrix_raises_though_its_inverse_is_not_used(device):
+    with pytest.raises(torch.linalg.LinAlgError):
+        compiled(lambda x: (torch.linalg.inv(x * 2), x + 1)[1])(torch.ones(3, 3, device=device))
+
+
+def test_linspace_gives_eagers_integers(device):
+    def frames(x):
+        return torch.linspace(0, 1000, 31, device=device).long() + x
+
+    x = torch.zeros(31, dtype=torch.int64, device=device)
+    assert torch.equal(compiled(frames)(x), frames(x))
+
+
+def test_the_padding_of_labels_adds_no_loss(device):
+    x = torch.tensor([[0.5, 0.2, 0.1], [0.3, 0.1, 0.9]], device=device)
+    labels, loss = (
+        torch.tensor([[-1, 0, 0], [2, -1, 0]], device=device),
+        torch.nn.MultiLabelMarginLoss(),
+    )
+    for function in (loss, lambda x, labels: checkpoint(loss, x, labels, use_reentrant=False)):
+        with pytest.warns(UserWarning, match="stays in PyTorch: multilabel_margin_loss"):
+            assert compiled(function)(x, labels).item() == pytest.approx(0.1)
+    with pytest.raises(Exception, match="ArgumentError: multilabel_margin_loss"):
+        compiled(loss, fallback=False)(x, labels)
 
 
 def test_a_bad_index_raises_and_the_current_engine_stays(device):
