@@ -29,6 +29,7 @@ dispatch.to_numpy_dispatch.register(cl.Matrix, lambda x, **_: x.numpy())
 dispatch.concatenate_lookup.register(cl.Matrix, partial(_through_chunks, np.concatenate))
 dispatch.tensordot_lookup.register(cl.Matrix, partial(_through_chunks, np.tensordot))
 dispatch.einsum_lookup.register(cl.Matrix, np.einsum)
+dispatch.percentile_lookup.register(cl.Matrix, dispatch.percentile_lookup.dispatch(np.ndarray))
 sizeof.register(cl.Matrix, lambda x: x._view.layout.distinct.nbytes)
 normalize_token.register(cl.Matrix, lambda x: (type(x).__name__, normalize_token(x.numpy())))
 

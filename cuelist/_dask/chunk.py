@@ -1,8 +1,9 @@
 """The matrix that Dask holds. NumPy's functions work on it on the device."""
 
+import inspect
 import warnings
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,14 @@ from cuelist._dask.functions import FUNCTIONS, UFUNCS
 from cuelist._jit.trees import map_arrays
 from cuelist.engine.errors import DTypeError
 
-# What Dask uses of an array itself, besides the operators.
-METHODS = """__getitem__ __copy__ __deepcopy__ all any argmax argmin astype clip copy cumprod cumsum
-    diagonal dot flatten max min prod ravel repeat reshape round squeeze sum swapaxes transpose"""
+# The methods that are NumPy's functions of the same name, and those that stay a matrix's.
+NUMPY_METHODS = """all any argmax argmin clip cumprod cumsum diagonal dot max mean min prod
+    ravel repeat round squeeze std sum swapaxes take trace var"""
+MATRIX_METHODS = "__getitem__ __copy__ __deepcopy__ astype copy transpose"
+# These change their first argument.
+WRITERS = "at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"
+
+_signature = cache(inspect.signature)
 
 
 class Chunk(NDArrayOperatorsMixin, cl.Matrix):
@@ -31,6 +37,15 @@ class Chunk(NDArrayOperatorsMixin, cl.Matrix):
     @property
     def mT(self) -> "Chunk":  # noqa: N802 (NumPy's name)
         return Chunk(super().mT._view)
+
+    def conj(self) -> "Chunk":
+        return self
+
+    def reshape(self, *shape: Any, order: Any = "C") -> Any:
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape, order=order)
+
+    def flatten(self, order: Any = "C") -> Any:
+        return np.ravel(self, order=order).copy()
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         function = UFUNCS.get(ufunc.__name__)
@@ -52,8 +67,15 @@ class Chunk(NDArrayOperatorsMixin, cl.Matrix):
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if not all(issubclass(kind, cl.Matrix | np.ndarray) for kind in types):
             return NotImplemented
+        options = {key: value for key, value in options.items() if not _is_default(key, value)}
         if function not in FUNCTIONS:
             return _on_host(function, function.__name__, arguments, options)
+        try:
+            _signature(FUNCTIONS[function]).bind(*arguments, **options)
+        except TypeError:
+            return _on_host(
+                function, f"{function.__name__} with these arguments", arguments, options
+            )
         arguments, options = map_arrays((arguments, options), _unwrapped)
         return as_chunks(FUNCTIONS[function](*arguments, **options))
 
@@ -64,16 +86,16 @@ class Chunk(NDArrayOperatorsMixin, cl.Matrix):
 def _giving_chunks(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
     def wrapper(self: Chunk, *arguments: Any, order: Any = None, **options: Any) -> Any:
-        options.pop("casting", None)
+        options.pop("casting", None)  # neither this nor the order in memory changes a value
         return as_chunks(method(cl.Matrix(self._view), *arguments, **options))
 
     return wrapper
 
 
-for _name in METHODS.split():
+for _name in MATRIX_METHODS.split():
     setattr(Chunk, _name, _giving_chunks(getattr(cl.Matrix, _name)))
-for _function in (np.mean, np.std, np.var):
-    setattr(Chunk, _function.__name__, _giving_chunks(FUNCTIONS[_function]))
+for _name in NUMPY_METHODS.split():
+    setattr(Chunk, _name, getattr(np, _name))
 
 
 def as_chunk(values: Any) -> Chunk:
@@ -85,6 +107,10 @@ def as_chunk(values: Any) -> Chunk:
 
 def as_chunks(tree: Any) -> Any:
     return map_arrays(tree, as_chunk)
+
+
+def _is_default(option: str, value: Any) -> bool:
+    return (option == "out" and value is None) or (option == "order" and value == "C")
 
 
 def _unwrapped(x: Any) -> Any:
@@ -112,12 +138,13 @@ def _on_host(function: Any, name: str, arguments: Any, options: Any) -> Any:
     def download(x: Any) -> Any:
         if isinstance(x, cl.Matrix):
             sizes.append(x.size)
-            return x.numpy()
+            copy = x.numpy()
+            copy.flags.writeable = False  # a write to it would be lost
+            return copy
         return x
 
-    if any(
-        isinstance(out, cl.Matrix) for out in (*_outs(options), *arguments[:1] * (name == "copyto"))
-    ):
+    written = *_outs(options), *arguments[: function.__name__ in WRITERS]
+    if any(isinstance(x, cl.Matrix) for x in written):
         raise DTypeError(f"np.{name} cannot write to a chunk on the device.")
     arguments, options = map_arrays((arguments, options), download)
     if max(sizes, default=0) > 1:  # Dask tries each function on empty arrays first

@@ -1,5 +1,10 @@
-"""NumPy's functions as cuelist's, with the arguments that Dask gives them."""
+"""NumPy's functions as cuelist's, with NumPy's types.
 
+Each has NumPy's parameters in NumPy's order, but only those that it honours. A call with any
+other does not bind, and so runs on the host.
+"""
+
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -17,24 +22,34 @@ UFUNCS: dict[str, Function] = {
     for name in cl.__all__
     if isinstance(ufunc := getattr(np, name, None), np.ufunc)
 }
-UFUNCS["fabs"] = cl.abs
+_COMPOSED: dict[str, Function] = {
+    "fabs": cl.abs,
+    "rint": cl.round,
+    "exp2": lambda x: 2.0**x,
+    "fmax": lambda x, y: cl.where((y > x) | (x != x), y, x),
+    "fmin": lambda x, y: cl.where((y < x) | (x != x), y, x),
+    **dict.fromkeys(("deg2rad", "radians"), lambda x: x * (math.pi / 180)),
+    **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * (180 / math.pi)),
+}
+UFUNCS |= _COMPOSED
 
-SAME = """argsort broadcast_to clip cumprod cumsum diag diagonal diff expand_dims flip imag isclose
-    moveaxis nonzero outer pad ravel real repeat roll round searchsorted sort squeeze swapaxes take
-    tile trace transpose tril triu"""
+SAME = """argsort broadcast_to diag diagonal diff expand_dims flip imag isclose moveaxis nonzero pad
+    ravel real repeat roll searchsorted sort squeeze swapaxes tile transpose tril triu"""
 
 
-def _promoting(function: Function, *operands: Any, **options: Any) -> Any:
+def _promoted(*operands: Any) -> list[cl.Matrix]:
     dtype = _result_type(*operands)
-    return function(*[x.astype(dtype, copy=False) for x in as_matrices(*operands)], **options)
+    return [x.astype(dtype, copy=False) for x in as_matrices(*operands)]
 
 
 def _result_type(*operands: Any) -> Any:
     return np.result_type(*[x.dtype if isinstance(x, cl.Matrix) else x for x in operands])
 
 
-def _joining(function: Function, parts: Any, axis: Any = 0) -> Any:
-    return _promoting(lambda *matrices: function(matrices, axis), *parts)
+def _in_result_type(function: Function, x: Any, dtype: Any = None) -> Any:
+    """`x` in the type that NumPy's function gives for it."""
+    options = {} if dtype is None else {"dtype": dtype}
+    return x.astype(function(np.ones((1, 1), x.dtype), **options).dtype, copy=False)
 
 
 def _where(condition: Any, x: Any, y: Any) -> Any:
@@ -42,29 +57,80 @@ def _where(condition: Any, x: Any, y: Any) -> Any:
     return cl.where(condition, *[cl.asarray(value, dtype) for value in (x, y)])
 
 
+def _clip(x: Any, min: Any = None, max: Any = None) -> Any:
+    dtype = _result_type(*[operand for operand in (x, min, max) if operand is not None])
+    return cl.clip(as_matrix(x).astype(dtype, copy=False), min, max)
+
+
 def _reducing(
-    name: str,
-    x: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
-    **options: Any,
+    name: str, x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
 ) -> Any:
-    expected = getattr(np, name)(
-        np.ones(1, x.dtype), **({} if dtype is None else {"dtype": dtype})
-    ).dtype
-    x = x.astype(expected, copy=False) if name in ("sum", "prod", "mean", "std", "var") else x
-    return getattr(cl, name)(x, axis, keepdims=keepdims, **options).astype(expected, copy=False)
+    x = _in_result_type(getattr(np, name), x, dtype)
+    return getattr(cl, name)(x, axis, keepdims=keepdims).astype(x.dtype, copy=False)
 
 
-def _extreme(name: str, x: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+def _spread(
+    name: str, x: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False
+) -> Any:
+    x = _in_result_type(getattr(np, name), x, dtype)
+    return getattr(cl, name)(x, axis, ddof=ddof, keepdims=keepdims)
+
+
+def _scanning(name: str, x: Any, axis: Any = None, dtype: Any = None) -> Any:
+    x = _in_result_type(getattr(np, name), x, dtype)
+    return getattr(cl, name)(x, axis).astype(x.dtype, copy=False)
+
+
+def _extreme(name: str, x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return getattr(cl, name)(x, axis, keepdims=keepdims)
 
 
-def _without_nan(name: str, neutral: int, x: Any, *arguments: Any, **options: Any) -> Any:
-    x = cl.where(cl.isnan(x), neutral, x) if x.dtype in dtypes.FLOATS else x
-    return _reducing(name, x, *arguments, **options)
+def _without_nan(x: Any, neutral: float) -> Any:
+    return cl.where(cl.isnan(x), neutral, x) if x.dtype in dtypes.FLOATS else x
+
+
+def _reducing_without_nan(
+    name: str, neutral: int, x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
+) -> Any:
+    return _reducing(name, _without_nan(x, neutral), axis, dtype, keepdims=keepdims)
+
+
+def _scanning_without_nan(
+    name: str, neutral: int, x: Any, axis: Any = None, dtype: Any = None
+) -> Any:
+    return _scanning(name, _without_nan(x, neutral), axis, dtype)
+
+
+def _extreme_without_nan(
+    name: str, neutral: float, x: Any, axis: Any = None, *, keepdims: bool = False
+) -> Any:
+    result = _extreme(name, _without_nan(x, neutral), axis, keepdims=keepdims)
+    if x.dtype not in dtypes.FLOATS:
+        return result
+    is_all_nan = cl.all(cl.isnan(x), axis, keepdims=keepdims)
+    if not name.startswith("arg"):
+        return cl.where(is_all_nan, math.nan, result)
+    if cl.any(is_all_nan):
+        raise ValueError(f"np.nan{name} met a slice that is all NaN.")  # Dask catches this type
+    return result
+
+
+def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    a, b = _promoted(a, b)
+    return cl.tensordot(a, b, axes=axes)
+
+
+def _trace(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+    return _reducing("sum", cl.diagonal(x, offset, axis1, axis2), -1, dtype)
+
+
+def _round(x: Any, decimals: int = 0) -> Any:
+    return cl.round(_in_result_type(np.round, x), decimals)
+
+
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = x if x.dtype in dtypes.FLOATS else x.astype(cl.float64)
+    return cl.linalg.norm(x, ord, axis, keepdims)
 
 
 def _like(
@@ -80,41 +146,65 @@ def _arange(start: Any, stop: Any, step: Any, dtype: Any = None) -> Any:
     )
 
 
-def _einsum(subscripts: str, *operands: Any, dtype: Any = None, **_: Any) -> Any:
-    result = _promoting(partial(cl.einsum, subscripts), *operands)
+def _array(
+    x: Any, dtype: Any = None, *, copy: Any = None, order: Any = None, subok: Any = None
+) -> Any:
+    return cl.asarray(x if isinstance(x, cl.Matrix) else np.array(x), dtype)
+
+
+def _einsum(
+    subscripts: str, *operands: Any, dtype: Any = None, optimize: Any = None, casting: Any = None
+) -> Any:
+    result = cl.einsum(subscripts, *_promoted(*operands))
     return result if dtype is None else result.astype(dtype, copy=False)
 
 
-FUNCTIONS: dict[Any, Function] = {getattr(np, name): getattr(cl, name) for name in SAME.split()}
-for _name in ("sum", "prod", "mean", "std", "var"):
-    FUNCTIONS[getattr(np, _name)] = partial(_reducing, _name)
-for _name in ("max", "min", "argmax", "argmin", "any", "all"):
-    FUNCTIONS[getattr(np, _name)] = partial(_extreme, _name)
+_BY_NAME: dict[str, Function] = {name: getattr(cl, name) for name in SAME.split()}
+for _function, _names in (
+    (_reducing, "sum prod mean"),
+    (_spread, "std var"),
+    (_scanning, "cumsum cumprod"),
+    (_extreme, "max min argmax argmin any all"),
+):
+    _BY_NAME |= {name: partial(_function, name) for name in _names.split()}
+for _name, _neutral in (("sum", 0), ("prod", 1)):
+    _BY_NAME[f"nan{_name}"] = partial(_reducing_without_nan, _name, _neutral)
+    _BY_NAME[f"nancum{_name}"] = partial(_scanning_without_nan, f"cum{_name}", _neutral)
+for _name, _worst in (("max", -math.inf), ("min", math.inf)):
+    _BY_NAME[f"a{_name}"] = _BY_NAME[_name]
+    _BY_NAME[f"nan{_name}"] = partial(_extreme_without_nan, _name, _worst)
+    _BY_NAME[f"nanarg{_name}"] = partial(_extreme_without_nan, f"arg{_name}", _worst)
+
+FUNCTIONS: dict[Any, Function] = {getattr(np, name): entry for name, entry in _BY_NAME.items()}
 FUNCTIONS |= {
-    np.amax: FUNCTIONS[np.max],
-    np.amin: FUNCTIONS[np.min],
-    np.nansum: partial(_without_nan, "sum", 0),
-    np.nanprod: partial(_without_nan, "prod", 1),
-    np.concatenate: partial(_joining, cl.concat),
-    np.stack: partial(_joining, cl.stack),
+    np.concatenate: lambda arrays, axis=0: cl.concat(_promoted(*arrays), axis),
+    np.stack: lambda arrays, axis=0: cl.stack(_promoted(*arrays), axis),
     np.where: _where,
-    np.dot: partial(_promoting, cl.dot),
-    np.tensordot: lambda a, b, axes=2: _promoting(cl.tensordot, a, b, axes=axes),
+    np.clip: _clip,
+    np.round: _round,
+    np.around: _round,
+    np.nan_to_num: lambda x, *, nan=0.0, posinf=None, neginf=None: cl.nan_to_num(
+        x, nan=nan, posinf=posinf, neginf=neginf
+    ),
+    np.take: lambda a, indices, axis=None: cl.take(a, indices, axis),
+    np.trace: _trace,
+    np.dot: lambda a, b: cl.dot(*_promoted(a, b)),
+    np.outer: lambda a, b: cl.outer(*_promoted(a, b)),
+    np.tensordot: _tensordot,
     np.einsum: _einsum,
-    np.reshape: lambda x, shape, order="C": x.reshape(shape),
+    np.reshape: lambda x, shape: x.reshape(shape),
     np.copy: lambda x, *_, **__: x.copy(),
     np.empty_like: partial(_like, 0),
     np.zeros_like: partial(_like, 0),
     np.ones_like: partial(_like, 1),
     np.full_like: lambda x, fill_value, *rest, **options: _like(fill_value, x, *rest, **options),
     np.arange: _arange,
-    np.array: lambda x, dtype=None, **_: cl.asarray(
-        x if isinstance(x, cl.Matrix) else np.array(x), dtype
-    ),
+    np.array: _array,
+    np.asarray: _array,
+    np.asanyarray: _array,
     np.result_type: _result_type,
     np.shape: lambda x: as_matrix(x).shape,
     np.ndim: lambda x: as_matrix(x).ndim,
     np.iscomplexobj: lambda x: False,
-    np.linalg.norm: cl.linalg.norm,
+    np.linalg.norm: _norm,
 }
-FUNCTIONS[np.asarray] = FUNCTIONS[np.asanyarray] = FUNCTIONS[np.array]

@@ -25,7 +25,8 @@ x.argmax(), x.argmin(0), x.cumsum(0), xp.nansum(x), xp.clip(x, 0, 1), xp.maximum
 x[3:17:2, ::-1], x[[5, 1, 18]], x[4], x[:, None, 2], x.reshape(4, 5, 12), x.T, x.ravel()
 xp.concatenate([x, n], 1), xp.stack([x, x]), xp.broadcast_to(x, (2, 20, 12)), x + np.arange(12)
 x.T @ x, x @ np.ones(12), n @ n.T, xp.tensordot(x, x, (0, 0))
--x.astype("f4") ** 2, xp.dot(x, x.T), xp.einsum("ij,kj", x, n)
+-x.astype("f4") ** 2, xp.dot(x, x.T), xp.einsum("ij,kj", x, n), xp.clip(n, 2, 5.1)
+xp.nanmax(gaps, 1), xp.nanmin(gaps), xp.nanargmax(gaps, 0), xp.nancumsum(gaps, 0)
 """.strip().splitlines()
 
 
@@ -53,6 +54,8 @@ def assert_stays_and_equals(array, expected):
 def test_operations_keep_their_chunks_on_the_device(client, rng, line):
     client.run(lambda: __import__("warnings").filterwarnings("error", "cuelist lacks"))
     arrays = {"x": rng.normal(size=(20, 12)), "n": rng.integers(9, size=(20, 12))}
+    arrays["gaps"] = np.where(arrays["n"] > 5, np.nan, arrays["x"])
+    arrays["gaps"][:10, 0] = np.nan  # all that one chunk has of this column
     chunked = {name: da.from_array(a, (10, 6)).to_backend("cuelist") for name, a in arrays.items()}
     results, expected = (
         eval(line, {"xp": xp, "np": np} | x) for xp, x in ((da, chunked), (np, arrays))
