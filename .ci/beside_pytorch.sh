@@ -14,7 +14,7 @@ for build in "${builds[@]}"; do
     python3 -m venv "$scratch/cuda-$version"
     python=$scratch/cuda-$version/bin/python
     # shellcheck disable=SC2086
-    "$python" -m pip install --quiet "$wheel" $pins pytest pytest-xdist nvidia-cuda-nvdisasm
+    "$python" -m pip install --quiet "$wheel" $pins pytest pytest-timeout pytest-xdist nvidia-cuda-nvdisasm
     "$python" -m cuelist info | grep "NVRTC  *$version"
     "$python" -m pytest -q --numprocesses auto -m "not gpu" tests/kernels/test_kernels_compile.py \
         tests/engine/test_other_machines.py -k "sm_75 or sm_90a or two_gpus"
