@@ -1,5 +1,6 @@
 """Linear algebra on the matrices in the last two axes, as the array API standard names it."""
 
+from math import nan
 from typing import Any, NoReturn
 
 from cuelist._array.coercion import as_matrix, in_floats, promoted
@@ -7,7 +8,7 @@ from cuelist._array.matrix import Matrix
 from cuelist._functions import contractions, views
 from cuelist._functions.contractions import cross, outer, tensordot, vecdot
 from cuelist._functions.data_types import finfo
-from cuelist._functions.elementwise import square, where
+from cuelist._functions.elementwise import isfinite, square, where
 from cuelist._functions.factorisations import (
     cholesky,
     det,
@@ -75,7 +76,7 @@ def matrix_rank(x: Any, /, *, rtol: Any = None) -> Matrix:
 def pinv(x: Any, /, *, rtol: Any = None) -> Matrix:
     """The pseudo-inverse, without the singular values up to `rtol` times the largest."""
     u, s, vh = svd(x := in_floats(x), full_matrices=False)
-    return vh.mT * where(_is_significant(s, x, rtol), 1 / s, 0)[..., None, :] @ u.mT
+    return vh.mT * _reciprocals(s, x, _is_significant(s, x, rtol))[..., None, :] @ u.mT
 
 
 def lstsq(a: Any, b: Any, /, rcond: Any = None) -> tuple[Matrix, Matrix, Matrix, Matrix]:
@@ -85,7 +86,7 @@ def lstsq(a: Any, b: Any, /, rcond: Any = None) -> tuple[Matrix, Matrix, Matrix,
         raise ShapeError(f"lstsq needs [m, n] and [m] or [m, k]; got {x.shape} and {y.shape}.")
     (u, s, vh), columns = svd(x, full_matrices=False), y if y.ndim == 2 else y[:, None]
     counts = _is_significant(s, x, finfo(x).eps if isinstance(rcond, int) and rcond < 0 else rcond)
-    solution, rank = vh.T @ (where(counts, 1 / s, 0)[:, None] * (u.T @ columns)), counts.sum()
+    solution, rank = vh.T @ (_reciprocals(s, x, counts)[:, None] * (u.T @ columns)), counts.sum()
     residuals = square(columns - x @ solution).sum(0)
     is_determined = len(x) > x.shape[1] == int(rank)
     return (
@@ -94,6 +95,11 @@ def lstsq(a: Any, b: Any, /, rcond: Any = None) -> tuple[Matrix, Matrix, Matrix,
         rank,
         s,
     )
+
+
+def _reciprocals(values: Matrix, x: Matrix, counts: Matrix) -> Matrix:
+    """Of the singular values that count. With Inf in `x` none would, and zeros would hide that."""
+    return where(isfinite(x).all((-2, -1))[..., None], where(counts, 1 / values, 0), nan)
 
 
 def _is_significant(values: Matrix, x: Matrix, rtol: Any) -> Matrix:

@@ -6,10 +6,11 @@ from typing import Any
 from cuelist._array.matrix import Matrix, asarray
 from cuelist._array.operands import as_operands, as_views
 from cuelist.engine import dtypes
+from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ArgumentError
 from cuelist.engine.runtime.runtime import View
-from cuelist.ops.elementwise.record import as_type, full
-from cuelist.ops.promotion import result_type
+from cuelist.ops.elementwise.record import as_type, escapes_half, full
+from cuelist.ops.promotion import Number, result_type
 
 
 def as_matrix(value: Any) -> Matrix:
@@ -25,12 +26,29 @@ def promoted(*values: Any) -> list[Matrix]:
     """In the type that they would have in arithmetic together."""
     operands = as_operands(*values)
     views = [operand for operand in operands if isinstance(operand, View)]
-    numbers = [type(operand) for operand in operands if not isinstance(operand, View)]
-    runtime = views[0].runtime
-    dtype = result_type([view.layout.dtype for view in views], numbers, runtime.default_float)
+    numbers = [operand for operand in operands if not isinstance(operand, View)]
+    runtime, types = views[0].runtime, [view.layout.dtype for view in views]
+    dtype = result_type(types, map(type, numbers), runtime.default_float)
+    if dtype == dtypes.float16 and any(map(escapes_half, numbers)):
+        dtype = dtypes.float32
     return [
         Matrix(as_type(x, dtype) if isinstance(x, View) else full(runtime, (), x, dtype))
         for x in operands
+    ]
+
+
+def comparable(x: Any, y: Any) -> list[Matrix]:
+    """With Python numbers rounded only as `<` would round them. The types may differ."""
+    operands = as_operands(x, y, is_compared=True)
+    given = [Matrix(value) if isinstance(value, View) else value for value in operands]
+    matrix = next(value for value in given if isinstance(value, Matrix))
+    if matrix.dtype in dtypes.FLOATS and float in map(type, given):
+        return promoted(*given)
+    return [
+        value
+        if isinstance(value, Matrix)
+        else asarray(value, _exact_type(value), engine=matrix.engine)
+        for value in given
     ]
 
 
@@ -45,6 +63,12 @@ def widened(x: Matrix) -> Matrix:
     return x.astype(dtypes.arithmetic_type(x.dtype), copy=False)
 
 
+def unrounded(x: Matrix) -> Matrix:
+    """In floats, for work that subtracts close values: float32 would round large integers."""
+    is_large = x.dtype in dtypes.INTEGERS and x.itemsize > 2
+    return x.astype(dtypes.float64) if is_large else widened(in_floats(x))
+
+
 def real_number(value: Any, name: str) -> float:
     if not isinstance(value, Real):
         raise ArgumentError(f"{name} is a number; got {value!r:.60}.")
@@ -52,3 +76,9 @@ def real_number(value: Any, name: str) -> float:
         return float(value)
     except OverflowError:
         raise ArgumentError(f"{name} is too large for a float.") from None
+
+
+def _exact_type(number: Number) -> DType:
+    if isinstance(number, float) or not -(2**63) <= number < 2**64:
+        return dtypes.float64
+    return dtypes.int64 if number < 2**63 else dtypes.uint64

@@ -30,6 +30,7 @@ from cuelist.engine.layout import Shape
 from cuelist.ops import arrange
 from cuelist.ops.checks import flag
 from cuelist.ops.elementwise.record import apply, convert
+from cuelist.ops.elementwise.table import FUNCTIONS
 from cuelist.ops.gemm.record import matmul
 from cuelist.ops.indexing import brackets as indexing
 from cuelist.ops.reduce.record import reduce_as
@@ -42,10 +43,12 @@ def _unary(name: str) -> Callable[[Matrix], Matrix]:
 
 
 def _binary(name: str, *, reflected: bool = False) -> Callable[[Matrix, Any], Matrix]:
+    is_compared = FUNCTIONS[name].gives_bool
+
     def operator(self: Matrix, other: Any) -> Matrix:
         if name in ("equal", "not_equal") and not is_numeric(other):
             return NotImplemented  # type: ignore[no-any-return]
-        operands = self._view, as_operand(other, self)
+        operands = self._view, as_operand(other, self, is_compared=is_compared)
         return Matrix(apply(name, *(operands[::-1] if reflected else operands)))
 
     return operator

@@ -79,19 +79,19 @@ def is_numeric(value: Any) -> bool:
     return is_array or isinstance(value, Complex | list | tuple | range)
 
 
-def as_operand(value: Any, *partners: Any) -> Operand:
+def as_operand(value: Any, *partners: Any, is_compared: bool = False) -> Operand:
     """`value` as an operand beside the matrices among `partners`."""
     if isinstance(value, Wrapper):
         return value._view
     number = as_number(value)
-    return _snapshot_beside(value, partners) if number is None else number
+    return _snapshot_beside(value, partners, is_compared) if number is None else number
 
 
-def as_operands(*values: Any) -> list[Operand]:
+def as_operands(*values: Any, is_compared: bool = False) -> list[Operand]:
     """At least one of the results is a view."""
-    operands = [as_operand(value, *values) for value in values]
+    operands = [as_operand(value, *values, is_compared=is_compared) for value in values]
     if not any(isinstance(operand, View) for operand in operands):
-        operands[0] = _snapshot_beside(values[0], values)
+        operands[0] = _snapshot_beside(values[0], values, is_compared)
     return operands
 
 
@@ -148,10 +148,11 @@ def _snapshot_of_tensor(tensor: Any, runtime: Runtime, dtype: DType | None) -> V
     return from_host(runtime, _host_values(values, dtype, runtime))
 
 
-def _snapshot_beside(value: Any, partners: Sequence[Any]) -> View:
-    """Python floats that meet float64 do not pass through float32, which would lose digits."""
+def _snapshot_beside(value: Any, partners: Sequence[Any], is_compared: bool = False) -> View:
+    """Python floats keep their digits if they meet float64, or are compared with no other float."""
     types = [partner._view.layout.dtype for partner in partners if isinstance(partner, Wrapper)]
-    if dtypes.float64 in types and _holds_python_numbers(value):
+    keeps_digits = dtypes.float64 in types or (is_compared and set(types).isdisjoint(dtypes.FLOATS))
+    if keeps_digits and _holds_python_numbers(value):
         value = _as_array(value)
     return snapshot(value, runtime_among(partners))
 

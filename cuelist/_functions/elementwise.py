@@ -5,13 +5,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from cuelist._array.coercion import as_matrix, promoted, widened
+from cuelist._array.coercion import as_matrix, comparable, widened
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_destination, as_operands
 from cuelist._functions.data_types import finfo
 from cuelist.engine import dtypes
 from cuelist.ops.checks import check_choice, flag, integer
 from cuelist.ops.elementwise.record import apply
+from cuelist.ops.elementwise.table import FUNCTIONS
 
 
 class Unary(Protocol):
@@ -23,9 +24,10 @@ class Binary(Protocol):
 
 
 def _record(name: str, out: Matrix | None, *values: Any) -> Matrix:
+    operands = as_operands(*values, is_compared=FUNCTIONS[name].gives_bool)
     if out is None:
-        return Matrix(apply(name, *as_operands(*values)))
-    apply(name, *as_operands(*values), out=as_destination(out, "out"))
+        return Matrix(apply(name, *operands))
+    apply(name, *operands, out=as_destination(out, "out"))
     return out
 
 
@@ -73,7 +75,8 @@ def round(x: Any, /, decimals: int = 0, *, out: Matrix | None = None) -> Matrix:
     if decimals == 0 or (decimals > 0 and (x := as_matrix(x)).dtype not in dtypes.FLOATS):
         return _record("round", out, x)
     x, power = as_matrix(x), 10.0 ** min(builtins.abs(decimals), 300)
-    wide = widened(x) if x.dtype in dtypes.FLOATS else x.astype(dtypes.float64)
+    fits_float32 = x.dtype in dtypes.FLOATS and power < finfo(dtypes.float32).max
+    wide = widened(x) if fits_float32 else x.astype(dtypes.float64)
     rounded = round(wide * power) / power if decimals > 0 else round(wide / power) * power
     return _record("copy", out, where(isfinite(rounded), rounded, wide).astype(x.dtype))
 
@@ -99,15 +102,15 @@ def nan_to_num(x: Any, /, *, nan: float = 0.0, posinf: Any = None, neginf: Any =
     if x.dtype not in dtypes.FLOATS:
         return x.copy()
     largest = finfo(x.dtype).max
-    x = where(x == np.inf, largest if posinf is None else posinf, x)
-    return where(isnan(x), nan, where(x == -np.inf, -largest if neginf is None else neginf, x))
+    others = where(x == np.inf, largest if posinf is None else posinf, where(isnan(x), nan, x))
+    return where(x == -np.inf, -largest if neginf is None else neginf, others)
 
 
 def isclose(
     x: Any, y: Any, /, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
 ) -> Matrix:
     """Whether abs(x - y) <= atol + rtol * abs(y)."""
-    a, b = (widened(m) if m.dtype in dtypes.FLOATS else m.astype(float) for m in promoted(x, y))
+    a, b = (widened(m) if m.dtype in dtypes.FLOATS else m.astype(float) for m in comparable(x, y))
     is_close = (abs(a - b) <= atol + rtol * abs(b)) & isfinite(b) | (a == b)
     return is_close | isnan(a) & isnan(b) if flag(equal_nan, "equal_nan") else is_close
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cuelist._array.coercion import as_matrices, as_matrix
+from cuelist._array.coercion import as_matrix, comparable
 from cuelist._array.matrix import Matrix, unwrapped
 from cuelist._array.operands import as_destination, as_operand, runtime_among, snapshot
 from cuelist._functions.views import flat_or_axis, ravel
@@ -52,18 +52,20 @@ def flatnonzero(x: Any, /) -> Matrix:
 def searchsorted(x: Any, values: Any, /, side: str = "left", sorter: Any = None) -> Matrix:
     """Where in the sorted vector `x` each value would go: before its equals, or after them."""
     after_equals = check_choice(side, "side", "left", "right") == "right"
-    if isinstance(values, float):
-        x = as_matrix(x)
-        values = Matrix(
-            snapshot(
-                values, x._view.runtime, x.dtype if x.dtype in dtypes.FLOATS else dtypes.float64
-            )
-        )
-    table, sought = as_matrices(x, values)
+    table, sought = comparable(x, values)
     if table.ndim != 1:
         raise ShapeError(f"searchsorted looks in a vector; the shape is {table.shape}.")
     table = table if sorter is None else take(table, sorter)
+    types = table.dtype, sought.dtype
+    if dtypes.uint64 in types and any(dtype.kind == "i" for dtype in types):
+        return _search_across_signs(table, sought, side)
     return Matrix(search(table._view, sought._view, after_equals=after_equals))
+
+
+def _search_across_signs(table: Matrix, sought: Matrix, side: str) -> Matrix:
+    """Their common type is float64, which would round them."""
+    places = searchsorted(table.clip(0).astype("uint64"), sought.clip(0).astype("uint64"), side)
+    return places * (sought >= 0) if sought.dtype.kind == "i" else places.clip((table < 0).sum())
 
 
 def _table_and_indices(x: Any, indices: Any, axis: int | None) -> tuple[View, View, int]:

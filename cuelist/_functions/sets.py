@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from cuelist._array.coercion import as_matrices, as_matrix, promoted
+from cuelist._array.coercion import as_matrix, comparable
 from cuelist._array.matrix import Matrix
 from cuelist._functions.arrange import concat
 from cuelist._functions.create import empty_like, full, full_like, ones
@@ -85,18 +85,12 @@ def unique(
 
 def isin(x: Any, candidates: Any, /, *, invert: bool = False) -> Matrix:
     """Whether each element equals one of `candidates`."""
-    x, candidates = (
-        promoted(x, candidates) if _has_a_number(x, candidates) else as_matrices(x, candidates)
-    )
+    x, candidates = comparable(x, candidates)
     if not candidates.size:
         return full_like(x, flag(invert, "invert"), dtypes.boolean)
     ordered = sort(candidates, None)
     nearest = ordered[minimum(searchsorted(ordered, x), ordered.size - 1)]
     return nearest != x if flag(invert, "invert") else nearest == x
-
-
-def _has_a_number(*values: Any) -> bool:
-    return any(isinstance(value, int | float) for value in values)
 
 
 def _starts_a_run(ordered: Matrix) -> Matrix:

@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from cuelist._array.coercion import as_matrices, in_floats, real_number, widened
+from cuelist._array.coercion import (
+    as_matrices,
+    as_matrix,
+    in_floats,
+    real_number,
+    unrounded,
+    widened,
+)
 from cuelist._array.matrix import Matrix, asarray
 from cuelist._functions.arrange import vstack
 from cuelist._functions.create import full
@@ -14,24 +21,26 @@ from cuelist._functions.select import take
 from cuelist._functions.sorting import sort
 from cuelist._functions.views import moveaxis, squeeze
 from cuelist.engine import dtypes
+from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ArgumentError, ShapeError
 from cuelist.ops.checks import axes_or_all, flag
+from cuelist.ops.promotion import as_float, result_type
 
 
 def var(
     x: Any, /, axis: Any = None, *, correction: float = 0, keepdims: bool = False, ddof: float = 0
 ) -> Matrix:
     """The variance. Its divisor is the count less `correction`, which NumPy calls `ddof`."""
-    x = in_floats(x)
-    return _variance(x, axis, correction, ddof, keepdims).astype(x.dtype, copy=False)
+    variance = _variance(x := as_matrix(x), axis, correction, ddof, keepdims)
+    return variance.astype(_float_type(x), copy=False)
 
 
 def std(
     x: Any, /, axis: Any = None, *, correction: float = 0, keepdims: bool = False, ddof: float = 0
 ) -> Matrix:
     """The square root of `var`."""
-    x = in_floats(x)
-    return sqrt(_variance(x, axis, correction, ddof, keepdims)).astype(x.dtype, copy=False)
+    variance = _variance(x := as_matrix(x), axis, correction, ddof, keepdims)
+    return sqrt(variance).astype(_float_type(x), copy=False)
 
 
 def quantile(x: Any, /, q: Any, axis: Any = None, *, keepdims: bool = False) -> Matrix:
@@ -54,18 +63,22 @@ def cov(
     given = as_matrices(*[x] if y is None else [x, y])
     if any(m.ndim > 2 for m in given):
         raise ShapeError(f"cov takes at most two axes; got {[m.shape for m in given]}.")
-    rows = in_floats(vstack([m if flag(rowvar, "rowvar") else m.T for m in given]))
-    centred = widened(rows) - widened(rows).mean(1, keepdims=True)
+    rows = vstack([unrounded(m if flag(rowvar, "rowvar") else m.T) for m in given])
+    centred = rows - rows.mean(1, keepdims=True)
     divisor = rows.shape[1] - (
         not flag(bias, "bias") if ddof is None else real_number(ddof, "ddof")
     )
-    return squeeze((centred @ centred.T / max(divisor, 0)).astype(rows.dtype, copy=False))
+    return squeeze((centred @ centred.T / max(divisor, 0)).astype(_float_type(*given), copy=False))
+
+
+def _float_type(*matrices: Matrix) -> DType:
+    return as_float(result_type([x.dtype for x in matrices]), matrices[0].engine.default_float)
 
 
 def _variance(x: Matrix, axis: Any, correction: float, ddof: float, keepdims: bool) -> Matrix:
     if real_number(correction, "correction") and real_number(ddof, "ddof"):
         raise ArgumentError("correction and ddof are two names for one argument. Pass only one.")
-    count, wide = prod(x.shape[number] for number in axes_or_all(axis, x.ndim)), widened(x)
+    count, wide = prod(x.shape[number] for number in axes_or_all(axis, x.ndim)), unrounded(x)
     squares = square(wide - wide.mean(axis, keepdims=True)).sum(axis, keepdims=keepdims)
     return squares / max(count - correction - real_number(ddof, "ddof"), 0)
 

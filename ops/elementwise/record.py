@@ -37,7 +37,7 @@ def apply(name: str, *operands: Operand, out: View | None = None) -> View:
         assert isinstance(step.operation, Apply)
         numbers = [operand for operand in operands if not isinstance(operand, View)]
         types = step.operation.scalar_types
-        if types[-1] == dtypes.float16 and name != "nextafter" and any(map(_escapes_half, numbers)):
+        if types[-1] == dtypes.float16 and name != "nextafter" and any(map(escapes_half, numbers)):
             return _apply_in_float32(name, operands, step.operation.result, out)
         scalars = b"".join(map(scalar_word, numbers, types))
     if out is None:
@@ -95,7 +95,7 @@ def _clashes(source: View, target: View) -> bool:
     return source.overlaps(target) and not source.coincides(target)
 
 
-def _escapes_half(number: Number) -> bool:
+def escapes_half(number: Number) -> bool:
     """Whether float16 would overflow on this number, or lose bits to underflow."""
     return 0 < abs(number) < 2**-14 or 65504 < abs(number) < inf
 

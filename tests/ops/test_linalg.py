@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -130,3 +131,10 @@ def test_without_the_extra_the_error_names_it():
     source = "import sys; sys.modules['nvmath'] = None; import cuelist.ops.linalg.cusolver"
     ended = subprocess.run([sys.executable, "-c", source], capture_output=True, check=False)
     assert b"cuelist[linalg]" in ended.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("bad", [np.inf, np.nan])
+@pytest.mark.parametrize("solver", [linalg.pinv, lambda x: linalg.lstsq(x, cl.ones(3))[0]])
+def test_a_matrix_that_is_not_finite_never_gives_a_finite_solution(engine, bad, solver):
+    with suppress(cl.LinAlgError):  # whether the decomposition converges is up to its library
+        assert not cl.isfinite(solver(cl.asarray([[1, 2], [3, bad], [5, 6]]))).all()

@@ -1,5 +1,7 @@
 """Numbers and arguments at the edges of their types give the right value, or name the fault."""
 
+import bisect
+import itertools
 import operator
 
 import numpy as np
@@ -88,3 +90,57 @@ def test_too_many_steps_are_refused_with_the_limit(engine):
 def test_a_masked_array_is_not_shared(engine):
     with pytest.raises(cl.ArgumentError, match="mask"):
         cl.from_dlpack(np.ma.array([1.0, 2.0], mask=[True, False]))
+
+
+LARGE = np.array([1700000000, 1700000001, 1700000002])
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize(
+    "line",
+    [
+        "x < [1700000001.5], xp.less([1700000001.5], x), xp.greater(1700000000.5, 1700000000)",
+        "xp.isin(x, 1700000001.0), xp.isin(x, [1700000001.0]), xp.isin(x.astype('uint8'), 257)",
+        "xp.isclose(x, 1700000001.0, rtol=0), xp.isclose(x.astype('uint8'), -255)",
+        "xp.searchsorted(x, [1700000000.5]), xp.searchsorted([1700000000.5, 1700000001.5], x)",
+    ],
+    ids=lambda line: line[:20],
+)
+def test_python_numbers_keep_their_digits_beside_integers(engine, line):
+    found = eval(line, {"xp": cl, "x": cl.asarray(LARGE)})
+    for got, expected in zip(found, eval(line, {"xp": np, "x": LARGE}), strict=True):
+        assert_same(got, expected)
+
+
+@pytest.mark.emulated
+def test_searches_across_signs_are_exact(engine):
+    signed, unsigned = [-5, -1, 0, 2**53, 2**53 + 1], [0, 2**53, 2**53 + 1, 2**64 - 1]
+    pairs = [(signed, cl.asarray(signed)), (unsigned, cl.asarray(unsigned, cl.uint64))]
+    for (table, x), (sought, y) in itertools.permutations(pairs):
+        for side, search in ("left", bisect.bisect_left), ("right", bisect.bisect_right):
+            assert cl.searchsorted(x, y, side).tolist() == [search(table, n) for n in sought]
+        assert cl.isin(y, x).tolist() == [n in table for n in sought]
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("dtype", [cl.int32, cl.uint64], ids=str)
+def test_the_spread_of_large_integers_is_taken_before_they_are_rounded(engine, dtype):
+    x = cl.asarray(LARGE, dtype)
+    for found in cl.var(x, ddof=1), cl.std(x, ddof=1), cl.cov(x):
+        assert_same(found, np.float32(1))
+
+
+def test_a_number_beyond_float16_counts_in_products_and_searches(engine):
+    x = cl.asarray([0.25, np.inf], cl.float16)
+    assert cl.dot(x, 65536)[0].item() == cl.outer(x, 65536)[0, 0].item() == 16384
+    assert cl.searchsorted(x, 70000.0, "right").item() == 1
+    assert cl.isin(x, 70000.0).tolist() == cl.isclose(x, 70000.0).tolist() == [False, False]
+
+
+def test_rounding_to_more_places_than_float32_has(engine):
+    assert [cl.round(cl.asarray(1.5), places).item() for places in (-40, 40)] == [0, 1.5]
+
+
+def test_nan_to_num_replaces_each_value_once(engine):
+    x = cl.asarray([np.nan, np.inf, -np.inf])
+    assert_same(cl.nan_to_num(x, nan=np.inf, posinf=-np.inf, neginf=np.nan), np.roll(x.numpy(), -1))
