@@ -3,7 +3,7 @@
 from math import nan
 from typing import Any, NoReturn
 
-from cuelist._array.coercion import as_matrix, in_floats, promoted
+from cuelist._array.coercion import as_matrix, in_floats, one_of, promoted
 from cuelist._array.matrix import Matrix
 from cuelist._functions import contractions, views
 from cuelist._functions.contractions import cross, outer, tensordot, vecdot
@@ -26,7 +26,7 @@ from cuelist._functions.factorisations import square as require_square
 from cuelist._functions.norms import matrix_norm, norm, vector_norm
 from cuelist._functions.products import matmul
 from cuelist._functions.views import matrix_transpose
-from cuelist.engine.errors import LinAlgError, ShapeError, needs_complex
+from cuelist.engine.errors import ArgumentError, LinAlgError, ShapeError, needs_complex
 from cuelist.ops.checks import integer
 
 __all__ = [
@@ -68,15 +68,22 @@ def matrix_power(x: Any, n: int, /) -> Matrix:
     return result
 
 
-def matrix_rank(x: Any, /, *, rtol: Any = None) -> Matrix:
-    """How many singular values are above `rtol` times the largest."""
-    return _is_significant(svdvals(x := in_floats(x)), x, rtol).sum(-1)
+def matrix_rank(x: Any, /, tol: Any = None, *, rtol: Any = None) -> Matrix:
+    """How many singular values are above `tol`, or else above `rtol` times the largest."""
+    if tol is not None and rtol is not None:
+        raise ArgumentError("matrix_rank takes tol or rtol, but not both.")
+    values = svdvals(x := in_floats(x))
+    if tol is None:
+        return _is_significant(values, x, rtol).sum(-1)
+    return (values > promoted(values, tol)[1][..., None]).sum(-1)
 
 
-def pinv(x: Any, /, *, rtol: Any = None) -> Matrix:
+def pinv(x: Any, /, rcond: Any = None, *, rtol: Any = None) -> Matrix:
     """The pseudo-inverse, without the singular values up to `rtol` times the largest."""
     u, s, vh = svd(x := in_floats(x), full_matrices=False)
-    return vh.mT * _reciprocals(s, x, _is_significant(s, x, rtol))[..., None, :] @ u.mT
+    counts = _is_significant(s, x, one_of(rcond=rcond, rtol=rtol))
+    inverse: Matrix = vh.mT * _reciprocals(s, x, counts)[..., None, :] @ u.mT
+    return inverse
 
 
 def lstsq(a: Any, b: Any, /, rcond: Any = None) -> tuple[Matrix, Matrix, Matrix, Matrix]:

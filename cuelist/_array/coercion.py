@@ -69,6 +69,14 @@ def unrounded(x: Matrix) -> Matrix:
     return x.astype(dtypes.float64) if is_large else widened(in_floats(x))
 
 
+def one_of(**names: Any) -> Any:
+    """The value of an argument that NumPy and the array API standard name differently."""
+    given = [value for value in names.values() if value is not None]
+    if len(given) > 1:
+        raise ArgumentError(f"{' and '.join(names)} mean the same. Pass only one.")
+    return given[0] if given else None
+
+
 def real_number(value: Any, name: str) -> float:
     if not isinstance(value, Real):
         raise ArgumentError(f"{name} is a number; got {value!r:.60}.")

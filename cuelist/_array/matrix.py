@@ -179,9 +179,14 @@ class Matrix(Wrapper):
     def fill(self, value: Any) -> None:
         self[...] = value
 
-    def sort(self, axis: int = -1) -> None:
+    def sort(self, axis: int = -1, kind: str | None = None) -> None:
         """Sorts in place."""
-        self[...] = _function("sort")(self, axis)
+        self[...] = _function("sort")(self, axis, kind)
+
+    def take(self, indices: Any, axis: int | None = None) -> Matrix:
+        """`cl.take`, but by default from the flattened matrix, as in NumPy."""
+        taken: Matrix = _function("take")(self, indices, axis)
+        return taken
 
     def to_device(self, device: Any, /, *, stream: None = None) -> Matrix:
         """This matrix if it is on that engine, and otherwise a copy there."""
@@ -217,6 +222,7 @@ class Matrix(Wrapper):
     )
     ravel, squeeze, swapaxes, repeat = map(_function, ("ravel", "squeeze", "swapaxes", "repeat"))
     argsort, nonzero, searchsorted = map(_function, ("argsort", "nonzero", "searchsorted"))
+    conj = _function("conj")
 
     __neg__, __pos__, __abs__ = map(_unary, ("negative", "positive", "abs"))
     __invert__ = _unary("bitwise_invert")

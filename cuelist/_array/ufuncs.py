@@ -34,7 +34,7 @@ _REFLECTED = {
 # These would call our method of their name, and so give a matrix where programs expect an array.
 _ON_HOST = {
     *(np.argsort, np.around, np.clip, np.cumprod, np.cumsum, np.nonzero, np.prod, np.repeat),
-    *(np.round, np.searchsorted, np.squeeze, np.std, np.swapaxes, np.var),
+    *(np.round, np.searchsorted, np.squeeze, np.std, np.swapaxes, np.take, np.var),
 }
 
 

@@ -16,7 +16,15 @@ from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops import arrange
-from cuelist.ops.checks import check_axis, check_choice, check_rank, check_shape, integer, integers
+from cuelist.ops.checks import (
+    check_axis,
+    check_choice,
+    check_rank,
+    check_shape,
+    flag,
+    integer,
+    integers,
+)
 from cuelist.ops.scan.record import read_size, scan
 from cuelist.ops.sort.record import search
 
@@ -109,13 +117,18 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
     return result
 
 
-def meshgrid(*vectors: Any, indexing: str = "xy") -> tuple[Matrix, ...]:
-    """Each vector repeated over the grid of all. With "xy" the first two axes are swapped."""
+def meshgrid(*vectors: Any, indexing: str = "xy", sparse: bool = False) -> tuple[Matrix, ...]:
+    """Each vector repeated over the grid of all. With "xy" the first two axes are swapped.
+
+    With `sparse` they are only shaped to broadcast to that grid.
+    """
     flat, axes = list(map(ravel, as_matrices(*vectors))), list(range(len(vectors)))
     if check_choice(indexing, "indexing", "xy", "ij") == "xy":
         axes[:2] = axes[1::-1]
     shape = check_rank(tuple([flat[number].size for number in axes]))
     columns = [x[:, *[None] * (len(axes) - 1 - axis)] for x, axis in zip(flat, axes, strict=True)]
+    if flag(sparse, "sparse"):
+        return tuple([_with_rank(column, len(shape)).copy() for column in columns])
     return tuple([broadcast_to(column, shape).copy() for column in columns])
 
 

@@ -1,7 +1,9 @@
 """Functions that make matrices. Each uses the current engine, or its `engine=`."""
 
-from math import isfinite
+from math import isfinite, nan
 from typing import Any
+
+import numpy as np
 
 from cuelist._array.coercion import real_number
 from cuelist._array.matrix import Matrix, asarray
@@ -11,6 +13,7 @@ from cuelist.engine.dtypes import DType
 from cuelist.engine.engine import Engine, engine_of
 from cuelist.engine.errors import DTypeError
 from cuelist.engine.layout import contiguous
+from cuelist.engine.limits import MAX_RANK
 from cuelist.ops.checks import check_shape, flag, integer, integers
 from cuelist.ops.creation import record as create
 from cuelist.ops.elementwise import record as elementwise
@@ -23,7 +26,9 @@ def _type(requested: Any, default: DType) -> DType:
 
 
 def _number(value: Any, what: str) -> Number:
-    number = as_number(value)
+    """A 0-d matrix is what a reduction gives, where NumPy gives a number."""
+    is_0d = isinstance(value, Matrix | np.ndarray) and not value.ndim
+    number = as_number(value.item() if is_0d else value)
     if number is None:
         raise DTypeError(f"{what} is a number; got {value!r}.")
     real_number(number, what)
@@ -149,13 +154,14 @@ def linspace(
     start: float,
     stop: float,
     num: int = 50,
-    *,
     endpoint: bool = True,
+    *,
+    retstep: bool = False,
     dtype: Any = None,
     engine: Engine | None = None,
     device: Any = None,
-) -> Matrix:
-    """`num` evenly spaced values from `start` to `stop`."""
+) -> Any:
+    """`num` evenly spaced values from `start` to `stop`; with `retstep`, their step too."""
     first, last = (float(_number(value, "A bound of linspace")) for value in (start, stop))
     count, engine = integer(num, "num", 0), engine_of(runtime_of(engine, device))
     gaps = max(count - flag(endpoint, "endpoint"), 1)
@@ -164,14 +170,23 @@ def linspace(
     if endpoint and count > 1:
         values[-1] = last
     dtype = _type(dtype, engine.default_float)
-    return (values // 1 if dtype in dtypes.INTEGERS else values).astype(dtype, copy=False)
+    values = (values // 1 if dtype in dtypes.INTEGERS else values).astype(dtype, copy=False)
+    return (values, step if count > bool(endpoint) else nan) if flag(retstep, "retstep") else values
 
 
 def array(
-    values: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
+    values: Any,
+    dtype: Any = None,
+    *,
+    engine: Engine | None = None,
+    device: Any = None,
+    copy: bool | None = True,
+    ndmin: int = 0,
 ) -> Matrix:
-    """A new matrix with these values: NumPy's name for `asarray`."""
-    return asarray(values, dtype, engine=engine, device=device)
+    """`asarray` under NumPy's other name, with at least `ndmin` axes."""
+    rank = min(integer(ndmin, "ndmin", 0), MAX_RANK + 1)
+    result = asarray(values, dtype, engine=engine, device=device, copy=copy)
+    return result[(None,) * (rank - result.ndim)] if rank > result.ndim else result
 
 
 def rand(shape: Any, dtype: Any = None, *, engine: Engine | None = None) -> Matrix:

@@ -1,14 +1,15 @@
 """The element-wise functions, under the array API standard's names. Operands broadcast."""
 
 import builtins
-from typing import Any, Protocol
+from typing import Any, Protocol, overload
 
 import numpy as np
 
-from cuelist._array.coercion import as_matrix, comparable, widened
+from cuelist._array.coercion import as_matrix, comparable, one_of, widened
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_destination, as_operands
 from cuelist._functions.data_types import finfo
+from cuelist._functions.select import nonzero
 from cuelist.engine import dtypes
 from cuelist.ops.checks import check_choice, flag, integer
 from cuelist.ops.elementwise.record import apply
@@ -47,20 +48,37 @@ def _binary(name: str, meaning: str) -> Binary:
     return function
 
 
-def where(condition: Any, x: Any, y: Any, /) -> Matrix:
-    """x where `condition` is nonzero, and y elsewhere."""
+@overload
+def where(condition: Any, /) -> tuple[Matrix, ...]: ...
+@overload
+def where(condition: Any, x: Any, y: Any, /) -> Matrix: ...
+def where(condition: Any, x: Any = None, y: Any = None, /) -> Matrix | tuple[Matrix, ...]:
+    """x where `condition` is nonzero, and y elsewhere. With neither, it is `nonzero`."""
+    if x is None and y is None:
+        return nonzero(condition)
     return _record("where", None, condition, x, y)
 
 
-def clip(x: Any, /, min: Any = None, max: Any = None) -> Matrix:
-    """x held between `min` and `max`. Either may be None."""
+def clip(
+    x: Any,
+    /,
+    min: Any = None,
+    max: Any = None,
+    *,
+    out: Matrix | None = None,
+    a_min: Any = None,
+    a_max: Any = None,
+) -> Matrix:
+    """x held between `min` and `max`, which NumPy calls `a_min` and `a_max`. Either may be None."""
+    min, max = one_of(min=min, a_min=a_min), one_of(max=max, a_max=a_max)
     if isinstance(x, Matrix | np.ndarray) and x.dtype in dtypes.INTEGERS:
         # A bound beyond the type's range holds nothing back.
         limits = np.iinfo(x.dtype)
         min = None if isinstance(min, int | np.integer) and min < limits.min else min
         max = None if isinstance(max, int | np.integer) and max > limits.max else max
-    raised = _record("copy", None, x) if min is None else maximum(x, min)
-    return raised if max is None else minimum(raised, max)
+    if max is None:
+        return _record("copy", out, x) if min is None else maximum(x, min, out=out)
+    return minimum(as_matrix(x) if min is None else maximum(x, min), max, out=out)
 
 
 def gelu(x: Any, /, approximate: str = "tanh", *, out: Matrix | None = None) -> Matrix:

@@ -78,15 +78,15 @@ def slogdet(x: Any, /) -> Slogdet:
     return Slogdet(*[part.astype(x.dtype, copy=False) for part in parts])
 
 
-def eigh(x: Any, /) -> Eigh:
-    """The eigenvalues, rising, and the eigenvectors as columns. It reads the lower triangle."""
-    x = square(in_floats(x))
+def eigh(x: Any, /, UPLO: str = "L") -> Eigh:  # noqa: N803 (NumPy's name)
+    """The eigenvalues, rising, and the eigenvectors as columns. It reads one triangle."""
+    x = _with_triangle_below(x, UPLO)
     return Eigh(*_factor("eigh", x, vectors=True)) if x.size else Eigh(_no_values(x), x.copy())
 
 
-def eigvalsh(x: Any, /) -> Matrix:
+def eigvalsh(x: Any, /, UPLO: str = "L") -> Matrix:  # noqa: N803 (NumPy's name)
     """The eigenvalues of `eigh`."""
-    x = square(in_floats(x))
+    x = _with_triangle_below(x, UPLO)
     return _factor("eigh", x, vectors=False)[0] if x.size else _no_values(x)
 
 
@@ -99,8 +99,10 @@ def qr(x: Any, /, mode: str = "reduced") -> QR:
     return QR(identity_like(x, x.shape[-2], inner).copy(), x[..., :inner, :].copy())
 
 
-def svd(x: Any, /, full_matrices: bool = True) -> SVD:
-    """`U * S @ Vh` is `x`, with the singular values falling."""
+def svd(x: Any, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    """`U * S @ Vh` is `x`, with the singular values falling. Without `compute_uv`, just `S`."""
+    if not flag(compute_uv, "compute_uv"):
+        return svdvals(x)
     if (x := two_axes(in_floats(x))).size:
         return SVD(*_factor("svd", x, vectors=True, full=flag(full_matrices, "full_matrices")))
     m, n = x.shape[-2:]
@@ -129,6 +131,11 @@ def square(x: Matrix) -> Matrix:
 def identity_like(x: Matrix, rows: int, columns: int | None = None) -> Matrix:
     one = eye(rows, columns, x.dtype, engine=x.engine)
     return broadcast_to(one, x.shape[:-2] + one.shape)
+
+
+def _with_triangle_below(x: Any, triangle: str) -> Matrix:
+    x = square(in_floats(x))
+    return x if check_choice(triangle, "UPLO", "L", "U") == "L" else x.mT
 
 
 def _pivots(x: Matrix) -> Matrix:

@@ -11,7 +11,7 @@ from cuelist._functions.select import take_along_axis
 from cuelist._functions.views import broadcast_to, flat_or_axis, moveaxis
 from cuelist.engine import dtypes
 from cuelist.engine.errors import OutOfRangeError
-from cuelist.ops.checks import check_axis, flag, integer
+from cuelist.ops.checks import check_axis, check_choice, flag, integer
 from cuelist.ops.sort import record
 from cuelist.ops.sort.order import Order
 
@@ -25,18 +25,30 @@ class TopK(NamedTuple):
 
 
 def sort(
-    x: Any, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+    x: Any,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool = True,
 ) -> Matrix:
-    """A sorted copy. It is always stable, and NaN goes last."""
+    """A sorted copy. It is stable whatever the `kind`, and NaN goes last."""
     x, axis = flat_or_axis(x, axis)
-    return Matrix(record.sort(x._view, axis, Order(flag(descending, "descending")))[0])
+    return Matrix(record.sort(x._view, axis, _order(kind, descending))[0])
 
 
 def argsort(
-    x: Any, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+    x: Any,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool = True,
 ) -> Matrix:
     """The indices that would sort `x`."""
-    (x, axis), order = flat_or_axis(x, axis), Order(flag(descending, "descending"))
+    (x, axis), order = flat_or_axis(x, axis), _order(kind, descending)
     return Matrix(record.sort(x._view, axis, order, values=False, places=dtypes.int64)[0])
 
 
@@ -49,6 +61,12 @@ def topk(x: Any, /, k: int, axis: int = -1) -> TopK:
     moved = moveaxis(x, axis, -1)
     rows = moved.reshape(-1, x.shape[axis]) if x.size else moved
     return TopK(*[moveaxis(m.reshape(*moved.shape[:-1], k), -1, axis) for m in _largest(rows, k)])
+
+
+def _order(kind: str | None, descending: bool) -> Order:
+    if kind is not None:
+        check_choice(kind, "kind", "stable", "quicksort", "mergesort", "heapsort")
+    return Order(flag(descending, "descending"))
 
 
 def _largest(rows: Matrix, k: int) -> tuple[Matrix, Matrix]:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cuelist as cl
-from tests.support.checks import INTEGERS, assert_close, assert_same, open_engine
+from tests.support.checks import INTEGERS, assert_close, assert_same, open_engine, raises
 
 LINES = """
 xp.roll(x, (1, -7), (0, 1)), xp.roll(x, 5), xp.flip(x, 1), xp.tile(v, (2, 1, 2))
@@ -39,6 +39,13 @@ xp.einsum("ij,kj", x, x), xp.einsum("bij,bkj->kbi", t, t), xp.einsum("ii->i", x[
 xp.einsum("...j,j", t, v), xp.einsum("bij,ij,j->b", t, x, v), xp.einsum("ij,ij->ji", x, x[:1])
 xp.einsum("iji", t[:, :, :3]), xp.einsum("i,j", n, n), xp.einsum("i...->...", t)
 xp.linalg.matrix_power(x[:, :4], 5), xp.linalg.matrix_power(x[:, :4], -2)
+*xp.where(x > 0), xp.argsort(n, kind="stable"), xp.sort(x, 0, "mergesort"), x.take([7, 1]), x.conj()
+xp.clip(x, a_min=0, a_max=None), xp.clip(x, -1, 1, out=x * 0), x.clip(max=0, out=x * 0)
+xp.arange(n.max()), xp.linspace(x.min(), x.max(), 5, False), xp.array(v, ndmin=3, copy=True)
+*map(xp.asarray, xp.linspace(1, 2, 5, retstep=True) + xp.linspace(1, 2, 1, retstep=True))
+*xp.meshgrid(v, v[:2], v[:3], sparse=True), *xp.meshgrid(v, v[:2], indexing="ij", sparse=True)
+xp.linalg.svd(x, compute_uv=False), xp.linalg.pinv(x, 0.6), xp.linalg.matrix_rank(t, tol=2)
+xp.linalg.eigvalsh(x[:, :4], "U"), xp.linalg.eigh(x[:, :4], UPLO="U")[0]
 """.strip().splitlines()
 
 
@@ -112,5 +119,16 @@ def test_numpys_own_functions_still_give_what_they_gave(engine):
     results = [getattr(np, name)(x) for name in names.split()]
     results += [np.clip(x, 0, 2), np.repeat(x, 2), np.swapaxes(x, 0, 1), np.nonzero(x)[0]]
     results += [np.searchsorted(x[0], 1), np.dot(x, x.T), np.concatenate([x, x]), np.std(a=x)]
+    results += [np.take(x, [1]), np.take(x, cl.asarray(1), 1), np.conj(x)]
     assert all(isinstance(result, np.ndarray | np.generic) for result in results)
     assert all(isinstance(f(x), cl.Matrix) for f in (np.sum, np.mean, np.transpose, np.argmax))
+
+
+def test_an_argument_is_not_taken_under_both_of_its_names(engine):
+    x = cl.eye(2)
+    with raises(cl.ArgumentError, "min and a_min"):
+        cl.clip(x, 0, a_min=1)
+    with raises(cl.ArgumentError, "rcond and rtol"):
+        cl.linalg.pinv(x, 0.1, rtol=0.1)
+    with raises(cl.ArgumentError, "tol or rtol"):
+        cl.linalg.matrix_rank(x, 0.1, rtol=0.1)
