@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from huggingface_hub import constants
 from safetensors.numpy import save_file
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import cuelist as cl
 from examples import checkpoint, gpt2
 from tests.support.checks import assert_close
 from tests.support.hub import require_hub
 from tests.support.offline import H100, launches_on
+from tests.support.tokenizer import byte_tokenizer
 
 RECORDED = json.loads(Path(__file__).with_name("distilgpt2_greedy.json").read_text())
 TINY = {
@@ -66,12 +66,7 @@ def arrays(rng):
 
 @pytest.fixture
 def tokenizer():
-    """One token for each byte."""
-    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    made = Tokenizer(models.BPE({letter: n for n, letter in enumerate(alphabet)}, []))
-    made.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    made.decoder = decoders.ByteLevel()
-    return made
+    return byte_tokenizer()
 
 
 @pytest.fixture

@@ -10,8 +10,9 @@ import transformers
 import cuelist as cl
 from examples import checkpoint, llama
 from tests.support.checks import assert_close
-from tests.support.hub import require_hub
+from tests.support.hub import require_download
 from tests.support.offline import H100, launches_on
+from tests.support.tokenizer import byte_tokenizer
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # those of transformers
 
@@ -57,9 +58,14 @@ def load(folder, dtype=cl.float32):
 
 
 @pytest.fixture
-def run(monkeypatch, capsys, device):
-    require_hub(SMOL)
+def folder(tmp_path):
+    random_model(tmp_path, options={"vocab_size": 256, "eos_token_id": None})
+    byte_tokenizer().save(str(tmp_path / "tokenizer.json"))
+    return tmp_path
 
+
+@pytest.fixture
+def run(monkeypatch, capsys, device):
     def command(prompts, *options):
         monkeypatch.setenv("CUELIST_DEVICE", device)
         llama.main([word for prompt in prompts for word in ("--prompt", prompt)] + list(options))
@@ -68,25 +74,40 @@ def run(monkeypatch, capsys, device):
     return command
 
 
+def generated_by_transformers(model, tokenizer, prompts):
+    reference = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+    for prompt in prompts:
+        given = tokenizer(prompt, return_tensors="pt", return_token_type_ids=False)
+        ids = reference.generate(**given, max_new_tokens=8, do_sample=False)
+        ids = ids[0, given.input_ids.shape[1] :].tolist()
+        yield {"ids": ids, "text": tokenizer.decode(ids, skip_special_tokens=True)}
+
+
 def test_a_batch_from_smollm2_equals_transformers_token_for_token(run):
+    require_download(SMOL, ["*.json", "*.txt", "model.safetensors"])
     ends_soon = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\nHello! How can I help"
     prompts = ["The capital of France is", "Hi", ends_soon]
     lines = run(prompts, "--tokens", "8", "--json").splitlines()
     tokenizer = transformers.AutoTokenizer.from_pretrained(SMOL)
-    reference = transformers.AutoModelForCausalLM.from_pretrained(SMOL, dtype=torch.float32)
-    for prompt, line in zip(prompts, lines, strict=True):
-        given = tokenizer(prompt, return_tensors="pt")
-        ids = reference.generate(**given, max_new_tokens=8, do_sample=False)
-        ids = ids[0, given.input_ids.shape[1] :].tolist()
-        text = tokenizer.decode(ids, skip_special_tokens=True)
-        assert json.loads(line) == {"ids": ids, "text": text}
-    assert len(ids) < 8
+    expected = list(generated_by_transformers(SMOL, tokenizer, prompts))
+    assert list(map(json.loads, lines)) == expected
+    assert len(expected[-1]["ids"]) < 8
 
 
-def test_a_seed_repeats_the_text(run):
-    first, again, other = (
-        run(["Once"], "--tokens", "4", "--temperature", "1.5", "--seed", seed) for seed in "112"
-    )
+def test_a_batch_from_a_folder_equals_transformers_where_one_text_ends_early(run, folder):
+    prompts = ["The capital of France is", "Hi", "né 日本"]
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=byte_tokenizer())
+    end = next(generated_by_transformers(folder, tokenizer, prompts))["ids"][2]
+    (folder / checkpoint.GENERATION).write_text(json.dumps({"eos_token_id": end}))
+    lines = run(prompts, "--model", str(folder), "--tokens", "8", "--json").splitlines()
+    expected = list(generated_by_transformers(folder, tokenizer, prompts))
+    assert list(map(json.loads, lines)) == expected
+    assert len(expected[0]["ids"]) < len(expected[1]["ids"])
+
+
+def test_a_seed_repeats_the_text(run, folder):
+    options = "--model", str(folder), "--tokens", "8", "--temperature", "1.5"
+    first, again, other = (run(["Once"], *options, "--seed", seed) for seed in "112")
     assert first == again != other
     assert first.startswith("Once")
 
