@@ -36,6 +36,13 @@ def integers(values: Any, what: str) -> Shape:
     return numbers
 
 
+def diagonal_offset(value: Any, name: str) -> int:
+    """Diagonals past the edge are all empty, so a distant one stands for those further out."""
+    if isinstance(value, int):
+        value = max(-(2**62), min(value, 2**62))
+    return integer(value, name)
+
+
 def integer(value: Any, name: str, least: int | None = None) -> int:
     try:
         number = operator.index(value)

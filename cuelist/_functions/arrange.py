@@ -21,6 +21,7 @@ from cuelist.ops.checks import (
     check_choice,
     check_rank,
     check_shape,
+    diagonal_offset,
     flag,
     integer,
     integers,
@@ -134,17 +135,17 @@ def meshgrid(*vectors: Any, indexing: str = "xy", sparse: bool = False) -> tuple
 
 def tril(x: Any, /, k: int = 0) -> Matrix:
     """With zeros above diagonal `k` of the last two axes."""
-    return where(_diagonal_numbers(x := as_matrix(x)) <= integer(k, "k"), x, False)
+    return where(_diagonal_numbers(x := as_matrix(x)) <= diagonal_offset(k, "k"), x, False)
 
 
 def triu(x: Any, /, k: int = 0) -> Matrix:
     """With zeros below diagonal `k` of the last two axes."""
-    return where(_diagonal_numbers(x := as_matrix(x)) >= integer(k, "k"), x, False)
+    return where(_diagonal_numbers(x := as_matrix(x)) >= diagonal_offset(k, "k"), x, False)
 
 
 def diag(x: Any, /, k: int = 0) -> Matrix:
     """Diagonal `k` of a matrix, or a square matrix that has a vector there."""
-    x, k = as_matrix(x), integer(k, "k")
+    x, k = as_matrix(x), diagonal_offset(k, "k")
     if x.ndim == 2:
         return diagonal(x, k)
     if x.ndim != 1:

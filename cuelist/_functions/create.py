@@ -14,7 +14,7 @@ from cuelist.engine.engine import Engine, engine_of
 from cuelist.engine.errors import DTypeError
 from cuelist.engine.layout import contiguous
 from cuelist.engine.limits import MAX_RANK
-from cuelist.ops.checks import check_shape, flag, integer, integers
+from cuelist.ops.checks import check_shape, diagonal_offset, flag, integer, integers
 from cuelist.ops.creation import record as create
 from cuelist.ops.elementwise import record as elementwise
 from cuelist.ops.promotion import Number, default_type, result_type
@@ -130,7 +130,7 @@ def eye(
     rows, columns = check_shape((n, n if m is None else m))
     runtime = runtime_of(engine, device)
     dtype = _type(dtype, runtime.default_float)
-    return Matrix(create.eye(runtime, rows, columns, integer(k, "k"), dtype))
+    return Matrix(create.eye(runtime, rows, columns, diagonal_offset(k, "k"), dtype))
 
 
 def arange(

@@ -124,7 +124,8 @@ def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Matrix]:
 
 def diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Matrix:
     """A view whose last axis is a diagonal of these two. A positive `offset` is above the main."""
-    offset, rows = checks.integer(offset, "offset"), moveaxis(x, (axis1, axis2), (-2, -1))
+    offset = checks.diagonal_offset(offset, "offset")
+    rows = moveaxis(x, (axis1, axis2), (-2, -1))
     view = rows[..., max(-offset, 0) :, max(offset, 0) :]._view
     dtype, shape, strides, start = view.layout
     layout = Layout(

@@ -47,6 +47,14 @@ def test_full_takes_a_matrix_or_a_row(engine):
     assert_same(cl.full((2, 2), [1, 2], cl.float32), np.float32([[1, 2], [1, 2]]))
 
 
+@pytest.mark.parametrize("k", [2**31, 2**63 - 1, -(2**63), 2**64, -(2**70)])
+def test_a_diagonal_may_lie_any_distance_past_the_edge(engine, k):
+    ones, near = np.ones((3, 4), np.float32), 9 if k > 0 else -9
+    assert_same(cl.eye(3, 4, k=k), 0 * ones)
+    for name in ("tril", "triu", "diag", "diagonal", "trace"):
+        assert_same(getattr(cl, name)(cl.asarray(ones), k), getattr(np, name)(ones, near))
+
+
 def test_eye(engine):
     for n, m, k in ((1, None, 0), (70, None, 0), (3, 5, 1), (5, 3, -3), (2, 2, 5), (0, 3, 0)):
         assert_same(cl.eye(n, m, k=k), np.eye(n, m, k, np.float32))
