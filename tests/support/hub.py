@@ -20,4 +20,7 @@ def require_download(model, patterns):
     try:
         snapshot_download(model, allow_patterns=patterns)
     except OSError as error:
+        answer = error if isinstance(error, HfHubHTTPError) else error.__cause__
+        if not isinstance(answer, HfHubHTTPError) or answer.response.status_code not in (403, 404):
+            raise
         pytest.skip(f"this hub does not serve {model}: {error}")
