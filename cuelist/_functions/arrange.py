@@ -11,7 +11,7 @@ from cuelist._array.operands import as_views
 from cuelist._functions.create import arange, full, zeros
 from cuelist._functions.elementwise import clip, minimum, where
 from cuelist._functions.select import take
-from cuelist._functions.views import along, broadcast_to, diagonal, flat_or_axis, ravel
+from cuelist._functions.views import along, broadcast_to, diagonal, flat_or_axis, ravel, with_rank
 from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.engine.runtime.runtime import View
@@ -45,13 +45,13 @@ def stack(matrices: Iterable[Any], axis: int = 0) -> Matrix:
 
 def hstack(matrices: Iterable[Any]) -> Matrix:
     """Joined along their second axis, or along the only one."""
-    parts = [_with_rank(Matrix(view), 1) for view in _parts(matrices)]
+    parts = [with_rank(Matrix(view), 1) for view in _parts(matrices)]
     return concat(parts, int(parts[0].ndim > 1))
 
 
 def vstack(matrices: Iterable[Any]) -> Matrix:
     """Joined along their first axis. A vector counts as a row."""
-    return concat([_with_rank(Matrix(view), 2) for view in _parts(matrices)])
+    return concat([with_rank(Matrix(view), 2) for view in _parts(matrices)])
 
 
 def roll(x: Any, /, shift: Any, axis: Any = None) -> Matrix:
@@ -71,7 +71,7 @@ def roll(x: Any, /, shift: Any, axis: Any = None) -> Matrix:
 def tile(x: Any, repetitions: Any, /) -> Matrix:
     """`x` repeated as a whole, so many times along each axis."""
     counts = check_shape(repetitions)
-    x = _with_rank(as_matrix(x), len(counts))
+    x = with_rank(as_matrix(x), len(counts))
     for axis, count in enumerate(counts, x.ndim - len(counts)):
         x = x if count == 1 else _repeat_evenly(x, axis, count, 0)
     return as_matrix(x).copy()
@@ -129,7 +129,7 @@ def meshgrid(*vectors: Any, indexing: str = "xy", sparse: bool = False) -> tuple
     shape = check_rank(tuple([flat[number].size for number in axes]))
     columns = [x[:, *[None] * (len(axes) - 1 - axis)] for x, axis in zip(flat, axes, strict=True)]
     if flag(sparse, "sparse"):
-        return tuple([_with_rank(column, len(shape)).copy() for column in columns])
+        return tuple([with_rank(column, len(shape)).copy() for column in columns])
     return tuple([broadcast_to(column, shape).copy() for column in columns])
 
 
@@ -160,10 +160,6 @@ def _parts(matrices: Iterable[Any]) -> list[View]:
     if not parts:
         raise ArgumentError(f"Joining needs a sequence of one or more matrices; got {matrices!r}.")
     return as_views(*parts)
-
-
-def _with_rank(x: Matrix, least: int) -> Matrix:
-    return x.reshape((1,) * (least - x.ndim) + x.shape)
 
 
 def _repeat_evenly(x: Matrix, axis: int, count: int, is_inner: int) -> Matrix:

@@ -8,6 +8,7 @@ import numpy as np
 from cuelist._array.coercion import real_number
 from cuelist._array.matrix import Matrix, asarray
 from cuelist._array.operands import as_number, as_view, engine_for, runtime_of, snapshot
+from cuelist._functions.views import with_rank
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.engine import Engine, engine_of
@@ -186,7 +187,7 @@ def array(
     """`asarray` under NumPy's other name, with at least `ndmin` axes."""
     rank = min(integer(ndmin, "ndmin", 0), MAX_RANK + 1)
     result = asarray(values, dtype, engine=engine, device=device, copy=copy)
-    return result[(None,) * (rank - result.ndim)] if rank > result.ndim else result
+    return with_rank(result, rank) if rank > result.ndim else result
 
 
 def rand(shape: Any, dtype: Any = None, *, engine: Engine | None = None) -> Matrix:

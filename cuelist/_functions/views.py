@@ -134,6 +134,10 @@ def diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Matr
     return Matrix(view.with_layout(layout))
 
 
+def with_rank(x: Matrix, least: int) -> Matrix:
+    return x.reshape((1,) * (least - x.ndim) + x.shape)
+
+
 def along(x: Matrix, axis: int, start: int | None, stop: int | None) -> Matrix:
     return x[*[slice(None)] * axis, start:stop]
 
