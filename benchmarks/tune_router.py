@@ -22,6 +22,7 @@ import cuelist as cl
 from cuelist._tools.tutorial.shapes import GRID, TIMED
 from cuelist.engine.devices.cuda.executable import kernel_calls
 from cuelist.engine.ir.program import Program
+from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import contiguous
 from cuelist.engine.passes.pipeline import make_schedule
 from cuelist.engine.runtime.binding import encode, still_wanted
@@ -84,20 +85,20 @@ def problem_of(trial: Trial) -> Problem:
     )
 
 
-def contenders(engine: cl.Engine, trial: Trial, per_family: int) -> list[router.Candidate]:
-    ranked = router.rank(problem_of(trial), engine._runtime.device.target)
+def contenders(target: Target, trial: Trial, per_kind: int) -> list[router.Candidate]:
+    """The best few of each kind, so that a kind which the estimates wrong is still timed."""
+    ranked = router.rank(problem_of(trial), target)
     seen: Counter[str] = Counter()
     chosen = []
     for candidate in ranked:
-        family, slowness = (
-            candidate.name.split()[0],
-            candidate.microseconds / ranked[0].microseconds,
-        )
-        seen[family] += 1
-        is_repeat = trial.m == trial.n and trial.layout != "NN" and candidate.swaps_ab
-        if not is_repeat and (
-            slowness < 3 if seen[family] == 1 else slowness < 1.7 and seen[family] <= per_family
-        ):
+        if trial.m == trial.n and trial.layout != "NN" and candidate.swaps_ab:
+            continue
+        family = candidate.name.split()[0]
+        kind = " ".join([family, *re.findall("and B|K across|split-K|registers", candidate.name)])
+        seen.update({family, kind + " "})
+        slowness = candidate.microseconds / ranked[0].microseconds
+        is_close = slowness < 1.4 and seen[kind + " "] <= per_kind
+        if is_close or (seen[family] == 1 and slowness < 2):
             chosen.append(candidate)
     return chosen
 
@@ -156,7 +157,7 @@ def measure(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--per-family", type=int, default=10)
+    parser.add_argument("--per-kind", type=int, default=4)
     parser.add_argument("--random-shapes", type=int, default=48)
     parser.add_argument("--only", default="", help="a pattern for 'M N K mode layout'")
     options = parser.parse_args()
@@ -167,7 +168,8 @@ def main() -> None:
             for t in trials(options.random_shapes)
             if re.search(options.only, " ".join(map(str, t)))
         ]
-        plan = {trial: contenders(engine, trial, options.per_family) for trial in wanted}
+        target = engine._runtime.device.target
+        plan = {trial: contenders(target, trial, options.per_kind) for trial in wanted}
         _loaded = compile_ahead(engine, plan)
         for trial, candidates in plan.items():
             found = measure(engine, trial, candidates)

@@ -52,6 +52,18 @@ DEVICE i64 peel(i64& index, i64 extent) {
   return remainder;
 }
 
+// `peel` for a divisor that comes with its reciprocal and that one's scale. Exact below 2^31.
+template <class T> DEVICE T peel_by(T& index, const i64 (&divisor)[3]) {
+  if constexpr (sizeof(T) == 8) {
+    return peel(index, divisor[0]);
+  } else {
+    const T quotient = T(u64(u32(index)) * u32(divisor[1]) >> u32(divisor[2]));
+    const T remainder = index - quotient * T(divisor[0]);
+    index = quotient;
+    return remainder;
+  }
+}
+
 // Members of a kernel's `Parameters`, which ops/codegen/parameters.py declares.
 template <class T> struct alignas(8) Scalar { T value; };
 struct alignas(64) TensorMap { u64 opaque[16]; };

@@ -95,7 +95,7 @@ DEVICE void finish(const EpilogueSubtile<false>& subtile, const Work& work) {
 extern "C" __global__ void __launch_bounds__(Config::THREADS, Config::BLOCKS_PER_SM)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
   let_next_kernel_start();
-  const Work work = Tiling<TILE_M, TILE_N>(p.sizes).work(blockIdx.x, p.sizes);
+  const Work work = tile_at<TILE_M, TILE_N>(blockIdx.x, p);
   const Product& product = p.products[work.product];
   const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, place = warp % PLACES;
   const int first_k = work.k_begin + warp / PLACES * STEP_K;

@@ -15,7 +15,7 @@ template <bool EVEN_ROWS_FIRST> DEVICE int row_of_lane(int lane) {
 }
 
 template <class Operand> DEVICE RowSummary summary_of(const Operand& rows, int batch, int row) {
-  return *reinterpret_cast<const RowSummary*>(row_of(rows, batch, row));
+  return reinterpret_cast<const RowSummary*>(row_of(rows, batch, 0))[u32(row)];
 }
 
 // Only the scaled route has summaries to ask.

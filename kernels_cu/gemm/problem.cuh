@@ -24,38 +24,31 @@ struct Work {
   }
 };
 
-// The condition always holds. It keeps the compiler from putting the divisions that find the tile
-// after the wait, where they would cost half a microsecond.
+// The condition always holds. It keeps the compiler from putting the arithmetic that finds the
+// tile after the wait.
 DEVICE void await_previous_kernel(const Work& work) {
   if ((work.row | work.column | work.result_batch | work.k_begin) >= 0) await_previous_kernel();
 }
 
 DEVICE Work work_of_layer(u32 layer, const Sizes& s) {
-  const u32 pair = layer / u32(s.splits), split = layer - pair * u32(s.splits);
-  const int product = Config::PRODUCTS == 1 ? 0 : pair / u32(s.batch);
-  const int batch = pair - product * u32(s.batch);
-  const i64 k_begin = split * s.k_per_split, k_end = lesser(k_begin + s.k_per_split, s.k);
-  return {product, batch, int(batch * s.splits + split), 0, 0, int(k_begin), int(k_end)};
+  const u32 split = peel_by(layer, s.splits);
+  const u32 batch = Config::PRODUCTS == 1 ? layer : peel_by(layer, s.batch);
+  const u32 k_begin = split * u32(s.k_per_split);
+  const u32 k_end = lesser(k_begin + u32(s.k_per_split), u32(s.k));
+  const int product = Config::PRODUCTS == 1 ? 0 : layer;
+  return {product, int(batch), int(batch * u32(s.splits[0]) + split), 0, 0, int(k_begin),
+          int(k_end)};
 }
 
-// Numbers the tiles down bands of rows, so that those running together share operands in L2.
-// Every other band goes backwards, and so starts on the part of B that is still there.
-// A tall, narrow result goes row by row instead: neighbours then share A, which is the larger.
-template <int TILE_M, int TILE_N> struct Tiling {
-  u32 down, across, count;
-
-  DEVICE Tiling(const Sizes& s)
-      : down(ceil_div<u32>(s.m, TILE_M)), across(ceil_div<u32>(s.n, TILE_N)),
-        count(down * across * u32(s.splits * s.batch * Config::PRODUCTS)) {}
-
-  DEVICE Work work(u32 number, const Sizes& s) const {
-    const u32 layer = number / (down * across), tile = number - layer * down * across;
-    const u32 full_height = across <= 8 && across < down ? 1 : 2048 / TILE_M;
-    const u32 band = tile / (full_height * across), in_band = tile - band * full_height * across;
-    const u32 height = lesser(full_height, down - band * full_height), column = in_band / height;
-    Work result = work_of_layer(layer, s);
-    result.row = (band * full_height + in_band - column * height) * TILE_M;
-    result.column = (band % 2 ? across - 1 - column : column) * TILE_N;
-    return result;
-  }
-};
+// In the order of ops/gemm/tile_order.py. Every other band goes backwards, and so starts on the
+// part of B that is still in L2.
+template <int TILE_M, int TILE_N, class P> DEVICE Work tile_at(u32 number, const P& p) {
+  u32 band = peel_by(number, p.order.per_layer);
+  u32 column = peel_by(band, p.order.per_band);
+  const u32 row = band < u32(p.order.whole_bands) ? peel_by(column, p.order.height)
+                                                  : peel_by(column, p.order.last_height);
+  Work work = work_of_layer(number, p.sizes);
+  work.row = (band * u32(p.order.height[0]) + row) * TILE_M;
+  work.column = (band % 2 ? u32(p.order.across) - 1 - column : column) * TILE_N;
+  return work;
+}

@@ -52,11 +52,6 @@ struct RowTotals {
   }
 };
 
-DEVICE RowSummary worse_of(RowSummary a, RowSummary b) {
-  const auto larger = [](u32 x, u32 y) { return u8(max(x, y)); };
-  return {0, larger(a.zeros, b.zeros), larger(a.depth, b.depth), larger(a.mean, b.mean)};
-}
-
 // Whether what underflows in float16 stays under 2⁻²³ of |A| @ |B|, for all rows no worse than
 // these. Sparse rows never pass, so a product that only selects values stays exact.
 DEVICE bool suit_float16(RowSummary a, RowSummary b) {

@@ -1,4 +1,4 @@
-// How the kernels that rewrite an operand read it and split it: eight values of K at a time.
+// How the kernels that rewrite an operand read it: eight values of K at a time.
 #pragma once
 #include "tile/pieces.cuh"
 
@@ -23,11 +23,4 @@ DEVICE Run load_run(const Job& job, i64 batch, i64 row, i64 k) {
   UNROLL for (int i = 0; i < RUN; ++i, from += job.k_stride)
     if (i < left) values[i] = *from;
   return values;
-}
-
-template <class Piece> DEVICE Vector<u32, RUN / 2> take_run_pieces(Vector<f32, RUN>& values) {
-  Vector<u32, RUN / 2> pairs;
-  UNROLL for (int i = 0; i < RUN / 2; ++i)
-    pairs[i] = take_pieces<Piece>(values[2 * i], values[2 * i + 1]);
-  return pairs;
 }

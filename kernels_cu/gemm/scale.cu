@@ -1,10 +1,8 @@
 // Summarises each row of float32 operands. If its job `packs`, it also writes the row as pack.cu
-// does: scaled in two float16 pieces, and in three bfloat16 pieces for the tiles that fall back.
-// A `team` of threads shares each row.
+// does, scaled and in two float16 pieces. A `team` of threads shares each row.
 #include "common/across_lanes.cuh"
 #include "gemm/row_summary.cuh"
 #include "gemm/runs.cuh"
-#include "ptx/prefetch.cuh"
 
 constexpr int THREADS = Config::THREADS, AT_ONCE = Config::RUNS_AT_ONCE;
 
@@ -21,16 +19,11 @@ DEVICE RowTotals add_across_team(RowTotals totals, int team, int row, int member
 }
 
 DEVICE void store_pieces(const Job& job, i64 batch, i64 row, int k, Run values, f32 scale) {
-  const auto place = [&](auto* to, int pieces, int piece) {
-    return reinterpret_cast<u32*>(to + ((batch * pieces + piece) * job.rows + row) * job.pitch + k);
-  };
-  Run scaled;
-  UNROLL for (int i = 0; i < RUN; ++i) scaled[i] = values[i] * scale;
-  UNROLL for (int piece = 0; piece < 2; ++piece)
-    store_vector(place(job.scaled, 2, piece), take_run_pieces<f16>(scaled));
-  // These are seldom read, so they should not push the others out of L2.
-  UNROLL for (int piece = 0; piece < 3; ++piece)
-    store_evicting_first(place(job.fallback, 3, piece), take_run_pieces<bf16>(values).values);
+  UNROLL for (f32& value : values.values) value *= scale;
+  UNROLL for (int piece = 0; piece < 2; ++piece) {
+    f16* to = job.to + ((batch * 2 + piece) * job.rows + row) * job.pitch + k;
+    store_vector(reinterpret_cast<u32*>(to), take_run_pieces<f16>(values));
+  }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, Config::BLOCKS_PER_SM)

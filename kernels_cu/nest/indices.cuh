@@ -4,18 +4,6 @@
 
 #define EACH(point, COUNT, STEP) UNROLL for (int point = 0; point < COUNT; point += STEP)
 
-// `peel` for a divisor that comes with its reciprocal and that one's scale. Exact below 2^31.
-template <class T> DEVICE T peel_by(T& index, const i64 (&divisor)[3]) {
-  if constexpr (sizeof(T) == 8) {
-    return peel(index, divisor[0]);
-  } else {
-    const T quotient = T(u64(u32(index)) * u32(divisor[1]) >> u32(divisor[2]));
-    const T remainder = index - quotient * T(divisor[0]);
-    index = quotient;
-    return remainder;
-  }
-}
-
 // A side of a box is its first index and its length.
 template <class T> DEVICE bool within(T index, const i64 (&side)[2]) {
   using Unsigned = Either<sizeof(T) == 8, u64, u32>;

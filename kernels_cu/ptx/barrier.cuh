@@ -24,6 +24,11 @@ DEVICE void barrier_arrive(u32 barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(barrier) : "memory");
 }
 
+DEVICE void barrier_arrive_for(u32 barrier, u32 count) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0], %1;"
+               :: "r"(barrier), "r"(count) : "memory");
+}
+
 // Arrives at the same barrier of block `rank` in the cluster.
 DEVICE void barrier_arrive_at(u32 barrier, u32 rank) {
   asm volatile("{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"

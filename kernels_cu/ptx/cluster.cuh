@@ -10,8 +10,8 @@ DEVICE void sync_cluster() {
 DEVICE void arrive_at_cluster() { asm volatile("barrier.cluster.arrive.relaxed;"); }
 DEVICE void await_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-// For `publish_barriers` in every block. It does not wait for other writes, as a full one would.
-DEVICE void await_published_barriers() { arrive_at_cluster(), await_cluster(); }
+// Enough after `publish_barriers`. It does not wait for other writes, as a full one would.
+DEVICE void sync_cluster_relaxed() { arrive_at_cluster(), await_cluster(); }
 
 // The same place in the shared memory of block `rank`.
 template <class T> DEVICE T* in_block(T* shared, u32 rank) {

@@ -9,6 +9,13 @@ template <class Piece = bf16> DEVICE u32 take_pieces(f32& low, f32& high) {
   return pair.words[0];
 }
 
+template <class Piece, int N> DEVICE Vector<u32, N / 2> take_run_pieces(Vector<f32, N>& values) {
+  Vector<u32, N / 2> pairs;
+  UNROLL for (int i = 0; i < N / 2; ++i)
+    pairs[i] = take_pieces<Piece>(values[2 * i], values[2 * i + 1]);
+  return pairs;
+}
+
 // Calls f(a, b) for each product of pieces that matters. Tensor cores truncate as they add, so the
 // smallest come first, while the sum is still small.
 template <int PIECES, class F> DEVICE void for_each_piece_product(F f) {

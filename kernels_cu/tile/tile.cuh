@@ -42,13 +42,16 @@ template <class T, int ROWS, int STEP_K, int PIECES, bool MN_MAJOR, int SHARERS 
   }
   DEVICE static constexpr u32 place_in_line(u32 line, u32 along) {
     return along / LINE * BOX_BYTES + line * LINE_BYTES +
-           (along % LINE * u32(sizeof(T)) ^ line % 8 * 16);
+           (along % LINE * u32(sizeof(T)) ^ line % 8 * LINE_BYTES / 128 * 16);
   }
 
   // The element `rows` and `k` on from a place, where neither addition carries. The swizzle is
   // linear, so only a move within eight lines takes an instruction; the rest is a constant offset.
   DEVICE static T* at(u8* stage, u32 from, u32 rows, u32 k) {
-    const u32 move = place(rows, k), within = move % (8 * LINE_BYTES);
+    return moved(stage, from, place(rows, k));
+  }
+  DEVICE static T* moved(u8* stage, u32 from, u32 move) {
+    const u32 within = move % (8 * LINE_BYTES);
     return reinterpret_cast<T*>(stage + (from ^ within) + (move - within));
   }
 };

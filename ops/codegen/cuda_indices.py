@@ -11,7 +11,7 @@ from cuelist.engine.ir.affine import Access, Affine, Box
 from cuelist.engine.ir.launch import FailureWord
 from cuelist.engine.ir.nest import BoundNest
 from cuelist.engine.layout import ceil_div
-from cuelist.ops.codegen.parameters import Output, Struct
+from cuelist.ops.codegen.parameters import Output, Struct, divisor
 from cuelist.ops.codegen.schedules.structure import Structure, members
 from cuelist.ops.codegen.schedules.tiling import Tiling, Walk
 from cuelist.ops.codegen.terms import indented
@@ -180,9 +180,7 @@ class CudaIndices:
         return f"Index(extent{number})"
 
     def _divisor(self, name: str, value: int) -> str:
-        """For peel_by, in kernels_cu/nest/indices.cuh."""
-        shift = 31 + (value - 1).bit_length()
-        self._members[name] = [value, ceil_div(1 << shift, value), shift]
+        self._members[name] = divisor(value)
         return name
 
     def _item(self, number: int) -> str:
@@ -210,7 +208,7 @@ class CudaIndices:
             body.append(f"exists{number}[item] = flat < {self._extent(number)};")
             body.append(f"flat = lesser(flat, {self._extent(number)} - {dimension.vector});")
         for axis in reversed(inner):
-            divisor = self._divisor(f"axis{axis}", extents[axis])
-            body.append(f"at{axis}[item] = peel_by(flat, {divisor});")
+            extent = self._divisor(f"axis{axis}", extents[axis])
+            body.append(f"at{axis}[item] = peel_by(flat, {extent});")
         body.append(f"at{outermost}[item] = flat;")
         return [*lines, f"EACH(item, {items}, 1) {{", *indented(body), "}"]

@@ -14,6 +14,7 @@ from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.ir.launch import FailureWord, ScalarWord, TensorMap, Word
 from cuelist.engine.ir.operation import Region
+from cuelist.engine.layout import ceil_div
 
 
 @frozen
@@ -54,6 +55,12 @@ class Struct:
 
 
 Value: TypeAlias = "Word | Output | Null | Struct | list[Value]"
+
+
+def divisor(value: int) -> list[Value]:
+    """For peel_by in kernels_cu/common/types.cuh, which divides by multiplying."""
+    shift = 31 + (value - 1).bit_length()
+    return [value, ceil_div(1 << shift, value), shift]
 
 
 def cuda_type(dtype: DType) -> str:

@@ -13,7 +13,7 @@ from cuelist.engine.layout import ceil_div, contiguous
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.codegen.epilogue import Epilogue
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
-from cuelist.ops.codegen.parameters import Struct, Value
+from cuelist.ops.codegen.parameters import Struct, Value, divisor
 from cuelist.ops.codegen.terms import kernel_name
 from cuelist.ops.gemm.problem import Problem
 from cuelist.ops.normalization.operation import Normalization
@@ -72,11 +72,11 @@ class Job:
         ]
         sizes = Struct(
             "Sizes",
-            batch=problem.batch,
+            batch=divisor(problem.batch),
             m=problem.m,
             n=problem.n,
             k=problem.k,
-            splits=self._splits,
+            splits=divisor(self._splits),
             k_per_split=problem.k_per_split(self._splits),
         )
         common: Config = {

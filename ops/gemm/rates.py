@@ -64,7 +64,7 @@ class Rates:
     scale_start: float = 4.26
     scale_round: float = 0.393
     scale_read_bytes: float = 3.95
-    scale_packed_bytes: float = 11.6
+    scale_packed_bytes: float = 8.0
     scale_mn_major_slowdown: float = 1.67
 
     # Its product, against "fast": factors without and with A split in the kernel, and cycles.
@@ -91,6 +91,12 @@ class Rates:
     wgmma_cluster_start: float = 0.901
     wgmma_ragged_slowdown: float = 1.55
     wgmma_tensor_slowdown: float = 0.958
+    wgmma_cycles_per_b_square: float = 60.0  # for each piece of 32 x 32 values
+    wgmma_b_split_interference: float = 0.3
+    wgmma_b_split_latency: float = 300.0
+    wgmma_cycles_per_cluster_sum: float = 1000.0
+    wgmma_cycles_per_remote_subtile: float = 200.0
+    wgmma_shared_load_share: float = 0.75
 
     # The FMA and mma.sync routes: cycles, except for the start.
     tiled_start: float = 1.27

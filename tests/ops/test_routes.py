@@ -42,10 +42,16 @@ VARIANTS = [
     Route("mma-bf16 tiles 64x64 ", precision="bf16"),
     Route("mma-f64 tiles 128x128", F64, tile=(128, 128, 16)),
     Route("wgmma-x6 tiles 128x128x32" + PLAIN, tile=(128, 128, 192)),
-    Route("wgmma-x6 tiles 128x64x32(?!, A split)", tile=(128, 64, 192)),
+    Route("wgmma-x6 tiles 128x64x32(?!, A)", tile=(128, 64, 192)),
     Route("wgmma-x6 tiles 64x64x64.*split-K.*swapped", tile=(64, 64, 320)),
     Route("wgmma-scaled-x3 tiles 128x96x64.*swapped", tile=(96, 128, 192)),
-    Route("wgmma-scaled-x3 tiles 128x64x64(?!, A split).*split-K", tile=(128, 64, 320)),
+    Route("wgmma-scaled-x3 tiles 128x64x64(?!, A).*split-K", tile=(128, 64, 320)),
+    Route("wgmma-x6 tiles 128x96x32, A and B" + PLAIN, tile=(128, 96, 192)),
+    Route("wgmma-x6 tiles 64x32x64, A and B.*swapped", tile=(32, 64, 448)),
+    Route("wgmma-x6 tiles 64x64x64, A and B.*K across 3", tile=(64, 64, 328)),
+    Route("wgmma-scaled-x3 tiles 128x64x64.*K across 2", tile=(128, 64, 200)),
+    Route("wgmma-x3 tiles 128x64x64, A and B" + PLAIN, precision="fast", tile=(128, 64, 256)),
+    Route("wgmma-bf16 tiles 128x128x64, K across 8", BF16, tile=(128, 128, 968)),
     Route("wgmma-x3 tiles 128x96x64" + PLAIN, precision="fast", tile=(128, 96, 256)),
     Route("wgmma-x3 tiles 64x128x64.*swapped", precision="fast", tile=(128, 64, 320)),
     Route("wgmma-f16 tiles 128x256x64" + PLAIN, F16, tile=(128, 256, 320)),
@@ -65,12 +71,17 @@ SPECIAL = [
     (Route("wgmma-f16 tiles 128x192x64.*bulk stores by 3", F16), (2184, 2056, 72)),
     (Route("wgmma-bf16 tiles 128x256x64, bulk stores by 2", BF16), (4360, 2056, 64)),
     (Route("wgmma-x6 tiles 128x128x32, A split"), (2184, 1032, 333)),
+    (Route("wgmma-x6 tiles 128x128x32, A and B.*bulk"), (2184, 1032, 520)),
+    (Route("wgmma-x6 tiles 128x64x64, A and B"), (2183, 1031, 35)),
+    (Route("wgmma-x3 tiles 64x64x64, A and B", precision="fast"), (1400, 1032, 328)),
+    (Route("wgmma-x6 tiles 128x128x32, A split.*K across 2"), (1000, 1000, 520)),
+    (Route("wgmma-f16 tiles 64x128x64, clusters", F16), (1400, 1032, 1000)),
     (Route("wgmma-x3 tiles 64x64x64, A split", precision="fast"), (2184, 1032, 333)),
     (Route("wgmma-bf16 tiles 64x64x64", BF16), (1400, 1032, 1000)),
     (Route("wgmma-x6 tiles 128x128x32, A split.*bulk.*swapped"), (2184, 1032, 520)),
     (Route("wgmma-x3 tiles 128x128x64.*by 2, swapped", precision="fast"), (2184, 1036, 1096)),
     (Route("wgmma-x6 tiles 64x128x32, A split"), (2184, 1032, 520)),
-    (Route("wgmma-x6 tiles 128x96x32(?!, A split)"), (2184, 1032, 520)),
+    (Route("wgmma-x6 tiles 128x96x32(?!, A)"), (2184, 1032, 520)),
     (Route("wgmma-bf16 tiles 128x256x64, A split", precision="bf16"), (2184, 2056, 1096)),
 ]
 
@@ -127,6 +138,7 @@ def test_batches_in_all_four_layouts(forced, route, rng):
             (Route("wgmma-f16 tiles 128x256x64, bulk stores by 2", F16), (392, 520, 136)),
             (Route("wgmma-x6 tiles 128x64x32, A split.*bulk.*swapped"), (200, 264, 520)),
             (Route("wgmma-x3 tiles 64x64x64, A split", precision="fast"), (264, 136, 333)),
+            (Route("wgmma-x6 tiles 64x64x32, A and B"), (200, 136, 200)),
         ]
     ],
 )
@@ -245,6 +257,22 @@ def test_epilogues_and_horizontal_fusion(forced, route, rng):
     )
     for result, (x, w, b, r) in zip(results, hosts, strict=True):
         assert_same(result, (np.maximum(exact(x, w) + b, 0) * 2 + r).astype(route.dtype))
+
+
+@each(
+    [
+        Route(f"wgmma-{tiles}.*bulk stores by {boxes}{order}")
+        for tiles, boxes in (("scaled-x3 tiles 128x128x64, A split", 2), ("x6 tiles 128x96", 3))
+        for order in (PLAIN, ", swapped")
+    ]
+)
+def test_float32_does_light_fused_work_on_its_way_to_a_bulk_store(forced, rng):
+    m, n, k = 140, 132, 136
+    x, w, b, r = (whole_numbers(rng, shape, F32, 3) for shape in ((m, k), (n, k), (n,), (m, n)))
+    x[137, 5], w[:, 5] = np.inf, 1
+    inputs = [cl.asarray(host) for host in (x, w, b, r)]
+    result = forced(lambda: cl.linear(*inputs[:3], activation="relu") + inputs[3])
+    assert_same(result, (np.maximum(exact(x, w) + b, 0) + r).astype(F32))
 
 
 def fewest_columns(route, usual):

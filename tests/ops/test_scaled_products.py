@@ -15,7 +15,8 @@ from tests.support.routes import PLAIN, Route, case, each, exact
 F32 = cl.float32
 M, N, K = 136, 72, 200
 SPLIT, PACKED = (
-    Route(f"wgmma-scaled-x3 tiles 128x64x64{a}{PLAIN}") for a in (", A split", "(?!, A split)")
+    Route(f"wgmma-scaled-x3 tiles 128x64x64{a}(?!.*K across){PLAIN}")
+    for a in (", A split", "(?!, A)")
 )
 
 # Its second piece is 2⁻¹¹ in either type. Three products leave out the square of that; six do not.
@@ -96,11 +97,12 @@ def test_each_element_keeps_its_accuracy(forced, normal, hazard):
 
 
 @each([SPLIT, PACKED])
-def test_tiles_of_both_kinds_in_every_layout(forced, normal):
-    a, b = one_bad_row(*normal)
+@pytest.mark.parametrize("cut", [0, 1], ids=["aligned", "ragged"])
+def test_tiles_of_both_kinds_in_every_layout(forced, normal, cut):
+    a, b = (x[cut:, cut:] for x in one_bad_row(*normal))
     for turns in np.ndindex(2, 2):
         left, right = (
-            cl.asarray(x.T.copy(), F32).T if turn else cl.asarray(x, F32)
+            cl.asarray(x.T.copy(), F32).T if turn else cl.asarray(x.copy(), F32)
             for x, turn in zip((a, b), turns, strict=True)
         )
         assert worst_error(forced(partial(cl.matmul_nt, left, right)).numpy(), a, b) < 4e-7
@@ -132,8 +134,9 @@ def test_rows_of_any_scale_and_rows_of_zeros_need_no_fallback(forced, rng):
 MANY_TILES = [
     ("128x64x64, A split.*bulk", 392, 200, 128, False),
     ("128x96x64, A split.*swapped", 264, 200, 131, False),
-    ("128x64x64(?!, A split).*split-K", 264, 72, 256, True),
+    ("128x64x64(?!, A).*split-K", 264, 72, 256, True),
     ("128x128x64, A split.*clusters", 1032, 1032, 128, True),
+    ("128x128x64, A split.*K across 2", 392, 200, 256, False),
 ]
 
 

@@ -13,16 +13,17 @@ DEVICE void start_stage(f32 (&accumulators)[ACCUMULATORS], f32 (&step_accumulato
   // Tensor cores truncate as they add, so pieces are summed apart and added with rounding.
   f32 (&target)[ACCUMULATORS] = PIECES > 1 ? step_accumulators : accumulators;
   const u64 a = A::describe(address, warp_row / 64 * 64);
-  const u64 b = B::describe(address + A::BYTES, 0);
+  const u64 b = B::describe(address + B_OFFSET, 0);
   wgmma_begin();
   if constexpr (PIECES > 1) keep = 0;
   for_each_piece_product<PIECES>([&](int of_a, int of_b) {
     UNROLL for (int slice = 0; slice < F::SLICES; ++slice, keep = 1) {
       const u64 right = B::advance(b, of_b, slice * 16);
-      if constexpr (SPLITS_A) wgmma<Piece, false>(target, fragments.of[of_a][slice], right, keep);
+      if constexpr (F::SPLITS_A)
+        wgmma<Piece, false>(target, fragments.of[of_a][slice], right, keep);
       else
-        wgmma<Piece, Config::A_MN_MAJOR, Config::B_MN_MAJOR>(
-            target, A::advance(a, of_a, slice * 16), right, keep);
+        wgmma<Piece, F::A_MN_MAJOR, F::B_MN_MAJOR>(target, A::advance(a, of_a, slice * 16), right,
+                                                   keep);
     }
   });
   wgmma_commit();

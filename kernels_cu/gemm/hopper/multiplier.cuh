@@ -7,20 +7,20 @@
 struct Multiplier {
   Ring ring;
   int warp, group = warp / 4, warp_row = (TAKE_TURNS ? warp % 4 : warp) * 16;
-  PingPongBarrier<Config::PING_PONG, 2, 5> ping_pong{warp};  // `exchange_accumulators` has 1 to 4
+  PingPongBarrier<Config::PING_PONG, 2, PING_PONG_BARRIERS> ping_pong{warp};
   TileScales scales;
 
   template <class F>
   DEVICE void receive(const Ring& at, Fragments<F>& fragments, u32 my_place) const {
     barrier_wait(at.filled(at.slot), at.phase);
-    if constexpr (SPLITS_A)
+    if constexpr (F::SPLITS_A)
       fragments.split(at.memory + at.slot * STAGE_BYTES, my_place, scales.of_rows);
   }
 
   DEVICE void release(u32 slot) const {
     const int lane = threadIdx.x % WARP;
-    if constexpr (CLUSTER > 1) {
-      if (lane < CLUSTER) barrier_arrive_at(ring.emptied(slot), lane);
+    if constexpr (SHARERS > 1) {
+      if (lane < SHARERS) barrier_arrive_at(ring.emptied(slot), lane);
     } else if (lane == 0) {
       barrier_arrive(ring.emptied(slot));
     }
@@ -41,7 +41,7 @@ struct Multiplier {
   DEVICE void sum_steps(f32 (&accumulators)[ACCUMULATORS], const Work& work, Meanwhile meanwhile) {
     constexpr int STEP_K = F::STEP_K;
     constexpr bool STARTS_FROM_ZEROS = F::PIECES > 1 || TAKE_TURNS, RUNS_AHEAD = F::RUNS_AHEAD;
-    const u32 my_place = SPLITS_A ? Fragments<F>::place_of_lane(warp_row) : 0;
+    const u32 my_place = F::SPLITS_A ? Fragments<F>::place_of_lane(warp_row) : 0;
     f32 step_accumulators[ACCUMULATORS];
     // With undefined accumulators, CUDA 12's assembler would run one wgmma at a time.
     if constexpr (STARTS_FROM_ZEROS || IS_CUDA_12) UNROLL for (f32& sum : accumulators) sum = 0;

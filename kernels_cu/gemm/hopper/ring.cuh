@@ -1,21 +1,34 @@
-// What the producer and the consumers share: the parameters, the ring, and the order of the tiles.
+// What the producers and the consumers share: the ring, its barriers, and the order of the tiles.
 #pragma once
 #include "gemm/hopper/store.cuh"
 #include "tile/ring.cuh"
 
-constexpr int STAGES = Config::STAGES, STAGE_BYTES = Usual::A::BYTES + Usual::B::BYTES;
-constexpr int CLUSTER = Config::CLUSTER, CONSUMER_WARPS = 8, PRODUCER_WARPS = 4;
-constexpr bool GATHERS_A = Config::GATHERS_A;
+constexpr int STAGES = Config::STAGES, CONSUMER_WARPS = 8, PRODUCER_WARPS = 4;
+constexpr int CONSUMERS = CONSUMER_WARPS * WARP, PRODUCERS = PRODUCER_WARPS * WARP;
 constexpr bool TAKE_TURNS = Config::GROUPS_M == 1, STORES_IN_BULK = Config::STORE_BOXES > 0;
 constexpr int WARP_BYTES = STORE_BOX_BYTES * (STORES_IN_BULK ? Config::STORE_BOXES : 1);
 static_assert(STORE_BOX_BYTES == SUBTILE_SIZE * sizeof(f32));
 static_assert(!TAKE_TURNS || STAGES % 2 == 0, "a stage must always go to the same warpgroup");
-static_assert(!Config::SCALES || Fallback::A::BYTES + Fallback::B::BYTES <= STAGE_BYTES);
 
-constexpr int A_MAP = 0, B_MAP = !GATHERS_A;
+// Named barriers. The first two kinds have one for each pair of warps, and each warp.
+constexpr int EXCHANGE_BARRIERS = 1, PING_PONG_BARRIERS = 5;
+constexpr int ALL_PRODUCERS_BARRIER = 13, ALL_CONSUMERS_BARRIER = 14;
+
+// One thread arrives for TMA, and every producer for its copies of A and for its pieces of B.
+template <class F> constexpr int ARRIVALS = 1 + (F::GATHERS_A + F::SPLITS_B) * PRODUCERS;
+constexpr int FILLED_ARRIVALS = ARRIVALS<Either<Config::SCALES, Fallback, Usual>>;
+
+// A product's tensor maps. A gathered operand has none.
+constexpr int USUAL_MAPS = !Usual::GATHERS_A + !Usual::GATHERS_B + STORES_IN_BULK;
+constexpr int RESULT_MAP = USUAL_MAPS - 1, FIRST_FALLBACK_MAP = USUAL_MAPS;
+
+template <class P> DEVICE const TensorMap* maps_of(const P& p, int product) {
+  if constexpr (USUAL_MAPS > 0) return p.maps[product].of;
+  else return nullptr;
+}
 
 // Shared memory is the stages, each warp's room for its results, the barriers, and with SCALES
-// each stage's room for the exponents of a tile's rows and columns.
+// the exponents of a tile's rows and columns.
 struct Ring : RingCursor<STAGES> {
   u32 address = first_tile_address();
   u8* memory = at_shared_address(address);
@@ -27,20 +40,38 @@ struct Ring : RingCursor<STAGES> {
     return address + STAGES * STAGE_BYTES + CONSUMER_WARPS * WARP_BYTES + 8 * number;
   }
   DEVICE u32 emptied(u32 number) const { return filled(STAGES + number); }
-  DEVICE u8* exponents(u32 number) const {
-    return memory + (filled(2 * STAGES) - address) + number * (TILE_M + TILE_N);
+  DEVICE u32 whole_b_landed(u32 number) const { return filled(2 * STAGES + number); }
+  DEVICE u32 exponents_sent() const { return filled(3 * STAGES); }
+  DEVICE u32 exponents_read() const { return filled(3 * STAGES + 1); }
+  DEVICE u8* exponents() const { return memory + (filled(3 * STAGES + 2) - address); }
+
+  DEVICE void init_barriers() const {
+    UNROLL for (int slot = 0; slot < STAGES; ++slot) {
+      barrier_init(filled(slot), FILLED_ARRIVALS);
+      barrier_init(emptied(slot), 4 * Config::GROUPS_M * SHARERS);
+      if constexpr (Usual::SPLITS_B || Config::SCALES)
+        barrier_init(whole_b_landed(slot), Config::GATHERS_B ? PRODUCERS : 1);
+    }
+    if constexpr (Config::SCALES)
+      barrier_init(exponents_sent(), WARP), barrier_init(exponents_read(), CONSUMERS);
+    publish_barriers();
   }
 };
 
-template <class F> DEVICE void for_each_tile(const Sizes& sizes, F f) {
-  const Tiling<TILE_M * CLUSTER, TILE_N> tiling(sizes);
+// With K_PARTS, a cluster has one tile.
+template <class F> DEVICE void for_each_tile(const Parameters& p, F f) {
   u32 number = blockIdx.x / CLUSTER;
-  Work work = tiling.work(number, sizes);
+  Work work = tile_at<TILE_M * SHARERS, TILE_N>(number, p);
+  if constexpr (K_PARTS > 1) {
+    const u32 length = ceil_div<u32>(p.sizes.k, K_PARTS * Usual::STEP_K) * Usual::STEP_K;
+    work.k_begin = blockIdx.x % K_PARTS * length;
+    work.k_end = lesser<u32>(work.k_begin + length, p.sizes.k);
+  }
   await_previous_kernel(work);
   while (true) {
-    work.row += blockIdx.x % CLUSTER * TILE_M;
+    work.row += blockIdx.x % SHARERS * TILE_M;
     f(work);
-    if ((number += gridDim.x / CLUSTER) >= tiling.count) break;
-    work = tiling.work(number, sizes);
+    if (K_PARTS > 1 || (number += gridDim.x / CLUSTER) >= u32(p.order.count)) break;
+    work = tile_at<TILE_M * SHARERS, TILE_N>(number, p);
   }
 }

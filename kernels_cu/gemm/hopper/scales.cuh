@@ -1,9 +1,7 @@
-// With SCALES, the producer checks each tile's rows, and sends their exponents with its first
-// stage. Exponents of 0 say that the tile falls back.
+// With SCALES, the producers check each tile's rows, and send their exponents to the consumers.
+// Exponents of 0 say that the tile falls back.
 #pragma once
 #include "gemm/hopper/ring.cuh"
-
-static_assert(!Config::SCALES || !TAKE_TURNS, "both warpgroups must read the first stage");
 
 // A lane's share of the summaries of COUNT rows. Past the edge, the last row stands in.
 template <int COUNT> struct Summaries {
@@ -16,48 +14,57 @@ template <int COUNT> struct Summaries {
   }
 
   DEVICE RowSummary worst() const {
-    RowSummary result = {};
-    UNROLL for (RowSummary each : of) result = worse_of(result, each);
-    return across_lanes(result, WARP, worse_of);
+    const auto largest = [&](u8 RowSummary::*field) {
+      u32 mine = 0;
+      UNROLL for (const RowSummary& each : of) mine = max(mine, u32(each.*field));
+      return u8(__reduce_max_sync(ALL_LANES, mine));
+    };
+    return {0, largest(&RowSummary::zeros), largest(&RowSummary::depth),
+            largest(&RowSummary::mean)};
   }
 
-  DEVICE void send(u8* to, int first, int count, bool is_scaled) const {
+  DEVICE void send(u8* to, bool is_scaled) const {
     UNROLL for (int i = 0; i < COUNT / WARP; ++i)
-      if (const u32 at = i * WARP - first; at < count)
-        to[at + threadIdx.x % WARP] = is_scaled ? of[i].exponent : 0;
+      to[i * WARP + threadIdx.x % WARP] = is_scaled ? of[i].exponent : 0;
   }
 };
 
 // The blocks of a cluster share B's stages, so each checks the rows of both.
+constexpr int CHECKED_ROWS = TILE_M * SHARERS;
+DEVICE int first_own_row() { return blockIdx.x % SHARERS * TILE_M; }
+
 struct TileCheck {
-  int first_row = blockIdx.x % CLUSTER * TILE_M;
-  Summaries<TILE_M * CLUSTER> rows;
+  Summaries<CHECKED_ROWS> rows;
   Summaries<TILE_N> columns;
   bool passes = __any_sync(ALL_LANES, suit_float16(rows.worst(), columns.worst()));
 
   template <class P> DEVICE TileCheck(const P& product, const Work& work, const Sizes& sizes)
-      : rows(product.a_summaries, work.batch, work.row - first_row, sizes.m),
+      : rows(product.a_summaries, work.batch, work.row - first_own_row(), sizes.m),
         columns(product.b_summaries, work.batch, work.column, sizes.n) {}
 
-  DEVICE void send(u8* to) const {
-    rows.send(to, first_row, TILE_M, passes);
-    columns.send(to + TILE_M, 0, TILE_N, passes);
-    __syncwarp();
+  DEVICE void send(const Ring& ring, u32 phase) const {
+    barrier_wait(ring.exponents_read(), phase ^ 1);
+    rows.send(ring.exponents(), passes);
+    columns.send(ring.exponents() + CHECKED_ROWS, passes);
+    barrier_arrive(ring.exponents_sent());
   }
 };
 
 // A consumer's two rows, and four of the columns that its warp holds.
 struct TileScales {
   f32 of_rows[2];
-  u32 column_exponents;
+  u32 column_exponents, phase = 0;
 
   // Returns whether the tile is scaled.
   DEVICE bool receive(const Ring& ring, int warp_row) {
-    barrier_wait(ring.filled(ring.slot), ring.phase);
-    const u8* exponents = ring.exponents(ring.slot);
-    const int lane = threadIdx.x % WARP, row = warp_row + row_of_lane<EVEN_ROWS_FIRST>(lane);
+    barrier_wait(ring.exponents_sent(), phase);
+    phase ^= 1;
+    const u8* exponents = ring.exponents();
+    const int lane = threadIdx.x % WARP;
+    const int row = first_own_row() + warp_row + row_of_lane<EVEN_ROWS_FIRST>(lane);
     UNROLL for (int i = 0; i < 2; ++i) of_rows[i] = scale_for(exponents[row + i * 8]);
-    column_exponents = reinterpret_cast<const u32*>(exponents + TILE_M)[lane % (TILE_N / 4)];
+    column_exponents = reinterpret_cast<const u32*>(exponents + CHECKED_ROWS)[lane % (TILE_N / 4)];
+    barrier_arrive(ring.exponents_read());
     return __any_sync(ALL_LANES, column_exponents != 0);
   }
 

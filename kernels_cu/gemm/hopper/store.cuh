@@ -34,26 +34,33 @@ DEVICE void await_free_boxes() {
   __syncwarp();
 }
 
-// Runs the formula on the accumulators where they are, 32 columns at a time.
-template <int COUNT, class P>
-DEVICE void run_formula(u32 (&pairs)[COUNT], const f32 (&accumulators)[ACCUMULATORS],
-                        const P& p, const Work& work, int warp_row) {
-  constexpr int AT_ONCE = sizeof(Formula::Inputs<2>) <= 4 ? 8 : 4;  // more spills
+// Runs the formula on `count` accumulators from `first` on, where they are. With SWAPS_AB a pair's
+// two results are not neighbours, so it takes one at a time.
+template <class Two, class P>
+DEVICE void run_formula(Two (&pairs)[ACCUMULATORS / 2], const f32 (&accumulators)[ACCUMULATORS],
+                        int first, int count, const P& p, const Work& work, int warp_row) {
+  constexpr int W = Config::SWAPS_AB ? 1 : 2;
+  constexpr int AT_ONCE = !is_half<Element> ? 32 : sizeof(Formula::Inputs<2>) <= 4 ? 16 : 8;
   const auto& formula = p.products[work.product].formula;
-  const int lane = threadIdx.x % WARP, row = warp_row + lane / 4, column = lane % 4 * 2;
-  const int last_row = p.sizes.m - 1, last_pair = p.sizes.n - 2;
+  const int lane = threadIdx.x % WARP, column = lane % 4 * 2;
+  const int row = warp_row + row_of_lane<EVEN_ROWS_FIRST>(lane);
+  const int last_row = p.sizes.m - 1, last_column = p.sizes.n - W;
   const auto point = [&](int i) {  // past an edge it repeats the last, and TMA drops that
-    return Point<3>{{work.batch, lesser(work.row + row + i % 2 * 8, last_row),
-                     lesser(work.column + column + i / 2 * 8, last_pair)}};
+    const int y = lesser(work.row + row + i / 2 % 2 * 8, last_row);
+    const int x = lesser(work.column + column + i / 4 * 8 + i % 2, last_column);
+    return Point<3>{{work.batch, Config::SWAPS_AB ? x : y, Config::SWAPS_AB ? y : x}};
   };
-  UNROLL for (int first = 0; first < COUNT; first += AT_ONCE) {
-    Formula::Inputs<2> inputs[AT_ONCE];
-    UNROLL for (int i = first; i < first + AT_ONCE; ++i)
-      inputs[i - first] = formula.template load<2>(point(i));
-    UNROLL for (int i = first; i < first + AT_ONCE; ++i) {
-      const Vector<f32, 2> sums = {{accumulators[2 * i], accumulators[2 * i + 1]}};
-      const auto two = formula.template apply<2, false>(point(i), inputs[i - first], sums);
-      pairs[i] = two[0].bits | u32(two[1].bits) << 16;
+  UNROLL for (int begin = first; begin < first + count; begin += AT_ONCE) {
+    const int end = lesser(begin + AT_ONCE, first + count);
+    Formula::Inputs<W> inputs[AT_ONCE / W];
+    UNROLL for (int i = begin; i < end; i += W)
+      inputs[(i - begin) / W] = formula.template load<W>(point(i));
+    UNROLL for (int i = begin; i < end; i += W) {
+      Vector<f32, W> sums;
+      UNROLL for (int j = 0; j < W; ++j) sums[j] = accumulators[i + j];
+      const auto done = formula.template apply<W, false>(point(i), inputs[(i - begin) / W], sums);
+      if constexpr (is_same<Two, u32>) pairs[i / 2] = done[0].bits | u32(done[1].bits) << 16;
+      else UNROLL for (int j = 0; j < W; ++j) pairs[i / 2][i % 2 + j] = done[j];
     }
   }
 }
@@ -64,7 +71,8 @@ template <int BOXES> struct BulkStore {
   // A 16-bit result is small enough for its second part to wait in registers until the next tile
   // is under way. By then the boxes are free again, so the tensor cores never wait for them.
   static constexpr bool HOLDS_BACK = is_half<Element> && Config::STORE_BOXES > 0 && NEEDED > BOXES;
-  static_assert(NEEDED <= 2 * BOXES || !HOLDS_BACK);
+  static_assert(!HOLDS_BACK || NEEDED <= 2 * BOXES);
+  static_assert(!HOLDS_BACK || Config::RESULT_IS_PLAIN);
 
   u8* boxes;
   const TensorMap* map = nullptr;  // set while a part is held back
@@ -73,17 +81,19 @@ template <int BOXES> struct BulkStore {
 
   DEVICE void store(const f32 (&accumulators)[ACCUMULATORS], const Parameters& p,
                     const TensorMap& to, const Work& work, int warp_row) {
-    u32 finished[ACCUMULATORS / 2];
-    if constexpr ((Config::STORE_BOXES * BOXES > 0) && !Config::RESULT_IS_PLAIN)
-      run_formula(finished, accumulators, p, work, warp_row);
+    Pair finished[ACCUMULATORS / 2] = {};
     const auto pair = [&](int i) {
-      if constexpr (Config::RESULT_IS_PLAIN || !is_half<Element>)
+      if constexpr (Config::RESULT_IS_PLAIN)
         return pair_of<Element>(accumulators[2 * i], accumulators[2 * i + 1]);
       else return finished[i];
     };
     row = work.row + warp_row, column = work.column, batch = work.batch;
-    UNROLL for (int first = 0; first < (HOLDS_BACK ? BOXES : NEEDED); first += BOXES)
+    UNROLL for (int first = 0; first < (HOLDS_BACK ? BOXES : NEEDED); first += BOXES) {
+      if constexpr ((Config::STORE_BOXES * BOXES > 0) && !Config::RESULT_IS_PLAIN)
+        run_formula(finished, accumulators, first * 2 * PAIRS_PER_BOX,
+                    lesser(BOXES, NEEDED - first) * 2 * PAIRS_PER_BOX, p, work, warp_row);
       send(to, first, pair);
+    }
     if constexpr (HOLDS_BACK) {
       UNROLL for (int i = BOXES * PAIRS_PER_BOX; i < ACCUMULATORS / 2; ++i)
         held[i - BOXES * PAIRS_PER_BOX] = pair(i);

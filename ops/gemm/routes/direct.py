@@ -15,6 +15,7 @@ from cuelist.ops.gemm.job import Job
 from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors
 from cuelist.ops.gemm.rates import CLOCK, Rates, overlapped
 from cuelist.ops.gemm.routes.route import Route, arithmetic_name, split_counts
+from cuelist.ops.gemm.tile_order import tile_order
 
 WARPS_PER_SM = 12  # as many as have room for their registers
 SIDE, STEP_K = 32, 16  # as in kernels_cu/gemm/direct.cu
@@ -97,7 +98,7 @@ class Direct(Route):
         job.emit_main(
             "gemm/direct.cu",
             config,
-            {},
+            {"order": tile_order(problem, self.splits, self.warps_m * SIDE, self.warps_n * SIDE)},
             blocks=self.tiles(problem),
             threads=32 * self.warps,
             shared_bytes=self.warps * SIDE * SIDE * 4,

@@ -19,15 +19,13 @@ from cuelist.ops.gemm.routes import pack
 
 THREADS, BLOCKS_PER_SM, RUNS_AT_ONCE = 256, 4, 4
 MN_MAJOR_ROWS = 8  # the fewest to a block that fill a sector of 32 bytes
-PIECES = {"scaled": (dtypes.float16, 2), "fallback": (dtypes.bfloat16, 3)}
 
 
 class Scaled(NamedTuple):
-    """An operand that is not packed stands for both kinds of its pieces."""
+    """An operand that is not packed stands for its pieces."""
 
     summaries: Region
-    scaled: Region
-    fallback: Region
+    pieces: Region
 
 
 def microseconds(packs: Sequence[bool], problem: Problem, target: Target, rates: Rates) -> float:
@@ -54,10 +52,7 @@ def scale(job: Job, operands: Sequence[tuple[Region, bool]]) -> list[Scaled]:
         nonlocal blocks
         (batch, rows, _), team = distinct(operand.layout).shape, _team(operand.layout)
         summaries = job.lowering.scratch(contiguous(dtypes.uint32, (batch, rows, 1)))
-        rooms = {
-            name: pack.room_for_pieces(job, operand, *PIECES[name]) for name in PIECES if packs
-        }
-        outputs = {name: Output(rooms[name]) if packs else Null(PIECES[name][0]) for name in PIECES}
+        pieces = pack.room_for_pieces(job, operand, dtypes.float16, 2) if packs else operand
         jobs.append(
             pack.job_struct(
                 operand,
@@ -65,13 +60,13 @@ def scale(job: Job, operands: Sequence[tuple[Region, bool]]) -> list[Scaled]:
                 team=team,
                 packs=packs,
                 summaries=Output(summaries),
-                **outputs,
+                to=Output(pieces) if packs else Null(dtypes.float16),
             )
         )
         blocks += ceil_div(batch * rows * team, THREADS)
         sources.append(operand)
-        targets.extend([summaries, *rooms.values()])
-        return Scaled(summaries, *rooms.values() or (operand, operand))
+        targets.extend([summaries, pieces] if packs else [summaries])
+        return Scaled(summaries, pieces)
 
     results = [
         job.lowering.derive(operand, ("scaled", packs), partial(schedule, operand, packs))

@@ -1,6 +1,5 @@
 """Describes a product's matrices to TMA, as kernels_cu/gemm/hopper/ expects."""
 
-from cuelist.engine import dtypes
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import TensorMap
 from cuelist.engine.ir.nest import Produced
@@ -55,19 +54,14 @@ def is_plain(group: Group) -> bool:
 
 
 def bulk_result(group: Group) -> Region | None:
-    """The one result as [batch, M, N], if it has whole and aligned lines of 16 bytes.
-
-    Only a 16-bit product has the registers to do fused work on its way there.
-    """
+    """The one result as [batch, M, N], if it has whole and aligned lines of 16 bytes."""
     nest, dtype = group.fused.nest, group.lead.reads[0].layout.dtype
     (access, _), *others = nest.stores
     if others or access.dtype != dtype or any(each.table for each in nest.accesses):
         return None
     is_light = len(nest.loads) <= MAX_BULK_LOADS and len(nest.nodes) <= MAX_BULK_NODES
     is_light &= not nest.updated
-    if not is_plain(group) and not (
-        dtype in dtypes.HALF_FLOATS and is_light and Epilogue(group.fused).allows_vectors(2)
-    ):
+    if not is_plain(group) and not (is_light and Epilogue(group.fused).allows_vectors(2)):
         return None
     slot, first = group.fused.origin(access)
     strides = access.address.strides(range(3))

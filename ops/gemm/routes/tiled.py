@@ -24,6 +24,7 @@ from cuelist.ops.gemm.rates import (
 )
 from cuelist.ops.gemm.routes import pack
 from cuelist.ops.gemm.routes.route import Route, arithmetic_name, split_counts
+from cuelist.ops.gemm.tile_order import tile_order
 
 VECTORS_ALONG_K, ELEMENTS_ALONG_K, ELEMENTS_ALONG_ROWS, VECTORS_ALONG_ROWS = range(4)
 MAX_STAGES = 4
@@ -173,7 +174,7 @@ class Tiled(Route):
         job.emit_main(
             "gemm/tiled.cu",
             config,
-            {"sources": [Struct("Sources", a=a, b=b) for a, b in pairs]},
+            {"sources": [Struct("Sources", a=a, b=b) for a, b in pairs], "order": tile_order(problem, self.splits, self.shape.m, self.shape.n)},
             blocks=self.tiles(problem),
             threads=32 * warps,
             shared_bytes=max(stages * self._stage_bytes(problem), patch_bytes),

@@ -77,6 +77,11 @@ UNCHECKED inline unsigned __ballot_sync(unsigned, bool value) {
 }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
+inline unsigned __reduce_max_sync(unsigned mask, unsigned value) {
+  for (int distance = 1; distance < 32; distance *= 2)
+    if (const unsigned other = __shfl_xor_sync(mask, value, distance); other > value) value = other;
+  return value;
+}
 inline bool __any_sync(unsigned mask, bool value) { return __ballot_sync(mask, value); }
 
 #define ATOMIC(name, result)                              \

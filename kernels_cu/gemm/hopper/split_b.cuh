@@ -1,0 +1,44 @@
+// The producers split a stage's float32 B into the pieces that the tensor cores read.
+#pragma once
+#include "gemm/hopper/ring.cuh"
+
+// The warpgroup takes a square of 32 rows and 32 values of K at a time, and a thread a run of eight
+// values. Neighbouring lanes take neighbouring rows, so that no access has bank conflicts.
+template <class F> DEVICE void split_b(u8* memory, u32 stage) {
+  using B = typename F::B;
+  using WholeB = typename F::WholeB;
+  constexpr int SIDE = 32, RUN = 8, ACROSS = F::STEP_K / SIDE, SQUARES = TILE_N / SIDE * ACROSS;
+  const u32 lane = threadIdx.x % WARP, warp = threadIdx.x / WARP % PRODUCER_WARPS;
+  const u32 row = Config::B_MN_MAJOR ? lane : warp * 8 + lane % 8;
+  const u32 k = (Config::B_MN_MAJOR ? warp : lane / 8) * RUN;
+  // With the stage in these, the compiler does not keep a register for each place across steps.
+  const u32 from = stage + WholeB::place(row, k), to = stage + B::place(row, k);
+
+  const auto load = [&](int square) {
+    const auto at = [&](int i) {
+      return WholeB::at(memory + WHOLE_B_OFFSET, from, square / ACROSS * SIDE,
+                        square % ACROSS * SIDE + i);
+    };
+    Vector<f32, RUN> run;
+    UNROLL for (int i = 0; i < RUN; i += Config::B_MN_MAJOR ? 1 : 4)
+      copy_vector<f32, Config::B_MN_MAJOR ? 1 : 4>(&run[i], at(i));
+    return run;
+  };
+  const auto store = [&](int square, Vector<f32, RUN>& run) {
+    UNROLL for (int piece = 0; piece < F::PIECES; ++piece) {
+      auto* at = B::at(memory + B_OFFSET + piece * B::PIECE_BYTES, to, square / ACROSS * SIDE,
+                       square % ACROSS * SIDE);
+      store_vector(reinterpret_cast<u32*>(at), take_run_pieces<bf16>(run));
+    }
+  };
+  // Splitting in place needs whole rows. The fallback has registers for only one run.
+  constexpr int AT_ONCE = Config::SCALES ? 1 : 2;
+  UNROLL for (int first = 0; first < SQUARES; first += AT_ONCE) {
+    const int count = lesser(AT_ONCE, SQUARES - first);
+    Vector<f32, RUN> runs[AT_ONCE];
+    UNROLL for (int i = 0; i < count; ++i) runs[i] = load(first + i);
+    if constexpr (SPLITS_IN_PLACE) __syncwarp();
+    UNROLL for (int i = 0; i < count; ++i) store(first + i, runs[i]);
+  }
+  publish_to_tma();
+}

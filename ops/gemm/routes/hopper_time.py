@@ -1,0 +1,88 @@
+"""Estimates the time of kernels_cu/gemm/hopper.cu."""
+
+from cuelist.engine.ir.target import Target
+from cuelist.engine.layout import ceil_div
+from cuelist.ops.gemm.problem import Problem
+from cuelist.ops.gemm.rates import CLOCK, Rates, overlapped
+from cuelist.ops.gemm.routes.hopper_kernel import HopperKernel
+from cuelist.ops.gemm.routes.tensor_maps import BOX_ROW_BYTES
+
+CLUSTER_SPEEDUP = 1.02  # shared loads draw less power, which shows only in long runs
+
+
+def microseconds(kernel: HopperKernel, problem: Problem, target: Target, rates: Rates) -> float:
+    load = _load_cycles(kernel, problem, target, rates)
+    splitting = _b_split_cycles(kernel, problem, rates)
+    multiply = _multiply_cycles(kernel, problem, rates)
+    multiply += rates.wgmma_b_split_interference * splitting
+    # A stage is free for its next load only while the others are multiplied.
+    ahead = kernel.stages(problem, target) - (2 if kernel.tile_m == 64 else 1.5)
+    refill = rates.wgmma_fill_latency + load + splitting
+    step = overlapped(multiply, load, splitting, refill / ahead)
+    tile = kernel.steps(problem) * step + rates.wgmma_tile_latency
+    tile += _ending_cycles(kernel, problem, rates) + kernel.splits_b * rates.wgmma_b_split_latency
+    compute = ceil_div(kernel.tiles(problem), target.sm_count) * tile / CLOCK
+    if kernel.sharers > 1 and _outgrows_cache(problem, target, rates):
+        compute /= CLUSTER_SPEEDUP
+    memory = rates.streaming(problem.operand_bytes + problem.result_bytes, target)
+    start = rates.wgmma_start + rates.wgmma_cluster_start * (kernel.sharers - 1)
+    return start + overlapped(compute, memory)
+
+
+def _outgrows_cache(problem: Problem, target: Target, rates: Rates) -> bool:
+    """Whether L2 is too small for either operand."""
+    smaller = min(problem.m, problem.n) * problem.k * 2 * problem.pieces
+    return smaller > 2 * rates.cache_capacity_per_sm * target.sm_count
+
+
+def _multiply_cycles(kernel: HopperKernel, problem: Problem, rates: Rates) -> float:
+    """A warpgroup is `busy` with its products, and `away` while it splits and adds."""
+    pieces, slices = problem.pieces, kernel.step_k // 16
+    per_product = max(kernel.tile_n / 2, 16 if kernel.splits_a else 16 + kernel.tile_n / 4)
+    busy = rates.wgmma_tensor_slowdown * pieces * (pieces + 1) / 2 * slices * per_product
+    away = 0.0
+    if kernel.works_between_steps(problem):
+        away = rates.wgmma_step_latency
+        away += rates.wgmma_cycles_per_accumulator * kernel.tile_n / 2 * (pieces > 1)
+        away += rates.wgmma_cycles_per_split * slices * pieces * kernel.splits_a
+    if kernel.splits_ahead(problem):
+        away *= rates.wgmma_share_not_hidden
+    return overlapped(2 * busy, busy + away) * kernel.tile_m / 128
+
+
+def _b_split_cycles(kernel: HopperKernel, problem: Problem, rates: Rates) -> float:
+    squares = kernel.splits_b * kernel.tile_n * kernel.step_k / (32 * 32)
+    return rates.wgmma_cycles_per_b_square * squares * problem.pieces
+
+
+def _load_cycles(kernel: HopperKernel, problem: Problem, target: Target, rates: Rates) -> float:
+    a_bytes, b_bytes = kernel.copied_bytes(problem)
+    a_rows, b_rows = kernel.copied_rows(problem)
+    gathers_a, gathers_b = kernel.gathers(problem)
+    missing = a_bytes * max(0, 1 - problem.m / a_rows) + b_bytes * max(0, 1 - problem.n / b_rows)
+    alone = (a_bytes + b_bytes) / rates.wgmma_load_bytes_per_cycle
+    alone += missing / rates.wgmma_zero_bytes_per_cycle
+    busy_share = min(1, kernel.tiles(problem) / target.sm_count)
+    from_cache = a_bytes + b_bytes * (rates.wgmma_shared_load_share if kernel.sharers > 1 else 1)
+    together = from_cache * busy_share / rates.wgmma_shared_load_bytes_per_cycle
+    # A step of 32 fetches pieces in lines of 64 bytes, which is slow if they miss L2.
+    is_narrow = kernel.step_k == 32 and kernel.sharers == 1 and not kernel.splits_b
+    if is_narrow and _outgrows_cache(problem, target, rates):
+        together *= rates.wgmma_narrow_miss_slowdown
+    gathered = gathers_a * a_bytes + gathers_b * b_bytes
+    return max(alone, together) + gathered / rates.wgmma_gather_bytes_per_cycle
+
+
+def _ending_cycles(kernel: HopperKernel, problem: Problem, rates: Rates) -> float:
+    if kernel.store_boxes:
+        boxes = kernel.tile_n * problem.dtype.itemsize // BOX_ROW_BYTES
+        waits_for_room = boxes > kernel.store_boxes and problem.pieces > 1
+        return rates.wgmma_cycles_per_box * boxes + rates.wgmma_cycles_per_refill * waits_for_room
+    subtiles = kernel.tile_m * min(kernel.tile_n, problem.n + 31) / (128 * 32)  # to a warp
+    cycles = rates.wgmma_cycles_per_subtile * subtiles / kernel.k_parts
+    if (problem.m if problem.swaps_ab else problem.n) % 4:
+        cycles *= rates.wgmma_ragged_slowdown
+    if kernel.k_parts > 1:
+        cycles += rates.wgmma_cycles_per_cluster_sum
+        cycles += rates.wgmma_cycles_per_remote_subtile * kernel.tile_n / 32 * (1 - 1 / kernel.k_parts)
+    return cycles
