@@ -108,6 +108,17 @@ class Rates:
     tiled_load_bytes_per_cycle: float = 86.3
     tiled_element_loads_per_cycle: float = 7.69
 
+    # The FMA route for a short K: a warp's instructions, cycles, microseconds and a factor.
+    short_k_copy_instructions: float = 5.0
+    short_k_store_instructions: float = 4.0
+    short_k_setup_instructions: float = 100.0
+    short_k_latency: float = 900.0
+    short_k_cycles_per_instruction: float = 2.0
+    short_k_instructions_per_cycle: float = 3.2
+    short_k_cycles_per_read: float = 1.2
+    short_k_start: float = 2.2
+    short_k_ragged_slowdown: float = 1.5
+
     # The gemv and tiny routes: cycles, except for the start and the tail.
     dot_start: float = 2.1
     dot_round_latency: float = 547.0

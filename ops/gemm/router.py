@@ -12,7 +12,7 @@ from cuelist.engine.layout import ceil_div
 from cuelist.ops.gemm.job import FINISH_THREADS
 from cuelist.ops.gemm.problem import Problem
 from cuelist.ops.gemm.rates import CLOCK, Rates, rates_for
-from cuelist.ops.gemm.routes import direct, dot, hopper, scaled, tiled
+from cuelist.ops.gemm.routes import direct, dot, hopper, scaled, short_k, tiled
 from cuelist.ops.gemm.routes.route import Route
 
 
@@ -72,7 +72,7 @@ def _fused_time(route: Route, problem: Problem, target: Target, rates: Rates) ->
 
 def _candidates(problem: Problem, target: Target, rates: Rates) -> Iterator[Candidate]:
     for seen in (problem,) if problem.needs_gemv else (problem, problem.swapped()):
-        sources = (dot,) if problem.needs_gemv else (dot, tiled, direct, hopper, scaled)
+        sources = (dot,) if problem.needs_gemv else (dot, short_k, tiled, direct, hopper, scaled)
         for route in chain.from_iterable(source.candidates(seen, target) for source in sources):
             name = f"{route.family(seen)} {route.variant()}"
             name += (

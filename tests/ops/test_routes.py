@@ -14,7 +14,8 @@ from tests.support.routes import PLAIN, Route, case, each, emulated, exact
 F64, F32, F16, BF16 = cl.float64, cl.float32, cl.float16, cl.bfloat16
 FAMILIES = [
     Route("numpy", device="cpu"),
-    Route("fma"),
+    Route("fma "),
+    Route("fma-short-k"),
     Route("tiny", tile=(16, 16, 32)),
     Route("gemv", tile=(4, 64, 256)),
     Route("mma-x6 tiles [^,]* by"),
@@ -29,6 +30,8 @@ FAMILIES = [
 ]
 VARIANTS = [
     Route("fma tiles 128x64.*swapped", tile=(64, 128, 16)),
+    Route("fma-short-k tiles 8x32", tile=(8, 32, 20)),
+    Route("fma-short-k tiles 128x128", tile=(128, 128, 36)),
     Route("fma tiles 32x32", F64, tile=(32, 32, 8)),
     Route("fma tiles 64x64.*split-K", F16, tile=(64, 64, 320)),
     Route("gemv.*swapped", BF16, tile=(64, 2, 512)),
@@ -48,7 +51,7 @@ VARIANTS = [
     Route("wgmma-scaled-x3 tiles 128x64x64(?!, A).*split-K", tile=(128, 64, 320)),
     Route("wgmma-x6 tiles 128x96x32, A and B" + PLAIN, tile=(128, 96, 192)),
     Route("wgmma-x6 tiles 64x32x64, A and B.*swapped", tile=(32, 64, 448)),
-    Route("wgmma-x6 tiles 64x64x64, A and B.*K across 3", tile=(64, 64, 328)),
+    Route("wgmma-x6 tiles 64x64x64, A and B.*K across 2", tile=(64, 64, 200)),
     Route("wgmma-scaled-x3 tiles 128x64x64.*K across 2", tile=(128, 64, 200)),
     Route("wgmma-x3 tiles 128x64x64, A and B" + PLAIN, precision="fast", tile=(128, 64, 256)),
     Route("wgmma-bf16 tiles 128x128x64, K across 8", BF16, tile=(128, 128, 968)),
@@ -72,7 +75,7 @@ SPECIAL = [
     (Route("wgmma-bf16 tiles 128x256x64, bulk stores by 2", BF16), (4360, 2056, 64)),
     (Route("wgmma-x6 tiles 128x128x32, A split"), (2184, 1032, 333)),
     (Route("wgmma-x6 tiles 128x128x32, A and B.*bulk"), (2184, 1032, 520)),
-    (Route("wgmma-x6 tiles 128x64x64, A and B"), (2183, 1031, 35)),
+    (Route("wgmma-x6 tiles 128x64x32, A and B"), (2183, 1031, 35)),
     (Route("wgmma-x3 tiles 64x64x64, A and B", precision="fast"), (1400, 1032, 328)),
     (Route("wgmma-x6 tiles 128x128x32, A split.*K across 2"), (1000, 1000, 520)),
     (Route("wgmma-f16 tiles 64x128x64, clusters", F16), (1400, 1032, 1000)),

@@ -29,7 +29,7 @@ template <class P, int PIECE_COUNT, int STEP, bool OF_A, bool OF_B, bool AHEAD> 
 
   using A = Tile<Either<SPLITS_A, f32, Piece>, TILE_M, STEP_K, SPLITS_A ? 1 : PIECES, A_MN_MAJOR>;
   using B = Tile<Piece, TILE_N, STEP_K, PIECES, B_MN_MAJOR, SHARERS>;
-  using WholeB = Tile<f32, TILE_N, STEP_K, 1, Config::B_MN_MAJOR, SHARERS>;
+  using WholeB = Tile<f32, TILE_N, STEP_K, 1, Config::B_MN_MAJOR>;
 };
 
 using Usual = Format<Either<is_same<Element, f16> || Config::SCALES, f16, bf16>, Config::PIECES,

@@ -32,7 +32,7 @@ template <class F> DEVICE void split_b(u8* memory, u32 stage) {
     }
   };
   // Splitting in place needs whole rows. The fallback has registers for only one run.
-  constexpr int AT_ONCE = Config::SCALES ? 1 : 2;
+  constexpr int AT_ONCE = Config::AT_ONCE;
   UNROLL for (int first = 0; first < SQUARES; first += AT_ONCE) {
     const int count = lesser(AT_ONCE, SQUARES - first);
     Vector<f32, RUN> runs[AT_ONCE];

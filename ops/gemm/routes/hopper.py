@@ -133,7 +133,7 @@ class Hopper(HopperKernel):
             for operand, rows, sharers, is_gathered in zip(
                 (a, b),
                 self.copied_rows(problem),
-                (1, self.sharers),
+                (1, 1 if self.splits_b else self.sharers),
                 self.gathers(problem),
                 strict=True,
             )
@@ -201,7 +201,8 @@ class Hopper(HopperKernel):
             "TILE_N": self.tile_n,
             "STEP_K": self.step_k,
             "STAGES": stages,
-            "LAG": 1,
+            "LEAD": 1,
+            "AT_ONCE": 2,
             "CLUSTER": self.cluster,
             "K_PARTS": self.k_parts,
             "STORE_BOXES": self.store_boxes,
