@@ -13,7 +13,8 @@ constexpr int SLICE_K = 4, SLICE_SIZE = (TILE_M + TILE_N + 2) * SLICE_K;
 
 // Neighbouring lanes copy neighbouring memory. What lies beyond the edges becomes zeros.
 template <int COUNT, bool MN_MAJOR>
-DEVICE void copy_rows(f32* to, const Input& input, int batch, int first_row, int rows, int k_count) {
+DEVICE void copy_rows(f32* to, const Input& input, int batch, int first_row, int rows,
+                      int k_count) {
   constexpr int ALONG_K = MN_MAJOR ? Config::THREADS / lesser(COUNT, WARP) : 16;
   constexpr int ALONG_ROWS = Config::THREADS / ALONG_K;
   static_assert(COUNT % ALONG_ROWS == 0);
@@ -31,19 +32,40 @@ DEVICE void copy_rows(f32* to, const Input& input, int batch, int first_row, int
   }
 }
 
-DEVICE void finish(const f32 (&sums)[ROWS][COLUMNS], const Formula& formula, const Point<3>& first,
-                   int rows_left, int columns_left) {
+// A store that covers part of a sector is several times slower than a whole one. So a row that
+// starts `shift` elements into a line moves that many lanes on, and its end takes the first lanes.
+DEVICE void realign(f32 (&sums)[COLUMNS], int shift) {
+  const int lane = threadIdx.x % WARP;
+  f32 moved[COLUMNS];
+  UNROLL for (int j = 0; j < COLUMNS; ++j)
+    moved[j] = __shfl_sync(ALL_LANES, sums[j], (lane + WARP - shift) % WARP);
+  UNROLL for (int j = 0; j < COLUMNS; ++j)
+    sums[j] = lane >= shift ? moved[j] : moved[(j + COLUMNS - 1) % COLUMNS];
+}
+
+DEVICE void finish(f32 (&sums)[ROWS][COLUMNS], const Parameters& p, const Work& work, int row) {
   constexpr int ROWS_AT_ONCE = lesser(ROWS, sizeof(Formula::Inputs<1>) <= 8 ? 4 : 1);
+  const Formula& formula = p.products[work.product].formula;
+  const int rows_left = p.sizes.m - work.row - row, columns_left = p.sizes.n - work.column;
+  const u32 row_stride = p.result.row_stride;
+  const u32 start = u32(p.result.offset) + work.batch * u32(p.result.batch_stride) +
+                    (work.row + row) * row_stride;
+  const auto shift_of = [&](int i) { return Config::REALIGNS * (start + i * row_stride) % WARP; };
   UNROLL for (int top = 0; top < ROWS; top += ROWS_AT_ONCE) {
     const auto for_each_result = [&](auto f) {
-      UNROLL for (int i = top; i < top + ROWS_AT_ONCE; ++i)
-        UNROLL for (int j = 0; j < COLUMNS; ++j)
-          if (i < rows_left && j * WARP < columns_left)
-            f(i, j, Point<3>{{first.index[0], first.index[1] + i, first.index[2] + j * WARP}});
+      UNROLL for (int i = top; i < top + ROWS_AT_ONCE; ++i) {
+        const int first = threadIdx.x % WARP - shift_of(i);
+        UNROLL for (int j = 0; j < COLUMNS; ++j) {
+          const int column = j > 0 ? first + j * WARP : first & TILE_N - 1;
+          if (i < rows_left && column < columns_left) f(i, j, work.point(row + i, column));
+        }
+      }
     };
     Formula::Inputs<1> inputs[ROWS_AT_ONCE][COLUMNS];
-    for_each_result([&](int i, int j, const auto& at) { inputs[i - top][j] = formula.load<1>(at); });
-    for_each_result([&](int i, int j, const auto& at) {
+    for_each_result([&](int i, int j, auto at) { inputs[i - top][j] = formula.load<1>(at); });
+    if constexpr (Config::REALIGNS)
+      UNROLL for (int i = top; i < top + ROWS_AT_ONCE; ++i) realign(sums[i], shift_of(i));
+    for_each_result([&](int i, int j, auto at) {
       formula.apply<1>(at, inputs[i - top][j], Vector<f32, 1>{{sums[i][j]}});
     });
   }
@@ -69,15 +91,17 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
 
   f32 sums[ROWS][COLUMNS] = {};
   constexpr int SLICES_AT_ONCE = ROWS * COLUMNS <= 8 ? 2 : 1;
-  _Pragma("unroll SLICES_AT_ONCE") for (int left = k; left > 0; left -= SLICE_K, slice += SLICE_SIZE) {
+  _Pragma("unroll SLICES_AT_ONCE")
+  for (int left = k; left > 0; left -= SLICE_K, slice += SLICE_SIZE) {
     Vector<f32, SLICE_K> b[COLUMNS];
     UNROLL for (int j = 0; j < COLUMNS; ++j)
       b[j] = load_vector<SLICE_K>(slice + (TILE_M + j * WARP + lane) * SLICE_K);
     UNROLL for (int i = 0; i < ROWS; ++i) {
       const auto a = load_vector<SLICE_K>(slice + (row + i) * SLICE_K);
       UNROLL for (int value = 0; value < SLICE_K; ++value)
-        UNROLL for (int j = 0; j < COLUMNS; ++j) sums[i][j] = fma(a[value], b[j][value], sums[i][j]);
+        UNROLL for (int j = 0; j < COLUMNS; ++j)
+          sums[i][j] = fma(a[value], b[j][value], sums[i][j]);
     }
   }
-  finish(sums, product.formula, work.point(row, lane), m - work.row - row, n - work.column - lane);
+  finish(sums, p, work, row);
 }

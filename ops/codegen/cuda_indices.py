@@ -10,7 +10,6 @@ from math import prod
 from cuelist.engine.ir.affine import Access, Affine, Box
 from cuelist.engine.ir.launch import FailureWord
 from cuelist.engine.ir.nest import BoundNest
-from cuelist.engine.layout import ceil_div
 from cuelist.ops.codegen.parameters import Output, Struct, divisor
 from cuelist.ops.codegen.schedules.structure import Structure, members
 from cuelist.ops.codegen.schedules.tiling import Tiling, Walk

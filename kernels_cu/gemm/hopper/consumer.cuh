@@ -3,11 +3,11 @@
 #include "gemm/hopper/multiplier.cuh"
 #include "gemm/hopper/partial_sums.cuh"
 
-DEVICE void consume(const Parameters& p, const Ring& ring, int warp) {
+DEVICE void consume(const Parameters& p, const Work& first, const Ring& ring, int warp) {
   Multiplier multiplier = {ring, warp};
   const int warp_row = multiplier.warp_row;
   BulkStore<WARP_BYTES / STORE_BOX_BYTES> bulk = {reinterpret_cast<u8*>(ring.subtile(warp))};
-  for_each_tile(p, [&](Work work) {
+  for_each_tile(p, first, [&](Work work) {
     f32 accumulators[ACCUMULATORS];
     multiplier.multiply(accumulators, work, [&] { bulk.send_what_is_held(); });
     if constexpr (K_PARTS > 1) {
@@ -16,7 +16,7 @@ DEVICE void consume(const Parameters& p, const Ring& ring, int warp) {
     } else if constexpr (TAKE_TURNS) {
       add_within_block(accumulators, ring, warp);
     } else if constexpr (STORES_IN_BULK) {
-      if (!Config::REPAIRS || all_finite(accumulators))
+      if (suits_bulk_store(accumulators, p.sizes, work, warp_row))
         return bulk.store(accumulators, p, maps_of(p, work.product)[RESULT_MAP], work, warp_row);
       await_free_boxes();
     }

@@ -30,9 +30,14 @@ struct Multiplier {
   // tensor cores are busy.
   template <class Meanwhile>
   DEVICE void multiply(f32 (&accumulators)[ACCUMULATORS], const Work& work, Meanwhile meanwhile) {
-    if constexpr (Config::SCALES)
-      if (!scales.receive(ring, warp_row))
+    if constexpr (Config::SCALES) {
+      if (!scales.receive(ring, warp_row)) {
+        barrier_wait(ring.filled(ring.slot), ring.phase);  // it was filled before the check
+        release(ring.slot);
+        ring.advance();
         return sum_steps<Fallback>(accumulators, work, meanwhile);
+      }
+    }
     sum_steps<Usual>(accumulators, work, meanwhile);
     if constexpr (Config::SCALES) scales.undo(accumulators);
   }

@@ -7,14 +7,23 @@
 // If TMA does it all, one thread is the only producer.
 constexpr bool HAS_ALL_PRODUCERS = Usual::GATHERS_A || Usual::SPLITS_B || Config::SCALES;
 
-// B is copied so many steps before it is split, which hides that copy's latency.
-constexpr int WHOLE_B_LEAD = SPLITS_IN_PLACE ? STAGES > 4 ? STAGES - 3 : 1 : Config::LEAD;
+// Starting a copy takes a warp about as long as its share of splitting. So where B is always
+// split, a fifth warp drives TMA and does nothing else.
+constexpr bool HAS_DRIVER = Usual::SPLITS_B;
+constexpr int STAGE_DRIVER = HAS_DRIVER ? PRODUCER_WARPS : 0;
+constexpr int WHOLE_B_DRIVER = HAS_DRIVER ? PRODUCER_WARPS : 1;
+
+// A warp that both copies and splits B copies one step ahead, which hides the copy's latency.
+constexpr int WHOLE_B_LEAD = !HAS_DRIVER || Config::GATHERS_B;
 
 struct Producer {
   const Parameters& p;
   Ring ring;
   int warp;
+  u32 exponents_phase = 0;
   u32 landed_phases = 0;  // a bit for each stage, since only some tiles may split B
+
+  DEVICE bool only_drives() const { return HAS_DRIVER && warp == PRODUCER_WARPS; }
 
   DEVICE static int batch_of(const Input& input, const Work& work) {
     return input.batch_stride ? work.batch : 0;
@@ -26,7 +35,7 @@ struct Producer {
     const Product& product = p.products[work.product];
     const u32 offset = ring.slot * STAGE_BYTES, filled = ring.filled(ring.slot);
     barrier_wait(ring.emptied(ring.slot), ring.phase ^ 1);
-    if (!HAS_ALL_PRODUCERS || (warp == 0 && elect_one())) {
+    if (!HAS_ALL_PRODUCERS || (warp == STAGE_DRIVER && elect_one())) {
       if constexpr (ARRIVALS<F> < FILLED_ARRIVALS)
         barrier_arrive_for(filled, FILLED_ARRIVALS - ARRIVALS<F>);
       barrier_arrive_expecting(filled, F::SPLITS_B ? !F::GATHERS_A * A::BYTES : p.copied_bytes);
@@ -38,6 +47,7 @@ struct Producer {
     }
     if constexpr (HAS_ALL_PRODUCERS) __syncwarp();
     if constexpr (F::GATHERS_A) {
+      if (only_drives()) return;
       gather<A, F::A_MN_MAJOR>(ring.memory + offset, product.a, work, work.row, p.sizes.m, k);
       arrive_after_copies(filled);
     }
@@ -50,9 +60,10 @@ struct Producer {
     using WholeB = typename F::WholeB;
     const Input& b = p.products[work.product].b;
     const int k = work.k_begin + step * F::STEP_K;
-    const u32 offset = at.slot * STAGE_BYTES + WHOLE_B_OFFSET, landed = ring.whole_b_landed(at.slot);
-    const bool was_read = SPLITS_IN_PLACE || (Config::SCALES && step < STAGES);
-    if (!F::GATHERS_B && warp != 1) return;
+    const u32 offset = at.slot * STAGE_BYTES + WHOLE_B_OFFSET;
+    const u32 landed = ring.whole_b_landed(at.slot);
+    const bool was_read = !WHOLE_B_LEAD || SPLITS_IN_PLACE || (Config::SCALES && step < STAGES);
+    if (F::GATHERS_B ? only_drives() : warp != WHOLE_B_DRIVER) return;
     barrier_wait(was_read ? ring.emptied(at.slot) : ring.filled(at.slot), at.phase ^ 1);
     if constexpr (F::GATHERS_B) {
       gather<WholeB, Config::B_MN_MAJOR>(ring.memory + offset, b, work, work.column, p.sizes.n, k);
@@ -65,6 +76,13 @@ struct Producer {
     __syncwarp();
   }
 
+  template <class F> DEVICE void split_stage() {
+    barrier_wait(ring.whole_b_landed(ring.slot), landed_phases >> ring.slot & 1);
+    landed_phases ^= 1 << ring.slot;
+    split_b<F>(ring.memory, ring.slot * STAGE_BYTES);
+    barrier_arrive(ring.filled(ring.slot));
+  }
+
   template <class F> DEVICE void fill_stages(const TensorMap* maps, const Work& work) {
     const int steps = ceil_div<u32>(work.k_end - work.k_begin, F::STEP_K);
     if constexpr (F::SPLITS_B) {
@@ -72,11 +90,10 @@ struct Producer {
       NO_UNROLL for (int step = -WHOLE_B_LEAD; step < steps; ++step, ahead.advance()) {
         if (step + WHOLE_B_LEAD < steps) copy_whole_b<F>(maps, work, step + WHOLE_B_LEAD, ahead);
         if (step < 0) continue;
-        copy_stage<F>(maps, work, work.k_begin + step * F::STEP_K);
-        barrier_wait(ring.whole_b_landed(ring.slot), landed_phases >> ring.slot & 1);
-        landed_phases ^= 1 << ring.slot;
-        split_b<F>(ring.memory, ring.slot * STAGE_BYTES);
-        barrier_arrive(ring.filled(ring.slot));
+        // Without a lead, B lands only in a stage that is empty.
+        if (WHOLE_B_LEAD || F::GATHERS_A || only_drives())
+          copy_stage<F>(maps, work, work.k_begin + step * F::STEP_K);
+        if (!only_drives()) split_stage<F>();
         ring.advance();
       }
     } else if (F::GATHERS_A || warp == 0) {
@@ -87,21 +104,28 @@ struct Producer {
     }
   }
 
-  DEVICE void run() {
-    [[maybe_unused]] u32 tile_phase = 0;
-    for_each_tile(p, [&](const auto& work) {
-      const TensorMap* maps = maps_of(p, work.product);
-      if constexpr (Config::SCALES) {
-        const TileCheck check(p.products[work.product], work, p.sizes);
-        if (warp == 1) check.send(ring, tile_phase);
-        tile_phase ^= 1;
-        if (!check.passes) {
-          // A warp that has skipped stages is too far ahead to tell their barriers' phases apart.
-          sync_named<PRODUCERS>(ALL_PRODUCERS_BARRIER);
-          return fill_stages<Fallback>(maps + FIRST_FALLBACK_MAP, work);
-        }
-      }
+  // The first stage is on its way during the check. A tile that falls back throws it away.
+  template <class P> DEVICE void fill_checked(const P& product, const TensorMap* maps, Work work) {
+    if (Usual::GATHERS_A || warp == 0) copy_stage<Usual>(maps, work, work.k_begin);
+    ring.advance();
+    const TileCheck check(product, work, p.sizes);
+    if (warp == 1) check.send(ring, exponents_phase);
+    exponents_phase ^= 1;
+    if (check.passes) {
+      work.k_begin = lesser(work.k_begin + Usual::STEP_K, work.k_end);
       fill_stages<Usual>(maps, work);
+    } else if constexpr (Config::SCALES) {
+      // A warp that has skipped stages is too far ahead to tell their barriers' phases apart.
+      sync_named<PRODUCERS>(ALL_PRODUCERS_BARRIER);
+      fill_stages<Fallback>(maps + FIRST_FALLBACK_MAP, work);
+    }
+  }
+
+  DEVICE void run(const Work& first) {
+    for_each_tile(p, first, [&](const auto& work) {
+      const TensorMap* maps = maps_of(p, work.product);
+      if constexpr (Config::SCALES) fill_checked(p.products[work.product], maps, work);
+      else fill_stages<Usual>(maps, work);
     });
     if constexpr (Config::GATHERS_A || Config::GATHERS_B) {
       commit_copies();

@@ -45,33 +45,38 @@ struct Ring : RingCursor<STAGES> {
   DEVICE u32 exponents_read() const { return filled(3 * STAGES + 1); }
   DEVICE u8* exponents() const { return memory + (filled(3 * STAGES + 2) - address); }
 
-  DEVICE void init_barriers() const {
-    UNROLL for (int slot = 0; slot < STAGES; ++slot) {
+  // One thread of each consumer warp takes a share.
+  DEVICE void init_barriers(int warp) const {
+    UNROLL for (int first = 0; first < STAGES; first += CONSUMER_WARPS) {
+      const int slot = first + warp;
+      if (slot >= STAGES) break;
       barrier_init(filled(slot), FILLED_ARRIVALS);
       barrier_init(emptied(slot), 4 * Config::GROUPS_M * SHARERS);
       if constexpr (Usual::SPLITS_B || Config::SCALES)
         barrier_init(whole_b_landed(slot), Config::GATHERS_B ? PRODUCERS : 1);
     }
-    if constexpr (Config::SCALES)
+    if (Config::SCALES && warp == CONSUMER_WARPS - 1)
       barrier_init(exponents_sent(), WARP), barrier_init(exponents_read(), CONSUMERS);
     publish_barriers();
   }
 };
 
-// With K_PARTS, a cluster has one tile.
-template <class F> DEVICE void for_each_tile(const Parameters& p, F f) {
-  u32 number = blockIdx.x / CLUSTER;
+DEVICE Work work_of_block(u32 number, const Parameters& p) {
   Work work = tile_at<TILE_M * SHARERS, TILE_N>(number, p);
+  work.row += blockIdx.x % SHARERS * TILE_M;
   if constexpr (K_PARTS > 1) {
     const u32 length = ceil_div<u32>(p.sizes.k, K_PARTS * Usual::STEP_K) * Usual::STEP_K;
     work.k_begin = blockIdx.x % K_PARTS * length;
     work.k_end = lesser<u32>(work.k_begin + length, p.sizes.k);
   }
-  await_previous_kernel(work);
-  while (true) {
-    work.row += blockIdx.x % SHARERS * TILE_M;
+  return work;
+}
+
+// `work` is the block's first tile. With K_PARTS it is the only one.
+template <class F> DEVICE void for_each_tile(const Parameters& p, Work work, F f) {
+  await_previous_kernel();
+  for (u32 number = blockIdx.x / CLUSTER;; work = work_of_block(number, p)) {
     f(work);
     if (K_PARTS > 1 || (number += gridDim.x / CLUSTER) >= u32(p.order.count)) break;
-    work = tile_at<TILE_M * SHARERS, TILE_N>(number, p);
   }
 }

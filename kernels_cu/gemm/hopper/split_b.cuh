@@ -31,8 +31,7 @@ template <class F> DEVICE void split_b(u8* memory, u32 stage) {
       store_vector(reinterpret_cast<u32*>(at), take_run_pieces<bf16>(run));
     }
   };
-  // Splitting in place needs whole rows. The fallback has registers for only one run.
-  constexpr int AT_ONCE = Config::AT_ONCE;
+  constexpr int AT_ONCE = 2;  // in place, these are a warp's whole rows
   UNROLL for (int first = 0; first < SQUARES; first += AT_ONCE) {
     const int count = lesser(AT_ONCE, SQUARES - first);
     Vector<f32, RUN> runs[AT_ONCE];

@@ -14,6 +14,15 @@ DEVICE bool all_finite(const f32 (&accumulators)[ACCUMULATORS]) {
   return !__any_sync(ALL_LANES, all != 0);
 }
 
+// Float32 takes the other way out if its sums need repair, or if fused work would cross an edge.
+DEVICE bool suits_bulk_store(const f32 (&accumulators)[ACCUMULATORS], const Sizes& sizes,
+                             const Work& work, int warp_row) {
+  if constexpr (is_half<Element>) return true;
+  const bool is_inside =
+      work.row + warp_row + SUBTILE_ROWS <= sizes.m && work.column + TILE_N <= sizes.n;
+  return all_finite(accumulators) && (Config::RESULT_IS_PLAIN || is_inside);
+}
+
 using Pair = Either<is_half<Element>, u32, Vector<f32, 2>>;
 
 // With SWAPS_AB, which takes float32 only, a box has a line of 64 bytes for each kernel column.
@@ -44,10 +53,11 @@ DEVICE void run_formula(Two (&pairs)[ACCUMULATORS / 2], const f32 (&accumulators
   const auto& formula = p.products[work.product].formula;
   const int lane = threadIdx.x % WARP, column = lane % 4 * 2;
   const int row = warp_row + row_of_lane<EVEN_ROWS_FIRST>(lane);
-  const int last_row = p.sizes.m - 1, last_column = p.sizes.n - W;
-  const auto point = [&](int i) {  // past an edge it repeats the last, and TMA drops that
-    const int y = lesser(work.row + row + i / 2 % 2 * 8, last_row);
-    const int x = lesser(work.column + column + i / 4 * 8 + i % 2, last_column);
+  [[maybe_unused]] const int last_row = p.sizes.m - 1, last_column = p.sizes.n - W;
+  const auto point = [&](int i) {
+    i64 y = i64(work.row + row) + i / 2 % 2 * 8, x = i64(work.column + column) + i / 4 * 8 + i % 2;
+    // Past an edge it repeats the last, and TMA drops that.
+    if constexpr (is_half<Element>) y = lesser<int>(y, last_row), x = lesser<int>(x, last_column);
     return Point<3>{{work.batch, Config::SWAPS_AB ? x : y, Config::SWAPS_AB ? y : x}};
   };
   UNROLL for (int begin = first; begin < first + count; begin += AT_ONCE) {

@@ -181,7 +181,9 @@ class Hopper(HopperKernel):
 
     def _threads(self, problem: Problem, fallback: Hopper | None) -> int:
         """The producers are a whole warpgroup if they have work for one, or registers to spare."""
-        has_work = fallback is not None or self.splits_b or any(self.gathers(problem))
+        if self.splits_b:
+            return 512  # TMA gets a warp of its own, and registers move by whole warpgroups
+        has_work = fallback is not None or any(self.gathers(problem))
         needs_registers = (
             self.splits_ahead(problem)
             or self.accumulators(problem) + 24 * self.splits_a > 96
@@ -196,13 +198,10 @@ class Hopper(HopperKernel):
         is_long = self.steps(problem) >= FEWEST_STEPS_WITH_PING_PONG
         return {
             "THREADS": self._threads(problem, fallback),
-            "PRODUCER_REGISTERS": 56 if gathers_a or gathers_b else 40,
             "GROUPS_M": self.tile_m // 64,
             "TILE_N": self.tile_n,
             "STEP_K": self.step_k,
             "STAGES": stages,
-            "LEAD": 1,
-            "AT_ONCE": 2,
             "CLUSTER": self.cluster,
             "K_PARTS": self.k_parts,
             "STORE_BOXES": self.store_boxes,

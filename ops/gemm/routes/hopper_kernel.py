@@ -15,7 +15,7 @@ MAX_STAGES = 16
 OTHER_SHARED_BYTES = 1024 + 24 * MAX_STAGES + 16 + 384  # alignment, barriers and exponents
 CONSUMER_WARPS = 8
 MAX_HELD_REGISTERS = 192  # for accumulators and pieces, of a consumer's 232
-FORMULA_REGISTERS = 16  # fused work keeps about this many across a tile
+FORMULA_REGISTERS, BULK_FORMULA_REGISTERS = 16, 24  # about what fused work keeps across a tile
 
 
 def lies_mn_major(operand: Layout) -> bool:
@@ -105,9 +105,14 @@ class HopperKernel(Route):
     def splits_ahead(self, problem: Problem) -> bool:
         """Whether a warpgroup splits its next stage while this one is multiplied."""
         held = self.accumulators(problem) + 2 * problem.pieces * self.step_k // 4
-        held += FORMULA_REGISTERS * (not problem.result_is_plain)
-        held += 8 * any(self.gathers(problem))  # the producers then keep more
+        if not problem.result_is_plain:
+            held += BULK_FORMULA_REGISTERS if self.store_boxes else FORMULA_REGISTERS
+        held += self._more_producer_registers(problem)
         return self.splits_a and self.tile_m == 128 and held <= MAX_HELD_REGISTERS
+
+    def _more_producer_registers(self, problem: Problem) -> int:
+        """What each consumer loses to producers that gather, or that are two warpgroups."""
+        return (8 * any(self.gathers(problem)) * (1 + self.splits_b)) + 16 * self.splits_b
 
     def gathers(self, problem: Problem) -> tuple[bool, bool]:
         """Whether A, and B, are copied element by element."""

@@ -84,5 +84,7 @@ def _ending_cycles(kernel: HopperKernel, problem: Problem, rates: Rates) -> floa
         cycles *= rates.wgmma_ragged_slowdown
     if kernel.k_parts > 1:
         cycles += rates.wgmma_cycles_per_cluster_sum
-        cycles += rates.wgmma_cycles_per_remote_subtile * kernel.tile_n / 32 * (1 - 1 / kernel.k_parts)
+        cycles += (
+            rates.wgmma_cycles_per_remote_subtile * kernel.tile_n / 32 * (1 - 1 / kernel.k_parts)
+        )
     return cycles

@@ -11,6 +11,7 @@ from cuelist.engine import dtypes
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div
 from cuelist.ops.codegen.kernel_source import Config
+from cuelist.ops.codegen.parameters import Struct
 from cuelist.ops.gemm.job import Job
 from cuelist.ops.gemm.problem import Problem, is_mn_major
 from cuelist.ops.gemm.rates import CLOCK, Rates, overlapped
@@ -19,7 +20,8 @@ from cuelist.ops.gemm.tile_order import tile_order
 
 LONGEST_K = 256
 SLICE_K = 4  # as in kernels_cu/gemm/short_k.cu
-RESULTS_OF_A_LANE = (2, 1), (4, 1), (4, 2), (8, 1), (8, 2), (8, 4), (16, 2), (16, 4)
+SECTOR_ELEMENTS = 8
+RESULTS_OF_A_LANE = (2, 1), (4, 1), (4, 2), (4, 4), (8, 2), (8, 4), (16, 4)
 MOST_FUSED_INSTRUCTIONS = 2048  # of a lane, since that code is there once for each result
 
 
@@ -67,7 +69,9 @@ class ShortK(Route):
         copies = sum(self.tile) * ceil_div(problem.k, 16) / (2 * self.warps)
         instructions = slices * (SLICE_K * results + self.rows + self.columns)
         instructions += rates.short_k_copy_instructions * copies
-        instructions += rates.short_k_store_instructions * results + rates.short_k_setup_instructions
+        instructions += (
+            rates.short_k_store_instructions * results + rates.short_k_setup_instructions
+        )
         per_sm = ceil_div(self.tiles(problem), target.sm_count)
         resident = min(self._blocks_per_sm, target.shared_bytes // self.shared_bytes(problem))
         warps = per_sm * self.warps
@@ -82,19 +86,29 @@ class ShortK(Route):
         return rates.short_k_start + overlapped(cycles / CLOCK, memory)
 
     def emit(self, job: Job) -> None:
-        problem = job.problem
+        problem, fused = job.problem, job.group.members[0].fused
+        result = fused.nest.stores[0].access
+        batch_stride, row_stride, column_stride = result.address.strides(range(3))
+        offset = fused.origin(result).layout.offset // result.dtype.itemsize
+        is_ragged = (offset | batch_stride | row_stride) % SECTOR_ELEMENTS != 0
         config: Config = {
             "THREADS": 32 * self.warps,
             "BLOCKS_PER_SM": self._blocks_per_sm,
             "ROWS": self.rows,
             "COLUMNS": self.columns,
+            "REALIGNS": self.columns > 1 and column_stride == 1 and is_ragged,
             "A_MN_MAJOR": is_mn_major(problem.a),
             "B_MN_MAJOR": is_mn_major(problem.b),
         }
         job.emit_main(
             "gemm/short_k.cu",
             config,
-            {"order": tile_order(problem, 1, *self.tile)},
+            {
+                "order": tile_order(problem, 1, *self.tile),
+                "result": Struct(
+                    "Result", offset=offset, batch_stride=batch_stride, row_stride=row_stride
+                ),
+            },
             blocks=self.tiles(problem),
             threads=32 * self.warps,
             shared_bytes=self.shared_bytes(problem),

@@ -174,7 +174,10 @@ class Tiled(Route):
         job.emit_main(
             "gemm/tiled.cu",
             config,
-            {"sources": [Struct("Sources", a=a, b=b) for a, b in pairs], "order": tile_order(problem, self.splits, self.shape.m, self.shape.n)},
+            {
+                "sources": [Struct("Sources", a=a, b=b) for a, b in pairs],
+                "order": tile_order(problem, self.splits, self.shape.m, self.shape.n),
+            },
             blocks=self.tiles(problem),
             threads=32 * warps,
             shared_bytes=max(stages * self._stage_bytes(problem), patch_bytes),
