@@ -55,6 +55,8 @@ def trials(random_shapes: int) -> Iterator[Trial]:
         Trial(*shape, "bfloat16") for shape in shapes[: len(shapes) - random_shapes * 3 // 4]
     )
     yield from (Trial(m, n, k, "fp32") for m, n, k in rng.integers(16, 6000, (8, 3)).tolist())
+    short = np.exp(rng.uniform(np.log([100, 100, 16]), np.log([6000, 6000, 130]), (16, 3)))
+    yield from (Trial(m, n, k, "fp32") for m, n, k in short.astype(int).tolist())
     yield from (Trial(case.m, case.n, case.k, "fast") for case in TIMED if case.m > 1)
     turned = [(512,) * 3, (2048,) * 3, (3072, 768, 4096), (128, 784, 64), (64, 64, 2**18)]
     yield from (Trial(*shape, "fp32", layout) for shape in turned for layout in ("NN", "TN"))
@@ -86,7 +88,7 @@ def problem_of(trial: Trial) -> Problem:
 
 
 def contenders(target: Target, trial: Trial, per_kind: int) -> list[router.Candidate]:
-    """The best few of each kind, so that a kind which the estimates wrong is still timed."""
+    """The best few of each kind, so that a kind which is misjudged is still timed."""
     ranked = router.rank(problem_of(trial), target)
     seen: Counter[str] = Counter()
     chosen = []
@@ -94,10 +96,11 @@ def contenders(target: Target, trial: Trial, per_kind: int) -> list[router.Candi
         if trial.m == trial.n and trial.layout != "NN" and candidate.swaps_ab:
             continue
         family = candidate.name.split()[0]
-        kind = " ".join([family, *re.findall("and B|K across|split-K|registers", candidate.name)])
-        seen.update({family, kind + " "})
+        kind = f"{family} {re.findall('and B|K across|split-K|registers', candidate.name)}"
+        seen[family] += 1
+        seen[kind] += 1
         slowness = candidate.microseconds / ranked[0].microseconds
-        is_close = slowness < 1.4 and seen[kind + " "] <= per_kind
+        is_close = slowness < 1.4 and seen[kind] <= per_kind
         if is_close or (seen[family] == 1 and slowness < 2):
             chosen.append(candidate)
     return chosen
@@ -137,8 +140,8 @@ def measure(
         out = cl.full((trial.m, trial.n), np.nan, a.dtype)
         with engine.capture(partial(cl.matmul_nt, a, b, out=out, precision=precision)) as plan:
             engine.submit(plan)
-            repeat = int(np.clip(1000 / candidate.microseconds, 2, 32))
-            times = [engine.submit(plan, repeat=repeat, timed=True).elapsed_ms for _ in range(3)]
+            repeat = int(np.clip(1000 / candidate.microseconds, 2, 64))
+            times = [engine.submit(plan, repeat=repeat, timed=True).elapsed_ms for _ in range(5)]
         error = (
             np.abs(out[rows, columns].numpy().astype(np.float64) - expected).max()
             / np.abs(expected).max()

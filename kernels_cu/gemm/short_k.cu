@@ -32,42 +32,54 @@ DEVICE void copy_rows(f32* to, const Input& input, int batch, int first_row, int
   }
 }
 
-// A store that covers part of a sector is several times slower than a whole one. So a row that
-// starts `shift` elements into a line moves that many lanes on, and its end takes the first lanes.
-DEVICE void realign(f32 (&sums)[COLUMNS], int shift) {
-  const int lane = threadIdx.x % WARP;
-  f32 moved[COLUMNS];
-  UNROLL for (int j = 0; j < COLUMNS; ++j)
-    moved[j] = __shfl_sync(ALL_LANES, sums[j], (lane + WARP - shift) % WARP);
-  UNROLL for (int j = 0; j < COLUMNS; ++j)
-    sums[j] = lane >= shift ? moved[j] : moved[(j + COLUMNS - 1) % COLUMNS];
+constexpr int AT_ONCE = sizeof(Formula::Inputs<1>) <= 8 ? 8 : 2;  // results whose inputs are loaded
+
+// Column by column, so that each address follows from the one above it.
+DEVICE void finish(const f32 (&sums)[ROWS][COLUMNS], const Formula& formula, Point<3> first,
+                   int rows_left, int columns_left) {
+  UNROLL for (int j = 0; j < COLUMNS; ++j, first.index[2] += WARP) {
+    if (j * WARP >= columns_left) break;
+    UNROLL for (int top = 0; top < ROWS; top += AT_ONCE) {
+      const auto for_each_row = [&](auto f) {
+        Point<3> at = first;
+        at.index[1] += top;
+        UNROLL for (int i = top; i < lesser(top + AT_ONCE, ROWS); ++i, ++at.index[1]) {
+          if (i > 0 && i >= rows_left) break;
+          f(i, at);
+        }
+      };
+      Formula::Inputs<1> inputs[AT_ONCE];
+      for_each_row([&](int i, auto& at) { inputs[i - top] = formula.load<1>(at); });
+      for_each_row([&](int i, auto& at) {
+        formula.apply<1>(at, inputs[i - top], Vector<f32, 1>{{sums[i][j]}});
+      });
+    }
+  }
 }
 
-DEVICE void finish(f32 (&sums)[ROWS][COLUMNS], const Parameters& p, const Work& work, int row) {
-  constexpr int ROWS_AT_ONCE = lesser(ROWS, sizeof(Formula::Inputs<1>) <= 8 ? 4 : 1);
-  const Formula& formula = p.products[work.product].formula;
-  const int rows_left = p.sizes.m - work.row - row, columns_left = p.sizes.n - work.column;
-  const u32 row_stride = p.result.row_stride;
-  const u32 start = u32(p.result.offset) + work.batch * u32(p.result.batch_stride) +
-                    (work.row + row) * row_stride;
-  const auto shift_of = [&](int i) { return Config::REALIGNS * (start + i * row_stride) % WARP; };
-  UNROLL for (int top = 0; top < ROWS; top += ROWS_AT_ONCE) {
-    const auto for_each_result = [&](auto f) {
-      UNROLL for (int i = top; i < top + ROWS_AT_ONCE; ++i) {
-        const int first = threadIdx.x % WARP - shift_of(i);
-        UNROLL for (int j = 0; j < COLUMNS; ++j) {
-          const int column = j > 0 ? first + j * WARP : first & TILE_N - 1;
-          if (i < rows_left && column < columns_left) f(i, j, work.point(row + i, column));
-        }
-      }
+// For results that cross no edge. A store of part of a sector is slow, so a row that starts
+// `shift` elements into a line moves that many lanes on, and its end takes the first lanes.
+DEVICE void finish_inside(const f32 (&sums)[ROWS][COLUMNS], const Formula& formula, Point<3> first,
+                          u32 start, u32 row_stride) {
+  const int lane = threadIdx.x % WARP;
+  UNROLL for (int i = 0; i < ROWS; ++i, ++first.index[1]) {
+    const int shift = Config::REALIGNS ? (start + i * row_stride) % WARP : 0;
+    const auto point = [&](int j) {
+      Point<3> at = first;
+      at.index[2] += i64(-shift) + (j == 0 && lane < shift ? TILE_N : j * WARP);
+      return at;
     };
-    Formula::Inputs<1> inputs[ROWS_AT_ONCE][COLUMNS];
-    for_each_result([&](int i, int j, auto at) { inputs[i - top][j] = formula.load<1>(at); });
-    if constexpr (Config::REALIGNS)
-      UNROLL for (int i = top; i < top + ROWS_AT_ONCE; ++i) realign(sums[i], shift_of(i));
-    for_each_result([&](int i, int j, auto at) {
-      formula.apply<1>(at, inputs[i - top][j], Vector<f32, 1>{{sums[i][j]}});
-    });
+    Formula::Inputs<1> inputs[COLUMNS];
+    f32 moved[COLUMNS];
+    UNROLL for (int j = 0; j < COLUMNS; ++j) {
+      inputs[j] = formula.load<1>(point(j));
+      moved[j] = Config::REALIGNS ? __shfl_sync(ALL_LANES, sums[i][j], lane + WARP - shift)
+                                  : sums[i][j];
+    }
+    UNROLL for (int j = 0; j < COLUMNS; ++j) {
+      const f32 sum = lane >= shift ? moved[j] : moved[(j + COLUMNS - 1) % COLUMNS];
+      formula.apply<1>(point(j), inputs[j], Vector<f32, 1>{{sum}});
+    }
   }
 }
 
@@ -103,5 +115,12 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
           sums[i][j] = fma(a[value], b[j][value], sums[i][j]);
     }
   }
-  finish(sums, p, work, row);
+  const int rows_left = m - work.row - row, columns_left = n - work.column;
+  if (Config::HAS_INSIDE && rows_left >= ROWS && columns_left >= TILE_N) {
+    const u32 start = u32(p.result.offset) + work.batch * u32(p.result.batch_stride) +
+                      (work.row + row) * u32(p.result.row_stride);
+    finish_inside(sums, product.formula, work.point(row, lane), start, p.result.row_stride);
+  } else {
+    finish(sums, product.formula, work.point(row, lane), rows_left, columns_left - lane);
+  }
 }

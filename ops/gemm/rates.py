@@ -61,7 +61,7 @@ class Rates:
     pack_unaligned_slowdown: float = 1.41
 
     # The launch before the scaled route: microseconds, bytes for each element, and a factor.
-    scale_start: float = 4.26
+    scale_start: float = 3.2
     scale_round: float = 0.393
     scale_read_bytes: float = 3.95
     scale_packed_bytes: float = 8.0
@@ -73,7 +73,7 @@ class Rates:
     scaled_cycles_per_check: float = 691.0
 
     # The wgmma route: cycles, except that the starts are in microseconds.
-    wgmma_start: float = 2.69
+    wgmma_start: float = 2.5
     wgmma_step_latency: float = 443.0
     wgmma_cycles_per_split: float = 25.9
     wgmma_share_not_hidden: float = 0.836
@@ -93,10 +93,12 @@ class Rates:
     wgmma_tensor_slowdown: float = 0.958
     wgmma_cycles_per_b_square: float = 60.0  # for each piece of 32 x 32 values
     wgmma_b_split_interference: float = 0.3
-    wgmma_b_split_latency: float = 300.0
-    wgmma_cycles_per_cluster_sum: float = 1000.0
-    wgmma_cycles_per_remote_subtile: float = 200.0
-    wgmma_shared_load_share: float = 0.75
+    wgmma_b_split_latency: float = 700.0
+    wgmma_cycles_per_cluster_sum: float = 1700.0
+    wgmma_cycles_per_remote_subtile: float = 900.0
+    wgmma_shared_load_saving: float = 0.25
+    wgmma_b_step_latency: float = 200.0
+    wgmma_splitter_gather_bytes_per_cycle: float = 25.0
 
     # The FMA and mma.sync routes: cycles, except for the start.
     tiled_start: float = 1.27
@@ -110,11 +112,11 @@ class Rates:
 
     # The FMA route for a short K: a warp's instructions, cycles, microseconds and a factor.
     short_k_copy_instructions: float = 5.0
-    short_k_store_instructions: float = 4.0
+    short_k_store_instructions: float = 7.0
     short_k_setup_instructions: float = 100.0
-    short_k_latency: float = 900.0
+    short_k_latency: float = 1600.0
     short_k_cycles_per_instruction: float = 2.0
-    short_k_instructions_per_cycle: float = 3.2
+    short_k_instructions_per_cycle: float = 2.8
     short_k_cycles_per_read: float = 1.2
     short_k_start: float = 2.2
     short_k_ragged_slowdown: float = 1.5

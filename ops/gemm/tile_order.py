@@ -12,10 +12,15 @@ BAND_ROWS = 2048
 MOST_TILES_ACROSS_A_NARROW_RESULT = 8
 
 
-def tile_order(problem: Problem, splits: int, tile_m: int, tile_n: int) -> Struct:
+def band_height(problem: Problem, tile_m: int, tile_n: int) -> int:
     down, across = ceil_div(problem.m, tile_m), ceil_div(problem.n, tile_n)
     is_narrow = across <= MOST_TILES_ACROSS_A_NARROW_RESULT and across < down
-    height = 1 if is_narrow else min(down, BAND_ROWS // tile_m)
+    return 1 if is_narrow else min(down, BAND_ROWS // tile_m)
+
+
+def tile_order(problem: Problem, splits: int, tile_m: int, tile_n: int) -> Struct:
+    down, across = ceil_div(problem.m, tile_m), ceil_div(problem.n, tile_n)
+    height = band_height(problem, tile_m, tile_n)
     return Struct(
         "TileOrder",
         count=problem.count * splits * down * across,

@@ -78,7 +78,6 @@ SPECIAL = [
     (Route("wgmma-x6 tiles 128x64x32, A and B"), (2183, 1031, 35)),
     (Route("wgmma-x3 tiles 64x64x64, A and B", precision="fast"), (1400, 1032, 328)),
     (Route("wgmma-x6 tiles 128x128x32, A split.*K across 2"), (1000, 1000, 520)),
-    (Route("wgmma-f16 tiles 64x128x64, clusters", F16), (1400, 1032, 1000)),
     (Route("wgmma-x3 tiles 64x64x64, A split", precision="fast"), (2184, 1032, 333)),
     (Route("wgmma-bf16 tiles 64x64x64", BF16), (1400, 1032, 1000)),
     (Route("wgmma-x6 tiles 128x128x32, A split.*bulk.*swapped"), (2184, 1032, 520)),

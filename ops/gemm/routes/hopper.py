@@ -25,6 +25,7 @@ from cuelist.ops.gemm.tile_order import tile_order
 
 LONGEST_SUM = {3: 8192, 2: 32768, 1: 16384}  # by pieces
 WIDEST_WITH_FORMULA = 192  # a wider tile has no registers for fused work before a bulk store
+WIDEST_WITH_K_PARTS = 128  # a wider tile loses more in adding up than a second launch takes
 MOST_TILES_THAT_SPLIT_B = 8  # to an SM. With more, packing B once is always cheaper
 
 # A cluster lies within one of the GPU's eight groups of SMs, and can leave so many of each unused.
@@ -69,7 +70,7 @@ def _tilings(problem: Problem) -> Iterator[Hopper]:
 
 def _variants(tiling: Hopper, problem: Problem, target: Target, longest: int) -> Iterator[Hopper]:
     tiles = tiling.tiles(problem)
-    may_share = tiling.tile_n >= 128 and problem.m > tiling.tile_m and not tiling.splits_b
+    may_share = min(tiling.tile_m, tiling.tile_n, problem.m - 1) >= 128 and not tiling.splits_b
     for splits in split_counts(problem, tiles, target.sm_count, longest):
         is_whole = tiling.tile_m == 128 and splits == 1
         for sharers, boxes in product(
@@ -77,6 +78,8 @@ def _variants(tiling: Hopper, problem: Problem, target: Target, longest: int) ->
             _store_box_counts(problem, tiling.tile_n) if is_whole else {0},
         ):
             yield evolve(tiling, splits=splits, sharers=sharers, store_boxes=boxes)
+    if tiling.tile_n > WIDEST_WITH_K_PARTS:
+        return
     steps = tiling.steps(problem)
     counts = [
         count

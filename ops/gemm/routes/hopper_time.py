@@ -1,11 +1,14 @@
 """Estimates the time of kernels_cu/gemm/hopper.cu."""
 
+from itertools import compress
+
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div
 from cuelist.ops.gemm.problem import Problem
 from cuelist.ops.gemm.rates import CLOCK, Rates, overlapped
 from cuelist.ops.gemm.routes.hopper_kernel import HopperKernel
 from cuelist.ops.gemm.routes.tensor_maps import BOX_ROW_BYTES
+from cuelist.ops.gemm.tile_order import band_height
 
 CLUSTER_SPEEDUP = 1.02  # shared loads draw less power, which shows only in long runs
 
@@ -52,24 +55,35 @@ def _multiply_cycles(kernel: HopperKernel, problem: Problem, rates: Rates) -> fl
 
 def _b_split_cycles(kernel: HopperKernel, problem: Problem, rates: Rates) -> float:
     squares = kernel.splits_b * kernel.tile_n * kernel.step_k / (32 * 32)
-    return rates.wgmma_cycles_per_b_square * squares * problem.pieces
+    cycles = rates.wgmma_cycles_per_b_square * squares * problem.pieces
+    if kernel.splits_b:  # the same warps gather
+        cycles += rates.wgmma_b_step_latency
+        cycles += _gathered_bytes(kernel, problem) / rates.wgmma_splitter_gather_bytes_per_cycle
+    return cycles
+
+
+def _gathered_bytes(kernel: HopperKernel, problem: Problem) -> int:
+    return sum(compress(kernel.copied_bytes(problem), kernel.gathers(problem)))
 
 
 def _load_cycles(kernel: HopperKernel, problem: Problem, target: Target, rates: Rates) -> float:
     a_bytes, b_bytes = kernel.copied_bytes(problem)
     a_rows, b_rows = kernel.copied_rows(problem)
-    gathers_a, gathers_b = kernel.gathers(problem)
     missing = a_bytes * max(0, 1 - problem.m / a_rows) + b_bytes * max(0, 1 - problem.n / b_rows)
     alone = (a_bytes + b_bytes) / rates.wgmma_load_bytes_per_cycle
     alone += missing / rates.wgmma_zero_bytes_per_cycle
     busy_share = min(1, kernel.tiles(problem) / target.sm_count)
-    from_cache = a_bytes + b_bytes * (rates.wgmma_shared_load_share if kernel.sharers > 1 else 1)
+    # Neighbouring SMs that load the same tile cost L2 less.
+    shared = a_bytes * (problem.n > kernel.tile_n)
+    if kernel.sharers > 1 or band_height(problem, kernel.tile_m, kernel.tile_n) > 1:
+        shared = b_bytes
+    from_cache = a_bytes + b_bytes - shared * (kernel.k_parts == 1) * rates.wgmma_shared_load_saving
     together = from_cache * busy_share / rates.wgmma_shared_load_bytes_per_cycle
     # A step of 32 fetches pieces in lines of 64 bytes, which is slow if they miss L2.
     is_narrow = kernel.step_k == 32 and kernel.sharers == 1 and not kernel.splits_b
     if is_narrow and _outgrows_cache(problem, target, rates):
         together *= rates.wgmma_narrow_miss_slowdown
-    gathered = gathers_a * a_bytes + gathers_b * b_bytes
+    gathered = _gathered_bytes(kernel, problem)
     return max(alone, together) + gathered / rates.wgmma_gather_bytes_per_cycle
 
 

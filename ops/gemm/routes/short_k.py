@@ -18,6 +18,7 @@ from cuelist.ops.gemm.rates import CLOCK, Rates, overlapped
 from cuelist.ops.gemm.routes.route import Route
 from cuelist.ops.gemm.tile_order import tile_order
 
+MODE = 2
 LONGEST_K = 256
 SLICE_K = 4  # as in kernels_cu/gemm/short_k.cu
 SECTOR_ELEMENTS = 8
@@ -96,7 +97,8 @@ class ShortK(Route):
             "BLOCKS_PER_SM": self._blocks_per_sm,
             "ROWS": self.rows,
             "COLUMNS": self.columns,
-            "REALIGNS": self.columns > 1 and column_stride == 1 and is_ragged,
+            "REALIGNS": self.columns > 1 and column_stride == 1 and is_ragged and MODE == 2,
+            "HAS_INSIDE": MODE > 0,
             "A_MN_MAJOR": is_mn_major(problem.a),
             "B_MN_MAJOR": is_mn_major(problem.b),
         }
