@@ -14,6 +14,7 @@ BOUNDS = {"float64": 1e-12, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
 PIECES = {"fp32": 2e-6, "fast": 5e-5, "bf16": 3e-2}
 PRODUCT_ROUTES = {
     "fma": (150, 136, 200),
+    "short-k": (150, 137, 50),
     "tiny": (150, 24, 32),
     "gemv": (2, 300, 1024),
     "mma[^,]* by ": (150, 136, 200),
@@ -23,6 +24,8 @@ PRODUCT_ROUTES = {
     "wgmma.* tiles 128": (300, 264, 200),
     "wgmma.*clusters": (1400, 1032, 200),
     "wgmma-x6": (300, 264, 200),
+    "wgmma.*and B": (300, 264, 200),
+    "wgmma.*K across": (150, 136, 1000),
     "wgmma-scaled": (300, 264, 200),
 }
 ATTENTION_ROUTES = {"fma": 150, "mma": 150, "wgmma": 150, "decode": 1}

@@ -6,6 +6,8 @@ from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
+from attrs import evolve
+
 from cuelist.engine import dtypes
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div
@@ -32,7 +34,7 @@ class Choice(NamedTuple):
 @lru_cache(maxsize=1024)
 def choose(problem: Problem, target: Target) -> Choice:
     """The legal route with the least estimated time, among the forced ones if any is legal."""
-    ranked = rank(problem, target)
+    ranked = _recently_ranked(problem, evolve(target, forced_route=""))
     best = next((c for c in ranked if re.match(target.forced_route, c.name)), ranked[0])
     family, _, variant = best.name.partition(" ")
     reason = f"{variant}: estimated at {best.microseconds:.3g} us"
@@ -47,6 +49,9 @@ def rank(problem: Problem, target: Target, rates: Rates | None = None) -> list[C
         _candidates(problem, target, rates or rates_for(target)),
         key=lambda candidate: candidate[:2],
     )
+
+
+_recently_ranked = lru_cache(maxsize=4)(rank)  # tuning forces one route after another
 
 
 def estimate(route: Route, problem: Problem, target: Target, rates: Rates) -> float:

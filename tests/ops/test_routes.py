@@ -14,8 +14,8 @@ from tests.support.routes import PLAIN, Route, case, each, emulated, exact
 F64, F32, F16, BF16 = cl.float64, cl.float32, cl.float16, cl.bfloat16
 FAMILIES = [
     Route("numpy", device="cpu"),
-    Route("fma "),
-    Route("fma-short-k"),
+    Route("fma"),
+    Route("short-k"),
     Route("tiny", tile=(16, 16, 32)),
     Route("gemv", tile=(4, 64, 256)),
     Route("mma-x6 tiles [^,]* by"),
@@ -30,8 +30,8 @@ FAMILIES = [
 ]
 VARIANTS = [
     Route("fma tiles 128x64.*swapped", tile=(64, 128, 16)),
-    Route("fma-short-k tiles 8x32", tile=(8, 32, 20)),
-    Route("fma-short-k tiles 128x128", tile=(128, 128, 36)),
+    Route("short-k tiles 8x32", tile=(8, 32, 20)),
+    Route("short-k tiles 128x128", tile=(128, 128, 36)),
     Route("fma tiles 32x32", F64, tile=(32, 32, 8)),
     Route("fma tiles 64x64.*split-K", F16, tile=(64, 64, 320)),
     Route("gemv.*swapped", BF16, tile=(64, 2, 512)),

@@ -52,7 +52,7 @@ class ShortK(Route):
         return self.warps * self.rows, 32 * self.columns
 
     def family(self, problem: Problem) -> str:
-        return "fma-short-k"
+        return "short-k"
 
     def variant(self) -> str:
         return "tiles {}x{} on {} warps".format(*self.tile, self.warps)
