@@ -122,6 +122,8 @@ def mn_major(a, b, *_):
 PRODUCTS = [
     ("fma", 75, (300, 200, 101), F32, layer("fp32")),
     ("fma", 75, (300, 200, 96), F16, mn_major),
+    ("short-k tiles 64x128", 75, (1285, 3147, 35), F32, layer("fp32")),
+    ("short-k", 75, (300, 200, 96), F32, mn_major),
     ("tiny", 75, (1024, 32, 32), F32, layer("fp32")),
     ("gemv", 75, (1, 2304, 768), BF16, lambda x, w, *_: cl.linear(cl.rms_norm(x, w[0]), w)),
     ("gemv.*across.*split-K", 75, (2, 512, 4096), F64, mn_major),
@@ -136,6 +138,8 @@ PRODUCTS = [
     ("wgmma-x6 tiles 128x128x32, A split", 90, (2048, 2048, 2048), F32, layer("fp32")),
     ("wgmma-scaled-x3 tiles 128x128x64, A split.*bulk", 90, (2048, 2048, 2048), F32, mn_major),
     ("wgmma-scaled-x3 tiles 128x128x64, A split.*clus", 90, (2048, 2048, 2047), F32, layer("fp32")),
+    ("wgmma-x6 tiles 128x128x32, A and B", 90, (1285, 3147, 35), F32, layer("fp32")),
+    ("wgmma-x6 tiles 64x64x64, A and B.*K across", 90, (512, 512, 512), F32, layer("fp32")),
     ("wgmma-x6 tiles 64x32x64.*split-K", 90, (256, 256, 65536), F32, layer("fp32")),
     ("wgmma-x3 tiles 128x128x64, A split.*clusters", 90, (2048, 2048, 2048), F32, layer("fast")),
     ("wgmma-x3 tiles 64x128x64.*swapped", 90, (1023, 1025, 1027), F32, layer("fast")),

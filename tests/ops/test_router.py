@@ -121,7 +121,8 @@ def test_an_operand_is_split_once_until_it_changes():
 
     for function, splits in ((twice, 1), (with_an_update, 2)):
         writes = [x for launch in launches_for(H100, function, *operands) for x in launch.writes]
-        assert [x.layout.dtype for x in writes].count(cl.bfloat16) == splits
+        pieces_of_w = [x for x in writes if x.layout.shape == (2, 1024, 1024)]
+        assert len(pieces_of_w) == splits
 
 
 def test_weights_that_many_products_read_are_the_operand_that_is_split():
@@ -138,7 +139,7 @@ def test_independent_products_of_one_shape_share_their_launches():
     def products(*matrices):
         return [cl.matmul_nt(a, b) for a, b in zip(matrices[::2], matrices[1::2], strict=True)]
 
-    assert names(products, *[((512, 512), F32)] * 16) == ["gemm_scale", "gemm_wgmma_scaled_x3"]
+    assert names(products, *[((1024, 1024), F32)] * 16) == ["gemm_scale", "gemm_wgmma_scaled_x3"]
 
 
 def test_only_weights_that_no_launch_writes_are_fetched_early():

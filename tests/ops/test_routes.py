@@ -282,7 +282,19 @@ def fewest_columns(route, usual):
     return 40 if "scaled" in route.pattern else usual
 
 
-@each(FAMILIES, emulate=False)
+WITH_LONG_K = [route for route in FAMILIES if route.pattern != "short-k"]
+WITH_LONG_K_AND_MANY_ROWS = [route for route in WITH_LONG_K if route.pattern != "gemv"]
+
+
+@each([Route("short-k")])
+def test_the_longest_short_k_keeps_the_precision_bound(forced, route):
+    for draw in (cl.randn, cl.rand):
+        a, b = draw((24, 256)), draw((16, 256))
+        result = forced(partial(cl.matmul_nt, a, b))
+        assert_close(result, exact(a.numpy(), b.numpy()), route.bound)
+
+
+@each(WITH_LONG_K, emulate=False)
 @pytest.mark.parametrize("k", [130, 2**12, 2**16, 2**20])
 def test_the_precision_bound_holds_on_signed_and_positive_data(forced, route, k):
     m, n = 8 if route.pattern == "gemv" else 24, fewest_columns(route, 16)
@@ -374,7 +386,7 @@ def test_beta_zero_ignores_nan_on_a_ragged_shape(forced, route, rng):
     assert_same(c, (2 * exact(a, b)).astype(route.dtype))
 
 
-@each([route for route in FAMILIES if route.pattern != "gemv"], emulate=False)
+@each(WITH_LONG_K_AND_MANY_ROWS, emulate=False)
 def test_a_very_long_k_gives_the_same_bits_at_every_replay(forced, route):
     a, b = (cl.randn((rows, 10**6), route.dtype) for rows in (32, fewest_columns(route, 32)))
     first, changed = forced(lambda: cl.matmul_nt(a, b)), cl.zeros((), cl.int64)
@@ -407,7 +419,7 @@ def test_a_long_chain_is_exact_with_dependent_launch_on_and_off(dependent_launch
         assert_same(x, start)
 
 
-@each([route for route in FAMILIES if route.pattern != "gemv"], emulate=False)
+@each(WITH_LONG_K_AND_MANY_ROWS, emulate=False)
 def test_out_may_be_an_operand_at_2048_wide(forced, route, rng):
     a, b = (whole_numbers(rng, (rows, 2048), route.dtype, largest=1) for rows in (300, 2048))
     left, right = cl.asarray(a), cl.asarray(b)
