@@ -8,11 +8,13 @@ It prints the defaults for ops/gemm/rates.py.
 import argparse
 import json
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 from benchmarks.fitting import H100, fit
 from benchmarks.tune_router import Trial, problem_of
 from cuelist.ops.gemm import router
+from cuelist.ops.gemm.problem import Problem
 from cuelist.ops.gemm.rates import FITTED, Rates
 
 
@@ -26,17 +28,20 @@ def load(paths: list[Path]) -> dict[Trial, list[tuple[router.Candidate, float]]]
     }
 
 
+@cache
+def as_seen(trial: Trial, swaps_ab: bool) -> Problem:
+    return problem_of(trial).swapped() if swaps_ab else problem_of(trial)
+
+
 def estimate(trial: Trial, candidate: router.Candidate, rates: Rates) -> float:
-    problem = problem_of(trial)
-    seen = problem.swapped() if candidate.swaps_ab else problem
-    return router.estimate(candidate.route, seen, H100, rates)
+    return router.estimate(candidate.route, as_seen(trial, candidate.swaps_ab), H100, rates)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("times", type=Path, nargs="+")
     runs = {trial: ways for trial, ways in load(parser.parse_args().times).items() if ways}
-    fit(FITTED, runs, estimate, rounds=8)
+    fit(FITTED, runs, estimate, rounds=16)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Fits the rates of a cost model to measured times.
 
 Among the ways to do one piece of work the order counts, so errors relative to its other ways weigh
-most, and slow ways weigh little.
+most, and slow ways weigh little. What the likely choices lose against the best way counts as well.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +17,7 @@ from cuelist.engine.ir.target import Target
 H100 = Target(90, 132, 227 * 1024)
 SHARED_ERROR_WEIGHT = 0.3
 PRIOR_WEIGHT = 0.05
+CHOICE_WEIGHT, CHOICE_SHARPNESS = 3.0, 40
 
 
 def fit(
@@ -44,6 +45,9 @@ def fit(
             weights = (measured[work].min() / measured[work]) ** np.where(errors > 0, 2, 0.5)
             shared = np.average(errors, weights=weights)
             parts.append(weights * (errors - (1 - SHARED_ERROR_WEIGHT) * shared))
+            chances = (times.min() / times) ** CHOICE_SHARPNESS
+            loss = np.average(np.log(measured[work] / measured[work].min()), weights=chances)
+            parts.append([CHOICE_WEIGHT * loss])
         return np.concatenate(parts)
 
     best = least_squares(residuals, first, loss="soft_l1", f_scale=0.1, max_nfev=rounds).x

@@ -35,8 +35,8 @@ DEVICE void copy_rows(f32* to, const Input& input, int batch, int first_row, int
 constexpr int AT_ONCE = sizeof(Formula::Inputs<1>) <= 8 ? 8 : 2;  // results whose inputs are loaded
 
 // Column by column, so that each address follows from the one above it.
-DEVICE void finish(const f32 (&sums)[ROWS][COLUMNS], const Formula& formula, Point<3> first,
-                   int rows_left, int columns_left) {
+DEVICE void finish_at_edge(const f32 (&sums)[ROWS][COLUMNS], const Formula& formula, Point<3> first,
+                           int rows_left, int columns_left) {
   UNROLL for (int j = 0; j < COLUMNS; ++j, first.index[2] += WARP) {
     if (j * WARP >= columns_left) break;
     UNROLL for (int top = 0; top < ROWS; top += AT_ONCE) {
@@ -57,29 +57,17 @@ DEVICE void finish(const f32 (&sums)[ROWS][COLUMNS], const Formula& formula, Poi
   }
 }
 
-// For results that cross no edge. A store of part of a sector is slow, so a row that starts
-// `shift` elements into a line moves that many lanes on, and its end takes the first lanes.
-DEVICE void finish_inside(const f32 (&sums)[ROWS][COLUMNS], const Formula& formula, Point<3> first,
-                          u32 start, u32 row_stride) {
-  const int lane = threadIdx.x % WARP;
+// For results that cross no edge. Row by row, which the memory takes faster.
+DEVICE void finish_inside(const f32 (&sums)[ROWS][COLUMNS], const Formula& formula,
+                          Point<3> first) {
   UNROLL for (int i = 0; i < ROWS; ++i, ++first.index[1]) {
-    const int shift = Config::REALIGNS ? (start + i * row_stride) % WARP : 0;
     const auto point = [&](int j) {
-      Point<3> at = first;
-      at.index[2] += i64(-shift) + (j == 0 && lane < shift ? TILE_N : j * WARP);
-      return at;
+      return Point<3>{{first.index[0], first.index[1], first.index[2] + j * WARP}};
     };
     Formula::Inputs<1> inputs[COLUMNS];
-    f32 moved[COLUMNS];
-    UNROLL for (int j = 0; j < COLUMNS; ++j) {
-      inputs[j] = formula.load<1>(point(j));
-      moved[j] = Config::REALIGNS ? __shfl_sync(ALL_LANES, sums[i][j], lane + WARP - shift)
-                                  : sums[i][j];
-    }
-    UNROLL for (int j = 0; j < COLUMNS; ++j) {
-      const f32 sum = lane >= shift ? moved[j] : moved[(j + COLUMNS - 1) % COLUMNS];
-      formula.apply<1>(point(j), inputs[j], Vector<f32, 1>{{sum}});
-    }
+    UNROLL for (int j = 0; j < COLUMNS; ++j) inputs[j] = formula.load<1>(point(j));
+    UNROLL for (int j = 0; j < COLUMNS; ++j)
+      formula.apply<1>(point(j), inputs[j], Vector<f32, 1>{{sums[i][j]}});
   }
 }
 
@@ -116,11 +104,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     }
   }
   const int rows_left = m - work.row - row, columns_left = n - work.column;
-  if (Config::HAS_INSIDE && rows_left >= ROWS && columns_left >= TILE_N) {
-    const u32 start = u32(p.result.offset) + work.batch * u32(p.result.batch_stride) +
-                      (work.row + row) * u32(p.result.row_stride);
-    finish_inside(sums, product.formula, work.point(row, lane), start, p.result.row_stride);
-  } else {
-    finish(sums, product.formula, work.point(row, lane), rows_left, columns_left - lane);
-  }
+  if (rows_left >= ROWS && columns_left >= TILE_N)
+    finish_inside(sums, product.formula, work.point(row, lane));
+  else finish_at_edge(sums, product.formula, work.point(row, lane), rows_left, columns_left - lane);
 }

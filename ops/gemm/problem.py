@@ -1,5 +1,7 @@
 """All that the choice of a route rests on, apart from the device."""
 
+from functools import lru_cache
+
 from attrs import evolve, frozen
 
 from cuelist.engine import dtypes
@@ -87,11 +89,13 @@ def piece_count(dtype: DType, precision: str) -> int:
     return PIECES[precision] if dtype == dtypes.float32 else 1
 
 
+@lru_cache(maxsize=64)
 def distinct(operand: Layout) -> Layout:
     """With one matrix in place of a batch that repeats it."""
     return operand if operand.strides[0] else operand.narrow(0, 0, 1)
 
 
+@lru_cache(maxsize=64)
 def has_vectors(operand: Layout, axis: int) -> bool:
     """Whether `axis` is contiguous, in lines that all start on 16 bytes."""
     others = [s for n, s in enumerate(operand.strides) if n != axis and operand.shape[n] > 1]

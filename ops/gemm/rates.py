@@ -42,109 +42,116 @@ class Rates:
     They are per SM, so they scale with the device; only their ratios decide a route.
     """
 
-    memory_bytes_per_sm: float = 22100.0  # per microsecond
-    cache_bytes_per_sm: float = 37900.0
-    cache_capacity_per_sm: float = 234000.0
-    run_overhead_bytes: float = 5.43
-    mma_per_cycle: float = 1060.0  # 16-bit multiply-adds through mma.sync
+    memory_bytes_per_sm: float = 21700.0  # per microsecond
+    cache_bytes_per_sm: float = 28800.0
+    cache_capacity_per_sm: float = 260000.0
+    run_overhead_bytes: float = 10.7
+    mma_per_cycle: float = 1190.0  # 16-bit multiply-adds through mma.sync
 
     fused_instructions_per_cycle: float = 64.0  # half the peak, since few warps run them
 
     # The launch that ends split-K, in microseconds, and a factor.
-    finish_start: float = 1.88
-    finish_round: float = 0.466  # for each eight splits
+    finish_start: float = 1.99
+    finish_round: float = 0.139  # for each eight splits
     swap_slowdown: float = 1.01  # a swapped tile is stored in shorter runs
 
     # Packing: microseconds, and factors.
-    pack_start: float = 1.41
-    pack_slowdown: float = 1.1
-    pack_unaligned_slowdown: float = 1.41
+    pack_start: float = 1.28
+    pack_slowdown: float = 1.08
+    pack_unaligned_slowdown: float = 1.42
 
     # The launch before the scaled route: microseconds, bytes for each element, and a factor.
-    scale_start: float = 3.2
-    scale_round: float = 0.393
-    scale_read_bytes: float = 3.95
-    scale_packed_bytes: float = 8.0
-    scale_mn_major_slowdown: float = 1.67
+    scale_start: float = 2.38
+    scale_round: float = 0.368
+    scale_read_bytes: float = 3.61
+    scale_packed_bytes: float = 6.81
+    scale_mn_major_slowdown: float = 1.57
 
     # Its product, against "fast": factors without and with A split in the kernel, and cycles.
-    scaled_slowdown: float = 0.973
-    scaled_splitting_slowdown: float = 1.04
-    scaled_cycles_per_check: float = 691.0
+    scaled_slowdown: float = 1.06
+    scaled_splitting_slowdown: float = 1.08
+    scaled_splitting_start: float = 0.3
+    scaled_cycles_per_check: float = 388.0
 
     # The wgmma route: cycles, except that the starts are in microseconds.
-    wgmma_start: float = 2.5
-    wgmma_step_latency: float = 443.0
-    wgmma_cycles_per_split: float = 25.9
-    wgmma_share_not_hidden: float = 0.836
+    wgmma_start: float = 2.35
+    wgmma_step_latency: float = 150.0
+    wgmma_cycles_per_split: float = 52.7
+    wgmma_share_not_hidden: float = 0.972
     wgmma_narrow_miss_slowdown: float = 1.8
-    wgmma_cycles_per_accumulator: float = 0.746
-    wgmma_tile_latency: float = 719.0
-    wgmma_cycles_per_subtile: float = 1080.0
-    wgmma_cycles_per_box: float = 563.0
-    wgmma_cycles_per_refill: float = 253.0
-    wgmma_fill_latency: float = 501.0
-    wgmma_load_bytes_per_cycle: float = 89.9
-    wgmma_shared_load_bytes_per_cycle: float = 58.9
-    wgmma_zero_bytes_per_cycle: float = 157.0
-    wgmma_gather_bytes_per_cycle: float = 35.4
-    wgmma_cluster_start: float = 0.901
-    wgmma_ragged_slowdown: float = 1.55
-    wgmma_tensor_slowdown: float = 0.958
-    wgmma_cycles_per_b_square: float = 60.0  # for each piece of 32 x 32 values
-    wgmma_b_split_interference: float = 0.3
-    wgmma_b_split_latency: float = 700.0
-    wgmma_cycles_per_cluster_sum: float = 1700.0
-    wgmma_cycles_per_remote_subtile: float = 900.0
-    wgmma_shared_load_saving: float = 0.25
-    wgmma_b_step_latency: float = 200.0
-    wgmma_splitter_gather_bytes_per_cycle: float = 25.0
+    wgmma_cycles_per_accumulator: float = 0.683
+    wgmma_tile_latency: float = 742.0
+    wgmma_cycles_per_subtile: float = 974.0
+    wgmma_cycles_per_box: float = 783.0
+    wgmma_cycles_per_refill: float = 264.0
+    wgmma_fill_latency: float = 233.0
+    wgmma_load_bytes_per_cycle: float = 110.0
+    wgmma_shared_load_bytes_per_cycle: float = 63.3
+    wgmma_zero_bytes_per_cycle: float = 133.0
+    wgmma_gather_bytes_per_cycle: float = 25.5
+    wgmma_cluster_start: float = 0.678
+    wgmma_ragged_slowdown: float = 1.29
+    wgmma_tensor_slowdown: float = 0.966
+    wgmma_cycles_per_b_square: float = 57.6  # for each piece of 32 x 32 values
+    wgmma_b_split_interference: float = 0.181
+    wgmma_b_split_latency: float = 485.0
+    wgmma_cycles_per_cluster_sum: float = 1890.0
+    wgmma_cycles_per_remote_subtile: float = 1080.0
+    wgmma_shared_load_saving: float = 0.234
+    wgmma_k_parts_load_slowdown: float = 1.3
+    wgmma_miss_slowdown: float = 0.2
+    wgmma_alone_start: float = 0.3
+    wgmma_b_step_latency: float = 284.0
+    wgmma_splitter_gather_bytes_per_cycle: float = 34.4
 
     # The FMA and mma.sync routes: cycles, except for the start.
-    tiled_start: float = 1.27
-    tiled_step_latency: float = 307.0
-    tiled_tile_latency: float = 2740.0
-    tiled_cycles_per_subtile: float = 1560.0
-    tiled_fma_per_cycle: float = 63.6
-    tiled_float64_mma_per_cycle: float = 195.0
-    tiled_load_bytes_per_cycle: float = 86.3
-    tiled_element_loads_per_cycle: float = 7.69
+    tiled_start: float = 1.28
+    tiled_step_latency: float = 313.0
+    tiled_tile_latency: float = 1470.0
+    tiled_cycles_per_subtile: float = 2120.0
+    tiled_fma_per_cycle: float = 70.5
+    tiled_float64_mma_per_cycle: float = 205.0
+    tiled_load_bytes_per_cycle: float = 72.7
+    tiled_element_loads_per_cycle: float = 4.84
 
     # The FMA route for a short K: a warp's instructions, cycles, microseconds and a factor.
-    short_k_copy_instructions: float = 5.0
-    short_k_store_instructions: float = 7.0
-    short_k_setup_instructions: float = 100.0
-    short_k_latency: float = 1600.0
-    short_k_cycles_per_instruction: float = 2.0
-    short_k_instructions_per_cycle: float = 2.8
-    short_k_cycles_per_read: float = 1.2
-    short_k_start: float = 2.2
-    short_k_ragged_slowdown: float = 1.5
+    short_k_copy_instructions: float = 8.4
+    short_k_store_instructions: float = 2.43
+    short_k_setup_instructions: float = 34.1
+    short_k_latency: float = 499.0
+    short_k_cycles_per_instruction: float = 1.82
+    short_k_instructions_per_cycle: float = 2.74
+    short_k_cycles_per_read: float = 1.78
+    short_k_start: float = 2.75
+    short_k_ragged_slowdown: float = 0.833
 
     # The gemv and tiny routes: cycles, except for the start and the tail.
-    dot_start: float = 2.1
-    dot_round_latency: float = 547.0
-    dot_cycles_per_instruction: float = 1.85
-    dot_setup_instructions: float = 310.0
-    dot_load_bytes_per_cycle: float = 44.8
-    dot_tail_per_round: float = 0.157
-    dot_barrier_latency: float = 795.0
+    dot_start: float = 1.67
+    dot_round_latency: float = 767.0
+    dot_cycles_per_instruction: float = 2.29
+    dot_setup_instructions: float = 415.0
+    dot_load_bytes_per_cycle: float = 41.3
+    dot_tail_per_round: float = 0.0548
+    dot_barrier_latency: float = 545.0
 
     # The route that packs nothing: cycles for one warp, except for the start.
-    direct_start: float = 1.95
-    direct_step_latency: float = 176.0
-    direct_cycles_per_piece: float = 42.7
-    direct_cycles_per_mn_load: float = 28.8
-    direct_cycles_per_k_load: float = 60.5
-    direct_unaligned_slowdown: float = 1.52
-    direct_k_major_slowdown: float = 1.54  # a step takes only 64 bytes of each row
-    direct_cycles_per_subtile: float = 18.0
-    direct_tile_latency: float = 2530.0
+    direct_start: float = 2.34
+    direct_step_latency: float = 228.0
+    direct_cycles_per_piece: float = 39.9
+    direct_cycles_per_mn_load: float = 52.6
+    direct_cycles_per_k_load: float = 34.3
+    direct_unaligned_slowdown: float = 2.85
+    direct_k_major_slowdown: float = 1.47  # a step takes only 64 bytes of each row
+    direct_cycles_per_subtile: float = 26.4
+    direct_tile_latency: float = 1830.0
+
+    def missed(self, nbytes: float, target: Target) -> float:
+        """The share of reads that miss L2, if the same `nbytes` are read again and again."""
+        return min(1.0, max(0.0, nbytes / target.sm_count / self.cache_capacity_per_sm - 1))
 
     def streaming(self, nbytes: float, target: Target) -> float:
         """The time to move `nbytes` once, from L2 if they fit there."""
-        per_sm = nbytes / target.sm_count
-        missed = min(1.0, max(0.0, per_sm / self.cache_capacity_per_sm - 1))
+        per_sm, missed = nbytes / target.sm_count, self.missed(nbytes, target)
         return per_sm * ((1 - missed) / self.cache_bytes_per_sm + missed / self.memory_bytes_per_sm)
 
     def streaming_rows(self, nbytes: float, run_bytes: int, target: Target) -> float:

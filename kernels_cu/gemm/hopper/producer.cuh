@@ -16,10 +16,16 @@ constexpr int WHOLE_B_DRIVER = HAS_DRIVER ? PRODUCER_WARPS : 1;
 // A warp that both copies and splits B copies one step ahead, which hides the copy's latency.
 constexpr int WHOLE_B_LEAD = !HAS_DRIVER || Config::GATHERS_B;
 
+// An operand that no launch writes is on its way to the first stage while the kernel before this
+// one still runs. More stages would only hold up the other operand's first.
+constexpr bool EARLY_A = Config::A_IS_CONSTANT, EARLY_B = Config::B_IS_CONSTANT;
+static_assert(!(EARLY_A && Usual::GATHERS_A) && !(EARLY_B && Usual::SPLITS_B));
+
 struct Producer {
   const Parameters& p;
   Ring ring;
   int warp;
+  bool is_first_stage = true;
   u32 exponents_phase = 0;
   u32 landed_phases = 0;  // a bit for each stage, since only some tiles may split B
 
@@ -29,26 +35,42 @@ struct Producer {
     return input.batch_stride ? work.batch : 0;
   }
 
+  template <class F> DEVICE void fetch_a(const TensorMap* maps, const Work& work, int k) const {
+    F::A::fetch(ring.address + ring.slot * STAGE_BYTES, maps[0], ring.filled(ring.slot), work.row,
+                k, batch_of(p.products[work.product].a, work), 0);
+  }
+
+  template <class F> DEVICE void fetch_b(const TensorMap* maps, const Work& work, int k) const {
+    F::B::fetch(ring.address + ring.slot * STAGE_BYTES + B_OFFSET, maps[!F::GATHERS_A],
+                ring.filled(ring.slot), work.column, k, batch_of(p.products[work.product].b, work),
+                blockIdx.x % SHARERS);
+  }
+
+  DEVICE bool drives_stages() const {
+    return !HAS_ALL_PRODUCERS || (warp == STAGE_DRIVER && elect_one());
+  }
+
   // Starts the copies that the consumers wait for themselves.
-  template <class F> DEVICE void copy_stage(const TensorMap* maps, const Work& work, int k) const {
+  template <class F> DEVICE void copy_stage(const TensorMap* maps, const Work& work, int k) {
     using A = typename F::A;
-    const Product& product = p.products[work.product];
-    const u32 offset = ring.slot * STAGE_BYTES, filled = ring.filled(ring.slot);
+    const u32 filled = ring.filled(ring.slot);
+    [[maybe_unused]] const bool is_early = is_same<F, Usual> && is_first_stage;
+    is_first_stage = false;
     barrier_wait(ring.emptied(ring.slot), ring.phase ^ 1);
-    if (!HAS_ALL_PRODUCERS || (warp == STAGE_DRIVER && elect_one())) {
+    if (drives_stages()) {
       if constexpr (ARRIVALS<F> < FILLED_ARRIVALS)
         barrier_arrive_for(filled, FILLED_ARRIVALS - ARRIVALS<F>);
       barrier_arrive_expecting(filled, F::SPLITS_B ? !F::GATHERS_A * A::BYTES : p.copied_bytes);
       if constexpr (!F::GATHERS_A)
-        A::fetch(ring.address + offset, maps[0], filled, work.row, k, batch_of(product.a, work), 0);
+        if (!(EARLY_A && is_early)) fetch_a<F>(maps, work, k);
       if constexpr (!F::SPLITS_B)
-        F::B::fetch(ring.address + offset + B_OFFSET, maps[!F::GATHERS_A], filled, work.column, k,
-                    batch_of(product.b, work), blockIdx.x % SHARERS);
+        if (!(EARLY_B && is_early)) fetch_b<F>(maps, work, k);
     }
     if constexpr (HAS_ALL_PRODUCERS) __syncwarp();
     if constexpr (F::GATHERS_A) {
       if (only_drives()) return;
-      gather<A, F::A_MN_MAJOR>(ring.memory + offset, product.a, work, work.row, p.sizes.m, k);
+      gather<A, F::A_MN_MAJOR>(ring.memory + ring.slot * STAGE_BYTES, p.products[work.product].a,
+                               work, work.row, p.sizes.m, k);
       arrive_after_copies(filled);
     }
   }
@@ -122,6 +144,10 @@ struct Producer {
   }
 
   DEVICE void run(const Work& first) {
+    if ((EARLY_A || EARLY_B) && drives_stages()) {
+      if constexpr (EARLY_A) fetch_a<Usual>(maps_of(p, first.product), first, first.k_begin);
+      if constexpr (EARLY_B) fetch_b<Usual>(maps_of(p, first.product), first, first.k_begin);
+    }
     for_each_tile(p, first, [&](const auto& work) {
       const TensorMap* maps = maps_of(p, work.product);
       if constexpr (Config::SCALES) fill_checked(p.products[work.product], maps, work);

@@ -55,11 +55,10 @@ DEVICE void run_formula(Two (&pairs)[ACCUMULATORS / 2], const f32 (&accumulators
   const int row = warp_row + row_of_lane<EVEN_ROWS_FIRST>(lane);
   [[maybe_unused]] const int last_row = p.sizes.m - 1, last_column = p.sizes.n - W;
   const auto point = [&](int i) {
-    using Index = Either<is_half<Element>, int, i64>;
-    Index y = Index(work.row + row) + i / 2 % 2 * 8;
-    Index x = Index(work.column + column) + i / 4 * 8 + i % 2;
+    i64 y = i64(work.row + row) + i / 2 % 2 * 8, x = i64(work.column + column) + i / 4 * 8 + i % 2;
     // Past an edge it repeats the last, and TMA drops that.
-    if constexpr (is_half<Element>) y = lesser<int>(y, last_row), x = lesser<int>(x, last_column);
+    if constexpr (is_half<Element>) y = lesser<int>(y, last_row);
+    if constexpr (Config::CLAMPS_COLUMNS) x = lesser<int>(x, last_column);
     return Point<3>{{work.batch, Config::SWAPS_AB ? x : y, Config::SWAPS_AB ? y : x}};
   };
   UNROLL for (int begin = first; begin < first + count; begin += AT_ONCE) {

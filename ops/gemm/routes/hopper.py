@@ -32,7 +32,7 @@ MOST_TILES_THAT_SPLIT_B = 8  # to an SM. With more, packing B once is always che
 SM_GROUPS, UNUSED_SMS = 8, {2: 0, 3: 2, 4: 2, 6: 4, 8: 6}
 
 # A tile of fewer steps is mostly its ending, for which ping-pong makes both warpgroups wait.
-FEWEST_STEPS_WITH_PING_PONG = 16
+FEWEST_STEPS_WITH_PING_PONG = {64: 32, 128: 6}  # by the tile's rows
 
 
 class Scaling(NamedTuple):
@@ -168,8 +168,11 @@ class Hopper(HopperKernel):
             "order": tile_order(problem, self.splits, self.tile_m * self.sharers, self.tile_n),
         }
         stages = self.stages(problem, target)
+        early_a, early_b = (False, False) if scaling else self._constant_operands(job)
         config = self._config(problem, stages, fallback) | {
-            "FALLBACK_SPLITS_AHEAD": fallback is not None and fallback.splits_ahead(job.problem)
+            "A_IS_CONSTANT": early_a,
+            "B_IS_CONSTANT": early_b,
+            "FALLBACK_SPLITS_AHEAD": fallback is not None and fallback.splits_ahead(job.problem),
         }
         job.emit_main(
             "gemm/hopper.cu",
@@ -181,6 +184,14 @@ class Hopper(HopperKernel):
             packed=packed,
             more_inputs=scaling.summaries if scaling else (),
         )
+
+    def _constant_operands(self, job: Job) -> tuple[bool, bool]:
+        """Whether TMA may read A, or B, before the previous launch has written the other."""
+        a, b = (
+            not is_packed and all(map(job.lowering.is_constant, regions))
+            for regions, is_packed in zip((job.a, job.b), self.packs(job.problem), strict=True)
+        )
+        return a and not b and not self.gathers(job.problem)[0], b and not a and not self.splits_b
 
     def _threads(self, problem: Problem, fallback: Hopper | None) -> int:
         """The producers are a whole warpgroup if they have work for one, or registers to spare."""
@@ -198,7 +209,9 @@ class Hopper(HopperKernel):
         in_place = fallback or self  # what reads the operands where they lie
         gathers_a, gathers_b = in_place.gathers(problem)
         packs_a, packs_b = in_place.packs(problem)
-        is_long = self.steps(problem) >= FEWEST_STEPS_WITH_PING_PONG
+        has_bulk_formula = self.store_boxes > 0 and not problem.result_is_plain
+        is_half = problem.dtype in dtypes.HALF_FLOATS
+        is_long = self.steps(problem) >= FEWEST_STEPS_WITH_PING_PONG[self.tile_m]
         return {
             "THREADS": self._threads(problem, fallback),
             "GROUPS_M": self.tile_m // 64,
@@ -208,6 +221,7 @@ class Hopper(HopperKernel):
             "CLUSTER": self.cluster,
             "K_PARTS": self.k_parts,
             "STORE_BOXES": self.store_boxes,
+            "CLAMPS_COLUMNS": has_bulk_formula and is_half and problem.n % self.tile_n != 0,
             "RESULT_IS_PLAIN": problem.result_is_plain,
             "PIECES": problem.pieces,
             "SPLITS_A": self.splits_a,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from attrs import frozen
 
 from cuelist.engine import dtypes
@@ -18,6 +20,7 @@ MAX_HELD_REGISTERS = 192  # for accumulators and pieces, of a consumer's 232
 FORMULA_REGISTERS, BULK_FORMULA_REGISTERS = 16, 24  # about what fused work keeps across a tile
 
 
+@lru_cache(maxsize=64)
 def lies_mn_major(operand: Layout) -> bool:
     """For an operand that the kernel reads where it is."""
     axis = tma_axis(operand)

@@ -29,6 +29,7 @@ def microseconds(kernel: HopperKernel, problem: Problem, target: Target, rates: 
         compute /= CLUSTER_SPEEDUP
     memory = rates.streaming(problem.operand_bytes + problem.result_bytes, target)
     start = rates.wgmma_start + rates.wgmma_cluster_start * (kernel.sharers - 1)
+    start += rates.wgmma_alone_start * (not any(kernel.packs(problem)))
     return start + overlapped(compute, memory)
 
 
@@ -77,8 +78,11 @@ def _load_cycles(kernel: HopperKernel, problem: Problem, target: Target, rates: 
     shared = a_bytes * (problem.n > kernel.tile_n)
     if kernel.sharers > 1 or band_height(problem, kernel.tile_m, kernel.tile_n) > 1:
         shared = b_bytes
-    from_cache = a_bytes + b_bytes - shared * (kernel.k_parts == 1) * rates.wgmma_shared_load_saving
+    from_cache = a_bytes + b_bytes - shared * rates.wgmma_shared_load_saving
     together = from_cache * busy_share / rates.wgmma_shared_load_bytes_per_cycle
+    together *= 1 + rates.wgmma_miss_slowdown * rates.missed(problem.operand_bytes, target)
+    if kernel.k_parts > 1:  # a cluster's blocks, which are neighbours, share nothing
+        together *= rates.wgmma_k_parts_load_slowdown
     # A step of 32 fetches pieces in lines of 64 bytes, which is slow if they miss L2.
     is_narrow = kernel.step_k == 32 and kernel.sharers == 1 and not kernel.splits_b
     if is_narrow and _outgrows_cache(problem, target, rates):

@@ -7,6 +7,7 @@ break a promise. Its usual work is that of precision="fast", whose tiles and est
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from attrs import asdict, evolve, frozen
 
@@ -34,6 +35,7 @@ def candidates(problem: Problem, target: Target) -> Iterator[ScaledHopper]:
             yield ScaledHopper(**asdict(route, recurse=False))
 
 
+@lru_cache(maxsize=4)
 def _in_two_pieces(problem: Problem) -> Problem:
     return evolve(problem, precision="fast")
 
@@ -53,6 +55,7 @@ class ScaledHopper(Hopper):
         before = scale.microseconds(self.packs(problem), problem, target, rates)
         checks = ceil_div(self.tiles(problem), target.sm_count) * rates.scaled_cycles_per_check
         slowdown = rates.scaled_splitting_slowdown if self.splits_a else rates.scaled_slowdown
+        before += rates.scaled_splitting_start * self.splits_a
         return before + kernel * slowdown + checks / CLOCK
 
     def emit(self, job: Job) -> None:
@@ -60,8 +63,8 @@ class ScaledHopper(Hopper):
         operands = [(x, not self.splits_a) for x in job.a] + [(x, True) for x in job.b]
         both = scale.scale(job, operands)
         a, b = both[: problem.products], both[problem.products :]
-        changes = {"step_k": FALLBACK_STEP_K, "splits_a": True, "splits_b": True}
-        fallback = Hopper(**asdict(self, recurse=False) | changes)
+        unscaled = Hopper(**asdict(self, recurse=False))
+        fallback = evolve(unscaled, step_k=FALLBACK_STEP_K, splits_a=True, splits_b=True)
         scaling = Scaling(fallback, list(map(_summary_inputs, a, b)))
         left, right = [x.pieces for x in a], [x.pieces for x in b]
         read = [region for operand in both for region in operand]

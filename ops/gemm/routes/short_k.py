@@ -11,19 +11,16 @@ from cuelist.engine import dtypes
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div
 from cuelist.ops.codegen.kernel_source import Config
-from cuelist.ops.codegen.parameters import Struct
 from cuelist.ops.gemm.job import Job
 from cuelist.ops.gemm.problem import Problem, is_mn_major
 from cuelist.ops.gemm.rates import CLOCK, Rates, overlapped
 from cuelist.ops.gemm.routes.route import Route
 from cuelist.ops.gemm.tile_order import tile_order
 
-MODE = 2
 LONGEST_K = 256
 SLICE_K = 4  # as in kernels_cu/gemm/short_k.cu
-SECTOR_ELEMENTS = 8
 RESULTS_OF_A_LANE = (2, 1), (4, 1), (4, 2), (4, 4), (8, 2), (8, 4), (16, 4)
-MOST_FUSED_INSTRUCTIONS = 2048  # of a lane, since that code is there once for each result
+MOST_FUSED_INSTRUCTIONS = 1024  # of a lane, since that code is there twice for each result
 
 
 def candidates(problem: Problem, target: Target) -> Iterator[ShortK]:
@@ -68,7 +65,7 @@ class ShortK(Route):
         """A warp issues instructions at its own pace, until it shares a scheduler with many."""
         slices, results = ceil_div(problem.k, SLICE_K), self.rows * self.columns
         copies = sum(self.tile) * ceil_div(problem.k, 16) / (2 * self.warps)
-        instructions = slices * (SLICE_K * results + self.rows + self.columns)
+        instructions: float = slices * (SLICE_K * results + self.rows + self.columns)
         instructions += rates.short_k_copy_instructions * copies
         instructions += (
             rates.short_k_store_instructions * results + rates.short_k_setup_instructions
@@ -87,30 +84,19 @@ class ShortK(Route):
         return rates.short_k_start + overlapped(cycles / CLOCK, memory)
 
     def emit(self, job: Job) -> None:
-        problem, fused = job.problem, job.group.members[0].fused
-        result = fused.nest.stores[0].access
-        batch_stride, row_stride, column_stride = result.address.strides(range(3))
-        offset = fused.origin(result).layout.offset // result.dtype.itemsize
-        is_ragged = (offset | batch_stride | row_stride) % SECTOR_ELEMENTS != 0
+        problem = job.problem
         config: Config = {
             "THREADS": 32 * self.warps,
             "BLOCKS_PER_SM": self._blocks_per_sm,
             "ROWS": self.rows,
             "COLUMNS": self.columns,
-            "REALIGNS": self.columns > 1 and column_stride == 1 and is_ragged and MODE == 2,
-            "HAS_INSIDE": MODE > 0,
             "A_MN_MAJOR": is_mn_major(problem.a),
             "B_MN_MAJOR": is_mn_major(problem.b),
         }
         job.emit_main(
             "gemm/short_k.cu",
             config,
-            {
-                "order": tile_order(problem, 1, *self.tile),
-                "result": Struct(
-                    "Result", offset=offset, batch_stride=batch_stride, row_stride=row_stride
-                ),
-            },
+            {"order": tile_order(problem, 1, *self.tile)},
             blocks=self.tiles(problem),
             threads=32 * self.warps,
             shared_bytes=self.shared_bytes(problem),

@@ -1,5 +1,7 @@
 """Describes a product's matrices to TMA, as kernels_cu/gemm/hopper/ expects."""
 
+from functools import lru_cache
+
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import TensorMap
 from cuelist.engine.ir.nest import Produced
@@ -12,6 +14,7 @@ MAX_BULK_LOADS, MAX_BULK_NODES = 2, 12  # that code is unrolled over the whole t
 BOX_ROWS, BOX_ROW_BYTES = 16, 128
 
 
+@lru_cache(maxsize=64)  # the router asks for every candidate
 def tma_axis(operand: Layout) -> int | None:
     """The contiguous axis, if TMA can read the operand where it lies."""
     operand = distinct(operand)
