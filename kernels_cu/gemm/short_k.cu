@@ -32,7 +32,7 @@ DEVICE void copy_rows(f32* to, const Input& input, int batch, int first_row, int
   }
 }
 
-constexpr int AT_ONCE = sizeof(Formula::Inputs<1>) <= 8 ? 8 : 2;  // results whose inputs are loaded
+constexpr int AT_ONCE = sizeof(Formula::Inputs<1>) <= 8 ? 8 : 2;  // whose inputs load together
 
 // Column by column, so that each address follows from the one above it.
 DEVICE void finish_at_edge(const f32 (&sums)[ROWS][COLUMNS], const Formula& formula, Point<3> first,

@@ -17,7 +17,8 @@ DEVICE void gather(u8* tile, const Input& input, const Work& work, int row, int 
                           (MN_MAJOR ? k + first_line : along) * input.k_stride;
     _Pragma("unroll 4") for (int lines = 0; lines < T::LINES; lines += 8) {
       UNROLL for (int i = 0; i < 8; i += PRODUCER_WARPS, from += PRODUCER_WARPS * line_stride) {
-        auto* to = T::moved(tile + lines * T::LINE_BYTES, my_place, T::place_in_line(i, box * WARP));
+        const u32 move = T::place_in_line(i, box * WARP);
+        auto* to = T::moved(tile + lines * T::LINE_BYTES, my_place, move);
         copy_async<4>(reinterpret_cast<u8*>(to), from, lines + i < lines_left ? bytes : 0);
       }
     }

@@ -12,6 +12,7 @@ DEVICE int contributor_number(int warp) {
 }
 
 DEVICE bool finishes_subtile(int warp, int number) {
+  // Each warp's rows start with another contributor, so that narrow tiles are shared out too.
   const int rows = K_PARTS == 1 ? 0 : TAKE_TURNS ? warp % 4 : warp;
   return (number + rows) % (K_PARTS * TURNS) == contributor_number(warp);
 }
