@@ -41,7 +41,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("times", type=Path, nargs="+")
     runs = {trial: ways for trial, ways in load(parser.parse_args().times).items() if ways}
-    fit(FITTED, runs, estimate, rounds=16)
+    fit(FITTED, runs, estimate, rounds=12)
 
 
 if __name__ == "__main__":

@@ -42,108 +42,114 @@ class Rates:
     They are per SM, so they scale with the device; only their ratios decide a route.
     """
 
-    memory_bytes_per_sm: float = 21700.0  # per microsecond
-    cache_bytes_per_sm: float = 28800.0
-    cache_capacity_per_sm: float = 260000.0
-    run_overhead_bytes: float = 10.7
-    mma_per_cycle: float = 1190.0  # 16-bit multiply-adds through mma.sync
+    memory_bytes_per_sm: float = 21900.0  # per microsecond
+    cache_bytes_per_sm: float = 29300.0
+    cache_capacity_per_sm: float = 266000.0
+    run_overhead_bytes: float = 11.6
+    mma_per_cycle: float = 1260.0  # 16-bit multiply-adds through mma.sync
 
     fused_instructions_per_cycle: float = 64.0  # half the peak, since few warps run them
 
     # The launch that ends split-K, in microseconds, and a factor.
-    finish_start: float = 1.99
-    finish_round: float = 0.139  # for each eight splits
-    swap_slowdown: float = 1.01  # a swapped tile is stored in shorter runs
+    finish_start: float = 2.23
+    finish_round: float = 0.255  # for each eight splits
+    swap_slowdown: float = 1.02  # a swapped tile is stored in shorter runs
 
     # Packing: microseconds, and factors.
-    pack_start: float = 1.28
-    pack_slowdown: float = 1.08
-    pack_unaligned_slowdown: float = 1.42
+    pack_start: float = 1.26
+    pack_slowdown: float = 1.17
+    pack_unaligned_slowdown: float = 1.19
 
     # The launch before the scaled route: microseconds, bytes for each element, and a factor.
-    scale_start: float = 2.38
-    scale_round: float = 0.368
-    scale_read_bytes: float = 3.61
-    scale_packed_bytes: float = 6.81
-    scale_mn_major_slowdown: float = 1.57
+    scale_start: float = 2.29
+    scale_round: float = 0.4
+    scale_read_bytes: float = 3.39
+    scale_packed_bytes: float = 7.04
+    scale_idle_bytes: float = 1.08  # what a thread costs past the end of its row
+    scale_mn_major_slowdown: float = 1.55
 
-    # Its product, against "fast": factors without and with A split in the kernel, and cycles.
-    scaled_slowdown: float = 1.06
-    scaled_splitting_slowdown: float = 1.08
-    scaled_splitting_start: float = 0.3
-    scaled_cycles_per_check: float = 388.0
+    # Its product, against "fast": factors without and with A split in the kernel, a start, cycles.
+    scaled_slowdown: float = 1.04
+    scaled_splitting_slowdown: float = 1.06
+    scaled_splitting_start: float = 0.834
+    scaled_cycles_per_check: float = 184.0
 
-    # The wgmma route: cycles, except that the starts are in microseconds.
-    wgmma_start: float = 2.35
-    wgmma_step_latency: float = 150.0
-    wgmma_cycles_per_split: float = 52.7
-    wgmma_share_not_hidden: float = 0.972
-    wgmma_narrow_miss_slowdown: float = 1.8
-    wgmma_cycles_per_accumulator: float = 0.683
-    wgmma_tile_latency: float = 742.0
-    wgmma_cycles_per_subtile: float = 974.0
-    wgmma_cycles_per_box: float = 783.0
-    wgmma_cycles_per_refill: float = 264.0
-    wgmma_fill_latency: float = 233.0
-    wgmma_load_bytes_per_cycle: float = 110.0
-    wgmma_shared_load_bytes_per_cycle: float = 63.3
-    wgmma_zero_bytes_per_cycle: float = 133.0
-    wgmma_gather_bytes_per_cycle: float = 25.5
+    # The wgmma route: microseconds, and then cycles and factors.
+    wgmma_start: float = 2.45
     wgmma_cluster_start: float = 0.678
-    wgmma_ragged_slowdown: float = 1.29
-    wgmma_tensor_slowdown: float = 0.966
-    wgmma_cycles_per_b_square: float = 57.6  # for each piece of 32 x 32 values
-    wgmma_b_split_interference: float = 0.181
-    wgmma_b_split_latency: float = 485.0
-    wgmma_cycles_per_cluster_sum: float = 1890.0
-    wgmma_cycles_per_remote_subtile: float = 1080.0
-    wgmma_shared_load_saving: float = 0.234
-    wgmma_k_parts_load_slowdown: float = 1.3
-    wgmma_miss_slowdown: float = 0.2
-    wgmma_alone_start: float = 0.3
-    wgmma_b_step_latency: float = 284.0
-    wgmma_splitter_gather_bytes_per_cycle: float = 34.4
+    wgmma_early_fetch_saving: float = 0.25
+    wgmma_tile_latency: float = 939.0
+    wgmma_step_latency: float = 200.0
+    wgmma_tensor_slowdown: float = 0.896
+    wgmma_cycles_per_split: float = 47.2
+    wgmma_cycles_per_accumulator: float = 0.624
+    wgmma_shared_memory_bytes_per_cycle: float = 183.0
+
+    # Its loads.
+    wgmma_fill_latency: float = 59.8
+    wgmma_load_bytes_per_cycle: float = 133.0
+    wgmma_zero_bytes_per_cycle: float = 32.2
+    wgmma_gather_bytes_per_cycle: float = 25.3
+    wgmma_shared_load_bytes_per_cycle: float = 108.0  # when all SMs load
+    wgmma_shared_load_saving: float = 0.426
+    wgmma_miss_slowdown: float = 0.97
+    wgmma_narrow_miss_slowdown: float = 1.8
+    wgmma_k_parts_load_slowdown: float = 1.4
+
+    # Its splitting of B.
+    wgmma_cycles_per_b_square: float = 61.2  # for each piece of 32 x 32 values
+    wgmma_b_step_latency: float = 258.0
+    wgmma_b_split_latency: float = 478.0
+    wgmma_b_split_interference: float = 0.171  # the share that also holds up the consumers
+    wgmma_splitter_gather_bytes_per_cycle: float = 32.2
+
+    # The end of a tile.
+    wgmma_cycles_per_subtile: float = 1070.0
+    wgmma_ragged_slowdown: float = 1.24
+    wgmma_cycles_per_box: float = 861.0
+    wgmma_cycles_per_refill: float = 161.0
+    wgmma_cycles_per_cluster_sum: float = 1970.0
+    wgmma_cycles_per_remote_subtile: float = 1200.0
 
     # The FMA and mma.sync routes: cycles, except for the start.
-    tiled_start: float = 1.28
-    tiled_step_latency: float = 313.0
-    tiled_tile_latency: float = 1470.0
-    tiled_cycles_per_subtile: float = 2120.0
-    tiled_fma_per_cycle: float = 70.5
-    tiled_float64_mma_per_cycle: float = 205.0
-    tiled_load_bytes_per_cycle: float = 72.7
-    tiled_element_loads_per_cycle: float = 4.84
+    tiled_start: float = 0.933
+    tiled_step_latency: float = 304.0
+    tiled_tile_latency: float = 2160.0
+    tiled_cycles_per_subtile: float = 2320.0
+    tiled_fma_per_cycle: float = 73.0
+    tiled_float64_mma_per_cycle: float = 208.0
+    tiled_load_bytes_per_cycle: float = 69.5
+    tiled_element_loads_per_cycle: float = 5.01
 
-    # The FMA route for a short K: a warp's instructions, cycles, microseconds and a factor.
-    short_k_copy_instructions: float = 8.4
-    short_k_store_instructions: float = 2.43
-    short_k_setup_instructions: float = 34.1
-    short_k_latency: float = 499.0
-    short_k_cycles_per_instruction: float = 1.82
-    short_k_instructions_per_cycle: float = 2.74
-    short_k_cycles_per_read: float = 1.78
-    short_k_start: float = 2.75
-    short_k_ragged_slowdown: float = 0.833
+    # The FMA route for a short K: a warp's instructions, cycles, and the start in microseconds.
+    short_k_copy_instructions: float = 7.56
+    short_k_store_instructions: float = 0.478
+    short_k_setup_instructions: float = 7.85
+    short_k_latency: float = 435.0
+    short_k_cycles_per_instruction: float = 1.52
+    short_k_instructions_per_cycle: float = 2.6
+    short_k_cycles_per_read: float = 1.8
+    short_k_start: float = 2.81
 
     # The gemv and tiny routes: cycles, except for the start and the tail.
-    dot_start: float = 1.67
-    dot_round_latency: float = 767.0
-    dot_cycles_per_instruction: float = 2.29
-    dot_setup_instructions: float = 415.0
-    dot_load_bytes_per_cycle: float = 41.3
-    dot_tail_per_round: float = 0.0548
-    dot_barrier_latency: float = 545.0
+    dot_start: float = 1.48
+    dot_round_latency: float = 742.0
+    dot_cycles_per_instruction: float = 2.84
+    dot_setup_instructions: float = 443.0
+    dot_load_bytes_per_cycle: float = 39.9
+    dot_tail_per_round: float = 0.0465
+    dot_barrier_latency: float = 604.0
 
     # The route that packs nothing: cycles for one warp, except for the start.
-    direct_start: float = 2.34
-    direct_step_latency: float = 228.0
-    direct_cycles_per_piece: float = 39.9
-    direct_cycles_per_mn_load: float = 52.6
-    direct_cycles_per_k_load: float = 34.3
-    direct_unaligned_slowdown: float = 2.85
-    direct_k_major_slowdown: float = 1.47  # a step takes only 64 bytes of each row
-    direct_cycles_per_subtile: float = 26.4
-    direct_tile_latency: float = 1830.0
+    direct_start: float = 2.44
+    direct_step_latency: float = 166.0
+    direct_cycles_per_piece: float = 42.1
+    direct_cycles_per_mn_load: float = 61.6
+    direct_cycles_per_k_load: float = 37.0
+    direct_unaligned_slowdown: float = 2.67
+    direct_k_major_slowdown: float = 1.48  # a step takes only 64 bytes of each row
+    direct_cycles_per_subtile: float = 33.5
+    direct_tile_latency: float = 1690.0
 
     def missed(self, nbytes: float, target: Target) -> float:
         """The share of reads that miss L2, if the same `nbytes` are read again and again."""

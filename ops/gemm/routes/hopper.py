@@ -120,6 +120,8 @@ class Hopper(HopperKernel):
 
     def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
         packing = pack.microseconds(self.packs(problem), problem, target, rates)
+        if self.packs(problem) == (False, True) and not any(self.gathers(problem)):
+            packing -= min(packing, rates.wgmma_early_fetch_saving)
         return packing + hopper_time.microseconds(self, problem, target, rates)
 
     def emit(self, job: Job) -> None:

@@ -18,10 +18,11 @@ def microseconds(kernel: HopperKernel, problem: Problem, target: Target, rates: 
     splitting = _b_split_cycles(kernel, problem, rates)
     multiply = _multiply_cycles(kernel, problem, rates)
     multiply += rates.wgmma_b_split_interference * splitting
+    traffic = _shared_memory_bytes(kernel, problem) / rates.wgmma_shared_memory_bytes_per_cycle
     # A stage is free for its next load only while the others are multiplied.
     ahead = kernel.stages(problem, target) - (2 if kernel.tile_m == 64 else 1.5)
     refill = rates.wgmma_fill_latency + load + splitting
-    step = overlapped(multiply, load, splitting, refill / ahead)
+    step = overlapped(multiply, traffic, load, splitting, refill / ahead)
     tile = kernel.steps(problem) * step + rates.wgmma_tile_latency
     tile += _ending_cycles(kernel, problem, rates) + kernel.splits_b * rates.wgmma_b_split_latency
     compute = ceil_div(kernel.tiles(problem), target.sm_count) * tile / CLOCK
@@ -29,7 +30,6 @@ def microseconds(kernel: HopperKernel, problem: Problem, target: Target, rates: 
         compute /= CLUSTER_SPEEDUP
     memory = rates.streaming(problem.operand_bytes + problem.result_bytes, target)
     start = rates.wgmma_start + rates.wgmma_cluster_start * (kernel.sharers - 1)
-    start += rates.wgmma_alone_start * (not any(kernel.packs(problem)))
     return start + overlapped(compute, memory)
 
 
@@ -49,9 +49,17 @@ def _multiply_cycles(kernel: HopperKernel, problem: Problem, rates: Rates) -> fl
         away = rates.wgmma_step_latency
         away += rates.wgmma_cycles_per_accumulator * kernel.tile_n / 2 * (pieces > 1)
         away += rates.wgmma_cycles_per_split * slices * pieces * kernel.splits_a
-    if kernel.splits_ahead(problem):
-        away *= rates.wgmma_share_not_hidden
     return overlapped(2 * busy, busy + away) * kernel.tile_m / 128
+
+
+def _shared_memory_bytes(kernel: HopperKernel, problem: Problem) -> int:
+    """Written and read in a step. This is what bounds narrow tiles."""
+    pieces = problem.pieces
+    products = pieces * (pieces + 1) // 2
+    of_a = 4 if kernel.splits_a else 2 * products
+    of_b = 2 * products * kernel.tile_m // 64 + kernel.splits_b * (4 + 2 * pieces)
+    after_copy = (kernel.tile_m * of_a + kernel.tile_n * of_b) * kernel.step_k
+    return sum(kernel.copied_bytes(problem)) + after_copy
 
 
 def _b_split_cycles(kernel: HopperKernel, problem: Problem, rates: Rates) -> float:
@@ -80,7 +88,8 @@ def _load_cycles(kernel: HopperKernel, problem: Problem, target: Target, rates: 
         shared = b_bytes
     from_cache = a_bytes + b_bytes - shared * rates.wgmma_shared_load_saving
     together = from_cache * busy_share / rates.wgmma_shared_load_bytes_per_cycle
-    together *= 1 + rates.wgmma_miss_slowdown * rates.missed(problem.operand_bytes, target)
+    # L2 has two halves, and each keeps its own copy of what its SMs read.
+    together *= 1 + rates.wgmma_miss_slowdown * rates.missed(2 * problem.operand_bytes, target)
     if kernel.k_parts > 1:  # a cluster's blocks, which are neighbours, share nothing
         together *= rates.wgmma_k_parts_load_slowdown
     # A step of 32 fetches pieces in lines of 64 bytes, which is slow if they miss L2.

@@ -34,8 +34,11 @@ def microseconds(packs: Sequence[bool], problem: Problem, target: Target, rates:
         slowdown = 1 if is_mn_major(x) or has_vectors(x, K) else rates.pack_unaligned_slowdown
         each = rates.scale_packed_bytes if is_packed else rates.scale_read_bytes
         slowdown *= rates.scale_mn_major_slowdown if is_mn_major(x) else 1
+        per_round = _team(x) * pack.RUN * RUNS_AT_ONCE
+        rounds = ceil_div(problem.k, per_round)
+        each += rates.scale_idle_bytes * (rounds * per_round / problem.k - 1)
         moved += problem.products * distinct(x).size * each * slowdown / sharers
-        rounds = ceil_div(problem.k, _team(x) * pack.RUN * RUNS_AT_ONCE) * (1 + is_packed)
+        rounds *= 1 + is_packed
         slowest_row = max(slowest_row, rounds * rates.scale_round / sharers)
     start = rates.scale_start / min(problem.sharers)
     return start + max(rates.streaming(moved, target), slowest_row)

@@ -80,7 +80,6 @@ class ShortK(Route):
             warps * slices * (self.rows + 4 * self.columns) * rates.short_k_cycles_per_read,
         )
         memory = rates.streaming(problem.operand_bytes + problem.result_bytes, target)
-        memory *= rates.short_k_ragged_slowdown if problem.n % 8 else 1
         return rates.short_k_start + overlapped(cycles / CLOCK, memory)
 
     def emit(self, job: Job) -> None:
