@@ -35,7 +35,7 @@ TYPES = {
     "float64": cl.float64,
 }
 BOUNDS = {"fp32": 2e-6, "fast": 2e-5, "bfloat16": 2**-8, "float16": 2**-10, "float64": 1e-13}
-UNSEEN_SEED = 23  # benchmarks/tune_router.py draws its shapes from another
+UNSEEN_SEED = 24  # benchmarks/tune_router.py draws its shapes from another
 SMALL_GPU_SHARED_BYTES = 99 * 1024
 
 

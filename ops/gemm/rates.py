@@ -46,7 +46,7 @@ class Rates:
     cache_bytes_per_sm: float = 29300.0
     cache_capacity_per_sm: float = 266000.0
     run_overhead_bytes: float = 11.6
-    mma_per_cycle: float = 1260.0  # 16-bit multiply-adds through mma.sync
+    mma_per_cycle: float = 1060.0  # 16-bit multiply-adds through mma.sync
 
     fused_instructions_per_cycle: float = 64.0  # half the peak, since few warps run them
 
@@ -112,14 +112,14 @@ class Rates:
     wgmma_cycles_per_remote_subtile: float = 1200.0
 
     # The FMA and mma.sync routes: cycles, except for the start.
-    tiled_start: float = 0.933
-    tiled_step_latency: float = 304.0
-    tiled_tile_latency: float = 2160.0
-    tiled_cycles_per_subtile: float = 2320.0
-    tiled_fma_per_cycle: float = 73.0
-    tiled_float64_mma_per_cycle: float = 208.0
-    tiled_load_bytes_per_cycle: float = 69.5
-    tiled_element_loads_per_cycle: float = 5.01
+    tiled_start: float = 1.27
+    tiled_step_latency: float = 307.0
+    tiled_tile_latency: float = 2740.0
+    tiled_cycles_per_subtile: float = 1560.0
+    tiled_fma_per_cycle: float = 63.6
+    tiled_float64_mma_per_cycle: float = 195.0
+    tiled_load_bytes_per_cycle: float = 86.3
+    tiled_element_loads_per_cycle: float = 7.69
 
     # The FMA route for a short K: a warp's instructions, cycles, and the start in microseconds.
     short_k_copy_instructions: float = 7.56
@@ -141,15 +141,15 @@ class Rates:
     dot_barrier_latency: float = 604.0
 
     # The route that packs nothing: cycles for one warp, except for the start.
-    direct_start: float = 2.44
-    direct_step_latency: float = 166.0
-    direct_cycles_per_piece: float = 42.1
-    direct_cycles_per_mn_load: float = 61.6
-    direct_cycles_per_k_load: float = 37.0
-    direct_unaligned_slowdown: float = 2.67
-    direct_k_major_slowdown: float = 1.48  # a step takes only 64 bytes of each row
-    direct_cycles_per_subtile: float = 33.5
-    direct_tile_latency: float = 1690.0
+    direct_start: float = 1.95
+    direct_step_latency: float = 176.0
+    direct_cycles_per_piece: float = 42.7
+    direct_cycles_per_mn_load: float = 28.8
+    direct_cycles_per_k_load: float = 60.5
+    direct_unaligned_slowdown: float = 1.52
+    direct_k_major_slowdown: float = 1.54  # a step takes only 64 bytes of each row
+    direct_cycles_per_subtile: float = 18.0
+    direct_tile_latency: float = 2530.0
 
     def missed(self, nbytes: float, target: Target) -> float:
         """The share of reads that miss L2, if the same `nbytes` are read again and again."""

@@ -67,6 +67,13 @@ def test_the_rates_that_are_passed_in_decide_the_ranking():
     assert router.rank(problem, H100)[0].name.startswith("wgmma-scaled-x3")
 
 
+@pytest.mark.parametrize("target", [A100, evolve(H100, shared_bytes=99 * 1024)])
+def test_mma_sync_packs_the_operands_of_a_large_product(target):
+    operand = contiguous(F32, (1, 2048, 2048))
+    ranked = router.rank(Problem(operand, operand, "fp32"), target)
+    assert "in registers" not in next(c.name for c in ranked if c.name.startswith("mma"))
+
+
 def test_heavy_fused_work_is_spread_over_more_sms():
     a, b = contiguous(F32, (1, 256, 512)), contiguous(F32, (1, 192, 512))
     ranked = router.rank(Problem(a, b, "fp32"), H100)

@@ -8,7 +8,7 @@ constexpr int TILE_M = 64 * Config::GROUPS_M, TILE_N = Config::TILE_N, ACCUMULAT
 
 // The blocks of a cluster either take a part of K each, or share their loads of B.
 constexpr int CLUSTER = Config::CLUSTER, K_PARTS = Config::K_PARTS, SHARERS = CLUSTER / K_PARTS;
-static_assert(K_PARTS == 1 || SHARERS == 1);
+static_assert(SHARERS == 1 || (SHARERS == 2 && K_PARTS == 1));
 
 // An operand that the kernel splits arrives as float32, so it needs no packed copy. The consumers
 // split A in their registers, and the producers split B in shared memory.

@@ -17,12 +17,16 @@ struct Multiplier {
       fragments.split(at.memory + at.slot * STAGE_BYTES, my_place, scales.of_rows);
   }
 
-  DEVICE void release(u32 slot) const {
-    const int lane = threadIdx.x % WARP;
-    if constexpr (SHARERS > 1) {
-      if (lane < SHARERS) barrier_arrive_at(ring.emptied(slot), lane);
+  template <class F> DEVICE void release(u32 slot) const {
+    const u32 lane = threadIdx.x % WARP, emptied = ring.emptied(slot);
+    if constexpr (LANES_RELEASE) {
+      if constexpr (F::SPLITS_A) barrier_arrive(emptied);
+      else if (lane == 0) barrier_arrive_for(emptied, WARP);
+      if (SHARERS > 1 && lane == 0) barrier_arrive_at(emptied, (blockIdx.x + 1) % SHARERS);
+    } else if constexpr (SHARERS > 1) {
+      if (lane < SHARERS) barrier_arrive_at(emptied, lane);
     } else if (lane == 0) {
-      barrier_arrive(ring.emptied(slot));
+      barrier_arrive(emptied);
     }
   }
 
@@ -33,7 +37,7 @@ struct Multiplier {
     if constexpr (Config::SCALES) {
       if (!scales.receive(ring, warp_row)) {
         barrier_wait(ring.filled(ring.slot), ring.phase);  // it was filled before the check
-        release(ring.slot);
+        release<Usual>(ring.slot);
         ring.advance();
         return sum_steps<Fallback>(accumulators, work, meanwhile);
       }
@@ -67,10 +71,10 @@ struct Multiplier {
       if (F::SPLITS_AHEAD && k < work.k_end) receive(mine, next, my_place);
       wgmma_await<RUNS_AHEAD>();
       if constexpr (RUNS_AHEAD) {
-        if (still_read >= 0) release(still_read);
+        if (still_read >= 0) release<F>(still_read);
         still_read = slot;
       } else {
-        release(slot);
+        release<F>(slot);
         add_step<F>(accumulators, step_accumulators);
       }
       if (!is_first) meanwhile();
@@ -93,7 +97,7 @@ struct Multiplier {
     meanwhile();
     if constexpr (RUNS_AHEAD) {
       wgmma_await<0>();
-      if (still_read >= 0) release(still_read);
+      if (still_read >= 0) release<F>(still_read);
     }
     pin(accumulators);
   }

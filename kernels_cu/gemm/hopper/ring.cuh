@@ -18,6 +18,11 @@ constexpr int ALL_PRODUCERS_BARRIER = 13, ALL_CONSUMERS_BARRIER = 14;
 template <class F> constexpr int ARRIVALS = 1 + (F::GATHERS_A + F::SPLITS_B) * PRODUCERS;
 constexpr int FILLED_ARRIVALS = ARRIVALS<Either<Config::SCALES, Fallback, Usual>>;
 
+// One lane releases a stage for its warp. Where a gather will overwrite what the lanes have read,
+// each releases it for itself, which is the order that compute-sanitizer can follow.
+constexpr bool LANES_RELEASE = Config::GATHERS_A || (Config::SCALES && Config::GATHERS_B);
+constexpr int OWN_RELEASES = LANES_RELEASE ? WARP : 1;
+
 // A product's tensor maps. A gathered operand has none.
 constexpr int USUAL_MAPS = !Usual::GATHERS_A + !Usual::GATHERS_B + STORES_IN_BULK;
 constexpr int RESULT_MAP = USUAL_MAPS - 1, FIRST_FALLBACK_MAP = USUAL_MAPS;
@@ -51,7 +56,7 @@ struct Ring : RingCursor<STAGES> {
       const int slot = first + warp;
       if (slot >= STAGES) break;
       barrier_init(filled(slot), FILLED_ARRIVALS);
-      barrier_init(emptied(slot), 4 * Config::GROUPS_M * SHARERS);
+      barrier_init(emptied(slot), 4 * Config::GROUPS_M * (OWN_RELEASES + SHARERS - 1));
       if constexpr (Usual::SPLITS_B || Config::SCALES)
         barrier_init(whole_b_landed(slot), Config::GATHERS_B ? PRODUCERS : 1);
     }
