@@ -51,7 +51,7 @@ VARIANTS = [
     Route("wgmma-scaled-x3 tiles 128x64x64(?!, A).*split-K", tile=(128, 64, 320)),
     Route("wgmma-x6 tiles 128x96x32, A and B" + PLAIN, tile=(128, 96, 192)),
     Route("wgmma-x6 tiles 64x32x64, A and B.*swapped", tile=(32, 64, 448)),
-    Route("wgmma-x6 tiles 64x64x64, A and B.*K across 2", tile=(64, 64, 200)),
+    Route("wgmma-x6 tiles 64x32x64, A and B.*K across 2", tile=(64, 64, 200)),
     Route("wgmma-scaled-x3 tiles 128x64x64.*K across 2", tile=(128, 64, 200)),
     Route("wgmma-x3 tiles 128x64x64, A and B" + PLAIN, precision="fast", tile=(128, 64, 256)),
     Route("wgmma-bf16 tiles 128x128x64, K across 8", BF16, tile=(128, 128, 968)),
