@@ -51,7 +51,8 @@ class Struct:
     def _declare(self, texts: dict[str, str]) -> None:
         members = [f"  {_member(name, value, texts)};\n" for name, value in self.members.items()]
         text = f"struct {self.name} {{\n{''.join(members)}{self.methods}}};\n"
-        assert texts.setdefault(self.name, text) == text, f"{self.name} has two forms"
+        first = texts.setdefault(self.name, text)
+        assert first == text, f"{self.name} has two forms"
 
 
 Value: TypeAlias = "Word | Output | Null | Struct | list[Value]"

@@ -2,6 +2,8 @@
 
 import multiprocessing
 import re
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
@@ -209,6 +211,20 @@ def test_a_write_to_the_operand_of_a_running_product_is_found():
     early, beside = "@P0 LDS.64 R91, [R4]", "FADD R92, R88, R89"
     assert sass.overwritten_while_multiplied([product, early, beside, wait]) == [early]
     assert not sass.overwritten_while_multiplied([product, wait, early])
+
+
+def test_python_without_asserts_writes_the_same_kernels():
+    script = (
+        "import cuelist as cl; from tests.support.offline import H100, sources_for; "
+        "program = lambda x: cl.sort(cl.softmax(cl.relu(x @ x + 1))); "
+        "print(sources_for(H100, program, ((512, 512), cl.float32)))"
+    )
+    usual, optimised = (
+        subprocess.check_output([sys.executable, *flags, "-c", script], text=True)
+        for flags in ((), ("-O",))
+    )
+    assert "struct Parameters" in usual
+    assert optimised == usual
 
 
 def test_kernels_include_only_our_own_headers():
