@@ -42,11 +42,19 @@ DEVICE Work work_of_layer(u32 layer, const Sizes& s) {
 
 // In the order of ops/gemm/tile_order.py. Every other band goes backwards, and so starts on the
 // part of B that is still in L2.
-template <int TILE_M, int TILE_N, class P> DEVICE Work tile_at(u32 number, const P& p) {
-  u32 band = peel_by(number, p.order.per_layer);
-  u32 column = peel_by(band, p.order.per_band);
-  const u32 row = band < u32(p.order.whole_bands) ? peel_by(column, p.order.height)
-                                                  : peel_by(column, p.order.last_height);
+// With DIVIDES it is slower, but a kernel that is short of registers does not spill.
+template <int TILE_M, int TILE_N, bool DIVIDES = false, class P>
+DEVICE Work tile_at(u32 number, const P& p) {
+  const auto take = [](u32& index, const i64 (&divisor)[3]) {
+    if (!DIVIDES) return peel_by(index, divisor);
+    const u32 whole = index;
+    index /= u32(divisor[0]);
+    return whole - index * u32(divisor[0]);
+  };
+  u32 band = take(number, p.order.per_layer);
+  u32 column = take(band, p.order.per_band);
+  const u32 row = band < u32(p.order.whole_bands) ? take(column, p.order.height)
+                                                  : take(column, p.order.last_height);
   Work work = work_of_layer(number, p.sizes);
   work.row = (band * u32(p.order.height[0]) + row) * TILE_M;
   work.column = (band % 2 ? u32(p.order.across) - 1 - column : column) * TILE_N;

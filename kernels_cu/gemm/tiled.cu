@@ -8,7 +8,7 @@ constexpr int STAGES = Config::STAGES, STAGE_BYTES = StageA::BYTES + StageB::BYT
 extern "C" __global__ void __launch_bounds__(THREADS, Config::BLOCKS_PER_SM)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
   let_next_kernel_start();
-  const Work work = tile_at<Config::TILE_M, Config::TILE_N>(blockIdx.x, p);
+  const Work work = tile_at<Config::TILE_M, Config::TILE_N, true>(blockIdx.x, p);
   const int warp = threadIdx.x / WARP, steps = ceil_div(work.k_end - work.k_begin, STEP_K);
   const int row = warp / Config::WARPS_N * WARP_M, column = warp % Config::WARPS_N * WARP_N;
   Loader<Config::TILE_M, Config::A_LOAD> a(p.sources[work.product].a, work, work.row, p.sizes.m);
@@ -55,7 +55,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   await_copies<0>();
   __syncthreads();
   // Working the tile out again leaves the loop above a few more registers.
-  const Work tile = tile_at<Config::TILE_M, Config::TILE_N>(fresh_block_number(), p);
+  const Work tile = tile_at<Config::TILE_M, Config::TILE_N, true>(fresh_block_number(), p);
   const EpilogueSubtile<false> subtile = {reinterpret_cast<Sum*>(ring) + warp * SUBTILE_SIZE,
                               p.products[tile.product], p.sizes};
   subtile.finish_all<DOWN, WARP_N / SUBTILE_COLUMNS>(core.accumulators[0], tile, row, column,

@@ -132,13 +132,13 @@ class Rates:
     short_k_start: float = 2.81
 
     # The gemv and tiny routes: cycles, except for the start and the tail.
-    dot_start: float = 1.48
-    dot_round_latency: float = 742.0
-    dot_cycles_per_instruction: float = 2.84
-    dot_setup_instructions: float = 443.0
-    dot_load_bytes_per_cycle: float = 39.9
-    dot_tail_per_round: float = 0.0465
-    dot_barrier_latency: float = 604.0
+    dot_start: float = 1.65
+    dot_round_latency: float = 547.0
+    dot_cycles_per_instruction: float = 1.85
+    dot_setup_instructions: float = 310.0
+    dot_load_bytes_per_cycle: float = 44.8
+    dot_tail_per_round: float = 0.157
+    dot_barrier_latency: float = 795.0
 
     # The route that packs nothing: cycles for one warp, except for the start.
     direct_start: float = 1.95

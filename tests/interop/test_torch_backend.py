@@ -1,6 +1,7 @@
 """`torch.compile` with our backend, against eager PyTorch."""
 
 import copy
+from contextlib import suppress
 
 import pytest
 import torch
@@ -249,8 +250,15 @@ def test_what_only_pytorch_runs_keeps_its_values_and_gradients(device, function)
 
 
 def test_a_singular_matrix_raises_though_its_inverse_is_not_used(device):
+    def unused_inverse(x):
+        return (torch.linalg.inv(x * 2), x + 1)[1]
+
+    singular = torch.ones(3, 3, device=device)
+    with suppress(torch.linalg.LinAlgError):
+        torch.compile(unused_inverse, backend="aot_eager")(singular)
+        pytest.skip("this PyTorch drops the check before any backend sees the graph")
     with pytest.raises(torch.linalg.LinAlgError):
-        compiled(lambda x: (torch.linalg.inv(x * 2), x + 1)[1])(torch.ones(3, 3, device=device))
+        compiled(unused_inverse)(singular)
 
 
 def test_linspace_gives_eagers_integers(device):

@@ -181,7 +181,8 @@ def test_products_compile_and_tensor_core_kernels_do_not_spill(target):
             assert "serializ" not in result.log, result.log
             assert "setmaxnreg" not in result.log, result.log
         if "setmaxnreg" in result.ptx:  # with fewer, the consumers would wait for ever for theirs
-            assert "Used 168 registers" in result.log, result.log
+            registers = 128 if "THREADS = 512" in source.text else 168
+            assert f"Used {registers} registers" in result.log, result.log
         if "SPLITS_A = true" in source.text:
             assert not sass.overwritten_while_multiplied(sass.disassemble(result.binary.cubin))
 
