@@ -139,6 +139,7 @@ PRODUCTS = [
     ("mma-f64 tiles 128x128", 80, (2048, 2048, 2048), F64, mn_major),
     ("wgmma-x6 tiles 128x128x32, A split", 90, (2048, 2048, 2048), F32, layer("fp32")),
     ("wgmma-scaled-x3 tiles 128x128x64, A split.*bulk", 90, (2048, 2048, 2048), F32, mn_major),
+    ("wgmma-scaled-x3 tiles 128x128x64, clusters.*bulk", 90, (8192, 8192, 4096), F32, mn_major),
     ("wgmma-scaled-x3 tiles 128x128x64, A split.*clus", 90, (2048, 2048, 2047), F32, layer("fp32")),
     ("wgmma-x6 tiles 128x128x32, A and B", 90, (1285, 3147, 35), F32, layer("fp32")),
     ("wgmma-x6 tiles 64x64x64, A and B.*K across", 90, (512, 512, 512), F32, layer("fp32")),

@@ -31,8 +31,12 @@ template <class F> DEVICE void split_b(u8* memory, u32 stage) {
       store_vector(reinterpret_cast<u32*>(at), take_run_pieces<bf16>(run));
     }
   };
-  constexpr int AT_ONCE = 2;  // in place, these are a warp's whole rows
-  UNROLL for (int first = 0; first < SQUARES; first += AT_ONCE) {
+  // The check's state and the boxes of two MN-major operands leave registers for only one run.
+  constexpr bool IS_SHORT_OF_REGISTERS =
+      Config::SCALES && F::A_MN_MAJOR && Config::B_MN_MAJOR && !F::GATHERS_A && !F::GATHERS_B;
+  constexpr int AT_ONCE = IS_SHORT_OF_REGISTERS ? 1 : 2;  // in place, two are a warp's whole rows
+#pragma unroll(IS_SHORT_OF_REGISTERS ? 1 : SQUARES)
+  for (int first = 0; first < SQUARES; first += AT_ONCE) {
     const int count = lesser(AT_ONCE, SQUARES - first);
     Vector<f32, RUN> runs[AT_ONCE];
     UNROLL for (int i = 0; i < count; ++i) runs[i] = load(first + i);
