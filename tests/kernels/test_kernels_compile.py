@@ -188,6 +188,16 @@ def test_products_compile_and_tensor_core_kernels_do_not_spill(target):
             assert not sass.overwritten_while_multiplied(sass.disassemble(result.binary.cubin))
 
 
+@pytest.mark.parametrize(("dtype", "k"), [(F32, 768), (BF16, 1536), (F64, 1024)], ids=str)
+def test_a_gemv_has_the_registers_for_its_layer_norm(dtype, k):
+    def program(x, weight, norm):
+        return cl.linear(cl.layer_norm(x, norm[0], norm[1]), weight, activation="gelu")
+
+    operands = [(shape, dtype) for shape in ((k,), (3 * k, k), (2, k))]
+    (result,) = compile_all(sources_for(H100, program, *operands), H100).values()
+    assert " 0 bytes spill stores" in result.log, result.log
+
+
 @each_target
 def test_attention_compiles_and_tensor_core_kernels_do_not_spill(target):
     def masked(q, mask, length):

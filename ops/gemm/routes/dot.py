@@ -30,7 +30,7 @@ from cuelist.ops.normalization.operation import Normalization
 ONE_BY_ONE, VECTORS_ALONG_K, VECTORS_ALONG_ROWS = range(3)
 FEW_ROWS = 8
 MAX_LANES = 256
-SPARE_REGISTERS = 32
+SPARE_REGISTERS, FEWEST_SPARE_REGISTERS = 32, 16  # a norm's bias may take the difference
 MAX_RUNS_HELD = 16  # of 16 bytes each, by one thread
 MAX_RUNS_WITH_NORM = MAX_NORM_BYTES // (16 * MAX_LANES)
 MAX_ROUNDS = 256  # additions into one float32 total
@@ -155,7 +155,7 @@ class Dot(Route):
         weights = [*job.b, *(region for command in commands for region in command.reads[2:])]
         config: Config = {
             "THREADS": self.threads,
-            "BLOCKS_PER_SM": self._blocks_per_sm(problem),
+            "BLOCKS_PER_SM": self._blocks_per_sm(problem, norm),
             "ROWS": self.rows,
             "COLUMNS": self.columns,
             "LANES": self.lanes,
@@ -176,10 +176,14 @@ class Dot(Route):
         blocks = self.tiles(problem)
         job.emit_main("gemm/dot.cu", config, {"norms": norms}, blocks=blocks, threads=self.threads)
 
-    def _blocks_per_sm(self, problem: Problem) -> int:
+    def _blocks_per_sm(self, problem: Problem, norm: Normalization | None) -> int:
         """Left alone, the compiler widens the weights ahead of a norm, in twice the registers."""
-        registers = round_up(SPARE_REGISTERS + 4 * (self.columns + 2) * self.at_once, 8)
-        return max(1, 65536 // (registers * self.threads)) if problem.has_norm else 0
+        if not norm or problem.dtype == dtypes.float64:  # its sums need more than is spare
+            return 0
+        per_row = 4 * self.at_once  # of the weights, of A, and of each of the norm's coefficients
+        spare = max(SPARE_REGISTERS, FEWEST_SPARE_REGISTERS + per_row * norm.has_bias)
+        registers = round_up(spare + per_row * (self.columns + 2), 8)
+        return max(1, 65536 // (registers * self.threads))
 
     def _loads(self, problem: Problem) -> tuple[int, int]:
         fits = self.run * problem.dtype.itemsize <= 16 and self.run > 1
