@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from cuelist._array.matrix import Matrix
 from cuelist.engine.layout import ALIGNMENT, Layout, round_down
 from cuelist.engine.runtime.runtime import View
+from cuelist.engine.runtime.storage import Buffer
 
 # For each matrix: the first one that shares its parameter, its layout there, and if it is writable.
 Placement = tuple[tuple[int, Layout, bool], ...]
@@ -15,19 +16,32 @@ Placement = tuple[tuple[int, Layout, bool], ...]
 
 def placement(views: Sequence[View]) -> Placement:
     """Matrices that overlap share a parameter. Of their offsets only the alignment counts."""
-    if len({view.buffer for view in views if not view.buffer.is_imported}) == len(views):
-        return tuple([(n, _aligned(view.layout), view.writable) for n, view in enumerate(views)])
-    spaces = [0 if view.buffer.is_imported else id(view.buffer) for view in views]
-    layouts = [v.layout.shifted((v.buffer.address or 0) * v.buffer.is_imported) for v in views]
+    places: list[tuple[int, Layout, bool]] = []
+    firsts: dict[Buffer | None, int] = {}
+    has_offsets = False
+    for number, view in enumerate(views):
+        buffer, layout = view.buffer, view.layout
+        if buffer.is_imported:
+            layout = layout.shifted(buffer.address or 0)
+        first = firsts.setdefault(None if buffer.is_imported else buffer, number)
+        places.append((first, layout, view.writable))
+        has_offsets |= layout.offset != 0
+    if len(firsts) < len(places):
+        return _by_overlap(tuple(places))
+    return tuple([(n, _aligned(x), may) for n, x, may in places] if has_offsets else places)
+
+
+@lru_cache(maxsize=256)
+def _by_overlap(places: Placement) -> Placement:
+    """Takes, for each matrix, the first in the same buffer. All imports count as one buffer."""
     found: dict[int, tuple[int, Layout, bool]] = {}
     first, start, end = -1, 0, 0
-    for n in sorted(range(len(views)), key=lambda n: (spaces[n], layouts[n].span)):
-        low, high = layouts[n].span
-        if first < 0 or spaces[n] != spaces[first] or low >= end:
+    for owner, (low, high), n in sorted((p[0], p[1].span, n) for n, p in enumerate(places)):
+        if first < 0 or owner != places[first][0] or low >= end:
             first, start, end = n, round_down(low, ALIGNMENT), high
         end = max(end, high)
-        found[n] = first, layouts[n].shifted(-start), views[n].writable
-    return tuple([found[n] for n in range(len(views))])
+        found[n] = first, places[n][1].shifted(-start), places[n][2]
+    return tuple([found[n] for n in range(len(places))])
 
 
 def _aligned(layout: Layout) -> Layout:

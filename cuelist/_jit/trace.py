@@ -57,6 +57,7 @@ class Trace:
         self._result_buffers = [made.index(view.buffer) for view in self._results]
         with runtime.lock:
             self._routine = Routine(runtime, recording, parameters + made)
+        self._arena_bytes = self._routine.schedule.arena_bytes
         self._own = set(self._routine.own)
         self._imports = [buffer for buffer in self._own if buffer.is_imported]
         self.plan = PlanView(runtime, self._routine.schedule, recording.lines)
@@ -69,23 +70,25 @@ class Trace:
         )
 
     def call(self, views: Sequence[View]) -> Any:
-        runtime, scratch, arena_bytes = self.runtime, self.scratch, self.plan.memory_bytes
-        fill, timeline, made = runtime.pool.fill, runtime.timeline, list(map(Buffer, self._sizes))
+        runtime, scratch, routine = self.runtime, self.scratch, self._routine
+        fill, timeline, arena_bytes = runtime.pool.fill, runtime.timeline, self._arena_bytes
+        addresses, made = [], []
         with runtime.lock:
             if runtime.pending.entries:
                 runtime.flush()
             for view in views:
                 if view.buffer.gate is not None or view.runtime is not runtime:
                     runtime.admit(view)
-            addresses = []
             for number, offset in self._firsts:
                 buffer, layout = views[number].buffer, views[number].layout
                 addresses.append((buffer.address or fill(buffer)) + layout.offset - offset)
-            addresses += map(fill, made)
+            for nbytes in self._sizes:
+                made.append(buffer := Buffer(nbytes))
+                addresses.append(fill(buffer))
             if arena_bytes > scratch.buffer.nbytes:
                 scratch.buffer = Buffer(arena_bytes)
             arena = scratch.buffer.address or (arena_bytes and fill(scratch.buffer))
-            runnable = self._routine.bind(addresses, arena)
+            runnable = routine.bind(addresses, arena)
             if runnable.brief_start:
                 timeline.replay(runnable.brief_start)
             else:

@@ -35,7 +35,8 @@ class Routine:
         if self.own:
             addresses = addresses + [b.address or self._pool.fill(b) for b in self.own]
         bound = [addresses[number] + offset for number, offset in self._places]
-        return self._compiled.bind([*bound, arena], self._scalars)
+        bound.append(arena)
+        return self._compiled.bind(bound, self._scalars)
 
 
 def stand_ins(runtime: Runtime, layouts: Sequence[Layout], writable: Sequence[bool]) -> list[View]:

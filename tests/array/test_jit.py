@@ -83,6 +83,20 @@ def test_arguments_that_overlap(engine, is_shared):
         assert_same(x, a)
 
 
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_the_same_layouts_overlap_in_one_call_and_not_in_the_next(engine, is_shared):
+    def bump(target, first, second):
+        target += 1
+        return first * 10 + second
+
+    compiled, arrays = cl.jit(bump), [np.arange(4) * n for n in (1, 2, 3)]
+    matrices = [cl.asarray(a) for a in arrays]
+    if is_shared:
+        matrices = [cl.asarray(x, copy=False) for x in matrices]
+    for picks in np.ndindex(3, 3, 3):
+        assert_same(compiled(*(matrices[n] for n in picks)), bump(*(arrays[n] for n in picks)))
+
+
 def test_random_values_are_drawn_anew_and_calls_are_inlined(engine):
     draw = cl.jit(lambda: cl.rand(4))
     assert draw().tolist() != draw().tolist()

@@ -20,14 +20,17 @@ STRUCT_PADDING_WORDS = 16  # a struct that holds a tensor map is padded to the m
 
 
 class Arguments(NamedTuple):
-    """`tables` has the address of each launch's list of parameters. `memory` keeps them alive."""
+    """`tables` has the address of each launch's list of parameters. `memory` holds them."""
 
     tables: list[int]
-    memory: tuple[Array, Array]
+    memory: Array
 
 
 class Template:
-    """All the words of all launches in one array, so that filling it is a few NumPy calls."""
+    """All the words of all launches in one array, so that filling it is a few NumPy calls.
+
+    The lists of parameters follow the words, and point into the same array.
+    """
 
     def __init__(self, schedule: Schedule, failure_address: int) -> None:
         self._places = schedule.places()
@@ -37,21 +40,25 @@ class Template:
         addresses: list[tuple[int, int]] = []
         scalars: list[tuple[int, int]] = []
         starts: list[int] = []
-        self._first_parameters: list[int] = []
+        first_parameters: list[int] = []
         for launch in schedule.launches:
-            self._first_parameters.append(len(starts))
+            first_parameters.append(len(starts))
             for parameter in launch.work.parameters if isinstance(launch.work, KernelCall) else ():
                 starts.append(8 * len(self._words))
                 for word in parameter:
                     self._add(word, addresses, scalars)
-        self._blank = np.array(self._words + [0] * STRUCT_PADDING_WORDS, np.int64)
-        self._starts = np.array([*starts, 0], np.int64)
-        self._address_at, self._address_of = np.array(addresses, np.intp).reshape(-1, 2).T.copy()
+        words = self._words + [0] * STRUCT_PADDING_WORDS
+        self._blank = np.array([*words, *starts, 0], np.int64)
+        self._table_offsets = [8 * (len(words) + first) for first in first_parameters]
+        addresses = [(at, 1 + number) for at, number in addresses]  # 0 is the array's own
+        addresses += [(at, 0) for at in range(len(words), len(self._blank))]
+        self._address_at, self._address_of = np.array(addresses, np.intp).T.copy()
         self._scalar_at, self._scalar_of = np.array(scalars, np.intp).reshape(-1, 2).T.copy()
 
     def fill(self, addresses: Sequence[int], scalars: bytes) -> Arguments:
         words = self._blank.copy()
-        words[self._address_at] += np.array(addresses, np.int64)[self._address_of]
+        own = ctypes.addressof(ctypes.c_char.from_buffer(words.data))  # `words.ctypes` is slow
+        words[self._address_at] += np.array([own, *addresses], np.int64)[self._address_of]
         if scalars:
             words[self._scalar_at] = np.frombuffer(scalars, np.int64)[self._scalar_of]
         for at, spec in self._maps:
@@ -59,9 +66,7 @@ class Template:
             words[at : at + TENSOR_MAP_WORDS] = _encode(
                 address, spec.region.layout, spec.box, spec.swizzle_bytes
             )
-        table = self._starts + words.ctypes.data
-        base = table.ctypes.data
-        return Arguments([base + 8 * first for first in self._first_parameters], (words, table))
+        return Arguments([own + offset for offset in self._table_offsets], words)
 
     def address_of(self, region: Region, addresses: Sequence[int]) -> int:
         number, offset = self._places[region.slot]

@@ -77,8 +77,8 @@ class EmulatedFrame(HostFrame):
         declared += [(self.address_of(r), r.layout, READABLE | WRITABLE) for r in launch.writes]
         permissions = _permissions(declared)
         permissions[self._failure.ctypes.data] = np.full(24, READABLE | WRITABLE, np.uint8)
-        for given in self._arguments.memory:
-            permissions[given.ctypes.data] = np.full(given.nbytes, READABLE, np.uint8)
+        given = self._arguments.memory
+        permissions[given.ctypes.data] = np.full(given.nbytes, READABLE, np.uint8)
         with _one_at_a_time:
             fault = _run(call, self._tables[id(launch)], permissions)
         assert not fault, f"In {launch.name}, {fault}."
