@@ -57,7 +57,6 @@ class Trace:
         self._result_buffers = [made.index(view.buffer) for view in self._results]
         with runtime.lock:
             self._routine = Routine(runtime, recording, parameters + made)
-        self._arena_bytes = self._routine.schedule.arena_bytes
         self._own = set(self._routine.own)
         self._imports = [buffer for buffer in self._own if buffer.is_imported]
         self.plan = PlanView(runtime, self._routine.schedule, recording.lines)
@@ -71,8 +70,8 @@ class Trace:
 
     def call(self, views: Sequence[View]) -> Any:
         runtime, scratch, routine = self.runtime, self.scratch, self._routine
-        fill, timeline, arena_bytes = runtime.pool.fill, runtime.timeline, self._arena_bytes
-        addresses, made = [], []
+        fill, timeline = runtime.pool.fill, runtime.timeline
+        arena_bytes, addresses, made = routine.schedule.arena_bytes, [], []
         with runtime.lock:
             if runtime.pending.entries:
                 runtime.flush()
