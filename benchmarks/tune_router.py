@@ -25,6 +25,7 @@ from cuelist.engine.ir.program import Program
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import contiguous
 from cuelist.engine.passes.pipeline import make_schedule
+from cuelist.engine.plan import replay_of
 from cuelist.engine.runtime.binding import encode, still_wanted
 from cuelist.ops.gemm import router
 from cuelist.ops.gemm.problem import Problem, is_mn_major
@@ -112,6 +113,11 @@ def force(engine: cl.Engine, pattern: str) -> None:
     engine._runtime.programs.clear()
 
 
+def keep_replays_apart(engine: cl.Engine, plan: cl.Plan) -> None:
+    """Only some candidates would overlap their replays, which the estimates leave out."""
+    replay_of(plan, engine._runtime).runnable().overlap_seconds = 0
+
+
 def compile_ahead(engine: cl.Engine, plan: dict[Trial, list[router.Candidate]]) -> Any:
     """All kernels at once, so that every core compiles."""
     runtime, sources = engine._runtime, []
@@ -140,6 +146,7 @@ def measure(
         out = cl.full((trial.m, trial.n), np.nan, a.dtype)
         with engine.capture(partial(cl.matmul_nt, a, b, out=out, precision=precision)) as plan:
             engine.submit(plan)
+            keep_replays_apart(engine, plan)
             repeat = int(np.clip(1000 / candidate.microseconds, 2, 64))
             times = [engine.submit(plan, repeat=repeat, timed=True).elapsed_ms for _ in range(5)]
         error = (

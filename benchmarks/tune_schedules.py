@@ -19,6 +19,7 @@ from unittest.mock import patch
 import cuelist as cl
 from benchmarks.programs import tuned
 from benchmarks.programs.case import CUELIST
+from benchmarks.tune_router import keep_replays_apart
 from cuelist.engine.ir.nest import Nest
 from cuelist.engine.ir.program import Program
 from cuelist.engine.ir.target import Target
@@ -153,6 +154,7 @@ def measure(engine: cl.Engine, trial: Trial, count: int) -> list[Timing]:
         runtime.programs.clear()
         with forcing(partial(choose, scheduled)), engine.capture(run) as plan:
             engine.submit(plan)
+            keep_replays_apart(engine, plan)
             result = plan.outputs.astype(cl.float32)
             first = result if first is None else first
             bound = 1e-2 if trial.dtype == cl.bfloat16 else 1e-4

@@ -27,12 +27,17 @@ class Runnable(ABC):
     is_brief: bool = False  # whether one run surely ends within microseconds
     brief_start: Callable[[], Any] | None = None  # if so, and it cannot fail: one call to start it
     weight: int = 1  # how many places in the device's queue the last `ready` call takes
+    overlap_seconds: float = 0.0  # about how long one run takes, if `ready_overlapping` pays
 
     @abstractmethod
     def ready(self, repeat: int) -> Start:
         """Prepares to start the work. No Python frame may be part of the iterator: then it can be
         resumed after Ctrl-C, and the work starts whole.
         """
+
+    def ready_overlapping(self) -> Start:
+        """Like `ready(1)`, for a run that directly follows one of its own and may overlap it."""
+        return self.ready(1)
 
     @abstractmethod
     def optimize_for_replay(self) -> None:

@@ -33,6 +33,7 @@ class Launch:
     reason: str = ""
     flops: int = 0
     schedule: str = ""
+    microseconds: float = 0.0  # as a cost model estimates them, where there is one
     stored: tuple[Stored, ...] = ()
 
     @property

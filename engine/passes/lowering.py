@@ -120,6 +120,7 @@ class Lowering:
         reason: str = "",
         flops: int = 0,
         schedule: str = "",
+        microseconds: float = 0.0,
     ) -> None:
         """Adds a launch, which by default reads and writes what the whole group does."""
         if reads is None:
@@ -129,4 +130,6 @@ class Lowering:
         for region in writes:
             self._derived.pop(region.slot, None)
         regions, position = (tuple(reads), tuple(writes)), group.lead.position
-        self.launches.append(Launch(name, work, *regions, position, route, reason, flops, schedule))
+        self.launches.append(
+            Launch(name, work, *regions, position, route, reason, flops, schedule, microseconds)
+        )

@@ -1,6 +1,7 @@
 """A captured program with its addresses bound. The caller holds the runtime's lock."""
 
 from collections.abc import Callable
+from time import perf_counter
 from typing import Any
 
 from cuelist.engine.devices.interface import Runnable, Start
@@ -29,6 +30,7 @@ class Replay:
         self.brief_start: Callable[[], Any] | None = None  # once the outputs are open
         self._held = [arena, recording.borrowed, *(buffers[place.buffer] for place in places)]
         self._timeline = timeline
+        self._last_sequence, self._last_began = -1, 0.0
         self._gate = recording.gate
         self._gate.reason = _NOT_SUBMITTED
 
@@ -43,8 +45,28 @@ class Replay:
 
     def submit_once(self) -> Event:
         runnable = self._runnable or self.runnable()
+        if runnable.overlap_seconds:
+            return self._submit_overlapping(runnable)
         self.start(runnable.ready(1), runnable)
         return self._timeline.conclude()
+
+    def _submit_overlapping(self, runnable: Runnable) -> Event:
+        """Overlaps only its own last replay: other work may write what its kernels fetch early.
+
+        That takes the host longer, so it is done only while that replay should still be running.
+        """
+        timeline, now = self._timeline, perf_counter()
+        follows_itself = timeline.submitted == self._last_sequence
+        if follows_itself and now - self._last_began < runnable.overlap_seconds:
+            timeline.start(runnable.ready_overlapping(), runnable)
+            event = timeline.conclude()
+        elif runnable.brief_start and not self._gate.reason:
+            event = timeline.replay(runnable.brief_start)
+        else:
+            self.start(runnable.ready(1), runnable)
+            event = timeline.conclude()
+        self._last_sequence, self._last_began = timeline.submitted, now
+        return event
 
     def start(self, calls: Start, runnable: Runnable) -> None:
         """Opens the outputs if the work has started, even when Ctrl-C comes with it."""
@@ -53,7 +75,8 @@ class Replay:
             self._timeline.start(calls, runnable)
         finally:
             if self._timeline.submitted != before:
-                self._gate.reason, self.brief_start = "", runnable.brief_start
+                self._gate.reason = ""
+                self.brief_start = None if runnable.overlap_seconds else runnable.brief_start
 
     def add_to_capture(self, stream: int) -> None:
         self._timeline.add_to_capture(self.runnable(), stream)

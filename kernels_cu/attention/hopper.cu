@@ -14,7 +14,6 @@ template <class P> DEVICE void prefetch_maps(const P& p) {
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
-  let_next_kernel_start();
   const Rings rings;
   // The shuffle tells the compiler that a whole warp takes the same branch.
   const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);
@@ -25,7 +24,10 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
 
   if (warp >= CONSUMER_WARPS) {
     if constexpr (GROUPS > 1) give_up_registers<PRODUCER_REGISTERS>();
-    if (!Config::USES_TMA || warp == CONSUMER_WARPS) produce(p, rings);
+    if (!Config::USES_TMA || warp == CONSUMER_WARPS) {
+      produce(p, rings);
+      let_next_kernel_start();  // no sooner, since its blocks would crowd onto the idle SMs
+    }
   } else {
     if constexpr (GROUPS > 1) claim_registers<CONSUMER_REGISTERS>();
     Consumer{rings, warp}.consume(p);

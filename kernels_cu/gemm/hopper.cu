@@ -14,7 +14,6 @@ constexpr int CONSUMER_REGISTERS =
 
 extern "C" __global__ void __launch_bounds__(Config::THREADS, 1) CLUSTER_ATTRIBUTE
 KERNEL_NAME(const __grid_constant__ Parameters p) {
-  let_next_kernel_start();
   const Ring ring;
   // The shuffle tells the compiler that a whole warp takes the same branch.
   const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0), producer = warp - CONSUMER_WARPS;

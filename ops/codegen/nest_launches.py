@@ -63,6 +63,7 @@ def emit_nest(group: Group, lowering: Lowering, name: str, flops: int) -> None:
             reason=f"tensor cores suit this shape badly; {estimate}" * is_product,
             flops=0 if number else flops,
             schedule=description,
+            microseconds=scheduled.microseconds,
         )
 
 

@@ -26,10 +26,19 @@ def emit_product(
         fused_instructions=_coarse(_fused_instructions(group.members[0].fused.nest)),
         sharers=(_coarse(a), _coarse(b)),
     )
-    route, swaps_ab, reason = router.choose(problem, lowering.target)
+    route, swaps_ab, reason, microseconds = router.choose(problem, lowering.target)
     seen = problem.swapped() if swaps_ab else problem
-    family = route.family(seen)
-    route.emit(Job(group, lowering, seen, norm, splits=route.splits, route=family, reason=reason))
+    job = Job(
+        group,
+        lowering,
+        seen,
+        norm,
+        splits=route.splits,
+        route=route.family(seen),
+        reason=reason,
+        microseconds=microseconds,
+    )
+    route.emit(job)
 
 
 def _fused_instructions(nest: Nest) -> int:

@@ -34,16 +34,24 @@ class Job:
         splits: int,
         route: str,
         reason: str,
+        microseconds: float,
     ) -> None:
         self.group, self.lowering, self.problem, self.norm = group, lowering, problem, norm
         self.a = [member.lead.reads[int(problem.swaps_ab)] for member in group.members]
         self.b = [member.lead.reads[int(not problem.swaps_ab)] for member in group.members]
         self._splits, self._route, self._reason = splits, route, reason
+        self._microseconds = microseconds  # of all its launches; the main one carries them
+        self._first_launch = len(lowering.launches)
         self._grid = batch, m, n = group.lead.operation.result_grid(group.lead)
         self._epilogues = [member.fused for member in group.members]
         self._codes = list(map(Epilogue, self._epilogues))
         layout = contiguous(dtypes.arithmetic_type(problem.dtype), (batch * splits, m, n))
         self._partials = [lowering.scratch(layout) for _ in group.members] if splits > 1 else []
+
+    @property
+    def has_packed(self) -> bool:
+        """Before `emit_main`: whether it needed a launch to prepare its operands."""
+        return len(self.lowering.launches) > self._first_launch
 
     def emit_main(
         self,
@@ -103,12 +111,18 @@ class Job:
             [*operands, *packed, *(region for epilogue in epilogues for region in epilogue.reads)],
             [region for epilogue in epilogues for region in epilogue.writes],
             problem.flops,
+            self._microseconds,
         )
         if self._partials:
             self._emit_finish()
 
     def emit_call(
-        self, call: KernelCall, reads: Sequence[Region], writes: Sequence[Region], flops: int = 0
+        self,
+        call: KernelCall,
+        reads: Sequence[Region],
+        writes: Sequence[Region],
+        flops: int = 0,
+        microseconds: float = 0.0,
     ) -> None:
         self.lowering.emit(
             self.group,
@@ -119,6 +133,7 @@ class Job:
             route=self._route,
             reason=self._reason,
             flops=flops,
+            microseconds=microseconds,
         )
 
     def _emit_finish(self) -> None:

@@ -29,6 +29,7 @@ class Choice(NamedTuple):
     route: Route
     swaps_ab: bool
     reason: str
+    microseconds: float
 
 
 @lru_cache(maxsize=1024)
@@ -40,7 +41,7 @@ def choose(problem: Problem, target: Target) -> Choice:
     reason = f"{variant}: estimated at {best.microseconds:.3g} us"
     if rival := next((c for c in ranked if not c.name.startswith(f"{family} ")), None):
         reason += f", against {rival.microseconds:.3g} us for {rival.name.split()[0]}"
-    return Choice(best.route, best.swaps_ab, reason)
+    return Choice(best.route, best.swaps_ab, reason, best.microseconds)
 
 
 def rank(problem: Problem, target: Target, rates: Rates | None = None) -> list[Candidate]:

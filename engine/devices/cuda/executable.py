@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 from cuda.bindings import driver as cu
 
 from cuelist.engine.devices.cuda import control
 from cuelist.engine.devices.cuda.arguments import Template
+from cuelist.engine.devices.cuda.driver import this_thread
 from cuelist.engine.devices.cuda.graph import Graph, Node, with_edge_data
+from cuelist.engine.devices.cuda.overlap import overlap_seconds
 from cuelist.engine.devices.cuda.stream import Stream
 from cuelist.engine.devices.interface import DeviceEvent, Executable, Runnable, Start
 from cuelist.engine.ir.launch import FailureWord, KernelCall, KernelSource
@@ -59,6 +62,7 @@ class CudaExecutable(Executable):
             and sum(launch.bytes_moved for launch in launches) <= BRIEF_BYTES
         )
         self.template = Template(schedule, stream.failures.address if self.may_fail else 0)
+        self.overlap_seconds = 0.0 if self.may_fail else overlap_seconds(schedule, target)
 
     def bind(self, addresses: Sequence[int], scalars: bytes) -> CudaRunnable:
         self.stream.context.enter()
@@ -66,11 +70,18 @@ class CudaExecutable(Executable):
 
     @cached_property
     def stream_launches(self) -> tuple[list[Any], list[Any]]:
+        return self._stream_launches(follows_ours=False)
+
+    @cached_property
+    def overlapping_launches(self) -> tuple[list[Any], list[Any]]:
+        return self._stream_launches(follows_ours=True)
+
+    def _stream_launches(self, *, follows_ours: bool) -> tuple[list[Any], list[Any]]:
         """The configuration and the function of each launch."""
         early = cu.CUlaunchAttribute()
         early.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
         early.value.programmaticStreamSerializationAllowed = 1
-        configs, functions, follows_ours = [], [], False
+        configs, functions = [], []
         for call in kernel_calls(self.schedule):
             config = cu.CUlaunchConfig()
             config.gridDimX, config.gridDimY, config.gridDimZ = call.grid
@@ -98,6 +109,7 @@ class CudaRunnable(Runnable):
         self._arguments = executable.template.fill(addresses, scalars)
         self._starts = 0
         self.may_fail, self.is_brief = executable.may_fail, executable.is_brief
+        self.overlap_seconds = executable.overlap_seconds
 
     def ready(self, repeat: int) -> Start:
         stream = self._stream.handle
@@ -113,6 +125,10 @@ class CudaRunnable(Runnable):
             configs, functions = executable.stream_launches
             return map(cu.cuLaunchKernelEx, configs, functions, tables, [0] * len(tables))
         self.optimize_for_replay()
+        if self.overlap_seconds and repeat * len(tables) <= MAX_QUEUED:
+            later = [self.ready_overlapping() for _ in range(repeat - 1)]
+            self.weight = 1 + len(later) * len(tables)
+            return chain(map(cu.cuGraphLaunch, [self._graphs["once"]], [stream]), *later)
         graphs = []
         if repeat > MAX_QUEUED:
             turns, repeat = divmod(repeat, self._replays_per_turn)
@@ -120,6 +136,14 @@ class CudaRunnable(Runnable):
         graphs += [self._graphs["once"]] * repeat
         self.weight = len(graphs)
         return map(cu.cuGraphLaunch, graphs, [stream] * len(graphs))
+
+    def ready_overlapping(self) -> Start:
+        if this_thread.context is not self._context:
+            self._context.enter()
+        tables = self._arguments.tables
+        self.weight = len(tables)
+        configs, functions = self._executable.overlapping_launches
+        return map(cu.cuLaunchKernelEx, configs, functions, tables, [0] * len(tables))
 
     def optimize_for_replay(self) -> None:
         if "once" not in self._graphs and self._arguments.tables:
@@ -148,7 +172,7 @@ class CudaRunnable(Runnable):
             self._stream.new_event(timed=True) for _ in range(len(self._arguments.tables) + 1)
         ]
 
-        def chain(graph: Graph) -> None:
+        def in_turn(graph: Graph) -> None:
             node = graph.add_event(device_events[0].handle, [])
             for number, device_event in enumerate(device_events[1:]):
                 node = graph.add_event(
@@ -158,7 +182,7 @@ class CudaRunnable(Runnable):
         if previous := self._releases.pop("timed", None):
             self._stream.releases.append(previous)
         return map(
-            cu.cuGraphLaunch, [self._build("timed", chain)], [self._stream.handle]
+            cu.cuGraphLaunch, [self._build("timed", in_turn)], [self._stream.handle]
         ), device_events
 
     @property

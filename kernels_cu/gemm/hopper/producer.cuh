@@ -153,6 +153,8 @@ struct Producer {
       if constexpr (Config::SCALES) fill_checked(p.products[work.product], maps, work);
       else fill_stages<Usual>(maps, work);
     });
+    // No sooner, since the next kernel's blocks would crowd onto the few idle SMs.
+    if (Config::LETS_NEXT_START && warp == 0) let_next_kernel_start();
     if constexpr (Config::GATHERS_A || Config::GATHERS_B) {
       commit_copies();
       await_copies<0>();

@@ -34,6 +34,10 @@ SM_GROUPS, UNUSED_SMS = 8, {2: 0, 3: 2, 4: 2, 6: 4, 8: 6}
 # A tile of fewer steps is mostly its ending, for which ping-pong makes both warpgroups wait.
 FEWEST_STEPS_WITH_PING_PONG = {64: 32, 128: 6}  # by the tile's rows
 
+# A product that packs is often followed by another. If it takes more than this share of the SMs,
+# that one's packing must not start early: it would all run on the few that are left.
+CROWDED_SHARE = 3 / 4
+
 
 class Scaling(NamedTuple):
     """What the scaled route adds to the kernel. `summaries` has an item for each product."""
@@ -170,8 +174,10 @@ class Hopper(HopperKernel):
             "order": tile_order(problem, self.splits, self.tile_m * self.sharers, self.tile_n),
         }
         stages = self.stages(problem, target)
+        blocks = min(self.tiles(problem), target.sm_count - target.sm_count % self.cluster)
         early_a, early_b = (False, False) if scaling else self._constant_operands(job)
         config = self._config(problem, stages, fallback) | {
+            "LETS_NEXT_START": not (job.has_packed and blocks > CROWDED_SHARE * target.sm_count),
             "A_IS_CONSTANT": early_a,
             "B_IS_CONSTANT": early_b,
             "FALLBACK_SPLITS_AHEAD": fallback is not None and fallback.splits_ahead(job.problem),
@@ -180,7 +186,7 @@ class Hopper(HopperKernel):
             "gemm/hopper.cu",
             config,
             parameters | ({"maps": maps} if maps else {}),
-            blocks=min(self.tiles(problem), target.sm_count - target.sm_count % self.cluster),
+            blocks=blocks,
             threads=self._threads(problem, fallback),
             shared_bytes=stages * self.stage_bytes(problem) + self.other_bytes,
             packed=packed,
