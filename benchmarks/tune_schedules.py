@@ -113,7 +113,7 @@ def trials() -> Iterator[Trial]:
 def contenders(nest: Nest, target: Target, count: int) -> list[Scheduled]:
     """The model's choice first; then the best from other starts, and random steps from them."""
     chooser, best = random.Random(0), search.best_schedule(nest, target)
-    found, ends = {best.tiling: best}, search.explore(nest, target, count=count // 3)
+    found, ends = {best.tiling: best}, search.explore(nest, target, count=max(count // 3, 1))
     walks = [end for end in ends if end[0].time(end[1]) < SLOWEST_TRIED * best.microseconds]
     for step in range(20 * count):
         space, choice = walks[step % len(walks)]
