@@ -11,7 +11,7 @@ from cuelist.engine.errors import NOT_PICKLABLE, ArgumentError, DTypeError, Stat
 from cuelist.engine.inspection import dot, text
 from cuelist.engine.inspection.report import LaunchInfo, Node, kernels_of, outline
 from cuelist.engine.ir.schedule import Schedule
-from cuelist.engine.runtime.recording import SourceLine
+from cuelist.engine.log import SourceLine
 from cuelist.engine.runtime.replay import Replay
 from cuelist.engine.runtime.runtime import Runtime
 
@@ -86,7 +86,8 @@ class Plan(PlanView):
             raise StateError("The captured function recorded no operation on this engine.")
         with runtime.lock:
             runtime.require_usable()
-            self._replay = Replay(recording, runtime.programs, runtime.timeline)
+            routine = runtime.compile(recording, [], "it is captured")
+            self._replay = Replay(routine, recording.gate, runtime.pool, runtime.timeline)
         super().__init__(runtime, self._replay.schedule, recording.lines)
 
     def profile(self) -> Profile:

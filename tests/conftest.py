@@ -1,6 +1,8 @@
 """One behavioural suite for both devices: a test that takes `engine` or `device` runs on each.
 
-One that takes `engine` and is marked `emulated` also runs its CUDA kernels in the emulator.
+One that takes `engine` and is marked `emulated` runs twice there: as users' plain work does, and
+with all of it sent to the full planner. That planner's CUDA kernels also run in the emulator, and
+with `quick=True` so do the generic ones.
 """
 
 import random
@@ -11,6 +13,7 @@ import pytest
 
 import cuelist as cl
 from cuelist.engine.devices.cpu import executable
+from cuelist.engine.runtime import stored_schedules
 from cuelist.ops.loop import resident
 from tests.support.checks import open_engine
 
@@ -42,18 +45,41 @@ def scrambled_cpu(monkeypatch):
 
 def pytest_generate_tests(metafunc):
     test = metafunc.definition
-    names_its_device = any("device" in mark.args[0] for mark in test.iter_markers("parametrize"))
-    if "device" in metafunc.fixturenames and not names_its_device:
-        mark = test.get_closest_marker("emulated")
-        is_emulated = bool(mark) and mark.args != (False,) and "engine" in metafunc.fixturenames
-        metafunc.parametrize("device", DEVICES + ["emulator"] * is_emulated)
+    if "device" not in metafunc.fixturenames:
+        return
+    if any("device" in mark.args[0] for mark in test.iter_markers("parametrize")):
+        return
+    mark = test.get_closest_marker("emulated")
+    if not mark or "engine" not in metafunc.fixturenames:
+        metafunc.parametrize("device", DEVICES)
+        return
+    cases = [(device, planner) for device in ("cpu", "cuda") for planner in ("tiers", "full")]
+    if mark.args != (False,):
+        cases += [("emulator", "full")] + [("emulator", "tiers")] * ("quick" in mark.kwargs)
+    metafunc.parametrize(
+        ("device", "planner"),
+        [pytest.param(*case, marks=[pytest.mark.gpu] * (case[0] == "cuda")) for case in cases],
+    )
 
 
 @pytest.fixture
-def engine(device):
+def planner():
+    return "tiers"
+
+
+@pytest.fixture
+def engine(device, planner):
     """The current engine for the length of the test."""
     with open_engine(device, seed=SEED) as opened:
+        opened._runtime.tiers.always_plans_fully = planner == "full"
         yield opened
+
+
+@pytest.fixture(autouse=True)
+def no_stored_schedules(monkeypatch):
+    """Tests change the planner's rules, which the key of a stored schedule cannot see."""
+    monkeypatch.setattr(stored_schedules, "load", lambda key: None)
+    monkeypatch.setattr(stored_schedules, "store", lambda key, schedule: None)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from functools import partial, update_wrapper
 from pkgutil import resolve_name
 from threading import RLock
 from types import MethodType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -22,8 +22,12 @@ from cuelist.engine.errors import ArgumentError, DTypeError
 from cuelist.engine.plan import PlanView
 from cuelist.engine.runtime.runtime import Runtime, View
 
-MAX_TRACES = 32
+FEWEST_TRACES, MAX_TRACES, MAX_TRACED_OPERATIONS = 32, 512, 1 << 16
 TRACES_BEFORE_WARNING = 9
+
+Described: TypeAlias = tuple[
+    Hashable, Hashable
+]  # an argument without its matrices, and their layouts
 
 
 def jit(function: Callable[..., Any], /) -> "Compiled":
@@ -43,7 +47,7 @@ class Compiled:
         self._traces: dict[Hashable, Trace] = {}
         self._lock = RLock()
         self._trace_count = 0
-        self._last_traced: dict[str, Hashable] = {}
+        self._last_traced: dict[str, Described] = {}
 
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
         runtime, views, structure = _take_apart(arguments, options)
@@ -95,15 +99,23 @@ class Compiled:
             if not any(known.runtime is runtime for known in self._traces.values()):
                 self._trace_count = 0
             scratch = next((t.scratch for t in alive.values() if t.runtime is runtime), Scratch())
-            trace = Trace(runtime, partial(self._run, arguments, options), places, scratch)
+            why = f"{self._name} is traced for " + (
+                "a rebound name" if trace else "a new signature"
+            )
+            trace = Trace(runtime, partial(self._run, arguments, options), places, scratch, why)
             trace.outer_names = outer_names(self._function, [*arguments, *options.values()])
-            self._traces = dict([*alive.items(), (key, trace)][-MAX_TRACES:])
+            self._traces = _latest({**alive, key: trace})
             self._count_trace(arguments, options)
         return trace
 
     def _count_trace(self, arguments: Any, options: Any) -> None:
         before, self._last_traced = self._last_traced, self._described(arguments, options)
         changed = [name for name, now in self._last_traced.items() if before.get(name) != now]
+        # Sizes that vary share their planning and their kernels. Other values never come again.
+        if before.keys() == set(self._last_traced) and changed:
+            changed = [name for name in changed if before[name][0] != self._last_traced[name][0]]
+            if not changed:
+                return
         self._trace_count += 1
         if self._trace_count == TRACES_BEFORE_WARNING:
             cause = (
@@ -111,17 +123,17 @@ class Compiled:
             )
             warnings.warn(
                 f"{self._name} has been traced {TRACES_BEFORE_WARNING} times, since {cause} keeps "
-                "changing. Pass a number that changes as a 0-d matrix, and pad to a few shapes.",
+                "changing. Pass a number that changes as a 0-d matrix.",
                 RuntimeWarning,
                 stacklevel=4,
             )
 
-    def _described(self, arguments: Any, options: Any) -> dict[str, Hashable]:
+    def _described(self, arguments: Any, options: Any) -> dict[str, Described]:
         try:
             named = inspect.signature(self._function).bind(*arguments, **options).arguments
         except (TypeError, ValueError):
             named = {str(number): value for number, value in enumerate(arguments)} | options
-        described: dict[str, Hashable] = {}
+        described: dict[str, Described] = {}
         for name, value in named.items():
             leaves: list[Any] = []
             structure = flatten(value, leaves)
@@ -154,6 +166,14 @@ class _Method:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Method, (self.__func__, self.__self__)
+
+
+def _latest(traces: dict[Hashable, Trace]) -> dict[Hashable, Trace]:
+    """Without the oldest, as far as the bounds ask. A long function still keeps some."""
+    operations = sum([trace.operation_count for trace in traces.values()])
+    while len(traces) > (MAX_TRACES if operations <= MAX_TRACED_OPERATIONS else FEWEST_TRACES):
+        operations -= traces.pop(next(iter(traces))).operation_count
+    return traces
 
 
 def _take_apart(

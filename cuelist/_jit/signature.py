@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from cuelist._array.matrix import Matrix
 from cuelist.engine.layout import ALIGNMENT, Layout, round_down
+from cuelist.engine.runtime.overlaps import overlapping_runs
 from cuelist.engine.runtime.runtime import View
 from cuelist.engine.runtime.storage import Buffer
 
@@ -35,12 +36,11 @@ def placement(views: Sequence[View]) -> Placement:
 def _by_overlap(places: Placement) -> Placement:
     """Takes, for each matrix, the first in the same buffer. All imports count as one buffer."""
     found: dict[int, tuple[int, Layout, bool]] = {}
-    first, start, end = -1, 0, 0
-    for owner, (low, high), n in sorted((p[0], p[1].span, n) for n, p in enumerate(places)):
-        if first < 0 or owner != places[first][0] or low >= end:
-            first, start, end = n, round_down(low, ALIGNMENT), high
-        end = max(end, high)
-        found[n] = first, places[n][1].shifted(-start), places[n][2]
+    for owner in {first for first, _, _ in places}:
+        spans = [(*x.span, n) for n, (first, x, _) in enumerate(places) if first == owner]
+        for low, numbers in overlapping_runs(spans):
+            start = round_down(low, ALIGNMENT)
+            found |= {n: (numbers[0], places[n][1].shifted(-start), places[n][2]) for n in numbers}
     return tuple([found[n] for n in range(len(places))])
 
 

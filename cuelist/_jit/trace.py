@@ -7,7 +7,7 @@ from cuelist._array.matrix import Matrix
 from cuelist._jit.signature import OuterName, Placement
 from cuelist._jit.trees import map_arrays
 from cuelist.engine.plan import PlanView
-from cuelist.engine.runtime.routine import Routine, stand_ins
+from cuelist.engine.runtime.overlaps import overlapping_runs
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.storage import Buffer
 
@@ -28,6 +28,7 @@ class Trace:
         function: Callable[[list[Matrix]], Any],
         places: Placement,
         scratch: Scratch,
+        why: str,
     ) -> None:
         self.runtime, self.scratch = runtime, scratch
         self.outer_names: list[OuterName] = []
@@ -38,7 +39,7 @@ class Trace:
             for first, _ in self._firsts:
                 numbers = [n for n, place in enumerate(places) if place[0] == first]
                 _, layouts, writable = zip(*[places[n] for n in numbers], strict=True)
-                arguments |= zip(numbers, stand_ins(runtime, layouts, writable), strict=True)
+                arguments |= zip(numbers, runtime.stand_ins(layouts, writable), strict=True)
             parameters = [arguments[first].buffer for first, _ in self._firsts]
 
             def keep(result: Any) -> Any:
@@ -55,22 +56,25 @@ class Trace:
         made = list(dict.fromkeys(view.buffer for view in self._results))
         self._sizes = [buffer.nbytes for buffer in made]
         self._result_buffers = [made.index(view.buffer) for view in self._results]
-        with runtime.lock:
-            self._routine = Routine(runtime, recording, parameters + made)
+        self._routine = runtime.compile(recording, parameters + made, why)
+        self.operation_count = len(recording.lines)
         self._own = set(self._routine.own)
         self._imports = [buffer for buffer in self._own if buffer.is_imported]
         self.plan = PlanView(runtime, self._routine.schedule, recording.lines)
 
     def closes_over(self, views: Sequence[View]) -> bool:
         """Whether an argument shares memory with a matrix that the function finds by itself."""
-        return bool(self._own) and any(
-            view.buffer in self._own or any(_share_memory(view.buffer, b) for b in self._imports)
-            for view in views
-        )
+        if self._own and not self._own.isdisjoint([view.buffer for view in views]):
+            return True
+        if not self._imports:
+            return False
+        given = [view.buffer for view in views if view.buffer.is_imported]
+        runs = overlapping_runs([(*b.addresses, b in self._own) for b in self._imports + given])
+        return any(True in owned and False in owned for _, owned in runs)
 
     def call(self, views: Sequence[View]) -> Any:
         runtime, scratch, routine = self.runtime, self.scratch, self._routine
-        fill, timeline = runtime.pool.fill, runtime.timeline
+        fill = runtime.pool.fill
         arena_bytes, addresses, made = routine.schedule.arena_bytes, [], []
         with runtime.lock:
             if runtime.pending.entries:
@@ -87,12 +91,7 @@ class Trace:
             if arena_bytes > scratch.buffer.nbytes:
                 scratch.buffer = Buffer(arena_bytes)
             arena = scratch.buffer.address or (arena_bytes and fill(scratch.buffer))
-            runnable = routine.bind(addresses, arena)
-            if runnable.brief_start:
-                timeline.replay(runnable.brief_start)
-            else:
-                timeline.start(runnable.ready(1), runnable)
-                timeline.conclude()
+            runtime.timeline.submit(routine.bind(addresses, arena))
         if type(self._tree) is Matrix:
             model = self._results[0]
             return Matrix(View(runtime, made[0], model.layout, None, model.writable))
@@ -107,8 +106,3 @@ class Trace:
             results.append(Matrix(view))
         new = iter(results)
         return map_arrays(self._tree, lambda old: next(new) if isinstance(old, Matrix) else old)
-
-
-def _share_memory(one: Buffer, other: Buffer) -> bool:
-    first, second = one.address or 0, other.address or 0
-    return first < second + other.nbytes and second < first + one.nbytes

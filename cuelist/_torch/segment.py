@@ -11,11 +11,10 @@ from torch.fx import Node
 from cuelist._array.matrix import Matrix
 from cuelist._torch.layers import shared_masks
 from cuelist._torch.values import TORCH_DTYPES
-from cuelist.engine.devices.interface import Runnable
 from cuelist.engine.engine import Engine
 from cuelist.engine.layout import ALIGNMENT, Layout
 from cuelist.engine.plan import PlanView
-from cuelist.engine.runtime.routine import Routine, stand_ins
+from cuelist.engine.runtime.routine import Routine
 from cuelist.engine.runtime.runtime import View
 from cuelist.engine.runtime.storage import Buffer
 from cuelist.engine.sync.event import Event
@@ -47,7 +46,7 @@ class SegmentBuilder:
     def take(self, node: Node, layout: Layout) -> Matrix:
         """Makes a tensor from outside an input. Of its offset, only the alignment counts."""
         layout = layout._replace(offset=layout.offset % ALIGNMENT)
-        (view,) = stand_ins(self.engine._runtime, [layout], [True])
+        (view,) = self.engine._runtime.stand_ins([layout], [True])
         self._inputs.append((node, view))
         self.values[node] = matrix = Matrix(view)
         return matrix
@@ -69,8 +68,7 @@ class SegmentBuilder:
             for node, view in zip(needed, views, strict=True)
         ]
         sizes = [buffer.nbytes for buffer in list(numbers)[len(inputs) :]]
-        with runtime.lock:
-            routine = Routine(runtime, self._recording, list(numbers))
+        routine = runtime.compile(self._recording, list(numbers), "a PyTorch graph has new sizes")
         return Segment(self.engine, routine, [(n, v.layout) for n, v in inputs], sizes, exports)
 
 
@@ -134,7 +132,7 @@ class Segment:
         runtime.require_usable()
         if self._device.type == "cpu":
             with runtime.lock:
-                event = self._start(self._routine.bind(addresses, scratch.data_ptr()))
+                event = runtime.timeline.submit(self._routine.bind(addresses, scratch.data_ptr()))
             try:
                 event.wait()
             finally:
@@ -149,14 +147,9 @@ class Segment:
                 return
             while unchecked and unchecked[0].is_complete():
                 unchecked.popleft().wait()  # a bad index raises at a later call
-            event = self._start(runnable)
+            event = runtime.timeline.submit(runnable)
             if runnable.may_fail:
                 unchecked.append(event)
-
-    def _start(self, runnable: Runnable) -> Event:
-        timeline = self._engine._runtime.timeline
-        timeline.start(runnable.ready(1), runnable)
-        return timeline.conclude()
 
 
 def conforming(tensor: Any, layout: Layout) -> Any:

@@ -1,9 +1,18 @@
 """NumPy arrays over raw addresses."""
 
+import ctypes
+import sys
+
 import numpy as np
 
 from cuelist.engine.dtypes import Array
 from cuelist.engine.layout import Layout
+
+# All of the address space as one buffer. NumPy refuses one that starts at 0.
+_FIRST_ADDRESS = 256
+_ALL_MEMORY = np.frombuffer(
+    (ctypes.c_uint8 * (sys.maxsize - _FIRST_ADDRESS)).from_address(_FIRST_ADDRESS), np.uint8
+)
 
 
 class _Span:
@@ -24,3 +33,11 @@ def array_at(
 ) -> Array:
     """The array whose first element is at `address`. It keeps `keeper` alive."""
     return np.asarray(_Span(address, layout, keeper, writable)).view(layout.dtype)
+
+
+def unowned_array_at(address: int, layout: Layout) -> Array:
+    """Like `array_at` with no keeper, and several times quicker."""
+    dtype, shape, strides, _ = layout
+    itemsize = dtype.itemsize
+    offset = max(address - _FIRST_ADDRESS, 0)  # an empty import may have the address 0
+    return np.ndarray(shape, dtype, _ALL_MEMORY, offset, [stride * itemsize for stride in strides])

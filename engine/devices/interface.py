@@ -5,12 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from threading import RLock
 from typing import Any, TypeAlias
 
 from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import ArgumentError, Error
 from cuelist.engine.finalizers import Releases
+from cuelist.engine.ir.chain import Chain
 from cuelist.engine.ir.launch import KernelSource
 from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.ir.target import Target
@@ -39,17 +41,16 @@ class Runnable(ABC):
         """Like `ready(1)`, for a run that directly follows one of its own and may overlap it."""
         return self.ready(1)
 
-    @abstractmethod
-    def optimize_for_replay(self) -> None:
+    def optimize_for_replay(self) -> None:  # noqa: B027 (the CPU has nothing to build)
         """Pays once to make every later start cheaper."""
 
     def add_to_capture(self, stream: int) -> None:
         """Makes the work part of the graph that another library is capturing on `stream`."""
         raise NotImplementedError
 
-    @abstractmethod
     def ready_timed(self) -> tuple[Start, list[DeviceEvent]]:
-        """Like `ready`, for one launch at a time between timed device events."""
+        """Like `ready`, for one launch at a time between timed device events. Only plans ask."""
+        raise NotImplementedError
 
 
 class Executable(ABC):
@@ -105,8 +106,15 @@ class Device(ABC):
     def download(self, address: int, values: Array) -> None:
         """Fills contiguous `values`, once the caller has waited for their writer."""
 
+    def download_later(self, address: int, values: Array) -> Callable[[], None]:
+        """Gives the call that does `download`. It may begin the copy now, behind earlier work."""
+        return partial(self.download, address, values)
+
     @abstractmethod
     def load(self, schedule: Schedule) -> Executable: ...
+
+    @abstractmethod
+    def load_chain(self, chain: Chain) -> Executable: ...
 
     def kernel_limits(self, source: KernelSource) -> tuple[int, int]:
         """The most threads, and bytes of dynamic shared memory, that a block of it may have.

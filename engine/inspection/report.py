@@ -9,7 +9,7 @@ from typing import NamedTuple
 from attrs import frozen
 
 from cuelist.engine.ir.schedule import Launch, Repeat, Schedule
-from cuelist.engine.runtime.recording import SourceLine
+from cuelist.engine.log import SourceLine
 
 _NOTEBOOK_CELL = re.compile(r"ipykernel_\d+/\d+\.py$")  # its name is a hash, which tells nothing
 

@@ -7,10 +7,8 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
-from attrs import field, frozen
-
 from cuelist.engine.ir.target import Target
-from cuelist.engine.layout import Layout, Shape
+from cuelist.engine.layout import ALIGNMENT, Layout, Shape
 
 
 class Role(Enum):
@@ -43,9 +41,11 @@ class Command(NamedTuple):
 
 
 class Operation:
-    """Subclasses are frozen attrs classes, so that equal programs compare equal."""
+    """Subclasses are frozen attrs classes, so that equal programs compare and print alike."""
 
     role: ClassVar[Role] = Role.OPAQUE
+    is_pointwise: ClassVar[bool] = False  # whether a generic kernel can compute it for its reader
+    has_body: ClassVar[bool] = False  # whether it holds a program of its own, as a loop does
 
     @property
     def name(self) -> str:
@@ -76,28 +76,61 @@ class Operation:
         """How many independent commands like this one may share a launch."""
         return 1
 
+    def can_inline(self, step: Step, number: int, result: Layout) -> bool:
+        """Whether its generic kernel can compute the operand with this number, which a pointwise
+        step would write as `result`.
+        """
+        return False
 
-@frozen(eq=False)
+
 class Step:
-    """An operation with the layouts of its operands. It hashes by identity, which is quick."""
+    """An operation with the layouts of its operands. It hashes by identity, which is quick.
 
-    operation: Operation
-    reads: tuple[Layout, ...]
-    writes: tuple[Layout, ...]
-    scalar_count: int
-    result_bytes: int = field(init=False)
-    does_nothing: bool = field(init=False)
+    Steps that differ only in where their operands start, such as those for x[1] and x[5], share
+    one `unshifted` step. `shifts` says how many bytes further on each operand really lies.
+    """
 
-    @result_bytes.default
-    def _count_result_bytes(self) -> int:
-        return self.writes[0].nbytes if self.writes else 0
+    __slots__ = (
+        *("does_nothing", "operation", "reads", "result_bytes", "scalar_count", "shifts"),
+        *("unshifted", "writes"),
+    )
 
-    @does_nothing.default
-    def _writes_no_element(self) -> bool:
-        return self.operation.role is not Role.OPAQUE and self.result_bytes == 0
+    def __init__(
+        self,
+        operation: Operation,
+        reads: tuple[Layout, ...],
+        writes: tuple[Layout, ...],
+        scalar_count: int,
+    ) -> None:
+        self.operation: Operation = operation
+        self.reads: tuple[Layout, ...] = reads
+        self.writes: tuple[Layout, ...] = writes
+        self.scalar_count: int = scalar_count
+        self.result_bytes: int = writes[0].nbytes if writes else 0
+        self.does_nothing: bool = not self.result_bytes and operation.role is not Role.OPAQUE
+        # An offset keeps its alignment, and stays above 0 if it was, so that 0 still means 0.
+        self.shifts: list[int] = [
+            (x.offset - 1) // ALIGNMENT * ALIGNMENT if x.offset > ALIGNMENT else 0
+            for x in reads + writes
+        ]
+        self.unshifted: Step | None = None  # None if that is this step itself
+        if any(self.shifts):
+            layouts = [
+                x.shifted(-shift) if shift else x
+                for x, shift in zip(reads + writes, self.shifts, strict=True)
+            ]
+            self.unshifted = make_step(
+                operation, tuple(layouts[: len(reads)]), tuple(layouts[len(reads) :]), scalar_count
+            )
+
+    def __repr__(self) -> str:
+        """It is part of the key of a stored schedule, so it holds all that planning rests on."""
+        return f"Step({self.operation!r}, {self.reads}, {self.writes}, {self.scalar_count})"
 
 
-@lru_cache(maxsize=8192)
+_interned_step = lru_cache(maxsize=8192)(Step)
+
+
 def make_step(
     operation: Operation,
     reads: tuple[Layout, ...],
@@ -105,4 +138,4 @@ def make_step(
     scalar_count: int = 0,
 ) -> Step:
     """Equal arguments give the same step, so a repeated program finds its compiled form."""
-    return Step(operation, reads, writes, scalar_count)
+    return _interned_step(operation, reads, writes, scalar_count)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 from cuelist.engine.ir.operation import Region, Step, make_step
 from cuelist.engine.ir.program import Program
 from cuelist.engine.layout import ALIGNMENT, Layout, round_down
+from cuelist.engine.runtime.overlaps import overlapping_runs
 from cuelist.engine.runtime.storage import Buffer
 
 # A step, the buffers that it reads and then writes, and its scalars.
@@ -49,15 +50,14 @@ def still_wanted(buffers: Iterable[Buffer]) -> tuple[bool, ...]:
 
 
 def aliases_among(buffers: Sequence[Buffer]) -> Aliases:
-    imports = [(b.address or 0, n, b.nbytes) for n, b in enumerate(buffers) if b.is_imported]
-    aliases, first, start, end = [], 0, 0, 0
-    for address, number, nbytes in sorted(imports):
-        if address < end:
-            aliases.append((number, Place(first, address - start)))
-        else:
-            first, start = number, address
-        end = max(end, address + nbytes)
-    return tuple(aliases)
+    imports = [(*b.addresses, (n, b.address or 0)) for n, b in enumerate(buffers) if b.is_imported]
+    return tuple(
+        [
+            (number, Place(first, address - start))
+            for start, ((first, _), *others) in overlapping_runs(imports)
+            for number, address in others
+        ]
+    )
 
 
 def rebase(recorded: Program, aliases: Aliases) -> tuple[Program, tuple[Place, ...]]:
@@ -112,25 +112,15 @@ def _parts(
 
     parts = {}
     for buffer, of_buffer in accesses.items():
-        for number, run in enumerate(_overlapping_runs(of_buffer)):
+        spans = [(access.low, access.high, access) for access in of_buffer]
+        for number, (low, run) in enumerate(overlapping_runs(spans)):
             has_write = any(access.is_write for access in run)
             largest = max(access.region.layout.distinct.size for access in run)
             for access in run:
                 # A stencil's reads stay together, so that the passes see that they share memory.
                 is_apart = not has_write and 2 * access.region.layout.distinct.size <= largest
-                base = round_down(access.low if is_apart else run[0].low, ALIGNMENT)
+                base = round_down(access.low if is_apart else low, ALIGNMENT)
                 slot, layout = access.region
                 start = aliases[slot].offset if slot in aliases else 0
                 parts[access.region] = (Place(buffer, base), number), layout.shifted(start - base)
     return parts
-
-
-def _overlapping_runs(accesses: list[_Access]) -> list[list[_Access]]:
-    runs: list[list[_Access]] = []
-    end = 0
-    for access in sorted(accesses, key=lambda access: access[:2]):
-        if not runs or access.low >= end:
-            runs.append([])
-        runs[-1].append(access)
-        end = max(end, access.high)
-    return runs

@@ -1,14 +1,14 @@
 """Work that is recorded and not yet submitted. The caller holds the runtime's lock."""
 
-from collections.abc import Container
 from functools import partial
 from threading import Thread, current_thread
 
 from cuelist.engine.devices.interface import Runnable
 from cuelist.engine.errors import ArgumentError, CompileError, OutOfMemoryError, StateError
-from cuelist.engine.runtime.binding import Entry, encode, still_wanted
-from cuelist.engine.runtime.program_cache import ProgramCache
-from cuelist.engine.runtime.storage import Buffer, Gate
+from cuelist.engine.runtime.binding import Entry
+from cuelist.engine.runtime.cuts import LONGEST, batch_ends
+from cuelist.engine.runtime.storage import Gate
+from cuelist.engine.runtime.tiers import Tiers
 from cuelist.engine.sync.event import Event
 from cuelist.engine.sync.timeline import Timeline
 
@@ -19,10 +19,10 @@ CANNOT_RUN = (OutOfMemoryError, CompileError, ArgumentError)
 class PendingWork:
     """Only this class changes `entries`."""
 
-    def __init__(self, programs: ProgramCache, timeline: Timeline) -> None:
+    def __init__(self, tiers: Tiers, timeline: Timeline) -> None:
         self.entries: list[Entry] = []
         self.upload_bytes = 0
-        self._programs = programs
+        self._tiers = tiers
         self._timeline = timeline
         self._last_thread = current_thread()
         self._recorders: tuple[Thread, ...] = ()  # of the work, once it is prepared
@@ -41,21 +41,18 @@ class PendingWork:
     def prepare(self, whole: bool = False) -> Runnable | None:
         """Compiles and allocates. The work stays pending until `start`, or is gone if this is None.
 
-        Unless it must stay `whole`, only its last thread's part does, and the rest is started.
+        Unless it must stay `whole`, only its last batch does, and the earlier ones are started.
         """
         self._recorders = (self._last_thread,)
         try:
-            if handovers := self._handovers:
+            if whole:
+                self._recorders += tuple({thread for _, thread in self._handovers})
                 self._handovers = []
-                self._recorders += tuple({thread for _, thread in handovers})
-                if not whole:
-                    self._start_earlier_threads(handovers)
-                    self._recorders = (self._last_thread,)
-            code, buffers, scalars = encode(self.entries)
-            linked = self._programs.link(code, buffers, still_wanted(buffers))
-            return self._programs.bind_once(linked, buffers, scalars)
+            elif self._handovers or len(self.entries) > LONGEST:
+                self._start_batches(leaving=LONGEST)
+            return self._tiers.bind(self.entries)
         except CANNOT_RUN:
-            buffers = []  # so that each result that is done with frees its memory
+            pass  # out of this block, each result that is done with frees its memory
         self._run_one_by_one()
         return None
 
@@ -68,26 +65,49 @@ class PendingWork:
         runnable = self.prepare()
         if runnable is None:
             return None
-        if runnable.brief_start:
-            self.upload_bytes = 0
-            return self._timeline.replay(runnable.brief_start, self.entries.clear)
-        self.start(runnable)
-        return self._timeline.conclude()
+        self.upload_bytes = 0
+        return self._timeline.submit(runnable, self.entries.clear, self._recorders)
+
+    def make_room(self) -> None:
+        """Starts all but the latest steps. Those may be in the middle of an expression, whose
+        temporaries would have to be stored.
+        """
+        self._recorders, before = (self._last_thread,), len(self.entries)
+        try:
+            self._start_batches(leaving=LONGEST + LONGEST // 2)
+        except CANNOT_RUN:
+            pass
+        else:
+            if len(self.entries) == before:
+                self.submit()
+            return
+        self._run_one_by_one()
 
     def drop(self) -> None:
         self.entries.clear()
         self._handovers.clear()
 
-    def _start_earlier_threads(self, handovers: list[tuple[int, Thread]]) -> None:
-        """Threads interleave in ever new ways. As one program, they would never stop compiling."""
-        # By identity: holding a buffer here would keep its memory from the parts that follow.
-        last_use = {id(b): at for at, (_, buffers, _) in enumerate(self.entries) for b in buffers}
-        first = 0
+    def _start_batches(self, leaving: int) -> None:
+        """Each thread's part is cut apart, since threads interleave in ever new ways."""
+        handovers, self._handovers = self._handovers, []
+        self._recorders += tuple({thread for _, thread in handovers})
+        # By identity: holding a buffer here would keep its memory from the batches that follow.
+        last_use = {id(b): at for at, (_, used, _) in enumerate(self.entries) for b in used}
+        ends, start = [], 0
         for end, thread in handovers:
-            part = self.entries[: end - first]
-            needed_later = {b for _, buffers, _ in part for b in buffers if last_use[id(b)] >= end}
-            self._submit_part(self._bind(part, needed_later), len(part), (thread,))
-            first = end
+            cuts = batch_ends(self.entries[start:end], LONGEST)
+            ends += [*[(start + cut, thread) for cut in cuts], (end, thread)]
+            start = end
+        ends += [
+            (start + cut, self._last_thread) for cut in batch_ends(self.entries[start:], leaving)
+        ]
+        start = 0
+        for end, thread in ends:
+            batch = self.entries[: end - start]
+            needed_later = {b for _, used, _ in batch for b in used if last_use[id(b)] >= end}
+            self._submit_first(self._tiers.bind(batch, needed_later), end - start, (thread,))
+            start = end
+        self._recorders = (self._last_thread,)
 
     def _run_one_by_one(self) -> None:
         """Runs all that can run, and skips what cannot together with what depends on it."""
@@ -104,12 +124,12 @@ class PendingWork:
         failure = next((b.gate for b in operands if b.gate and b.gate.kind is not StateError), None)
         if failure is None:
             try:
-                runnable = self._bind(self.entries[:1], operands)
+                runnable = self._tiers.bind(self.entries[:1], operands)
             except CANNOT_RUN as error:
                 skipped = "That operation, and those that needed its result, did not run."
                 failure = Gate(type(error), f"{error} {skipped}")
             else:
-                self._submit_part(runnable, 1, self._recorders)
+                self._submit_first(runnable, 1, self._recorders)
                 return None
         for buffer in operands[len(step.reads) :]:
             if buffer.address is None:
@@ -117,14 +137,6 @@ class PendingWork:
         del self.entries[0]
         return failure
 
-    def _bind(self, part: list[Entry], needed_later: Container[Buffer]) -> Runnable:
-        code, buffers, scalars = encode(part)
-        wanted = zip(buffers, still_wanted(buffers), strict=True)
-        kept = tuple([is_wanted or buffer in needed_later for buffer, is_wanted in wanted])
-        return self._programs.bind_once(self._programs.link(code, buffers, kept), buffers, scalars)
-
-    def _submit_part(self, runnable: Runnable, count: int, threads: tuple[Thread, ...]) -> None:
-        """A partial submit of the first `count` entries, so that an error is known by its part."""
-        dequeue = partial(self.entries.__delitem__, slice(count))
-        self._timeline.start(runnable.ready(1), runnable, dequeue, threads)
-        self._timeline.conclude()
+    def _submit_first(self, runnable: Runnable, count: int, threads: tuple[Thread, ...]) -> None:
+        """A submission of its own for the first `count` entries, so an error is known by its part."""
+        self._timeline.submit(runnable, partial(self.entries.__delitem__, slice(count)), threads)

@@ -1,6 +1,6 @@
 """A cache of device memory, since the driver takes microseconds to allocate and syncs to free."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from functools import lru_cache
 
 from attrs import frozen
@@ -63,6 +63,25 @@ class Pool:
         self._leases[address] = lease
         lease.value = buffer.address = address
         return address
+
+    def fill_all(self, buffers: Sequence[Buffer], lent_bytes: int = 0) -> list[int]:
+        """The address of each buffer, and then that of a block which is free again at once.
+
+        Every buffer that needs an address gets one, or none of them does.
+        """
+        addresses, filled = [], []
+        try:
+            for buffer in buffers:
+                if (address := buffer.address) is None:
+                    address = self.fill(buffer)
+                    filled.append(buffer)
+                addresses.append(address)
+            addresses.append(self.fill(Buffer(lent_bytes)) if lent_bytes else 0)
+        except BaseException:
+            for buffer in filled:
+                self.empty(buffer)
+            raise
+        return addresses
 
     def empty(self, buffer: Buffer) -> None:
         """Takes back the address that `fill` gave."""

@@ -1,117 +1,108 @@
-"""Turns recorded work into something that the device can start, through bounded caches."""
+"""Programs that the full planner has scheduled, and how any compiled work gets its addresses."""
 
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from time import perf_counter
+from typing import Any, NamedTuple
 
-from attrs import Factory, define
-
+from cuelist.engine.bounded_cache import BoundedCache
 from cuelist.engine.devices.interface import Device, Executable, Runnable
+from cuelist.engine.ir.operation import Step
 from cuelist.engine.ir.program import Program
 from cuelist.engine.ir.schedule import Schedule
+from cuelist.engine.log import counted, log_work
 from cuelist.engine.passes.pipeline import make_schedule
-from cuelist.engine.runtime.binding import Place, aliases_among, rebase
-from cuelist.engine.runtime.pool import Pool
+from cuelist.engine.runtime import stored_schedules
+from cuelist.engine.runtime.binding import Aliases, Place, aliases_among, rebase
 from cuelist.engine.runtime.storage import Buffer
 
-MAX_PROGRAMS = 256
+MAX_PROGRAMS = 1024
 MAX_WORDS = 1 << 16  # of all the programs that are kept: some 15,000 operations, and 40 MB
 MAX_BINDINGS = 8
 
-Key = TypeVar("Key")
-Value = TypeVar("Value")
 
+class Bindings:
+    """An executable, and the last few sets of addresses and scalars that it was given."""
 
-@define(eq=False)
-class Compiled:
-    schedule: Schedule
-    executable: Executable
-    bindings: dict[tuple[Any, ...], Runnable] = Factory(dict)
+    def __init__(self, executable: Executable) -> None:
+        self._executable = executable
+        self._known: dict[tuple[Any, ...], Runnable] = {}
 
     def bind(self, addresses: Sequence[int], scalars: bytes) -> Runnable:
-        key = (scalars, *addresses)
-        runnable = self.bindings.get(key)
+        key, known = (scalars, *addresses), self._known
+        runnable = known.get(key)
         if runnable is None:
-            runnable = self.executable.bind(addresses, scalars)
-            _remember(self.bindings, key, runnable, MAX_BINDINGS)
+            if len(known) >= MAX_BINDINGS:
+                del known[next(iter(known))]
+            runnable = known[key] = self._executable.bind(addresses, scalars)
         return runnable
 
 
-class Linked(NamedTuple):
-    """A compiled program, and where in one recording's buffers each of its bound slots starts."""
+class Loaded(NamedTuple):
+    schedule: Schedule
+    executable: Executable
+    bindings: Bindings
 
-    compiled: Compiled
+
+class Linked(NamedTuple):
+    """A loaded program, and where in one recording's buffers each of its bound slots starts."""
+
+    loaded: Loaded
     places: tuple[Place, ...]
 
 
 class ProgramCache:
-    """The caller holds the runtime's lock."""
+    """The caller holds the runtime's lock. `why` tells the log what called for planning."""
 
-    def __init__(self, device: Device, pool: Pool) -> None:
+    def __init__(self, device: Device) -> None:
         self._device = device
-        self._pool = pool
         self._expects_imports = False
-        self._recordings: dict[tuple[Any, ...], Linked] = {}
-        self._programs: dict[Program, Compiled] = {}
+        self._recordings = BoundedCache[Any, Linked](MAX_PROGRAMS, MAX_WORDS)
+        self._programs = BoundedCache[Program, Loaded](MAX_PROGRAMS, MAX_WORDS)
+        if not device.target.is_cpu:
+            stored_schedules.planner_digest()  # now, while the files are the code that is running
 
     def expect_imports(self) -> None:
         """Until this call, no time is spent on looking for buffers that overlap."""
         self._expects_imports = True
 
-    def link(
-        self, code: tuple[Any, ...], buffers: Sequence[Buffer], kept: tuple[bool, ...]
-    ) -> Linked:
+    def aliases(self, buffers: Sequence[Buffer]) -> Aliases:
+        return aliases_among(buffers) if self._expects_imports else ()
+
+    def link(self, recorded: Program, buffers: Sequence[Buffer], why: str) -> Linked:
         """Work that was recorded before, offsets and all, takes one look-up."""
-        aliases = aliases_among(buffers) if self._expects_imports else ()
-        linked = self._recordings.get((code, kept, aliases))
-        if linked is None:
-            with _no_collections():
-                program, places = rebase(Program(code, kept), aliases)
-            compiled = self._compile(program)
-            linked = Linked(compiled, tuple([places[s] for s in compiled.schedule.bound_slots]))
-            _remember_program(self._recordings, (code, kept, aliases), linked)
-        return linked
+        aliases = self.aliases(buffers)
+        if linked := self._recordings.get((recorded, aliases)):
+            return linked
+        with _no_collections():
+            program, places = rebase(recorded, aliases)
+        loaded = self._programs.get(program)
+        if loaded is None:
+            schedule = self.schedule(program, why)
+            executable = self._device.load(schedule)
+            loaded = Loaded(schedule, executable, Bindings(executable))
+            self._programs.remember(program, loaded, len(program.code))
+        linked = Linked(loaded, tuple([places[slot] for slot in loaded.schedule.bound_slots]))
+        return self._recordings.remember((recorded, aliases), linked, len(recorded.code))
 
-    def addresses(
-        self, places: Sequence[Place], buffers: Sequence[Buffer], arena: Buffer | None
-    ) -> list[int]:
-        """Gives an address to every buffer that needs one, or to none of them."""
-        addresses, filled = [], []
-        try:
-            for number, offset in places:
-                buffer = buffers[number]
-                address = buffer.address
-                if address is None:
-                    address = self._pool.fill(buffer)
-                    filled.append(buffer)
-                addresses.append(address + offset)
-            addresses.append(self._pool.fill(arena) if arena else 0)
-        except BaseException:
-            for buffer in filled:
-                self._pool.empty(buffer)
-            raise
-        return addresses
-
-    def bind_once(self, linked: Linked, buffers: Sequence[Buffer], scalars: bytes) -> Runnable:
-        """For work that starts before anything else is allocated, as its arena is only lent."""
-        compiled, places = linked
-        arena_bytes = compiled.schedule.arena_bytes
-        addresses = self.addresses(places, buffers, Buffer(arena_bytes) if arena_bytes else None)
-        return compiled.bind(addresses, scalars)
+    def schedule(self, program: Program, why: str, *, is_nested: bool = False) -> Schedule:
+        """From the disk, or else planned and put there. The CPU's hold code, so they cannot be."""
+        target, began = self._device.target, perf_counter()
+        with _no_collections():
+            key = "" if target.is_cpu else stored_schedules.key_of(program, target, is_nested)
+            stored = stored_schedules.load(key) if key else None
+            schedule = stored or make_schedule(program, target, is_nested=is_nested)
+        if key and not stored:
+            stored_schedules.store(key, schedule)
+        steps = counted(list(map(type, program.code)).count(Step), "operation")
+        what = "loaded the stored schedule of" if stored else "fully planned"
+        log_work(f"{what} {steps} as {counted(len(schedule.launches), 'launch')}", why, began)
+        return schedule
 
     def clear(self) -> None:
         self._recordings.clear()
         self._programs.clear()
-
-    def _compile(self, program: Program) -> Compiled:
-        compiled = self._programs.get(program)
-        if compiled is None:
-            with _no_collections():
-                schedule = make_schedule(program, self._device.target)
-            compiled = Compiled(schedule, self._device.load(schedule))
-            _remember_program(self._programs, program, compiled)
-        return compiled
 
 
 @contextmanager
@@ -124,19 +115,3 @@ def _no_collections() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-
-
-def _remember_program(cache: dict[Any, Value], key: tuple[Any, ...], value: Value) -> None:
-    """The key starts with the code. A large program is a plan's, which keeps its own."""
-    if len(key[0]) <= MAX_WORDS // 4:
-        _remember(cache, key, value, MAX_PROGRAMS)
-        words = sum(len(known[0]) for known in cache)
-        while words > MAX_WORDS:
-            words -= len((oldest := next(iter(cache)))[0])
-            del cache[oldest]
-
-
-def _remember(cache: dict[Key, Value], key: Key, value: Value, limit: int) -> None:
-    if len(cache) >= limit:
-        del cache[next(iter(cache))]
-    cache[key] = value

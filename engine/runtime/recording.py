@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable
-from types import FrameType
-from typing import NamedTuple
 
 from cuelist.engine.errors import ArgumentError, StateError
 from cuelist.engine.limits import MAX_PLAN_OPERATIONS
+from cuelist.engine.log import SourceLine, callers_line
 from cuelist.engine.runtime.binding import Entry
 from cuelist.engine.runtime.storage import BufferView, Gate
-
-
-class SourceLine(NamedTuple):
-    file: str
-    number: int
-    body: tuple[SourceLine, ...] = ()  # the lines of the operations inside a loop
 
 
 class Recording:
@@ -33,7 +25,7 @@ class Recording:
         self._require_room(1)
         self.borrow(operands)
         self.entries.append(entry)
-        self.lines.append(_callers_line())
+        self.lines.append(callers_line())
 
     def extend(self, other: Recording) -> None:
         self._require_room(len(other.entries))
@@ -54,10 +46,3 @@ class Recording:
                 f"A plan holds at most {MAX_PLAN_OPERATIONS:,} operations. "
                 "Capture one step and use submit(plan, repeat=n), or use while_loop."
             )
-
-
-def _callers_line() -> SourceLine:
-    frame: FrameType = sys._getframe(2)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("cuelist."):
-        frame = frame.f_back
-    return SourceLine(frame.f_code.co_filename, frame.f_lineno)

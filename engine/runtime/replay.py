@@ -6,10 +6,9 @@ from typing import Any
 
 from cuelist.engine.devices.interface import Runnable, Start
 from cuelist.engine.errors import StateError
-from cuelist.engine.runtime.binding import encode, still_wanted
-from cuelist.engine.runtime.program_cache import ProgramCache
-from cuelist.engine.runtime.recording import Recording
-from cuelist.engine.runtime.storage import Buffer
+from cuelist.engine.runtime.pool import Pool
+from cuelist.engine.runtime.routine import Routine
+from cuelist.engine.runtime.storage import Buffer, Gate
 from cuelist.engine.sync.event import Event
 from cuelist.engine.sync.timeline import Timeline
 
@@ -19,19 +18,18 @@ _NOT_SUBMITTED = "This matrix is an output of a plan that has not been submitted
 class Replay:
     """It owns the graph, the scratch memory, and the gate that the plan's outputs stand behind."""
 
-    def __init__(self, recording: Recording, programs: ProgramCache, timeline: Timeline) -> None:
-        code, buffers, scalars = encode(recording.entries)
-        compiled, places = programs.link(code, buffers, still_wanted(buffers))
-        self.schedule = schedule = compiled.schedule
-        arena = Buffer(schedule.arena_bytes) if schedule.arena_bytes else None
-        runnable = compiled.executable.bind(programs.addresses(places, buffers, arena), scalars)
+    def __init__(self, routine: Routine, gate: Gate, pool: Pool, timeline: Timeline) -> None:
+        self.schedule, arena_bytes = routine.schedule, routine.schedule.arena_bytes
+        arena = Buffer(arena_bytes)
+        pool.fill_all([*routine.own, arena] if arena_bytes else routine.own)
+        runnable = routine.bind([], arena.address or 0, is_shared=False)
         runnable.optimize_for_replay()
         self._runnable: Runnable | None = runnable
         self.brief_start: Callable[[], Any] | None = None  # once the outputs are open
-        self._held = [arena, recording.borrowed, *(buffers[place.buffer] for place in places)]
+        self._held = [routine, arena]
         self._timeline = timeline
         self._last_sequence, self._last_began = -1, 0.0
-        self._gate = recording.gate
+        self._gate = gate
         self._gate.reason = _NOT_SUBMITTED
 
     @property
@@ -44,29 +42,25 @@ class Replay:
         return self._runnable
 
     def submit_once(self) -> Event:
-        runnable = self._runnable or self.runnable()
-        if runnable.overlap_seconds:
-            return self._submit_overlapping(runnable)
-        self.start(runnable.ready(1), runnable)
-        return self._timeline.conclude()
+        runnable, timeline, now = self._runnable or self.runnable(), self._timeline, perf_counter()
+        if self._gate.reason:
+            self.start(runnable.ready(1), runnable)
+            event = timeline.conclude()
+        elif self._closely_follows_itself(runnable, now):
+            timeline.start(runnable.ready_overlapping(), runnable)
+            event = timeline.conclude()
+        else:
+            event = timeline.submit(runnable)
+        self._last_sequence, self._last_began = timeline.submitted, now
+        return event
 
-    def _submit_overlapping(self, runnable: Runnable) -> Event:
-        """Overlaps only its own last replay: other work may write what its kernels fetch early.
+    def _closely_follows_itself(self, runnable: Runnable, now: float) -> bool:
+        """A replay overlaps only its own last one: other work may write what it fetches early.
 
         That takes the host longer, so it is done only while that replay should still be running.
         """
-        timeline, now = self._timeline, perf_counter()
-        follows_itself = timeline.submitted == self._last_sequence
-        if follows_itself and now - self._last_began < runnable.overlap_seconds:
-            timeline.start(runnable.ready_overlapping(), runnable)
-            event = timeline.conclude()
-        elif runnable.brief_start and not self._gate.reason:
-            event = timeline.replay(runnable.brief_start)
-        else:
-            self.start(runnable.ready(1), runnable)
-            event = timeline.conclude()
-        self._last_sequence, self._last_began = timeline.submitted, now
-        return event
+        is_next = self._timeline.submitted == self._last_sequence
+        return is_next and now - self._last_began < runnable.overlap_seconds
 
     def start(self, calls: Start, runnable: Runnable) -> None:
         """Opens the outputs if the work has started, even when Ctrl-C comes with it."""

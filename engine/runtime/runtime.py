@@ -28,7 +28,9 @@ from cuelist.engine.runtime.pool import Pool
 from cuelist.engine.runtime.program_cache import ProgramCache
 from cuelist.engine.runtime.recording import Recording
 from cuelist.engine.runtime.replay import Replay
+from cuelist.engine.runtime.routine import Routine
 from cuelist.engine.runtime.storage import Buffer, BufferView
+from cuelist.engine.runtime.tiers import Tiers
 from cuelist.engine.sync.event import Event
 from cuelist.engine.sync.timeline import Timeline
 
@@ -75,8 +77,9 @@ class Runtime:
         self.lock = device.new_lock()
         self.timeline = Timeline(device, self.lock, self.require_outside_capture)
         self.pool = Pool(device, self.timeline.finish)
-        self.programs = ProgramCache(device, self.pool)
-        self.pending = PendingWork(self.programs, self.timeline)
+        self.programs = ProgramCache(device)
+        self.tiers = Tiers(device, self.pool, self.programs)
+        self.pending = PendingWork(self.tiers, self.timeline)
         self._external_memory = ExternalMemory(device)
         self._recordings: dict[int, Recording] = {}  # by thread
 
@@ -151,7 +154,7 @@ class Runtime:
             raise self.device.refusal()
         with self.lock:
             if len(self.pending.entries) >= MAX_PENDING_OPERATIONS and not self.recording:
-                self.flush()
+                self.pending.make_room()
             buffers = []
             for view in operands:
                 buffer = view.buffer
@@ -194,6 +197,16 @@ class Runtime:
                 self._recordings[thread] = outer
             else:
                 self._recordings.pop(thread, None)
+
+    def stand_ins(self, layouts: Sequence[Layout], writable: Sequence[bool]) -> list[View]:
+        """Views of one new parameter of a routine, in the recording that is under way."""
+        base = self.new_view(Layout(layouts[0].dtype, (0,), (1,)))
+        base.buffer.nbytes = max(layout.span[1] for layout in layouts)
+        return [base.with_layout(x, writable=may) for x, may in zip(layouts, writable, strict=True)]
+
+    def compile(self, recording: Recording, parameters: Sequence[Buffer], why: str) -> Routine:
+        with self.lock:
+            return Routine(self.programs, self.pool, recording, parameters, why)
 
     def adopt(self, layout: Layout, owner: object, *, writable: bool) -> View:
         """A view of memory that `owner` keeps alive. The layout's offset is its address."""
@@ -268,6 +281,7 @@ class Runtime:
             self.is_closed = True
             self.device.refusal = partial(StateError, "This engine is closed.")
             self.pending.drop()
+            self.tiers.clear()
             self.programs.clear()
             self.pool.close(spared=self._external_memory.close())
             self.device.close()

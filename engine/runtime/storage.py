@@ -36,6 +36,11 @@ class Buffer:
         self.address: int | None = None
         self.gate: Gate | None = None
 
+    @property
+    def addresses(self) -> tuple[int, int]:
+        """The half-open range of its bytes, once it has an address."""
+        return self.address or 0, (self.address or 0) + self.nbytes
+
 
 class ImportedBuffer(Buffer):
     """Another library's memory. `owners` keep it until the work that used it has ended."""
@@ -47,6 +52,7 @@ class ImportedBuffer(Buffer):
     def __init__(self, address: int, nbytes: int, owner: object, releases: Releases) -> None:
         super().__init__(nbytes)
         self.address, self.owners = address, [owner]
+        self.holder = lambda: True  # its owner can see it at any time
         releases.after_death(self, self.owners.clear)
 
 

@@ -51,12 +51,16 @@ def download(view: View, *, reports: bool = True) -> Array:
     address = submit_for(view, "read a matrix on the host")
     with host_allocation():
         values = np.empty(view.layout.shape, view.layout.dtype)
-    if reports:
-        runtime.timeline.wait(runtime.timeline.end(), report_all=True)
+    with runtime.lock:
+        runtime.require_usable()
+        fill_values = runtime.device.download_later(address, values) if values.size else None
+        event = runtime.timeline.end() if reports else None
+    if event:
+        runtime.timeline.wait(event, report_all=True)
     with runtime.lock:
         runtime.require_usable()
         if not reports:
             runtime.timeline.finish()
-        if values.size:
-            runtime.device.download(address, values)
+        if fill_values:
+            fill_values()
     return values

@@ -64,6 +64,18 @@ class Timeline:
     def __reduce__(self) -> NoReturn:
         raise DTypeError(NOT_PICKLABLE)
 
+    def submit(
+        self,
+        runnable: Runnable,
+        dequeue: Callable[[], object] | None = None,
+        recorders: tuple[Thread, ...] = (),
+    ) -> Event:
+        """Starts one run as a submission of its own, under the lock. See `start`."""
+        if runnable.brief_start:
+            return self.replay(runnable.brief_start, dequeue)
+        self.start(runnable.ready(1), runnable, dequeue, recorders)
+        return self.conclude()
+
     def start(
         self,
         calls: Start,

@@ -152,9 +152,7 @@ class NumpyNest:
     def _load(self, access: Access, window: Window, frame: Frame, index: Any = None) -> Array:
         array = self._part(access, window, frame)
         if access.table:
-            index, is_valid = _checked(index, access.table[0], frame)
-            picked: Array = np.take_along_axis(array, index[..., None], -1)[..., 0]
-            return picked if is_valid.all() else np.where(is_valid, picked, array.dtype.type(0))
+            return read_rows(array, index, frame)
         if not access.box:
             return array
         shape, inside = list(array.shape), [slice(None)] * array.ndim
@@ -169,15 +167,27 @@ class NumpyNest:
         self, store: Store, window: Window, frame: Frame, value: Array, *picks: Array
     ) -> None:
         array = self._part(store.access, window, frame)
-        if not store.access.table:
+        if store.access.table:
+            write_rows(array, frame, value, *picks)
+        else:
             array[...] = value
-            return
-        index, writes = _checked(picks[0], store.access.table[0], frame)
-        places = np.indices(array.shape[:-1], sparse=True)
-        writes, value, *where = np.broadcast_arrays(
-            writes & picks[-1] if picks[1:] else writes, value, *places, index
-        )
-        array[tuple([part[writes] for part in where])] = value[writes]
+
+
+def read_rows(table: Array, index: Array, frame: Frame) -> Array:
+    """The elements that `index` picks along the last axis of `table`, or 0 where it is bad."""
+    index, is_valid = _checked(index, table.shape[-1], frame)
+    picked: Array = np.take_along_axis(table, index[..., None], -1)[..., 0]
+    return picked if is_valid.all() else np.where(is_valid, picked, table.dtype.type(0))
+
+
+def write_rows(table: Array, frame: Frame, value: Array, index: Array, *is_last: Array) -> None:
+    """Writes where `index` picks along the last axis, unless it is bad or `is_last` is false."""
+    index, writes = _checked(index, table.shape[-1], frame)
+    places = np.indices(table.shape[:-1], sparse=True)
+    writes, value, *where = np.broadcast_arrays(
+        writes & is_last[0] if is_last else writes, value, *places, index
+    )
+    table[tuple([part[writes] for part in where])] = value[writes]
 
 
 def with_epilogue(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-from attrs import frozen
+from attrs import field, frozen
 
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import Dim3, Frame, KernelCall, KernelSource, ScalarWord, Word
@@ -17,7 +17,7 @@ from cuelist.ops.custom.signature import Parameter
 class Definition:
     source: KernelSource
     parameters: tuple[Parameter, ...]
-    reference: Callable[..., object] | None
+    reference: Callable[..., object] | None = field(repr=False)  # only the CPU runs it
 
 
 @frozen

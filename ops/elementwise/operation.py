@@ -1,4 +1,4 @@
-"""A function of the table, and concatenation, as parts of a nest."""
+"""A function of the table, and concatenation, as parts of a nest or an expression tree."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
@@ -9,19 +9,23 @@ from attrs import frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array, DType
+from cuelist.engine.ir.launch import Frame
 from cuelist.engine.ir.nest import Select, Term
-from cuelist.engine.ir.operation import Command, Region
+from cuelist.engine.ir.operation import Command, Region, Step
+from cuelist.engine.layout import Layout
 from cuelist.engine.passes.fusion.fusible import Point
 from cuelist.ops.codegen.expression import Expression
 from cuelist.ops.codegen.nest_operation import NestOperation
 from cuelist.ops.codegen.parameters import cuda_type
 from cuelist.ops.elementwise.table import FUNCTIONS, INSTRUCTIONS, LONG_FUNCTION
+from cuelist.ops.quick.node import NodeCode
+from cuelist.ops.quick.pointwise import PointwiseNode
 
 LAUNCH_BOUND_BYTES = 1 << 20
 
 
 @frozen(cache_hash=True)
-class Apply(NestOperation, Expression):
+class Apply(NestOperation, PointwiseNode, Expression):
     """A row of the table, on operands converted to `types`. Some operands may be scalars."""
 
     function: str
@@ -79,6 +83,14 @@ class Apply(NestOperation, Expression):
         operands = [f"widen({text})" for text in operands] if function.widens else operands
         return f"cast<{cuda_type(self.result)}>({function.cuda.format(*operands)})"
 
+    def cuda_at_point(self, code: NodeCode) -> str:
+        return self.in_cuda([access.value() for access in code.accesses], code.scalars)
+
+    def numpy_on_arrays(
+        self, step: Step, operands: Sequence[Array], scalars: Sequence[Any], frame: Frame
+    ) -> Array:
+        return self.evaluate(operands, scalars)
+
     def _operands(
         self, arguments: Sequence[Any], scalars: Sequence[Any]
     ) -> list[tuple[DType, Any]]:
@@ -94,7 +106,7 @@ def converted(point: Point, node: int, source: DType, dtype: DType) -> int:
 
 
 @frozen
-class Concat(NestOperation):
+class Concat(NestOperation, PointwiseNode):
     """Its operands, none of them empty, lie one after another along `axis`."""
 
     operands_line_up: ClassVar = False
@@ -124,6 +136,33 @@ class Concat(NestOperation):
             )
             for start, piece in self._pieces(command)
         ]
+
+    def can_inline(self, step: Step, number: int, result: Layout) -> bool:
+        return False
+
+    def accesses(self, step: Step) -> tuple[Sequence[Layout], Sequence[int]]:
+        """Each piece as if it began at the result's start; the index along the axis; the ends."""
+        axis, (_, shape, _, _) = self.axis, step.writes[0]
+        layouts, ends = [], [0]
+        for layout in step.reads:
+            layouts.append(layout.shifted(-ends[-1] * layout.strides[axis] * layout.dtype.itemsize))
+            ends.append(ends[-1] + layout.shape[axis])
+        along_axis = tuple([int(number == axis) for number in range(len(shape))])
+        return [*layouts, Layout(dtypes.uint8, shape, along_axis)], ends[1:]
+
+    def constant_count(self, accesses: int) -> int:
+        return accesses - 1
+
+    def cuda_at_point(self, code: NodeCode) -> str:
+        *pieces, index = code.accesses
+        *values, last = [f"cast<{cuda_type(code.dtype)}>(*{x.address()})" for x in pieces]
+        choices = zip(code.constants, values, strict=False)
+        return "".join(f"{index.position()} < {end} ? {x} : " for end, x in choices) + last
+
+    def numpy_on_arrays(
+        self, step: Step, operands: Sequence[Array], scalars: Sequence[Any], frame: Frame
+    ) -> Array:
+        return np.concatenate(operands, self.axis, dtype=step.writes[0].dtype, casting="unsafe")
 
     def _pieces(self, command: Command) -> Iterator[tuple[int, Region]]:
         lengths = [layout.shape[self.axis] for _, layout in command.reads]

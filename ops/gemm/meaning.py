@@ -5,7 +5,8 @@ import numpy as np
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array
 from cuelist.engine.ir.launch import Frame
-from cuelist.engine.ir.operation import Command
+from cuelist.engine.ir.operation import Command, Region
+from cuelist.engine.layout import Layout
 from cuelist.ops.gemm.problem import K
 from cuelist.ops.normalization.operation import Normalization
 
@@ -19,8 +20,18 @@ def multiply(norm: Normalization | None, command: Command, frame: Frame) -> Arra
     if norm:
         eps = frame.scalar(command.first_scalar, dtypes.arithmetic_type(dtype))
         a = _normalized(norm, a.astype(eps.dtype), eps, *map(frame.array, parameters)).astype(dtype)
-    wide = dtypes.arithmetic_type(dtype)
-    a, b = a.astype(wide, copy=False), frame.array(right).astype(wide, copy=False)
+    return _product(a, frame.array(right))
+
+
+def multiply_into(a: Layout, b: Layout, result: Layout, frame: Frame) -> None:
+    """For operands and a result in the frame's first three slots."""
+    left, right = frame.array(Region(0, a)), frame.array(Region(1, b))
+    frame.array(Region(2, result))[...] = _product(left, right)
+
+
+def _product(a: Array, b: Array) -> Array:
+    wide = dtypes.arithmetic_type(a.dtype)
+    a, b = a.astype(wide, copy=False), b.astype(wide, copy=False)
     k = a.shape[K]
     if k <= 2 * HOST_PIECE or wide == dtypes.float64:
         return np.asarray(a @ b.mT)

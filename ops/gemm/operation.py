@@ -6,17 +6,21 @@ from typing import ClassVar
 
 from attrs import evolve, frozen
 
+from cuelist.engine.ir.chain import Call, Tree
 from cuelist.engine.ir.group import Group
-from cuelist.engine.ir.operation import Command, Region, Role
+from cuelist.engine.ir.operation import Command, Region, Role, Step
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout, Shape
 from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
+from cuelist.engine.passes.quick.planner import Generic
 from cuelist.ops.codegen.numpy_nest import with_epilogue
 from cuelist.ops.codegen.terms import kernel_name
 from cuelist.ops.gemm import meaning
 from cuelist.ops.gemm.nest_shapes import suits_a_nest
 from cuelist.ops.gemm.problem import MAX_NORM_BYTES, K, Problem, has_vectors
 from cuelist.ops.normalization.operation import Normalization
+from cuelist.ops.quick.on_cpu import host_call
+from cuelist.ops.quick.product import product_call
 from cuelist.ops.reduce.operation import Reduction
 
 MAX_FUSED_PRODUCTS = 8
@@ -26,9 +30,13 @@ MAX_FUSED_FLOPS = 1 << 33  # a larger product fills any GPU alone
 MAX_COLUMNS_WITH_NORM = 16384
 MAX_K_IN_HALVES = 32768  # a longer sum may need split-K
 
+# A thin product of up to so many multiply-adds takes about 10 microseconds as a plain reduction.
+MAX_GENERIC_DOT_TERMS = 1 << 23
+DOT = Reduction("dot")
+
 
 @frozen(cache_hash=True)
-class Product(Primitive):
+class Product(Primitive, Generic):
     """Reads A as [batch, M, K] and B as [batch, N, K]; then the parameters of a norm of A."""
 
     role: ClassVar = Role.TAKES_EPILOGUE
@@ -87,20 +95,23 @@ class Product(Primitive):
         if self.norm or not suits_a_nest(self._problem(command), target):
             return [command]
         (a, b), (slot, result) = command.reads, command.writes[0]
-        batch, m, n = grid = self.result_grid(command)
-        shape, on_grid = (batch, m, n, a.layout.shape[K]), result.reshape(grid)
-        assert on_grid is not None
-        reads = tuple(
-            [
-                Region(x.slot, x.layout.insert_axis(axis).broadcast(shape))
-                for x, axis in ((a, 2), (b, 1))
-            ]
-        )
-        return [
-            command._replace(
-                operation=Reduction("dot"), reads=reads, writes=(Region(slot, on_grid),)
-            )
-        ]
+        left, right = _over_all_terms(a.layout, b.layout)
+        reads = Region(a.slot, left), Region(b.slot, right)
+        writes = (Region(slot, _on_grid(result, a.layout, b.layout)),)
+        return [command._replace(operation=DOT, reads=reads, writes=writes)]
+
+    def generic_call(self, tree: Tree, target: Target) -> Call | None:
+        (a, b), (result,) = tree[0].reads, tree[0].writes
+        if target.forced_route:
+            return None
+        on_grid = _on_grid(result, a, b)
+        if target.is_cpu:
+            return host_call(tree, 3, partial(meaning.multiply_into, a, b, on_grid))
+        call = product_call(tree, a, b, on_grid, target)
+        if call is None and on_grid.size * a.shape[K] <= MAX_GENERIC_DOT_TERMS:
+            step = Step(DOT, _over_all_terms(a, b), (on_grid,), 0)
+            return DOT.generic_call((step, None, None), target)
+        return call
 
     def in_numpy(self, group: Group) -> HostLaunch:
         name = kernel_name(group, "gemm_numpy", *([self.norm.kind] if self.norm else []))
@@ -120,3 +131,16 @@ class Product(Primitive):
         return Problem(
             a, b, self.precision, has_norm=bool(self.norm), pairs_halves=self.pairs_halves
         )
+
+
+def _on_grid(result: Layout, a: Layout, b: Layout) -> Layout:
+    """The result as [batch, M, N]."""
+    on_grid = result.reshape((*a.shape[:2], b.shape[1]))
+    assert on_grid is not None
+    return on_grid
+
+
+def _over_all_terms(a: Layout, b: Layout) -> tuple[Layout, Layout]:
+    """Both operands as [batch, M, N, K]."""
+    shape = (*a.shape[:2], *b.shape[1:])
+    return a.insert_axis(2).broadcast(shape), b.insert_axis(1).broadcast(shape)

@@ -1,19 +1,26 @@
 """Reads and writes through indices that are held on the device, as operations."""
 
-from typing import ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 from attrs import frozen
 
+from cuelist.engine.dtypes import Array
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import Frame
+from cuelist.engine.ir.operation import Step
+from cuelist.engine.layout import Layout, Shape
 from cuelist.engine.passes.fusion.fusible import Point
 from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
 from cuelist.ops.codegen.nest_operation import NestOperation
+from cuelist.ops.codegen.numpy_nest import read_rows, write_rows
 from cuelist.ops.indexing import cuda, meaning
+from cuelist.ops.quick.node import NodeCode
+from cuelist.ops.quick.pointwise import PointwiseNode
 
 
 @frozen
-class Take(NestOperation):
+class Take(NestOperation, PointwiseNode):
     """Reads a table, and the indices that pick along its last axis."""
 
     may_fail: ClassVar = True
@@ -21,15 +28,55 @@ class Take(NestOperation):
     def define(self, point: Point) -> int:
         return point.look_up(0, point.load(1))
 
+    def can_inline(self, step: Step, number: int, result: Layout) -> bool:
+        return number == 1 and step.reads[1] == result
+
+    def accesses(self, step: Step) -> tuple[Sequence[Layout], Sequence[int]]:
+        return step.reads, (step.reads[0].shape[-1], step.reads[0].strides[-1])
+
+    def constant_count(self, accesses: int) -> int:
+        return 2
+
+    def cuda_at_point(self, code: NodeCode) -> str:
+        (table, index), (extent, stride) = code.accesses, code.constants
+        return f"read_row({table.address()}, {index.value()}, {extent}, {stride}, failure)"
+
+    def numpy_on_arrays(
+        self, step: Step, operands: Sequence[Array], scalars: Sequence[Any], frame: Frame
+    ) -> Array:
+        return read_rows(operands[0], operands[1], frame)
+
 
 @frozen
-class Put(NestOperation):
+class Put(NestOperation, PointwiseNode):
     """Reads the values, the indices and, if those may repeat, which is the last write of each."""
 
     writes_through_table: ClassVar = True
+    is_pointwise: ClassVar = False
 
     def define(self, point: Point) -> int:
         return point.load(0)
+
+    def points(self, step: Step) -> Shape:
+        return step.reads[0].shape
+
+    def accesses(self, step: Step) -> tuple[Sequence[Layout], Sequence[int]]:
+        return step.reads, (step.writes[0].shape[-1], step.writes[0].strides[-1])
+
+    def constant_count(self, accesses: int) -> int:
+        return 2
+
+    def cuda_at_point(self, code: NodeCode) -> str:
+        given = ", ".join([access.value() for access in code.accesses])
+        return f"write_row({code.result}, {', '.join(code.constants)}, failure, {given});"
+
+    def numpy_on_arrays(
+        self, step: Step, operands: Sequence[Array], scalars: Sequence[Any], frame: Frame
+    ) -> Callable[[Array], None]:
+        return lambda table: write_rows(table, frame, *operands)
+
+    def numpy_store(self, result: Array, value: Any) -> None:
+        value(result)
 
 
 @frozen

@@ -1,5 +1,7 @@
 """A loop as an operation: one resident kernel if its body is small, else a loop of launches."""
 
+from typing import ClassVar
+
 from attrs import frozen
 
 from cuelist.engine import dtypes
@@ -16,6 +18,7 @@ from cuelist.engine.passes.pipeline import make_schedule
 class Loop(Lowerable):
     """Its first reads are the body's slots `operands`. `condition` is one of them."""
 
+    has_body: ClassVar = True
     body: Program
     operands: tuple[int, ...]
     condition: int

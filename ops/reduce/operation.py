@@ -1,22 +1,30 @@
-"""A reduction, as part of a nest."""
+"""A reduction, as part of a nest or as the root of an expression tree."""
 
+from collections.abc import Sequence
 from math import prod
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import numpy as np
 from attrs import frozen
 
 from cuelist.engine import dtypes
-from cuelist.engine.dtypes import DType
+from cuelist.engine.dtypes import Array, DType
 from cuelist.engine.ir.affine import Affine
+from cuelist.engine.ir.launch import Frame
 from cuelist.engine.ir.nest import Index, Reduce, Term
+from cuelist.engine.ir.operation import Step
 from cuelist.engine.layout import Layout, Shape, row_major_strides
 from cuelist.engine.passes.fusion.fusible import Point
+from cuelist.ops.codegen.combiners import COMBINERS
 from cuelist.ops.codegen.nest_operation import NestOperation
+from cuelist.ops.codegen.parameters import cuda_type
 from cuelist.ops.elementwise.operation import Apply, converted
+from cuelist.ops.quick.node import NodeCode
+from cuelist.ops.quick.reduction import ReducingNode
 
 
-@frozen
-class Reduction(NestOperation):
+@frozen(cache_hash=True)
+class Reduction(NestOperation, ReducingNode):
     """It reduces the axes of its operands that come after the result's. A "dot" takes two."""
 
     reduces: ClassVar = True
@@ -47,6 +55,30 @@ class Reduction(NestOperation):
                 Term(Apply("divide", (dtype,) * 2, (False,) * 2, dtype), dtype, (total, count))
             )
         return converted(point, total, dtype, result.dtype)
+
+    def cuda_state(self, code: NodeCode) -> tuple[str, str]:
+        total = cuda_type(self._total_type(code.accesses[0].dtype))
+        if self.kind == "mean":
+            return f"Sum<{total}>", f"state.result() / {total}(length)"
+        place = ", Config::Index" * self.kind.startswith("arg")
+        return f"{COMBINERS[self.kind].cuda}<{total}{place}>", "state.result()"
+
+    def cuda_at_point(self, code: NodeCode) -> str:
+        total = cuda_type(self._total_type(code.accesses[0].dtype))
+        values = [f"cast<{total}>({access.value()})" for access in code.accesses]
+        return f"state.take({', '.join(values)}{', place' * self.kind.startswith('arg')});"
+
+    def numpy_on_arrays(
+        self, step: Step, operands: Sequence[Array], scalars: Sequence[Any], frame: Frame
+    ) -> Array:
+        (source, whole, _, _), shape = step.reads[0], step.writes[0].shape
+        dtype, axes = self._total_type(source), tuple(range(len(shape), len(whole)))
+        values = [operand.astype(dtype, copy=False) for operand in operands]
+        if self.kind.startswith("arg"):
+            return np.asarray(getattr(values[0].reshape(*shape, -1), self.kind)(-1))
+        combiner = COMBINERS["sum" if self.kind == "mean" else self.kind]
+        total = np.asarray(combiner.numpy(axes, *values), dtype).reshape(shape)
+        return total / dtype.type(prod(whole[len(shape) :])) if self.kind == "mean" else total
 
     def _total_type(self, dtype: DType) -> DType:
         if dtype in dtypes.FLOATS:

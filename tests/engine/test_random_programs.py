@@ -9,6 +9,7 @@ from cuelist.engine.passes import pipeline
 from cuelist.engine.passes.fusion import fuser
 from cuelist.engine.passes.fusion.draft import Draft
 from cuelist.engine.passes.hazards import Hazards
+from cuelist.engine.passes.quick import trees
 from tests.support.random_programs import check_program, generate
 
 CASES = 10
@@ -53,7 +54,7 @@ def checked_fusion(monkeypatch):
     monkeypatch.setattr(pipeline, "fuse", fuse_and_check)
 
 
-@pytest.mark.emulated
+@pytest.mark.emulated(quick=True)
 @pytest.mark.parametrize("case", range(CASES))
 def test_short_programs_equal_numpy(engine, device, case):
     count = {"cpu": 200, "cuda": 60, "emulator": 30}[device]  # each compiles kernels of its own
@@ -62,8 +63,10 @@ def test_short_programs_equal_numpy(engine, device, case):
 
 
 @pytest.mark.parametrize("case", range(CASES))
-def test_long_programs_equal_numpy(case):
+@pytest.mark.parametrize("plans_fully", [False, True])
+def test_long_programs_equal_numpy(case, plans_fully):
     with cl.Engine("cpu") as engine:
+        engine._runtime.tiers.always_plans_fully = plans_fully
         for number in range(case, 60, CASES):
             check_program(engine, number, length=16)
 
@@ -73,11 +76,17 @@ def test_long_programs_equal_numpy(case):
     [
         (Draft, "_checked", lambda self: self),
         (Hazards, "conflicts", lambda self, reads, writes: set()),
+        (
+            trees,
+            "_live_steps",
+            lambda *given, right=trees._live_steps: (right(*given)[0], [2] * 999),
+        ),
     ],
 )
 def test_the_programs_notice_a_broken_rule(monkeypatch, owner, rule, broken):
     monkeypatch.setattr(owner, rule, broken)
     with cl.Engine("cpu") as engine, pytest.raises((AssertionError, cl.OutOfRangeError)):
+        engine._runtime.tiers.always_plans_fully = owner is not trees
         for number in range(1000, 1100):
             source, _ = generate(number, length=16)
             # Out of order, a loop counts its steps from whatever its memory held, and may not end.

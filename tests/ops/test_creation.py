@@ -8,7 +8,7 @@ import pytest
 import cuelist as cl
 from tests.support.checks import TYPES, assert_same, assert_works, raises, whole_numbers
 
-pytestmark = pytest.mark.emulated
+pytestmark = pytest.mark.emulated(quick=True)
 
 
 @pytest.mark.parametrize("dtype", TYPES, ids=str)

@@ -6,7 +6,7 @@ import pytest
 import cuelist as cl
 from tests.support.checks import INTEGERS, assert_same, assert_works, raises, whole_numbers
 
-pytestmark = pytest.mark.emulated
+pytestmark = pytest.mark.emulated(quick=True)
 
 TABLE = np.arange(40, dtype=np.float32).reshape(5, 8) + 1
 

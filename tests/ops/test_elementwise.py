@@ -12,7 +12,7 @@ import pytest
 import cuelist as cl
 from tests.support.checks import EPSILON, FLOATS, INTEGERS, assert_same, raises, whole_numbers
 
-pytestmark = pytest.mark.emulated
+pytestmark = pytest.mark.emulated(quick=True)
 
 SIGNED_UNARY = ["abs", "negative", "positive", "square", "ceil", "floor", "trunc", "round"]
 SIGNED_BINARY = ["add", "subtract", "multiply", "floor_divide", "remainder"]

@@ -6,7 +6,7 @@ import pytest
 import cuelist as cl
 from tests.support.checks import assert_close, assert_same, raises, whole_numbers
 
-pytestmark = pytest.mark.emulated
+pytestmark = pytest.mark.emulated(quick=True)
 
 
 def random_index(rng, shape):

@@ -13,7 +13,7 @@ from tests.support.checks import (
     whole_numbers,
 )
 
-pytestmark = pytest.mark.emulated
+pytestmark = pytest.mark.emulated(quick=True)
 
 LAYOUTS = {
     "plain": lambda x: x[:37, :37].copy(),

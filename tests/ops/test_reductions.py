@@ -14,7 +14,7 @@ from tests.support.checks import (
     whole_numbers,
 )
 
-pytestmark = pytest.mark.emulated
+pytestmark = pytest.mark.emulated(quick=True)
 
 KINDS = ["sum", "mean", "max", "min", "argmax", "argmin", "any", "all"]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import cuelist as cl
 from cuelist._tools.cli import provenance
+from cuelist.engine import disk_cache
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +19,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _facts() -> Iterator[tuple[str, object]]:
-    from cuelist.engine.devices.cuda import disk_cache
-
     yield "cuelist", cl.__version__
     with cl.Engine("cpu") as engine:
         yield engine.device, engine.device_name

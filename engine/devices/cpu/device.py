@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from cuelist.engine.devices.cpu.executable import HostExecutable
+from cuelist.engine.devices.cpu.executable import HostChain, HostExecutable
 from cuelist.engine.devices.cpu.worker import HostEvent, Worker
 from cuelist.engine.devices.interface import Device, DeviceEvent
 from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import Error
+from cuelist.engine.ir.chain import Chain
 from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.ir.target import CPU
 from cuelist.engine.layout import round_up
@@ -83,6 +84,9 @@ class CpuDevice(Device):
 
     def load(self, schedule: Schedule) -> HostExecutable:
         return HostExecutable(schedule, self._worker)
+
+    def load_chain(self, chain: Chain) -> HostChain:
+        return HostChain(chain, self._worker)
 
     def check(self, outcome: Any) -> None:
         """Queueing a job cannot fail."""

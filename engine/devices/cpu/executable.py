@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from cuelist.engine.devices.cpu.worker import HostEvent, Worker
-from cuelist.engine.devices.host_memory import array_at
+from cuelist.engine.devices.host_memory import unowned_array_at
 from cuelist.engine.devices.interface import DeviceEvent, Executable, Runnable, Start
 from cuelist.engine.dtypes import Array, DType
 from cuelist.engine.errors import Error
+from cuelist.engine.ir.chain import Chain
 from cuelist.engine.ir.launch import HostCall
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.ir.program import SCALAR_BYTES
@@ -34,6 +35,36 @@ class HostExecutable(Executable):
         return HostFrame(self._schedule, addresses, scalars, self._worker)
 
 
+class HostChain(Executable):
+    def __init__(self, chain: Chain, worker: Worker) -> None:
+        self._chain = chain
+        self._worker = worker
+
+    def bind(self, addresses: Sequence[int], scalars: bytes) -> HostChainRun:
+        frames, first, start = [], 0, 0
+        for call, count in zip(*self._chain, strict=True):
+            last, end = first + len(call.schedule.bound_slots) + 1, start + count * SCALAR_BYTES
+            own = addresses[first:last], scalars[start:end]
+            frames.append(HostFrame(call.schedule, *own, self._worker))
+            first, start = last, end
+        return HostChainRun(frames, self._worker)
+
+
+class HostChainRun(Runnable):
+    may_fail = True
+
+    def __init__(self, frames: Sequence[HostFrame], worker: Worker) -> None:
+        self._frames, self._worker = frames, worker
+
+    def ready(self, repeat: int) -> Start:
+        return map(self._worker.jobs.put, [partial(self._run, repeat)])
+
+    def _run(self, repeat: int) -> None:
+        for _ in range(repeat):
+            for frame in self._frames:
+                frame.run()
+
+
 class HostFrame(Runnable):
     may_fail = True
 
@@ -47,10 +78,7 @@ class HostFrame(Runnable):
         self._arrays: dict[Region, Array] = {}
 
     def ready(self, repeat: int) -> Start:
-        return map(self._worker.jobs.put, [partial(self._run, repeat)])
-
-    def optimize_for_replay(self) -> None:
-        """There is nothing to build: arrays are made at first use, and kept."""
+        return map(self._worker.jobs.put, [partial(self.run, repeat)])
 
     def ready_timed(self) -> tuple[Start, list[DeviceEvent]]:
         device_events = [HostEvent() for _ in range(len(self._schedule.launches) + 1)]
@@ -71,7 +99,7 @@ class HostFrame(Runnable):
     def array(self, region: Region) -> Array:
         array = self._arrays.get(region)
         if array is None:
-            array = self._arrays[region] = array_at(self.address_of(region), region.layout)
+            array = self._arrays[region] = unowned_array_at(self.address_of(region), region.layout)
         return array
 
     def scalar(self, number: int, dtype: DType) -> Any:
@@ -80,7 +108,7 @@ class HostFrame(Runnable):
     def fail(self, error: Error) -> None:
         self._worker.fail(error)
 
-    def _run(self, repeat: int = 1) -> None:
+    def run(self, repeat: int = 1) -> None:
         for _ in range(repeat):
             if self._worker.is_abandoned:
                 return
@@ -100,7 +128,7 @@ class HostFrame(Runnable):
         )
         condition = self.array(work.condition)
         while condition and not self._worker.is_abandoned:
-            body._run()
+            body.run()
 
     def _scrambled(self, chooser: random.Random) -> Iterator[Launch]:
         launches, temporaries = self._schedule.launches, self._schedule.offsets

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from cuda.bindings import driver, nvrtc
 
-from cuelist.engine.devices.cuda import disk_cache, user_headers
+from cuelist.engine.devices.cuda import user_headers
+from cuelist.engine.disk_cache import KERNELS
 from cuelist.engine.errors import CompileError, DeviceError
 from cuelist.engine.ir.launch import KernelSource
 from cuelist.kernels_cu import sources
@@ -64,8 +65,18 @@ def why_unsupported(capability: int) -> str:
     return ""
 
 
-def binary_for(source: KernelSource, architecture: str) -> Binary:
-    """From the disk cache, or compiled and put there."""
+def stored_binary(source: KernelSource, architecture: str) -> Binary | None:
+    stored = KERNELS.read(_key(source, architecture))
+    return Binary(*stored.split(b"\0", 1)) if stored else None
+
+
+def compile_and_store(source: KernelSource, architecture: str) -> Binary:
+    binary = compile_source(source, architecture).binary
+    KERNELS.write(_key(source, architecture), b"\0".join(binary))
+    return binary
+
+
+def _key(source: KernelSource, architecture: str) -> str:
     facts = (
         source.name,
         source.text,
@@ -75,12 +86,7 @@ def binary_for(source: KernelSource, architecture: str) -> Binary:
         version(),
         _headers_digest(),
     )
-    key = sha256(repr(facts).encode()).hexdigest()
-    if stored := disk_cache.read(key):
-        return Binary(*stored.split(b"\0", 1))
-    binary = compile_source(source, architecture).binary
-    disk_cache.write(key, b"\0".join(binary))
-    return binary
+    return sha256(repr(facts).encode()).hexdigest()
 
 
 def compile_source(

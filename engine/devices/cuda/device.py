@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -15,18 +14,20 @@ from cuda.bindings import driver as cu
 from cuelist.engine.devices.cuda import compiler
 from cuelist.engine.devices.cuda.driver import Status, context_for, start, this_thread
 from cuelist.engine.devices.cuda.executable import CudaExecutable
+from cuelist.engine.devices.cuda.loading import Loader
+from cuelist.engine.devices.cuda.staging import SMALL_DOWNLOAD_BYTES
 from cuelist.engine.devices.cuda.stream import CudaEvent, Stream
 from cuelist.engine.devices.cuda.switching import Switch
 from cuelist.engine.devices.interface import Device, DeviceEvent
 from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import ArgumentError, DeviceError, Error
+from cuelist.engine.ir.chain import Chain
 from cuelist.engine.ir.launch import KernelSource
 from cuelist.engine.ir.schedule import Schedule
 
 DLPACK_CUDA = 2
 CALLED_WITHOUT_LOCK = "reached", "goes_idle_soon", "elapsed_ms", "kernel_limits"
 CONTEXT_EVENTS = 12050  # the first version of the driver that has them
-INLINE_UPLOAD_BYTES = 64 << 10  # so little is copied again on the host, rather than waited for
 
 # A blocking wait ignores Ctrl-C, so waits poll. They sleep once a nap is small beside the wait.
 SPIN_SECONDS = 0.004
@@ -55,8 +56,8 @@ class CudaDevice(Device):
             setattr(self, name, partial(self._switched, getattr(self, name)))
         self._handle = self.stream.handle
         self.dlpack_stream = int(self._handle)
+        self._loader = Loader(self.stream)
         self._has_exported = False
-        self._uploads: deque[tuple[CudaEvent, Array]] = deque()
         context.devices.add(self)
 
     def make_current(self) -> None:
@@ -88,33 +89,30 @@ class CudaDevice(Device):
         self.context.orphaned_memory.append(address)
 
     def upload(self, address: int, values: Array) -> None:
-        context, nbytes = self.context, values.nbytes
-        context.enter()
-        if nbytes <= INLINE_UPLOAD_BYTES:
-            while self._uploads and self.reached(self._uploads[0][0], 0.0):
-                self._uploads.popleft()
-            # The driver may read even pageable memory later, so the snapshot is kept until then.
-            snapshot = values.copy()
-            context.checked(
-                cu.cuMemcpyHtoDAsync(address, snapshot.ctypes.data, nbytes, self._handle)
-            )
-            self._uploads.append((self.record_event(), snapshot))
-            return
-        self._drain()
-        context.checked(cu.cuMemcpyHtoDAsync(address, values.ctypes.data, nbytes, self._handle))
-        context.checked(cu.cuStreamSynchronize(self._handle))
+        self.context.enter()
+        self.stream.staging.upload(self, address, values)
+
+    def download_later(self, address: int, values: Array) -> Callable[[], None]:
+        if values.nbytes > SMALL_DOWNLOAD_BYTES:
+            return super().download_later(address, values)
+        self.context.enter()
+        return self.stream.staging.download_later(self, address, values)
 
     def download(self, address: int, values: Array) -> None:
         context = self.context
         context.enter()
-        self._drain()
+        while not self.reached(None, 1.0):
+            pass
         context.checked(
             cu.cuMemcpyDtoHAsync(values.ctypes.data, address, values.nbytes, self._handle)
         )
         context.checked(cu.cuStreamSynchronize(self._handle))
 
     def load(self, schedule: Schedule) -> CudaExecutable:
-        return CudaExecutable(self.stream, self.target, schedule)
+        return self._loader.schedule(schedule, self.target)
+
+    def load_chain(self, chain: Chain) -> CudaExecutable:
+        return self._loader.chain(chain, self.target)
 
     def kernel_limits(self, source: KernelSource) -> tuple[int, int]:
         kernel = self.stream.modules.load([source])[source]
@@ -216,10 +214,5 @@ class CudaDevice(Device):
         self.context.devices.discard(self)
         cu.cuCtxSetCurrent(self.context.handle)
         this_thread.context = self.context
-        self._uploads.clear()
         self.context.free_orphans()
         self.stream.close()
-
-    def _drain(self) -> None:
-        while not self.reached(None, 1.0):
-            pass

@@ -1,11 +1,11 @@
-"""A schedule on a GPU: launched kernel by kernel at first, and as a graph once it repeats."""
+"""Work on a GPU: launched kernel by kernel at first, and as a graph once it repeats."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from cuda.bindings import driver as cu
 
@@ -13,56 +13,53 @@ from cuelist.engine.devices.cuda import control
 from cuelist.engine.devices.cuda.arguments import Template
 from cuelist.engine.devices.cuda.driver import this_thread
 from cuelist.engine.devices.cuda.graph import Graph, Node, with_edge_data
-from cuelist.engine.devices.cuda.overlap import overlap_seconds
+from cuelist.engine.devices.cuda.modules import LoadedKernel
 from cuelist.engine.devices.cuda.stream import Stream
 from cuelist.engine.devices.interface import DeviceEvent, Executable, Runnable, Start
-from cuelist.engine.ir.launch import FailureWord, KernelCall, KernelSource
+from cuelist.engine.ir.launch import Dim3
 from cuelist.engine.ir.program import SCALAR_BYTES
-from cuelist.engine.ir.schedule import Repeat, Schedule
-from cuelist.engine.ir.target import Target
 
-STARTS_BEFORE_GRAPH = 2
 MAX_QUEUED = 256  # more launches than this go as one graph, or they would fill the driver's queue
 LAUNCHES_PER_TURN = 64  # a turn of a device loop costs several launches, so it holds many replays
-BRIEF_LAUNCHES, BRIEF_BYTES, BRIEF_FLOPS = 3, 48 << 20, 1 << 32
 
 
-def kernel_calls(schedule: Schedule) -> Iterator[KernelCall]:
-    for launch in schedule.launches:
-        if isinstance(launch.work, Repeat):
-            yield from kernel_calls(launch.work.body)
-        elif isinstance(launch.work, KernelCall):
-            yield launch.work
+class KernelLaunch(NamedTuple):
+    kernel: LoadedKernel
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int
+    is_ours: bool
+
+
+class LoopLaunch(NamedTuple):
+    """`places` has an address's number and an offset, for each of the body's and for its flag."""
+
+    body: CudaExecutable
+    places: Sequence[tuple[int, int]]
+    first_scalar: int
+    set_condition: LoadedKernel
 
 
 class CudaExecutable(Executable):
-    def __init__(self, stream: Stream, target: Target, schedule: Schedule) -> None:
-        self.stream = stream
-        self.has_dependent_launch = target.has_dependent_launch
-        self.schedule = schedule
-        calls = list(kernel_calls(schedule))
-        self.may_fail = any(FailureWord in map(type, p) for call in calls for p in call.parameters)
-        loops = {
-            number: launch.work
-            for number, launch in enumerate(schedule.launches)
-            if isinstance(launch.work, Repeat)
-        }
-        sources: list[KernelSource] = [call.source for call in calls]
-        sources += [control.COLLECT_FAILURE] * self.may_fail + [control.SET_CONDITION] * bool(loops)
-        self.kernels = stream.modules.load(sources)
-        self.bodies = {
-            number: CudaExecutable(stream, target, loop.body) for number, loop in loops.items()
-        }
-        launches = schedule.launches
-        self.is_brief = (
-            len(launches) <= BRIEF_LAUNCHES
-            and not loops
-            and all(call.source.is_ours for call in calls)
-            and sum(launch.flops for launch in launches) <= BRIEF_FLOPS
-            and sum(launch.bytes_moved for launch in launches) <= BRIEF_BYTES
-        )
-        self.template = Template(schedule, stream.failures.address if self.may_fail else 0)
-        self.overlap_seconds = 0.0 if self.may_fail else overlap_seconds(schedule, target)
+    """Launches with their kernels loaded. The first `direct_starts` of a binding need no graph."""
+
+    def __init__(
+        self,
+        stream: Stream,
+        launches: Sequence[KernelLaunch | LoopLaunch],
+        follows: Sequence[Sequence[int]] | None,
+        template: Template,
+        *,
+        has_dependent_launch: bool,
+        may_fail: bool,
+        is_brief: bool,
+        direct_starts: int,
+        overlap_seconds: float = 0.0,
+    ) -> None:
+        self.stream, self.launches, self.template = stream, launches, template
+        self.follows = follows  # None if each launch follows the one before it
+        self.has_dependent_launch, self.direct_starts = has_dependent_launch, direct_starts
+        self.may_fail, self.is_brief, self.overlap_seconds = may_fail, is_brief, overlap_seconds
 
     def bind(self, addresses: Sequence[int], scalars: bytes) -> CudaRunnable:
         self.stream.context.enter()
@@ -78,20 +75,14 @@ class CudaExecutable(Executable):
 
     def _stream_launches(self, *, follows_ours: bool) -> tuple[list[Any], list[Any]]:
         """The configuration and the function of each launch."""
-        early = cu.CUlaunchAttribute()
-        early.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-        early.value.programmaticStreamSerializationAllowed = 1
         configs, functions = [], []
-        for call in kernel_calls(self.schedule):
-            config = cu.CUlaunchConfig()
-            config.gridDimX, config.gridDimY, config.gridDimZ = call.grid
-            config.blockDimX, config.blockDimY, config.blockDimZ = call.block
-            config.sharedMemBytes, config.hStream = call.shared_bytes, self.stream.handle
-            if follows_ours and call.source.is_ours and self.has_dependent_launch:
-                config.attrs, config.numAttrs = [early], 1
-            configs.append(config)
-            functions.append(self.kernels[call.source].function)
-            follows_ours = call.source.is_ours
+        for launch in self.launches:
+            assert isinstance(launch, KernelLaunch)
+            kernel, grid, block, shared_bytes, is_ours = launch
+            starts_early = follows_ours and is_ours and self.has_dependent_launch
+            configs.append(self.stream.launch_config(grid, block, shared_bytes, starts_early))
+            functions.append(kernel.function)
+            follows_ours = is_ours
         return configs, functions
 
 
@@ -119,8 +110,7 @@ class CudaRunnable(Runnable):
         self._context.enter()
         self._starts += repeat
         executable, tables = self._executable, self._arguments.tables
-        is_rare = self._starts <= STARTS_BEFORE_GRAPH and len(tables) <= MAX_QUEUED
-        if not tables or (is_rare and not executable.bodies and not self._graphs):
+        if not tables or (self._starts <= executable.direct_starts and not self._graphs):
             self.weight = max(len(tables), 1)
             configs, functions = executable.stream_launches
             return map(cu.cuLaunchKernelEx, configs, functions, tables, [0] * len(tables))
@@ -219,7 +209,9 @@ class CudaRunnable(Runnable):
         """Adds every launch, and returns the nodes that no other follows."""
         nodes: list[Node] = []
         last: dict[int, Node] = {}
-        for number, earlier in enumerate(self._executable.schedule.follows):
+        count = len(self._executable.launches)
+        in_order = [range(max(number - 1, 0), number) for number in range(count)]
+        for number, earlier in enumerate(self._executable.follows or in_order):
             nodes.append(self._add_launch(graph, number, [nodes[n] for n in earlier] or after))
             last[number] = nodes[-1]
             for followed in earlier:
@@ -227,27 +219,20 @@ class CudaRunnable(Runnable):
         return list(last.values())
 
     def _add_launch(self, graph: Graph, number: int, after: Sequence[Node]) -> Node:
-        executable = self._executable
-        work = executable.schedule.launches[number].work
-        if isinstance(work, KernelCall):
+        launch = self._executable.launches[number]
+        if isinstance(launch, KernelLaunch):
             return graph.add_kernel(
-                executable.kernels[work.source],
+                launch.kernel,
                 self._arguments.tables[number],
                 after,
-                overlaps=work.source.is_ours,
-                grid=work.grid,
-                block=work.block,
-                shared_bytes=work.shared_bytes,
+                overlaps=launch.is_ours,
+                grid=launch.grid,
+                block=launch.block,
+                shared_bytes=launch.shared_bytes,
             )
-        assert isinstance(work, Repeat)
-        *addresses, flag = (
-            executable.template.address_of(region, self._addresses)
-            for region in (*work.operands, work.condition)
-        )
-        turn = executable.bodies[number].bind(
-            addresses, self._scalars[work.first_scalar * SCALAR_BYTES :]
-        )
-        condition, setter = graph.new_condition(), executable.kernels[control.SET_CONDITION]
+        *addresses, flag = [self._addresses[n] + offset for n, offset in launch.places]
+        turn = launch.body.bind(addresses, self._scalars[launch.first_scalar * SCALAR_BYTES :])
+        condition, setter = graph.new_condition(), launch.set_condition
         node, body = graph.add_loop(
             condition, [graph.add_control(setter, [int(condition), flag], after)]
         )

@@ -6,13 +6,15 @@ from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from time import perf_counter
 from typing import Any
 
 from cuda.bindings import driver as cu
 
-from cuelist.engine.devices.cuda.compiler import Binary, binary_for
+from cuelist.engine.devices.cuda.compiler import Binary, compile_and_store, stored_binary
 from cuelist.engine.devices.cuda.driver import Context
 from cuelist.engine.ir.launch import KernelSource
+from cuelist.engine.log import counted, log_work
 
 MAX_CACHED = 1024
 UNLOAD_BATCH = 256  # unloading waits for the whole GPU, so it is done seldom
@@ -55,7 +57,7 @@ class Modules:
         kernels = {source: kernel for source, kernel in found.items() if kernel}
         missing = [source for source in found if source not in kernels]
         if missing:
-            binaries = self._compile(missing)
+            binaries = self._binaries(missing)
             with self._lock:
                 self._context.enter()
                 self._unload_unused()
@@ -70,15 +72,23 @@ class Modules:
         with self._lock:
             self._cached.clear()
 
-    def _compile(self, sources: list[KernelSource]) -> list[Binary]:
-        compile_one = partial(binary_for, architecture=self._context.target.architecture)
-        if len(sources) == 1:
-            return [compile_one(sources[0])]
-        pool = ThreadPoolExecutor(min(len(sources), os.cpu_count() or 1), "cuelist-nvrtc")
-        try:
-            return list(pool.map(compile_one, sources))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+    def _binaries(self, sources: list[KernelSource]) -> list[Binary]:
+        """From the disk cache, or else compiled side by side."""
+        architecture, began = self._context.target.architecture, perf_counter()
+        stored = {source: stored_binary(source, architecture) for source in sources}
+        binaries = {source: binary for source, binary in stored.items() if binary}
+        if missing := [source for source in sources if source not in binaries]:
+            compile_one = partial(compile_and_store, architecture=architecture)
+            pool = ThreadPoolExecutor(min(len(missing), os.cpu_count() or 1), "cuelist-nvrtc")
+            try:
+                compiled = (pool.map if len(missing) > 1 else map)(compile_one, missing)
+                binaries |= zip(missing, compiled, strict=True)
+            finally:
+                pool.shutdown(wait=False, cancel_futures=True)
+            names = ", ".join(dict.fromkeys(source.name for source in missing))
+            what = f"compiled {counted(len(missing), 'kernel')} ({names})"
+            log_work(what, "the disk cache had none of them", began)
+        return [binaries[source] for source in sources]
 
     def _unload_unused(self) -> None:
         if (count := len(self._unused)) >= UNLOAD_BATCH:

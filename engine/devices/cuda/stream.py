@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -11,7 +11,27 @@ from cuelist.engine.devices.cuda.completion_flag import CompletionFlag
 from cuelist.engine.devices.cuda.driver import Context
 from cuelist.engine.devices.cuda.failures import Failures
 from cuelist.engine.devices.cuda.modules import modules_of
+from cuelist.engine.devices.cuda.staging import Staging
 from cuelist.engine.finalizers import Lease, Releases
+from cuelist.engine.ir.launch import Dim3
+
+MAX_LAUNCH_CONFIGS = 2048
+
+_STARTS_EARLY = cu.CUlaunchAttribute()
+_STARTS_EARLY.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+_STARTS_EARLY.value.programmaticStreamSerializationAllowed = 1
+
+
+def _launch_config(
+    stream: Any, grid: Dim3, block: Dim3, shared_bytes: int, starts_early: bool
+) -> Any:
+    config = cu.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = grid
+    config.blockDimX, config.blockDimY, config.blockDimZ = block
+    config.sharedMemBytes, config.hStream = shared_bytes, stream
+    if starts_early:
+        config.attrs, config.numAttrs = [_STARTS_EARLY], 1
+    return config
 
 
 class CudaEvent:
@@ -27,15 +47,18 @@ class Stream:
         self.releases = releases
         self.modules = modules_of(context)
         self.completion_flag: CompletionFlag
+        self.staging: Staging
         try:
-            self.handle, self.completion_flag = context.spare_streams.pop()
+            self.handle, self.completion_flag, self.staging = context.spare_streams.pop()
         except IndexError:
             flags = cu.CUstream_flags.CU_STREAM_NON_BLOCKING
             self.handle = context.checked(cu.cuStreamCreate(flags))
             word = context.checked(cu.cuMemHostAlloc(4, cu.CU_MEMHOSTALLOC_DEVICEMAP))
             self.completion_flag = CompletionFlag(self.handle, int(word))
+            self.staging = Staging(context, self.handle)
         self._graphs: dict[int, Any] = {}
         self._graph_keys = itertools.count()
+        self.launch_config = lru_cache(MAX_LAUNCH_CONFIGS)(partial(_launch_config, self.handle))
 
     @cached_property
     def failures(self) -> Failures:
@@ -76,4 +99,4 @@ class Stream:
             self.failures.close()
         if "counter" in vars(self):
             cu.cuMemFree(self.counter)
-        self.context.spare_streams.append((self.handle, self.completion_flag))
+        self.context.spare_streams.append((self.handle, self.completion_flag, self.staging))

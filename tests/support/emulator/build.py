@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cuelist import kernels_cu
-from cuelist.engine.devices.cuda import disk_cache
+from cuelist.engine import disk_cache
 
 HERE = Path(__file__).parent
 FOLDER = disk_cache.folder() / "emulated"

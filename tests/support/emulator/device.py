@@ -3,16 +3,21 @@
 import ctypes
 import re
 import threading
+from functools import partial
 from math import prod
+from types import SimpleNamespace
 
 import numpy as np
+from attrs import evolve
 
-from cuelist.engine.devices.cpu.executable import HostFrame
-from cuelist.engine.devices.cuda.arguments import TENSOR_MAP_WORDS, Template
+import cuelist as cl
+from cuelist.engine.devices.cpu.executable import HostChainRun, HostFrame
+from cuelist.engine.devices.cuda.arguments import TENSOR_MAP_WORDS, Parameters, Template
 from cuelist.engine.devices.interface import Executable
 from cuelist.engine.errors import reported_failure
+from cuelist.engine.ir.chain import leaves_of
 from cuelist.engine.ir.launch import KernelCall, TensorMap
-from cuelist.engine.layout import round_up
+from cuelist.engine.layout import contiguous, round_up
 from tests.support.emulator import build
 from tests.support.emulator.tensor_maps import stand_in_encoder
 from tests.support.offline import H100, assert_fits
@@ -45,6 +50,7 @@ def emulate(engine, target=H100):
     device = engine._runtime.device
     device.target, device.runs_cuda_source = target, True
     device.load = lambda schedule: EmulatedExecutable(schedule, device)
+    device.load_chain = lambda chain: EmulatedChain(chain, device)
     return engine
 
 
@@ -66,26 +72,69 @@ class EmulatedFrame(HostFrame):
         super().__init__(schedule, addresses, scalars, worker)
         self._failure = np.zeros(3, np.int64)
         with _one_at_a_time, stand_in_encoder():
-            self._arguments = Template(schedule, self._failure.ctypes.data).fill(addresses, scalars)
+            parameters = Parameters.of(schedule, self._failure.ctypes.data)
+            self._arguments = Template(parameters).fill(addresses, scalars)
         self._tables = dict(zip(map(id, schedule.launches), self._arguments.tables, strict=True))
 
     def _launch(self, launch):
-        call = launch.work
-        if not isinstance(call, KernelCall):
+        if not isinstance(launch.work, KernelCall):
             return super()._launch(launch)
-        declared = [(self.address_of(r), r.layout, READABLE) for r in launch.reads]
-        declared += [(self.address_of(r), r.layout, READABLE | WRITABLE) for r in launch.writes]
-        permissions = _permissions(declared)
-        permissions[self._failure.ctypes.data] = np.full(24, READABLE | WRITABLE, np.uint8)
-        given = self._arguments.memory
-        permissions[given.ctypes.data] = np.full(given.nbytes, READABLE, np.uint8)
-        with _one_at_a_time:
-            fault = _run(call, self._tables[id(launch)], permissions)
-        assert not fault, f"In {launch.name}, {fault}."
-        if self._failure[0]:
-            self.fail(reported_failure(*self._failure[1:].tolist()))
-            self._failure[0] = 0
-        return None
+        declared = _declared(launch, self.address_of)
+        table = self._tables[id(launch)]
+        return _emulate(launch.work, table, declared, self._arguments, self._failure, self._worker)
+
+
+class EmulatedChain(Executable):
+    """Its launches take their parameters from one joined template, as they do on a GPU."""
+
+    def __init__(self, chain, device):
+        self._chain, self._device = chain, device
+
+    def bind(self, addresses, scalars):
+        failure, calls, worker = np.zeros(3, np.int64), self._chain.calls, self._device._worker
+        parts = [Parameters.of(call.schedule, failure.ctypes.data) for call in calls]
+        with _one_at_a_time, stand_in_encoder():
+            arguments = Template(Parameters.of_chain(self._chain, parts)).fill(addresses, scalars)
+        tables, left, jobs = iter(arguments.tables), iter(addresses), []
+        for call in calls:
+            own = [next(left) for _ in range(len(call.schedule.bound_slots) + 1)]
+            for kernel, declared in _launches_of(call, own):
+                assert_fits(kernel, self._device.target)
+                run = partial(_emulate, kernel, next(tables), declared, arguments, failure, worker)
+                jobs.append(SimpleNamespace(run=run))
+        return HostChainRun(jobs, worker)
+
+
+def _launches_of(call, addresses):
+    """Each kernel with its grid, and what it may touch."""
+    if not call.sizes:
+        frame = HostFrame(call.schedule, addresses, b"", None)
+        return [(x.work, _declared(x, frame.address_of)) for x in call.schedule.launches]
+    reads, scratch = leaves_of(call.tree), contiguous(cl.uint8, (call.scratch_bytes,))
+    layouts = zip(addresses, [*reads, call.tree[0].writes[0], scratch], strict=True)
+    declared = [
+        (address + layout.offset, layout, READABLE | WRITABLE * (number >= len(reads)))
+        for number, (address, layout) in enumerate(layouts)
+    ]
+    kernel = call.schedule.launches[0].work
+    return [(evolve(kernel, grid=(blocks, 1, 1)), declared) for blocks, _ in call.sizes]
+
+
+def _declared(launch, address_of):
+    declared = [(address_of(r), r.layout, READABLE) for r in launch.reads]
+    return declared + [(address_of(r), r.layout, READABLE | WRITABLE) for r in launch.writes]
+
+
+def _emulate(call, table, declared, arguments, failure, worker):
+    permissions, given = _permissions(declared), arguments.memory
+    permissions[failure.ctypes.data] = np.full(24, READABLE | WRITABLE, np.uint8)
+    permissions[given.ctypes.data] = np.full(given.nbytes, READABLE, np.uint8)
+    with _one_at_a_time:
+        fault = _run(call, table, permissions)
+    assert not fault, f"In {call.source.name}, {fault}."
+    if failure[0]:
+        worker.fail(reported_failure(*failure[1:].tolist()))
+        failure[0] = 0
 
 
 def _permissions(declared):

@@ -1,0 +1,1 @@
+"""The quick planner: it turns plain work into launches in microseconds, with no search."""

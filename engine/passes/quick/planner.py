@@ -1,0 +1,112 @@
+"""Plans a stretch of plain work as a chain of calls, with one kernel for each expression tree.
+
+It takes steps, the slots of their operands and the size of each temporary. It gives the calls, and
+where each finds its addresses and scalars. A call is made once for each tree, so a stretch that is
+new as a whole is still made of known parts.
+"""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from cuelist.engine.ir.chain import Call, Chain, Tree
+from cuelist.engine.ir.operation import Operation, Step
+from cuelist.engine.ir.target import Target
+from cuelist.engine.layout import round_up
+from cuelist.engine.passes.arena import ALIGNMENT
+from cuelist.engine.passes.quick.trees import HELD, fuse_into_trees
+
+NO_OPERAND = -1
+
+
+class Generic(Operation, ABC):
+    """An operation that has a generic kernel: one that takes any sizes, strides and alignment."""
+
+    @abstractmethod
+    def generic_call(self, tree: Tree, target: Target) -> Call | None:
+        """The call for a tree with this root. None if the work is worth a tuned kernel."""
+
+
+class QuickPlan(NamedTuple):
+    """Each address of the chain is where a slot starts, plus the shift of an operand.
+
+    `places` has that slot and that operand's number, or `NO_OPERAND` for a call's own scratch.
+    The `bound_slots` are the user's buffers, and each other slot lies at its offset in the arena.
+    """
+
+    chain: Chain
+    places: list[tuple[int, int]]
+    bound_slots: list[int]
+    offsets: list[int]
+    arena_bytes: int
+    steps_with_scalars: list[int]  # in the order in which the calls take their scalars
+
+
+def plan_quickly(
+    steps: Sequence[Step],
+    slots: Sequence[int],
+    sizes: Sequence[int],
+    call_for: Callable[[Tree], Call],
+    *,
+    inlines: bool,
+) -> QuickPlan:
+    calls, counts, with_scalars = [], [], []
+    places: list[tuple[int, int]] = []
+    ends, all_sizes = [], list(sizes)
+    for tree, operands, numbers in fuse_into_trees(steps, slots, sizes, inlines=inlines):
+        calls.append(call := call_for(tree))
+        places += [(slots[operands[n]], operands[n]) for n in call.schedule.bound_slots]
+        places.append((len(all_sizes), NO_OPERAND))
+        all_sizes.append(call.scratch_bytes)
+        ends.append(len(places))
+        count = 0
+        for number in numbers:
+            if steps[number].scalar_count:
+                with_scalars.append(number)
+                count += steps[number].scalar_count
+        counts.append(count)
+    used = [slot for slot, _ in places]
+    offsets, arena_bytes = _place_temporaries(used, ends, all_sizes)
+    bound = [slot for slot in dict.fromkeys(used) if all_sizes[slot] == HELD]
+    return QuickPlan(Chain(calls, counts), places, bound, offsets, arena_bytes, with_scalars)
+
+
+def _place_temporaries(
+    used: Sequence[int], ends: Sequence[int], sizes: Sequence[int]
+) -> tuple[list[int], int]:
+    """The offset of each slot, and the size of the arena. `ends` cuts `used` into the calls.
+
+    The calls run in order, so a temporary can take the block of any that is dead. It takes one of
+    about its own size, and the block grows if need be. That needs no search among gaps.
+    """
+    last_use = {slot: position for position, slot in enumerate(used)}
+    block_of: dict[int, int] = {}
+    blocks: list[int] = []
+    free: dict[int, list[int]] = defaultdict(list)
+    start = 0
+    for end in ends:
+        dead = []
+        for position in range(start, end):
+            slot = used[position]
+            if (size := sizes[slot]) <= 0:
+                continue
+            similar = free[size.bit_length() // 2]
+            if slot not in block_of:
+                if not similar:
+                    similar.append(len(blocks))
+                    blocks.append(0)
+                block = block_of[slot] = similar.pop()
+                blocks[block] = max(blocks[block], size)
+            if last_use[slot] == position:
+                dead.append((similar, block_of[slot]))
+        for similar, block in dead:
+            similar.append(block)
+        start = end
+    starts = [0]
+    for size in blocks:
+        starts.append(starts[-1] + round_up(size, ALIGNMENT))
+    offsets = [0] * len(sizes)
+    for slot, block in block_of.items():
+        offsets[slot] = starts[block]
+    return offsets, starts[-1]

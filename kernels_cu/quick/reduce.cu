@@ -1,0 +1,63 @@
+// Reduces an expression tree over any axes. ops/quick/formula.py writes the formula.
+//
+// 2^lane_bits threads share each result, 2^apart_bits threads apart: side by side for rows, and
+// spread out for columns. If the blocks are too few, `splits` of them share the results. They then
+// store their states, and a second launch of this same kernel merges those.
+#include "quick/axes.cuh"
+
+constexpr int THREADS = Config::THREADS, ITEMS = Config::ITEMS;
+using State = Formula::State;
+
+// Leaves the merged state in the first lane of each result, in an order that rests only on `lanes`.
+DEVICE void merge_lanes(State& state, int lane, int lanes, int apart) {
+  __shared__ u64 words[ceil_div<int>(THREADS * sizeof(State), 8)];
+  State* states = reinterpret_cast<State*>(words);
+  int half = lanes / 2;
+  for (; half * apart >= WARP; half /= 2) {
+    if (lane >= half && lane < 2 * half) states[threadIdx.x] = state;
+    __syncthreads();
+    if (lane < half) state.merge(states[threadIdx.x + half * apart]);
+  }
+  for (; half > 0; half /= 2) state.merge(shuffle_xor(state, half * apart));
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+KERNEL_NAME(const __grid_constant__ Parameters p) {
+  begin_kernel();
+  const auto& sizes = p.sizes;
+  const int lane_bits = sizes.lane_bits, apart_bits = sizes.apart_bits;
+  const int lanes = 1 << lane_bits, apart = 1 << apart_bits;
+  const int lane = threadIdx.x >> apart_bits & (lanes - 1);
+  const int in_block = threadIdx.x >> (apart_bits + lane_bits) << apart_bits | threadIdx.x & (apart - 1);
+  const u32 splits = sizes.splits, tile = blockIdx.x / splits, split = blockIdx.x - tile * splits;
+  const Index result = Index(tile) * (THREADS >> lane_bits) + in_block;
+  const bool exists = result < Index(sizes.results);
+  const Index length = sizes.length, step = Index(splits) << lane_bits;
+  State* partials = reinterpret_cast<State*>(p.partials);
+
+  State state;
+  Offsets origin = offsets_from(sizes.first);
+  if (exists) origin = advanced(origin, result, sizes.kept_axes);
+  if (exists && sizes.merged_splits) {
+    for (int part = lane; part < int(sizes.merged_splits); part += lanes)
+      state.merge(partials[result * sizes.merged_splits + part]);
+  } else if (exists) {
+    NO_UNROLL for (Index first = Index(split) * lanes + lane; first < length; first += ITEMS * step) {
+      Offsets offsets[ITEMS];
+      Formula::Inputs inputs[ITEMS];
+      // All loads come first, so that they are in flight together. Past the end they repeat one.
+      UNROLL for (int item = 0; item < ITEMS; ++item) {
+        offsets[item] = advanced(origin, lesser(first + item * step, length - 1), sizes.axes);
+        inputs[item] = p.formula.load(offsets[item].of);
+      }
+      UNROLL for (int item = 0; item < ITEMS; ++item)
+        if (const Index place = first + item * step; place < length)
+          p.formula.apply(inputs[item], offsets[item].of, sizes.constants, state, place);
+    }
+  }
+
+  merge_lanes(state, lane, lanes, apart);
+  if (!exists || lane != 0) return;
+  if (splits > 1) partials[result * i64(splits) + split] = state;
+  else p.formula.finish(state, origin.of, sizes.length);
+}

@@ -1,0 +1,1 @@
+"""The generic kernels of the quick planner, and their counterparts in NumPy."""

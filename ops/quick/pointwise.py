@@ -1,0 +1,82 @@
+"""Calls kernels_cu/quick/pointwise.cu, for a tree whose root does not reduce."""
+
+from functools import lru_cache
+from math import prod
+from typing import ClassVar
+
+from cuelist.engine import dtypes
+from cuelist.engine.ir.chain import Call, LaunchSizes, Tree
+from cuelist.engine.ir.operation import Step
+from cuelist.engine.ir.schedule import Schedule
+from cuelist.engine.ir.target import Target
+from cuelist.engine.layout import Layout, Shape, ceil_div
+from cuelist.ops.codegen.kernel_source import MAX_BLOCKS, Config
+from cuelist.ops.codegen.parameters import cuda_type
+from cuelist.ops.quick.formula import Formula
+from cuelist.ops.quick.kernel import (
+    MAX_NARROW_INDEX,
+    THREADS,
+    axis_words,
+    generic_schedule,
+    items_at_once,
+)
+from cuelist.ops.quick.node import Form, TreeNode, flatten
+from cuelist.ops.quick.on_cpu import tree_call
+
+
+class PointwiseNode(TreeNode):
+    """It does its work at each point by itself."""
+
+    is_pointwise: ClassVar[bool] = True
+
+    def points(self, step: Step) -> Shape:
+        return step.writes[0].shape
+
+    def generic_call(self, tree: Tree, target: Target) -> Call | None:
+        return tree_call(tree) if target.is_cpu else _kernel_call(tree, self.points(tree[0]))
+
+
+def _kernel_call(tree: Tree, shape: Shape) -> Call | None:
+    accesses: list[Layout] = []
+    constants: list[int] = []
+    form, count = flatten(tree, accesses, constants), prod(shape)
+    accesses.append(tree[0].writes[0])
+    types, _, strides, offsets = zip(*accesses, strict=True)
+    itemsizes = [dtype.itemsize for dtype in types]
+    axes, rank, reach = axis_words(zip(shape, *strides, strict=False), len(accesses))
+    schedule, per_block = _schedule(form, rank, max(reach, count) < MAX_NARROW_INDEX)
+    if (blocks := ceil_div(count, per_block)) > MAX_BLOCKS:
+        return None
+    words = [count, *map(int.__floordiv__, offsets, itemsizes), *axes, *constants, 0]
+    return Call(tree, schedule, 0, [LaunchSizes(blocks, words)], count * sum(itemsizes))
+
+
+@lru_cache(maxsize=1024)
+def _schedule(form: Form, rank: int, is_narrow: bool) -> tuple[Schedule, int]:
+    """The schedule, and the points of a block."""
+    node: TreeNode = form[0]
+    formula = Formula(form)
+    root, items = formula.root, items_at_once(formula.code_size)
+    work = node.cuda_at_point(root)
+    if node.is_pointwise:
+        work = f"*{root.result} = cast<{cuda_type(root.dtype)}>({work});"
+    config: Config = {
+        "Index": dtypes.int32 if is_narrow else dtypes.int64,
+        "ACCESSES": formula.access_count,
+        "ITEMS": items,
+    }
+    size_words = {
+        "count": None,
+        "first": formula.access_count,
+        "axes": rank * (1 + formula.access_count),
+        "constants": formula.constant_count + 1,  # C++ has no empty arrays
+    }
+    schedule = generic_schedule(
+        formula.kernel_name("generic_map"),
+        "quick/pointwise.cu",
+        config,
+        {"formula": formula.finish(work)},
+        size_words,
+        slots=formula.leaf_count + 1,
+    )
+    return schedule, THREADS * items
