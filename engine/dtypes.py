@@ -69,20 +69,23 @@ INTEGERS = tuple([dtype for dtype in ALL if TYPES[dtype].kind is Kind.INTEGER])
 HALF_FLOATS = tuple([dtype for dtype in FLOATS if TYPES[dtype].arithmetic != dtype])
 
 _BY_NAME = {dtype.name: dtype for dtype in ALL}
+_BY_EQUAL_TYPE = {dtype: dtype for dtype in ALL}  # NumPy takes microseconds to give a type's name
 
 
 def resolve(requested: Any) -> DType:
     """The supported type that `requested` spells, in this machine's byte order."""
     try:
-        name = np.dtype(requested).name
+        dtype: DType = np.dtype(requested)
     except (TypeError, ValueError):
         advice = f"Use one of {', '.join(_BY_NAME)}."
         if isinstance(requested, int):
             advice = "If it is a size, pass the shape as one tuple, such as (2, 3)."
         raise DTypeError(f"{requested!r} is not a type. {advice}") from None
-    if name not in _BY_NAME:
-        raise unsupported(name)
-    return _BY_NAME[name]
+    if (supported := _BY_EQUAL_TYPE.get(dtype)) is not None:
+        return supported
+    if dtype.name not in _BY_NAME:
+        raise unsupported(dtype.name)
+    return _BY_NAME[dtype.name]
 
 
 def unsupported(name: str) -> DTypeError:

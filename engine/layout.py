@@ -1,6 +1,11 @@
-"""Where the elements of a view lie in its buffer."""
+"""Where the elements of a view lie in its buffer.
 
-from collections.abc import Sequence
+Recording an operation calls several of these functions, so they use plain loops. On so few axes,
+a generator or `zip(strict=True)` costs more than the work itself.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
 from typing import NamedTuple, TypeAlias
 
@@ -31,16 +36,7 @@ class Layout(NamedTuple):
     @property
     def span(self) -> tuple[int, int]:
         """The half-open range of bytes that holds every element."""
-        low = high = 0
-        for extent, stride in zip(self.shape, self.strides, strict=True):
-            if extent == 0:
-                return self.offset, self.offset
-            if stride < 0:
-                low += (extent - 1) * stride
-            else:
-                high += (extent - 1) * stride
-        itemsize = self.dtype.itemsize
-        return self.offset + low * itemsize, self.offset + (high + 1) * itemsize
+        return self._span_within(0)
 
     @property
     def strides_in_use(self) -> Shape:
@@ -49,8 +45,13 @@ class Layout(NamedTuple):
 
     @property
     def is_contiguous(self) -> bool:
-        squeezed = self.squeeze()
-        return squeezed.strides == row_major_strides(squeezed.shape)
+        expected, axis = 1, len(self.shape)
+        for extent in self.shape[::-1]:
+            axis -= 1
+            if extent != 1 and self.strides[axis] != expected:
+                return False
+            expected *= extent or 1
+        return True
 
     @property
     def distinct(self) -> "Layout":
@@ -87,19 +88,44 @@ class Layout(NamedTuple):
         return True
 
     def _span_within(self, period: int) -> tuple[int, int]:
-        """The span without the axes that move by whole periods."""
-        itemsize = self.dtype.itemsize
-        return self.select_axes(
-            [n for n, s in enumerate(self.strides) if s * itemsize % period]
-        ).span
+        """The span without the axes that move by whole periods. A period of 0 keeps them all."""
+        dtype, shape, strides, low = self
+        itemsize = dtype.itemsize
+        high = low + itemsize
+        for axis, extent in enumerate(shape):
+            stride = strides[axis] * itemsize
+            if period and stride % period == 0:
+                continue
+            if extent == 0:
+                return self.offset, self.offset
+            if stride < 0:
+                low += (extent - 1) * stride
+            else:
+                high += (extent - 1) * stride
+        return low, high
 
     def shifted(self, nbytes: int) -> "Layout":
-        return Layout(self.dtype, self.shape, self.strides, self.offset + nbytes)
+        return new_layout((self.dtype, self.shape, self.strides, self.offset + nbytes))
 
     def select_axes(self, axes: Sequence[int]) -> "Layout":
         """These axes, in this order. An axis that is left out stays at index 0."""
-        shape = tuple(self.shape[axis] for axis in axes)
-        return Layout(self.dtype, shape, tuple(self.strides[axis] for axis in axes), self.offset)
+        dtype, all_extents, all_strides, offset = self
+        shape: Shape = ()
+        strides: Shape = ()
+        for axis in axes:
+            shape += (all_extents[axis],)
+            strides += (all_strides[axis],)
+        return new_layout((dtype, shape, strides, offset))
+
+    def transposed(self) -> "Layout":
+        """With the axes reversed."""
+        dtype, shape, strides, offset = self
+        return new_layout((dtype, shape[::-1], strides[::-1], offset))
+
+    def swap_last_axes(self) -> "Layout":
+        dtype, shape, strides, offset = self
+        shape, strides = shape[:-2] + shape[:-3:-1], strides[:-2] + strides[:-3:-1]
+        return new_layout((dtype, shape, strides, offset))
 
     def squeeze(self) -> "Layout":
         if 1 not in self.shape:
@@ -107,61 +133,75 @@ class Layout(NamedTuple):
         return self.select_axes([axis for axis, extent in enumerate(self.shape) if extent != 1])
 
     def narrow(self, axis: int, start: int, count: int, step: int = 1) -> "Layout":
-        stride = self.strides[axis]
-        return Layout(
-            self.dtype,
-            (*self.shape[:axis], count, *self.shape[axis + 1 :]),
-            (
-                *self.strides[:axis],
-                stride * step if count > 1 else stride,
-                *self.strides[axis + 1 :],
-            ),
-            self.offset + (start * stride * self.dtype.itemsize if count else 0),
-        )
+        dtype, shape, strides, offset = self
+        stride = strides[axis]
+        if count:
+            offset += start * stride * dtype.itemsize
+        if count > 1 and step != 1:
+            strides = replaced(strides, axis, stride * step)
+        return new_layout((dtype, replaced(shape, axis, count), strides, offset))
 
     def insert_axis(self, axis: int, extent: int = 1, stride: int = 0) -> "Layout":
-        shape = (*self.shape[:axis], extent, *self.shape[axis:])
-        strides = (*self.strides[:axis], stride, *self.strides[axis:])
-        return Layout(self.dtype, shape, strides, self.offset)
+        dtype, old_shape, old_strides, offset = self
+        shape, strides = [*old_shape], [*old_strides]
+        shape.insert(axis, extent)
+        strides.insert(axis, stride)
+        return new_layout((dtype, tuple(shape), tuple(strides), offset))
 
     def broadcast(self, shape: Shape) -> "Layout":
         """Repeats the elements to fill `shape`, which the caller has checked."""
         if shape == self.shape:
             return self
-        kept = (0 if n == 1 else stride for n, stride in zip(self.shape, self.strides, strict=True))
-        strides = (*(0,) * (len(shape) - len(self.shape)), *kept)
-        return Layout(self.dtype, shape, strides, self.offset)
+        dtype, own_shape, strides, offset = self
+        if 1 in own_shape:
+            strides = tuple([0 if n == 1 else strides[axis] for axis, n in enumerate(own_shape)])
+        return new_layout((dtype, shape, (0,) * (len(shape) - len(own_shape)) + strides, offset))
 
     def reshape(self, shape: Shape) -> "Layout | None":
         """The same elements in `shape`, or None if no strides can describe that."""
-        if shape == self.shape:
+        dtype, own_shape, own_strides, offset = self
+        if shape == own_shape:
             return self
-        if self.size <= 1:
-            return Layout(self.dtype, shape, row_major_strides(shape), self.offset)
-        extents, (steps,) = merge_axes(self.shape, [self.strides])
-        runs = list(zip(extents, steps, strict=True))
-        left, stride = runs.pop()
-        strides = []
-        for extent in reversed(shape):
-            if left == 1 and runs:
-                left, stride = runs.pop()
+        if prod(own_shape) <= 1:
+            return new_layout((dtype, shape, row_major_strides(shape), offset))
+        # Both shapes are walked from the last axis. `left` elements, `stride` apart, have been
+        # taken from the old axes and not yet given to a new one.
+        strides: Shape = ()
+        axis, left, stride = len(own_shape), 1, 0
+        for extent in shape[::-1]:
+            while axis and (left == 1 or left % extent):
+                axis -= 1
+                if left == 1 and own_shape[axis] != 1:
+                    stride = own_strides[axis]
+                elif own_shape[axis] != 1 and own_strides[axis] != left * stride:
+                    return None
+                left *= own_shape[axis]
             if left % extent:
                 return None
-            strides.append(stride)
+            strides = (stride, *strides)
             left, stride = left // extent, stride * extent
-        return Layout(self.dtype, shape, tuple(reversed(strides)), self.offset)
+        return new_layout((dtype, shape, strides, offset))
+
+
+# The same as `Layout(*fields)` in half the time, since it runs no Python code.
+new_layout: Callable[[tuple[DType, Shape, Shape, int]], Layout] = partial(tuple.__new__, Layout)
+
+
+def replaced(values: Shape, axis: int, value: int) -> Shape:
+    changed = [*values]
+    changed[axis] = value
+    return tuple(changed)
 
 
 def row_major_strides(shape: Shape) -> Shape:
-    strides, stride = [], 1
-    for extent in reversed(shape):
-        strides.append(stride)
-        stride *= max(extent, 1)
-    return tuple(reversed(strides))
+    strides: Shape = (1,) if shape else ()
+    for extent in shape[:0:-1]:
+        strides = (strides[0] * (extent or 1), *strides)
+    return strides
 
 
 def contiguous(dtype: DType, shape: Shape) -> Layout:
-    return Layout(dtype, shape, row_major_strides(shape))
+    return new_layout((dtype, shape, row_major_strides(shape), 0))
 
 
 def merge_axes(shape: Shape, all_strides: Sequence[Shape]) -> tuple[Shape, list[Shape]]:

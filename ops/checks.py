@@ -22,7 +22,11 @@ class AxisError(ShapeError, OutOfRangeError, ArgumentError):
 
 def integers(values: Any, what: str) -> Shape:
     """One integer, or several, as a tuple."""
-    is_several = isinstance(values, Iterable) and getattr(values, "ndim", 1) > 0
+    if type(values) is int:
+        return (values,)
+    is_several = type(values) is tuple or (
+        isinstance(values, Iterable) and getattr(values, "ndim", 1) > 0
+    )
     try:
         numbers = tuple(map(operator.index, islice(values, MAX_LISTED) if is_several else [values]))
     except TypeError:
@@ -57,6 +61,8 @@ def integer(value: Any, name: str, least: int | None = None) -> int:
 
 def flag(value: Any, name: str) -> bool:
     """Any truth value but that of a type or of text, which belongs to another parameter."""
+    if type(value) is bool:
+        return value
     if isinstance(value, np.dtype | type | str) or getattr(value, "size", 1) != 1:
         advice = " To choose a type, pass dtype=." * isinstance(value, np.dtype | type | str)
         raise ArgumentError(f"{name} is True or False; got {value!r:.60}.{advice}")
@@ -77,13 +83,20 @@ def check_rank(shape: Shape) -> Shape:
 
 def check_shape(requested: Any) -> Shape:
     shape = check_rank(integers(requested, "A shape"))
+    for extent in shape:
+        if not 0 < extent < 2**128:
+            return _check_unusual_shape(shape)
+    return shape  # memory bounds its size
+
+
+def _check_unusual_shape(shape: Shape) -> Shape:
     if any(abs(extent) >= 2**128 for extent in shape):
         raise ArgumentError(
             "A matrix has at most 2**48 elements; this shape has a far larger size."
         )
     if any(extent < 0 for extent in shape):
         raise ShapeError(f"A shape has no negative sizes; got {shape}.")
-    return check_view_size(shape) if 0 in shape else shape  # memory bounds the others
+    return check_view_size(shape)
 
 
 def check_view_size(shape: Shape) -> Shape:
@@ -93,6 +106,8 @@ def check_view_size(shape: Shape) -> Shape:
 
 
 def check_axis(axis: Any, rank: int) -> int:
+    if type(axis) is int and -rank <= axis < rank:
+        return axis % rank
     number = integer(axis, "axis")
     if not -rank <= number < rank:
         raise AxisError(f"Axis {number} is out of range for a matrix of rank {rank}.")
@@ -100,6 +115,8 @@ def check_axis(axis: Any, rank: int) -> int:
 
 
 def check_axes(axes: Any, rank: int) -> Shape:
+    if type(axes) is int:
+        return (check_axis(axes, rank),)
     numbers = tuple([check_axis(axis, rank) for axis in integers(axes, "axis")])
     if len(set(numbers)) < len(numbers):
         raise AxisError(f"An axis is named twice in {axes!r}.")
@@ -111,19 +128,34 @@ def axes_or_all(axes: Any, rank: int) -> Shape:
 
 
 def common_shape(*shapes: Shape) -> Shape:
-    if len(set(shapes)) == 1:
-        return shapes[0]
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        listed = " and ".join(map(str, shapes))
-        raise ShapeError(f"The shapes {listed} do not broadcast together.") from None
+    """The shape that all of these broadcast to."""
+    common: Shape = ()
+    is_stretched = False
+    for shape in shapes:
+        if not common:
+            common = shape
+        elif shape != common:
+            longer, shorter = (shape, common) if len(shape) > len(common) else (common, shape)
+            extents = [*longer]
+            for axis, extent in enumerate(shorter, len(longer) - len(shorter)):
+                if extents[axis] == 1:
+                    extents[axis] = extent
+                elif extent not in (1, extents[axis]):
+                    raise _no_common_shape(shapes)
+            common, is_stretched = tuple(extents), True
+    if is_stretched and prod(common) >= 2**63:  # as in NumPy
+        raise _no_common_shape(shapes)
+    return common
+
+
+def _no_common_shape(shapes: tuple[Shape, ...]) -> ShapeError:
+    return ShapeError(f"The shapes {' and '.join(map(str, shapes))} do not broadcast together.")
 
 
 def check_broadcast(shape: Shape, target: Shape) -> None:
-    pairs = zip(reversed(shape), reversed(target), strict=False)
-    if len(shape) > len(target) or any(have not in (1, want) for have, want in pairs):
-        raise ShapeError(f"The shape {shape} does not broadcast to {target}.")
+    for axis, extent in enumerate(shape, len(target) - len(shape)):
+        if axis < 0 or extent not in (1, target[axis]):
+            raise ShapeError(f"The shape {shape} does not broadcast to {target}.")
 
 
 def check_writable(view: View) -> None:

@@ -1,7 +1,8 @@
 """The type of a result, and Python numbers as values of a type."""
 
+import struct
 from collections.abc import Iterable
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -13,6 +14,17 @@ from cuelist.engine.ir.program import SCALAR_BYTES
 
 Number: TypeAlias = bool | int | float
 DEFAULT_TYPES: dict[type, DType] = {bool: dtypes.boolean, int: dtypes.int64, float: dtypes.float32}
+
+# `struct` packs a number ten times as quickly as NumPy. It has no bfloat16.
+_STRUCT_CODES = {
+    dtypes.float64: "d", dtypes.float32: "f", dtypes.float16: "e", dtypes.boolean: "?",
+    dtypes.int64: "q", dtypes.int32: "i", dtypes.int16: "h", dtypes.int8: "b",
+    dtypes.uint64: "Q", dtypes.uint32: "I", dtypes.uint16: "H", dtypes.uint8: "B",
+}  # fmt: skip
+_PACKERS = {
+    dtype: struct.Struct(f"={code}{SCALAR_BYTES - dtype.itemsize}x").pack
+    for dtype, code in _STRUCT_CODES.items()
+}
 
 
 class NumberOverflow(ArgumentError, OverflowError):
@@ -45,6 +57,13 @@ def result_type(
     matrices: Iterable[DType], numbers: Iterable[type] = (), default_float: DType = dtypes.float32
 ) -> DType:
     """A number changes the type only if it is of a higher kind."""
+    return _result_type(frozenset(matrices), frozenset(numbers), default_float)
+
+
+@lru_cache(maxsize=1024)
+def _result_type(
+    matrices: frozenset[DType], numbers: frozenset[type], default_float: DType
+) -> DType:
     # Floats go first, so that the result does not rest on the order.
     dtype = reduce(promote, sorted(matrices, key=kind_of, reverse=True), dtypes.boolean)
     return max([dtype, *(default_type(number, default_float) for number in numbers)], key=kind_of)
@@ -70,6 +89,12 @@ def check_storable(result: DType, target: DType) -> None:
 
 
 def scalar_word(number: Number, dtype: DType) -> bytes:
+    """The bytes of `number` as a value of `dtype`, padded to the size of a kernel's scalar."""
+    if pack := _PACKERS.get(dtype):
+        try:
+            return pack(number)
+        except (struct.error, OverflowError):
+            pass  # it must be truncated, become infinite or be refused
     try:
         if dtype not in dtypes.FLOATS:
             value = dtype.type(number if dtype == dtypes.boolean else int(number))
