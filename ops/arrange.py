@@ -1,12 +1,13 @@
 """Operations that only rearrange elements."""
 
 from collections.abc import Sequence
+from functools import cache, lru_cache
 from math import prod
 from typing import Any
 
 from cuelist.engine.errors import ShapeError
-from cuelist.engine.ir.operation import make_step
-from cuelist.engine.layout import Shape, contiguous
+from cuelist.engine.ir.operation import Step, make_step
+from cuelist.engine.layout import Layout, Shape, contiguous, replaced
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops import checks
 from cuelist.ops.elementwise.operation import Concat
@@ -15,14 +16,15 @@ from cuelist.ops.promotion import result_type
 
 MAX_FUSED_PIECES = 4  # at each point, a nest evaluates every piece
 
+_concat = cache(Concat)
+
 
 def reshape(view: View, requested: Any) -> View:
     """A view if strides can describe it, else a copy."""
     shape, size = checks.check_rank(checks.integers(requested, "A shape")), view.layout.size
-    known = prod(extent for extent in shape if extent != -1)
-    if shape.count(-1) == 1 and known > 0:
-        shape = tuple([size // known if extent == -1 else extent for extent in shape])
-    if prod(shape) != size or any(extent < 0 for extent in shape):
+    if shape.count(-1) == 1 and (known := -prod(shape)) > 0:
+        shape = replaced(shape, shape.index(-1), size // known)
+    if prod(shape) != size or (shape and min(shape) < 0):
         raise ShapeError(f"The shape {view.layout.shape} cannot be reshaped to {requested}.")
     return as_shape(view, checks.check_view_size(shape))
 
@@ -52,18 +54,19 @@ def move_axis(view: View, source: int, destination: int) -> View:
 
 
 def transpose(view: View, axes: Any = None) -> View:
+    if axes is None:
+        return view.with_layout(view.layout.transposed())
     rank = len(view.layout.shape)
-    order = tuple(reversed(range(rank))) if axes is None else checks.check_axes(axes, rank)
+    order = checks.check_axes(axes, rank)
     if len(order) != rank:
         raise ShapeError(f"The axes {axes} do not match the shape {view.layout.shape}.")
     return view.with_layout(view.layout.select_axes(order))
 
 
 def swap_last_axes(view: View) -> View:
-    rank = len(view.layout.shape)
-    if rank < 2:
+    if len(view.layout.shape) < 2:
         raise ShapeError(f"mT needs at least 2 axes; the shape is {view.layout.shape}.")
-    return view.with_layout(view.layout.select_axes([*range(rank - 2), rank - 1, rank - 2]))
+    return view.with_layout(view.layout.swap_last_axes())
 
 
 def broadcast_to(view: View, requested: Any) -> View:
@@ -75,27 +78,7 @@ def broadcast_to(view: View, requested: Any) -> View:
 def concat(views: Sequence[View], axis: Any) -> View:
     if axis is None:
         views, axis = [reshape(view, -1) for view in views], 0
-    shapes = [view.layout.shape for view in views]
-    axis = checks.check_axis(axis, len(shapes[0]))
-    for shape in shapes:
-        if len(shape) != len(shapes[0]) or _replaced(shape, axis, 0) != _replaced(
-            shapes[0], axis, 0
-        ):
-            raise ShapeError(f"The shapes {shapes[0]} and {shape} cannot be joined on axis {axis}.")
-    joined = _replaced(shapes[0], axis, sum(shape[axis] for shape in shapes))
-    dtype = result_type([view.layout.dtype for view in views])
-    pieces = [view for view in views if view.layout.size]
-    if 0 < len(pieces) <= MAX_FUSED_PIECES:
-        views[0].runtime.require_values(*views)
-        layouts = tuple([view.layout for view in pieces])
-        return views[0].runtime.compute(
-            make_step(Concat(axis), layouts, (contiguous(dtype, joined),)), pieces
-        )
-    result, start = views[0].runtime.new_view(contiguous(dtype, joined)), 0
-    for view, shape in zip(views, shapes, strict=True):
-        assign(result.with_layout(result.layout.narrow(axis, start, shape[axis])), view)
-        start += shape[axis]
-    return result
+    return _join(views, checks.check_axis(axis, len(views[0].layout.shape)), False)
 
 
 def stack(views: Sequence[View], axis: Any) -> View:
@@ -103,9 +86,46 @@ def stack(views: Sequence[View], axis: Any) -> View:
     for view in views:
         if view.layout.shape != first:
             raise ShapeError(f"stack needs equal shapes; got {first} and {view.layout.shape}.")
-    axis = checks.check_axis(axis, len(checks.check_rank((len(views), *first))))
-    return concat([view.with_layout(view.layout.insert_axis(axis)) for view in views], axis)
+    return _join(views, checks.check_axis(axis, len(checks.check_rank((len(views), *first)))), True)
 
 
-def _replaced(shape: Shape, axis: int, extent: int) -> Shape:
-    return (*shape[:axis], extent, *shape[axis + 1 :])
+def _join(views: Sequence[View], axis: int, is_new_axis: bool) -> View:
+    runtime, layouts = views[0].runtime, tuple([view.layout for view in views])
+    if len(views) <= MAX_FUSED_PIECES and (step := _join_step(layouts, axis, is_new_axis)):
+        return runtime.compute(step, views)
+    if is_new_axis:
+        views = [view.with_layout(view.layout.insert_axis(axis)) for view in views]
+    joined = _joined([view.layout for view in views], axis)
+    pieces = [view for view in views if view.layout.size]
+    if 0 < len(pieces) <= MAX_FUSED_PIECES:
+        runtime.require_values(*views)
+        step = make_step(_concat(axis), tuple([view.layout for view in pieces]), (joined,))
+        return runtime.compute(step, pieces)
+    result, start = runtime.new_view(joined), 0
+    for view in views:
+        extent = view.layout.shape[axis]
+        assign(result.with_layout(joined.narrow(axis, start, extent)), view)
+        start += extent
+    return result
+
+
+@lru_cache(maxsize=1024)
+def _join_step(layouts: tuple[Layout, ...], axis: int, is_new_axis: bool) -> Step | None:
+    """None if a piece is empty, since a nest cannot read it."""
+    for layout in layouts:
+        if 0 in layout.shape:
+            return None
+    if is_new_axis:
+        layouts = tuple([layout.insert_axis(axis) for layout in layouts])
+    return make_step(_concat(axis), layouts, (_joined(layouts, axis),))
+
+
+def _joined(layouts: Sequence[Layout], axis: int) -> Layout:
+    first, total = layouts[0].shape, 0
+    for _, shape, _, _ in layouts:
+        if shape != first and (
+            len(shape) != len(first) or replaced(shape, axis, first[axis]) != first
+        ):
+            raise ShapeError(f"The shapes {first} and {shape} cannot be joined on axis {axis}.")
+        total += shape[axis]
+    return contiguous(result_type([x.dtype for x in layouts]), replaced(first, axis, total))

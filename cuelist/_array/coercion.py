@@ -10,7 +10,7 @@ from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ArgumentError
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.elementwise.record import as_type, escapes_half, full
-from cuelist.ops.promotion import Number, result_type
+from cuelist.ops.promotion import DEFAULT_TYPES, Number, result_type
 
 
 def as_matrix(value: Any) -> Matrix:
@@ -78,7 +78,7 @@ def one_of(**names: Any) -> Any:
 
 
 def real_number(value: Any, name: str) -> float:
-    if not isinstance(value, Real):
+    if type(value) not in DEFAULT_TYPES and not isinstance(value, Real):
         raise ArgumentError(f"{name} is a number; got {value!r:.60}.")
     try:
         return float(value)

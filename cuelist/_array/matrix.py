@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any, NoReturn
@@ -33,6 +34,7 @@ from cuelist.ops.elementwise.record import apply, convert
 from cuelist.ops.elementwise.table import FUNCTIONS
 from cuelist.ops.gemm.record import matmul
 from cuelist.ops.indexing import brackets as indexing
+from cuelist.ops.promotion import DEFAULT_TYPES
 from cuelist.ops.reduce.record import reduce_as
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
@@ -43,13 +45,18 @@ def _unary(name: str) -> Callable[[Matrix], Matrix]:
 
 
 def _binary(name: str, *, reflected: bool = False) -> Callable[[Matrix, Any], Matrix]:
-    is_compared = FUNCTIONS[name].gives_bool
+    is_compared, is_equality = FUNCTIONS[name].gives_bool, name in ("equal", "not_equal")
 
     def operator(self: Matrix, other: Any) -> Matrix:
-        if name in ("equal", "not_equal") and not is_numeric(other):
-            return NotImplemented  # type: ignore[no-any-return]
-        operands = self._view, as_operand(other, self, is_compared=is_compared)
-        return Matrix(apply(name, *(operands[::-1] if reflected else operands)))
+        if type(other) is Matrix:
+            other = other._view
+        elif type(other) not in DEFAULT_TYPES:
+            if is_equality and not is_numeric(other):
+                return NotImplemented  # type: ignore[no-any-return]
+            other = as_operand(other, self, is_compared=is_compared)
+        return Matrix(
+            apply(name, other, self._view) if reflected else apply(name, self._view, other)
+        )
 
     return operator
 
@@ -89,11 +96,16 @@ def _reduction(kind: str) -> Callable[..., Matrix]:
     return method
 
 
+@cache
+def _package() -> ModuleType:
+    return import_module("cuelist")
+
+
 def _function(name: str) -> Callable[..., Any]:
     """A public function as a method. Those are built on this class, so it is found at the call."""
 
     def method(self: Matrix, *arguments: Any, **options: Any) -> Any:
-        return getattr(import_module("cuelist"), name)(self, *arguments, **options)
+        return getattr(_package(), name)(self, *arguments, **options)
 
     method.__name__, method.__qualname__ = name, f"Matrix.{name}"
     method.__doc__ = f"The same as cl.{name}."
@@ -251,7 +263,7 @@ class Matrix(Wrapper):
         return self.__rfloordiv__(other), self.__rmod__(other)
 
     def __matmul__(self, other: Any) -> Matrix:
-        a, b = as_views(self, other)
+        a, b = (self._view, other._view) if type(other) is Matrix else as_views(self, other)
         return Matrix(matmul(a, b, a.runtime.precision))
 
     def __rmatmul__(self, other: Any) -> Matrix:
@@ -365,8 +377,12 @@ class Matrix(Wrapper):
 
 
 def unwrapped(index: Any) -> tuple[Any, ...]:
-    items = index if isinstance(index, tuple) else (index,)
-    return tuple([item._view if isinstance(item, Matrix) else item for item in items])
+    if not isinstance(index, tuple):
+        return (index._view if isinstance(index, Matrix) else index,)
+    for item in index:
+        if isinstance(item, Matrix):
+            return tuple([item._view if isinstance(item, Matrix) else item for item in index])
+    return index
 
 
 def asarray(

@@ -14,12 +14,19 @@ from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array, DType
 from cuelist.engine.engine import Engine, current_engine, engine_of
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError, host_allocation
+from cuelist.engine.limits import MAX_RANK
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.transfer import download, submit_for
 from cuelist.ops.checks import check_rank
 from cuelist.ops.creation.record import from_host
 from cuelist.ops.elementwise.record import Operand, convert, full
 from cuelist.ops.promotion import DEFAULT_TYPES, Number, NumberOverflow, default_type
+
+# The commonest types of numbers, and the Python type of each. The checks for the rest are slow.
+NUMBER_TYPES: dict[type, type[Number]] = {
+    bool: bool, int: int, float: float,
+    np.int32: int, np.int64: int, np.float32: float, np.float64: float,
+}  # fmt: skip
 
 
 class Wrapper:
@@ -64,8 +71,8 @@ def runtime_among(values: Sequence[Any]) -> Runtime:
 
 def as_number(value: Any) -> Number | None:
     """NumPy's scalars count as Python numbers, so `x / np.sqrt(2)` keeps the type of x."""
-    if type(value) in DEFAULT_TYPES:
-        return value  # type: ignore[no-any-return]
+    if python_type := NUMBER_TYPES.get(type(value)):
+        return python_type(value)
     if isinstance(value, np.bool_):
         return bool(value)
     if isinstance(value, Integral):
@@ -89,8 +96,18 @@ def as_operand(value: Any, *partners: Any, is_compared: bool = False) -> Operand
 
 def as_operands(*values: Any, is_compared: bool = False) -> list[Operand]:
     """At least one of the results is a view."""
-    operands = [as_operand(value, *values, is_compared=is_compared) for value in values]
-    if not any(isinstance(operand, View) for operand in operands):
+    operands: list[Operand] = []
+    has_view = False
+    for value in values:
+        if isinstance(value, Wrapper):
+            operands.append(value._view)
+            has_view = True
+        elif type(value) in DEFAULT_TYPES:
+            operands.append(value)
+        else:
+            operands.append(operand := as_operand(value, *values, is_compared=is_compared))
+            has_view |= isinstance(operand, View)
+    if not has_view:
         operands[0] = _snapshot_beside(values[0], values, is_compared)
     return operands
 
@@ -105,9 +122,10 @@ def as_view(value: Any) -> View:
 
 def as_assigned(value: Any, target: View) -> Operand:
     """`value` as what is to be written to `target`."""
-    if isinstance(value, Wrapper) or as_number(value) is not None:
-        return as_operand(value)
-    return snapshot(value, target.runtime, target.layout.dtype)
+    if isinstance(value, Wrapper):
+        return value._view
+    number = as_number(value)
+    return snapshot(value, target.runtime, target.layout.dtype) if number is None else number
 
 
 def as_destination(value: Any, name: str) -> View:
@@ -131,7 +149,7 @@ def snapshot(value: Any, runtime: Runtime, dtype: DType | None = None) -> View:
         value = to_host(value._view)
     elif type(value) in DEFAULT_TYPES:
         return full(runtime, (), value, dtype or default_type(type(value), runtime.default_float))
-    elif hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+    elif not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
         return _snapshot_of_tensor(value, runtime, dtype)
     return from_host(runtime, _host_values(value, dtype, runtime))
 
@@ -168,6 +186,8 @@ def _as_array(value: Any) -> Array:
 
 
 def _host_values(value: Any, dtype: DType | None, runtime: Runtime) -> Array:
+    if _is_ready_to_upload(value, dtype, runtime):
+        return value  # type: ignore[no-any-return]
     dlpack.check_unmasked(value)
     values = _as_array(value)
     check_rank(values.shape)
@@ -199,6 +219,18 @@ def _host_values(value: Any, dtype: DType | None, runtime: Runtime) -> Array:
     ):
         raise NumberOverflow(f"Not all of {value!r:.60} fits in {dtype.name}.")
     return converted
+
+
+def _is_ready_to_upload(value: Any, dtype: DType | None, runtime: Runtime) -> bool:
+    """Whether it is a plain array that needs no conversion, and that no check would refuse."""
+    return (
+        type(value) is np.ndarray
+        and value.dtype in dtypes.TYPES
+        and (dtype is None or dtype == value.dtype)
+        and value.flags.c_contiguous
+        and value.ndim <= MAX_RANK
+        and value.nbytes <= runtime.device.capacity
+    )
 
 
 def _holds_python_numbers(value: Any) -> bool:

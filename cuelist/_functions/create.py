@@ -7,7 +7,14 @@ import numpy as np
 
 from cuelist._array.coercion import real_number
 from cuelist._array.matrix import Matrix, asarray
-from cuelist._array.operands import as_number, as_view, engine_for, runtime_of, snapshot
+from cuelist._array.operands import (
+    as_assigned,
+    as_number,
+    as_view,
+    engine_for,
+    runtime_of,
+    snapshot,
+)
 from cuelist._functions.views import with_rank
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
@@ -28,7 +35,7 @@ def _type(requested: Any, default: DType) -> DType:
 
 def _number(value: Any, what: str) -> Number:
     """A 0-d matrix is what a reduction gives, where NumPy gives a number."""
-    is_0d = isinstance(value, Matrix | np.ndarray) and not value.ndim
+    is_0d = isinstance(value, (Matrix, np.ndarray)) and not value.ndim
     number = as_number(value.item() if is_0d else value)
     if number is None:
         raise DTypeError(f"{what} is a number; got {value!r}.")
@@ -98,7 +105,7 @@ def full_like(
 ) -> Matrix:
     """`full` with the shape, the type and the engine of `x`."""
     result = empty_like(x, dtype, engine=engine, device=device)
-    result[...] = fill_value
+    elementwise.assign(result._view, as_assigned(fill_value, result._view))
     return result
 
 
@@ -145,7 +152,7 @@ def arange(
 ) -> Matrix:
     """Evenly spaced values from `start` up to, but without, `stop`."""
     bounds = (0, start, step) if stop is None else (start, stop, step)
-    first, last, stride = (_number(value, "A bound of arange") for value in bounds)
+    first, last, stride = [_number(value, "A bound of arange") for value in bounds]
     runtime, kinds = runtime_of(engine, device), map(type, (first, last, stride))
     dtype = _type(dtype, result_type([dtypes.int64], kinds, runtime.default_float))
     return Matrix(create.arange(runtime, first, last, stride, dtype))

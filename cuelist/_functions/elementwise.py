@@ -14,6 +14,7 @@ from cuelist.engine import dtypes
 from cuelist.ops.checks import check_choice, flag, integer
 from cuelist.ops.elementwise.record import apply
 from cuelist.ops.elementwise.table import FUNCTIONS
+from cuelist.ops.promotion import DEFAULT_TYPES
 
 
 class Unary(Protocol):
@@ -39,12 +40,25 @@ def _named(function: Any, name: str, meaning: str) -> Any:
 
 
 def _unary(name: str, meaning: str) -> Unary:
-    function: Unary = _named(lambda x, /, *, out=None: _record(name, out, x), name, meaning)
+    def call(x: Any, /, *, out: Matrix | None = None) -> Matrix:
+        if out is None and type(x) is Matrix:
+            return Matrix(apply(name, x._view))
+        return _record(name, out, x)
+
+    function: Unary = _named(call, name, meaning)
     return function
 
 
 def _binary(name: str, meaning: str) -> Binary:
-    function: Binary = _named(lambda x, y, /, *, out=None: _record(name, out, x, y), name, meaning)
+    def call(x: Any, y: Any, /, *, out: Matrix | None = None) -> Matrix:
+        if out is None and type(x) is Matrix:
+            if type(y) is Matrix:
+                return Matrix(apply(name, x._view, y._view))
+            if type(y) in DEFAULT_TYPES:
+                return Matrix(apply(name, x._view, y))
+        return _record(name, out, x, y)
+
+    function: Binary = _named(call, name, meaning)
     return function
 
 
@@ -71,7 +85,7 @@ def clip(
 ) -> Matrix:
     """x held between `min` and `max`, which NumPy calls `a_min` and `a_max`. Either may be None."""
     min, max = one_of(min=min, a_min=a_min), one_of(max=max, a_max=a_max)
-    if isinstance(x, Matrix | np.ndarray) and x.dtype in dtypes.INTEGERS:
+    if isinstance(x, (Matrix, np.ndarray)) and x.dtype in dtypes.INTEGERS:
         # A bound beyond the type's range holds nothing back.
         limits = np.iinfo(x.dtype)
         min = None if isinstance(min, int | np.integer) and min < limits.min else min

@@ -13,6 +13,8 @@ from cuelist.ops.creation.operation import Iota
 from cuelist.ops.elementwise.record import apply, as_type, assign, convert, full
 from cuelist.ops.promotion import Number, scalar_word
 
+IOTA = Iota()
+
 
 def from_host(runtime: Runtime, values: Array) -> View:
     """In a capture the snapshot stays hidden, and each replay starts from a copy of it."""
@@ -40,9 +42,14 @@ def arange(runtime: Runtime, start: Number, stop: Number, step: Number, dtype: D
         for bound in (start, start + (count - 1) * step):
             scalar_word(bound, dtype)
     counted = runtime.compute(
-        make_step(Iota(), (), (contiguous(dtypes.int64, (max(count, 0),)),)), ()
+        make_step(IOTA, (), (contiguous(dtypes.int64, (max(count, 0),)),)), ()
     )
     counted = as_type(counted, exact)
     if exact == dtypes.int64:  # the sums wrap, and so come out right for uint64 too
-        start, step = ((int(number) + 2**63) % 2**64 - 2**63 for number in (start, step))
+        start, step = _wrapped(int(start)), _wrapped(int(step))
     return as_type(apply("add", apply("multiply", counted, step), start), dtype)
+
+
+def _wrapped(number: int) -> int:
+    """The int64 with the same low 64 bits."""
+    return (number + 2**63) % 2**64 - 2**63

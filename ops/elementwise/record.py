@@ -1,7 +1,6 @@
 """Records element-wise operations."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from math import inf
 from typing import TypeAlias
 
@@ -9,51 +8,64 @@ import numpy as np
 
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
-from cuelist.engine.errors import ArgumentError, DTypeError
-from cuelist.engine.ir.operation import Step, make_step
+from cuelist.engine.errors import ArgumentError
 from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.runtime.runtime import Runtime, View
-from cuelist.ops.checks import check_broadcast, check_writable, common_shape
+from cuelist.ops.checks import check_writable
 from cuelist.ops.elementwise.operation import Apply
+from cuelist.ops.elementwise.steps import apply_step as apply_step
+from cuelist.ops.elementwise.steps import convert_step, copy_step
+from cuelist.ops.elementwise.steps import fit as fit
 from cuelist.ops.elementwise.table import FUNCTIONS, QUICK_POWERS, Takes
-from cuelist.ops.promotion import Number, as_float, check_storable, result_type, scalar_word
+from cuelist.ops.promotion import Number, scalar_word
 
 Operand: TypeAlias = View | Number
+
+GIVES_BOOL = frozenset(name for name, function in FUNCTIONS.items() if function.gives_bool)
 
 
 def apply(name: str, *operands: Operand, out: View | None = None) -> View:
     """Records a function of the table. At least one operand is a view."""
     if name == "pow" and not isinstance(operands[1], View):
         name, operands = _simplify_power(operands[0], operands[1])
-    elif FUNCTIONS[name].gives_bool:
+    elif name in GIVES_BOOL and not _has_float_matrix(operands):
         if _mixes_signs(name, operands):
             return _compare_across_signs(name, operands, out)
         operands = _comparable(operands)
-    views = [operand for operand in operands if isinstance(operand, View)]
-    kinds = tuple([x.layout if isinstance(x, View) else _number_kind(name, x) for x in operands])
-    step = apply_step(name, kinds, out and out.layout, views[0].runtime.default_float)
-    scalars = b""
+    views = []
+    kinds: tuple[Layout | type, ...] = ()
+    for operand in operands:
+        if isinstance(operand, View):
+            views.append(operand)
+            kinds += (operand.layout,)
+        elif name in GIVES_BOOL and type(operand) is int and not 0 <= operand <= 127:
+            kinds += (np.int64,)  # a comparison is exact even if the matrix's type is too narrow
+        else:
+            kinds += (type(operand),)
+    runtime, scalars = views[0].runtime, b""
+    step = apply_step(name, kinds, out and out.layout, runtime.default_float)
     if step.scalar_count:
-        assert isinstance(step.operation, Apply)
-        numbers = [operand for operand in operands if not isinstance(operand, View)]
-        types = step.operation.scalar_types
-        if types[-1] == dtypes.float16 and name != "nextafter" and any(map(escapes_half, numbers)):
-            return _apply_in_float32(name, operands, step.operation.result, out)
-        scalars = b"".join(map(scalar_word, numbers, types))
+        operation = step.operation
+        assert isinstance(operation, Apply)
+        if operation.types[-1].itemsize == 2 and _needs_float32(operation, operands):
+            return _apply_in_float32(name, operands, operation.result, out)
+        for place, operand in enumerate(operands):
+            if not isinstance(operand, View):
+                scalars += scalar_word(operand, operation.types[place])
     if out is None:
-        return views[0].runtime.compute(step, views, scalars)
+        return runtime.compute(step, views, scalars)
     check_writable(out)
-    if any(_clashes(view, out) for view in views):
-        assign(out, apply(name, *operands))
-    else:
-        views[0].runtime.record(step, (*views, out), scalars)
+    for view in views:
+        if _clashes(view, out):
+            assign(out, apply(name, *operands))
+            return out
+    runtime.record(step, (*views, out), scalars)
     return out
 
 
 def convert(view: View, dtype: DType | None = None) -> View:
     """A contiguous copy, in `dtype` if one is given."""
-    result = contiguous(dtype or view.layout.dtype, view.layout.shape)
-    return view.runtime.compute(copy_step(view.layout, result), (view,))
+    return view.runtime.compute(convert_step(view.layout, dtype), (view,))
 
 
 def as_type(view: View, dtype: DType) -> View:
@@ -67,13 +79,14 @@ def assign(target: View, value: Operand) -> None:
         word = scalar_word(value, target.layout.dtype)
         target.runtime.record(copy_step(None, target.layout), (target,), word)
         return
-    step = copy_step(value.layout, target.layout)
-    if _clashes(value, target):
-        assign(target, convert(value))
-    elif not value.coincides(target):
-        target.runtime.record(step, (value, target))
-    else:
+    if value.coincides(target):  # as at the end of `x[i] += y`
         target.runtime.require_values(target)
+        return
+    step = copy_step(value.layout, target.layout)
+    if value.overlaps(target):
+        assign(target, convert(value))
+    else:
+        target.runtime.record(step, (value, target))
 
 
 def full(runtime: Runtime, shape: Shape, value: Number, dtype: DType) -> View:
@@ -81,23 +94,20 @@ def full(runtime: Runtime, shape: Shape, value: Number, dtype: DType) -> View:
     return runtime.compute(step, (), scalar_word(value, dtype))
 
 
-def fit(layout: Layout, shape: Shape) -> Layout:
-    """Broadcasts as an assignment does, which also drops leading axes of size 1."""
-    extra = max(len(layout.shape) - len(shape), 0)
-    if all(extent == 1 for extent in layout.shape[:extra]):
-        layout = layout.select_axes(range(extra, len(layout.shape)))
-    check_broadcast(layout.shape, shape)
-    return layout.broadcast(shape)
-
-
 def _clashes(source: View, target: View) -> bool:
     """Whether writing one element of `target` could change another element of `source`."""
-    return source.overlaps(target) and not source.coincides(target)
+    return source is not target and source.overlaps(target) and not source.coincides(target)
 
 
 def escapes_half(number: Number) -> bool:
     """Whether float16 would overflow on this number, or lose bits to underflow."""
     return 0 < abs(number) < 2**-14 or 65504 < abs(number) < inf
+
+
+def _needs_float32(operation: Apply, operands: Sequence[Operand]) -> bool:
+    if operation.scalar_types[-1] != dtypes.float16 or operation.function == "nextafter":
+        return False
+    return any(escapes_half(x) for x in operands if not isinstance(x, View))
 
 
 def _apply_in_float32(
@@ -115,17 +125,17 @@ def _apply_in_float32(
     return out or rounded
 
 
-def _number_kind(name: str, number: Number) -> type:
-    if type(number) is int and FUNCTIONS[name].gives_bool and not 0 <= number <= 127:
-        # A comparison is exact even if the number does not fit the matrix's type.
-        return np.int64
-    return type(number)
+def _has_float_matrix(operands: Sequence[Operand]) -> bool:
+    for operand in operands:
+        if isinstance(operand, View) and operand.layout.dtype in dtypes.FLOATS:
+            return True
+    return False
 
 
 def _comparable(operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
     """To a matrix of integers, a number beyond 64 bits of its sign compares as infinity does."""
     types = [x.layout.dtype for x in operands if isinstance(x, View)]
-    if types[0] in dtypes.FLOATS or len(types) == len(operands):
+    if len(types) == len(operands):
         return operands
     low, high = (0, 2**64) if types[0] == dtypes.uint64 else (-(2**63), 2**63)
     return tuple(
@@ -161,60 +171,3 @@ def _simplify_power(base: Operand, exponent: Number) -> tuple[str, tuple[Operand
             f"Integers have no negative powers; got {exponent}. Convert to a float."
         )
     return "pow", (base, exponent)
-
-
-@lru_cache(maxsize=4096)
-def copy_step(source: Layout | None, target: Layout) -> Step:
-    operation = Apply.copy_to(target.dtype, source is None)
-    if source is None:
-        return make_step(operation, (), (target,), 1)
-    return make_step(operation, (fit(source, target.shape),), (target,))
-
-
-@lru_cache(maxsize=4096)
-def apply_step(
-    name: str,
-    kinds: tuple[Layout | type, ...],
-    out: Layout | None,
-    default_float: DType = dtypes.float32,
-) -> Step:
-    layouts = [kind for kind in kinds if isinstance(kind, Layout)]
-    shape = common_shape(*[layout.shape for layout in layouts])
-    values = kinds[1:] if name == "where" else kinds
-    dtype = _operand_type(name, values, default_float)
-    result = dtypes.boolean if FUNCTIONS[name].gives_bool else dtype
-    if out:
-        check_broadcast(shape, out.shape)
-        check_storable(result, out.dtype)
-    out = out or contiguous(result, shape)
-    types = (dtypes.boolean,) * (len(kinds) - len(values)) + (dtype,) * len(values)
-    is_scalar = tuple([not isinstance(kind, Layout) for kind in kinds])
-    reads = tuple([layout.broadcast(out.shape) for layout in layouts])
-    return make_step(Apply(name, types, is_scalar, result), reads, (out,), sum(is_scalar))
-
-
-def _operand_type(name: str, kinds: Sequence[Layout | type], default_float: DType) -> DType:
-    matrices = [kind.dtype for kind in kinds if isinstance(kind, Layout)]
-    matrices += [
-        dtypes.int64 for kind in kinds if kind is np.int64 and dtypes.uint64 not in matrices
-    ]
-    dtype = result_type(
-        matrices, [kind for kind in (bool, int, float) if kind in kinds], default_float
-    )
-    takes, is_bool = FUNCTIONS[name].takes, dtype == dtypes.boolean
-    if (takes is Takes.NUMBERS and is_bool) or (takes is Takes.INTEGERS and dtype in dtypes.FLOATS):
-        raise DTypeError(f"{name} does not take {dtype.name}. Convert it with .astype().")
-    if takes is Takes.AS_FLOAT:
-        return as_float(dtype, default_float)
-    if takes is Takes.AS_BOOL:
-        return dtypes.boolean
-    if FUNCTIONS[name].gives_bool and dtype in dtypes.FLOATS and _would_round(kinds):
-        return dtypes.float64
-    is_counted = takes is Takes.AS_NUMBER or name.endswith("shift")
-    return dtypes.int32 if is_bool and is_counted else dtype
-
-
-def _would_round(kinds: Sequence[Layout | type]) -> bool:
-    """Whether a comparison in a narrow float could round integers, or a number towards them."""
-    exact = {k.dtype for k in kinds if isinstance(k, Layout) and k.dtype not in dtypes.FLOATS}
-    return bool(exact if float in kinds else [dtype for dtype in exact if dtype.itemsize > 1])

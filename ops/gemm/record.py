@@ -1,6 +1,6 @@
 """Checks and records products. Every form becomes a batch of A times B transposed."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ from cuelist.ops.promotion import result_type
 from cuelist.ops.reduce.operation import Reduction
 
 ACTIVATIONS = ("relu", "gelu", "silu")
+
+_product = cache(Product)
 
 
 class Form(NamedTuple):
@@ -145,13 +147,14 @@ def _canonical_step(a: Layout, b: Layout, result: Layout, precision: str) -> Ste
     right = b.reshape((batch, n, k))
     if right is None:
         return None
-    operation = Product(precision if a.dtype == dtypes.float32 else "fp32")
+    operation = _product(precision if a.dtype == dtypes.float32 else "fp32")
     # When the whole batch shares B, one tall product is better than many short ones.
     shares_b = right.strides[0] == 0 and batch * m <= MAX_PRODUCT_SIZE
     for count, rows in ((1, batch * m), (batch, m))[not shares_b :]:
         left = a.reshape((count, rows, k))
-        if left and result.reshape((count, rows, n)):
-            return make_step(operation, (left, right.narrow(0, 0, count)), (result,))
+        if left and (result.is_contiguous or result.reshape((count, rows, n))):
+            right = right if count == batch else right.narrow(0, 0, count)
+            return make_step(operation, (left, right), (result,))
     return None
 
 
@@ -180,27 +183,31 @@ def _any_form(a: Layout, b: Layout, b_is_transposed: bool) -> Form:
     _check_shapes(a.shape, b.shape, b_is_transposed)
     rows = a.shape[-2:-1]
     if len(b.shape) > 1 and not b_is_transposed:
-        rank = len(b.shape)
-        b = b.select_axes([*range(rank - 2), rank - 1, rank - 2])
+        b = b.swap_last_axes()
     columns = b.shape[-2:-1]
-    a, b = (x if len(x.shape) > 1 else x.insert_axis(0) for x in (a, b))
+    a, b = a if rows else a.insert_axis(0), b if columns else b.insert_axis(0)
+    if len(a.shape) == len(b.shape) == 2:
+        return Form(a, b, rows + columns)
     batch = common_shape(a.shape[:-2], b.shape[:-2])
     shape = check_rank(batch + rows + columns)
     return Form(a.broadcast(batch + a.shape[-2:]), b.broadcast(batch + b.shape[-2:]), shape)
 
 
 def _check_shapes(a: Shape, b: Shape, b_is_transposed: bool) -> None:
-    got = f"got A {a} and B {b}"
     if not b_is_transposed:
         if not a or not b or a[-1] != b[-2:][0]:
             advice = (
                 " For B as [N,K], use matmul_nt." if a and len(b) == 2 and a[-1] == b[1] else ""
             )
-            raise ShapeError(f"matmul needs A as [...,M,K] and B as [...,K,N]; {got}.{advice}")
+            raise ShapeError(
+                f"matmul needs A as [...,M,K] and B as [...,K,N]; got A {a} and B {b}.{advice}"
+            )
     elif not a or len(b) != 2 or a[-1] != b[1]:
         advice = ""
         if len(b) > 2:
             advice = " For a batch of B, use matmul(a, b.mT)."
         elif a and b and a[-1] == b[0]:
             advice = " For B as [K,N], use matmul."
-        raise ShapeError(f"matmul_nt and linear need A as [...,K] and B as [N,K]; {got}.{advice}")
+        raise ShapeError(
+            f"matmul_nt and linear need A as [...,K] and B as [N,K]; got A {a} and B {b}.{advice}"
+        )

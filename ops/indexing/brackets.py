@@ -6,23 +6,34 @@ from cuelist.engine.runtime.runtime import View
 from cuelist.ops.elementwise.record import Operand, apply, as_type, assign, convert, fit, full
 from cuelist.ops.indexing.gather import gather, scatter
 from cuelist.ops.indexing.masks import WAY_OUT
-from cuelist.ops.indexing.selection import check_mask, is_mask, select
+from cuelist.ops.indexing.selection import basic_selection, check_mask, is_mask, select
 from cuelist.ops.scan.record import compact, count_true
 
 
 def read(view: View, index: tuple[Any, ...]) -> View:
-    mask = index[0] if len(index) == 1 else None
-    if isinstance(mask, View) and is_mask(mask) and mask.layout.shape == view.layout.shape:
-        return compact(mask, view, count_true(mask, WAY_OUT))
-    selection = select(view, index)
-    if selection.indices:
-        return gather(selection)
+    if layout := basic_selection(view.layout, index):
+        part = view.with_layout(layout)
+    else:
+        mask = index[0] if len(index) == 1 else None
+        if isinstance(mask, View) and is_mask(mask) and mask.layout.shape == view.layout.shape:
+            return compact(mask, view, count_true(mask, WAY_OUT))
+        selection = select(view, index)
+        if selection.indices:
+            return gather(selection)
+        part = selection.view
+    if part.layout.shape:
+        return part
+    for item in index:
+        if item is ...:
+            return part
     # As in NumPy, one element is a value and no view, so `x[0], x[1] = x[1], x[0]` swaps.
-    is_element = not selection.view.layout.shape and not any(item is ... for item in index)
-    return convert(selection.view) if is_element else selection.view
+    return convert(part)
 
 
 def write(view: View, index: tuple[Any, ...], value: Operand) -> None:
+    if layout := basic_selection(view.layout, index):
+        assign(view.with_layout(layout), value)
+        return
     if _fill_where_true(view, index, value):
         return
     selection = select(view, index)

@@ -1,21 +1,29 @@
 """Reads and writes through indices that are held on the device."""
 
+from functools import lru_cache
+
 from cuelist.engine import dtypes
 from cuelist.engine.errors import OutOfRangeError, ShapeError
-from cuelist.engine.ir.operation import make_step
-from cuelist.engine.layout import Layout, Shape, contiguous
+from cuelist.engine.ir.operation import Step, make_step
+from cuelist.engine.layout import Layout, Shape, contiguous, new_layout
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.arrange import as_shape
 from cuelist.ops.checks import check_rank, check_writable, common_shape
 from cuelist.ops.elementwise.record import Operand, as_type, convert, fit, full
 from cuelist.ops.indexing.operation import LastWrite, Put, Take
 
+TAKE = Take()
+
 
 def take(view: View, indices: View, axis: int) -> View:
-    table, shape = _table(view.layout, indices.layout.shape, axis)
-    reads = (table, spread(indices.layout, shape, axis))
-    step = make_step(Take(), reads, (contiguous(view.layout.dtype, shape),))
-    return view.runtime.compute(step, (view, indices))
+    return view.runtime.compute(_take_step(view.layout, indices.layout, axis), (view, indices))
+
+
+@lru_cache(maxsize=4096)
+def _take_step(layout: Layout, indices: Layout, axis: int) -> Step:
+    table, shape = _table(layout, indices.shape, axis)
+    reads = (table, spread(indices, shape, axis))
+    return make_step(TAKE, reads, (contiguous(layout.dtype, shape),))
 
 
 def take_along(view: View, indices: View, axis: int) -> View:
@@ -30,7 +38,7 @@ def take_along(view: View, indices: View, axis: int) -> View:
         len(shape), layout.shape[axis], layout.strides[axis]
     )
     step = make_step(
-        Take(), (table, indices.layout.broadcast(shape)), (contiguous(layout.dtype, shape),)
+        TAKE, (table, indices.layout.broadcast(shape)), (contiguous(layout.dtype, shape),)
     )
     return view.runtime.compute(step, (view, indices))
 
@@ -60,14 +68,15 @@ def last_writes(indices: View, extent: int) -> View:
 
 def _table(layout: Layout, index_shape: Shape, axis: int) -> tuple[Layout, Shape]:
     """The result's axes, followed by the indexed axis; and the result's shape."""
-    if layout.shape[axis] == 0 and 0 not in index_shape:
-        raise OutOfRangeError(f"No index is in range for axis {axis} of the shape {layout.shape}.")
-    shape = check_rank((*layout.shape[:axis], *index_shape, *layout.shape[axis + 1 :]))
-    strides = (*layout.strides[:axis], *(0,) * len(index_shape), *layout.strides[axis + 1 :])
-    row = layout._replace(shape=shape, strides=strides)
-    return row.insert_axis(len(shape), layout.shape[axis], layout.strides[axis]), shape
+    dtype, extents, steps, offset = layout
+    if extents[axis] == 0 and 0 not in index_shape:
+        raise OutOfRangeError(f"No index is in range for axis {axis} of the shape {extents}.")
+    shape = check_rank(extents[:axis] + index_shape + extents[axis + 1 :])
+    strides = steps[:axis] + (0,) * len(index_shape) + steps[axis + 1 :]
+    return new_layout((dtype, (*shape, extents[axis]), (*strides, steps[axis]), offset)), shape
 
 
 def spread(indices: Layout, shape: Shape, axis: int) -> Layout:
     after = len(shape) - axis - len(indices.shape)
-    return indices._replace(shape=shape, strides=(*(0,) * axis, *indices.strides, *(0,) * after))
+    strides = (0,) * axis + indices.strides + (0,) * after
+    return new_layout((indices.dtype, shape, strides, indices.offset))

@@ -8,7 +8,8 @@ import numpy as np
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import ArgumentError, DTypeError, OutOfRangeError
-from cuelist.engine.layout import Layout, Shape
+from cuelist.engine.layout import Layout, Shape, new_layout
+from cuelist.engine.limits import MAX_RANK
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.checks import check_rank
 from cuelist.ops.creation.record import from_host
@@ -24,8 +25,56 @@ class Selection(NamedTuple):
     axis: int
 
 
+def basic_selection(layout: Layout, index: tuple[Any, ...]) -> Layout | None:
+    """What `select` gives for integers, slices, None and `...`, in one quick pass.
+
+    It gives None for any other index, and for a wrong one, so that `select` raises every error.
+    """
+    dtype, old_shape, old_strides, offset = layout
+    shape: Shape = ()
+    strides: Shape = ()
+    axis, rank, has_ellipsis = 0, len(old_shape), False
+    for item in index:
+        if item is None:
+            shape += (1,)
+            strides += (0,)
+            continue
+        if item is ... and not has_ellipsis:
+            end = axis + rank + 1 - len([other for other in index if other is not None])
+            if end < axis:
+                return None
+            shape += old_shape[axis:end]
+            strides += old_strides[axis:end]
+            axis, has_ellipsis = end, True
+            continue
+        if axis == rank:
+            return None
+        extent, stride, kind = old_shape[axis], old_strides[axis], type(item)
+        if kind is slice and (item.step is None or (type(item.step) is int and item.step)):
+            try:
+                start, stop, step = item.indices(extent)
+            except TypeError:
+                return None
+            count = -((start - stop) // step)
+            if count > 0:
+                offset += start * stride * dtype.itemsize
+            shape += (count if count > 0 else 0,)
+            strides += (stride * step if count > 1 else stride,)
+        elif (kind is int or kind is np.int64) and -extent <= item < extent:
+            offset += int(item) % extent * stride * dtype.itemsize
+        else:
+            return None
+        axis += 1
+    if axis < rank:
+        shape += old_shape[axis:]
+        strides += old_strides[axis:]
+    return new_layout((dtype, shape, strides, offset)) if len(shape) <= MAX_RANK else None
+
+
 def select(view: View, index: tuple[Any, ...]) -> Selection:
     layout, axis = view.layout, 0
+    if len(index) == 1 and type(index[0]) is View and layout.shape and not is_mask(index[0]):
+        return Selection(view, [device_indices(view, index[0], layout.shape[0])], 0)
     indices: dict[int, View] = {}
     picks = []
     for place, item in _expand_ellipsis(tuple(map(as_item, index)), layout):

@@ -1,6 +1,6 @@
 """Checks and records reductions."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from cuelist.engine import dtypes
@@ -15,39 +15,64 @@ from cuelist.ops.promotion import as_float, total_type
 from cuelist.ops.reduce.operation import Reduction, reduced_last
 
 OVER_NOTHING = {"sum": 0, "prod": 1, "mean": float("nan"), "any": False, "all": True}
+AS_EXTREME = {"any": "max", "all": "min"}  # of bools
+
+_reduction = cache(Reduction)
 
 
 def reduce(kind: str, view: View, axis: Any, keepdims: bool) -> View:
     keepdims = keepdims is not False and flag(keepdims, "keepdims")
-    shape, rank = view.layout.shape, len(view.layout.shape)
+    layout, runtime = view.layout, view.runtime
+    axes: Shape | None
     if axis is None:
-        axes = tuple(range(rank))
+        axes = None
+    elif type(axis) is int or kind.startswith("arg"):
+        axes = (check_axis(axis, len(layout.shape)),)
     else:
-        axes = (check_axis(axis, rank),) if kind.startswith("arg") else check_axes(axis, rank)
-    kept = [1 if n in axes else e for n, e in enumerate(shape) if keepdims or n not in axes]
-    result = contiguous(_result_type(kind, view), tuple(kept))
-    if any(shape[n] == 0 for n in axes):
-        if kind not in OVER_NOTHING:
-            raise ShapeError(f"{kind} has no value over an empty axis; the shape is {shape}.")
-        view.runtime.require_values(view)
-        return full(view.runtime, result.shape, OVER_NOTHING[kind], result.dtype)
-    if kind in ("any", "all"):
-        view, kind = as_type(view, dtypes.boolean), "max" if kind == "any" else "min"
-    step = _step(kind, view.layout, axes, bool(keepdims), result)
-    return view.runtime.compute(step, (view,))
+        axes = check_axes(axis, len(layout.shape))
+    if 0 in layout.shape and (axes is None or 0 in layout.select_axes(axes).shape):
+        return _over_nothing(kind, view, axes, keepdims)
+    if kind in AS_EXTREME:
+        view, kind = as_type(view, dtypes.boolean), AS_EXTREME[kind]
+    return runtime.compute(_step(kind, view.layout, axes, keepdims, runtime.default_float), (view,))
+
+
+def _over_nothing(kind: str, view: View, axes: Shape | None, keepdims: bool) -> View:
+    runtime, shape = view.runtime, view.layout.shape
+    if kind not in OVER_NOTHING:
+        raise ShapeError(f"{kind} has no value over an empty axis; the shape is {shape}.")
+    runtime.require_values(view)
+    dtype = _result_type(kind, view.layout.dtype, runtime.default_float)
+    return full(runtime, _result_shape(shape, axes, keepdims), OVER_NOTHING[kind], dtype)
 
 
 @lru_cache(maxsize=4096)
-def _step(kind: str, operand: Layout, axes: Shape, keepdims: bool, result: Layout) -> Step:
-    return make_step(Reduction(kind), (reduced_last(operand, axes, keepdims),), (result,))
+def _step(
+    kind: str, operand: Layout, axes: Shape | None, keepdims: bool, default_float: DType
+) -> Step:
+    dtype = _result_type(kind, operand.dtype, default_float)
+    result = contiguous(dtype, _result_shape(operand.shape, axes, keepdims))
+    axes = tuple(range(len(operand.shape))) if axes is None else axes
+    read = reduced_last(operand, axes, keepdims)
+    return make_step(_reduction(kind), (read,), (result,))
 
 
-def _result_type(kind: str, view: View) -> DType:
-    dtype = view.layout.dtype
+def _result_shape(shape: Shape, axes: Shape | None, keepdims: bool) -> Shape:
+    kept: Shape = ()
+    for axis, extent in enumerate(shape):
+        if axes is not None and axis not in axes:
+            kept += (extent,)
+        elif keepdims:
+            kept += (1,)
+    return kept
+
+
+@cache
+def _result_type(kind: str, dtype: DType, default_float: DType) -> DType:
     if kind in ("any", "all"):
         return dtypes.boolean
     if kind == "mean":
-        return as_float(dtype, view.runtime.default_float)
+        return as_float(dtype, default_float)
     if kind.startswith("arg"):
         return dtypes.int64
     return total_type(dtype) if kind in ("sum", "prod") else dtype
