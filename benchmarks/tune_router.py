@@ -20,7 +20,7 @@ from attrs import evolve
 
 import cuelist as cl
 from cuelist._tools.tutorial.shapes import GRID, TIMED
-from cuelist.engine.devices.cuda.executable import kernel_calls
+from cuelist.engine.devices.cuda.loading import kernel_calls
 from cuelist.engine.ir.program import Program
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import contiguous

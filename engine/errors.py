@@ -1,8 +1,5 @@
 """The errors that users catch."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 
 NOT_PICKLABLE = (
@@ -79,12 +76,19 @@ class LinAlgError(Error, np.linalg.LinAlgError):
     code = "LINALG_ERROR"
 
 
-@contextmanager
-def host_allocation() -> Iterator[None]:
-    try:
-        yield
-    except MemoryError as error:
-        raise OutOfMemoryError(f"The host has too little memory. {error}") from None
+class _HostAllocation:
+    """A class, since a generator would add a microsecond to every read."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, MemoryError):
+            raise OutOfMemoryError(f"The host has too little memory. {error}") from None
+
+
+def host_allocation() -> _HostAllocation:
+    return _HostAllocation()
 
 
 def needs_complex(name: str) -> DTypeError:

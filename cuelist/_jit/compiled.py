@@ -25,9 +25,8 @@ from cuelist.engine.runtime.runtime import Runtime, View
 FEWEST_TRACES, MAX_TRACES, MAX_TRACED_OPERATIONS = 32, 512, 1 << 16
 TRACES_BEFORE_WARNING = 9
 
-Described: TypeAlias = tuple[
-    Hashable, Hashable
-]  # an argument without its matrices, and their layouts
+# An argument without its matrices, and their layouts.
+Described: TypeAlias = tuple[Hashable, Hashable]
 
 
 def jit(function: Callable[..., Any], /) -> "Compiled":
@@ -99,9 +98,7 @@ class Compiled:
             if not any(known.runtime is runtime for known in self._traces.values()):
                 self._trace_count = 0
             scratch = next((t.scratch for t in alive.values() if t.runtime is runtime), Scratch())
-            why = f"{self._name} is traced for " + (
-                "a rebound name" if trace else "a new signature"
-            )
+            why = f"{self._name} has " + ("a rebound outer name" if trace else "a new signature")
             trace = Trace(runtime, partial(self._run, arguments, options), places, scratch, why)
             trace.outer_names = outer_names(self._function, [*arguments, *options.values()])
             self._traces = _latest({**alive, key: trace})
@@ -112,7 +109,7 @@ class Compiled:
         before, self._last_traced = self._last_traced, self._described(arguments, options)
         changed = [name for name, now in self._last_traced.items() if before.get(name) != now]
         # Sizes that vary share their planning and their kernels. Other values never come again.
-        if before.keys() == set(self._last_traced) and changed:
+        if changed and before.keys() == self._last_traced.keys():
             changed = [name for name in changed if before[name][0] != self._last_traced[name][0]]
             if not changed:
                 return

@@ -10,9 +10,8 @@ from cuelist.engine.layout import Layout
 
 # All of the address space as one buffer. NumPy refuses one that starts at 0.
 _FIRST_ADDRESS = 256
-_ALL_MEMORY = np.frombuffer(
-    (ctypes.c_uint8 * (sys.maxsize - _FIRST_ADDRESS)).from_address(_FIRST_ADDRESS), np.uint8
-)
+_ALL_BYTES = (ctypes.c_uint8 * (sys.maxsize - _FIRST_ADDRESS)).from_address(_FIRST_ADDRESS)
+_ALL_MEMORY = np.frombuffer(memoryview(_ALL_BYTES), np.uint8)
 
 
 class _Span:

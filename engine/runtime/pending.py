@@ -98,9 +98,8 @@ class PendingWork:
             cuts = batch_ends(self.entries[start:end], LONGEST)
             ends += [*[(start + cut, thread) for cut in cuts], (end, thread)]
             start = end
-        ends += [
-            (start + cut, self._last_thread) for cut in batch_ends(self.entries[start:], leaving)
-        ]
+        cuts = batch_ends(self.entries[start:], leaving)
+        ends += [(start + cut, self._last_thread) for cut in cuts]
         start = 0
         for end, thread in ends:
             batch = self.entries[: end - start]
@@ -138,5 +137,5 @@ class PendingWork:
         return failure
 
     def _submit_first(self, runnable: Runnable, count: int, threads: tuple[Thread, ...]) -> None:
-        """A submission of its own for the first `count` entries, so an error is known by its part."""
+        """Submits the first `count` entries by themselves, so that an error is known by them."""
         self._timeline.submit(runnable, partial(self.entries.__delitem__, slice(count)), threads)

@@ -1,4 +1,4 @@
-"""A recording that the full planner has compiled: a capture, a trace of `jit`, or a PyTorch graph."""
+"""A fully planned recording: a capture, a trace of `jit`, or a part of a PyTorch graph."""
 
 from collections.abc import Sequence
 

@@ -126,9 +126,10 @@ class Runtime:
     def require_values(self, *views: View) -> None:
         """Makes the checks of `record` for an operation that turns out not to read `views`."""
         self.require_usable()
-        with self.lock:
-            for view in views:
-                self.admit(view)
+        for view in views:
+            if view.buffer.gate is not None or view.runtime is not self:
+                with self.lock:
+                    self.admit(view)
 
     def new_view(self, layout: Layout) -> View:
         """A matrix with no values yet."""
@@ -152,9 +153,11 @@ class Runtime:
         """`operands` are what the step reads, then what it writes. The step has their layouts."""
         if self.device.refusal:
             raise self.device.refusal()
+        pending = self.pending
         with self.lock:
-            if len(self.pending.entries) >= MAX_PENDING_OPERATIONS and not self.recording:
-                self.pending.make_room()
+            recording = self.recording if self._recordings else None
+            if len(pending.entries) >= MAX_PENDING_OPERATIONS and not recording:
+                pending.make_room()
             buffers = []
             for view in operands:
                 buffer = view.buffer
@@ -163,10 +166,10 @@ class Runtime:
                 buffers.append(buffer)
             if step.does_nothing:
                 return
-            if self._recordings and (recording := self.recording):
+            if recording:
                 recording.add((step, buffers, scalars), operands)
             else:
-                self.pending.add((step, buffers, scalars))
+                pending.add((step, buffers, scalars))
 
     def keep_for(self, recording: Recording) -> None:
         """Keeps alive what a finished recording touches, until the work recorded here has run."""

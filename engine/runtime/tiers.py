@@ -5,6 +5,7 @@ rests only on what was recorded, never on a clock or on the disk cache: the orde
 from it, and a script must give the same bits on every run.
 """
 
+from collections import Counter
 from collections.abc import Container, Sequence
 from itertools import chain, count
 from time import perf_counter
@@ -25,9 +26,13 @@ from cuelist.engine.runtime.pool import Pool
 from cuelist.engine.runtime.program_cache import Bindings, ProgramCache
 from cuelist.engine.runtime.storage import Buffer
 
-MAX_BATCHES, MAX_STEPS, MAX_CALLS = 1024, 1 << 15, 4096  # that the caches hold
+MAX_BATCHES, MAX_STEPS, MAX_CALLS = 1024, 1 << 14, 4096  # that the caches hold
 MAX_PAID_FOR = 16
 LARGEST_QUICK_TEMPORARY = 256 << 20  # only the full planner can keep a larger one out of memory
+
+# Code whose expressions all differ would compile a kernel for each. Past this many in a batch it
+# runs unfused, on the few kernels of single operations. That gives the same bits.
+MAX_IRREGULAR_TREES = 14
 
 # In microseconds: the host's time to record and start an operation, and what planning in full and
 # compiling cost, for a batch and for each of its operations.
@@ -93,15 +98,15 @@ class Tiers:
             return Batch(None, "the quick planner is turned off")
         if max(sizes, default=0) > LARGEST_QUICK_TEMPORARY:
             return Batch(None, "a temporary is too large to store")
-        if any([step.operation.has_body for step in steps]):
+        if any(step.operation.has_body for step in steps):
             return Batch(None, "it has a loop on the device")
         began = perf_counter()
         plan = plan_quickly(steps, slots, sizes, self._call_for, inlines=inlines)
+        if _count_irregular(plan.chain.calls) > MAX_IRREGULAR_TREES:
+            plan = plan_quickly(steps, slots, sizes, self._call_for, inlines=False)
         calls = plan.chain.calls
-        what = (
-            f"quickly planned {counted(len(steps), 'operation')} as {counted(len(calls), 'call')}"
-        )
-        log_work(what, "this plain work is new, or has new sizes", began)
+        what = f"{counted(len(steps), 'operation')} as {counted(len(calls), 'call')}"
+        log_work(f"quickly planned {what}", "this plain work is new, or has new sizes", began)
         return Batch(plan, gain=_possible_gain(calls, len(steps), self._device.target))
 
     def _call_for(self, tree: Tree) -> Call:
@@ -151,9 +156,8 @@ class Tiers:
     ) -> Runnable:
         if batch.bindings is None:
             batch.bindings = Bindings(self._device.load_chain(plan.chain))
-        *bound, arena = self._pool.fill_all(
-            [buffers[s] for s in plan.bound_slots], plan.arena_bytes
-        )
+        held = [buffers[slot] for slot in plan.bound_slots]
+        *bound, arena = self._pool.fill_all(held, plan.arena_bytes)
         starts = [arena + offset for offset in plan.offsets]
         for slot, address in zip(plan.bound_slots, bound, strict=True):
             starts[slot] = address
@@ -176,6 +180,12 @@ def _as_program(
 ) -> tuple[Program, list[Buffer], bytes]:
     code, buffers, scalars = encode(entries)
     return Program(code, tuple([size == HELD for size in sizes])), buffers, scalars
+
+
+def _count_irregular(calls: Sequence[Call]) -> int:
+    """How many fused kernels serve only one of the calls."""
+    uses = Counter([call.schedule for call in calls if call.sizes and any(call.tree[1:])])
+    return list(uses.values()).count(1)
 
 
 def _possible_gain(calls: Sequence[Call], steps: int, target: Target) -> float:

@@ -48,11 +48,10 @@ def download(view: View, *, reports: bool = True) -> Array:
     Without `reports`, an error in the work is left for a later wait to raise.
     """
     runtime = view.runtime
-    address = submit_for(view, "read a matrix on the host")
     with host_allocation():
         values = np.empty(view.layout.shape, view.layout.dtype)
     with runtime.lock:
-        runtime.require_usable()
+        address = submit_for(view, "read a matrix on the host")
         fill_values = runtime.device.download_later(address, values) if values.size else None
         event = runtime.timeline.end() if reports else None
     if event:

@@ -13,9 +13,7 @@ from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.ops.checks import check_writable
 from cuelist.ops.elementwise.operation import Apply
-from cuelist.ops.elementwise.steps import apply_step as apply_step
-from cuelist.ops.elementwise.steps import convert_step, copy_step
-from cuelist.ops.elementwise.steps import fit as fit
+from cuelist.ops.elementwise.steps import apply_step, convert_step, copy_step
 from cuelist.ops.elementwise.table import FUNCTIONS, QUICK_POWERS, Takes
 from cuelist.ops.promotion import Number, scalar_word
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 from cuelist.engine.runtime.runtime import View
-from cuelist.ops.elementwise.record import Operand, apply, as_type, assign, convert, fit, full
+from cuelist.ops.elementwise.record import Operand, apply, as_type, assign, convert, full
+from cuelist.ops.elementwise.steps import fit
 from cuelist.ops.indexing.gather import gather, scatter
 from cuelist.ops.indexing.masks import WAY_OUT
 from cuelist.ops.indexing.selection import basic_selection, check_mask, is_mask, select

@@ -9,7 +9,8 @@ from cuelist.engine.layout import Layout, Shape, contiguous, new_layout
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.arrange import as_shape
 from cuelist.ops.checks import check_rank, check_writable, common_shape
-from cuelist.ops.elementwise.record import Operand, as_type, convert, fit, full
+from cuelist.ops.elementwise.record import Operand, as_type, convert, full
+from cuelist.ops.elementwise.steps import fit
 from cuelist.ops.indexing.operation import LastWrite, Put, Take
 
 TAKE = Take()

@@ -11,7 +11,7 @@ from cuelist.engine.ir.operation import Command, Operation, Region, Role
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout, contiguous
 from cuelist.ops.elementwise.operation import Apply
-from cuelist.ops.elementwise.record import apply_step
+from cuelist.ops.elementwise.steps import apply_step
 from cuelist.ops.reduce.operation import Reduction, reduced_last
 
 

@@ -90,10 +90,15 @@ class Reduction(NestOperation, ReducingNode):
 
 def reduced_last(layout: Layout, axes: Shape, keepdims: bool) -> Layout:
     """The operand of a `Reduction` over these axes."""
-    result = layout.select_axes([axis for axis in range(len(layout.shape)) if axis not in axes])
-    for axis in sorted(axes) * keepdims:
-        result = result.insert_axis(axis)
-    reduced = layout.select_axes(sorted(axes)).squeeze()
-    return result._replace(
-        shape=result.shape + reduced.shape, strides=result.strides + reduced.strides
-    )
+    dtype, shape, strides, offset = layout
+    kept, reduced = [], []
+    for axis, pair in enumerate(zip(shape, strides, strict=True)):
+        if axis not in axes:
+            kept.append(pair)
+            continue
+        if keepdims:
+            kept.append((1, 0))
+        if pair[0] != 1:
+            reduced.append(pair)
+    shape, strides = zip(*kept, *reduced, strict=True) if kept or reduced else ((), ())
+    return Layout(dtype, shape, strides, offset)

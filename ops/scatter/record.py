@@ -11,7 +11,8 @@ from cuelist.engine.limits import MAX_SORTED_LENGTH
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.arrange import as_contiguous, as_shape
 from cuelist.ops.checks import check_writable
-from cuelist.ops.elementwise.record import Operand, apply, as_type, assign, convert, fit, full
+from cuelist.ops.elementwise.record import Operand, apply, as_type, assign, convert, full
+from cuelist.ops.elementwise.steps import fit
 from cuelist.ops.indexing.gather import combined_index, shape_of
 from cuelist.ops.indexing.selection import select
 from cuelist.ops.promotion import check_storable, result_type
