@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
 from cuelist.engine.ir.target import Target
-from cuelist.engine.layout import ALIGNMENT, Layout, Shape
+from cuelist.engine.layout import ALIGNMENT, Layout, Shape, new_layout
 
 
 class Role(Enum):
@@ -108,27 +108,28 @@ class Step:
         self.scalar_count: int = scalar_count
         self.result_bytes: int = writes[0].nbytes if writes else 0
         self.does_nothing: bool = not self.result_bytes and operation.role is not Role.OPAQUE
-        # An offset keeps its alignment, and stays above 0 if it was, so that 0 still means 0.
-        self.shifts: list[int] = [
-            (x.offset - 1) // ALIGNMENT * ALIGNMENT if x.offset > ALIGNMENT else 0
-            for x in reads + writes
-        ]
+        self.shifts: list[int] = []
         self.unshifted: Step | None = None  # None if that is this step itself
+        layouts: tuple[Layout, ...] = ()
+        for layout in reads + writes:
+            if (offset := layout.offset) > ALIGNMENT:
+                # An offset keeps its alignment and stays above 0, so that 0 still means 0.
+                kept = (offset - 1) % ALIGNMENT + 1
+                self.shifts.append(offset - kept)
+                layouts += (new_layout((layout.dtype, layout.shape, layout.strides, kept)),)
+            else:
+                self.shifts.append(0)
+                layouts += (layout,)
         if any(self.shifts):
-            layouts = [
-                x.shifted(-shift) if shift else x
-                for x, shift in zip(reads + writes, self.shifts, strict=True)
-            ]
-            self.unshifted = make_step(
-                operation, tuple(layouts[: len(reads)]), tuple(layouts[len(reads) :]), scalar_count
-            )
+            count = len(reads)
+            self.unshifted = _interned(operation, layouts[:count], layouts[count:], scalar_count)
 
     def __repr__(self) -> str:
         """It is part of the key of a stored schedule, so it holds all that planning rests on."""
         return f"Step({self.operation!r}, {self.reads}, {self.writes}, {self.scalar_count})"
 
 
-_interned_step = lru_cache(maxsize=8192)(Step)
+_interned = lru_cache(maxsize=8192)(Step)
 
 
 def make_step(
@@ -138,4 +139,4 @@ def make_step(
     scalar_count: int = 0,
 ) -> Step:
     """Equal arguments give the same step, so a repeated program finds its compiled form."""
-    return _interned_step(operation, reads, writes, scalar_count)
+    return _interned(operation, reads, writes, scalar_count)

@@ -6,55 +6,74 @@ every turn. For 1,024 steps of a loop with ten in each turn, the first batch end
 turn, and each later one holds 25 turns.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Sequence
+from itertools import accumulate, chain, repeat
 from zlib import crc32
 
+from cuelist.engine.bounded_cache import BoundedCache
+from cuelist.engine.ir.operation import Step
 from cuelist.engine.runtime.binding import Entry
 from cuelist.engine.runtime.tiers import LARGEST_QUICK_TEMPORARY
 
 SHORTEST, LONGEST = 128, 256
 NEIGHBOURS = 4  # steps on each side of a position, which tell it from others
 VAST = 1 << 20  # the weight of a temporary that must not be stored, where any other has 1
+MAX_REMEMBERED = 32
 
 
-def batch_ends(entries: Sequence[Entry], leaving: int) -> Iterator[int]:
-    """Cuts batches off the front until at most `leaving` steps are left, which is `LONGEST` or
-    more. It stops early if every later cut would store a vast temporary.
-    """
-    if len(entries) <= leaving:
-        return
-    stored, start = _stored_by_cut(entries), 0
-    names = [step.operation.name for step, _, _ in entries]
-    while len(entries) - start > leaving:
-        first, last = start + SHORTEST, start + LONGEST
-        fewest = min(stored[first : last + 1])
-        if fewest < VAST:
-            cheapest = [at for at in range(last, first - 1, -1) if stored[at] == fewest]
-            start = min(cheapest, key=lambda at: _rank(names[at - NEIGHBOURS : at + NEIGHBOURS]))
-        else:
-            later = (at for at in range(last, len(entries)) if stored[at] < VAST)
-            if not (start := next(later, 0)):
-                return
-        yield start
+class Cutter:
+    def __init__(self) -> None:
+        # Ranking takes about as long as recording, so a loop's next cut is remembered.
+        self._lengths = BoundedCache[tuple[Step, ...], int](MAX_REMEMBERED)
+
+    def batch_ends(self, entries: Sequence[Entry], leaving: int) -> list[int]:
+        """Cuts batches off the front until at most `leaving` steps are left, which is `LONGEST` or
+        more. It stops early if every later cut would store a vast temporary.
+        """
+        steps = [step.unshifted or step for step, _, _ in entries]
+        ends, start = [], 0
+        stored: list[int] = []
+        while len(steps) - start > leaving:
+            ahead = tuple(steps[start : start + LONGEST])
+            if not (length := self._lengths.get(ahead)):
+                stored = stored or _stored_by_cut(entries)
+                if not (length := _best_length(steps[start:], stored[start:])):
+                    break
+                # Whether a vast result may be cut off rests on more than the steps.
+                if max([step.result_bytes for step in ahead]) <= LARGEST_QUICK_TEMPORARY:
+                    self._lengths.remember(ahead, length)
+            ends.append(start := start + length)
+        return ends
 
 
-def _rank(names: list[str]) -> int:
-    """Any order will do that is the same in every process, which `hash` is not."""
-    return crc32("".join(names).encode())
+def _best_length(steps: Sequence[Step], stored: Sequence[int]) -> int:
+    def rank(at: int) -> int:
+        """Any order will do that is the same in every process, which `hash` is not."""
+        around = steps[at - NEIGHBOURS : at + NEIGHBOURS]
+        return crc32("".join([step.operation.name for step in around]).encode())
+
+    fewest = min(stored[SHORTEST : LONGEST + 1])
+    if fewest >= VAST:
+        return next((at for at in range(LONGEST, len(steps)) if stored[at] < VAST), 0)
+    return min([at for at in range(LONGEST, SHORTEST - 1, -1) if stored[at] == fewest], key=rank)
 
 
 def _stored_by_cut(entries: Sequence[Entry]) -> list[int]:
     """For each position, the weight of the temporaries that a cut there would send to memory."""
-    last_uses = {buffer: at for at, (_, used, _) in enumerate(entries) for buffer in used}
+    operands = [used for _, used, _ in entries]
+    buffers = list(chain.from_iterable(operands))
+    # The position just after each use.
+    after = list(chain.from_iterable(map(repeat, range(1, len(entries) + 1), map(len, operands))))
+    after_first = dict(zip(reversed(buffers), reversed(after), strict=True))
     changes = [0] * (len(entries) + 1)
-    for at, (_, used, _) in enumerate(entries, 1):
-        for buffer in used:
-            last = last_uses.pop(buffer, None)
-            if last is None or buffer.holder() is not None:
-                continue  # it has been counted, or is stored wherever the cut falls
-            is_stored = buffer.address is not None  # by the last cut, so it crosses the start too
-            weight = VAST if buffer.nbytes > LARGEST_QUICK_TEMPORARY and not is_stored else 1
-            changes[0 if is_stored else at] += weight
-            changes[last + 1] -= weight
+    for buffer, after_last in dict(zip(buffers, after, strict=True)).items():
+        if buffer.holder() is not None:
+            continue  # it is stored wherever the cut falls
+        if buffer.address is None:
+            weight = VAST if buffer.nbytes > LARGEST_QUICK_TEMPORARY else 1
+            changes[after_first[buffer]] += weight
+            changes[after_last] -= weight
+        else:  # the last cut stored it. Counting it keeps every turn of a loop alike
+            changes[0] += 1
+            changes[after_last] -= 1
     return list(accumulate(changes))

@@ -1,12 +1,14 @@
 """Work that is recorded and not yet submitted. The caller holds the runtime's lock."""
 
 from functools import partial
+from itertools import chain
+from operator import itemgetter
 from threading import Thread, current_thread
 
 from cuelist.engine.devices.interface import Runnable
 from cuelist.engine.errors import ArgumentError, CompileError, OutOfMemoryError, StateError
 from cuelist.engine.runtime.binding import Entry
-from cuelist.engine.runtime.cuts import LONGEST, batch_ends
+from cuelist.engine.runtime.cuts import LONGEST, Cutter
 from cuelist.engine.runtime.storage import Gate
 from cuelist.engine.runtime.tiers import Tiers
 from cuelist.engine.sync.event import Event
@@ -14,6 +16,8 @@ from cuelist.engine.sync.timeline import Timeline
 
 # Known only at submit. The operation at fault is dropped, or it would fail every later submit.
 CANNOT_RUN = (OutOfMemoryError, CompileError, ArgumentError)
+
+_buffers_of = itemgetter(1)
 
 
 class PendingWork:
@@ -23,6 +27,7 @@ class PendingWork:
         self.entries: list[Entry] = []
         self.upload_bytes = 0
         self._tiers = tiers
+        self._cutter = Cutter()
         self._timeline = timeline
         self._last_thread = current_thread()
         self._recorders: tuple[Thread, ...] = ()  # of the work, once it is prepared
@@ -91,21 +96,19 @@ class PendingWork:
         """Each thread's part is cut apart, since threads interleave in ever new ways."""
         handovers, self._handovers = self._handovers, []
         self._recorders += tuple({thread for _, thread in handovers})
-        # By identity: holding a buffer here would keep its memory from the batches that follow.
-        last_use = {id(b): at for at, (_, used, _) in enumerate(self.entries) for b in used}
         ends, start = [], 0
         for end, thread in handovers:
-            cuts = batch_ends(self.entries[start:end], LONGEST)
+            cuts = self._cutter.batch_ends(self.entries[start:end], LONGEST)
             ends += [*[(start + cut, thread) for cut in cuts], (end, thread)]
             start = end
-        cuts = batch_ends(self.entries[start:], leaving)
+        cuts = self._cutter.batch_ends(self.entries[start:], leaving)
         ends += [(start + cut, self._last_thread) for cut in cuts]
         start = 0
         for end, thread in ends:
-            batch = self.entries[: end - start]
-            needed_later = {b for _, used, _ in batch for b in used if last_use[id(b)] >= end}
-            self._submit_first(self._tiers.bind(batch, needed_later), end - start, (thread,))
-            start = end
+            count, start = end - start, end
+            needed_later = set(chain.from_iterable(map(_buffers_of, self.entries[count:])))
+            runnable = self._tiers.bind(self.entries[:count], needed_later)
+            self._submit_first(runnable, count, (thread,))
         self._recorders = (self._last_thread,)
 
     def _run_one_by_one(self) -> None:
