@@ -1,5 +1,6 @@
 """Finalizers that run no Python code. Ctrl-C that lands in a `__del__` is lost, with its work."""
 
+import gc
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -38,3 +39,17 @@ class _Release(ref[Any]):
     def __call__(self) -> None:
         self.waiting.pop(id(self), None)
         self.call()
+
+
+class NoCollections:
+    """Pauses the garbage collector. Planning makes many objects and no cycles, and collecting among
+    them is slower than linear.
+    """
+
+    def __enter__(self) -> None:
+        self._was_enabled = gc.isenabled()
+        gc.disable()
+
+    def __exit__(self, *exception: object) -> None:
+        if self._was_enabled:
+            gc.enable()

@@ -26,11 +26,8 @@ def leaves_of(tree: Tree) -> list[Layout]:
     return leaves
 
 
-class LaunchSizes(NamedTuple):
-    """The grid of one launch of a generic kernel, and the last words of its parameter."""
-
-    blocks: int
-    words: Sequence[int]
+# The blocks of one launch of a generic kernel, and the last words of its parameter.
+LaunchSizes: TypeAlias = tuple[int, tuple[int, ...]]
 
 
 @define(eq=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from enum import Enum, auto
 from functools import lru_cache
+from math import prod
 from typing import ClassVar, NamedTuple
 
 from cuelist.engine.ir.target import Target
@@ -91,7 +92,7 @@ class Step:
     """
 
     __slots__ = (
-        *("does_nothing", "operation", "reads", "result_bytes", "scalar_count", "shifts"),
+        *("does_nothing", "name", "operation", "reads", "result_bytes", "scalar_count", "shifts"),
         *("unshifted", "writes"),
     )
 
@@ -106,23 +107,28 @@ class Step:
         self.reads: tuple[Layout, ...] = reads
         self.writes: tuple[Layout, ...] = writes
         self.scalar_count: int = scalar_count
-        self.result_bytes: int = writes[0].nbytes if writes else 0
+        self.name: str = operation.name
+        self.result_bytes: int = prod(writes[0].shape) * writes[0].dtype.itemsize if writes else 0
         self.does_nothing: bool = not self.result_bytes and operation.role is not Role.OPAQUE
-        self.shifts: list[int] = []
+        layouts = reads + writes
+        self.shifts: tuple[int, ...] = (0,) * len(layouts)
         self.unshifted: Step | None = None  # None if that is this step itself
-        layouts: tuple[Layout, ...] = ()
-        for layout in reads + writes:
-            if (offset := layout.offset) > ALIGNMENT:
-                # An offset keeps its alignment and stays above 0, so that 0 still means 0.
-                kept = (offset - 1) % ALIGNMENT + 1
-                self.shifts.append(offset - kept)
-                layouts += (new_layout((layout.dtype, layout.shape, layout.strides, kept)),)
-            else:
-                self.shifts.append(0)
-                layouts += (layout,)
-        if any(self.shifts):
-            count = len(reads)
-            self.unshifted = _interned(operation, layouts[:count], layouts[count:], scalar_count)
+        for layout in layouts:
+            if layout.offset > ALIGNMENT:
+                self._find_unshifted(layouts)
+                break
+
+    def _find_unshifted(self, layouts: tuple[Layout, ...]) -> None:
+        """An offset keeps its alignment and stays above 0, so that 0 still means 0."""
+        shifts: tuple[int, ...] = ()
+        moved: tuple[Layout, ...] = ()
+        for layout in layouts:
+            dtype, shape, strides, offset = layout
+            kept = (offset - 1) % ALIGNMENT + 1 if offset > ALIGNMENT else offset
+            shifts += (offset - kept,)
+            moved += (layout if kept == offset else new_layout((dtype, shape, strides, kept)),)
+        count, self.shifts = len(self.reads), shifts
+        self.unshifted = _interned(self.operation, moved[:count], moved[count:], self.scalar_count)
 
     def __repr__(self) -> str:
         """It is part of the key of a stored schedule, so it holds all that planning rests on."""

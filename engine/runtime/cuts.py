@@ -11,7 +11,6 @@ from itertools import accumulate, chain, repeat
 from zlib import crc32
 
 from cuelist.engine.bounded_cache import BoundedCache
-from cuelist.engine.ir.operation import Step
 from cuelist.engine.runtime.binding import Entry
 from cuelist.engine.runtime.tiers import LARGEST_QUICK_TEMPORARY
 
@@ -24,37 +23,40 @@ MAX_REMEMBERED = 32
 class Cutter:
     def __init__(self) -> None:
         # Ranking takes about as long as recording, so a loop's next cut is remembered.
-        self._lengths = BoundedCache[tuple[Step, ...], int](MAX_REMEMBERED)
+        self._lengths = BoundedCache[tuple[str, ...], int](MAX_REMEMBERED)
 
     def batch_ends(self, entries: Sequence[Entry], leaving: int) -> list[int]:
         """Cuts batches off the front until at most `leaving` steps are left, which is `LONGEST` or
         more. It stops early if every later cut would store a vast temporary.
         """
-        steps = [step.unshifted or step for step, _, _ in entries]
+        if len(entries) <= leaving:
+            return []
+        names = [step.name for step, _, _ in entries]
+        # Whether a vast result may be cut off rests on more than the names.
+        is_small = max([step.result_bytes for step, _, _ in entries]) <= LARGEST_QUICK_TEMPORARY
         ends, start = [], 0
         stored: list[int] = []
-        while len(steps) - start > leaving:
-            ahead = tuple(steps[start : start + LONGEST])
-            if not (length := self._lengths.get(ahead)):
+        while len(names) - start > leaving:
+            ahead = tuple(names[start : start + LONGEST])
+            length = self._lengths.get(ahead) if is_small else None
+            if length is None:
                 stored = stored or _stored_by_cut(entries)
-                if not (length := _best_length(steps[start:], stored[start:])):
+                if not (length := _best_length(names[start:], stored[start:])):
                     break
-                # Whether a vast result may be cut off rests on more than the steps.
-                if max([step.result_bytes for step in ahead]) <= LARGEST_QUICK_TEMPORARY:
+                if is_small:
                     self._lengths.remember(ahead, length)
             ends.append(start := start + length)
         return ends
 
 
-def _best_length(steps: Sequence[Step], stored: Sequence[int]) -> int:
+def _best_length(names: Sequence[str], stored: Sequence[int]) -> int:
     def rank(at: int) -> int:
         """Any order will do that is the same in every process, which `hash` is not."""
-        around = steps[at - NEIGHBOURS : at + NEIGHBOURS]
-        return crc32("".join([step.operation.name for step in around]).encode())
+        return crc32("".join(names[at - NEIGHBOURS : at + NEIGHBOURS]).encode())
 
     fewest = min(stored[SHORTEST : LONGEST + 1])
     if fewest >= VAST:
-        return next((at for at in range(LONGEST, len(steps)) if stored[at] < VAST), 0)
+        return next((at for at in range(LONGEST, len(names)) if stored[at] < VAST), 0)
     return min([at for at in range(LONGEST, SHORTEST - 1, -1) if stored[at] == fewest], key=rank)
 
 

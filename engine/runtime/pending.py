@@ -7,6 +7,7 @@ from threading import Thread, current_thread
 
 from cuelist.engine.devices.interface import Runnable
 from cuelist.engine.errors import ArgumentError, CompileError, OutOfMemoryError, StateError
+from cuelist.engine.finalizers import NoCollections
 from cuelist.engine.runtime.binding import Entry
 from cuelist.engine.runtime.cuts import LONGEST, Cutter
 from cuelist.engine.runtime.storage import Gate
@@ -79,7 +80,8 @@ class PendingWork:
         """
         self._recorders, before = (self._last_thread,), len(self.entries)
         try:
-            self._start_batches(leaving=LONGEST + LONGEST // 2)
+            with NoCollections():
+                self._start_batches(leaving=LONGEST + LONGEST // 2)
         except CANNOT_RUN:
             pass
         else:

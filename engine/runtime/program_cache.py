@@ -1,13 +1,12 @@
 """Programs that the full planner has scheduled, and how any compiled work gets its addresses."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
 from cuelist.engine.bounded_cache import BoundedCache
 from cuelist.engine.devices.interface import Device, Executable, Runnable
+from cuelist.engine.finalizers import NoCollections
 from cuelist.engine.ir.operation import Step
 from cuelist.engine.ir.program import Program
 from cuelist.engine.ir.schedule import Schedule
@@ -75,7 +74,7 @@ class ProgramCache:
         aliases = self.aliases(buffers)
         if linked := self._recordings.get((recorded, aliases)):
             return linked
-        with _no_collections():
+        with NoCollections():
             program, places = rebase(recorded, aliases)
         loaded = self._programs.get(program)
         if loaded is None:
@@ -86,11 +85,17 @@ class ProgramCache:
         linked = Linked(loaded, tuple([places[slot] for slot in loaded.schedule.bound_slots]))
         return self._recordings.remember((recorded, aliases), linked, len(recorded.code))
 
-    def schedule(self, program: Program, why: str, *, is_nested: bool = False) -> Schedule:
+    def schedule(
+        self, program: Program, why: str, *, is_nested: bool = False, is_stored: bool = True
+    ) -> Schedule:
         """From the disk, or else planned and put there. The CPU's hold code, so they cannot be."""
         target, began = self._device.target, perf_counter()
-        with _no_collections():
-            key = "" if target.is_cpu else stored_schedules.key_of(program, target, is_nested)
+        with NoCollections():
+            key = (
+                ""
+                if target.is_cpu or not is_stored
+                else stored_schedules.key_of(program, target, is_nested)
+            )
             stored = stored_schedules.load(key) if key else None
             schedule = stored or make_schedule(program, target, is_nested=is_nested)
         if key and not stored:
@@ -103,15 +108,3 @@ class ProgramCache:
     def clear(self) -> None:
         self._recordings.clear()
         self._programs.clear()
-
-
-@contextmanager
-def _no_collections() -> Iterator[None]:
-    """The passes make no cycles, and collecting among their objects is slower than linear."""
-    was_enabled = gc.isenabled()
-    try:
-        gc.disable()
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

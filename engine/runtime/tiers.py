@@ -15,7 +15,7 @@ from cuelist.engine.bounded_cache import BoundedCache
 from cuelist.engine.devices.interface import Device, Runnable
 from cuelist.engine.errors import OutOfMemoryError
 from cuelist.engine.ir.chain import Call, Tree
-from cuelist.engine.ir.operation import Step
+from cuelist.engine.ir.operation import Role, Step
 from cuelist.engine.ir.program import Program
 from cuelist.engine.ir.target import Target
 from cuelist.engine.log import counted, log_work
@@ -123,7 +123,9 @@ class Tiers:
         slots = len(step.reads) + len(step.writes)
         program = Program((step, *range(slots)), (True,) * slots)
         why = f"{step.operation.name} takes a kernel of its own"
-        schedule = self._programs.schedule(program, why, is_nested=True)
+        # An opaque operation's lowering has no search, and is quicker than reading a file.
+        is_stored = step.operation.role is not Role.OPAQUE
+        schedule = self._programs.schedule(program, why, is_nested=True, is_stored=is_stored)
         nbytes = sum([layout.distinct.nbytes for layout in step.reads + step.writes])
         flops = sum([launch.flops for launch in schedule.launches])
         return Call(tree, schedule, schedule.arena_bytes, (), nbytes, flops)
@@ -161,10 +163,12 @@ class Tiers:
         starts = [arena + offset for offset in plan.offsets]
         for slot, address in zip(plan.bound_slots, bound, strict=True):
             starts[slot] = address
-        shifts = [*chain.from_iterable([step.shifts for step in steps]), 0]  # 0 is NO_OPERAND's
+        addresses = [starts[slot] for slot in plan.slots]
+        if any([step.unshifted for step in steps]):  # noqa: C419 (a list is quicker)
+            shifts = [*chain.from_iterable([step.shifts for step in steps]), 0]  # 0: NO_OPERAND
+            addresses = [a + shifts[n] for a, n in zip(addresses, plan.operands, strict=True)]
         return batch.bindings.bind(
-            [starts[slot] + shifts[operand] for slot, operand in plan.places],
-            b"".join([scalars[number] for number in plan.steps_with_scalars]),
+            addresses, b"".join([scalars[number] for number in plan.steps_with_scalars])
         )
 
     def _bind_program(self, entries: Sequence[Entry], sizes: Sequence[int], why: str) -> Runnable:

@@ -30,4 +30,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     if (is_kept[r] && place < p.room) p.result[place] = values[r];
     before += __popc(kept);
   }
+  // The last thread of all has now counted everything.
+  const bool is_last = blockIdx.x == gridDim.x - 1 && threadIdx.x == Config::THREADS - 1;
+  if (p.found && is_last) *p.found = before;
 }

@@ -8,7 +8,7 @@ from cuelist.ops.elementwise.steps import fit
 from cuelist.ops.indexing.gather import gather, scatter
 from cuelist.ops.indexing.masks import WAY_OUT
 from cuelist.ops.indexing.selection import basic_selection, check_mask, is_mask, select
-from cuelist.ops.scan.record import compact, count_true
+from cuelist.ops.scan.record import compact_all
 
 
 def read(view: View, index: tuple[Any, ...]) -> View:
@@ -17,7 +17,7 @@ def read(view: View, index: tuple[Any, ...]) -> View:
     else:
         mask = index[0] if len(index) == 1 else None
         if isinstance(mask, View) and is_mask(mask) and mask.layout.shape == view.layout.shape:
-            return compact(mask, view, count_true(mask, WAY_OUT))
+            return compact_all(mask, view, WAY_OUT)
         selection = select(view, index)
         if selection.indices:
             return gather(selection)

@@ -3,7 +3,7 @@
 from cuelist.engine.layout import row_major_strides
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.elementwise.record import apply
-from cuelist.ops.scan.record import compact, count_true
+from cuelist.ops.scan.record import compact, compact_all
 
 WAY_OUT = "Use cl.where, or fix the size with cl.nonzero(mask, size=n)."
 
@@ -12,7 +12,7 @@ def nonzero(mask: View, size: int | None = None, fill: int = 0) -> list[View]:
     """One vector for each axis. With a `size` it does not wait, and cuts them or fills them up."""
     shape = mask.layout.shape
     if size is None:
-        flat = compact(mask, None, count_true(mask, WAY_OUT))
+        flat = compact_all(mask, None, WAY_OUT)
     else:
         flat = compact(mask, None, size, fill if len(shape) == 1 else -1)
     if len(shape) == 1:

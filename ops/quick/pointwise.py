@@ -2,10 +2,11 @@
 
 from functools import lru_cache
 from math import prod
+from operator import floordiv
 from typing import ClassVar
 
 from cuelist.engine import dtypes
-from cuelist.engine.ir.chain import Call, LaunchSizes, Tree
+from cuelist.engine.ir.chain import Call, Tree
 from cuelist.engine.ir.operation import Step
 from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.ir.target import Target
@@ -47,8 +48,8 @@ def _kernel_call(tree: Tree, shape: Shape) -> Call | None:
     schedule, per_block = _schedule(form, rank, max(reach, count) < MAX_NARROW_INDEX)
     if (blocks := ceil_div(count, per_block)) > MAX_BLOCKS:
         return None
-    words = [count, *map(int.__floordiv__, offsets, itemsizes), *axes, *constants, 0]
-    return Call(tree, schedule, 0, [LaunchSizes(blocks, words)], count * sum(itemsizes))
+    words = count, *map(floordiv, offsets, itemsizes), *axes, *constants, 0
+    return Call(tree, schedule, 0, ((blocks, words),), count * sum(itemsizes))
 
 
 @lru_cache(maxsize=1024)

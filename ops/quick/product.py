@@ -32,10 +32,10 @@ def product_call(tree: Tree, a: Layout, b: Layout, result: Layout, target: Targe
     splits = ceil_div(k, k_per_split)
     first = [layout.offset // layout.dtype.itemsize for layout in (a, b, result)]
     common = [m, n, k, k_per_split, *first, *a.strides, *b.strides, *result.strides]
-    sizes = [LaunchSizes(tiles * splits, [splits, 0, *common])]
+    sizes: list[LaunchSizes] = [(tiles * splits, (splits, 0, *common))]
     scratch_bytes = 0
     if splits > 1:
-        sizes.append(LaunchSizes(tiles, [1, splits, *common]))
+        sizes.append((tiles, (1, splits, *common)))
         scratch_bytes = tiles * splits * SIDE * SIDE * dtypes.arithmetic_type(a.dtype).itemsize
     schedule = _schedule(a.dtype, result.dtype, len(sizes))
     bytes_moved = a.nbytes + b.nbytes + result.nbytes

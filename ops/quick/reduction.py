@@ -87,11 +87,11 @@ def _kernel_call(tree: Tree, target: Target) -> Call | None:
         return None
     first = [layout.offset // layout.dtype.itemsize for layout in accesses]
     common = [results, length, *first, *kept, *reduced, *constants, 0]
-    sizes = [LaunchSizes(blocks, [lane_bits, apart_bits, splits, 0, *common])]
+    sizes: list[LaunchSizes] = [(blocks, (lane_bits, apart_bits, splits, 0, *common))]
     if splits > 1:
         lane_bits = min(THREAD_BITS, _bits_for(ceil_div(splits, 4)))
         blocks = ceil_div(results, THREADS >> lane_bits)
-        sizes.append(LaunchSizes(blocks, [lane_bits, 0, 1, splits, *common]))
+        sizes.append((blocks, (lane_bits, 0, 1, splits, *common)))
     is_narrow = max(kept_reach + reduced_reach, results, length) < MAX_NARROW_INDEX
     schedule = _schedule(form, kept_rank, reduced_rank, is_narrow, len(sizes))
     bytes_moved = results * length * sum([layout.dtype.itemsize for layout in accesses[:-1]])

@@ -58,7 +58,11 @@ def emit_scan(launcher: Launcher, source: Region, result: Region, multiplies: bo
 
 
 def emit_compaction(
-    launcher: Launcher, mask: Region, source: Region | None, result: Region
+    launcher: Launcher,
+    mask: Region,
+    source: Region | None,
+    result: Region,
+    found: Region | None = None,
 ) -> None:
     length, dtype = mask.layout.size, result.layout.dtype
     tiles, count = ceil_div(length, THREADS * COMPACTED_RUNS), dtypes.index_type(length)
@@ -66,6 +70,7 @@ def emit_compaction(
     config: Config = {"Result": dtype, "Count": count, "RUNS": COMPACTED_RUNS, "LEVELS": levels}
     parameters = trees | {"mask": mask, "source": source or Null(dtype), "length": length}
     parameters |= {"result": Output(result), "room": result.layout.size}
+    parameters["found"] = Output(found) if found else Null(dtypes.int64)
     launcher.launch(
         "scan/compact.cu", config | {"GIVES_PLACES": not source}, parameters, blocks=tiles
     )

@@ -35,13 +35,19 @@ class Scan(Primitive):
 
 @frozen
 class Compact(Primitive):
-    """Reads a mask and values, or else gives places. It writes only as far as it finds any."""
+    """Reads a mask and values, or else gives places. It writes only as far as it finds any.
+
+    A second result, if there is one, takes the number of all that the mask picks.
+    """
 
     def in_numpy(self, group: Group) -> HostLaunch:
-        (mask, *source), (result,) = group.lead.reads, group.lead.writes
+        (mask, *source), (result, *count) = group.lead.reads, group.lead.writes
 
         def run(frame: Frame) -> None:
-            places = np.flatnonzero(frame.array(mask))[: result.layout.size]
+            places = np.flatnonzero(frame.array(mask))
+            if count:
+                frame.array(count[0])[...] = len(places)
+            places = places[: result.layout.size]
             frame.array(result)[: len(places)] = (
                 frame.array(source[0])[places] if source else places
             )
@@ -49,5 +55,6 @@ class Compact(Primitive):
         return HostLaunch("compact", run)
 
     def lower_to_cuda(self, group: Group, lowering: Lowering) -> None:
-        (mask, *source), (result,) = group.lead.reads, group.lead.writes
-        cuda.emit_compaction(Launcher(group, lowering), mask, source[0] if source else None, result)
+        mask, *values = group.lead.reads
+        source = values[0] if values else None
+        cuda.emit_compaction(Launcher(group, lowering), mask, source, *group.lead.writes)

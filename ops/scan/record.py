@@ -1,11 +1,12 @@
 """Records running totals and compaction."""
 
+from functools import lru_cache
 from math import prod
 
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
-from cuelist.engine.ir.operation import make_step
-from cuelist.engine.layout import contiguous
+from cuelist.engine.ir.operation import Step, make_step
+from cuelist.engine.layout import Layout, contiguous
 from cuelist.engine.runtime.runtime import View
 from cuelist.engine.runtime.transfer import download
 from cuelist.ops.arrange import as_contiguous, as_rows, move_axis
@@ -15,6 +16,11 @@ from cuelist.ops.scan.operation import Compact, Scan
 
 # Fewer columns, of more elements than this, leave a GPU idle. They are transposed into rows.
 MANY_COLUMNS, SHORT_COLUMN = 8192, 256
+
+# A selection of up to so many bytes is first given room for everything, of which it then keeps at
+# most so many times its own size.
+MAX_SPARE_BYTES, MAX_WASTE = 32 << 20, 3
+DEPENDS_ON_DATA = "make a result whose shape depends on data"
 
 
 def scan(view: View, axis: int, dtype: DType, *, multiplies: bool = False) -> View:
@@ -36,30 +42,49 @@ def scan(view: View, axis: int, dtype: DType, *, multiplies: bool = False) -> Vi
     return view.runtime.compute(step, (view,)).with_layout(contiguous(dtype, shape))
 
 
-def count_true(mask: View, way_out: str) -> int:
-    """Waits for the count, since a shape depends on it."""
-    return int(read_size(reduce("sum", mask, None, False), way_out))
-
-
 def read_size(size: View, way_out: str) -> int:
-    size.runtime.require_outside_capture("make a result whose shape depends on data", way_out)
+    size.runtime.require_outside_capture(DEPENDS_ON_DATA, way_out)
     return int(download(size))
+
+
+def compact_all(mask: View, source: View | None, way_out: str) -> View:
+    """All the values of `source`, or flat places, at which `mask` is true. It waits."""
+    dtype, length = source.layout.dtype if source else dtypes.int64, mask.layout.size
+    if not 0 < length * dtype.itemsize <= MAX_SPARE_BYTES:
+        return compact(mask, source, read_size(reduce("sum", mask, None, False), way_out))
+    # With room for all, one submission both packs and counts, and its sizes do not rest on data.
+    mask.runtime.require_outside_capture(DEPENDS_ON_DATA, way_out)
+    packed = mask.runtime.new_view(contiguous(dtype, (length,)))
+    count = mask.runtime.new_view(contiguous(dtypes.int64, ()))
+    _record_compaction(mask, source, packed, count)
+    found = packed.with_layout(contiguous(dtype, (read_size(count, way_out),)))
+    # A short result moves, so that it does not keep all of that room.
+    return found if found.layout.size * MAX_WASTE >= length else convert(found)
 
 
 def compact(mask: View, source: View | None, size: int, fill: int | None = None) -> View:
     """The first `size` values of `source`, or flat places, at which `mask` is true."""
-    runtime, result = (
-        mask.runtime,
-        contiguous(source.layout.dtype if source else dtypes.int64, (size,)),
-    )
-    packed = (
-        runtime.new_view(result) if fill is None else full(runtime, (size,), fill, result.dtype)
-    )
-    operands = [as_contiguous(view) for view in (mask, source) if view]
-    runtime.require_values(*operands)
+    runtime, dtype = mask.runtime, source.layout.dtype if source else dtypes.int64
+    if fill is None:
+        packed = runtime.new_view(contiguous(dtype, (size,)))
+    else:
+        packed = full(runtime, (size,), fill, dtype)
     if size and mask.layout.size:
-        reads = tuple(
-            [x._replace(shape=(x.size,), strides=(1,)) for x in (v.layout for v in operands)]
-        )
-        runtime.record(make_step(Compact(), reads, (result,)), (*operands, packed))
+        _record_compaction(mask, source, packed)
+    else:
+        runtime.require_values(mask, source or mask)
     return packed
+
+
+def _record_compaction(mask: View, source: View | None, *results: View) -> None:
+    operands = [as_contiguous(view) for view in (mask, source) if view]
+    step = _compaction_step(
+        tuple([view.layout for view in operands]), tuple([view.layout for view in results])
+    )
+    mask.runtime.record(step, (*operands, *results))
+
+
+@lru_cache(maxsize=256)
+def _compaction_step(reads: tuple[Layout, ...], writes: tuple[Layout, ...]) -> Step:
+    flat = [Layout(layout.dtype, (layout.size,), (1,), layout.offset) for layout in reads]
+    return make_step(Compact(), tuple(flat), writes)

@@ -271,14 +271,14 @@ def test_bad_arguments_lose_no_pending_work(engine):
 
 @pytest.mark.parametrize("kind", [cl.CompileError, cl.ArgumentError])
 def test_an_operation_that_fails_at_submit_takes_no_other_with_it(engine, monkeypatch, kind):
-    load = engine._runtime.device.load
+    load = engine._runtime.device.load_chain
 
-    def load_all_but_tanh(schedule):
-        if any("tanh" in launch.name for launch in schedule.launches):
+    def load_all_but_tanh(chain):
+        if any("tanh" in repr(call.tree) for call in chain.calls):
             raise kind("No tanh today.")
-        return load(schedule)
+        return load(chain)
 
-    monkeypatch.setattr(engine._runtime.device, "load", load_all_but_tanh)
+    monkeypatch.setattr(engine._runtime.device, "load_chain", load_all_but_tanh)
     x = cl.asarray([1.0, 2.0])
     lost, unrelated = cl.tanh(x) + 1, x + 1
     for call in (engine.submit, lost.numpy):

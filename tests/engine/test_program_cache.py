@@ -11,13 +11,12 @@ pytestmark = pytest.mark.emulated
 
 @pytest.fixture
 def compiled(engine, monkeypatch):
-    """The schedules that the device has been given to load."""
-    device, schedules = engine._runtime.device, []
-    load = device.load
-    monkeypatch.setattr(
-        device, "load", lambda schedule: schedules.append(schedule) or load(schedule)
-    )
-    return schedules
+    """The schedules and the chains that the device has been given to load."""
+    device, loaded = engine._runtime.device, []
+    for name in ("load", "load_chain"):
+        load = getattr(device, name)
+        monkeypatch.setattr(device, name, lambda work, load=load: loaded.append(work) or load(work))
+    return loaded
 
 
 def test_new_scalars_and_addresses(engine, compiled):

@@ -96,7 +96,7 @@ def test_however_threads_interleave_their_work_nothing_more_is_compiled(engine):
             for number in order:
                 threads[number].submit(step, states[number]).result()
             engine.submit()
-        return len(engine._runtime.programs._programs)
+        return len(engine._runtime.tiers._batches)
 
     alone = programs_after([0], [1], [2])
     assert programs_after(*permutations(range(3))) == alone

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
+from array import array
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -30,17 +32,14 @@ class Arguments(NamedTuple):
 
 
 class Parameters:
-    """The words of some launches' parameters, and the places that each launch fills in."""
+    """The words of some launches' parameters, and the places in them that each start fills in."""
 
     def __init__(self) -> None:
         self.words: list[int] = []
         self.starts: list[int] = []  # the first word of each parameter
         self.first_parameters: list[int] = []  # of each launch
-        # Which word takes which of the addresses, the scalars and the tensor maps of a launch.
-        self.address_words: list[int] = []
-        self.address_numbers: list[int] = []
-        self.scalar_words: list[int] = []
-        self.scalar_numbers: list[int] = []
+        self.addresses: list[tuple[int, int]] = []  # a word, and the number of its address
+        self.scalars: list[tuple[int, int]] = []  # a word, and the number of its scalar
         self.maps: list[tuple[int, int, int, TensorMap]] = []  # the word, address, offset and map
 
     @staticmethod
@@ -60,19 +59,19 @@ class Parameters:
         made, addresses, scalars = Parameters(), 0, 0
         words = made.words
         for call, scalar_count, part in zip(chain.calls, chain.scalar_counts, parts, strict=True):
-            at, parameters = len(words), len(made.starts)
+            at = end = len(words)
             words += part.words
-            if call.sizes:  # its launches are of one kernel, whose one parameter ends with them
-                length = len(part.words) // len(call.sizes)
-                for number, (_, sizes) in enumerate(call.sizes, 1):
-                    words[at + number * length - len(sizes) : at + number * length] = sizes
-            made.starts += [at + start for start in part.starts]
-            made.first_parameters += [parameters + first for first in part.first_parameters]
-            made.address_words += [at + word for word in part.address_words]
-            made.address_numbers += [addresses + number for number in part.address_numbers]
-            if scalar_count:
-                made.scalar_words += [at + word for word in part.scalar_words]
-                made.scalar_numbers += [scalars + number for number in part.scalar_numbers]
+            for _, sizes in call.sizes:  # each launch has one parameter, which ends with its sizes
+                end += len(part.words) // len(call.sizes)
+                words[end - len(sizes) : end] = sizes
+            for first in part.first_parameters:
+                made.first_parameters.append(len(made.starts) + first)
+            for start in part.starts:
+                made.starts.append(at + start)
+            for word, number in part.addresses:
+                made.addresses.append((at + word, addresses + number))
+            for word, number in part.scalars:
+                made.scalars.append((at + word, scalars + number))
             for word, number, offset, spec in part.maps:
                 made.maps.append((at + word, addresses + number, offset, spec))
             addresses += len(call.schedule.bound_slots) + 1
@@ -85,12 +84,10 @@ class Parameters:
             words.append(word)
         elif isinstance(word, Region):
             number, offset = places[word.slot]
-            self.address_words.append(len(words))
-            self.address_numbers.append(number)
+            self.addresses.append((len(words), number))
             words.append(offset + word.layout.offset)
         elif isinstance(word, ScalarWord):
-            self.scalar_words.append(len(words))
-            self.scalar_numbers.append(word.number)
+            self.scalars.append((len(words), word.number))
             words.append(0)
         elif isinstance(word, TensorMap):
             number, offset = places[word.region.slot]
@@ -107,25 +104,22 @@ class Template:
     """
 
     def __init__(self, parameters: Parameters) -> None:
-        lists, starts = len(parameters.words) + STRUCT_PADDING_WORDS, parameters.starts
-        pointers = [8 * start for start in starts]
-        self._blank = np.array(
-            [*parameters.words, *[0] * STRUCT_PADDING_WORDS, *pointers, 0], np.int64
-        )
+        lists = len(parameters.words) + STRUCT_PADDING_WORDS
+        pointers = [8 * start for start in parameters.starts]
+        words = [*parameters.words, *[0] * STRUCT_PADDING_WORDS, *pointers, 0]
+        self._blank = np.frombuffer(array("q", words), np.int64)  # twice as quick as np.array
         self._table_offsets = [8 * (lists + first) for first in parameters.first_parameters]
-        self._address_at = np.array(
-            [*parameters.address_words, *range(lists, lists + len(starts))], np.intp
-        )
-        # -1 picks the array's own address.
-        self._address_of = np.array([*parameters.address_numbers, *[-1] * len(starts)], np.intp)
-        self._scalar_at = np.array(parameters.scalar_words, np.intp)
-        self._scalar_of = np.array(parameters.scalar_numbers, np.intp)
+        own = [(lists + number, -1) for number in range(len(pointers))]  # the array's own address
+        self._address_at, self._address_of = _columns(parameters.addresses + own)
+        self._scalar_at, self._scalar_of = _columns(parameters.scalars)
         self._maps = parameters.maps
 
     def fill(self, addresses: Sequence[int], scalars: bytes) -> Arguments:
         words = self._blank.copy()
         own = ctypes.addressof(ctypes.c_char.from_buffer(words.data))  # `words.ctypes` is slow
-        words[self._address_at] += np.array([*addresses, own], np.int64)[self._address_of]
+        words[self._address_at] += np.frombuffer(array("q", [*addresses, own]), np.int64)[
+            self._address_of
+        ]
         if scalars:
             words[self._scalar_at] = np.frombuffer(scalars, np.int64)[self._scalar_of]
         for at, number, offset, spec in self._maps:
@@ -133,6 +127,11 @@ class Template:
                 addresses[number] + offset, spec.region.layout, spec.box, spec.swizzle_bytes
             )
         return Arguments([own + offset for offset in self._table_offsets], words)
+
+
+def _columns(pairs: Sequence[tuple[int, int]]) -> tuple[Array, Array]:
+    numbers = np.fromiter(itertools.chain.from_iterable(pairs), np.intp, 2 * len(pairs))
+    return numbers[::2].copy(), numbers[1::2].copy()
 
 
 @lru_cache(maxsize=1024)

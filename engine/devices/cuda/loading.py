@@ -82,10 +82,10 @@ class Loader:
         launches: list[KernelLaunch] = []
         for call in chain.calls:
             own = parts[call.schedule].launches
-            if call.sizes:
-                kernel, _, block, shared, _ = own[0]
-                own = [KernelLaunch(kernel, (n, 1, 1), block, shared, True) for n, _ in call.sizes]
-            launches += own
+            if not call.sizes:
+                launches += own
+            for (blocks, _), (kernel, _, *others) in zip(call.sizes, own, strict=False):
+                launches.append(KernelLaunch._make((kernel, (blocks, 1, 1), *others)))
         parameters = [parts[call.schedule].parameters for call in chain.calls]
         return CudaExecutable(
             self._stream,

@@ -31,12 +31,13 @@ class Generic(Operation, ABC):
 class QuickPlan(NamedTuple):
     """Each address of the chain is where a slot starts, plus the shift of an operand.
 
-    `places` has that slot and that operand's number, or `NO_OPERAND` for a call's own scratch.
+    `slots` has that slot, and `operands` that operand's number, or `NO_OPERAND` for scratch memory.
     The `bound_slots` are the user's buffers, and each other slot lies at its offset in the arena.
     """
 
     chain: Chain
-    places: list[tuple[int, int]]
+    slots: list[int]
+    operands: list[int]
     bound_slots: list[int]
     offsets: list[int]
     arena_bytes: int
@@ -52,24 +53,31 @@ def plan_quickly(
     inlines: bool,
 ) -> QuickPlan:
     calls, counts, with_scalars = [], [], []
-    places: list[tuple[int, int]] = []
-    ends, all_sizes = [], list(sizes)
+    used: list[int] = []  # the slot of each address
+    shifted_by: list[int] = []
+    ends, no_scratch, all_sizes = [], len(sizes), [*sizes, 0]
     for tree, operands, numbers in fuse_into_trees(steps, slots, sizes, inlines=inlines):
         calls.append(call := call_for(tree))
-        places += [(slots[operands[n]], operands[n]) for n in call.schedule.bound_slots]
-        places.append((len(all_sizes), NO_OPERAND))
-        all_sizes.append(call.scratch_bytes)
-        ends.append(len(places))
+        for slot in call.schedule.bound_slots:
+            shifted_by.append(operand := operands[slot])
+            used.append(slots[operand])
+        shifted_by.append(NO_OPERAND)
+        if call.scratch_bytes:
+            used.append(len(all_sizes))
+            all_sizes.append(call.scratch_bytes)
+        else:
+            used.append(no_scratch)
+        ends.append(len(used))
         count = 0
         for number in numbers:
             if steps[number].scalar_count:
                 with_scalars.append(number)
                 count += steps[number].scalar_count
         counts.append(count)
-    used = [slot for slot, _ in places]
     offsets, arena_bytes = _place_temporaries(used, ends, all_sizes)
     bound = [slot for slot in dict.fromkeys(used) if all_sizes[slot] == HELD]
-    return QuickPlan(Chain(calls, counts), places, bound, offsets, arena_bytes, with_scalars)
+    chain = Chain(calls, counts)
+    return QuickPlan(chain, used, shifted_by, bound, offsets, arena_bytes, with_scalars)
 
 
 def _place_temporaries(
@@ -80,7 +88,7 @@ def _place_temporaries(
     The calls run in order, so a temporary can take the block of any that is dead. It takes one of
     about its own size, and the block grows if need be. That needs no search among gaps.
     """
-    last_use = {slot: position for position, slot in enumerate(used)}
+    last_use = dict(zip(used, range(len(used)), strict=True))
     block_of: dict[int, int] = {}
     blocks: list[int] = []
     free: dict[int, list[int]] = defaultdict(list)

@@ -52,7 +52,7 @@ def fuse_into_trees(
             tree.append(None)
             operands.append(operand)
             read.add(slots[operand])
-        if overwrites:  # whatever still needs the old values must run first
+        if overwrites and waiting:  # whatever still needs the old values must run first
             for slot, (_, its_operands, _) in list(waiting.items()):
                 if not {slots[operand] for operand in its_operands}.isdisjoint(written):
                     fused.append(waiting.pop(slot))
@@ -96,6 +96,8 @@ def _live_steps(
 def _would_race(source: Fused, reader: Step, slots: Sequence[int], written: Sequence[int]) -> bool:
     """Whether, with `source` inlined, one thread could read an element that another one writes."""
     tree, operands, _ = source
+    if {slots[operand] for operand in operands}.isdisjoint(written):
+        return False
     result = reader.writes[0]
     own = result if reader.operation.is_pointwise and result.offset == 0 else None
     leaves = zip(operands, leaves_of(tree), strict=False)
