@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from functools import lru_cache
 
 import numpy as np
 
@@ -34,8 +35,9 @@ def array_at(
     return np.asarray(_Span(address, layout, keeper, writable)).view(layout.dtype)
 
 
+@lru_cache(maxsize=1024)
 def unowned_array_at(address: int, layout: Layout) -> Array:
-    """Like `array_at` with no keeper, and several times quicker."""
+    """Like `array_at` with no keeper, and several times quicker. The array is shared."""
     dtype, shape, strides, _ = layout
     itemsize = dtype.itemsize
     offset = max(address - _FIRST_ADDRESS, 0)  # an empty import may have the address 0

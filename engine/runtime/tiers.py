@@ -28,7 +28,10 @@ from cuelist.engine.runtime.storage import Buffer
 
 MAX_BATCHES, MAX_STEPS, MAX_CALLS = 1024, 1 << 14, 4096  # that the caches hold
 MAX_PAID_FOR = 16
-LARGEST_QUICK_TEMPORARY = 256 << 20  # only the full planner can keep a larger one out of memory
+
+# Only the full planner can keep a larger temporary out of memory. On the CPU that goes for inlined
+# ones too, since NumPy computes each whole.
+LARGEST_QUICK_TEMPORARY, LARGEST_HOST_TEMPORARY = 256 << 20, 16 << 20
 
 # Code whose expressions all differ would compile a kernel for each. Past this many in a batch it
 # runs unfused, on the few kernels of single operations. That gives the same bits.
@@ -96,18 +99,21 @@ class Tiers:
     ) -> Batch:
         if self.always_plans_fully:
             return Batch(None, "the quick planner is turned off")
-        if max(sizes, default=0) > LARGEST_QUICK_TEMPORARY:
-            return Batch(None, "a temporary is too large to store")
+        target = self._device.target
+        if target.is_cpu and max(sizes, default=0) > LARGEST_HOST_TEMPORARY:
+            return Batch(None, "a temporary is too large to compute whole")
         if any(step.operation.has_body for step in steps):
             return Batch(None, "it has a loop on the device")
         began = perf_counter()
         plan = plan_quickly(steps, slots, sizes, self._call_for, inlines=inlines)
         if _count_irregular(plan.chain.calls) > MAX_IRREGULAR_TREES:
             plan = plan_quickly(steps, slots, sizes, self._call_for, inlines=False)
+        if plan.largest_temporary > LARGEST_QUICK_TEMPORARY:
+            return Batch(None, "a temporary is too large to store")
         calls = plan.chain.calls
         what = f"{counted(len(steps), 'operation')} as {counted(len(calls), 'call')}"
         log_work(f"quickly planned {what}", "this plain work is new, or has new sizes", began)
-        return Batch(plan, gain=_possible_gain(calls, len(steps), self._device.target))
+        return Batch(plan, gain=_possible_gain(calls, len(steps), target))
 
     def _call_for(self, tree: Tree) -> Call:
         if call := self._calls.get(tree):

@@ -26,7 +26,7 @@ class Combiner(NamedTuple):
 
 def _sum(axes: Shape, values: Array) -> Any:
     # NumPy adds rows one after another, which in float32 would lose more than the GPU does.
-    return values.sum(axes, np.float64 if values.dtype.kind == "f" else None, keepdims=True)
+    return np.add.reduce(values, axes, "f8" if values.dtype.kind == "f" else None, keepdims=True)
 
 
 def _whole(function: Callable[..., Any], axes: Shape, values: Array) -> Any:
@@ -43,9 +43,9 @@ COMBINERS = {
     "dot": Combiner(
         "Dot", lambda axes, a, b: _sum(axes, a * b), 2, 1, ("dot",), "sum", rounds=True
     ),
-    "prod": Combiner("Prod", partial(_whole, np.prod), 1, 1, ("prod",), "prod"),
-    "max": Combiner("Max", partial(_whole, np.max), 1, 2, ("max",), "max"),
-    "min": Combiner("Min", partial(_whole, np.min), 1, 2, ("min",), "min"),
+    "prod": Combiner("Prod", partial(_whole, np.multiply.reduce), 1, 1, ("prod",), "prod"),
+    "max": Combiner("Max", partial(_whole, np.maximum.reduce), 1, 2, ("max",), "max"),
+    "min": Combiner("Min", partial(_whole, np.minimum.reduce), 1, 2, ("min",), "min"),
     "argmax": Combiner("ArgMax", partial(_first_place, np.max), 2, 8, ("max", "argmax"), "argmax"),
     "argmin": Combiner("ArgMin", partial(_first_place, np.min), 2, 8, ("min", "argmin"), "argmin"),
 }

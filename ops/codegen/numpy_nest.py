@@ -1,6 +1,7 @@
 """Evaluates a nest with NumPy. Each value is an array with all of the nest's axes."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from math import prod
 from typing import Any, TypeAlias
 
@@ -13,7 +14,7 @@ from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import Frame
 from cuelist.engine.ir.nest import BoundNest, Index, Load, Reduce, Select, Store, Term
 from cuelist.engine.ir.operation import Command, Region
-from cuelist.engine.layout import ceil_div
+from cuelist.engine.layout import Shape, ceil_div
 from cuelist.ops.codegen.combiners import COMBINERS
 from cuelist.ops.codegen.expression import expression_of
 
@@ -64,31 +65,41 @@ class NumpyNest:
     def _evaluate(
         self, wanted: Sequence[int], window: Window, frame: Frame, produced: Array | None = None
     ) -> list[Array]:
-        nodes, apart = self._nest.nodes, set()
-        last_uses = dict.fromkeys(wanted, len(nodes))
-        for number in reversed(range(len(nodes))):
-            if number in last_uses:
-                if isinstance(node := nodes[number], Reduce) and (
-                    self._points(window, [number]) > self._limit
-                    or any(window[axis] != self._whole[axis] for axis in node.axes)
-                ):
-                    apart.add(number)
-                else:
-                    last_uses = dict.fromkeys(node.arguments, number) | last_uses
+        is_usual = wanted is self._wanted and window is self._whole
         values: dict[int, Any] = {}
-        for number in sorted(last_uses):
-            node = nodes[number]
-            if isinstance(node, Reduce) and number in apart:
+        for number, is_apart, dead in (
+            self._usual_order if is_usual else self._order(wanted, window)
+        ):
+            node = self._nest.nodes[number]
+            if is_apart and isinstance(node, Reduce):
                 value = self._reduce_in_windows(number, node, window, frame)
             else:
-                value = self._value(
-                    number, [values[n] for n in node.arguments], window, frame, produced
-                )
-                for argument in set(node.arguments):
-                    if last_uses[argument] == number:
-                        del values[argument]
+                arguments = [values[argument] for argument in node.arguments]
+                value = self._value(number, arguments, window, frame, produced)
+                del arguments
+            for argument in dead:
+                del values[argument]
             values[number] = value.astype(node.dtype, copy=False)
         return [values[number] for number in wanted]
+
+    @cached_property
+    def _usual_order(self) -> list[tuple[int, bool, set[int]]]:
+        return self._order(self._wanted, self._whole)
+
+    def _order(self, wanted: Sequence[int], window: Window) -> list[tuple[int, bool, set[int]]]:
+        """Each node that is needed; whether it is a reduction that takes windows of its own; and
+        the values that it is the last to read.
+        """
+        order, needed = [], set(wanted)
+        for number, node in reversed(list(enumerate(self._nest.nodes))):
+            if number in needed:
+                is_apart = isinstance(node, Reduce) and (
+                    self._points(window, [number]) > self._limit
+                    or any(window[axis] != self._whole[axis] for axis in node.axes)
+                )
+                order.append((number, is_apart, set() if is_apart else {*node.arguments} - needed))
+                needed |= order[-1][2]
+        return order[::-1]
 
     def _value(
         self, number: int, arguments: list[Array], window: Window, frame: Frame, produced: Any
@@ -176,14 +187,14 @@ class NumpyNest:
 def read_rows(table: Array, index: Array, frame: Frame) -> Array:
     """The elements that `index` picks along the last axis of `table`, or 0 where it is bad."""
     index, is_valid = _checked(index, table.shape[-1], frame)
-    picked: Array = np.take_along_axis(table, index[..., None], -1)[..., 0]
-    return picked if is_valid.all() else np.where(is_valid, picked, table.dtype.type(0))
+    picked = np.asarray(table[(*_places(table.shape[:-1]), index)])
+    return picked if is_valid is True else np.where(is_valid, picked, table.dtype.type(0))
 
 
 def write_rows(table: Array, frame: Frame, value: Array, index: Array, *is_last: Array) -> None:
     """Writes where `index` picks along the last axis, unless it is bad or `is_last` is false."""
     index, writes = _checked(index, table.shape[-1], frame)
-    places = np.indices(table.shape[:-1], sparse=True)
+    places = _places(table.shape[:-1])
     writes, value, *where = np.broadcast_arrays(
         writes & is_last[0] if is_last else writes, value, *places, index
     )
@@ -218,14 +229,22 @@ def _is_within(window: Window, box: Box) -> Any:
 def _combine(name: str, axes: tuple[int, ...], window: Window, arguments: Sequence[Array]) -> Any:
     combiner = COMBINERS[name]
     reduced = [len(part) if axis in axes else 1 for axis, part in enumerate(window)]
-    *whole, _ = np.broadcast_arrays(*arguments[: combiner.arity], np.broadcast_to(False, reduced))
+    whole = arguments[: combiner.arity]
+    if len(whole) > 1 or any(whole[0].shape[axis] != reduced[axis] for axis in axes):
+        *whole, _ = np.broadcast_arrays(*whole, np.broadcast_to(False, reduced))
     return np.asarray(combiner.numpy(axes, *whole))
 
 
-def _checked(index: Array, extent: int, frame: Frame) -> tuple[Array, Array]:
-    """The index with 0 in place of each bad entry, and where it was good."""
-    index = index.astype(np.int64)
-    is_valid = np.asarray((-extent <= index) & (index < extent))
-    if not is_valid.all():
-        frame.fail(bad_device_index(int(np.asarray(index)[~is_valid][0]), extent))
-    return np.where(is_valid, index, 0), is_valid
+def _places(shape: Shape) -> list[Array]:
+    """An index along each axis. They broadcast to all the places of this shape."""
+    return [np.arange(n).reshape(-1, *[1] * axis) for axis, n in enumerate(shape[::-1])][::-1]
+
+
+def _checked(index: Array, extent: int, frame: Frame) -> tuple[Array, Any]:
+    """The index with 0 in place of each bad entry; and where it was good, or just True."""
+    index = index.astype(np.int64, copy=False)
+    is_bad = np.asarray((index < -extent) | (index >= extent))
+    if not np.count_nonzero(is_bad):
+        return index, True
+    frame.fail(bad_device_index(int(np.asarray(index)[is_bad][0]), extent))
+    return np.where(is_bad, 0, index), ~is_bad

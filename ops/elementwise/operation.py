@@ -68,17 +68,21 @@ class Apply(NestOperation, PointwiseNode, Expression):
 
     def evaluate(self, arguments: Sequence[Array], scalars: Sequence[Any]) -> Array:
         function, operands = FUNCTIONS[self.function], []
-        for dtype, given in self._operands(arguments, scalars):
-            value = given.astype(dtype, copy=False)
-            widens = function.widens and dtype in dtypes.HALF_FLOATS
-            operands.append(value.astype(dtypes.float32) if widens else value)
+        sources = iter(arguments), iter(scalars)
+        for dtype, is_scalar in zip(self.types, self.is_scalar, strict=True):
+            value = next(sources[is_scalar])
+            if value.dtype != dtype:
+                value = value.astype(dtype)
+            if dtype.itemsize == 2 and function.widens and dtype in dtypes.HALF_FLOATS:
+                value = value.astype(dtypes.float32)
+            operands.append(value)
         return np.asarray(function.numpy(*operands)).astype(self.result, copy=False)
 
     def in_cuda(self, arguments: Sequence[str], scalars: Sequence[str]) -> str:
-        function = FUNCTIONS[self.function]
+        function, sources = FUNCTIONS[self.function], (iter(arguments), iter(scalars))
         operands = [
-            f"cast<{cuda_type(dtype)}>({text})"
-            for dtype, text in self._operands(arguments, scalars)
+            f"cast<{cuda_type(dtype)}>({next(sources[is_scalar])})"
+            for dtype, is_scalar in zip(self.types, self.is_scalar, strict=True)
         ]
         operands = [f"widen({text})" for text in operands] if function.widens else operands
         return f"cast<{cuda_type(self.result)}>({function.cuda.format(*operands)})"
@@ -90,15 +94,6 @@ class Apply(NestOperation, PointwiseNode, Expression):
         self, step: Step, operands: Sequence[Array], scalars: Sequence[Any], frame: Frame
     ) -> Array:
         return self.evaluate(operands, scalars)
-
-    def _operands(
-        self, arguments: Sequence[Any], scalars: Sequence[Any]
-    ) -> list[tuple[DType, Any]]:
-        sources = iter(arguments), iter(scalars)
-        return [
-            (t, next(sources[is_scalar]))
-            for t, is_scalar in zip(self.types, self.is_scalar, strict=True)
-        ]
 
 
 def converted(point: Point, node: int, source: DType, dtype: DType) -> int:

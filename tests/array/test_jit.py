@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cuelist as cl
-from cuelist._jit.compiled import MAX_TRACES
+from cuelist._jit import compiled
 from tests.support.checks import assert_same, raises, whole_numbers
 
 
@@ -106,15 +106,24 @@ def test_random_values_are_drawn_anew_and_calls_are_inlined(engine):
     assert (plan.outputs.tolist(), len(plan.launches)) == ([5] * 3, 1)
 
 
-def test_traces_are_bounded_share_their_scratch_and_warn_once(engine):
+def test_traces_are_bounded_share_their_scratch_and_warn_once(engine, monkeypatch):
+    monkeypatch.setattr(compiled, "MAX_TRACES", 32)
     chain, x = cl.jit(lambda x, rows: (x[:rows] @ x @ x).sum()), cl.ones((256, 256))
     chain(x, 256)
     before = engine.memory().in_use
     with pytest.warns(RuntimeWarning, match="argument rows") as caught:
         for rows in range(216, 256):
             assert float(chain(x, rows)) == pytest.approx(rows * 256.0**3, rel=1e-5)
-    assert len(caught) == 1 and len(chain._traces) == MAX_TRACES
+    assert len(caught) == 1 and len(chain._traces) == 32
     assert engine.memory().in_use < 2 * before
+
+
+def test_sizes_that_vary_are_each_traced_once_and_draw_no_warning(engine):
+    traced, x = [], cl.ones(100)
+    total = cl.jit(lambda x: traced.append(len(x)) or x.sum())
+    for length in [*range(1, 60)] * 2:
+        assert float(total(x[:length])) == length
+    assert traced == [*range(1, 60)]
 
 
 def test_threads(engine):

@@ -90,6 +90,7 @@ def test_a_vast_broadcast_is_fused_the_first_time_wherever_the_list_is_cut(
 ):
     for module in (tiers, cuts):
         monkeypatch.setattr(module, "LARGEST_QUICK_TEMPORARY", 1 << 20)
+    monkeypatch.setattr(tiers, "LARGEST_HOST_TEMPORARY", 1 << 20)
     values = np.arange(1000, dtype=np.int64)
     x, count = cl.asarray(values), cl.asarray(0)
     for _ in range(steps_before):
@@ -193,11 +194,11 @@ def test_the_cpu_searches_no_gpu_schedule():
 
 
 def test_host_memory_stays_flat_over_ever_new_shapes(engine):
-    x, blocks = cl.asarray(np.ones(15_000, np.float32)), []
+    x, total, blocks = cl.asarray(np.ones(15_000, np.int32)), 0, []
     for length in range(1, 15_001):
-        total = cl.sum(x[:length] * 2)
+        total = total + cl.sum(x[:length] * 2)
         if length % 50 == 0:
-            assert float(total) == 2 * length
+            assert int(total) == length * (length + 1)
         if length in (10_000, 15_000):
             gc.collect()
             blocks.append(sys.getallocatedblocks())

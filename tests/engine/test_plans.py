@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cuelist as cl
-from cuelist.engine.ir.operation import make_step
+from cuelist.engine.ir import operation
 from cuelist.engine.runtime import recording
 from tests.support.checks import (
     assert_close,
@@ -130,7 +130,7 @@ def test_a_plan_survives_another_closing_cleared_caches_and_larger_work(engine, 
     engine.submit(closed)
     closed.close()
     engine._runtime.programs.clear()
-    make_step.cache_clear()
+    operation._interned.cache_clear()
     gc.collect()
     large = cl.ones((768, 768))
     assert (large @ large @ large).numpy().min() == 768**2

@@ -41,6 +41,7 @@ class QuickPlan(NamedTuple):
     bound_slots: list[int]
     offsets: list[int]
     arena_bytes: int
+    largest_temporary: int  # in bytes, of those that are stored
     steps_with_scalars: list[int]  # in the order in which the calls take their scalars
 
 
@@ -74,19 +75,19 @@ def plan_quickly(
                 with_scalars.append(number)
                 count += steps[number].scalar_count
         counts.append(count)
-    offsets, arena_bytes = _place_temporaries(used, ends, all_sizes)
+    offsets, arena_bytes, largest = _place_temporaries(used, ends, all_sizes)
     bound = [slot for slot in dict.fromkeys(used) if all_sizes[slot] == HELD]
     chain = Chain(calls, counts)
-    return QuickPlan(chain, used, shifted_by, bound, offsets, arena_bytes, with_scalars)
+    return QuickPlan(chain, used, shifted_by, bound, offsets, arena_bytes, largest, with_scalars)
 
 
 def _place_temporaries(
     used: Sequence[int], ends: Sequence[int], sizes: Sequence[int]
-) -> tuple[list[int], int]:
-    """The offset of each slot, and the size of the arena. `ends` cuts `used` into the calls.
+) -> tuple[list[int], int, int]:
+    """The offset of each slot, and the bytes of the arena and of its largest block.
 
-    The calls run in order, so a temporary can take the block of any that is dead. It takes one of
-    about its own size, and the block grows if need be. That needs no search among gaps.
+    `ends` cuts `used` into the calls. Those run in order, so a temporary can take the block of any
+    that is dead. It takes one of about its own size, which grows if need be. That needs no search.
     """
     last_use = dict(zip(used, range(len(used)), strict=True))
     block_of: dict[int, int] = {}
@@ -117,4 +118,4 @@ def _place_temporaries(
     offsets = [0] * len(sizes)
     for slot, block in block_of.items():
         offsets[slot] = starts[block]
-    return offsets, starts[-1]
+    return offsets, starts[-1], max(blocks, default=0)
