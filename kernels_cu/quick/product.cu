@@ -42,7 +42,7 @@ struct Loader {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
   begin_kernel();
   __shared__ Row memory[2 * STEP * PITCH / SQUARE];

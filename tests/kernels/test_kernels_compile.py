@@ -12,6 +12,8 @@ from attrs import evolve
 
 import cuelist as cl
 from cuelist.engine import dtypes
+from cuelist.engine.devices.cpu.executable import HostChain
+from cuelist.engine.ir.chain import Chain
 from cuelist.kernels_cu import sources
 from cuelist.ops.elementwise.record import apply
 from cuelist.ops.elementwise.table import FUNCTIONS
@@ -45,6 +47,31 @@ def compile_all(kernels, target):
 
 def put(table, index, value):
     table[index] = value
+
+
+@each_target
+def test_generic_kernels(target):
+    with cl.Engine("cpu") as engine:
+        device, calls = engine._runtime.device, []
+        device.target = target
+        device.load_chain = lambda chain: calls.extend(chain.calls) or nothing
+        nothing = HostChain(Chain([], []), device._worker)
+        x, vast = cl.empty((40, 50)), cl.broadcast_to(cl.empty((), cl.uint8), (2**15, 2**15))
+        index, half = cl.empty(1, cl.int32), cl.empty((3, 4, 5, 6, 7), BF16)
+        x[index] = cl.concat([x[0, :9], cl.arange(41) * x[index[0], 9:]])
+        _held = [
+            x @ x.T,
+            x.astype(F64).T @ x,
+            x @ x[0],
+            cl.argmax(half * 2, 2),
+            cl.mean(half.T * 2),
+        ]
+        _held.append(cl.sum(vast))
+        engine.submit()
+    kernels = [call.schedule.launches[0].work.source for call in calls]
+    assert any("Index = i64" in source.text for source in kernels)
+    for result in compile_all(kernels, target).values():
+        assert " 0 bytes stack frame, 0 bytes spill stores" in result.log, result.log
 
 
 @each_target
