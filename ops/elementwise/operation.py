@@ -85,7 +85,9 @@ class Apply(NestOperation, PointwiseNode, Expression):
             for dtype, is_scalar in zip(self.types, self.is_scalar, strict=True)
         ]
         operands = [f"widen({text})" for text in operands] if function.widens else operands
-        return f"cast<{cuda_type(self.result)}>({function.cuda.format(*operands)})"
+        is_by_number = self.function == "divide" and self.is_scalar[1]
+        text = "op::divide_by_number({0}, {1})" if is_by_number else function.cuda
+        return f"cast<{cuda_type(self.result)}>({text.format(*operands)})"
 
     def cuda_at_point(self, code: NodeCode) -> str:
         return self.in_cuda([access.value() for access in code.accesses], code.scalars)
