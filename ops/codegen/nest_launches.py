@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import KernelCall
+from cuelist.engine.ir.machine import REGISTERS_PER_SM
 from cuelist.engine.ir.nest import BoundNest, Nest
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.ir.target import Target
@@ -12,7 +13,6 @@ from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.codegen.cuda_nest import CudaNest
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
 from cuelist.ops.codegen.parameters import Struct
-from cuelist.ops.codegen.schedules.demand import REGISTERS_PER_SM
 from cuelist.ops.codegen.schedules.peeling import quickest_parts
 from cuelist.ops.codegen.schedules.search import Scheduled, best_schedule
 from cuelist.ops.codegen.schedules.split import split_nest

@@ -16,7 +16,7 @@ class NestOperation(Fusible, Primitive):
     def estimate(self, nest: Nest, target: Target, epilogue_bytes: int = 0) -> float:
         from cuelist.ops.codegen.schedules import cost, peeling
 
-        saved = cost.round_trip(epilogue_bytes) if epilogue_bytes else 0.0
+        saved = cost.round_trip(epilogue_bytes, target) if epilogue_bytes else 0.0
         time, _ = peeling.quickest_parts(nest, target)
         return max(time - saved, time / 10)
 

@@ -1,37 +1,12 @@
 """How fast a GPU is, for the router's estimates. Times are in microseconds."""
 
 from functools import cache
-from typing import NamedTuple
 
 from attrs import evolve, frozen
 
+from cuelist.engine.ir.machine import H100, datasheet
 from cuelist.engine.ir.target import Target
 
-CLOCK = 1750.0  # cycles per microsecond
-
-
-class Datasheet(NamedTuple):
-    """What one SM does at its peak: multiply-adds per cycle, and its share of the memory."""
-
-    fma: int
-    mma: int  # of 16-bit floats, summed in float32
-    float64_mma: int
-    memory_bytes: int  # per microsecond
-    cache_bytes: int
-
-
-# By compute capability. Where cards of one kind differ, this is the GeForce, which most people own.
-DATASHEETS = {
-    75: Datasheet(64, 256, 0, 9_000, 80_000),  # RTX 2080 Ti
-    80: Datasheet(64, 1024, 64, 14_400, 390_000),  # A100
-    86: Datasheet(128, 256, 0, 11_400, 77_000),  # RTX 3090
-    89: Datasheet(128, 256, 0, 7_900, 590_000),  # RTX 4090
-    90: Datasheet(128, 2048, 128, 25_400, 400_000),  # H100
-    100: Datasheet(128, 2048, 64, 52_000, 890_000),  # B200, through mma.sync
-    103: Datasheet(128, 2048, 0, 52_000, 890_000),  # B300
-    120: Datasheet(128, 256, 0, 10_500, 590_000),  # RTX 5090
-}
-WEAK_FLOAT64_PER_CYCLE = 2  # multiply-adds on an SM without float64 tensor cores
 BEST_SHARE_OF_PEAK = 0.8
 
 
@@ -168,29 +143,20 @@ class Rates:
 FITTED = Rates()
 
 
-def datasheet(target: Target) -> Datasheet:
-    """A kind that is not listed counts as the newest GeForce."""
-    return DATASHEETS.get(target.capability, DATASHEETS[120])
-
-
 @cache
 def rates_for(target: Target) -> Rates:
     """The H100's fitted rates, held to what this kind of GPU can do."""
-    sheet, h100 = datasheet(target), DATASHEETS[90]
+    sheet = datasheet(target)
     return evolve(
         FITTED,
-        memory_bytes_per_sm=FITTED.memory_bytes_per_sm * sheet.memory_bytes / h100.memory_bytes,
-        cache_capacity_per_sm=FITTED.cache_capacity_per_sm * sheet.cache_bytes / h100.cache_bytes,
+        memory_bytes_per_sm=FITTED.memory_bytes_per_sm * sheet.memory_bytes / H100.memory_bytes,
+        cache_capacity_per_sm=FITTED.cache_capacity_per_sm * sheet.cache_bytes / H100.cache_bytes,
         mma_per_cycle=min(FITTED.mma_per_cycle, sheet.mma),
         tiled_fma_per_cycle=min(FITTED.tiled_fma_per_cycle, BEST_SHARE_OF_PEAK * sheet.fma),
         tiled_float64_mma_per_cycle=FITTED.tiled_float64_mma_per_cycle
-        if sheet is h100
+        if sheet is H100
         else sheet.float64_mma,
     )
-
-
-def has_fast_float64(target: Target) -> bool:
-    return datasheet(target).float64_mma > 0
 
 
 def overlapped(*times: float) -> float:

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from attrs import evolve
 
 from cuelist.engine import dtypes
+from cuelist.engine.ir.machine import CLOCK
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div
 from cuelist.ops.gemm.job import FINISH_THREADS
 from cuelist.ops.gemm.problem import Problem
-from cuelist.ops.gemm.rates import CLOCK, Rates, rates_for
+from cuelist.ops.gemm.rates import Rates, rates_for
 from cuelist.ops.gemm.routes import direct, dot, hopper, scaled, short_k, tiled
 from cuelist.ops.gemm.routes.route import Route
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from attrs import evolve
 
 from cuelist.engine.ir.group import Group
+from cuelist.engine.ir.machine import CLUSTER_BARRIER, GRAPH_LAUNCH, GRAPH_TURN, has_clusters
 from cuelist.engine.ir.operation import Command, Region, Role
 from cuelist.engine.ir.program import Program
 from cuelist.engine.layout import power_of_two_above
@@ -21,9 +22,6 @@ from cuelist.ops.codegen.terms import indented
 THREADS = 512
 MAX_PHASES, MAX_COMMANDS, MAX_WORDS = 12, 256, 2048
 
-# Microseconds, on an H100.
-GRAPH_TURN, GRAPH_LAUNCH, CLUSTER_BARRIER = 5.5, 1.0, 0.7
-
 
 def emit_resident(
     group: Group, lowering: Lowering, body: Program, operands: Mapping[int, Region], goes_on: Region
@@ -32,7 +30,7 @@ def emit_resident(
     commands = body.commands()
     if lowering.target.is_cpu or len(commands) > MAX_COMMANDS:
         return False
-    cluster = max(CLUSTERS) if lowering.target.capability == 90 else 1
+    cluster = max(CLUSTERS) if has_clusters(lowering.target) else 1
     target = evolve(lowering.target, sm_count=cluster, resident_threads=THREADS)
     commands = _in_outer_slots(commands, operands, group.lead.first_scalar, lowering)
     slots = lowering.slots.keeping({region.slot for region in operands.values()})

@@ -1,13 +1,15 @@
 """Turns what a tiling asks of the GPU into an estimate of its time."""
 
-from attrs import frozen
+from functools import lru_cache
 
+from attrs import evolve, frozen
+
+from cuelist.engine.ir.machine import CLOCK, H100, datasheet, whole_sm_count
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div
-from cuelist.ops.codegen.schedules.demand import L2_BYTES, Demand
+from cuelist.ops.codegen.schedules.demand import Demand, l2_bytes
 from cuelist.ops.codegen.schedules.tiling import WARP
 
-CLOCK = 1750.0  # cycles per microsecond
 MAX_SERIAL_ADDS = 1024  # by one thread into one float32 total, which bounds its rounding error
 MAX_PARTIAL_BYTES = 16 << 20  # or those of the operands, so that all pairs take linear memory
 MAX_CODE_SIZE = 2000  # instructions; more take long to compile
@@ -50,11 +52,23 @@ class Rates:
 FITTED = Rates()
 
 
-def microseconds(demand: Demand, target: Target, rates: Rates = FITTED) -> float:
+@lru_cache(maxsize=16)
+def rates_for(target: Target) -> Rates:
+    """The H100's fitted rates, scaled to this GPU's memory and to its number of SMs."""
+    size = whole_sm_count(target) / H100.sm_count
+    memory = size * (datasheet(target).memory_bytes / H100.memory_bytes)
+    return evolve(
+        FITTED,
+        memory_bytes_per_cycle=FITTED.memory_bytes_per_cycle * memory,
+        cache_bytes_per_cycle=FITTED.cache_bytes_per_cycle * size,
+    )
+
+
+def microseconds(demand: Demand, target: Target, rates: Rates) -> float:
     per_sm = ceil_div(demand.blocks, target.sm_count)
     together = min(per_sm, demand.blocks_per_sm)
     waves = per_sm / together if per_sm > 3 * together else ceil_div(per_sm, together)
-    missed = min(1.0, max(0.0, demand.least_bytes / L2_BYTES - 1))
+    missed = min(1.0, max(0.0, demand.least_bytes / l2_bytes(target) - 1))
     instructions = (
         rates.setup_instructions + demand.instructions + rates.access_instructions * demand.accesses
     )
@@ -92,7 +106,7 @@ def microseconds(demand: Demand, target: Target, rates: Rates = FITTED) -> float
         # Rows that share a block's barriers load together, and then leave the memory idle.
         time *= 1 + rates.lockstep_slowdown * missed
     if demand.is_split:
-        time += rates.finish_microseconds + _trip(demand.partial_bytes, rates)
+        time += rates.finish_microseconds + _trip(demand.partial_bytes, target, rates)
     if demand.partial_bytes > (allowed := max(MAX_PARTIAL_BYTES, demand.least_bytes)):
         time *= 10 * demand.partial_bytes / allowed
     if demand.serial_adds > MAX_SERIAL_ADDS:
@@ -100,11 +114,14 @@ def microseconds(demand: Demand, target: Target, rates: Rates = FITTED) -> float
     return (rates.launch_microseconds + time) * max(1.0, demand.code_size / MAX_CODE_SIZE)
 
 
-def round_trip(nbytes: int, rates: Rates = FITTED) -> float:
+def round_trip(nbytes: int, target: Target) -> float:
     """The microseconds of one more launch, which reads what the one before it has written."""
-    return rates.launch_microseconds + _trip(nbytes, rates)
+    rates = rates_for(target)
+    return rates.launch_microseconds + _trip(nbytes, target, rates)
 
 
-def _trip(nbytes: int, rates: Rates) -> float:
-    rate = rates.cache_bytes_per_cycle if nbytes < L2_BYTES else rates.memory_bytes_per_cycle
+def _trip(nbytes: int, target: Target, rates: Rates) -> float:
+    rate = (
+        rates.cache_bytes_per_cycle if nbytes < l2_bytes(target) else rates.memory_bytes_per_cycle
+    )
     return 2 * nbytes / rate / CLOCK

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from math import log2
 
 from attrs import define
 
 from cuelist.engine import dtypes
+from cuelist.engine.ir.machine import H100, REGISTERS_PER_SM, datasheet, whole_sm_count
 from cuelist.engine.ir.nest import Index, Load, Node, Reduce, Term
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div, round_up
@@ -16,10 +18,16 @@ from cuelist.ops.codegen.schedules.structure import Loops, Scope, Structure, mem
 from cuelist.ops.codegen.schedules.tiling import WARP, Dimension, Tiling, Walk
 from cuelist.ops.codegen.schedules.traffic import SECTOR_BYTES, Stream, least_bytes, streams_of
 
-REGISTERS_PER_SM, THREADS_PER_SM, BLOCKS_PER_SM = 65536, 2048, 32
-LINE_BYTES, L1_BYTES, L2_BYTES = 128, 128 << 10, 26 << 20  # of the caches, what data can count on
+LINE_BYTES = 128
+L2_BYTES_OF_H100 = 26 << 20  # what data can count on. Of L1 that is half
 BASE_REGISTERS, EARLY_LOAD_REGISTERS, MAX_REGISTERS = 20, 32, 168
 LONG_ROW = 2048
+
+
+@lru_cache(maxsize=16)
+def l2_bytes(target: Target) -> float:
+    whole = datasheet(target).cache_bytes * whole_sm_count(target)
+    return L2_BYTES_OF_H100 * whole / (H100.cache_bytes * H100.sm_count)
 
 
 @define
@@ -62,6 +70,7 @@ class Tally:
 
     def __init__(self, structure: Structure, target: Target) -> None:
         self._structure, self._nest, self._target = structure, (nest := structure.nest), target
+        self._sheet, self._l2_bytes = datasheet(target), l2_bytes(target)
         self._least_bytes = least_bytes(nest)
         self._plans: dict[int, tuple[dict[tuple[int, Scope], float], list[Stream]]] = {}
         self._loads = [number for number, node in enumerate(nest.nodes) if isinstance(node, Load)]
@@ -86,8 +95,8 @@ class Tally:
         return BASE_REGISTERS + totals + indices + max(held, loading)
 
     def blocks_per_sm(self, threads: int, registers: int) -> int:
-        fitting = min(THREADS_PER_SM, REGISTERS_PER_SM // round_up(registers, 8)) // threads
-        most = 1 if self._target.resident_threads else BLOCKS_PER_SM
+        fitting = min(self._sheet.threads, REGISTERS_PER_SM // round_up(registers, 8)) // threads
+        most = 1 if self._target.resident_threads else self._sheet.blocks
         return min(most, fitting) if registers <= MAX_REGISTERS else 0
 
     def demand(self, tiling: Tiling) -> Demand | None:
@@ -169,7 +178,7 @@ class Tally:
         in_warp = [tiling.lanes_in_warp(number) * vector for number, vector in enumerate(vectors)]
         in_block = [d.tile * d.trips for d in dimensions]
         waits: dict[Scope, list[int]] = defaultdict(lambda: [0, 0, 0])  # a turn's loads overlap
-        seen = set()
+        l1, l2, seen = self._sheet.l1_bytes // 2, self._l2_bytes, set()
         over_blocks = sum(
             1 << n for n, d in enumerate(dimensions) if d.walk is Walk.GRID or d.blocks > 1
         )
@@ -203,12 +212,12 @@ class Tally:
             is_first = (first.slot, first.address) not in seen
             seen.add((first.slot, first.address))
             passes = tiling.turns([loop for loop in stream.scope if not stream.mask >> loop[0] & 1])
-            stays_in_l1 = block.nbytes * together <= L1_BYTES
+            stays_in_l1 = block.nbytes * together <= l1
             loads = float(is_first if stays_in_l1 else passes)
-            if block.nbytes <= L1_BYTES / 4 and not stream.mask & over_blocks:
+            if block.nbytes <= l1 / 4 and not stream.mask & over_blocks:
                 loads /= ceil_div(blocks, sm_count)  # an earlier block has left it in L1
             demand.loaded_bytes += block.nbytes * loads
-            if block.nbytes * min(blocks, together * sm_count) > L2_BYTES and own_bytes > L2_BYTES:
+            if block.nbytes * min(blocks, together * sm_count) > l2 and own_bytes > l2:
                 demand.reread_bytes += block.nbytes * blocks * (passes - is_first)
             is_shared = block.nbytes * blocks > 4 * self._least_bytes or not is_first
             kind = 2 if stays_in_l1 and (passes > 4 or not is_first) else int(is_shared)

@@ -10,11 +10,12 @@ from itertools import permutations, product
 from math import inf, prod
 from typing import NamedTuple
 
+from cuelist.engine.ir.machine import has_clusters
 from cuelist.engine.ir.nest import Nest
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ALIGNMENT, ceil_div, power_of_two_above
 from cuelist.ops.codegen.combiners import COMBINERS
-from cuelist.ops.codegen.schedules.cost import FITTED, MAX_SERIAL_ADDS, Rates, microseconds
+from cuelist.ops.codegen.schedules.cost import FITTED, MAX_SERIAL_ADDS, microseconds, rates_for
 from cuelist.ops.codegen.schedules.demand import Tally
 from cuelist.ops.codegen.schedules.structure import Structure, structures
 from cuelist.ops.codegen.schedules.tiling import WARP, Dimension, Tiling, Walk
@@ -59,12 +60,10 @@ def best_schedule(nest: Nest, target: Target) -> Scheduled:
     return space.scheduled(choice)
 
 
-def explore(
-    nest: Nest, target: Target, rates: Rates = FITTED, count: int = IMPROVED
-) -> list[tuple["Space", Choice]]:
+def explore(nest: Nest, target: Target, count: int = IMPROVED) -> list[tuple["Space", Choice]]:
     """The best tiling that was found from each of `count` starts."""
     starts: dict[object, tuple[float, Space, Choice]] = {}
-    for space in [Space(structure, target, rates) for structure in structures(nest)]:
+    for space in [Space(structure, target) for structure in structures(nest)]:
         for choice in space.starts():
             key, time = (
                 (space, choice.order[:2], HOLD in choice.items, choice.cluster),
@@ -73,7 +72,7 @@ def explore(
             if key not in starts or time * WORTH_A_CHANGE < starts[key][0]:
                 starts[key] = time, space, choice
     ranked = sorted(starts.values(), key=lambda start: start[0])[:count]
-    if count == IMPROVED and ranked[0][0] < LAUNCH_BOUND * rates.launch_microseconds:
+    if count == IMPROVED and ranked[0][0] < LAUNCH_BOUND * FITTED.launch_microseconds:
         del ranked[1:]
     return [(space, space.improved(choice)) for _, space, choice in ranked]
 
@@ -81,9 +80,9 @@ def explore(
 class Space:
     """The tilings of one structure."""
 
-    def __init__(self, structure: Structure, target: Target, rates: Rates = FITTED) -> None:
+    def __init__(self, structure: Structure, target: Target) -> None:
         self._structure, self._target = structure, target
-        self._tally, self._rates = Tally(structure, target), rates
+        self._tally, self._rates = Tally(structure, target), rates_for(target)
         self._numbers = range(len(structure.groups))
         self._extents = [structure.nest.volume(axes) for axes in structure.groups]
         self._widest = [self._widest_vector(number) for number in self._numbers]
@@ -215,7 +214,7 @@ class Space:
 
     @property
     def _has_clusters(self) -> bool:
-        return self._target.capability == 90 and not self._target.resident_threads
+        return has_clusters(self._target) and not self._target.resident_threads
 
     def _usual_items(self, number: int, is_first: bool, holds: bool) -> int:
         if self._structure.parallel >> number & 1:

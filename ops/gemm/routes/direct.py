@@ -8,12 +8,13 @@ from itertools import product
 from attrs import evolve, frozen
 
 from cuelist.engine import dtypes
+from cuelist.engine.ir.machine import CLOCK
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout, ceil_div
 from cuelist.ops.codegen.kernel_source import Config
 from cuelist.ops.gemm.job import Job
 from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors
-from cuelist.ops.gemm.rates import CLOCK, Rates, overlapped
+from cuelist.ops.gemm.rates import Rates, overlapped
 from cuelist.ops.gemm.routes.route import Route, arithmetic_name, split_counts
 from cuelist.ops.gemm.tile_order import tile_order
 

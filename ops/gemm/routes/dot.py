@@ -10,6 +10,12 @@ from attrs import frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.ir.launch import ScalarWord
+from cuelist.engine.ir.machine import (
+    CLOCK,
+    REGISTERS_PER_SM,
+    WEAK_FLOAT64_PER_CYCLE,
+    has_fast_float64,
+)
 from cuelist.engine.ir.operation import Command
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout, ceil_div, power_of_two_above, round_up
@@ -17,13 +23,7 @@ from cuelist.ops.codegen.kernel_source import Config
 from cuelist.ops.codegen.parameters import Struct, Value
 from cuelist.ops.gemm.job import Job
 from cuelist.ops.gemm.problem import MAX_NORM_BYTES, ROWS, K, Problem, has_vectors
-from cuelist.ops.gemm.rates import (
-    CLOCK,
-    WEAK_FLOAT64_PER_CYCLE,
-    Rates,
-    has_fast_float64,
-    overlapped,
-)
+from cuelist.ops.gemm.rates import Rates, overlapped
 from cuelist.ops.gemm.routes.route import Route, split_counts
 from cuelist.ops.normalization.operation import Normalization
 
@@ -132,7 +132,7 @@ class Dot(Route):
         )
         threads_per_sm = ceil_div(self.tiles(problem), target.sm_count) * self.threads
         held = 4 * (self.rows + self.columns + 2 * problem.has_norm) * self.at_once
-        resident = min(2048, 65536 // (32 + tile + held))
+        resident = min(2048, REGISTERS_PER_SM // (32 + tile + held))
         barriers = (self.lanes > 32 or not self.lanes_adjacent) * (1 + 4 * problem.has_norm)
         latency = (
             rounds * rates.dot_round_latency
@@ -183,7 +183,7 @@ class Dot(Route):
         per_row = 4 * self.at_once  # of the weights, of A, and of each of the norm's coefficients
         spare = max(SPARE_REGISTERS, FEWEST_SPARE_REGISTERS + per_row * norm.has_bias)
         registers = round_up(spare + per_row * (self.columns + 2), 8)
-        return max(1, 65536 // (registers * self.threads))
+        return max(1, REGISTERS_PER_SM // (registers * self.threads))
 
     def _loads(self, problem: Problem) -> tuple[int, int]:
         fits = self.run * problem.dtype.itemsize <= 16 and self.run > 1

@@ -2,10 +2,11 @@
 
 from itertools import compress
 
+from cuelist.engine.ir.machine import CLOCK
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div
 from cuelist.ops.gemm.problem import Problem
-from cuelist.ops.gemm.rates import CLOCK, Rates, overlapped
+from cuelist.ops.gemm.rates import Rates, overlapped
 from cuelist.ops.gemm.routes.hopper_kernel import HopperKernel
 from cuelist.ops.gemm.routes.tensor_maps import BOX_ROW_BYTES
 from cuelist.ops.gemm.tile_order import band_height

@@ -11,12 +11,13 @@ from functools import lru_cache
 
 from attrs import asdict, evolve, frozen
 
+from cuelist.engine.ir.machine import CLOCK
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div
 from cuelist.ops.codegen.parameters import Value
 from cuelist.ops.gemm.job import Job, input_struct
 from cuelist.ops.gemm.problem import Problem
-from cuelist.ops.gemm.rates import CLOCK, Rates
+from cuelist.ops.gemm.rates import Rates
 from cuelist.ops.gemm.routes import hopper, hopper_time, scale
 from cuelist.ops.gemm.routes.hopper import Hopper, Scaling
 from cuelist.ops.gemm.routes.tensor_maps import tma_axis

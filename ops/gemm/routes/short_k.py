@@ -8,12 +8,13 @@ from itertools import product
 from attrs import frozen
 
 from cuelist.engine import dtypes
+from cuelist.engine.ir.machine import CLOCK
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div
 from cuelist.ops.codegen.kernel_source import Config
 from cuelist.ops.gemm.job import Job
 from cuelist.ops.gemm.problem import Problem, is_mn_major
-from cuelist.ops.gemm.rates import CLOCK, Rates, overlapped
+from cuelist.ops.gemm.rates import Rates, overlapped
 from cuelist.ops.gemm.routes.route import Route
 from cuelist.ops.gemm.tile_order import tile_order
 

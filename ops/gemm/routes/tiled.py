@@ -8,6 +8,11 @@ from typing import NamedTuple
 from attrs import frozen
 
 from cuelist.engine import dtypes
+from cuelist.engine.ir.machine import (
+    CLOCK,
+    WEAK_FLOAT64_PER_CYCLE,
+    has_fast_float64,
+)
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout, ceil_div
@@ -15,13 +20,7 @@ from cuelist.ops.codegen.kernel_source import Config
 from cuelist.ops.codegen.parameters import Struct
 from cuelist.ops.gemm.job import Job, input_struct
 from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors, is_mn_major
-from cuelist.ops.gemm.rates import (
-    CLOCK,
-    WEAK_FLOAT64_PER_CYCLE,
-    Rates,
-    has_fast_float64,
-    overlapped,
-)
+from cuelist.ops.gemm.rates import Rates, overlapped
 from cuelist.ops.gemm.routes import pack
 from cuelist.ops.gemm.routes.route import Route, arithmetic_name, split_counts
 from cuelist.ops.gemm.tile_order import tile_order
