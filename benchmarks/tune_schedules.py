@@ -27,6 +27,7 @@ from cuelist.engine.passes.pipeline import make_schedule
 from cuelist.engine.runtime.binding import encode, rebase, still_wanted
 from cuelist.ops.codegen import nest_launches
 from cuelist.ops.codegen.schedules import search
+from cuelist.ops.codegen.schedules.by_class import best_schedule
 from cuelist.ops.codegen.schedules.search import Scheduled
 from cuelist.ops.codegen.schedules.tiling import Tiling
 
@@ -112,7 +113,7 @@ def trials() -> Iterator[Trial]:
 
 def contenders(nest: Nest, target: Target, count: int) -> list[Scheduled]:
     """The model's choice first; then the best from other starts, and random steps from them."""
-    chooser, best = random.Random(0), search.best_schedule(nest, target)
+    chooser, best = random.Random(0), best_schedule(nest, target)
     found, ends = {best.tiling: best}, search.explore(nest, target, count=max(count // 3, 1))
     walks = [end for end in ends if end[0].time(end[1]) < SLOWEST_TRIED * best.microseconds]
     for step in range(20 * count):
@@ -139,7 +140,7 @@ def measure(engine: cl.Engine, trial: Trial, count: int) -> list[Timing]:
 
     def choose(scheduled: Scheduled | None, nest: Nest, target: Target) -> Scheduled:
         seen.append(nest)
-        return scheduled if scheduled and nest == seen[0] else search.best_schedule(nest, target)
+        return scheduled if scheduled and nest == seen[0] else best_schedule(nest, target)
 
     with forcing(partial(choose, None)):
         make_schedule(program, target)

@@ -13,8 +13,9 @@ from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.codegen.cuda_nest import CudaNest
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
 from cuelist.ops.codegen.parameters import Struct
+from cuelist.ops.codegen.schedules.by_class import best_schedule
 from cuelist.ops.codegen.schedules.peeling import quickest_parts
-from cuelist.ops.codegen.schedules.search import Scheduled, best_schedule
+from cuelist.ops.codegen.schedules.search import Scheduled
 from cuelist.ops.codegen.schedules.split import split_nest
 from cuelist.ops.codegen.schedules.tiling import Walk
 from cuelist.ops.codegen.terms import indented

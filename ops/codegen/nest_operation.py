@@ -4,6 +4,7 @@ from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import Frame
 from cuelist.engine.ir.nest import Nest, Term
 from cuelist.engine.ir.target import Target
+from cuelist.engine.passes.fusion import roofline
 from cuelist.engine.passes.fusion.fusible import Fusible
 from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
 from cuelist.ops.codegen.numpy_nest import NumpyNest
@@ -14,10 +15,14 @@ class NestOperation(Fusible, Primitive):
     """Any of a nest's operations can lead it. The late imports keep ours quick."""
 
     def estimate(self, nest: Nest, target: Target, epilogue_bytes: int = 0) -> float:
-        from cuelist.ops.codegen.schedules import cost, peeling
+        if target.is_cpu:
+            time = roofline.nest_microseconds(nest, target)
+            saved = roofline.round_trip(epilogue_bytes, target) if epilogue_bytes else 0.0
+        else:
+            from cuelist.ops.codegen.schedules import cost, peeling
 
-        saved = cost.round_trip(epilogue_bytes, target) if epilogue_bytes else 0.0
-        time, _ = peeling.quickest_parts(nest, target)
+            time, _ = peeling.quickest_parts(nest, target)
+            saved = cost.round_trip(epilogue_bytes, target) if epilogue_bytes else 0.0
         return max(time - saved, time / 10)
 
     def in_numpy(self, group: Group) -> HostLaunch:

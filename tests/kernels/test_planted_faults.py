@@ -7,7 +7,7 @@ import cuelist as cl
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.codegen import nest_launches
 from cuelist.ops.codegen.cuda_nest import CudaNest
-from cuelist.ops.codegen.schedules import search
+from cuelist.ops.codegen.schedules.by_class import forget_schedules
 from cuelist.ops.codegen.schedules.structure import Structure
 from cuelist.ops.elementwise.table import FUNCTIONS
 from cuelist.ops.gemm.routes import tensor_maps
@@ -98,7 +98,7 @@ def short_tensor_map_box(monkeypatch):
 @pytest.fixture(autouse=True)
 def no_schedule_outlives_its_fault():
     yield
-    search.best_schedule.cache_clear()
+    forget_schedules()
 
 
 def test_the_programs_pass_as_they_are(rng):

@@ -9,6 +9,7 @@ import pytest
 import cuelist as cl
 from cuelist.ops.codegen import nest_launches
 from cuelist.ops.codegen.schedules import peeling, search
+from cuelist.ops.codegen.schedules.by_class import best_schedule
 from cuelist.ops.codegen.schedules.structure import structures
 from tests.support.checks import assert_same, open_engine, whole_numbers
 
@@ -64,7 +65,7 @@ PROGRAMS = {
 
 
 def random_schedule(chooser, nest, target):
-    slowest = SLOWEST_TRIED * search.best_schedule(nest, target).microseconds
+    slowest = SLOWEST_TRIED * best_schedule(nest, target).microseconds
     assert slowest < inf
     while True:
         space = search.Space(chooser.choice(list(structures(nest))), target)

@@ -40,7 +40,7 @@ class Draft(Graph):
         self.names: tuple[str, ...] = ()
         self.stored: tuple[Stored, ...] = ()
         self.stores: dict[Access, Store] = {}
-        self._replaced: dict[int, int] = {}
+        self._finished: BoundNest | None = None
         self._code_size = 0
         self._smallest_store = inf
 
@@ -64,10 +64,12 @@ class Draft(Graph):
         return bool(loads)
 
     def finished(self) -> BoundNest:
-        stores = list(self.stores.values())[::-1]
-        return finish(
-            self.extents, self.nodes, self._replaced, stores, keeps_axes=bool(self.anchor)
-        )
+        if self._finished is None:
+            stores = list(self.stores.values())[::-1]
+            self._finished = finish(
+                self.extents, self.nodes, self.replaced, stores, keeps_axes=bool(self.anchor)
+            )
+        return self._finished
 
     def inlining(self, command: Command) -> Draft:
         """With the command's value in place of each load of its result."""
@@ -108,7 +110,7 @@ class Draft(Graph):
         draft._smallest_store = layout.size
         produced = draft.add(Produced(layout.dtype))
         if self.nodes:
-            draft._replaced[draft.open_loads.pop(own)] = produced
+            draft.replaced[draft.open_loads.pop(own)] = produced
         if reason:
             draft._store(Store(own, (produced,)))
             draft.stored += (Stored(command.position, reason),)
@@ -124,15 +126,15 @@ class Draft(Graph):
         match = first.address._replace(offset=first.address.offset + half.layout.size)
         if second != first._replace(address=match) or self.loads_of(half) != [first]:
             return command
-        self._replaced[self.open_loads.pop(second)] = self.add(Produced(second.dtype, half=1))
+        self.replaced[self.open_loads.pop(second)] = self.add(Produced(second.dtype, half=1))
         return halved
 
     def _copy(self) -> Draft:
         draft = object.__new__(Draft)  # several times quicker than copy.copy
-        vars(draft).update(vars(self))
+        vars(draft).update(vars(self), _finished=None)
         draft.extents, draft.nodes = list(self.extents), list(self.nodes)
         draft.open_loads, draft.settled_loads = dict(self.open_loads), list(self.settled_loads)
-        draft.stores, draft._replaced = dict(self.stores), dict(self._replaced)
+        draft.stores, draft.replaced = dict(self.stores), dict(self.replaced)
         return draft
 
     def _joined_by(self, command: Command) -> Draft:
@@ -158,7 +160,7 @@ class Draft(Graph):
         for number, (load, index) in zip(numbers, indices.items(), strict=True):
             if operation.may_fail and load.box:
                 raise Refused("its indices are checked, so it is not computed for a concatenation")
-            value = self._replaced[number] = self._define(Point(self, ordered, index, load.box))
+            value = self.replaced[number] = self._define(Point(self, ordered, index, load.box))
             if whole is None and is_one_to_one(load, self.extents, result.layout):
                 whole = Store(load, (value,))
         return whole
@@ -282,7 +284,7 @@ class Draft(Graph):
             return load.access
 
         self.nodes = [
-            node if number in self._replaced else with_axes(node, form_of, axes_of)
+            node if number in self.replaced else with_axes(node, form_of, axes_of)
             for number, node in enumerate(self.nodes)
         ]
         self.open_loads = {moved(access): number for access, number in self.open_loads.items()}

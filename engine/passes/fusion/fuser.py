@@ -17,7 +17,8 @@ from cuelist.engine.layout import Shape
 from cuelist.engine.passes.fusion.cones import Cones
 from cuelist.engine.passes.fusion.draft import NO_EPILOGUE, Draft, Refused
 from cuelist.engine.passes.fusion.fusible import Fusible
-from cuelist.engine.passes.fusion.profit import LAUNCH_BOUND_POINTS, Profit
+from cuelist.engine.passes.fusion.profit import Profit
+from cuelist.engine.passes.fusion.shortcuts import LAUNCH_BOUND_POINTS
 from cuelist.engine.passes.hazards import Hazards
 from cuelist.engine.passes.values import Slots
 

@@ -43,6 +43,11 @@ class Fusible(Operation, ABC):
         """How much it adds to a kernel, where plain arithmetic adds 1."""
         return 1
 
+    @property
+    def instructions(self) -> float:
+        """Roughly what one evaluation costs, where an addition of float32 costs 1."""
+        return 2
+
     def parts_to_store(self, command: Command) -> list[Command]:
         """Commands that are a better way to put its result into memory, if there are any."""
         return []
@@ -56,6 +61,7 @@ class Graph:
         self.nodes: list[Node] = []
         self.open_loads: dict[Access, int] = {}  # an earlier command may still take their place
         self.settled_loads: list[Access] = []
+        self.replaced: dict[int, int] = {}  # for a load, the node that has taken its place
         self.concatenates = False
 
     def add(self, node: Node) -> int:

@@ -6,11 +6,12 @@ from math import inf, prod
 
 from cuelist.engine.ir.operation import Command
 from cuelist.engine.ir.target import Target
+from cuelist.engine.passes.fusion import shortcuts
 from cuelist.engine.passes.fusion.cones import Cones
 from cuelist.engine.passes.fusion.draft import Draft, Refused
 from cuelist.engine.passes.fusion.fusible import Fusible, fusible
+from cuelist.engine.passes.fusion.shortcuts import LAUNCH_BOUND_POINTS
 
-LAUNCH_BOUND_POINTS = 1 << 16  # up to here a launch costs more than its work
 TIE = 1.05  # within the estimates' error, fewer launches and less memory win
 
 # A broadcast that is only reduced can outgrow any memory. It is stored only if computing it again
@@ -30,13 +31,13 @@ class Profit:
         inlined: Mapping[int, Draft],
         first: int,
     ) -> str:
-        """Why the result had better be stored than be computed by each of its readers, if it had.
+        """Return the reason to store this result instead of inlining it, or "".
 
         `first` is the group that comes next after the command, which may be one of them.
         """
         cone, result = self._cones.of(command), command.writes[0]
         before, after = list(readers.values()), list(inlined.values())
-        if len(before) == 1 and self._is_free(command, before[0], after[0]):
+        if len(before) == 1 and self._clearly_pays(command, before[0], after[0]):
             return ""
         allowance = inf if _widens(command) else TIE
         if cone.expands and all(
@@ -61,7 +62,13 @@ class Profit:
             if before.anchor or any(map(self._cones.could_be_epilogue, others)):
                 return False  # a kernel takes one epilogue, so each keeps its own
         is_plain = is_read or not any(_reduces(part) for part in cone.commands)
-        if is_plain and after.could_be_epilogue and self._is_free(command, before, after):
+        is_pointwise = is_plain and after.could_be_epilogue
+        if is_pointwise and shortcuts.is_free(command, before, after, self._cones):
+            return True
+        adds_reductions = not is_plain and not before.is_pointwise
+        if adds_reductions and shortcuts.reduces_side_by_side(
+            before, _fed(after, cone.commands[1:])
+        ):
             return True
         fused, apart = self._compare(command, [before], [after], TIE)
         return fused < TIE * apart
@@ -91,18 +98,13 @@ class Profit:
         stored = sum(self._time(operation, draft) for draft in (_fed(storing, feeders), *others))
         return stored < TIE * sum(self._time(operation, _fed(d, feeders)) for d in inlined.values())
 
-    def _is_free(self, command: Command, before: Draft, after: Draft) -> bool:
-        """Whether it is element-wise work that nothing repeats, and that changes no schedule."""
-        result, loads = command.writes[0], before.loads_of(command.writes[0])
-        if _reduces(command) or len(loads) > 1:
-            return False
-        if not after.could_be_epilogue:
-            is_in_place = {slot for slot, _ in command.reads} & {a.slot for a in after.stores}
-            if is_in_place or self._cones.of(command).anchor is not None:
-                return False
-        points = prod(after.extents)
-        size = loads[0].region(before.extents).layout.size if loads else result.layout.size
-        return size >= points or points <= LAUNCH_BOUND_POINTS
+    def _clearly_pays(self, command: Command, before: Draft, after: Draft) -> bool:
+        if _reduces(command):
+            is_read_once = len(before.loads_of(command.writes[0])) == 1
+            return is_read_once and shortcuts.reduces_side_by_side(before, after)
+        return shortcuts.is_free(
+            command, before, after, self._cones
+        ) or shortcuts.is_cheap_to_repeat(command, before, after, self._cones, self._target)
 
     def _compare(
         self, command: Command, before: Sequence[Draft], after: Sequence[Draft], allowance: float

@@ -12,14 +12,14 @@ from cuelist.engine.ir.nest import BoundNest, Index, Load, Nest, Select, Store
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ALIGNMENT, round_up
 from cuelist.engine.passes.fusion.finishing import finish
+from cuelist.ops.codegen.schedules.by_class import best_schedule
 from cuelist.ops.codegen.schedules.cost import FITTED
-from cuelist.ops.codegen.schedules.search import best_schedule
 
 FEWEST_POINTS = 1 << 20  # below this, the borders' launches cost more than the guards
 SMALLEST_INTERIOR = 0.75  # of an axis
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=256)
 def quickest_parts(nest: Nest, target: Target) -> tuple[float, Sequence[BoundNest]]:
     """The nest's microseconds, and its parts in its own slots. It has none if whole is quicker."""
     whole, parts = best_schedule(nest, target).microseconds, _parts(nest, target)

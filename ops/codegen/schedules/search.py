@@ -5,20 +5,20 @@ at a time. Settings come from short lists, which bounds how many kernels all siz
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import permutations, product
 from math import inf, prod
 from typing import NamedTuple
 
 from cuelist.engine.ir.machine import has_clusters
 from cuelist.engine.ir.nest import Nest
+from cuelist.engine.ir.size_classes import LARGEST_EXACT
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ALIGNMENT, ceil_div, power_of_two_above
 from cuelist.ops.codegen.combiners import COMBINERS
 from cuelist.ops.codegen.schedules.cost import FITTED, MAX_SERIAL_ADDS, microseconds, rates_for
 from cuelist.ops.codegen.schedules.demand import Tally
 from cuelist.ops.codegen.schedules.structure import Structure, structures
-from cuelist.ops.codegen.schedules.tiling import WARP, Dimension, Tiling, Walk
+from cuelist.ops.codegen.schedules.tiling import MAX_VECTOR, WARP, Dimension, Tiling, Walk
 
 THREADS = (128, 256, 512, 1024)
 LANES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
@@ -26,8 +26,7 @@ ITEMS = (1, 2, 4, 8)
 HELD_ITEMS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32)
 CLUSTERS = (1, 2, 4, 8)
 WAVES = (0.0, 0.06, 0.25, 0.5, 1.0, 2.0)  # of blocks, in a split reduction
-MAX_UNROLLED_EXTENT = 16
-MAX_VECTOR = 8
+MAX_UNROLLED_EXTENT = LARGEST_EXACT
 CLUSTERED_ROW = 4096  # a longer one may take a cluster
 HOLD = 0  # in place of a number of items
 
@@ -52,10 +51,10 @@ class Scheduled(NamedTuple):
     microseconds: float
     tiling: Tiling
     registers: int
+    wanted_splits: int = 1  # before they were rounded to give each block as many turns
 
 
-@lru_cache(maxsize=2048)
-def best_schedule(nest: Nest, target: Target) -> Scheduled:
+def search(nest: Nest, target: Target) -> Scheduled:
     space, choice = min(explore(nest, target), key=lambda end: end[0].time(end[1]))
     return space.scheduled(choice)
 
@@ -141,7 +140,8 @@ class Space:
 
     def scheduled(self, choice: Choice) -> Scheduled:
         tiling = self.tiling(choice)
-        return Scheduled(self.time(choice), tiling, self._tally.registers(tiling))
+        _, splits = self._splitting(self._unsplit(choice), choice.waves)
+        return Scheduled(self.time(choice), tiling, self._tally.registers(tiling), splits)
 
     def time(self, choice: Choice) -> float:
         if choice not in self._times:
@@ -158,6 +158,11 @@ class Space:
         return self._times[tiling]
 
     def tiling(self, choice: Choice) -> Tiling:
+        tiling = self._unsplit(choice)
+        number, splits = self._splitting(tiling, choice.waves)
+        return tiling.with_splits(number, splits) if splits > 1 else tiling
+
+    def _unsplit(self, choice: Choice) -> Tiling:
         most = self._target.resident_threads or max(choice.threads, choice.lanes)
         left, dimensions = most, {}
         for number in choice.order:
@@ -182,17 +187,19 @@ class Space:
                 self._structure.groups[number], extent, walk, lanes, vector, items, blocks
             )
         threads = self._target.resident_threads or max(WARP, most // left)
-        tiling = Tiling(
+        return Tiling(
             tuple([dimensions[number] for number in self._numbers]), choice.order, threads
         )
-        return self._with_split(tiling, choice.waves) if self._splittable else tiling
 
-    def _with_split(self, tiling: Tiling, waves: float) -> Tiling:
-        dimensions = list(tiling.dimensions)
+    def _splitting(self, tiling: Tiling, waves: float) -> tuple[int, int]:
+        """The dimension whose loop blocks could share, and how many should."""
+        if not self._splittable:
+            return 0, 1
+        dimensions = tiling.dimensions
         number = max(self._splittable, key=lambda n: dimensions[n].trips)
         trips = dimensions[number].trips
         if trips == 1 or tiling.cluster > 1:
-            return tiling
+            return number, 1
         fitting = self._tally.blocks_per_sm(tiling.threads, self._tally.registers(tiling))
         filling = int(waves * fitting * self._target.sm_count) // tiling.blocks
         together = [
@@ -207,10 +214,7 @@ class Space:
         needed = ceil_div(trips, max(1, MAX_SERIAL_ADDS // (max(adds) // trips))) if adds else 1
         if needed > max(filling, 1) and (wave := fitting * self._target.sm_count // tiling.blocks):
             needed = ceil_div(needed, wave) * wave if needed > wave else needed
-        most = max(1, dimensions[number].extent // 2)  # so that the second kernel has less to do
-        splits = ceil_div(trips, ceil_div(trips, min(most, max(filling, needed))))
-        dimensions[number] = dimensions[number]._replace(blocks=splits)
-        return tiling._replace(dimensions=tuple(dimensions))
+        return number, max(filling, needed)
 
     @property
     def _has_clusters(self) -> bool:

@@ -9,6 +9,7 @@ from cuelist.engine.layout import Shape, ceil_div
 from cuelist.ops.codegen.schedules.structure import members
 
 WARP = 32
+MAX_VECTOR = 8
 MERGE_BYTES = 16 << 10  # as in kernels_cu/nest/merge.cuh
 
 
@@ -83,6 +84,15 @@ class Tiling(NamedTuple):
     def looped(self) -> int:
         """As a bit set."""
         return sum([1 << n for n, d in enumerate(self.dimensions) if d.walk is Walk.LOOP])
+
+    def with_splits(self, number: int, wanted: int) -> "Tiling":
+        """With up to `wanted` blocks sharing the loop over this dimension, each with work to do."""
+        dimensions = list(self.dimensions)
+        trips = ceil_div(dimensions[number].extent, dimensions[number].tile)
+        most = max(1, dimensions[number].extent // 2)  # so that the second kernel has less to do
+        splits = ceil_div(trips, ceil_div(trips, min(most, wanted)))
+        dimensions[number] = dimensions[number]._replace(blocks=splits)
+        return self._replace(dimensions=tuple(dimensions))
 
     def points(self, mask: int) -> int:
         """How many a thread holds of the dimensions in this bit set."""

@@ -1,0 +1,109 @@
+"""Takes a nest, and gives the nest that stands for its class of sizes.
+
+The row sums of a 130 x 64 and of a 200 x 64 matrix are both represented by those of a 256 x 64
+one. A representative has the same nodes, is at least as long on every axis, and allows no vector
+that a member does not. So each of its tilings is legal for every member.
+"""
+
+from math import prod
+
+from cuelist.engine.ir.affine import Access, Affine, Box
+from cuelist.engine.ir.nest import Index, Load, Nest, Node, Select, Store
+from cuelist.engine.ir.size_classes import (
+    LARGEST_EXACT,
+    in_order_of_stride,
+    is_round_in_decimal,
+    rounded,
+    rounded_strides,
+)
+from cuelist.engine.layout import ALIGNMENT, Shape, round_down
+from cuelist.engine.passes.fusion.shortcuts import LAUNCH_BOUND_POINTS
+from cuelist.ops.codegen.schedules.tiling import MAX_VECTOR
+
+# The leading bits of an extent that count. Where the launch takes most of the time, classes are
+# powers of two. Heavy work is worth more searches, as the padding of its rows shows in its time.
+LAUNCH_BOUND_BITS, BITS, ROW_BITS = 1, 4, 6
+HEAVY_POINTS, LONGEST_ROW = 1 << 22, 8192
+BOX_PARTS = 16  # a concatenation's cuts are rounded to such parts of their axis
+
+
+def is_launch_bound(nest: Nest) -> bool:
+    return prod(nest.extents) <= LAUNCH_BOUND_POINTS
+
+
+def representative(nest: Nest) -> Nest:
+    rounding = _Rounding(nest)
+    stores = [Store(rounding.access(access), arguments) for access, arguments in nest.stores]
+    return Nest(rounding.extents, tuple(map(rounding.node, nest.nodes)), tuple(stores))
+
+
+class _Rounding:
+    def __init__(self, nest: Nest) -> None:
+        self._exact, self._is_heavy = nest.extents, prod(nest.extents) >= HEAVY_POINTS
+        self._bits = LAUNCH_BOUND_BITS if is_launch_bound(nest) else BITS
+        self._widths = [1] * len(nest.extents)  # of the widest vector that could lie along an axis
+        self._origins: dict[int, int] = {}  # the offset of each slot's first access
+        for slot, dtype, (offset, steps), *_ in nest.accesses:
+            self._origins.setdefault(slot, offset)
+            for axis, step in steps:
+                if step == 1:
+                    width = min(MAX_VECTOR, ALIGNMENT // dtype.itemsize)
+                    self._widths[axis] = max(self._widths[axis], width)
+        self.extents = tuple(map(self._extent, nest.extents, self._widths))
+
+    def node(self, node: Node) -> Node:
+        if isinstance(node, Load):
+            return Load(self.access(node.access), node.arguments)
+        if isinstance(node, Index):  # its value costs the same whatever it is
+            return Index(Affine(0, tuple([(axis, 1) for axis in node.form.axes])), node.dtype)
+        if isinstance(node, Select):
+            return Select(self._box(node.box), node.dtype, node.arguments)
+        return node
+
+    def access(self, access: Access) -> Access:
+        slot, dtype, address, box, table = access
+        width = ALIGNMENT // dtype.itemsize
+        strides = address.strides(range(len(self._exact)))
+        new_strides = rounded_strides(strides, self._exact, self.extents, self._bits, width)
+        offset = 0
+        if distance := address.offset - self._origins[slot]:
+            offset = self._distance(distance, strides, new_strides)
+        offset += (address.offset - offset) % width  # the alignment stays
+        steps = tuple([(axis, new_strides[axis]) for axis, _ in address.steps])
+        if table:
+            table = rounded(table[0], self._bits), self._signed(table[1], width)
+        return Access(slot, dtype, Affine(offset, steps), box and self._box(box), table)
+
+    def _extent(self, extent: int, width: int) -> int:
+        if self._is_heavy and is_round_in_decimal(extent):
+            return extent
+        is_row = self._is_heavy and width > 1 and extent <= LONGEST_ROW
+        return rounded(extent, ROW_BITS if is_row else self._bits, width)
+
+    def _distance(self, distance: int, strides: Shape, new_strides: Shape) -> int:
+        """Between two accesses of a slot. A stencil's stay as many rows and columns apart."""
+        new = 0
+        for axis in reversed(in_order_of_stride(strides)):
+            stride = abs(strides[axis])
+            count = (distance + stride // 2) // stride
+            distance -= count * stride
+            new += self._signed(count, 1) * abs(new_strides[axis])
+        return new + self._signed(distance, 1)
+
+    def _signed(self, number: int, width: int) -> int:
+        return rounded(abs(number), self._bits, width) * (1 if number > 0 else -1)
+
+    def _box(self, box: Box) -> Box:
+        sides = []
+        for axis, start, stop in box:
+            new_start = min(self._cut(axis, start), self.extents[axis] - 1)
+            sides.append((axis, new_start, max(self._cut(axis, stop), new_start + 1)))
+        return tuple(sides)
+
+    def _cut(self, axis: int, place: int) -> int:
+        exact, extent, width = self._exact[axis], self.extents[axis], self._widths[axis]
+        if place <= LARGEST_EXACT or exact == extent:
+            return place
+        if exact - place <= LARGEST_EXACT:
+            return extent - (exact - place)
+        return round_down(place * BOX_PARTS // exact * extent // BOX_PARTS, width) + place % width
