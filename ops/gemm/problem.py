@@ -1,6 +1,6 @@
 """All that the choice of a route rests on, apart from the device."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from attrs import evolve, frozen
 
@@ -14,7 +14,7 @@ SPLIT_GRAIN = 64  # values of K; every kernel's step divides it
 ROWS, K = 1, 2  # the axes of an operand
 
 
-@frozen(cache_hash=True)
+@frozen(cache_hash=True, slots=False)
 class Problem:
     """A is [batch, M, K] and B is [batch, N, K]. `products` such products share the launch."""
 
@@ -30,7 +30,7 @@ class Problem:
     swaps_ab: bool = False
     sharers: tuple[int, int] = (1, 1)  # about how many launches would share a packed A, and B
 
-    @property
+    @cached_property
     def dtype(self) -> DType:
         return self.a.dtype
 
@@ -38,19 +38,19 @@ class Problem:
     def batch(self) -> int:
         return self.a.shape[0]
 
-    @property
+    @cached_property
     def m(self) -> int:
         return self.a.shape[1]
 
-    @property
+    @cached_property
     def n(self) -> int:
         return self.b.shape[1]
 
-    @property
+    @cached_property
     def k(self) -> int:
         return self.a.shape[2]
 
-    @property
+    @cached_property
     def count(self) -> int:
         return self.products * self.batch
 
@@ -62,15 +62,15 @@ class Problem:
     def flops(self) -> int:
         return 2 * self.count * self.m * self.n * self.k
 
-    @property
+    @cached_property
     def pieces(self) -> int:
         return piece_count(self.dtype, self.precision)
 
-    @property
+    @cached_property
     def operand_bytes(self) -> int:
         return self.products * (distinct(self.a).nbytes + distinct(self.b).nbytes)
 
-    @property
+    @cached_property
     def result_bytes(self) -> int:
         return self.count * self.m * self.n * self.dtype.itemsize
 

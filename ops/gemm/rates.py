@@ -161,4 +161,4 @@ def rates_for(target: Target) -> Rates:
 
 def overlapped(*times: float) -> float:
     """Work that runs side by side takes a little longer than its slowest part."""
-    return float(sum(time**4 for time in times) ** 0.25)
+    return float(sum([time**4 for time in times]) ** 0.25)

@@ -1,9 +1,13 @@
-"""Picks a product's route: a pure function of the problem and the device."""
+"""Picks a product's route: a pure function of the problem and the device.
+
+Routes are ranked once for each class of sizes, on its representative. A product then takes the
+best of them that is legal at its own sizes. So 1000 and 1010 rows share a ranking, and a kernel.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from math import inf, log
 from typing import NamedTuple
 
 from attrs import evolve
@@ -15,8 +19,11 @@ from cuelist.engine.layout import ceil_div
 from cuelist.ops.gemm.job import FINISH_THREADS
 from cuelist.ops.gemm.problem import Problem
 from cuelist.ops.gemm.rates import Rates, rates_for
+from cuelist.ops.gemm.representative import representative
 from cuelist.ops.gemm.routes import direct, dot, hopper, scaled, short_k, tiled
 from cuelist.ops.gemm.routes.route import Route
+
+SHORTLIST = 4  # a class keeps so many tilings, in case the first is not legal for a member
 
 
 class Candidate(NamedTuple):
@@ -24,6 +31,10 @@ class Candidate(NamedTuple):
     name: str
     route: Route
     swaps_ab: bool
+
+    @property
+    def family(self) -> str:
+        return self.name.partition(" ")[0]
 
 
 class Choice(NamedTuple):
@@ -33,24 +44,38 @@ class Choice(NamedTuple):
     microseconds: float
 
 
-@lru_cache(maxsize=1024)
+class _Tiling(NamedTuple):
+    """One of those that `source` gives, for a problem that is perhaps swapped."""
+
+    source: Callable[[Problem, Target], Iterator[Route]]
+    route: Route
+    swaps_ab: bool
+
+
+@lru_cache(maxsize=256)
 def choose(problem: Problem, target: Target) -> Choice:
     """The legal route with the least estimated time, among the forced ones if any is legal."""
+    if not target.forced_route:
+        shortlist = _shortlist(representative(problem), target)
+        for tiling, candidate in shortlist:
+            if best := _fitted(tiling, candidate.route, problem, target):
+                # The rivals' times are for the representative, and scale as the winner's does.
+                scale = best.microseconds / candidate.microseconds
+                return _explained(best, [other for _, other in shortlist], scale)
     ranked = _recently_ranked(problem, evolve(target, forced_route=""))
     best = next((c for c in ranked if re.match(target.forced_route, c.name)), ranked[0])
-    family, _, variant = best.name.partition(" ")
-    reason = f"{variant}: estimated at {best.microseconds:.3g} us"
-    if rival := next((c for c in ranked if not c.name.startswith(f"{family} ")), None):
-        reason += f", against {rival.microseconds:.3g} us for {rival.name.split()[0]}"
-    return Choice(best.route, best.swaps_ab, reason, best.microseconds)
+    return _explained(best, ranked, 1.0)
 
 
 def rank(problem: Problem, target: Target, rates: Rates | None = None) -> list[Candidate]:
     """Every legal route, fastest first."""
-    return sorted(
-        _candidates(problem, target, rates or rates_for(target)),
-        key=lambda candidate: candidate[:2],
-    )
+    rates = rates or rates_for(target)
+    candidates = [
+        _candidate(route, seen, target, rates)
+        for tiling, seen in _tilings(problem, target)
+        for route in tiling.route.variants(seen, target)
+    ]
+    return sorted(candidates, key=lambda candidate: candidate[:2])
 
 
 _recently_ranked = lru_cache(maxsize=4)(rank)  # tuning forces one route after another
@@ -77,12 +102,65 @@ def _fused_time(route: Route, problem: Problem, target: Target, rates: Rates) ->
     return on_one_sm * problem.fused_instructions / rates.fused_instructions_per_cycle / CLOCK
 
 
-def _candidates(problem: Problem, target: Target, rates: Rates) -> Iterator[Candidate]:
+@lru_cache(maxsize=1024)
+def _shortlist(problem: Problem, target: Target) -> list[tuple[_Tiling, Candidate]]:
+    """Good tilings with the best variant of each, fastest first.
+
+    The first is the first of `rank`, and so is the first of another family. A tiling is skipped if
+    its lower bound shows that it can be neither.
+    """
+    rates, found = rates_for(target), []
+    bounds = [
+        (tiling.route.least_microseconds(seen, target, rates), tiling, seen)
+        for tiling, seen in _tilings(problem, target)
+    ]
+    bests: dict[str, float] = {}  # of each family
+    to_beat = inf
+    for bound, tiling, seen in sorted(bounds, key=lambda each: each[0]):
+        if bound > to_beat:
+            break
+        if bound > bests.get(family := tiling.route.family(seen), inf):
+            continue
+        variants = tiling.route.variants(seen, target)
+        if candidates := [_candidate(route, seen, target, rates) for route in variants]:
+            best = min(candidates, key=lambda candidate: candidate[:2])
+            found.append((tiling, best))
+            bests[family] = min(best.microseconds, bests.get(family, inf))
+            to_beat = sorted([*bests.values(), inf])[1]
+    found.sort(key=lambda each: each[1][:2])
+    rivals = [each for each in found[SHORTLIST:] if each[1].family != found[0][1].family]
+    return found[:SHORTLIST] + rivals[:1]
+
+
+def _fitted(tiling: _Tiling, like: Route, problem: Problem, target: Target) -> Candidate | None:
+    """The variant of `tiling` that is most `like` a route, if it has one for these exact sizes."""
+    seen = problem.swapped() if tiling.swaps_ab else problem
+    if tiling.route not in tiling.source(seen, target):
+        return None
+    variant = like.variant()
+    routes = [r for r in tiling.route.variants(seen, target) if r.variant() == variant]
+    if not routes:
+        return None
+    route = min(routes, key=lambda route: abs(log(route.splits / like.splits)))
+    return _candidate(route, seen, target, rates_for(target))
+
+
+def _tilings(problem: Problem, target: Target) -> Iterator[tuple[_Tiling, Problem]]:
     for seen in (problem,) if problem.needs_gemv else (problem, problem.swapped()):
-        sources = (dot,) if problem.needs_gemv else (dot, short_k, tiled, direct, hopper, scaled)
-        for route in chain.from_iterable(source.candidates(seen, target) for source in sources):
-            name = f"{route.family(seen)} {route.variant()}"
-            name += (
-                f", split-K by {route.splits}" * (route.splits > 1) + ", swapped" * seen.swaps_ab
-            )
-            yield Candidate(estimate(route, seen, target, rates), name, route, seen.swaps_ab)
+        modules = (dot,) if problem.needs_gemv else (dot, short_k, tiled, direct, hopper, scaled)
+        for module in modules:
+            for route in module.tilings(seen, target):
+                yield _Tiling(module.tilings, route, seen.swaps_ab), seen
+
+
+def _candidate(route: Route, seen: Problem, target: Target, rates: Rates) -> Candidate:
+    name = f"{route.family(seen)} {route.variant()}"
+    name += f", split-K by {route.splits}" * (route.splits > 1) + ", swapped" * seen.swaps_ab
+    return Candidate(estimate(route, seen, target, rates), name, route, seen.swaps_ab)
+
+
+def _explained(best: Candidate, ranked: Sequence[Candidate], scale: float) -> Choice:
+    reason = f"{best.name.partition(' ')[2]}: estimated at {best.microseconds:.3g} us"
+    if rival := next((other for other in ranked if other.family != best.family), None):
+        reason += f", against {rival.microseconds * scale:.3g} us for {rival.family}"
+    return Choice(best.route, best.swaps_ab, reason, best.microseconds)

@@ -24,7 +24,7 @@ LONGEST_SUM_PER_TURN, LONGEST_SUM = 4096, 16384
 FEWEST_STEPS_WITH_PREFETCH = 16
 
 
-def candidates(problem: Problem, target: Target) -> Iterator[Direct]:
+def tilings(problem: Problem, target: Target) -> Iterator[Direct]:
     if target.capability < 80 or problem.dtype != dtypes.float32:
         return
     if not all(x.strides[_contiguous_axis(x)] == 1 for x in (problem.a, problem.b)):
@@ -33,10 +33,7 @@ def candidates(problem: Problem, target: Target) -> Iterator[Direct]:
         route = Direct(warps_m, warps_n, turns := warps // (warps_m * warps_n))
         is_filled = problem.m > (warps_m - 1) * SIDE and problem.n > (warps_n - 1) * SIDE
         if is_filled and (warps == 4 or problem.k > turns * STEP_K / 2):
-            room = target.sm_count * route.blocks_per_sm
-            longest = min(LONGEST_SUM, turns * LONGEST_SUM_PER_TURN)
-            for splits in split_counts(problem, route.tiles(problem), room, longest):
-                yield evolve(route, splits=splits)
+            yield route
 
 
 @frozen
@@ -59,6 +56,17 @@ class Direct(Route):
     def variant(self) -> str:
         tiles = f"{self.warps_m * SIDE}x{self.warps_n * SIDE}x{self.turns * STEP_K}"
         return f"tiles {tiles}, split in registers"
+
+    def variants(self, problem: Problem, target: Target) -> Iterator[Direct]:
+        room = target.sm_count * self.blocks_per_sm
+        longest = min(LONGEST_SUM, self.turns * LONGEST_SUM_PER_TURN)
+        for splits in split_counts(problem, self.tiles(problem), room, longest):
+            yield evolve(self, splits=splits)
+
+    def least_microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+        warp_steps = problem.flops / (2 * SIDE * SIDE * STEP_K * target.sm_count)
+        cycles = warp_steps * rates.direct_cycles_per_piece * problem.pieces
+        return rates.direct_start + (cycles + rates.direct_tile_latency) / CLOCK
 
     def tiles(self, problem: Problem) -> int:
         tiles = ceil_div(problem.m, self.warps_m * SIDE) * ceil_div(problem.n, self.warps_n * SIDE)

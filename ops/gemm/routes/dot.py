@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import product
 from math import log2
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.ir.launch import ScalarWord
@@ -36,7 +36,7 @@ MAX_RUNS_WITH_NORM = MAX_NORM_BYTES // (16 * MAX_LANES)
 MAX_ROUNDS = 256  # additions into one float32 total
 
 
-def candidates(problem: Problem, target: Target) -> Iterator[Dot]:
+def tilings(problem: Problem, target: Target) -> Iterator[Dot]:
     width = 16 // problem.dtype.itemsize
     rows = power_of_two_above(problem.m)
     tiles = [(rows, c) for c in (1, 2, 4)] if rows <= FEW_ROWS else [(2, 2), (2, 4), (4, 4)]
@@ -44,28 +44,15 @@ def candidates(problem: Problem, target: Target) -> Iterator[Dot]:
     shapes = [(r, c, lanes, True) for (r, c), lanes in product(tiles, (4, 8, 16, 32, 64, 128, 256))]
     if has_vectors(problem.b, ROWS) and problem.n % width == 0 and not has_vectors(problem.b, K):
         shapes += [(min(rows, 4), width, lanes, False) for lanes in (8, 32, 64)]
+    in_vectors = _along_k(problem.a) or _along_k(problem.b)
     for tile_rows, columns, lanes, adjacent in shapes:
         if problem.pairs_halves and columns == 1:
             continue
-        in_vectors = adjacent and any(_along_k(x) for x in (problem.a, problem.b))
-        run = width if in_vectors else 1 if adjacent else 4
+        run = (width if in_vectors else 1) if adjacent else 4
         runs = ceil_div(problem.k, lanes * run)
         is_idle = runs == 1 and lanes * run >= 2 * problem.k and lanes > max(tile_rows * columns, 4)
-        if lanes < tile_rows * columns or (adjacent and is_idle):
-            continue
-        if problem.has_norm:
-            if runs <= MAX_RUNS_WITH_NORM and runs * columns <= MAX_RUNS_HELD:
-                yield Dot(tile_rows, columns, lanes, run, runs, adjacent)
-            continue
-        most = max(1, MAX_RUNS_HELD // (tile_rows + columns))
-        teams = problem.count * ceil_div(problem.m, tile_rows) * ceil_div(problem.n, columns)
-        room, longest = target.sm_count * 1024, MAX_ROUNDS * lanes * run * most
-        for splits in split_counts(problem, teams * lanes, room, longest):
-            split_runs = ceil_div(runs, splits)
-            at_once = ceil_div(split_runs, ceil_div(split_runs, most))
-            route = Dot(tile_rows, columns, lanes, run, at_once, adjacent, splits=splits)
-            if route.tiles(problem) < 2**31 and not (problem.pairs_halves and splits > 1):
-                yield route
+        if lanes >= tile_rows * columns and not (adjacent and is_idle):
+            yield Dot(tile_rows, columns, lanes, run, 1, adjacent)
 
 
 def _norm_parameters(norm: Normalization | None, command: Command) -> Value:
@@ -101,6 +88,29 @@ class Dot(Route):
     def variant(self) -> str:
         across = "" if self.lanes_adjacent else " across B's rows"
         return f"tiles {self.rows}x{self.columns} on {self.lanes} threads{across}"
+
+    def variants(self, problem: Problem, target: Target) -> Iterator[Dot]:
+        runs = ceil_div(problem.k, self.lanes * self.run)
+        if problem.has_norm:
+            if runs <= MAX_RUNS_WITH_NORM and runs * self.columns <= MAX_RUNS_HELD:
+                yield evolve(self, at_once=runs)
+            return
+        most = max(1, MAX_RUNS_HELD // (self.rows + self.columns))
+        teams = problem.count * ceil_div(problem.m, self.rows) * ceil_div(problem.n, self.columns)
+        room, longest = target.sm_count * 1024, MAX_ROUNDS * self.lanes * self.run * most
+        for splits in split_counts(problem, teams * self.lanes, room, longest):
+            split_runs = ceil_div(runs, splits)
+            at_once = ceil_div(split_runs, ceil_div(split_runs, most))
+            route = evolve(self, at_once=at_once, splits=splits)
+            if route.tiles(problem) < 2**31 and not (problem.pairs_halves and splits > 1):
+                yield route
+
+    def least_microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+        loads = problem.flops / 2 * (1 / self.rows + 1 / self.columns) / target.sm_count
+        loading = loads * problem.dtype.itemsize / rates.dot_load_bytes_per_cycle
+        setup = rates.dot_cycles_per_instruction * rates.dot_setup_instructions
+        cycles = max(loading, setup + rates.dot_round_latency)
+        return rates.dot_start + rates.dot_tail_per_round + cycles / CLOCK
 
     def tiles(self, problem: Problem) -> int:
         teams = ceil_div(problem.m, self.rows) * ceil_div(problem.n, self.columns)

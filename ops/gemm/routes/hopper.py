@@ -46,20 +46,9 @@ class Scaling(NamedTuple):
     summaries: list[dict[str, Value]]
 
 
-def candidates(problem: Problem, target: Target, longest_sum: int = 0) -> Iterator[Hopper]:
+def tilings(problem: Problem, target: Target) -> Iterator[Hopper]:
     if target.capability != 90 or problem.dtype == dtypes.float64:
         return
-    longest_sum = longest_sum or LONGEST_SUM[problem.pieces]
-    for tiling in _tilings(problem):
-        most = MOST_TILES_THAT_SPLIT_B * target.sm_count if tiling.splits_b else MAX_BLOCKS // 2
-        if tiling.tiles(problem) > most:
-            continue
-        for route in _variants(tiling, problem, target, longest_sum):
-            if route.stages(problem, target) >= (4 if route.tile_m == 64 else 3):
-                yield route
-
-
-def _tilings(problem: Problem) -> Iterator[Hopper]:
     is_float32, pieces = problem.dtype == dtypes.float32, problem.pieces
     grain = 64 if not is_float32 and tma_axis(problem.b) == ROWS else 32
     splittings = [(False, False), (True, False), (True, True)][: 1 + is_float32 + (pieces > 1)]
@@ -122,11 +111,38 @@ class Hopper(HopperKernel):
         extras += f", bulk stores by {self.store_boxes}" * bool(self.store_boxes)
         return f"tiles {self.tile_m}x{self.tile_n}x{self.step_k}{extras}"
 
+    def variants(self, problem: Problem, target: Target) -> Iterator[Hopper]:
+        return self._variants_that_fit(problem, target, LONGEST_SUM[problem.pieces])
+
     def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+        kernel = hopper_time.microseconds(self, self._as_multiplied(problem), target, rates)
+        return self._with_preparation(kernel, problem, target, rates)
+
+    def least_microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+        kernel = hopper_time.least_microseconds(self, self._as_multiplied(problem), target, rates)
+        return self._with_preparation(kernel, problem, target, rates)
+
+    def _variants_that_fit(
+        self, problem: Problem, target: Target, longest: int
+    ) -> Iterator[Hopper]:
+        most = MOST_TILES_THAT_SPLIT_B * target.sm_count if self.splits_b else MAX_BLOCKS // 2
+        if self.tiles(problem) <= most:
+            for route in _variants(self, problem, target, longest):
+                if route.stages(problem, target) >= (4 if route.tile_m == 64 else 3):
+                    yield route
+
+    def _as_multiplied(self, problem: Problem) -> Problem:
+        """The product that the kernel's main loop sees."""
+        return problem
+
+    def _with_preparation(
+        self, kernel: float, problem: Problem, target: Target, rates: Rates
+    ) -> float:
+        """The microseconds of the kernel, and of the launch that prepares its operands."""
         packing = pack.microseconds(self.packs(problem), problem, target, rates)
         if self.packs(problem) == (False, True) and not any(self.gathers(problem)):
             packing -= min(packing, rates.wgmma_early_fetch_saving)
-        return packing + hopper_time.microseconds(self, problem, target, rates)
+        return packing + kernel
 
     def emit(self, job: Job) -> None:
         problem = job.problem

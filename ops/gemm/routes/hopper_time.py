@@ -34,6 +34,21 @@ def microseconds(kernel: HopperKernel, problem: Problem, target: Target, rates: 
     return start + overlapped(compute, memory)
 
 
+def least_microseconds(
+    tiling: HopperKernel, problem: Problem, target: Target, rates: Rates
+) -> float:
+    """If loads took no time, tiles had no ending, and K could be cut to fill every SM evenly."""
+    splitting = _b_split_cycles(tiling, problem, rates)
+    multiply = _multiply_cycles(tiling, problem, rates)
+    traffic = _shared_memory_bytes(tiling, problem) / rates.wgmma_shared_memory_bytes_per_cycle
+    step = overlapped(multiply + rates.wgmma_b_split_interference * splitting, traffic, splitting)
+    per_sm, steps = tiling.tiles(problem) / target.sm_count, tiling.steps(problem)
+    latency = rates.wgmma_tile_latency + tiling.splits_b * rates.wgmma_b_split_latency
+    compute = (per_sm * steps * step + max(per_sm, 1) * latency) / CLOCK / CLUSTER_SPEEDUP
+    memory = rates.streaming(problem.operand_bytes + problem.result_bytes, target)
+    return rates.wgmma_start + overlapped(compute, memory)
+
+
 def _outgrows_cache(problem: Problem, target: Target, rates: Rates) -> bool:
     """Whether L2 is too small for either operand."""
     smaller = min(problem.m, problem.n) * problem.k * 2 * problem.pieces

@@ -20,7 +20,10 @@ MAX_PARTIAL_BYTES = 128 << 20
 
 @frozen(kw_only=True)
 class Route(ABC):
-    """A kernel's configuration for one problem. `splits` is its factor of split-K."""
+    """A kernel's configuration for one problem. `splits` is its factor of split-K.
+
+    Each module of routes has a function `tilings`. The legal routes are their `variants`.
+    """
 
     splits: int = 1
 
@@ -39,6 +42,14 @@ class Route(ABC):
     @abstractmethod
     def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
         """The estimated time of its own launches."""
+
+    @abstractmethod
+    def variants(self, problem: Problem, target: Target) -> Iterator[Route]:
+        """The legal routes with this tiling. They differ in how they cut K, and in details."""
+
+    def least_microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+        """None of this tiling's variants is estimated at less. The router skips hopeless ones."""
+        return 0.0
 
     @abstractmethod
     def emit(self, job: Job) -> None: ...

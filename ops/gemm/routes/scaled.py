@@ -18,7 +18,7 @@ from cuelist.ops.codegen.parameters import Value
 from cuelist.ops.gemm.job import Job, input_struct
 from cuelist.ops.gemm.problem import Problem
 from cuelist.ops.gemm.rates import Rates
-from cuelist.ops.gemm.routes import hopper, hopper_time, scale
+from cuelist.ops.gemm.routes import hopper, scale
 from cuelist.ops.gemm.routes.hopper import Hopper, Scaling
 from cuelist.ops.gemm.routes.tensor_maps import tma_axis
 
@@ -27,11 +27,10 @@ SHORTEST_K, LONGEST_K = 128, 2**20
 FALLBACK_STEP_K = 32  # as in kernels_cu/gemm/hopper/format.cuh
 
 
-def candidates(problem: Problem, target: Target) -> Iterator[ScaledHopper]:
+def tilings(problem: Problem, target: Target) -> Iterator[ScaledHopper]:
     if problem.pieces != 3 or not SHORTEST_K <= problem.k <= LONGEST_K:
         return
-    usual = _in_two_pieces(problem)
-    for route in hopper.candidates(usual, target, hopper.LONGEST_SUM[3]):
+    for route in hopper.tilings(_in_two_pieces(problem), target):
         if route.tile_m == 128 and route.tile_n >= 64 and not route.splits_b:
             yield ScaledHopper(**asdict(route, recurse=False))
 
@@ -51,8 +50,15 @@ class ScaledHopper(Hopper):
         is_aligned = tma_axis(problem.a) and tma_axis(problem.b)
         return super().splits_ahead(problem) and bool(is_aligned or self.tile_n < 128)
 
-    def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
-        kernel = hopper_time.microseconds(self, _in_two_pieces(problem), target, rates)
+    def variants(self, problem: Problem, target: Target) -> Iterator[Hopper]:
+        return self._variants_that_fit(_in_two_pieces(problem), target, hopper.LONGEST_SUM[3])
+
+    def _as_multiplied(self, problem: Problem) -> Problem:
+        return _in_two_pieces(problem)
+
+    def _with_preparation(
+        self, kernel: float, problem: Problem, target: Target, rates: Rates
+    ) -> float:
         before = scale.microseconds(self.packs(problem), problem, target, rates)
         checks = ceil_div(self.tiles(problem), target.sm_count) * rates.scaled_cycles_per_check
         slowdown = rates.scaled_splitting_slowdown if self.splits_a else rates.scaled_slowdown

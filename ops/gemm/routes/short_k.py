@@ -24,7 +24,7 @@ RESULTS_OF_A_LANE = (2, 1), (4, 1), (4, 2), (4, 4), (8, 2), (8, 4), (16, 4)
 MOST_FUSED_INSTRUCTIONS = 1024  # of a lane, since that code is there twice for each result
 
 
-def candidates(problem: Problem, target: Target) -> Iterator[ShortK]:
+def tilings(problem: Problem, target: Target) -> Iterator[ShortK]:
     if problem.dtype != dtypes.float32 or problem.k > LONGEST_K or problem.swaps_ab:
         return
     for warps, (rows, columns) in product((4, 8), RESULTS_OF_A_LANE):
@@ -54,6 +54,12 @@ class ShortK(Route):
 
     def variant(self) -> str:
         return "tiles {}x{} on {} warps".format(*self.tile, self.warps)
+
+    def variants(self, problem: Problem, target: Target) -> Iterator[ShortK]:
+        yield self
+
+    def least_microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+        return rates.short_k_start
 
     def tiles(self, problem: Problem) -> int:
         tile_m, tile_n = self.tile

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.ir.machine import (
@@ -73,20 +73,13 @@ FLOAT64_SHAPES = (
 )
 
 
-def candidates(problem: Problem, target: Target) -> Iterator[Tiled]:
+def tilings(problem: Problem, target: Target) -> Iterator[Tiled]:
     options = [(shape, False) for shape in FMA_SHAPES]
     if problem.dtype == dtypes.float64:
         options = options[:2] + [(s, True) for s in FLOAT64_SHAPES if has_fast_float64(target)]
     elif target.capability >= 80 or problem.dtype == dtypes.float16:
         options += [(s, True) for s in MMA_SHAPES[problem.pieces]]
-    for shape, on_tensor_cores in options:
-        tiles = problem.count * ceil_div(problem.m, shape.m) * ceil_div(problem.n, shape.n)
-        longest = 4096 if problem.pieces == 3 else 16384
-        for splits in split_counts(problem, tiles, target.sm_count * shape.blocks_per_sm, longest):
-            route = Tiled(shape, on_tensor_cores, splits=splits)
-            slices = shape.row_bytes // shape.slice_bytes
-            if (route.stages(problem, target) - 1) * slices >= FEWEST_SLICES_AHEAD:
-                yield route
+    return (Tiled(shape, on_tensor_cores) for shape, on_tensor_cores in options)
 
 
 @frozen
@@ -104,21 +97,26 @@ class Tiled(Route):
     def variant(self) -> str:
         return f"tiles {self.shape.m}x{self.shape.n} by {self.shape.row_bytes} bytes"
 
+    def variants(self, problem: Problem, target: Target) -> Iterator[Tiled]:
+        slices = self.shape.row_bytes // self.shape.slice_bytes
+        if (self.stages(problem, target) - 1) * slices >= FEWEST_SLICES_AHEAD:
+            room = target.sm_count * self.shape.blocks_per_sm
+            longest = 4096 if problem.pieces == 3 else 16384
+            for splits in split_counts(problem, self.tiles(problem), room, longest):
+                yield evolve(self, splits=splits)
+
+    def least_microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+        cycles = self._multiply_cycles(problem.flops / 2 / target.sm_count, problem, target, rates)
+        return rates.tiled_start + (cycles + rates.tiled_tile_latency) / CLOCK
+
     def stages(self, problem: Problem, target: Target) -> int:
         fitting = target.shared_bytes // self._stage_bytes(problem)
         return min(MAX_STAGES, fitting, max(3, fitting // self.shape.blocks_per_sm))
 
     def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
         shape, stage_bytes = self.shape, self._stage_bytes(problem)
-        is_float64, pieces = problem.dtype == dtypes.float64, self._pieces(problem)
-        if not self.on_tensor_cores:
-            rate = rates.tiled_fma_per_cycle
-            if is_float64:
-                rate = rate / 2 if has_fast_float64(target) else WEAK_FLOAT64_PER_CYCLE
-        else:
-            rate = rates.tiled_float64_mma_per_cycle if is_float64 else rates.mma_per_cycle
         step_k = shape.row_bytes // self._stored_bytes(problem)
-        multiply = shape.m * shape.n * step_k * pieces * (pieces + 1) / 2 / rate
+        multiply = self._multiply_cycles(shape.m * shape.n * step_k, problem, target, rates)
         load, packs = stage_bytes / rates.tiled_load_bytes_per_cycle, []
         for operand, rows in ((problem.a, shape.m), (problem.b, shape.n)):
             packs.append(self._packs(problem, operand))
@@ -186,6 +184,18 @@ class Tiled(Route):
     def tiles(self, problem: Problem) -> int:
         layer = ceil_div(problem.m, self.shape.m) * ceil_div(problem.n, self.shape.n)
         return problem.count * self.splits * layer
+
+    def _multiply_cycles(
+        self, multiply_adds: float, problem: Problem, target: Target, rates: Rates
+    ) -> float:
+        is_float64, pieces = problem.dtype == dtypes.float64, self._pieces(problem)
+        if not self.on_tensor_cores:
+            rate = rates.tiled_fma_per_cycle
+            if is_float64:
+                rate = rate / 2 if has_fast_float64(target) else WEAK_FLOAT64_PER_CYCLE
+        else:
+            rate = rates.tiled_float64_mma_per_cycle if is_float64 else rates.mma_per_cycle
+        return multiply_adds * pieces * (pieces + 1) / 2 / rate
 
     def _pieces(self, problem: Problem) -> int:
         return problem.pieces if self.on_tensor_cores else 1
