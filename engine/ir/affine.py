@@ -68,14 +68,16 @@ class Access(NamedTuple):
     box: Box = ()
     table: tuple[int, int] | None = None
 
+    def in_slot(self, slot: int) -> Access:
+        return Access(slot, *self[1:])  # several times quicker than _replace
+
     def region(self, extents: Sequence[int]) -> Region:
-        return Region(self.slot, _layout_of(*self[1:], tuple(extents)))
+        return Region(self.slot, _layout_of(self[1:], tuple(extents)))
 
 
 @lru_cache(maxsize=4096)
-def _layout_of(
-    dtype: DType, address: Affine, box: Box, table: tuple[int, int] | None, extents: Shape
-) -> Layout:
+def _layout_of(access: tuple[DType, Affine, Box, tuple[int, int] | None], extents: Shape) -> Layout:
+    dtype, address, box, table = access
     ranges = ranges_of(extents, box)
     axes = [(len(ranges[axis]), step) for axis, step in address.steps] + [table or (1, 0)]
     shape, strides = zip(*axes, strict=True)

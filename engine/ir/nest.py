@@ -17,7 +17,7 @@ from attrs import frozen
 from cuelist.engine.dtypes import DType
 from cuelist.engine.ir.affine import Access, Affine, Box
 from cuelist.engine.ir.operation import Operation, Region
-from cuelist.engine.layout import Shape
+from cuelist.engine.layout import Layout, Shape
 
 Arguments: TypeAlias = tuple[int, ...]  # the numbers of earlier nodes
 
@@ -162,7 +162,8 @@ class BoundNest(NamedTuple):
 
     def origin(self, access: Access) -> Region:
         """The element at index 0 of every axis, which a box may leave out."""
-        return self.region(Access(access.slot, access.dtype, Affine(access.address.offset)))
+        slot, dtype, (offset, _), *_ = access
+        return Region(self.slots[slot], Layout(dtype, (), (), offset * dtype.itemsize))
 
 
 def with_axes(
@@ -175,7 +176,8 @@ def with_axes(
 
     if isinstance(node, Load):
         address, box = form_of(node.access.address), box_of(node.access.box)
-        return node._replace(access=node.access._replace(address=address, box=box))
+        slot, dtype, *_, table = node.access
+        return Load(Access(slot, dtype, address, box, table), node.arguments)
     if isinstance(node, Index):
         return node._replace(form=form_of(node.form))
     if isinstance(node, Select):

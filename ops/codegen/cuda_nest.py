@@ -5,35 +5,54 @@ that it depends on. Sizes and strides are members, so the text rests only on the
 """
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import groupby
 
-from cuelist.engine.ir.nest import BoundNest, Index, Load, Reduce, Select, Store, Term
+from cuelist.engine.ir.nest import BoundNest, Index, Load, Reduce, Select, Term
 from cuelist.engine.layout import ceil_div, round_up
 from cuelist.ops.codegen.combiners import COMBINERS
 from cuelist.ops.codegen.cuda_indices import CudaIndices
+from cuelist.ops.codegen.nest_parameters import NestParameters
 from cuelist.ops.codegen.parameters import Struct, cuda_type
-from cuelist.ops.codegen.schedules.demand import EARLY_LOAD_REGISTERS
-from cuelist.ops.codegen.schedules.structure import Scope, Structure, members
+from cuelist.ops.codegen.schedules.registers import EARLY_LOAD_REGISTERS
+from cuelist.ops.codegen.schedules.structure import Scope, members
 from cuelist.ops.codegen.schedules.tiling import MERGE_BYTES, Tiling, Walk
-from cuelist.ops.codegen.terms import indented, term_text
+from cuelist.ops.codegen.terms import indented, term_expression
 
 
 class CudaNest:
     def __init__(self, name: str, bound: BoundNest, tiling: Tiling) -> None:
-        self.struct = Struct(name)
+        parameters = NestParameters(bound, tiling)
+        self.struct, self.blocks = Struct(name), parameters.blocks
+        self.struct.members = dict(parameters.members)
+        self.struct.methods, self.shared_bytes = text_of_form(parameters)
+
+
+@lru_cache(maxsize=256)
+def text_of_form(parameters: NestParameters) -> tuple[str, int]:
+    """The method `run`, and the bytes of shared memory that it needs."""
+    writer = _Writer(parameters)
+    return writer.method(), writer.shared_bytes
+
+
+class _Writer:
+    """Its text is reused for other sizes, so it may use only what is in the nest's form."""
+
+    def __init__(self, parameters: NestParameters) -> None:
         self.shared_bytes = 0
-        self._bound, self._nest, self._tiling = bound, bound.nest, tiling
-        self._structure = Structure(bound.nest, [dimension.axes for dimension in tiling.dimensions])
-        loops = self._structure.loops(tiling.looped)
+        self._parameters, self._nest = parameters, parameters.bound.nest
+        self._tiling, self._structure = parameters.tiling, parameters.structure
+        loops = self._structure.loops(self._tiling.looped)
         assert loops is not None
         self._loops = loops
-        self._indices = CudaIndices(bound, tiling, self._structure, self.struct)
-        self.blocks = self._indices.blocks
+        self._indices = CudaIndices(parameters)
         self._has_merged_blocks = False
+
+    def method(self) -> str:
         body = [*self._indices.setup(), *self._scope(())]
         body = ["arrive_at_cluster();"] * self._has_merged_blocks + body
         lines = ["DEVICE void run(u32 block) const {", *indented(body), "}"]
-        self.struct.methods = "".join(f"{line}\n" for line in indented(lines))
+        return "".join(f"{line}\n" for line in indented(lines))
 
     def _scope(self, scope: Scope) -> list[str]:
         """Pass by pass: the loops that end in it, and then the nodes that waited for them."""
@@ -97,23 +116,21 @@ class CudaNest:
         node = self._nest.nodes[number]
         arguments = list(map(self._value, node.arguments))
         if isinstance(node, Term):
-            return term_text(node, arguments, self._bound, self.struct)
+            return term_expression(node, arguments)
         if isinstance(node, Index):
-            return self._indices.position(node.form, cuda_type(node.dtype))
+            return self._indices.position(self._parameters.positions[number], cuda_type(node.dtype))
         assert isinstance(node, Select)
-        return f"{_all(self._indices.within(node.box))} ? {arguments[0]} : {arguments[1]}"
+        is_within = _all(self._indices.within(self._parameters.boxes[number]))
+        return f"{is_within} ? {arguments[0]} : {arguments[1]}"
 
     def _load(self, number: int, node: Load) -> list[str]:
-        access, mask, indices = node.access, self._structure.free[number], self._indices
-        guards = indices.within(access.box)
-        if access.table or self._nest.is_updated(
-            access
-        ):  # others may read a repeat of the last point
+        operand, mask = self._parameters.loads[number], self._structure.free[number]
+        indices, vector, kind = self._indices, operand.vector, cuda_type(node.dtype)
+        guards = indices.within(operand.box)
+        if operand.has_table or operand.is_updated:  # others may read a repeat of the last point
             guards += indices.exists(mask)
-        vector, kind = indices.vector_of(access, node.arguments, mask), cuda_type(access.dtype)
-        lines, address, guards = indices.address(
-            access, list(map(self._value, node.arguments)), guards, False
-        )
+        picks = list(map(self._value, node.arguments))
+        lines, address, guards = indices.address(operand, picks, guards)
         if vector is None:
             value, zero = f"*({address})", f"{kind}{{}}"
         else:
@@ -177,14 +194,15 @@ class CudaNest:
             # Other threads hold the same element, and must have read it.
             lines.append("sync_cluster();" if self._tiling.cluster > 1 else "__syncthreads();")
         for number in numbers:
-            lines += self._store(self._nest.stores[number], structure.stored[number])
+            lines += self._store(number)
         return lines
 
-    def _store(self, store: Store, mask: int) -> list[str]:
-        access, (value, *picks), indices = store.access, store.arguments, self._indices
-        vector = indices.vector_of(access, picks, mask)
+    def _store(self, number: int) -> list[str]:
+        operand, mask = self._parameters.stores[number], self._structure.stored[number]
+        value, *picks = self._nest.stores[number].arguments
+        indices, vector = self._indices, operand.vector
         lines, address, guards = indices.address(
-            access, list(map(self._value, picks)), indices.exists(mask), True
+            operand, list(map(self._value, picks)), indices.exists(mask)
         )
         if vector is None:
             write = f"*({address}) = {self._value(value)};"

@@ -1,6 +1,7 @@
 """Builds the translation unit and the call for one of our kernels."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -32,7 +33,7 @@ def kernel_call(
     if blocks > MAX_BLOCKS:
         raise ArgumentError(f"{name} would need {blocks} blocks, more than a GPU allows.")
     struct = Struct("Parameters", **parameters)
-    members = "".join(f"  {_member(key, value)};\n" for key, value in config.items())
+    members = "".join(map(_member, config, config.values()))
     cluster = config.get("CLUSTER", 1)
     attribute = "" if cluster == 1 else f"__cluster_dims__({cluster}, 1, 1)"
     text = (
@@ -45,9 +46,10 @@ def kernel_call(
     return KernelCall(source, (blocks, 1, 1), (x, y, 1), (struct.words(),), shared_bytes)
 
 
+@lru_cache(maxsize=1024, typed=True)
 def _member(key: str, value: int | DType) -> str:
     if isinstance(value, np.dtype):
-        return f"using {key} = {cuda_type(value)}"
+        return f"  using {key} = {cuda_type(value)};\n"
     if isinstance(value, bool):
-        return f"static constexpr bool {key} = {str(value).lower()}"
-    return f"static constexpr int {key} = {value}"
+        return f"  static constexpr bool {key} = {str(value).lower()};\n"
+    return f"  static constexpr int {key} = {value};\n"

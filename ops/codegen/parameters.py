@@ -5,7 +5,7 @@ Every member takes whole 8-byte words, and tensor maps come first, so there is n
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from attrs import frozen
@@ -36,7 +36,8 @@ class Struct:
 
     def __init__(self, name: str, /, **members: Value) -> None:
         self.name = name
-        self.members = dict(sorted(members.items(), key=lambda item: not _holds_map(item[1])))
+        maps = {key: v for key, v in members.items() if type(v) is not int and _holds_map(v)}
+        self.members = maps | members
         self.methods = ""
 
     def declarations(self) -> str:
@@ -46,10 +47,15 @@ class Struct:
         return "".join(texts.values())
 
     def words(self) -> tuple[Word, ...]:
-        return tuple(_words(self))
+        words: list[Word] = []
+        _add_words(self.members.values(), words)
+        return tuple(words)
 
     def _declare(self, texts: dict[str, str]) -> None:
-        members = [f"  {_member(name, value, texts)};\n" for name, value in self.members.items()]
+        members = [
+            f"  i64 {name};\n" if type(value) is int else f"  {_member(name, value, texts)};\n"
+            for name, value in self.members.items()
+        ]
         text = f"struct {self.name} {{\n{''.join(members)}{self.methods}}};\n"
         first = texts.setdefault(self.name, text)
         assert first == text, f"{self.name} has two forms"
@@ -70,20 +76,22 @@ def cuda_type(dtype: DType) -> str:
 
 def _holds_map(value: Value) -> bool:
     if isinstance(value, Struct):
-        return any(map(_holds_map, list(value.members.values())[:1]))
+        return _holds_map(next(iter(value.members.values()), 0))
     return _holds_map(value[0]) if isinstance(value, list) else isinstance(value, TensorMap)
 
 
 def _member(name: str, value: Value, texts: dict[str, str]) -> str:
     if isinstance(value, list):
-        (member,) = {_member(f"{name}[{len(value)}]", item, texts) for item in value}
+        name = f"{name}[{len(value)}]"
+        (member,) = {f"i64 {name}" if type(x) is int else _member(name, x, texts) for x in value}
         return member
     if isinstance(value, Struct):
         value._declare(texts)
+        return f"{value.name} {name}"
     return f"{_type_of(value)} {name}"
 
 
-def _type_of(value: Word | Output | Null | Struct) -> str:
+def _type_of(value: Word | Output | Null) -> str:
     match value:
         case int():
             return "i64"
@@ -97,16 +105,18 @@ def _type_of(value: Word | Output | Null | Struct) -> str:
             return f"Scalar<{cuda_type(value.dtype)}>"
         case FailureWord():
             return "Failure*"
-        case TensorMap():
-            return "TensorMap"
-    return value.name
+    return "TensorMap"
 
 
-def _words(value: Value) -> Iterator[Word]:
-    if isinstance(value, Struct | list):
-        for item in value.members.values() if isinstance(value, Struct) else value:
-            yield from _words(item)
-    elif isinstance(value, Output):
-        yield value.region
-    else:
-        yield 0 if isinstance(value, Null) else value
+def _add_words(values: Iterable[Value], words: list[Word]) -> None:
+    for value in values:
+        if isinstance(value, int):
+            words.append(value)
+        elif isinstance(value, list):
+            _add_words(value, words)
+        elif isinstance(value, Struct):
+            _add_words(value.members.values(), words)
+        elif isinstance(value, Output):
+            words.append(value.region)
+        else:
+            words.append(0 if isinstance(value, Null) else value)

@@ -6,7 +6,7 @@ from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import ScalarWord
 from cuelist.engine.ir.nest import BoundNest, Term
 from cuelist.ops.codegen.expression import expression_of
-from cuelist.ops.codegen.parameters import Struct, cuda_type
+from cuelist.ops.codegen.parameters import Struct, Value, cuda_type
 
 MAX_NAME_PARTS = 5
 
@@ -21,10 +21,17 @@ def kernel_name(group: Group, *first: str) -> str:
 
 def term_text(term: Term, arguments: Sequence[str], bound: BoundNest, struct: Struct) -> str:
     """Its scalars become members of `struct`."""
-    expression = expression_of(term)
-    for number, dtype in zip(term.scalars, expression.scalar_types, strict=True):
-        struct.members[f"scalar{number}"] = ScalarWord(bound.scalars[number], dtype)
-    text = expression.in_cuda(arguments, [f"scalar{number}.value" for number in term.scalars])
+    struct.members |= scalar_members(term, bound)
+    return term_expression(term, arguments)
+
+
+def scalar_members(term: Term, bound: BoundNest) -> dict[str, Value]:
+    scalars = zip(term.scalars, expression_of(term).scalar_types, strict=True)
+    return {f"scalar{n}": ScalarWord(bound.scalars[n], dtype) for n, dtype in scalars}
+
+
+def term_expression(term: Term, arguments: Sequence[str]) -> str:
+    text = expression_of(term).in_cuda(arguments, [f"scalar{n}.value" for n in term.scalars])
     return f"cast<{cuda_type(term.dtype)}>({text})"
 
 

@@ -9,10 +9,11 @@ from attrs import evolve
 
 from cuelist.engine.ir.size_classes import rounded, rounded_strides
 from cuelist.engine.layout import ALIGNMENT, Layout, Shape, round_up
-from cuelist.ops.gemm.problem import Problem, is_mn_major
+from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors, is_mn_major
 
 SMALL_FLOPS = 1 << 25  # up to here the launch takes most of the time
-SMALL_BITS, BITS = 4, 7  # the leading bits of a size that count
+SMALL_GEMV_FLOPS = 1 << 19  # and up to here nearly all of it
+GEMV_BITS, SMALL_BITS, BITS = 1, 4, 7  # the leading bits of a size that count
 TILE_GRAIN, FINE_GRAIN = 32, 16
 FEW_ROWS = 8  # such a side decides the family of routes, and stays exact
 
@@ -20,6 +21,8 @@ FEW_ROWS = 8  # such a side decides the family of routes, and stays exact
 def representative(problem: Problem) -> Problem:
     is_small = problem.flops <= SMALL_FLOPS
     bits, width = SMALL_BITS if is_small else BITS, ALIGNMENT // problem.dtype.itemsize
+    is_small_gemv = problem.flops <= SMALL_GEMV_FLOPS and min(problem.m, problem.n) <= FEW_ROWS
+    bits = GEMV_BITS if is_small_gemv else bits
 
     def size(exact: int, grain: int, is_contiguous: bool) -> int:
         if exact <= FEW_ROWS:
@@ -36,8 +39,9 @@ def representative(problem: Problem) -> Problem:
 
 
 def _like(operand: Layout, shape: Shape, width: int) -> Layout:
-    """Routes ask only whether an address or a stride is aligned, and not how far off it is."""
-    dtype, old_shape, strides, offset = operand
+    """Routes ask only whether an operand is aligned, and not how far off it is."""
+    dtype, old_shape, strides, _ = operand
     strides = tuple([s if n > 1 or s == 1 else 0 for n, s in zip(old_shape, strides, strict=True)])
-    strides = rounded_strides(strides, old_shape, shape, 1, width)
-    return Layout(dtype, shape, strides, dtype.itemsize * bool(offset % ALIGNMENT))
+    if has_vectors(operand, K) or has_vectors(operand, ROWS):
+        return Layout(dtype, shape, rounded_strides(strides, old_shape, shape, 1, width))
+    return Layout(dtype, shape, rounded_strides(strides, old_shape, shape, 1, 1), dtype.itemsize)

@@ -8,7 +8,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from math import inf, log
-from typing import NamedTuple
+from operator import itemgetter
+from typing import NamedTuple, TypeAlias
 
 from attrs import evolve
 
@@ -20,10 +21,15 @@ from cuelist.ops.gemm.job import FINISH_THREADS
 from cuelist.ops.gemm.problem import Problem
 from cuelist.ops.gemm.rates import Rates, rates_for
 from cuelist.ops.gemm.representative import representative
-from cuelist.ops.gemm.routes import direct, dot, hopper, scaled, short_k, tiled
+from cuelist.ops.gemm.routes import direct, dot, hopper, hopper_time, scaled, short_k, tiled
 from cuelist.ops.gemm.routes.route import Route
 
 SHORTLIST = 4  # a class keeps so many tilings, in case the first is not legal for a member
+RIVAL_TRIES = 4
+
+_Source: TypeAlias = Callable[[Problem, Target], Iterator[Route]]
+_GENERAL: list[_Source] = [dot.tilings, short_k.tilings, tiled.tilings, direct.tilings]
+_HOPPER: list[_Source] = [hopper.tilings, scaled.tilings]  # many, and of no use to a small product
 
 
 class Candidate(NamedTuple):
@@ -47,7 +53,7 @@ class Choice(NamedTuple):
 class _Tiling(NamedTuple):
     """One of those that `source` gives, for a problem that is perhaps swapped."""
 
-    source: Callable[[Problem, Target], Iterator[Route]]
+    source: _Source
     route: Route
     swaps_ab: bool
 
@@ -72,7 +78,7 @@ def rank(problem: Problem, target: Target, rates: Rates | None = None) -> list[C
     rates = rates or rates_for(target)
     candidates = [
         _candidate(route, seen, target, rates)
-        for tiling, seen in _tilings(problem, target)
+        for tiling, seen in _tilings(problem, target, _GENERAL + _HOPPER)
         for route in tiling.route.variants(seen, target)
     ]
     return sorted(candidates, key=lambda candidate: candidate[:2])
@@ -106,27 +112,31 @@ def _fused_time(route: Route, problem: Problem, target: Target, rates: Rates) ->
 def _shortlist(problem: Problem, target: Target) -> list[tuple[_Tiling, Candidate]]:
     """Good tilings with the best variant of each, fastest first.
 
-    The first is the first of `rank`, and so is the first of another family. A tiling is skipped if
-    its lower bound shows that it can be neither.
+    The first is the first of `rank`, since a tiling is skipped only if its lower bound is slower.
+    A few from other families are estimated anyway, for `explain` to show a rival.
     """
-    rates, found = rates_for(target), []
-    bounds = [
-        (tiling.route.least_microseconds(seen, target, rates), tiling, seen)
-        for tiling, seen in _tilings(problem, target)
-    ]
+    rates, found = rates_for(target), list[tuple[_Tiling, Candidate]]()
     bests: dict[str, float] = {}  # of each family
-    to_beat = inf
-    for bound, tiling, seen in sorted(bounds, key=lambda each: each[0]):
-        if bound > to_beat:
+    for sources, floor in ((_GENERAL, 0.0), (_HOPPER, hopper_time.floor(rates))):
+        if len(bests) > 1 and floor > min(bests.values()):
             break
-        if bound > bests.get(family := tiling.route.family(seen), inf):
-            continue
-        variants = tiling.route.variants(seen, target)
-        if candidates := [_candidate(route, seen, target, rates) for route in variants]:
-            best = min(candidates, key=lambda candidate: candidate[:2])
-            found.append((tiling, best))
-            bests[family] = min(best.microseconds, bests.get(family, inf))
-            to_beat = sorted([*bests.values(), inf])[1]
+        bounded = [
+            (tiling.route.least_microseconds(seen, target, rates), tiling, seen)
+            for tiling, seen in _tilings(problem, target, sources)
+        ]
+        tries_left = RIVAL_TRIES
+        for bound, tiling, seen in sorted(bounded, key=itemgetter(0)):
+            first, second, *_ = sorted([*bests.values(), inf, inf])
+            if bound > first:  # it cannot win, but it may be the rival
+                is_hopeless = bound > min(second, bests.get(tiling.route.family(seen), inf))
+                if is_hopeless or not tries_left:
+                    continue
+                tries_left -= 1
+            variants = tiling.route.variants(seen, target)
+            if candidates := [_candidate(route, seen, target, rates) for route in variants]:
+                best = min(candidates, key=lambda candidate: candidate[:2])
+                found.append((tiling, best))
+                bests[best.family] = min(best.microseconds, bests.get(best.family, inf))
     found.sort(key=lambda each: each[1][:2])
     rivals = [each for each in found[SHORTLIST:] if each[1].family != found[0][1].family]
     return found[:SHORTLIST] + rivals[:1]
@@ -145,12 +155,14 @@ def _fitted(tiling: _Tiling, like: Route, problem: Problem, target: Target) -> C
     return _candidate(route, seen, target, rates_for(target))
 
 
-def _tilings(problem: Problem, target: Target) -> Iterator[tuple[_Tiling, Problem]]:
+def _tilings(
+    problem: Problem, target: Target, sources: Sequence[_Source]
+) -> Iterator[tuple[_Tiling, Problem]]:
     for seen in (problem,) if problem.needs_gemv else (problem, problem.swapped()):
-        modules = (dot,) if problem.needs_gemv else (dot, short_k, tiled, direct, hopper, scaled)
-        for module in modules:
-            for route in module.tilings(seen, target):
-                yield _Tiling(module.tilings, route, seen.swaps_ab), seen
+        for source in sources:
+            if source is dot.tilings or not problem.needs_gemv:
+                for route in source(seen, target):
+                    yield _Tiling(source, route, seen.swaps_ab), seen
 
 
 def _candidate(route: Route, seen: Problem, target: Target, rates: Rates) -> Candidate:

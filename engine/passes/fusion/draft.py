@@ -53,7 +53,8 @@ class Draft(Graph):
         )
 
     def loads_of(self, region: Region) -> list[Access]:
-        return [access for access in self.open_loads if self._overlaps(access, region)]
+        slot = region.slot
+        return [a for a in self.open_loads if a.slot == slot and self._overlaps(a, region)]
 
     def settle(self, region: Region) -> bool:
         """Leaves the loads of `region` to memory, in this very draft. Tells if there were any."""
@@ -168,7 +169,7 @@ class Draft(Graph):
     def _locate_loads(self, result: Region) -> dict[Access, list[Affine]]:
         indices = {}
         for load in self.loads_of(result):
-            index = locate(load._replace(slot=0), tuple(self.extents), result.layout)
+            index = locate(load.in_slot(0), tuple(self.extents), result.layout)
             if index is None:
                 raise Refused(NOT_AFFINE)
             if isinstance(index, Split):
@@ -226,13 +227,10 @@ class Draft(Graph):
         varying = sum(bool(load.address.steps) for load in loads)
         if self._code_size > most_code or varying > most_loads or len(loads) > 2 * MAX_LOADS:
             raise Refused(FULL)
-        for store, load in product(self.stores, loads):
+        written = {store.slot for store in self.stores}
+        for store, load in product(self.stores, [load for load in loads if load.slot in written]):
             is_own = load.address == store.address and not load.table and not store.table
-            if (
-                load.slot == store.slot
-                and not is_own
-                and self._overlaps(load, store.region(self.extents))
-            ):
+            if not is_own and self._overlaps(load, store.region(self.extents)):
                 raise Refused(RACES)
         return self
 
@@ -278,10 +276,14 @@ class Draft(Graph):
     def _change_axes(
         self, form_of: Callable[[Affine], Affine], axes_of: Sequence[Sequence[int]]
     ) -> None:
+        known: dict[Access, Access] = {}
+
         def moved(access: Access) -> Access:
-            load = with_axes(Load(access), form_of, axes_of)
-            assert isinstance(load, Load)
-            return load.access
+            if access not in known:
+                load = with_axes(Load(access), form_of, axes_of)
+                assert isinstance(load, Load)
+                known[access] = load.access
+            return known[access]
 
         self.nodes = [
             node if number in self.replaced else with_axes(node, form_of, axes_of)

@@ -42,18 +42,19 @@ def finish(
         if old in replaced:
             numbers[old] = numbers[replaced[old]]
             continue
+        arguments = tuple([numbers[argument] for argument in needs])
         if isinstance(node, Load):
             slot = slots.setdefault(node.access.slot, len(slots))
-            node = node._replace(access=node.access._replace(slot=slot))
-        elif isinstance(node, Term) and node.scalars:
+            node = Load(node.access.in_slot(slot), arguments)
+        elif isinstance(node, Term):
             own = tuple([scalars.setdefault(number, len(scalars)) for number in node.scalars])
-            node = node._replace(scalars=own)
-        if needs:
-            node = node._replace(arguments=tuple([numbers[argument] for argument in needs]))
+            node = Term(node.operation, node.dtype, arguments, own)
+        elif needs:
+            node = node._replace(arguments=arguments)
         numbers[old] = distinct.setdefault(node, len(distinct))
     stores = [
         Store(
-            access._replace(slot=slots.setdefault(access.slot, len(slots))),
+            access.in_slot(slots.setdefault(access.slot, len(slots))),
             tuple([numbers[argument] for argument in arguments]),
         )
         for access, arguments in stores

@@ -1,12 +1,13 @@
 """Whether a legal fusion pays: it weighs bytes moved and launches against work that is repeated."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from math import inf, prod
 
 from cuelist.engine.ir.operation import Command
 from cuelist.engine.ir.target import Target
-from cuelist.engine.passes.fusion import shortcuts
+from cuelist.engine.passes.fusion import roofline, shortcuts
 from cuelist.engine.passes.fusion.cones import Cones
 from cuelist.engine.passes.fusion.draft import Draft, Refused
 from cuelist.engine.passes.fusion.fusible import Fusible, fusible
@@ -65,11 +66,11 @@ class Profit:
         is_pointwise = is_plain and after.could_be_epilogue
         if is_pointwise and shortcuts.is_free(command, before, after, self._cones):
             return True
-        adds_reductions = not is_plain and not before.is_pointwise
-        if adds_reductions and shortcuts.reduces_side_by_side(
-            before, _fed(after, cone.commands[1:])
-        ):
-            return True
+        if not is_plain and not before.is_pointwise:
+            reductions = [part for part in cone.commands if _reduces(part)]
+            is_spread = all(shortcuts.covers_all_points(part, after) for part in reductions)
+            if is_spread and shortcuts.keeps_its_rows(before, _fed(after, cone.commands[1:])):
+                return True
         fused, apart = self._compare(command, [before], [after], TIE)
         return fused < TIE * apart
 
@@ -92,16 +93,18 @@ class Profit:
             storing = readers[first].storing(command, "")
         except Refused:
             return False
-        operation, (_, *upstream) = fusible(command), self._cones.of(command).commands
+        _, *upstream = self._cones.of(command).commands
         feeders = [part for part in upstream if not _reduces(part)]
         others = [draft for number, draft in readers.items() if number != first]
-        stored = sum(self._time(operation, draft) for draft in (_fed(storing, feeders), *others))
-        return stored < TIE * sum(self._time(operation, _fed(d, feeders)) for d in inlined.values())
+        time = self._timer(command, [storing, *inlined.values()])
+        stored = sum(map(time, (_fed(storing, feeders), *others)))
+        return stored < TIE * sum(time(_fed(draft, feeders)) for draft in inlined.values())
 
     def _clearly_pays(self, command: Command, before: Draft, after: Draft) -> bool:
         if _reduces(command):
             is_read_once = len(before.loads_of(command.writes[0])) == 1
-            return is_read_once and shortcuts.reduces_side_by_side(before, after)
+            is_spread = is_read_once and shortcuts.covers_all_points(command, after)
+            return is_spread and shortcuts.keeps_its_rows(before, after)
         return shortcuts.is_free(
             command, before, after, self._cones
         ) or shortcuts.is_cheap_to_repeat(command, before, after, self._cones, self._target)
@@ -112,25 +115,42 @@ class Profit:
         """The time with the command fused, and apart. What feeds it is taken to go with it: first
         the element-wise work, and if that does not pay, the reductions too.
         """
-        operation = fusible(command)
-        if any(
-            self._time(operation, draft) == inf for draft in after if not draft.could_be_epilogue
-        ):
+        time = self._timer(command, after)
+        doubtful = [
+            d for d in after if not d.could_be_epilogue and not shortcuts.surely_has_a_tiling(d)
+        ]
+        if any(time(draft) == inf for draft in doubtful):
             return inf, 0.0
         _, *upstream = self._cones.of(command).commands
         element_wise = [part for part in upstream if not _reduces(part)]
-        readers = sum(self._time(operation, draft, command.writes[0].slot) for draft in before)
+        readers = sum(time(draft, command.writes[0].slot) for draft in before)
         alone = Draft(command).storing(command, "")
         times = []
         for feeders in (element_wise, upstream)[: 1 + (len(element_wise) < len(upstream))]:
-            fused = sum(self._time(operation, _fed(draft, feeders)) for draft in after)
-            apart = readers + self._time(operation, _fed(alone, feeders))
+            fused = sum(time(_fed(draft, feeders)) for draft in after)
+            apart = readers + time(_fed(alone, feeders))
             times.append((fused, apart))
             if fused < allowance * apart < inf:
                 return times[-1]
         return times[0]
 
-    def _time(self, operation: Fusible, draft: Draft, decided: int = -1) -> float:
+    def _timer(self, command: Command, drafts: Iterable[Draft]) -> Callable[..., float]:
+        """Both sides of a comparison take the same model: the closed form, if all work is tiny."""
+        cone = self._cones.of(command)
+        if all(map(shortcuts.is_tiny, drafts)) and not any(map(_reduces, cone.commands)):
+            return self._tiny_time
+        return partial(self._searched_time, fusible(command))
+
+    def _tiny_time(self, draft: Draft, decided: int = -1) -> float:
+        is_epilogue = self._epilogue_bytes(draft, decided) > 0
+        return roofline.tiny_microseconds(len(draft.nodes), is_epilogue=is_epilogue)
+
+    def _searched_time(self, operation: Fusible, draft: Draft, decided: int = -1) -> float:
+        produced = self._epilogue_bytes(draft, decided)
+        return operation.estimate(draft.finished().nest, self._target, produced)
+
+    def _epilogue_bytes(self, draft: Draft, decided: int) -> int:
+        """The size of a result whose epilogue the draft could become, other than `decided`."""
         produced = 0
         if not draft.anchor and draft.could_be_epilogue:
             reads = [load.region(draft.extents) for load in draft.open_loads]
@@ -138,7 +158,7 @@ class Profit:
                 is_result = slot != decided and self._cones.could_be_epilogue(slot)
                 if is_result and not self._cones.needs_whole_result(slot, reads):
                     produced = max(produced, layout.nbytes * (layout.size == prod(draft.extents)))
-        return operation.estimate(draft.finished().nest, self._target, produced)
+        return produced
 
 
 def _widens(command: Command) -> bool:

@@ -19,6 +19,8 @@ from cuelist.engine.ir.target import Target
 from cuelist.engine.passes.fusion.fusible import Fusible, fusible
 
 LOAD_INSTRUCTIONS = 5  # with those for its address
+NODE_CYCLES = 4  # from one instruction of a thread to the next that needs its result
+EPILOGUE_SHARE = 0.25  # of a launch, which its loads and stores still take
 
 
 def moving(nbytes: float, target: Target) -> float:
@@ -42,6 +44,11 @@ def nest_microseconds(nest: Nest, target: Target) -> float:
             instructions += nest.volume(axes.union(node.axes) if isinstance(node, Reduce) else axes)
     nbytes = sum(nest.volume(a.address.axes) * a.dtype.itemsize for a in nest.accesses)
     return GRAPH_LAUNCH + moving(nbytes, target) + computing(instructions, target)
+
+
+def tiny_microseconds(nodes: int, *, is_epilogue: bool) -> float:
+    """For so few points that each thread has one. As an epilogue they need no launch."""
+    return GRAPH_LAUNCH * (EPILOGUE_SHARE if is_epilogue else 1) + nodes * NODE_CYCLES / CLOCK
 
 
 def round_trip(nbytes: int, target: Target) -> float:

@@ -5,19 +5,23 @@ pays, and False if only the cost model can tell. In `(x * 2).sum()`, for example
 computed once either way, and fusing saves a launch.
 """
 
+from collections.abc import Sequence
 from math import prod
 
 from cuelist.engine.ir.nest import Reduce
 from cuelist.engine.ir.operation import Command
 from cuelist.engine.ir.target import Target
-from cuelist.engine.layout import Shape
 from cuelist.engine.passes.fusion import roofline
 from cuelist.engine.passes.fusion.cones import Cone, Cones
 from cuelist.engine.passes.fusion.draft import Draft
 from cuelist.engine.passes.fusion.fusible import fusible
 
 LAUNCH_BOUND_POINTS = 1 << 16  # up to here a launch costs more than its work
+TINY_POINTS = 1 << 12
 CLEAR_SHARE = 0.75  # of the cost of storing. Repeated work that costs more is a close call
+SHORT_ROW = 2048  # one block reduces it sooner than a second launch starts
+MAX_TOTAL_BYTES = 192  # of one row. A thread has registers for so many under some tiling
+FEW_POINTS = 4  # a thread holds all of so short an axis, and so repeats nothing along it
 MAX_SIDE_BY_SIDE_POINTS = 1 << 20  # beyond it, the registers of many totals may slow a kernel
 
 
@@ -51,7 +55,9 @@ def is_cheap_to_repeat(
         if any(map(cones.could_be_epilogue, slots)):
             return False
     loads, size = before.loads_of(result), result.layout.size
-    more_points = max(0, len(loads) * prod(after.extents) - size)
+    long = {axis for axis, extent in enumerate(after.extents) if extent > FEW_POINTS}
+    points = sum(prod([after.extents[a] for a in long.union(load.address.axes)]) for load in loads)
+    more_points = max(0, points - size)
     more_reads = max(0, sum(load.region(after.extents).layout.size for load in loads) / size - 1)
     more_bytes = sum(leaf.layout.nbytes for leaf in cone.leaves) - result.layout.nbytes
     repeated = roofline.repeating(element_wise(cone), len(cone.leaves), more_points, target)
@@ -59,44 +65,61 @@ def is_cheap_to_repeat(
     return repeated < CLEAR_SHARE * roofline.round_trip(result.layout.nbytes, target)
 
 
-def reduces_side_by_side(before: Draft, after: Draft) -> bool:
-    """Whether a small nest only gains more reductions like those that it has.
+def keeps_its_rows(before: Draft, after: Draft) -> bool:
+    """Whether a nest gains only reductions that each block can finish for its own rows.
 
-    They all bind the same axes, none waits for another, and every store has just the other axes.
-    So the nest keeps its loops, and nothing is computed twice.
+    They all bind the same axes and depend on all the others, so nothing is computed twice. Either
+    the rows are short, as in a softmax, or the nest is small and already has such reductions, and
+    none of them waits for another.
     """
-    if before.is_pointwise or after.extents != before.extents:
+    reductions = [node for node in after.nodes if isinstance(node, Reduce)]
+    if after.extents != before.extents or len({node.axes for node in reductions}) != 1:
         return False
-    if prod(after.extents) > MAX_SIDE_BY_SIDE_POINTS:
+    if sum(node.dtype.itemsize * len(node.arguments) for node in reductions) > MAX_TOTAL_BYTES:
         return False
-    bound = _common_axes_of_reductions(after)
-    if bound is None:
-        return False
+    every, bound = tuple(range(len(after.extents))), reductions[0].axes
+    free = tuple([axis for axis in every if axis not in bound])
     loaded = {load.slot for load in (*after.open_loads, *after.settled_loads)}
-    free = tuple([axis for axis in range(len(after.extents)) if axis not in bound])
-    return all(
-        store.address.axes == free and not store.table and store.slot not in loaded
-        for store in after.stores
-    )
+    if any(store.table or store.slot in loaded for store in after.stores):
+        return False
+    stored = {store.address.axes for store in after.stores}
+    if not stored <= {free, every}:
+        return False
+    if prod([after.extents[axis] for axis in bound]) <= SHORT_ROW:
+        return True
+    is_small = not before.is_pointwise and prod(after.extents) <= MAX_SIDE_BY_SIDE_POINTS
+    return is_small and stored == {free} and _are_independent(reductions, after)
+
+
+def covers_all_points(reduction: Command, draft: Draft) -> bool:
+    """Whether no point of the nest would repeat another's share of this reduction."""
+    return reduction.reads[0].layout.size == prod(draft.extents)
+
+
+def surely_has_a_tiling(draft: Draft) -> bool:
+    """Pointwise work can give each point a thread, unless several would then share a store."""
+    every = len(draft.extents)
+    return draft.is_pointwise and all(len(store.address.steps) == every for store in draft.stores)
+
+
+def is_tiny(draft: Draft) -> bool:
+    """Whether it takes hardly longer than its launch, whatever its tiling."""
+    return prod(draft.extents) <= TINY_POINTS and surely_has_a_tiling(draft)
 
 
 def element_wise(cone: Cone) -> list[Command]:
     return [command for command in cone.commands if not fusible(command).reduces]
 
 
-def _common_axes_of_reductions(draft: Draft) -> Shape | None:
-    """None if they bind different axes, or if one needs another's total."""
-    reductions = [node for node in draft.nodes if isinstance(node, Reduce)]
-    if len({node.axes for node in reductions}) != 1:
-        return None
+def _are_independent(reductions: Sequence[Reduce], draft: Draft) -> bool:
     waiting, seen = [number for node in reductions for number in node.arguments], set()
     while waiting:
         if (number := waiting.pop()) not in seen:
             seen.add(number)
             if isinstance(node := draft.nodes[number], Reduce):
-                return None
+                return False
             waiting += [draft.replaced[number]] if number in draft.replaced else node.arguments
-    return reductions[0].axes
+    return True
 
 
 def _works_in_place(command: Command, draft: Draft) -> bool:

@@ -1,9 +1,9 @@
 """Counts what a nest asks of the GPU under a tiling: registers, instructions, bytes and waits."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
 from functools import lru_cache
-from math import log2
+from math import log2, prod
+from typing import NamedTuple, TypeAlias
 
 from attrs import define
 
@@ -14,13 +14,14 @@ from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div, round_up
 from cuelist.ops.codegen.combiners import COMBINERS
 from cuelist.ops.codegen.expression import expression_of
+from cuelist.ops.codegen.schedules.registers import Registers
 from cuelist.ops.codegen.schedules.structure import Loops, Scope, Structure, members
 from cuelist.ops.codegen.schedules.tiling import WARP, Dimension, Tiling, Walk
 from cuelist.ops.codegen.schedules.traffic import SECTOR_BYTES, Stream, least_bytes, streams_of
 
 LINE_BYTES = 128
 L2_BYTES_OF_H100 = 26 << 20  # what data can count on. Of L1 that is half
-BASE_REGISTERS, EARLY_LOAD_REGISTERS, MAX_REGISTERS = 20, 32, 168
+MAX_REGISTERS = 168
 LONG_ROW = 2048
 
 
@@ -65,6 +66,19 @@ class Demand:
     partial_bytes: int = 0
 
 
+# Equal reductions are counted once: the node, the dimensions that its total depends on, the scope
+# of that total, and the scope in which it takes its elements.
+_Reductions: TypeAlias = Counter[tuple[Reduce, int, Scope, Scope]]
+
+
+class _Plan(NamedTuple):
+    """What follows from the set of dimensions that are loops."""
+
+    work: dict[tuple[int, Scope], float]  # instructions for each point of these dimensions
+    reductions: _Reductions
+    streams: list[Stream]
+
+
 class Tally:
     """What does not depend on the tiling is worked out once for each structure."""
 
@@ -72,27 +86,11 @@ class Tally:
         self._structure, self._nest, self._target = structure, (nest := structure.nest), target
         self._sheet, self._l2_bytes = datasheet(target), l2_bytes(target)
         self._least_bytes = least_bytes(nest)
-        self._plans: dict[int, tuple[dict[tuple[int, Scope], float], list[Stream]]] = {}
-        self._loads = [number for number, node in enumerate(nest.nodes) if isinstance(node, Load)]
-        last_uses = {a: n for n, node in enumerate(nest.nodes) for a in node.arguments}
-        last_uses |= {a: len(nest.nodes) for store in nest.stores for a in store.arguments}
-        self._outliving = {r: [n for n in range(r) if last_uses[n] > r] for r in nest.reductions}
+        self._plans: dict[int, _Plan] = {}
+        self._registers = Registers(structure)
 
     def registers(self, tiling: Tiling) -> int:
-        def words(numbers: Iterable[int]) -> list[int]:
-            free, nodes = self._structure.free, self._nest.nodes
-            return [tiling.points(free[n]) * ceil_div(nodes[n].dtype.itemsize, 4) for n in numbers]
-
-        bound, loads = self._structure.bound, words(self._loads)
-        shared = tiling.looped | sum(
-            [1 << n for n, d in enumerate(tiling.dimensions) if d.lanes > 1]
-        )
-        states = {n: COMBINERS[node.combiner].partials for n, node in self._nest.reductions.items()}
-        totals = sum(words([n for n, mask in bound.items() if mask & shared for _ in states[n]]))
-        held = max([sum(words(numbers)) + 8 for numbers in self._outliving.values()], default=0)
-        loading = max([min(sum(loads), EARLY_LOAD_REGISTERS), *loads])
-        indices = sum(d.items - 1 for d in tiling.dimensions if d.walk is not Walk.HELD)
-        return BASE_REGISTERS + totals + indices + max(held, loading)
+        return self._registers.count(tiling)
 
     def blocks_per_sm(self, threads: int, registers: int) -> int:
         fitting = min(self._sheet.threads, REGISTERS_PER_SM // round_up(registers, 8)) // threads
@@ -101,9 +99,10 @@ class Tally:
 
     def demand(self, tiling: Tiling) -> Demand | None:
         """None if the nest cannot run so."""
-        loops, registers = self._structure.loops(tiling.looped), self.registers(tiling)
+        looped = tiling.looped
+        loops, registers = self._structure.loops(looped), self.registers(tiling)
         fitting = self.blocks_per_sm(tiling.threads, registers)
-        if loops is None or not fitting or (tiling.looped and tiling.cluster > 1):
+        if loops is None or not fitting or (looped and tiling.cluster > 1):
             return None
         is_split = tiling.split is not None
         demand = Demand(
@@ -115,10 +114,11 @@ class Tally:
             is_split,
             _has_several_long_rows(tiling),
         )
-        work, streams = self._plan(tiling.looped, loops)
+        work, reductions, streams = self._plan(looped, loops)
         for (mask, scope), instructions in work.items():
-            demand.code_size += instructions * tiling.points(mask)
-            demand.instructions += instructions * tiling.points(mask) * tiling.turns(scope)
+            unrolled = instructions * tiling.points(mask)
+            demand.code_size += unrolled
+            demand.instructions += unrolled * tiling.turns(scope)
         for scope in {s[:depth] for _, s in work for depth in range(1, len(s) + 1)}:
             demand.instructions += tiling.turns(scope) * (
                 3 + _indexing(tiling.dimensions[scope[-1][0]])
@@ -126,14 +126,11 @@ class Tally:
         demand.instructions += sum(
             _indexing(d) for d in tiling.dimensions if d.walk is not Walk.LOOP
         )
-        self._count_reductions(demand, tiling, loops)
+        self._count_reductions(demand, tiling, reductions)
         self._count_traffic(demand, tiling, streams)
         return demand
 
-    def _plan(
-        self, looped: int, loops: Loops
-    ) -> tuple[dict[tuple[int, Scope], float], list[Stream]]:
-        """The instructions for each point of a set of dimensions in a scope, and the accesses."""
+    def _plan(self, looped: int, loops: Loops) -> _Plan:
         if looped not in self._plans:
             structure, work = self._structure, defaultdict[tuple[int, Scope], float](float)
             for number, node in enumerate(self._nest.nodes):
@@ -142,14 +139,18 @@ class Tally:
                     work[mask, loops.bodies.get((number, scope), scope)] += _instructions(node)
             for mask, scope in zip(structure.stored, loops.of_stores, strict=True):
                 work[mask, scope] += 1
-            self._plans[looped] = work, streams_of(structure, loops)
+            reductions: _Reductions = Counter()
+            for (number, scope), body in loops.bodies.items():
+                kind = self._nest.reductions[number]._replace(arguments=())
+                reductions[kind, structure.free[number], scope, body] += 1
+            self._plans[looped] = _Plan(work, reductions, streams_of(structure, loops))
         return self._plans[looped]
 
-    def _count_reductions(self, demand: Demand, tiling: Tiling, loops: Loops) -> None:
-        for (number, scope), body in loops.bodies.items():
-            node, bound = self._nest.reductions[number], self._structure.bound[number]
-            combiner, turns = COMBINERS[node.combiner], tiling.turns(scope)
-            states = turns * tiling.points(self._structure.free[number])
+    def _count_reductions(self, demand: Demand, tiling: Tiling, reductions: _Reductions) -> None:
+        for (node, free, scope, body), copies in reductions.items():
+            bound = self._structure.mask_of(node.axes)
+            combiner, turns = COMBINERS[node.combiner], copies * tiling.turns(scope)
+            states = turns * tiling.points(free)
             merge = _instructions(node) + 3 * len(combiner.partials) * ceil_div(
                 node.dtype.itemsize, 4
             )
@@ -162,12 +163,13 @@ class Tally:
                 demand.instructions += states * merges * merge
                 demand.shuffles += turns * shuffles
                 demand.barriers += turns * (parts > 1)
-                demand.cluster_barriers += blocks > 1
+                demand.cluster_barriers += copies * (blocks > 1)
             if combiner.rounds and node.dtype == dtypes.float32:
                 adds = tiling.points(bound) * tiling.turns(body[len(scope) :])
                 demand.serial_adds = max(demand.serial_adds, adds)
             if tiling.split is not None and bound >> tiling.split & 1:
-                count = self._nest.volume(self._nest.free_axes[number]) * len(combiner.partials)
+                count = prod([tiling.dimensions[n].extent for n in members(free)])
+                count *= copies * len(combiner.partials)
                 blocks = tiling.dimensions[tiling.split].blocks
                 demand.partial_bytes += count * blocks * node.dtype.itemsize
 
@@ -178,17 +180,17 @@ class Tally:
         in_warp = [tiling.lanes_in_warp(number) * vector for number, vector in enumerate(vectors)]
         in_block = [d.tile * d.trips for d in dimensions]
         waits: dict[Scope, list[int]] = defaultdict(lambda: [0, 0, 0])  # a turn's loads overlap
-        l1, l2, seen = self._sheet.l1_bytes // 2, self._l2_bytes, set()
+        l1, l2 = self._sheet.l1_bytes // 2, self._l2_bytes
         over_blocks = sum(
             1 << n for n, d in enumerate(dimensions) if d.walk is Walk.GRID or d.blocks > 1
         )
         for stream in streams:
-            width, first = stream.width(vectors), stream.accesses[0]
+            width, first, copies = stream.width(vectors), stream.accesses[0], stream.copies
             count = (
                 tiling.points(stream.mask)
                 / width
                 * tiling.turns(stream.scope)
-                * len(stream.accesses)
+                * (len(stream.accesses) * copies)
             )
             warp, block = stream.footprint(in_warp), stream.shared_footprint(in_block)
             demand.accesses += count
@@ -199,26 +201,25 @@ class Tally:
             )
             own_bytes = min(block.nbytes * blocks, self._least_bytes)
             if own_bytes > self._least_bytes / 8:
-                demand.tile_runs += own_bytes / max(
-                    stream.footprint(in_tile).run_bytes, SECTOR_BYTES
-                )
-                demand.warp_runs += own_bytes / max(warp.run_bytes, SECTOR_BYTES)
+                tile_run_bytes = stream.footprint(in_tile).run_bytes
+                demand.tile_runs += copies * own_bytes / max(tile_run_bytes, SECTOR_BYTES)
+                demand.warp_runs += copies * own_bytes / max(warp.run_bytes, SECTOR_BYTES)
             if stream.is_store:  # L1 does not gather the parts of a sector
                 is_by_all = stream.mask == (1 << len(dimensions)) - 1
-                stores = count * tiling.threads / WARP if is_by_all else block.nbytes / warp.nbytes
+                stores = count * tiling.threads / WARP
+                stores = stores if is_by_all else copies * block.nbytes / warp.nbytes
                 demand.stored_bytes += stores * warp.nbytes
                 demand.ragged_runs += stores * warp.runs * (warp.sector_bytes > warp.run_bytes)
                 continue
-            is_first = (first.slot, first.address) not in seen
-            seen.add((first.slot, first.address))
+            is_first = stream.is_first
             passes = tiling.turns([loop for loop in stream.scope if not stream.mask >> loop[0] & 1])
             stays_in_l1 = block.nbytes * together <= l1
             loads = float(is_first if stays_in_l1 else passes)
             if block.nbytes <= l1 / 4 and not stream.mask & over_blocks:
                 loads /= ceil_div(blocks, sm_count)  # an earlier block has left it in L1
-            demand.loaded_bytes += block.nbytes * loads
+            demand.loaded_bytes += copies * block.nbytes * loads
             if block.nbytes * min(blocks, together * sm_count) > l2 and own_bytes > l2:
-                demand.reread_bytes += block.nbytes * blocks * (passes - is_first)
+                demand.reread_bytes += copies * block.nbytes * blocks * (passes - is_first)
             is_shared = block.nbytes * blocks > 4 * self._least_bytes or not is_first
             kind = 2 if stays_in_l1 and (passes > 4 or not is_first) else int(is_shared)
             waits[stream.scope][kind] = max(waits[stream.scope][kind], 1 + len(stream.picks))

@@ -1,11 +1,11 @@
 """The memory that a nest touches, and what a tiling makes of it in a warp and in a block."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cuelist.engine.ir.affine import Access
 from cuelist.engine.ir.nest import Load, Nest, Store
-from cuelist.engine.layout import ALIGNMENT, ceil_div, round_up
+from cuelist.engine.layout import ALIGNMENT, ceil_div, round_down, round_up
 from cuelist.ops.codegen.schedules.structure import Loops, Scope, Structure, members
 
 SECTOR_BYTES = 32
@@ -25,17 +25,23 @@ class Footprint(NamedTuple):
 
 
 class Stream:
-    """The accesses of one slot that have the same steps, in one scope: a stencil's, for example."""
+    """The accesses of one slot that have the same steps, in one scope: a stencil's, for example.
+
+    It stands for `copies` such streams, of slots that are walked alike. `is_first` tells that no
+    earlier stream has loaded the same addresses.
+    """
 
     def __init__(self, structure: Structure, item: Load | Store, mask: int, scope: Scope) -> None:
         self.is_store, self.mask, self.scope = isinstance(item, Store), mask, scope
         self.accesses: list[Access] = []
+        self.copies, self.is_first = 1, True
         self.picks = item.arguments[self.is_store :]
         self.itemsize = item.access.dtype.itemsize
         self._structure, self._steps = structure, dict(item.access.address.steps)
         self._picked = {axis for pick in self.picks for axis in structure.nest.free_axes[pick]}
         self._widths: dict[tuple[int, int], float] = {}
         self._footprints: dict[tuple[int, ...], Footprint] = {}
+        self._shared: dict[Footprint, Footprint] = {}
 
     def width(self, vectors: Sequence[int]) -> float:
         """How many elements one instruction moves, on average."""
@@ -84,9 +90,15 @@ class Stream:
 
     def shared_footprint(self, covered: Sequence[int]) -> Footprint:
         """Of all the accesses. A stencil's other rows are mostly the tile's own."""
-        one, offsets = self.footprint(covered), [access.address.offset for access in self.accesses]
-        if len(offsets) == 1:
+        one = self.footprint(covered)
+        if len(self.accesses) == 1:
             return one
+        if one not in self._shared:
+            self._shared[one] = self._with_other_rows(one)
+        return self._shared[one]
+
+    def _with_other_rows(self, one: Footprint) -> Footprint:
+        offsets = [access.address.offset for access in self.accesses]
         rows = len(
             {round((n - offsets[0]) * self.itemsize / max(one.run_bytes, 256)) for n in offsets}
         )
@@ -107,10 +119,27 @@ def streams_of(structure: Structure, loops: Loops) -> list[Stream]:
         *items,
         *zip(nest.stores, structure.stored, loops.of_stores, strict=True),
     ]:
-        new = Stream(structure, item, mask, scope)
-        key = item.access.slot, item.access.address.steps, new.picks, scope, new.is_store
-        streams.setdefault(key, new).accesses.append(item.access)
-    return list(streams.values())
+        is_store, (slot, _, (_, steps), *_) = isinstance(item, Store), item.access
+        key = slot, steps, item.arguments[is_store:], scope, is_store
+        if key not in streams:
+            streams[key] = Stream(structure, item, mask, scope)
+        streams[key].accesses.append(item.access)
+    return _distinct(streams.values())
+
+
+def _distinct(streams: Iterable[Stream]) -> list[Stream]:
+    distinct, loaded = dict[object, Stream](), set[object]()
+    for stream in streams:
+        first = stream.accesses[0]
+        if not stream.is_store:
+            stream.is_first = (first.slot, first.address) not in loaded
+            loaded.add((first.slot, first.address))
+        base = round_down(first.address.offset, ALIGNMENT)
+        accesses = [(a.dtype, a.address.offset - base, a.box, a.table) for a in stream.accesses]
+        walk = first.address.steps, stream.picks, stream.mask, stream.scope
+        known = distinct.setdefault((stream.is_store, stream.is_first, walk, *accesses), stream)
+        known.copies += known is not stream
+    return list(distinct.values())
 
 
 def least_bytes(nest: Nest) -> int:

@@ -1,6 +1,7 @@
 """Estimates the time of kernels_cu/gemm/hopper.cu."""
 
 from itertools import compress
+from math import ceil
 
 from cuelist.engine.ir.machine import CLOCK
 from cuelist.engine.ir.target import Target
@@ -37,16 +38,35 @@ def microseconds(kernel: HopperKernel, problem: Problem, target: Target, rates: 
 def least_microseconds(
     tiling: HopperKernel, problem: Problem, target: Target, rates: Rates
 ) -> float:
-    """If loads took no time, tiles had no ending, and K could be cut to fill every SM evenly."""
+    """If loads took no time, and K could be cut to fill every SM evenly at the least cost."""
     splitting = _b_split_cycles(tiling, problem, rates)
     multiply = _multiply_cycles(tiling, problem, rates)
     traffic = _shared_memory_bytes(tiling, problem) / rates.wgmma_shared_memory_bytes_per_cycle
     step = overlapped(multiply + rates.wgmma_b_split_interference * splitting, traffic, splitting)
     per_sm, steps = tiling.tiles(problem) / target.sm_count, tiling.steps(problem)
     latency = rates.wgmma_tile_latency + tiling.splits_b * rates.wgmma_b_split_latency
-    compute = (per_sm * steps * step + max(per_sm, 1) * latency) / CLOCK / CLUSTER_SPEEDUP
+    latency += _shortest_ending(rates)
+    uncut = ceil(per_sm) * (steps * step + latency)
+    cut = per_sm * problem.k / tiling.step_k * step + max(per_sm, 1) * latency
+    compute = min(uncut, cut + _cheapest_cut(rates)) / CLOCK / CLUSTER_SPEEDUP
     memory = rates.streaming(problem.operand_bytes + problem.result_bytes, target)
     return rates.wgmma_start + overlapped(compute, memory)
+
+
+def floor(rates: Rates) -> float:
+    """No tiling takes fewer microseconds, whatever the product."""
+    cycles = rates.wgmma_tile_latency + _shortest_ending(rates)
+    return rates.wgmma_start + cycles / CLOCK / CLUSTER_SPEEDUP
+
+
+def _shortest_ending(rates: Rates) -> float:
+    return min(rates.wgmma_cycles_per_box, rates.wgmma_cycles_per_subtile / 2)
+
+
+def _cheapest_cut(rates: Rates) -> float:
+    """The cycles that adding the parts of K takes, in a cluster or in one more launch."""
+    in_cluster = rates.wgmma_cycles_per_cluster_sum - _shortest_ending(rates)
+    return min(in_cluster, rates.finish_start * CLOCK / rates.scaled_splitting_slowdown)
 
 
 def _outgrows_cache(problem: Problem, target: Target, rates: Rates) -> bool:

@@ -47,9 +47,9 @@ class Route(ABC):
     def variants(self, problem: Problem, target: Target) -> Iterator[Route]:
         """The legal routes with this tiling. They differ in how they cut K, and in details."""
 
+    @abstractmethod
     def least_microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
-        """None of this tiling's variants is estimated at less. The router skips hopeless ones."""
-        return 0.0
+        """The router estimates no variant of this tiling at less, so it can skip hopeless ones."""
 
     @abstractmethod
     def emit(self, job: Job) -> None: ...

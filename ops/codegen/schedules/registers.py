@@ -1,0 +1,58 @@
+"""Estimates how many registers a thread needs for a nest under a tiling."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from cuelist.engine.ir.nest import Load
+from cuelist.engine.layout import ceil_div
+from cuelist.ops.codegen.combiners import COMBINERS
+from cuelist.ops.codegen.schedules.structure import Structure
+from cuelist.ops.codegen.schedules.tiling import Tiling, Walk
+
+BASE_REGISTERS, EARLY_LOAD_REGISTERS = 20, 32
+MERGE_REGISTERS = 8  # while the threads combine a total
+
+
+class Registers:
+    """A value takes a word or two for each of the thread's points in the dimensions that it depends
+    on. So values are summed by those dimensions once, and each tiling then takes a few products.
+    """
+
+    def __init__(self, structure: Structure) -> None:
+        nest, free = structure.nest, structure.free
+        words = [ceil_div(node.dtype.itemsize, 4) for node in nest.nodes]
+
+        def by_dimensions(numbers: Iterable[int]) -> frozenset[tuple[int, int]]:
+            totals = Counter[int]()
+            for number in numbers:
+                totals[free[number]] += words[number]
+            return frozenset(totals.items())
+
+        loads = [number for number, node in enumerate(nest.nodes) if isinstance(node, Load)]
+        self._loads = by_dimensions(loads)
+        self._kinds_of_load = {(free[number], words[number]) for number in loads}
+        self._totals = Counter[tuple[int, int]]()
+        for number, node in nest.reductions.items():
+            states = len(COMBINERS[node.combiner].partials)
+            self._totals[structure.bound[number], free[number]] += states * words[number]
+        last_uses = {a: n for n, node in enumerate(nest.nodes) for a in node.arguments}
+        last_uses |= {a: len(nest.nodes) for store in nest.stores for a in store.arguments}
+        # For each reduction, the values that are made before it and used after it.
+        self._held = {
+            by_dimensions([n for n in range(r) if last_uses[n] > r]) for r in nest.reductions
+        }
+
+    def count(self, tiling: Tiling) -> int:
+        points = [1]  # of a thread, for each set of dimensions
+        shared = indices = 0
+        for number, dimension in enumerate(tiling.dimensions):
+            points += [count * dimension.per_thread for count in points]
+            shared |= (dimension.walk is Walk.LOOP or dimension.lanes > 1) << number
+            indices += 0 if dimension.walk is Walk.HELD else dimension.items - 1
+        totals = [n * points[free] for (bound, free), n in self._totals.items() if bound & shared]
+        held = [
+            sum([n * points[mask] for mask, n in each]) + MERGE_REGISTERS for each in self._held
+        ]
+        early = min(sum([n * points[mask] for mask, n in self._loads]), EARLY_LOAD_REGISTERS)
+        widest = [n * points[mask] for mask, n in self._kinds_of_load]
+        return BASE_REGISTERS + sum(totals) + indices + max([early, *widest, *held])
