@@ -47,6 +47,7 @@ class Operation:
     role: ClassVar[Role] = Role.OPAQUE
     is_pointwise: ClassVar[bool] = False  # whether a generic kernel can compute it for its reader
     has_body: ClassVar[bool] = False  # whether it holds a program of its own, as a loop does
+    is_pure: ClassVar[bool] = False  # it writes whole results, which rest on its operands alone
 
     @property
     def name(self) -> str:

@@ -40,6 +40,7 @@ class Product(Primitive, Generic):
     """Reads A as [batch, M, K] and B as [batch, N, K]; then the parameters of a norm of A."""
 
     role: ClassVar = Role.TAKES_EPILOGUE
+    is_pure: ClassVar = True
     precision: str
     norm: Normalization | None = None
     pairs_halves: bool = False

@@ -1,5 +1,7 @@
 """The factorisations of small matrices, as an operation."""
 
+from typing import ClassVar
+
 import numpy as np
 from attrs import frozen
 
@@ -21,6 +23,7 @@ MAX_COLUMNS, THREADS = 8, 128
 class Factor(Primitive):
     """`kind` is "solve", "cholesky" or "pivots". It reads [batch, n, n], and solve also b."""
 
+    is_pure: ClassVar = True
     kind: str
 
     @property

@@ -20,6 +20,7 @@ class Normalization(Operation):
     """Reads x, and then the weight and the bias that it has. A norm's scalar is its eps."""
 
     role: ClassVar = Role.TAKES_EPILOGUE
+    is_pure: ClassVar = True
     kind: str
     axis: int
     has_weight: bool = False

@@ -1,5 +1,7 @@
 """Scans and compaction as operations."""
 
+from typing import ClassVar
+
 import numpy as np
 from attrs import frozen
 
@@ -15,6 +17,7 @@ from cuelist.ops.scan import cuda
 class Scan(Primitive):
     """Along the middle axis of [outer, length, inner]. Only the first axis may have gaps."""
 
+    is_pure: ClassVar = True
     multiplies: bool
 
     def in_numpy(self, group: Group) -> HostLaunch:

@@ -1,5 +1,7 @@
 """Sorting and searching as operations."""
 
+from typing import ClassVar
+
 import numpy as np
 from attrs import frozen
 
@@ -18,6 +20,7 @@ from cuelist.ops.sort.order import Order
 class Sort(Primitive):
     """Sorts contiguous rows. It writes their values, or the places that they came from, or both."""
 
+    is_pure: ClassVar = True
     order: Order
     gives_values: bool
     gives_places: bool
@@ -47,6 +50,7 @@ class Sort(Primitive):
 class Search(Primitive):
     """Reads a sorted vector, and the values to find places for. Both are contiguous."""
 
+    is_pure: ClassVar = True
     after_equals: bool
 
     def in_numpy(self, group: Group) -> HostLaunch:
