@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from itertools import compress, count
 
 from cuelist.engine.ir.group import Group
-from cuelist.engine.ir.operation import Command
+from cuelist.engine.ir.operation import Command, Step
 from cuelist.engine.ir.program import Program
 from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.ir.target import Target
+from cuelist.engine.passes.common_subexpressions import merge_equal_commands
 from cuelist.engine.passes.double_buffering import double_buffer
 from cuelist.engine.passes.fusion.fuser import fuse
 from cuelist.engine.passes.horizontal_fusion import fuse_horizontally
@@ -25,7 +26,12 @@ def groups_of(commands: Sequence[Command], slots: Slots, target: Target) -> list
 
 def make_schedule(program: Program, target: Target, *, is_nested: bool = False) -> Schedule:
     slots = Slots(set(compress(count(), program.kept)), count(len(program.kept)))
-    groups = fuse_horizontally(groups_of(program.commands(), slots, target))
+    commands: Sequence[Command] = program.commands()
+    if len(commands) > 1:
+        steps = [word for word in program.code if isinstance(word, Step)]
+        with_scalars = {position for position, step in enumerate(steps) if step.scalar_count}
+        commands = merge_equal_commands(live_commands(commands, slots), slots, with_scalars)
+    groups = fuse_horizontally(groups_of(commands, slots, target))
     lowering = Lowering(target, slots, groups, is_nested)
     for group in groups:
         lowering.lower(group)

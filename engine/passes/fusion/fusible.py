@@ -18,6 +18,7 @@ class Fusible(Operation, ABC):
     """The leading axes of each operand are the result's. Any others are the operation's own."""
 
     role: ClassVar = Role.NEST
+    is_pure: ClassVar = True  # unless it writes through a table
     operands_line_up: ClassVar = True  # or else they have shapes of their own
     reduces: ClassVar = False
     writes_through_table: ClassVar = False

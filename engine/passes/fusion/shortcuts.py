@@ -5,12 +5,14 @@ pays, and False if only the cost model can tell. In `(x * 2).sum()`, for example
 computed once either way, and fusing saves a launch.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from math import prod
 
 from cuelist.engine.ir.nest import Reduce
 from cuelist.engine.ir.operation import Command
 from cuelist.engine.ir.target import Target
+from cuelist.engine.layout import Shape
 from cuelist.engine.passes.fusion import roofline
 from cuelist.engine.passes.fusion.cones import Cone, Cones
 from cuelist.engine.passes.fusion.draft import Draft
@@ -58,7 +60,11 @@ def is_cheap_to_repeat(
     long = {axis for axis, extent in enumerate(after.extents) if extent > FEW_POINTS}
     points = sum(prod([after.extents[a] for a in long.union(load.address.axes)]) for load in loads)
     more_points = max(0, points - size)
-    more_reads = max(0, sum(load.region(after.extents).layout.size for load in loads) / size - 1)
+    # Loads that move together along the long axes, as a stencil's do, share their cache lines.
+    read = Counter[Shape]()
+    for load in loads:
+        read[load.address.strides(long)] += load.region(after.extents).layout.size
+    more_reads = max(0, sum(min(count / size, 1) for count in read.values()) - 1)
     more_bytes = sum(leaf.layout.nbytes for leaf in cone.leaves) - result.layout.nbytes
     repeated = roofline.repeating(element_wise(cone), len(cone.leaves), more_points, target)
     repeated += roofline.moving(more_reads * more_bytes, target)
