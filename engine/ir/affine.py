@@ -72,7 +72,10 @@ class Access(NamedTuple):
         return Access(slot, *self[1:])  # several times quicker than _replace
 
     def region(self, extents: Sequence[int]) -> Region:
-        return Region(self.slot, _layout_of(self[1:], tuple(extents)))
+        return Region(self.slot, self.layout(extents))
+
+    def layout(self, extents: Sequence[int]) -> Layout:
+        return _layout_of(self[1:], tuple(extents))
 
 
 @lru_cache(maxsize=4096)

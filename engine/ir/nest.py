@@ -158,7 +158,7 @@ class BoundNest(NamedTuple):
         return BoundNest(self.nest, tuple([slots[slot] for slot in self.slots]), own_scalars)
 
     def region(self, access: Access) -> Region:
-        return Region(self.slots[access.slot], access.region(self.nest.extents).layout)
+        return Region(self.slots[access.slot], access.layout(self.nest.extents))
 
     def origin(self, access: Access) -> Region:
         """The element at index 0 of every axis, which a box may leave out."""

@@ -63,7 +63,7 @@ def _join_equal_forms(groups: Sequence[Group]) -> list[Group]:
             bundles.append([])
         bundles[number].append(group)
         hazards.add(number, reads, writes)
-    return [evolve(first, others=tuple(others)) for first, *others in bundles]
+    return [evolve(first, others=tuple(others)) if others else first for first, *others in bundles]
 
 
 def _form(group: Group) -> Hashable:

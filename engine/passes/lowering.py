@@ -84,8 +84,8 @@ class Lowering:
         operation = group.lead.operation
         assert isinstance(operation, Lowerable)
         operation.lower(group, self)
-        stored = tuple([note for member in group.members for note in member.stored])
-        self.launches[-1] = evolve(self.launches[-1], stored=stored)
+        if stored := tuple([note for member in group.members for note in member.stored]):
+            self.launches[-1] = evolve(self.launches[-1], stored=stored)
 
     def scratch(self, layout: Layout) -> Region:
         """A new temporary in the arena."""

@@ -86,7 +86,7 @@ class NestParameters:
             forms.append((axes, is_unrolled, walk, lanes, vector, items, blocks))
         return tuple(forms)
 
-    def _add_node(self, number: int, node: Node) -> Hashable:
+    def _add_node(self, number: int, node: Node) -> tuple[object, ...]:
         form: Hashable
         if isinstance(node, Load):
             mask = self.structure.free[number]

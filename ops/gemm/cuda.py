@@ -21,6 +21,7 @@ def emit_product(
     a, b = (min(lowering.reader_count(m.lead.reads[n]) for m in group.members) for n in (0, 1))
     problem = evolve(
         problem,
+        products=len(group.members),
         result_is_plain=all(map(is_plain, group.members)),
         result_suits_tma=all(map(bulk_result, group.members)),
         fused_instructions=_coarse(_fused_instructions(group.members[0].fused.nest)),

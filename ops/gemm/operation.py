@@ -54,7 +54,8 @@ class Product(Primitive, Generic):
         return (*a.shape[:2], b.shape[1] >> self.pairs_halves)
 
     def horizontal_fusion_limit(self, command: Command) -> int:
-        is_small = self._problem(command).flops <= MAX_FUSED_FLOPS
+        a, b = command.reads[0].layout, command.reads[1].layout
+        is_small = 2 * a.size * b.shape[1] <= MAX_FUSED_FLOPS
         return MAX_FUSED_PRODUCTS if is_small else 1
 
     def absorb(self, command: Command, feeder: Command) -> Command | None:
@@ -123,8 +124,7 @@ class Product(Primitive, Generic):
     def lower_to_cuda(self, group: Group, lowering: Lowering) -> None:
         from cuelist.ops.gemm.cuda import emit_product  # late, to keep our import quick
 
-        problem = evolve(self._problem(group.lead), products=len(group.members))
-        emit_product(group, lowering, problem, self.norm)
+        emit_product(group, lowering, self._problem(group.lead), self.norm)
 
     def _problem(self, command: Command) -> Problem:
         # Only the alignment of an address matters to a route.

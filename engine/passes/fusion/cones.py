@@ -1,6 +1,6 @@
 """What lies upstream of each command. Fusion reads backwards, and looks ahead through these."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from cuelist.engine.ir.operation import Command, Region, Role
@@ -28,6 +28,7 @@ class Cones:
     def __init__(self, commands: Sequence[Command], slots: Slots) -> None:
         self._readers = values_of(commands, slots)
         self._of_slot: dict[int, Cone] = {}
+        self._latest: Cone | None = None  # of another command. It is asked for several times
         self._anchors: dict[int, tuple[int, int]] = {}  # the position, and the size of its result
         self._follows: dict[int, int] = {}  # the position of the latest anchor upstream of a slot
         for command in commands:
@@ -45,8 +46,10 @@ class Cones:
                     self._anchors[slot] = cone.anchor, layout.size
 
     def of(self, command: Command) -> Cone:
-        known = self._of_slot.get(command.writes[0].slot)
-        return known if known and known.commands[0] is command else self._build(command)
+        known = self._of_slot.get(command.writes[0].slot) or self._latest
+        if not known or known.commands[0] is not command:
+            known = self._latest = self._build(command)
+        return known
 
     def could_be_epilogue(self, slot: int) -> bool:
         return slot in self._anchors
@@ -59,6 +62,13 @@ class Cones:
             and (read not in self._anchors or layout.distinct.size != size)
             for read, layout in reads
         )
+
+    def anchors_among(self, slots: Iterable[int]) -> Hashable:
+        """All that the two methods above rest on, with ranks in place of the anchors' positions."""
+        facts = [(self._follows.get(slot, -1), *self._anchors.get(slot, (-1, 0))) for slot in slots]
+        positions = sorted({-1, *[position for fact in facts for position in fact[:2]]})
+        rank = {position: number for number, position in enumerate(positions)}
+        return tuple([(rank[follows], rank[anchor], size) for follows, anchor, size in facts])
 
     def _build(self, command: Command) -> Cone:
         assert isinstance(command.operation, Fusible)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import product
 from math import inf, prod
 
@@ -23,6 +24,8 @@ FULL = "the kernel that reads it is full"
 RACES = "a thread would read what another writes"
 NOT_AFFINE = "it is read in part with other values, or through a reshape that no strides describe"
 NO_EPILOGUE = "the work that reads it cannot be its epilogue"
+
+_overlap = lru_cache(maxsize=1024)(Layout.overlaps)
 
 
 class Refused(Exception):
@@ -211,9 +214,7 @@ class Draft(Graph):
         self.stores[store.access] = store
 
     def _overlaps(self, access: Access, region: Region) -> bool:
-        return access.slot == region.slot and region.layout.overlaps(
-            access.region(self.extents).layout
-        )
+        return access.slot == region.slot and _overlap(region.layout, access.layout(self.extents))
 
     def _checked(self) -> Draft:
         loads = [*self.open_loads, *self.settled_loads]

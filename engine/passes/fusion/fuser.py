@@ -9,6 +9,7 @@ one depends only on groups with higher numbers.
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from math import prod
 
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.operation import Command, Region, Role
@@ -16,7 +17,7 @@ from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Shape
 from cuelist.engine.passes.fusion.cones import Cones
 from cuelist.engine.passes.fusion.draft import NO_EPILOGUE, Draft, Refused
-from cuelist.engine.passes.fusion.fusible import Fusible
+from cuelist.engine.passes.fusion.fusible import Fusible, fusible
 from cuelist.engine.passes.fusion.profit import Profit
 from cuelist.engine.passes.fusion.shortcuts import LAUNCH_BOUND_POINTS
 from cuelist.engine.passes.hazards import Hazards
@@ -89,7 +90,8 @@ class _Fuser:
         if result.size <= LAUNCH_BOUND_POINTS:
             near += [self._neighbours.get(result.squeeze().shape, -1), len(self.groups) - 1]
         for number in [follower, *sorted({n for n in near if n > follower})[-2:][::-1]]:
-            if number >= 0 and isinstance(draft := self.groups[number], Draft):
+            draft = self.groups[number] if number >= 0 else None
+            if isinstance(draft, Draft) and _could_hold(draft, command):
                 with suppress(Refused):
                     joined = draft.storing(command, reason)
                     if self._profit.favours_joining(command, draft, joined):
@@ -152,3 +154,11 @@ class _Fuser:
         draft = self.groups[number]
         assert isinstance(draft, Draft)
         return draft
+
+
+def _could_hold(draft: Draft, command: Command) -> bool:
+    """A quick first test. A result that is not read there must take some axes, or all and more."""
+    result, points = command.writes[0], prod(draft.extents)
+    if points % result.layout.size == 0 or result.layout.size % points == 0:
+        return True
+    return fusible(command).writes_through_table or bool(draft.loads_of(result))

@@ -70,7 +70,7 @@ def locate(load: Access, extents: Shape, result: Layout) -> list[Affine] | Split
 
 def is_one_to_one(load: Access, extents: Sequence[int], result: Layout) -> bool:
     """Whether a load that lies within `result` reads each of its elements once."""
-    layout = load.region(extents).layout
+    layout = load.layout(extents)
     return not load.box and layout.size == result.size and not layout.repeats_itself
 
 

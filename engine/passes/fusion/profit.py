@@ -1,9 +1,10 @@
 """Whether a legal fusion pays: it weighs bytes moved and launches against work that is repeated."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from math import inf, prod
+from typing import Any, TypeVar
 
 from cuelist.engine.ir.operation import Command
 from cuelist.engine.ir.target import Target
@@ -12,6 +13,7 @@ from cuelist.engine.passes.fusion.cones import Cones
 from cuelist.engine.passes.fusion.draft import Draft, Refused
 from cuelist.engine.passes.fusion.fusible import Fusible, fusible
 from cuelist.engine.passes.fusion.shortcuts import LAUNCH_BOUND_POINTS
+from cuelist.engine.passes.fusion.situations import situation
 
 TIE = 1.05  # within the estimates' error, fewer launches and less memory win
 
@@ -20,10 +22,13 @@ TIE = 1.05  # within the estimates' error, fewer launches and less memory win
 BROADCAST_SLOWDOWN = 8.0
 MAX_STORED_BROADCAST_BYTES = 256 << 20
 
+Answer = TypeVar("Answer")
+
 
 class Profit:
     def __init__(self, cones: Cones, target: Target) -> None:
         self._cones, self._target = cones, target
+        self._answers: dict[Hashable, Any] = {}
 
     def against_inlining(
         self,
@@ -46,14 +51,17 @@ class Profit:
         ):
             is_vast = result.layout.nbytes > MAX_STORED_BROADCAST_BYTES
             allowance = 1e9 if is_vast else BROADCAST_SLOWDOWN
-        fused, apart = self._compare(command, before, after, allowance)
+        compare = partial(self._compare, command, before, after, allowance)
+        fused, apart = self._once(("inlining", allowance), command, before, compare)
         if fused == inf:
             return "no schedule suits it together with its reader"
         if fused >= allowance * apart:
             return f"fusing it is estimated at {fused:.3g} us, against {apart:.3g} us"
         has_choice = allowance == TIE and len(readers) > 1 and first in readers
-        if has_choice and self._first_reader_should_store(command, readers, inlined, first):
-            return "several kernels read it, and the first of them stores it for less"
+        if has_choice:
+            ask = partial(self._first_reader_should_store, command, readers, inlined, first)
+            if self._once(("storing", list(readers).index(first)), command, before, ask):
+                return "several kernels read it, and the first of them stores it for less"
         return ""
 
     def favours_joining(self, command: Command, before: Draft, after: Draft) -> bool:
@@ -71,7 +79,8 @@ class Profit:
             is_spread = all(shortcuts.covers_all_points(part, after) for part in reductions)
             if is_spread and shortcuts.keeps_its_rows(before, _fed(after, cone.commands[1:])):
                 return True
-        fused, apart = self._compare(command, [before], [after], TIE)
+        compare = partial(self._compare, command, [before], [after], TIE)
+        fused, apart = self._once("joining", command, [before], compare)
         return fused < TIE * apart
 
     def favours_epilogue(self, draft: Draft) -> bool:
@@ -81,6 +90,17 @@ class Profit:
             abs(dict(steps).get(last, 0)) <= min((abs(step) for _, step in steps), default=0)
             for _, steps in (access.address for access in draft.stores)
         )
+
+    def _once(
+        self, question: Hashable, command: Command, drafts: list[Draft], ask: Callable[[], Answer]
+    ) -> Answer:
+        """A block that a program repeats is estimated only once."""
+        if all(map(shortcuts.is_tiny, drafts)):  # the key would take as long as the answer
+            return ask()
+        key = question, situation(command, drafts, self._cones)
+        if (answer := self._answers.get(key)) is None:
+            answer = self._answers[key] = ask()
+        return answer
 
     def _first_reader_should_store(
         self,

@@ -37,7 +37,7 @@ def is_free(command: Command, before: Draft, after: Draft, cones: Cones) -> bool
     ):
         return False
     points = prod(after.extents)
-    size = loads[0].region(before.extents).layout.size if loads else result.layout.size
+    size = loads[0].layout(before.extents).size if loads else result.layout.size
     return size >= points or points <= LAUNCH_BOUND_POINTS
 
 
@@ -63,7 +63,7 @@ def is_cheap_to_repeat(
     # Loads that move together along the long axes, as a stencil's do, share their cache lines.
     read = Counter[Shape]()
     for load in loads:
-        read[load.address.strides(long)] += load.region(after.extents).layout.size
+        read[load.address.strides(long)] += load.layout(after.extents).size
     more_reads = max(0, sum(min(count / size, 1) for count in read.values()) - 1)
     more_bytes = sum(leaf.layout.nbytes for leaf in cone.leaves) - result.layout.nbytes
     repeated = roofline.repeating(element_wise(cone), len(cone.leaves), more_points, target)

@@ -46,7 +46,8 @@ class Registers:
         points = [1]  # of a thread, for each set of dimensions
         shared = indices = 0
         for number, dimension in enumerate(tiling.dimensions):
-            points += [count * dimension.per_thread for count in points]
+            per_thread = dimension.per_thread
+            points += [count * per_thread for count in points]
             shared |= (dimension.walk is Walk.LOOP or dimension.lanes > 1) << number
             indices += 0 if dimension.walk is Walk.HELD else dimension.items - 1
         totals = [n * points[free] for (bound, free), n in self._totals.items() if bound & shared]

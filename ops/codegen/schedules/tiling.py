@@ -1,7 +1,7 @@
 """A schedule of a nest. Pointwise, row, column, split and tiled kernels all have this form."""
 
 from collections.abc import Iterable
-from enum import Enum
+from enum import StrEnum
 from math import prod
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ MAX_VECTOR = 8
 MERGE_BYTES = 16 << 10  # as in kernels_cu/nest/merge.cuh
 
 
-class Walk(Enum):
+class Walk(StrEnum):  # it hashes quickly, unlike a plain Enum
     GRID = "over the grid"  # each block takes one tile
     HELD = "in registers"  # one tile covers it
     LOOP = "in a loop"
@@ -43,7 +43,8 @@ class Dimension(NamedTuple):
 
     @property
     def trips(self) -> int:
-        return ceil_div(self.extent, self.tile * self.blocks) if self.walk is Walk.LOOP else 1
+        _, extent, walk, lanes, vector, items, blocks = self
+        return ceil_div(extent, lanes * vector * items * blocks) if walk is Walk.LOOP else 1
 
     @property
     def block_count(self) -> int:
@@ -96,10 +97,17 @@ class Tiling(NamedTuple):
 
     def points(self, mask: int) -> int:
         """How many a thread holds of the dimensions in this bit set."""
-        return prod([self.dimensions[number].per_thread for number in members(mask)])
+        count = 1
+        for number in members(mask):
+            dimension = self.dimensions[number]
+            count *= dimension.vector * dimension.items
+        return count
 
     def turns(self, scope: Iterable[tuple[int, int]]) -> int:
-        return prod([self.dimensions[number].trips for number, _ in scope])
+        count = 1
+        for number, _ in scope:
+            count *= self.dimensions[number].trips
+        return count
 
     def apart(self, number: int) -> int:
         """How many threads lie between neighbouring lanes of this dimension."""

@@ -33,6 +33,7 @@ class Stream:
 
     def __init__(self, structure: Structure, item: Load | Store, mask: int, scope: Scope) -> None:
         self.is_store, self.mask, self.scope = isinstance(item, Store), mask, scope
+        self._numbers = members(mask)
         self.accesses: list[Access] = []
         self.copies, self.is_first = 1, True
         self.picks = item.arguments[self.is_store :]
@@ -45,7 +46,7 @@ class Stream:
 
     def width(self, vectors: Sequence[int]) -> float:
         """How many elements one instruction moves, on average."""
-        for number in members(self.mask):
+        for number in self._numbers:
             if (vector := vectors[number]) > 1:
                 if (number, vector) not in self._widths:
                     piece, is_vector = (
@@ -63,14 +64,14 @@ class Stream:
 
     def footprint(self, covered: Sequence[int]) -> Footprint:
         """Of one access, at so many points of each dimension."""
-        key = tuple([covered[number] for number in members(self.mask)])
-        if key not in self._footprints:
-            self._footprints[key] = self._footprint(covered)
-        return self._footprints[key]
+        key = tuple([covered[number] for number in self._numbers])
+        if (known := self._footprints.get(key)) is None:
+            known = self._footprints[key] = self._footprint(covered)
+        return known
 
     def _footprint(self, covered: Sequence[int]) -> Footprint:
         extents, sides, runs = self._structure.nest.extents, [], 1
-        for number in members(self.mask):
+        for number in self._numbers:
             left = covered[number]
             for axis in reversed(self._structure.groups[number]):
                 count, left = min(left, extents[axis]), ceil_div(left, extents[axis])
@@ -147,7 +148,7 @@ def least_bytes(nest: Nest) -> int:
     found: dict[tuple[int, bool], list[tuple[int, int, int]]] = {}
     items: list[Load | Store] = [*nest.loads, *nest.stores]
     for item in items:
-        access, layout = item.access, item.access.region(nest.extents).layout
+        access, layout = item.access, item.access.layout(nest.extents)
         picked = nest.free_axes[item.arguments[isinstance(item, Store)]] if access.table else ()
         nbytes = nest.volume({*access.address.axes, *picked}) * access.dtype.itemsize
         found.setdefault((access.slot, isinstance(item, Load)), []).append((nbytes, *layout.span))
