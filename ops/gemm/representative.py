@@ -7,30 +7,34 @@ round to 16. Operands keep their order in memory and their alignment.
 
 from attrs import evolve
 
-from cuelist.engine.ir.size_classes import rounded, rounded_strides
+from cuelist.engine.ir.size_classes import LARGEST_EXACT, rounded, rounded_strides
 from cuelist.engine.layout import ALIGNMENT, Layout, Shape, round_up
 from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors, is_mn_major
 
 SMALL_FLOPS = 1 << 25  # up to here the launch takes most of the time
-SMALL_GEMV_FLOPS = 1 << 19  # and up to here nearly all of it
+SMALL_GEMV_FLOPS, FEW_ROWS = 1 << 19, 8  # and for so few rows, up to here nearly all of it
 GEMV_BITS, SMALL_BITS, BITS = 1, 4, 7  # the leading bits of a size that count
 TILE_GRAIN, FINE_GRAIN = 32, 16
-FEW_ROWS = 8  # such a side decides the family of routes, and stays exact
+
+# A narrow side rounds finely, since tiles of a few rows may suit it.
+SMALL_NARROW, NARROW, NARROW_BITS = 64, 128, 3
 
 
 def representative(problem: Problem) -> Problem:
-    is_small = problem.flops <= SMALL_FLOPS
-    bits, width = SMALL_BITS if is_small else BITS, ALIGNMENT // problem.dtype.itemsize
-    is_small_gemv = problem.flops <= SMALL_GEMV_FLOPS and min(problem.m, problem.n) <= FEW_ROWS
-    bits = GEMV_BITS if is_small_gemv else bits
+    bits, narrow, grain = BITS, NARROW, TILE_GRAIN
+    if problem.flops <= SMALL_GEMV_FLOPS and min(problem.m, problem.n) <= FEW_ROWS:
+        bits, narrow, grain = GEMV_BITS, FEW_ROWS, FINE_GRAIN
+    elif problem.flops <= SMALL_FLOPS:
+        bits, narrow, grain = SMALL_BITS, SMALL_NARROW, FINE_GRAIN
+    a, b, width = problem.a, problem.b, ALIGNMENT // problem.dtype.itemsize
 
     def size(exact: int, grain: int, is_contiguous: bool) -> int:
-        if exact <= FEW_ROWS:
+        if exact <= min(narrow, LARGEST_EXACT):
             return exact
-        top = round_up(rounded(exact, bits), grain if exact > TILE_GRAIN else FEW_ROWS)
+        top = rounded(exact, NARROW_BITS if exact <= narrow else bits)
+        top = round_up(top, width if exact <= narrow else grain)
         return top - 1 if is_contiguous and exact % width else top
 
-    a, b, grain = problem.a, problem.b, FINE_GRAIN if is_small else TILE_GRAIN
     batch = rounded(problem.batch, bits)
     m = size(problem.m, grain, is_mn_major(a))
     n = size(problem.n, grain, True)  # the result's rows lie along N

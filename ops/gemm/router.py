@@ -7,7 +7,7 @@ best of them that is legal at its own sizes. So 1000 and 1010 rows share a ranki
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from math import inf, log
+from math import inf
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
@@ -143,16 +143,17 @@ def _shortlist(problem: Problem, target: Target) -> list[tuple[_Tiling, Candidat
 
 
 def _fitted(tiling: _Tiling, like: Route, problem: Problem, target: Target) -> Candidate | None:
-    """The variant of `tiling` that is most `like` a route, if it has one for these exact sizes."""
+    """The best variant of `tiling` for these exact sizes that is `like` a route, splits aside."""
     seen = problem.swapped() if tiling.swaps_ab else problem
     if tiling.route not in tiling.source(seen, target):
         return None
-    variant = like.variant()
-    routes = [r for r in tiling.route.variants(seen, target) if r.variant() == variant]
-    if not routes:
-        return None
-    route = min(routes, key=lambda route: abs(log(route.splits / like.splits)))
-    return _candidate(route, seen, target, rates_for(target))
+    kind = like.variant(), like.splits > 1
+    candidates = [
+        _candidate(route, seen, target, rates_for(target))
+        for route in tiling.route.variants(seen, target)
+        if (route.variant(), route.splits > 1) == kind
+    ]
+    return min(candidates, key=lambda candidate: candidate[:2], default=None)
 
 
 def _tilings(

@@ -22,7 +22,7 @@ LAUNCH_BOUND_POINTS = 1 << 16  # up to here a launch costs more than its work
 TINY_POINTS = 1 << 12
 CLEAR_SHARE = 0.75  # of the cost of storing. Repeated work that costs more is a close call
 SHORT_ROW = 2048  # one block reduces it sooner than a second launch starts
-MAX_TOTAL_BYTES = 192  # of one row. A thread has registers for so many under some tiling
+MAX_HELD_BYTES = 400  # of a row's totals and results. A thread's other registers are for loads
 FEW_POINTS = 4  # a thread holds all of so short an axis, and so repeats nothing along it
 MAX_SIDE_BY_SIDE_POINTS = 1 << 20  # beyond it, the registers of many totals may slow a kernel
 
@@ -81,7 +81,8 @@ def keeps_its_rows(before: Draft, after: Draft) -> bool:
     reductions = [node for node in after.nodes if isinstance(node, Reduce)]
     if after.extents != before.extents or len({node.axes for node in reductions}) != 1:
         return False
-    if sum(node.dtype.itemsize * len(node.arguments) for node in reductions) > MAX_TOTAL_BYTES:
+    totals = sum(node.dtype.itemsize * len(node.arguments) for node in reductions)
+    if totals + sum(store.dtype.itemsize for store in after.stores) > MAX_HELD_BYTES:
         return False
     every, bound = tuple(range(len(after.extents))), reductions[0].axes
     free = tuple([axis for axis in every if axis not in bound])

@@ -56,7 +56,11 @@ class Scheduled(NamedTuple):
 
 def search(nest: Nest, target: Target) -> Scheduled:
     space, choice = min(explore(nest, target), key=lambda end: end[0].time(end[1]))
-    return space.scheduled(choice)
+    if space.time(choice) < inf:
+        return space.scheduled(choice)
+    # The fuser avoids such a nest, but may have made one without asking. It then spills registers.
+    space = Space(next(structures(nest)), target)
+    return space.scheduled(space.plainest())
 
 
 def explore(nest: Nest, target: Target, count: int = IMPROVED) -> list[tuple["Space", Choice]]:
@@ -107,6 +111,17 @@ class Space:
             if holds and order and self._has_clusters and self._extents[order[0]] > CLUSTERED_ROW:
                 for lanes, cluster in product(THREADS[1:], CLUSTERS[1:]):
                     yield Choice(order, lanes, lanes, items, tuple(self._widest), cluster)
+
+    def plainest(self) -> Choice:
+        """One point for each thread. Short reductions are held, and all others are loops."""
+        items = tuple(
+            [
+                HOLD if self._structure.reduced >> n & 1 and extent <= MAX_UNROLLED_EXTENT else 1
+                for n, extent in enumerate(self._extents)
+            ]
+        )
+        order = tuple(reversed(self._numbers))
+        return Choice(order, THREADS[0], WARP, items, (1,) * len(items), waves=0.0)
 
     def neighbours(self, choice: Choice) -> Iterator[list[Choice]]:
         """For each setting, the choices that differ from this one in that alone."""
