@@ -13,6 +13,7 @@ from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors, is_mn_major
 
 SMALL_FLOPS = 1 << 25  # up to here the launch takes most of the time
 SMALL_GEMV_FLOPS, FEW_ROWS = 1 << 19, 8  # and for so few rows, up to here nearly all of it
+SHORT_K = 512  # a longer one may be split, and how rests on its length
 GEMV_BITS, SMALL_BITS, BITS = 1, 4, 7  # the leading bits of a size that count
 TILE_GRAIN, FINE_GRAIN = 32, 16
 
@@ -22,7 +23,8 @@ SMALL_NARROW, NARROW, NARROW_BITS = 64, 128, 3
 
 def representative(problem: Problem) -> Problem:
     bits, narrow, grain = BITS, NARROW, TILE_GRAIN
-    if problem.flops <= SMALL_GEMV_FLOPS and min(problem.m, problem.n) <= FEW_ROWS:
+    is_gemv = min(problem.m, problem.n) <= FEW_ROWS
+    if is_gemv and problem.flops <= SMALL_GEMV_FLOPS and problem.k <= SHORT_K:
         bits, narrow, grain = GEMV_BITS, FEW_ROWS, FINE_GRAIN
     elif problem.flops <= SMALL_FLOPS:
         bits, narrow, grain = SMALL_BITS, SMALL_NARROW, FINE_GRAIN

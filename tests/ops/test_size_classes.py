@@ -88,7 +88,7 @@ def test_a_sweep_over_sizes_needs_few_searches_and_kernels(monkeypatch):
     for rows in range(1, 401):
         kernels.update(sources_for(H100, classifier, *on_rows(rows)))
     assert len(kernels) <= 20 and len(searches) <= 25 and len(texts) <= 10
-    assert router._shortlist.cache_info().misses <= 80  # for 800 products
+    assert router._shortlist.cache_info().misses <= 100  # for 800 products
 
 
 def test_a_repeated_block_is_estimated_once(monkeypatch):

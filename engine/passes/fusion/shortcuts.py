@@ -21,7 +21,11 @@ from cuelist.engine.passes.fusion.fusible import fusible
 LAUNCH_BOUND_POINTS = 1 << 16  # up to here a launch costs more than its work
 TINY_POINTS = 1 << 12
 CLEAR_SHARE = 0.75  # of the cost of storing. Repeated work that costs more is a close call
-SHORT_ROW = 2048  # one block reduces it sooner than a second launch starts
+
+# One block reduces so many elements sooner than a second launch starts. It takes several columns at
+# once, to read whole sectors, and so has fewer threads for each.
+SHORT_ROW, SHORT_COLUMN = 2048, 128
+
 MAX_HELD_BYTES = 400  # of a row's totals and results. A thread's other registers are for loads
 FEW_POINTS = 4  # a thread holds all of so short an axis, and so repeats nothing along it
 MAX_SIDE_BY_SIDE_POINTS = 1 << 20  # beyond it, the registers of many totals may slow a kernel
@@ -92,7 +96,10 @@ def keeps_its_rows(before: Draft, after: Draft) -> bool:
     stored = {store.address.axes for store in after.stores}
     if not stored <= {free, every}:
         return False
-    if prod([after.extents[axis] for axis in bound]) <= SHORT_ROW:
+    walks = [load.address for load in after.open_loads if load.address.axes == every]
+    lies_along_rows = bool(walks) and all(1 in address.strides(bound) for address in walks)
+    length = prod([after.extents[axis] for axis in bound])
+    if length <= (SHORT_ROW if lies_along_rows else SHORT_COLUMN):
         return True
     is_small = not before.is_pointwise and prod(after.extents) <= MAX_SIDE_BY_SIDE_POINTS
     return is_small and stored == {free} and _are_independent(reductions, after)

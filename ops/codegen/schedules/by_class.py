@@ -36,6 +36,6 @@ def best_schedule(nest: Nest, target: Target) -> Scheduled:
 
 
 def forget_schedules() -> None:
-    """For tests and tuning, which change what the search would find."""
+    """For tests that change what the search would find."""
     best_schedule.cache_clear()
     _search_once.cache_clear()
