@@ -15,6 +15,7 @@ from cuelist.engine.bounded_cache import BoundedCache
 from cuelist.engine.devices.interface import Device, Runnable
 from cuelist.engine.errors import OutOfMemoryError
 from cuelist.engine.ir.chain import Call, Tree
+from cuelist.engine.ir.machine import datasheet
 from cuelist.engine.ir.operation import Role, Step
 from cuelist.engine.ir.program import Program
 from cuelist.engine.ir.target import Target
@@ -202,6 +203,7 @@ def _possible_gain(calls: Sequence[Call], steps: int, target: Target) -> float:
     """The microseconds of the generic kernels, as far as the host would wait for them."""
     if target.is_cpu:
         return 0.0  # NumPy runs the same functions under either planner
-    generic = sum([call.bytes_moved for call in calls if call.sizes]) / (20_000 * target.sm_count)
+    rate = datasheet(target).memory_bytes * target.sm_count
+    generic = sum([call.bytes_moved for call in calls if call.sizes]) / rate
     tuned = sum([x.microseconds for call in calls for x in call.schedule.launches])
     return max(0.0, min(generic, generic + tuned - HOST_TIME * steps))

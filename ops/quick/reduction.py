@@ -12,6 +12,7 @@ from math import inf, prod
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array
 from cuelist.engine.ir.chain import Call, LaunchSizes, Tree
+from cuelist.engine.ir.machine import datasheet
 from cuelist.engine.ir.operation import Step
 from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.ir.target import Target
@@ -30,7 +31,6 @@ from cuelist.ops.quick.node import Form, NodeCode, TreeNode, flatten
 from cuelist.ops.quick.on_cpu import tree_call
 
 THREAD_BITS, WARP_BITS = 8, 5
-BLOCKS_PER_SM = 8
 USUAL_TURNS = 8  # elements of one result for each thread, where there are threads to spare
 MOST_UNSPLIT_TURNS = 32  # more take longer than a second launch does
 MAX_SERIAL_ADDS = 1024  # by one thread into one total, which bounds its rounding error
@@ -100,7 +100,7 @@ def _kernel_call(tree: Tree, target: Target) -> Call | None:
 
 def _tiling(results: int, length: int, is_along_rows: bool, target: Target) -> tuple[int, int, int]:
     """The logarithms of the threads that share a result and of their distance; and the splits."""
-    room = target.sm_count * BLOCKS_PER_SM
+    room = target.sm_count * datasheet(target).threads // THREADS
     lane_bits, apart_bits = min(THREAD_BITS, _bits_for(ceil_div(length, USUAL_TURNS))), 0
     if not is_along_rows:
         # A warp reads neighbouring columns, and further lanes are only there to fill the GPU.

@@ -14,6 +14,8 @@ from cuelist.engine.layout import ALIGNMENT, Shape
 # The loops around a statement, from the outermost: each one's dimension, and the pass that it is.
 Scope: TypeAlias = tuple[tuple[int, int], ...]
 
+SHORT_AXIS = 32
+
 
 @cache
 def members(mask: int) -> tuple[int, ...]:
@@ -179,6 +181,13 @@ def structures(nest: Nest) -> Iterator[Structure]:
 
     classes = sorted(by_part.values(), key=lambda axes: (len(axes) > 1, nest.volume(axes)))
     yield structure(classes)
+    if len(classes) == 1 and not nest.reductions:
+        # In a transpose with a short axis, any tile stores parts of sectors. Walking the result in
+        # its own order stores whole ones, and L1 gathers the loads.
+        written = dict(nest.stores[0].access.address.steps)
+        in_order = sorted(classes[0], key=lambda axis: -abs(written.get(axis, 0)))
+        if in_order != classes[0] and min(nest.extents) < SHORT_AXIS:
+            yield structure([in_order])
     if classes and len(classes[-1]) > 1:
         *others, (*outer, inner) = classes
         yield structure([*others, outer, [inner]])
