@@ -111,6 +111,7 @@ def force(engine: cl.Engine, pattern: str) -> None:
     device = engine._runtime.device
     device.target = evolve(device.target, forced_route=pattern)
     engine._runtime.programs.clear()
+    engine._runtime.programs.uses_disk = False
 
 
 def keep_replays_apart(engine: cl.Engine, plan: cl.Plan) -> None:

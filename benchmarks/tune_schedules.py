@@ -151,6 +151,7 @@ def measure(engine: cl.Engine, trial: Trial, count: int) -> list[Timing]:
     runtime.device.stream.modules.load(sources)  # type: ignore[attr-defined]
 
     timings, first = [], None
+    runtime.programs.uses_disk = False
     for scheduled in candidates:
         runtime.programs.clear()
         with forcing(partial(choose, scheduled)), engine.capture(run) as plan:

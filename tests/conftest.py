@@ -13,7 +13,7 @@ import pytest
 
 import cuelist as cl
 from cuelist.engine.devices.cpu import executable
-from cuelist.engine.runtime import stored_schedules
+from cuelist.engine.runtime.program_cache import ProgramCache
 from cuelist.ops.loop import resident
 from tests.support.checks import open_engine
 
@@ -77,9 +77,7 @@ def engine(device, planner):
 
 @pytest.fixture(autouse=True)
 def no_stored_schedules(monkeypatch):
-    """Tests change the planner's rules, which the key of a stored schedule cannot see."""
-    monkeypatch.setattr(stored_schedules, "load", lambda key: None)
-    monkeypatch.setattr(stored_schedules, "store", lambda key, schedule: None)
+    monkeypatch.setattr(ProgramCache, "uses_disk", False)
 
 
 @pytest.fixture

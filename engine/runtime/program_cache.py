@@ -54,6 +54,9 @@ class Linked(NamedTuple):
 class ProgramCache:
     """The caller holds the runtime's lock. `why` tells the log what called for planning."""
 
+    # Tests and tuners turn this off. They change the planner's rules, which no key on disk shows.
+    uses_disk = True
+
     def __init__(self, device: Device) -> None:
         self._device = device
         self._expects_imports = False
@@ -91,11 +94,8 @@ class ProgramCache:
         """From the disk, or else planned and put there. The CPU's hold code, so they cannot be."""
         target, began = self._device.target, perf_counter()
         with NoCollections():
-            key = (
-                ""
-                if target.is_cpu or not is_stored
-                else stored_schedules.key_of(program, target, is_nested)
-            )
+            is_stored = is_stored and self.uses_disk and not target.is_cpu
+            key = stored_schedules.key_of(program, target, is_nested) if is_stored else ""
             stored = stored_schedules.load(key) if key else None
             schedule = stored or make_schedule(program, target, is_nested=is_nested)
         if key and not stored:
