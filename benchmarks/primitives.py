@@ -117,6 +117,7 @@ def others() -> Iterator[tuple[str, Case, list[Any]]]:
 def compare_einsum(device: str) -> None:
     with cl.Engine(device) as engine:
         a, b = cl.randn((16, 512, 256)), cl.randn((16, 512, 256))
+        engine.wait(engine.submit())
         forms = partial(cl.matmul, a, b.mT), partial(cl.einsum, "bik,bjk->bij", a, b)
         samplers = [replays(engine, engine.capture(form), 16) for form in forms]
         product, einsum = (times.p50_ms * 1e3 for times in alternate(samplers, BUDGET))

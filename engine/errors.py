@@ -77,7 +77,7 @@ class LinAlgError(Error, np.linalg.LinAlgError):
 
 
 class _HostAllocation:
-    """A class, since a generator would add a microsecond to every read."""
+    """A class, since a generator would add a microsecond to every upload."""
 
     def __enter__(self) -> None:
         pass

@@ -48,6 +48,11 @@ def softmax(xp: Any, x: Any) -> Any:
     return powers / xp.sum(powers, axis=1, keepdims=True)
 
 
+def density(xp: Any, places: Any, samples: Any) -> Any:
+    apart = (places[:, None] - samples) / 0.3
+    return xp.mean(xp.exp(-0.5 * xp.sum(apart * apart, axis=-1)), axis=1)
+
+
 def logsumexp(xp: Any, x: Any) -> Any:
     peak = xp.max(x, axis=1, keepdims=True)
     return peak[:, 0] + xp.log(xp.sum(xp.exp(x - peak), axis=1))
@@ -128,4 +133,6 @@ CASES = [
     ),
     Case("Newton-Schulz", newton_schulz, (normal(1024, 1024),)),
     Case("LSTM", lstm, (normal(50, 64, 256), _STATE, _STATE, _WEIGHTS, _WEIGHTS, normal(1024))),
+    Case("kernel density", density, (normal(16384, 2), normal(16384, 2))),
+    Case("short transpose", lambda xp, x: xp.copy(x.swapaxes(1, 2)), (normal(2048, 5, 4001),)),
 ]

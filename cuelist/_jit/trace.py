@@ -77,7 +77,7 @@ class Trace:
         fill = runtime.pool.fill
         arena_bytes, addresses, made = routine.schedule.arena_bytes, [], []
         with runtime.lock:
-            if runtime.pending.entries:
+            if runtime.pending.steps:
                 runtime.flush()
             for view in views:
                 if view.buffer.gate is not None or view.runtime is not runtime:

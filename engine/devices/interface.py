@@ -5,17 +5,19 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from threading import RLock
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from cuelist.engine.dtypes import Array
-from cuelist.engine.errors import ArgumentError, Error
+from cuelist.engine.errors import ArgumentError, Error, host_allocation
 from cuelist.engine.finalizers import Releases
 from cuelist.engine.ir.chain import Chain
 from cuelist.engine.ir.launch import KernelSource
 from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.ir.target import Target
+from cuelist.engine.layout import Layout
 
 DeviceEvent: TypeAlias = Any  # a CUDA event, or its like on the CPU
 # Makes the calls that start work as it is iterated, and gives the result of each.
@@ -106,9 +108,19 @@ class Device(ABC):
     def download(self, address: int, values: Array) -> None:
         """Fills contiguous `values`, once the caller has waited for their writer."""
 
-    def download_later(self, address: int, values: Array) -> Callable[[], None]:
-        """Gives the call that does `download`. It may begin the copy now, behind earlier work."""
-        return partial(self.download, address, values)
+    def download_later(self, address: int, layout: Layout) -> Callable[[], Array]:
+        """A call that gives the contiguous values at `address`, once the caller has waited for
+        their writer. The copy may be queued now, behind that.
+        """
+
+        def download() -> Array:
+            with host_allocation():
+                values = np.empty(layout.shape, layout.dtype)
+            if values.size:
+                self.download(address, values)
+            return values
+
+        return download
 
     @abstractmethod
     def load(self, schedule: Schedule) -> Executable: ...

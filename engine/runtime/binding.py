@@ -50,14 +50,14 @@ def still_wanted(buffers: Iterable[Buffer]) -> tuple[bool, ...]:
 
 
 def aliases_among(buffers: Sequence[Buffer]) -> Aliases:
-    imports = [(*b.addresses, (n, b.address or 0)) for n, b in enumerate(buffers) if b.is_imported]
-    return tuple(
-        [
-            (number, Place(first, address - start))
-            for start, ((first, _), *others) in overlapping_runs(imports)
-            for number, address in others
-        ]
-    )
+    imports = [(b.address or 0, b.nbytes, n) for n, b in enumerate(buffers) if b.is_imported]
+    aliases: Aliases = ()
+    for start, (first, *others) in overlapping_runs(
+        [(at, at + size, n) for at, size, n in imports]
+    ):
+        for number in others:
+            aliases += ((number, Place(first, (buffers[number].address or 0) - start)),)
+    return aliases
 
 
 def rebase(recorded: Program, aliases: Aliases) -> tuple[Program, tuple[Place, ...]]:

@@ -1,17 +1,17 @@
 """Cuts a long list of recorded steps into batches, so that a loop gives the same batch each time.
 
-It takes the steps with their buffers, and gives the position at which each batch ends. A position
+It takes the steps with their buffers, and gives the length of each batch. A position
 is ranked by what surrounds it and not by where it lies, so the best one falls on the same line of
 every turn. For 1,024 steps of a loop with ten in each turn, the first batch ends after some whole
 turn, and each later one holds 25 turns.
 """
 
 from collections.abc import Sequence
-from itertools import accumulate, chain, repeat
+from itertools import accumulate
 from zlib import crc32
 
 from cuelist.engine.bounded_cache import BoundedCache
-from cuelist.engine.runtime.binding import Entry
+from cuelist.engine.runtime.step_list import StepList
 from cuelist.engine.runtime.tiers import LARGEST_QUICK_TEMPORARY
 
 SHORTEST, LONGEST = 128, 256
@@ -25,28 +25,29 @@ class Cutter:
         # Ranking takes about as long as recording, so a loop's next cut is remembered.
         self._lengths = BoundedCache[tuple[str, ...], int](MAX_REMEMBERED)
 
-    def batch_ends(self, entries: Sequence[Entry], leaving: int) -> list[int]:
+    def batch_lengths(self, work: StepList, leaving: int) -> list[int]:
         """Cuts batches off the front until at most `leaving` steps are left, which is `LONGEST` or
         more. It stops early if every later cut would store a vast temporary.
         """
-        if len(entries) <= leaving:
+        if len(work.steps) <= leaving:
             return []
-        names = [step.name for step, _, _ in entries]
+        names = [step.name for step in work.steps]
         # Whether a vast result may be cut off rests on more than the names.
-        is_small = max([step.result_bytes for step, _, _ in entries]) <= LARGEST_QUICK_TEMPORARY
-        ends, start = [], 0
+        is_small = max([step.result_bytes for step in work.steps]) <= LARGEST_QUICK_TEMPORARY
+        lengths, start = [], 0
         stored: list[int] = []
         while len(names) - start > leaving:
             ahead = tuple(names[start : start + LONGEST])
             length = self._lengths.get(ahead) if is_small else None
             if length is None:
-                stored = stored or _stored_by_cut(entries)
+                stored = stored or _stored_by_cut(work)
                 if not (length := _best_length(names[start:], stored[start:])):
                     break
                 if is_small:
                     self._lengths.remember(ahead, length)
-            ends.append(start := start + length)
-        return ends
+            lengths.append(length)
+            start += length
+        return lengths
 
 
 def _best_length(names: Sequence[str], stored: Sequence[int]) -> int:
@@ -60,14 +61,12 @@ def _best_length(names: Sequence[str], stored: Sequence[int]) -> int:
     return min([at for at in range(LONGEST, SHORTEST - 1, -1) if stored[at] == fewest], key=rank)
 
 
-def _stored_by_cut(entries: Sequence[Entry]) -> list[int]:
+def _stored_by_cut(work: StepList) -> list[int]:
     """For each position, the weight of the temporaries that a cut there would send to memory."""
-    operands = [used for _, used, _ in entries]
-    buffers = list(chain.from_iterable(operands))
-    # The position just after each use.
-    after = list(chain.from_iterable(map(repeat, range(1, len(entries) + 1), map(len, operands))))
+    steps, buffers, _ = work
+    after = [at for at, step in enumerate(steps, 1) for _ in step.shifts]  # each use of a buffer
     after_first = dict(zip(reversed(buffers), reversed(after), strict=True))
-    changes = [0] * (len(entries) + 1)
+    changes = [0] * (len(steps) + 1)
     for buffer, after_last in dict(zip(buffers, after, strict=True)).items():
         if buffer.holder() is not None:
             continue  # it is stored wherever the cut falls

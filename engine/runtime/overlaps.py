@@ -1,9 +1,11 @@
 """Finds which stretches of memory overlap."""
 
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import TypeVar
 
 Item = TypeVar("Item")
+_ENDS = itemgetter(0, 1)
 
 
 def overlapping_runs(spans: Iterable[tuple[int, int, Item]]) -> list[tuple[int, list[Item]]]:
@@ -14,7 +16,7 @@ def overlapping_runs(spans: Iterable[tuple[int, int, Item]]) -> list[tuple[int, 
     """
     runs: list[tuple[int, list[Item]]] = []
     end = 0
-    for low, high, item in sorted(spans, key=lambda span: span[:2]):
+    for low, high, item in sorted(spans, key=_ENDS):
         if not runs or low >= end:
             runs.append((low, []))
             end = high

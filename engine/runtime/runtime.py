@@ -21,7 +21,6 @@ from cuelist.engine.errors import (
 )
 from cuelist.engine.ir.operation import Step
 from cuelist.engine.layout import Layout
-from cuelist.engine.limits import MAX_PENDING_OPERATIONS
 from cuelist.engine.runtime.external_memory import ExternalMemory
 from cuelist.engine.runtime.pending import PendingWork
 from cuelist.engine.runtime.pool import Pool
@@ -156,7 +155,7 @@ class Runtime:
         pending = self.pending
         with self.lock:
             recording = self.recording if self._recordings else None
-            if len(pending.entries) >= MAX_PENDING_OPERATIONS and not recording:
+            if len(pending.steps) >= pending.limit and not recording:
                 pending.make_room()
             buffers = []
             for view in operands:
@@ -169,7 +168,7 @@ class Runtime:
             if recording:
                 recording.add((step, buffers, scalars), operands)
             else:
-                pending.add((step, buffers, scalars))
+                pending.add(step, buffers, scalars)
 
     def keep_for(self, recording: Recording) -> None:
         """Keeps alive what a finished recording touches, until the work recorded here has run."""
@@ -186,7 +185,7 @@ class Runtime:
                 outer.extend(recording)
             else:
                 for entry in recording.entries:
-                    self.pending.add(entry)
+                    self.pending.add(*entry)
 
     @contextmanager
     def record_apart(self, reason: str) -> Iterator[Recording]:
@@ -231,9 +230,9 @@ class Runtime:
         pending = self.pending
         with self.lock:
             if replay is None:
-                if pending.entries and (event := pending.submit()):
+                if pending.steps and (event := pending.submit()):
                     return event
-            elif not pending.entries:
+            elif not pending.steps:
                 if replay.brief_start:
                     return self.timeline.replay(replay.brief_start)
                 return replay.submit_once()
@@ -245,7 +244,7 @@ class Runtime:
             self.require_outside_capture("submit")
             replayed = replay.runnable() if replay else None
             calls = replayed.ready(repeat) if replayed and repeat else None
-            prepared = self.pending.prepare(whole=timed) if self.pending.entries else None
+            prepared = self.pending.prepare(whole=timed) if self.pending.steps else None
             began = self.device.record_event(timed=True) if timed else None
             if prepared:
                 self.pending.start(prepared)
@@ -268,7 +267,7 @@ class Runtime:
 
     def flush(self) -> None:
         """Starts the pending work, under the lock, for a caller that wants no event."""
-        if self.pending.entries:
+        if self.pending.steps:
             self.pending.submit()
 
     def close(self) -> None:

@@ -5,11 +5,11 @@ rests only on what was recorded, never on a clock or on the disk cache: the orde
 from it, and a script must give the same bits on every run.
 """
 
-from collections import Counter
 from collections.abc import Container, Sequence
 from itertools import chain, count
 from time import perf_counter
 from typing import Any
+from weakref import WeakSet
 
 from cuelist.engine.bounded_cache import BoundedCache
 from cuelist.engine.devices.interface import Device, Runnable
@@ -18,13 +18,15 @@ from cuelist.engine.ir.chain import Call, Tree
 from cuelist.engine.ir.machine import datasheet
 from cuelist.engine.ir.operation import Role, Step
 from cuelist.engine.ir.program import Program
+from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.ir.target import Target
 from cuelist.engine.log import counted, log_work
 from cuelist.engine.passes.quick.planner import Generic, QuickPlan, plan_quickly
 from cuelist.engine.passes.quick.trees import HELD
-from cuelist.engine.runtime.binding import Entry, encode, rebase
+from cuelist.engine.runtime.binding import encode, rebase
 from cuelist.engine.runtime.pool import Pool
 from cuelist.engine.runtime.program_cache import Bindings, ProgramCache
+from cuelist.engine.runtime.step_list import StepList
 from cuelist.engine.runtime.storage import Buffer
 
 MAX_BATCHES, MAX_STEPS, MAX_CALLS = 1024, 1 << 14, 4096  # that the caches hold
@@ -34,9 +36,9 @@ MAX_PAID_FOR = 16
 # ones too, since NumPy computes each whole.
 LARGEST_QUICK_TEMPORARY, LARGEST_HOST_TEMPORARY = 256 << 20, 16 << 20
 
-# Code whose expressions all differ would compile a kernel for each. Past this many in a batch it
-# runs unfused, on the few kernels of single operations. That gives the same bits.
-MAX_IRREGULAR_TREES = 14
+# A long stretch of code whose expressions all differ would compile a kernel for each. Once it has
+# taken this many it runs unfused, on the few kernels of single operations. The bits are the same.
+MAX_NEW_KERNELS, LONG_BATCH = 32, 128
 
 # In microseconds: the host's time to record and start an operation, and what planning in full and
 # compiling cost, for a batch and for each of its operations.
@@ -63,11 +65,12 @@ class Tiers:
         self._device, self._pool, self._programs = device, pool, programs
         self._batches = BoundedCache[Any, Batch](MAX_BATCHES, MAX_STEPS)
         self._calls = BoundedCache[Tree, Call](MAX_CALLS)
+        self._fused_kernels: WeakSet[Schedule] = WeakSet()
+        self._new_kernels = 0  # since the last short batch
 
-    def bind(self, entries: Sequence[Entry], needed_later: Container[Buffer] = ()) -> Runnable:
+    def bind(self, work: StepList, needed_later: Container[Buffer] = ()) -> Runnable:
         """For work that starts before anything else is allocated, as its arena is only lent."""
-        steps, operands, scalars = zip(*entries, strict=True)
-        used = list(chain.from_iterable(operands))
+        steps, used, scalars = work
         slot_of = dict(zip(dict.fromkeys(used), count()))
         buffers = list(slot_of)
         sizes = tuple(
@@ -84,12 +87,14 @@ class Tiers:
         )
         batch = self._batches.get(key) or self._batches.remember(key, self._plan(*key), len(steps))
         why = batch.why_full
-        if batch.plan and not (batch.gain and (why := self._has_earned(batch, entries, sizes))):
+        if batch.plan and not (batch.gain and (why := self._has_earned(batch, work, sizes))):
             try:
-                return self._bind_chain(batch, batch.plan, steps, buffers, scalars)
+                return self._bind_chain(
+                    batch, batch.plan, steps, buffers, scalars, key[0] != tuple(steps)
+                )
             except OutOfMemoryError:
                 why = "its temporaries do not fit in memory otherwise"
-        return self._bind_program(entries, sizes, why)
+        return self._bind_program(work, sizes, why)
 
     def clear(self) -> None:
         self._batches.clear()
@@ -107,14 +112,28 @@ class Tiers:
             return Batch(None, "it has a loop on the device")
         began = perf_counter()
         plan = plan_quickly(steps, slots, sizes, self._call_for, inlines=inlines)
-        if _count_irregular(plan.chain.calls) > MAX_IRREGULAR_TREES:
+        gain = _possible_gain(plan.chain.calls, len(steps), target)
+        if len(steps) < LONG_BATCH:
+            self._new_kernels = 0
+        elif not gain and not self._admits_kernels_of(plan.chain.calls):
             plan = plan_quickly(steps, slots, sizes, self._call_for, inlines=False)
         if plan.largest_temporary > LARGEST_QUICK_TEMPORARY:
             return Batch(None, "a temporary is too large to store")
         calls = plan.chain.calls
         what = f"{counted(len(steps), 'operation')} as {counted(len(calls), 'call')}"
         log_work(f"quickly planned {what}", "this plain work is new, or has new sizes", began)
-        return Batch(plan, gain=_possible_gain(calls, len(steps), target))
+        return Batch(plan, gain=gain)
+
+    def _admits_kernels_of(self, calls: Sequence[Call]) -> bool:
+        if self._device.target.is_cpu:
+            return True
+        fused = {call.schedule for call in calls if call.sizes and any(call.tree[1:])}
+        new = [schedule for schedule in fused if schedule not in self._fused_kernels]
+        if self._new_kernels + len(new) > MAX_NEW_KERNELS:
+            return False
+        self._new_kernels += len(new)
+        self._fused_kernels.update(new)
+        return True
 
     def _call_for(self, tree: Tree) -> Call:
         if call := self._calls.get(tree):
@@ -137,15 +156,15 @@ class Tiers:
         flops = sum([launch.flops for launch in schedule.launches])
         return Call(tree, schedule, schedule.arena_bytes, (), nbytes, flops)
 
-    def _has_earned(self, batch: Batch, entries: Sequence[Entry], sizes: Sequence[int]) -> str:
+    def _has_earned(self, batch: Batch, work: StepList, sizes: Sequence[int]) -> str:
         """Why the full planner should take this run of the batch, or "" if it should not.
 
         Operands that overlap in a new way make a new program, which must be paid for again. So
         planning never takes much longer than the work on the device.
         """
-        price = BATCH_PRICE + STEP_PRICE * len(entries)
+        price = BATCH_PRICE + STEP_PRICE * len(work.steps)
         if batch.paid_for or batch.credit + batch.gain >= price:
-            recorded, buffers, _ = _as_program(entries, sizes)
+            recorded, buffers, _ = _as_program(work, sizes)
             program, _ = rebase(recorded, self._programs.aliases(buffers))
             if program not in batch.paid_for and batch.credit + batch.gain >= price:
                 batch.credit = 0.0
@@ -162,41 +181,30 @@ class Tiers:
         steps: Sequence[Step],
         buffers: Sequence[Buffer],
         scalars: Sequence[bytes],
+        is_shifted: bool,
     ) -> Runnable:
         if batch.bindings is None:
             batch.bindings = Bindings(self._device.load_chain(plan.chain))
-        held = [buffers[slot] for slot in plan.bound_slots]
-        *bound, arena = self._pool.fill_all(held, plan.arena_bytes)
-        starts = [arena + offset for offset in plan.offsets]
-        for slot, address in zip(plan.bound_slots, bound, strict=True):
-            starts[slot] = address
-        addresses = [starts[slot] for slot in plan.slots]
-        if any([step.unshifted for step in steps]):  # noqa: C419 (a list is quicker)
+        starts = self._pool.fill_all([buffers[slot] for slot in plan.bound_slots], plan.arena_bytes)
+        addresses = [starts[number] + offset for number, offset in plan.places]
+        if is_shifted:
             shifts = [*chain.from_iterable([step.shifts for step in steps]), 0]  # 0: NO_OPERAND
             addresses = [a + shifts[n] for a, n in zip(addresses, plan.operands, strict=True)]
         return batch.bindings.bind(
-            addresses, b"".join([scalars[number] for number in plan.steps_with_scalars])
+            addresses, b"".join(map(scalars.__getitem__, plan.steps_with_scalars))
         )
 
-    def _bind_program(self, entries: Sequence[Entry], sizes: Sequence[int], why: str) -> Runnable:
-        recorded, buffers, scalars = _as_program(entries, sizes)
+    def _bind_program(self, work: StepList, sizes: Sequence[int], why: str) -> Runnable:
+        recorded, buffers, scalars = _as_program(work, sizes)
         (schedule, _, bindings), places = self._programs.link(recorded, buffers, why)
         starts = self._pool.fill_all([buffers[n] for n, _ in places], schedule.arena_bytes)
         addresses = [start + offset for start, (_, offset) in zip(starts, places, strict=False)]
         return bindings.bind([*addresses, starts[-1]], scalars)
 
 
-def _as_program(
-    entries: Sequence[Entry], sizes: Sequence[int]
-) -> tuple[Program, list[Buffer], bytes]:
-    code, buffers, scalars = encode(entries)
+def _as_program(work: StepList, sizes: Sequence[int]) -> tuple[Program, list[Buffer], bytes]:
+    code, buffers, scalars = encode(work.entries())
     return Program(code, tuple([size == HELD for size in sizes])), buffers, scalars
-
-
-def _count_irregular(calls: Sequence[Call]) -> int:
-    """How many fused kernels serve only one of the calls."""
-    uses = Counter([call.schedule for call in calls if call.sizes and any(call.tree[1:])])
-    return list(uses.values()).count(1)
 
 
 def _possible_gain(calls: Sequence[Call], steps: int, target: Target) -> float:

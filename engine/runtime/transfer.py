@@ -1,9 +1,7 @@
 """Copies between the host and an engine's device."""
 
-import numpy as np
-
 from cuelist.engine.dtypes import Array
-from cuelist.engine.errors import OutOfMemoryError, host_allocation
+from cuelist.engine.errors import OutOfMemoryError
 from cuelist.engine.layout import contiguous
 from cuelist.engine.limits import MAX_PENDING_UPLOAD_BYTES
 from cuelist.engine.runtime.runtime import Runtime, View
@@ -48,11 +46,9 @@ def download(view: View, *, reports: bool = True) -> Array:
     Without `reports`, an error in the work is left for a later wait to raise.
     """
     runtime = view.runtime
-    with host_allocation():
-        values = np.empty(view.layout.shape, view.layout.dtype)
     with runtime.lock:
         address = submit_for(view, "read a matrix on the host")
-        fill_values = runtime.device.download_later(address, values) if values.size else None
+        values = runtime.device.download_later(address, view.layout)
         event = runtime.timeline.end() if reports else None
     if event:
         runtime.timeline.wait(event, report_all=True)
@@ -60,6 +56,4 @@ def download(view: View, *, reports: bool = True) -> Array:
         runtime.require_usable()
         if not reports:
             runtime.timeline.finish()
-        if fill_values:
-            fill_values()
-    return values
+        return values()

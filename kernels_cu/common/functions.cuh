@@ -64,19 +64,14 @@ template <class T> DEVICE Division<T> divmod(T a, T b) {
   }
 }
 
-__device__ __noinline__ inline f32 rare_quotient(f32 a, f32 b) { return a / b; }
-
-// a / b, for a `b` that is the same at every point, so that its reciprocal is found only once.
-// One step of Newton's method then rounds correctly, unless a part of it overflows or underflows.
-template <class T> DEVICE T divide_by_number(T a, T b) {
-  if constexpr (is_same<T, f32>) {
-    const bool b_is_moderate = fabs(b) > 0x1p-50f && fabs(b) < 0x1p50f;
-    const f32 reciprocal = 1 / b, estimate = a * reciprocal, least = b_is_moderate ? 0x1p-50f : 0x1p50f;
-    if (fabs(a) > least && fabs(a) < 0x1p50f) return fma(fma(-estimate, b, a), reciprocal, estimate);
-    return rare_quotient(a, b);
-  } else {
-    return a / b;
-  }
+// a / b, for a `b` that is the same at every point, so that its reciprocal is found only once. One
+// step of Newton's method then rounds correctly, unless a part of it overflows or underflows. In
+// that case the result is NaN or tiny, and `is_exact` is cleared. Unlike `/`, it has no branch.
+DEVICE f32 try_to_divide(f32 a, f32 b, bool& is_exact) {
+  const f32 reciprocal = 1 / b, estimate = a * reciprocal;
+  const f32 quotient = fma(fma(-estimate, b, a), reciprocal, estimate);
+  is_exact &= (fabs(quotient) > 0x1p-60f) & (fabs(b) > 0x1p-30f) & (fabs(b) < 0x1p30f);
+  return quotient;
 }
 
 template <class T> DEVICE T power(T base, T exponent) {

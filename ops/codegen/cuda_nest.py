@@ -12,6 +12,7 @@ from cuelist.engine.ir.nest import BoundNest, Index, Load, Reduce, Select, Term
 from cuelist.engine.layout import ceil_div, round_up
 from cuelist.ops.codegen.combiners import COMBINERS
 from cuelist.ops.codegen.cuda_indices import CudaIndices
+from cuelist.ops.codegen.expression import expression_of
 from cuelist.ops.codegen.nest_parameters import NestParameters
 from cuelist.ops.codegen.parameters import Struct, cuda_type
 from cuelist.ops.codegen.schedules.registers import EARLY_LOAD_REGISTERS
@@ -93,7 +94,8 @@ class _Writer:
         lines = []
         ordered = [*early, *[number for number in numbers if number not in early]]
         for mask, run in groupby(
-            ordered, lambda n: -1 if isinstance(nodes[n], Load | Reduce) else free[n]
+            ordered,
+            lambda n: -1 if isinstance(nodes[n], Load | Reduce) or self._shortcut(n) else free[n],
         ):
             if mask >= 0:
                 lines += self._indices.each(
@@ -101,13 +103,35 @@ class _Writer:
                 )
                 continue
             for number in run:
-                node = nodes[number]
-                lines += (
-                    self._load(number, node)
-                    if isinstance(node, Load)
-                    else self._total(number, scope)
-                )
+                if isinstance(node := nodes[number], Load):
+                    lines += self._load(number, node)
+                elif isinstance(node, Reduce):
+                    lines += self._total(number, scope)
+                else:
+                    lines += self._by_shortcut(number)
         return lines
+
+    def _shortcut(self, number: int) -> str:
+        """Only a term over more dimensions than any load takes one. There, arithmetic is the limit,
+        and elsewhere it would only cost registers.
+        """
+        nodes, free = self._nest.nodes, self._structure.free
+        if not isinstance(term := nodes[number], Term) or any(
+            isinstance(node, Load) and not free[number] & ~free[n] for n, node in enumerate(nodes)
+        ):
+            return ""
+        scalars = [f"scalar{n}.value" for n in term.scalars]
+        text = expression_of(term).cuda_shortcut(list(map(self._value, term.arguments)), scalars)
+        return text and f"cast<{cuda_type(term.dtype)}>({text})"
+
+    def _by_shortcut(self, number: int) -> list[str]:
+        """All of a thread's points share one test, after which they are done again if need be."""
+        quickly, exactly = (
+            self._indices.each(self._structure.free[number], [f"{self._value(number)} = {text};"])
+            for text in (self._shortcut(number), self._plain(number))
+        )
+        lines = ["bool is_exact = true;", *quickly, *_when(["!is_exact"], exactly)]
+        return ["{", *indented(lines), "}"]
 
     def _value(self, number: int) -> str:
         return f"v{number}[{self._indices.element(self._structure.free[number])}]"

@@ -25,6 +25,10 @@ class Expression(ABC):
     @abstractmethod
     def in_cuda(self, arguments: Sequence[str], scalars: Sequence[str]) -> str: ...
 
+    def cuda_shortcut(self, arguments: Sequence[str], scalars: Sequence[str]) -> str:
+        """A quicker form, if it has one, which clears the bool `is_exact` where it may be wrong."""
+        return ""
+
 
 def expression_of(term: Term) -> Expression:
     assert isinstance(term.operation, Expression)

@@ -85,9 +85,16 @@ class Apply(NestOperation, PointwiseNode, Expression):
             for dtype, is_scalar in zip(self.types, self.is_scalar, strict=True)
         ]
         operands = [f"widen({text})" for text in operands] if function.widens else operands
-        is_by_number = self.function == "divide" and self.is_scalar[1]
-        text = "op::divide_by_number({0}, {1})" if is_by_number else function.cuda
-        return f"cast<{cuda_type(self.result)}>({text.format(*operands)})"
+        return f"cast<{cuda_type(self.result)}>({function.cuda.format(*operands)})"
+
+    def cuda_shortcut(self, arguments: Sequence[str], scalars: Sequence[str]) -> str:
+        if (self.function, self.is_scalar, self.result) != (
+            "divide",
+            (False, True),
+            dtypes.float32,
+        ):
+            return ""
+        return f"op::try_to_divide(cast<f32>({arguments[0]}), {scalars[0]}, is_exact)"
 
     def cuda_at_point(self, code: NodeCode) -> str:
         return self.in_cuda([access.value() for access in code.accesses], code.scalars)

@@ -6,7 +6,7 @@ from math import prod
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.ir.operation import Step, make_step
-from cuelist.engine.layout import Layout, contiguous
+from cuelist.engine.layout import Layout, contiguous, new_layout
 from cuelist.engine.runtime.runtime import View
 from cuelist.engine.runtime.transfer import download
 from cuelist.ops.arrange import as_contiguous, as_rows, move_axis
@@ -21,6 +21,7 @@ MANY_COLUMNS, SHORT_COLUMN = 8192, 256
 # most so many times its own size.
 MAX_SPARE_BYTES, MAX_WASTE = 32 << 20, 3
 DEPENDS_ON_DATA = "make a result whose shape depends on data"
+_COUNT = contiguous(dtypes.int64, ())
 
 
 def scan(view: View, axis: int, dtype: DType, *, multiplies: bool = False) -> View:
@@ -54,12 +55,11 @@ def compact_all(mask: View, source: View | None, way_out: str) -> View:
         return compact(mask, source, read_size(reduce("sum", mask, None, False), way_out))
     # With room for all, one submission both packs and counts, and its sizes do not rest on data.
     mask.runtime.require_outside_capture(DEPENDS_ON_DATA, way_out)
-    packed = mask.runtime.new_view(contiguous(dtype, (length,)))
-    count = mask.runtime.new_view(contiguous(dtypes.int64, ()))
+    packed, count = mask.runtime.new_view(_vector(dtype, length)), mask.runtime.new_view(_COUNT)
     _record_compaction(mask, source, packed, count)
-    found = packed.with_layout(contiguous(dtype, (read_size(count, way_out),)))
+    found = packed.with_layout(_vector(dtype, size := int(download(count))))
     # A short result moves, so that it does not keep all of that room.
-    return found if found.layout.size * MAX_WASTE >= length else convert(found)
+    return found if size * MAX_WASTE >= length else convert(found)
 
 
 def compact(mask: View, source: View | None, size: int, fill: int | None = None) -> View:
@@ -76,15 +76,17 @@ def compact(mask: View, source: View | None, size: int, fill: int | None = None)
     return packed
 
 
+def _vector(dtype: DType, length: int, offset: int = 0) -> Layout:
+    return new_layout((dtype, (length,), (1,), offset))
+
+
 def _record_compaction(mask: View, source: View | None, *results: View) -> None:
-    operands = [as_contiguous(view) for view in (mask, source) if view]
-    step = _compaction_step(
-        tuple([view.layout for view in operands]), tuple([view.layout for view in results])
-    )
-    mask.runtime.record(step, (*operands, *results))
+    operands = [as_contiguous(mask), *([as_contiguous(source)] if source else ()), *results]
+    step = _compaction_step(len(results), *[view.layout for view in operands])
+    mask.runtime.record(step, operands)
 
 
 @lru_cache(maxsize=256)
-def _compaction_step(reads: tuple[Layout, ...], writes: tuple[Layout, ...]) -> Step:
-    flat = [Layout(layout.dtype, (layout.size,), (1,), layout.offset) for layout in reads]
-    return make_step(Compact(), tuple(flat), writes)
+def _compaction_step(results: int, *layouts: Layout) -> Step:
+    reads = tuple([_vector(x.dtype, x.size, x.offset) for x in layouts[:-results]])
+    return make_step(Compact(), reads, layouts[-results:])

@@ -158,3 +158,19 @@ def test_quick_powers_keep_the_special_values(engine, power):
     with np.errstate(all="ignore"):
         expected = np.power(x.astype(np.float64), np.full(len(x), power)).astype(np.float32)
     np.testing.assert_allclose((cl.asarray(x) ** power).numpy(), expected, rtol=4e-7)
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("divisor", [0.3, -7.0, 1 - 2**-24, 2**-30 * 1.1, 3e-38, 1e-42, 3e38, 0.0])
+def test_a_quotient_by_a_number_is_rounded_correctly_in_all_pairs(engine, rng, divisor):
+    """There it is found from the reciprocal. The products of these cover every magnitude."""
+    specials = np.array([0.0, -0.0, np.inf, np.nan, 3e38, 1e-45, 2**-60, 2**-91], np.float32)
+    a = np.concatenate([rng.standard_normal(120, np.float32), specials])
+    b = np.ldexp(rng.uniform(1, 2, 96), np.r_[-140:128:4, [0] * 29]).astype(np.float32)
+    plan = engine.capture(lambda: cl.asarray(a)[:, None] * cl.asarray(b) / divisor)
+    engine.submit(plan)
+    with np.errstate(all="ignore"):
+        expected, found = a[:, None] * b / np.float32(divisor), plan.outputs.numpy()
+    is_number = ~np.isnan(expected)
+    assert (np.isnan(found) == ~is_number).all()
+    assert (found.view(np.uint32) == expected.view(np.uint32))[is_number].all()

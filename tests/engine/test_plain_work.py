@@ -63,9 +63,10 @@ def test_sizes_that_vary_share_their_kernels_and_need_no_search(engine, planned,
 
 
 @ON_A_GPU
-def test_irregular_code_runs_on_few_kernels(engine, rng):
+def test_irregular_code_runs_on_few_kernels(engine, rng, monkeypatch):
+    monkeypatch.setattr(tiers, "MAX_NEW_KERNELS", 20)
     values = whole_numbers(rng, 9, cl.int32)
-    choices = rng.choice(["add", "subtract", "maximum", "minimum"], (40, 4))
+    choices = rng.choice(["add", "subtract", "maximum", "minimum"], (28, 4))
 
     def results(xp, x):
         for names in choices:

@@ -89,7 +89,7 @@ def test_creation(client):
 
 def test_the_operations_of_a_task_fuse(client):
     def pending(chunk):
-        return np.full(1, len(chunk.engine._runtime.pending.entries))
+        return np.full(1, len(chunk.engine._runtime.pending.steps))
 
     x = da.from_array(np.ones(4)).to_backend("cuelist")
     assert da.exp(x * 2 + 1).map_blocks(pending, meta=np.empty(0), chunks=(1,)).compute() >= 3

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from importlib import metadata
+from itertools import chain
 from typing import Any, NamedTuple
 
 from cuda.bindings import driver, nvrtc
@@ -128,7 +129,7 @@ def _flags(source: KernelSource) -> tuple[str, ...]:
 
 @cache
 def _headers_digest() -> str:
-    return sha256(repr(sources()).encode()).hexdigest()
+    return sha256("\0".join(chain(*sources().items())).encode()).hexdigest()
 
 
 def _output(program: Any, get_size: Any, get: Any) -> bytes:

@@ -24,6 +24,7 @@ from cuelist.engine.errors import ArgumentError, DeviceError, Error
 from cuelist.engine.ir.chain import Chain
 from cuelist.engine.ir.launch import KernelSource
 from cuelist.engine.ir.schedule import Schedule
+from cuelist.engine.layout import Layout
 
 DLPACK_CUDA = 2
 CALLED_WITHOUT_LOCK = "reached", "goes_idle_soon", "elapsed_ms", "kernel_limits"
@@ -92,11 +93,11 @@ class CudaDevice(Device):
         self.context.enter()
         self.stream.staging.upload(self, address, values)
 
-    def download_later(self, address: int, values: Array) -> Callable[[], None]:
-        if values.nbytes > SMALL_DOWNLOAD_BYTES:
-            return super().download_later(address, values)
+    def download_later(self, address: int, layout: Layout) -> Callable[[], Array]:
+        if not 0 < (nbytes := layout.nbytes) <= SMALL_DOWNLOAD_BYTES:
+            return super().download_later(address, layout)
         self.context.enter()
-        return self.stream.staging.download_later(self, address, values)
+        return self.stream.staging.download_later(self, address, layout, nbytes)
 
     def download(self, address: int, values: Array) -> None:
         context = self.context

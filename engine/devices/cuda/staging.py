@@ -9,9 +9,10 @@ from typing import Any
 from cuda.bindings import driver as cu
 
 from cuelist.engine.devices.cuda.driver import Context
+from cuelist.engine.devices.host_memory import unowned_array_at
 from cuelist.engine.devices.interface import Device, DeviceEvent
 from cuelist.engine.dtypes import Array
-from cuelist.engine.layout import round_up
+from cuelist.engine.layout import Layout, round_up
 
 BLOCK_BYTES, MAX_BLOCKS = 1 << 20, 8  # with so much on its way to the GPU, an upload waits
 SMALL_DOWNLOAD_BYTES = 64 << 10
@@ -36,18 +37,19 @@ class Staging:
             ctypes.memmove(staged, source + start, count)
             device.check(cu.cuMemcpyHtoDAsync(address + start, staged, count, self._stream))
 
-    def download_later(self, device: Device, address: int, values: Array) -> Callable[[], None]:
+    def download_later(
+        self, device: Device, address: int, layout: Layout, nbytes: int
+    ) -> Callable[[], Array]:
         """The wait for the work then covers the copy too, which saves a second trip to the GPU."""
         staged, self._last_download = self._download_block, (ticket := object())
-        device.check(cu.cuMemcpyDtoHAsync(staged, address, values.nbytes, self._stream))
+        device.check(cu.cuMemcpyDtoHAsync(staged, address, nbytes, self._stream))
 
-        def finish() -> None:
+        def values() -> Array:
             if self._last_download is ticket:
-                ctypes.memmove(values.ctypes.data, staged, values.nbytes)
-            else:  # another thread has taken the block meanwhile
-                device.download(address, values)
+                return unowned_array_at(staged, layout).copy()
+            return Device.download_later(device, address, layout)()  # another thread took the block
 
-        return finish
+        return values
 
     @cached_property
     def _download_block(self) -> int:

@@ -29,17 +29,16 @@ class Generic(Operation, ABC):
 
 
 class QuickPlan(NamedTuple):
-    """Each address of the chain is where a slot starts, plus the shift of an operand.
+    """A launch starts from the address of each of the `bound_slots`, and then that of the arena.
 
-    `slots` has that slot, and `operands` that operand's number, or `NO_OPERAND` for scratch memory.
-    The `bound_slots` are the user's buffers, and each other slot lies at its offset in the arena.
+    For each address that the chain takes, `places` has the number of one of those and an offset.
+    To that comes the shift of the operand whose number is in `operands`, unless it is `NO_OPERAND`.
     """
 
     chain: Chain
-    slots: list[int]
-    operands: list[int]
     bound_slots: list[int]
-    offsets: list[int]
+    places: list[tuple[int, int]]
+    operands: list[int]
     arena_bytes: int
     largest_temporary: int  # in bytes, of those that are stored
     steps_with_scalars: list[int]  # in the order in which the calls take their scalars
@@ -77,8 +76,11 @@ def plan_quickly(
         counts.append(count)
     offsets, arena_bytes, largest = _place_temporaries(used, ends, all_sizes)
     bound = [slot for slot in dict.fromkeys(used) if all_sizes[slot] == HELD]
-    chain = Chain(calls, counts)
-    return QuickPlan(chain, used, shifted_by, bound, offsets, arena_bytes, largest, with_scalars)
+    place_of = [(len(bound), offset) for offset in offsets]
+    for number, slot in enumerate(bound):
+        place_of[slot] = number, 0
+    chain, places = Chain(calls, counts), [place_of[slot] for slot in used]
+    return QuickPlan(chain, bound, places, shifted_by, arena_bytes, largest, with_scalars)
 
 
 def _place_temporaries(

@@ -1,0 +1,46 @@
+"""Recorded steps of plain work, with their buffers and their scalars."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from operator import delitem
+from typing import Any, NamedTuple
+
+from cuelist.engine.ir.operation import Step
+from cuelist.engine.runtime.binding import Entry
+from cuelist.engine.runtime.storage import Buffer
+
+
+class StepList(NamedTuple):
+    """`buffers` has those of every step in turn. The lists are flat because an object for each step
+    would keep Python's garbage collector busy for a fifth of a plain loop's time.
+    """
+
+    steps: list[Step]
+    buffers: list[Buffer]
+    scalars: list[bytes]
+
+    def split(self, count: int) -> tuple[StepList, StepList]:
+        """The first `count` steps, and the others."""
+        steps, buffers, scalars = self
+        operands = sum([len(step.shifts) for step in steps[:count]])
+        return (
+            StepList(steps[:count], buffers[:operands], scalars[:count]),
+            StepList(steps[count:], buffers[operands:], scalars[count:]),
+        )
+
+    def remover(self, first: StepList | None = None) -> Callable[[], object]:
+        """A call that removes `first`, or all. It runs no Python, so Ctrl-C cannot split it."""
+        lists: tuple[list[Any], ...] = self
+        if first is None:
+            return partial(deque, map(list.clear, lists), 0)
+        parts = slice(len(first.steps)), slice(len(first.buffers)), slice(len(first.steps))
+        return partial(deque, map(delitem, lists, parts), 0)
+
+    def entries(self) -> Iterator[Entry]:
+        buffers = iter(self.buffers)
+        for step, scalars in zip(self.steps, self.scalars, strict=True):
+            yield step, list(islice(buffers, len(step.shifts))), scalars
