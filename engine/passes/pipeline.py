@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import compress, count
 
+from cuelist.engine.finalizers import NoCollections
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.operation import Command, Step
 from cuelist.engine.ir.program import Program
@@ -25,6 +26,11 @@ def groups_of(commands: Sequence[Command], slots: Slots, target: Target) -> list
 
 
 def make_schedule(program: Program, target: Target, *, is_nested: bool = False) -> Schedule:
+    with NoCollections():
+        return _run_passes(program, target, is_nested)
+
+
+def _run_passes(program: Program, target: Target, is_nested: bool) -> Schedule:
     slots = Slots(set(compress(count(), program.kept)), count(len(program.kept)))
     commands: Sequence[Command] = program.commands()
     if len(commands) > 1:
