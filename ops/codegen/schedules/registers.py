@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from cuelist.engine.ir.nest import Load
-from cuelist.engine.layout import ceil_div
+from cuelist.engine.layout import Shape, ceil_div
 from cuelist.ops.codegen.combiners import COMBINERS
 from cuelist.ops.codegen.schedules.structure import Structure
 from cuelist.ops.codegen.schedules.tiling import Tiling, Walk
@@ -41,19 +41,28 @@ class Registers:
         self._held = {
             by_dimensions([n for n in range(r) if last_uses[n] > r]) for r in nest.reductions
         }
+        self._for_values: dict[tuple[Shape, int], int] = {}
 
     def count(self, tiling: Tiling) -> int:
-        points = [1]  # of a thread, for each set of dimensions
+        per_thread: Shape = ()
         shared = indices = 0
-        for number, dimension in enumerate(tiling.dimensions):
-            per_thread = dimension.per_thread
-            points += [count * per_thread for count in points]
-            shared |= (dimension.walk is Walk.LOOP or dimension.lanes > 1) << number
-            indices += 0 if dimension.walk is Walk.HELD else dimension.items - 1
+        for number, (_, _, walk, lanes, vector, items, _) in enumerate(tiling.dimensions):
+            per_thread += (vector * items,)
+            shared |= (lanes > 1 or walk is Walk.LOOP) << number
+            indices += 0 if items == 1 or walk is Walk.HELD else items - 1
+        if (values := self._for_values.get((per_thread, shared))) is None:
+            values = self._for_values[per_thread, shared] = self._count_values(per_thread, shared)
+        return BASE_REGISTERS + indices + values
+
+    def _count_values(self, per_thread: Shape, shared: int) -> int:
+        """Most tilings of a search differ only in their threads, and so agree in this."""
+        points = [1]  # of a thread, for each set of dimensions
+        for factor in per_thread:
+            points += [count * factor for count in points]
         totals = [n * points[free] for (bound, free), n in self._totals.items() if bound & shared]
         held = [
             sum([n * points[mask] for mask, n in each]) + MERGE_REGISTERS for each in self._held
         ]
         early = min(sum([n * points[mask] for mask, n in self._loads]), EARLY_LOAD_REGISTERS)
         widest = [n * points[mask] for mask, n in self._kinds_of_load]
-        return BASE_REGISTERS + sum(totals) + indices + max([early, *widest, *held])
+        return sum(totals) + max([early, *widest, *held])

@@ -159,18 +159,19 @@ class Space:
         return Scheduled(self.time(choice), tiling, self._tally.registers(tiling), splits)
 
     def time(self, choice: Choice) -> float:
-        if choice not in self._times:
-            self._times[choice] = self._time(self.tiling(choice))
-        return self._times[choice]
+        if (time := self._times.get(choice)) is None:
+            time = self._times[choice] = self._time(self.tiling(choice))
+        return time
 
     def _time(self, tiling: Tiling) -> float:
-        if tiling not in self._times:
+        if (time := self._times.get(tiling)) is None:
             fits = all(
                 d.tile * d.blocks >= d.extent for d in tiling.dimensions if d.walk is Walk.HELD
             )
             demand = self._tally.demand(tiling) if fits else None
-            self._times[tiling] = microseconds(demand, self._target, self._rates) if demand else inf
-        return self._times[tiling]
+            time = microseconds(demand, self._target, self._rates) if demand else inf
+            self._times[tiling] = time
+        return time
 
     def tiling(self, choice: Choice) -> Tiling:
         tiling = self._unsplit(choice)

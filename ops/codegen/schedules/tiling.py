@@ -78,8 +78,10 @@ class Tiling(NamedTuple):
     @property
     def split(self) -> int | None:
         """The dimension whose loop several blocks share."""
-        shared = (n for n, d in enumerate(self.dimensions) if d.walk is Walk.LOOP and d.blocks > 1)
-        return next(shared, None)
+        for number, dimension in enumerate(self.dimensions):
+            if dimension.blocks > 1 and dimension.walk is Walk.LOOP:
+                return number
+        return None
 
     @property
     def looped(self) -> int:
@@ -111,7 +113,10 @@ class Tiling(NamedTuple):
 
     def apart(self, number: int) -> int:
         """How many threads lie between neighbouring lanes of this dimension."""
-        return prod([self.dimensions[n].lanes for n in self.order[: self.order.index(number)]])
+        count = 1
+        for inner in self.order[: self.order.index(number)]:
+            count *= self.dimensions[inner].lanes
+        return count
 
     def lanes_in_warp(self, number: int) -> int:
         return max(1, min(self.dimensions[number].lanes, WARP // self.apart(number)))
