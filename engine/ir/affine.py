@@ -44,12 +44,18 @@ class Affine(NamedTuple):
 
     def at_corner(self, ranges: Sequence[range]) -> int:
         """The value where each axis is at the start of its range."""
-        return self.offset + sum(step * ranges[axis].start for axis, step in self.steps)
+        value = self.offset
+        for axis, step in self.steps:
+            value += step * ranges[axis].start
+        return value
 
     def bounds(self, ranges: Sequence[range]) -> tuple[int, int]:
         """The least and the greatest value."""
-        ends = [(step * ranges[axis][0], step * ranges[axis][-1]) for axis, step in self.steps]
-        return self.offset + sum(map(min, ends)), self.offset + sum(map(max, ends))
+        low = high = self.offset
+        for axis, step in self.steps:
+            first, last = step * ranges[axis][0], step * ranges[axis][-1]
+            low, high = low + min(first, last), high + max(first, last)
+        return low, high
 
     def strides(self, axes: Iterable[int]) -> Shape:
         steps = dict(self.steps)
@@ -69,7 +75,7 @@ class Access(NamedTuple):
     table: tuple[int, int] | None = None
 
     def in_slot(self, slot: int) -> Access:
-        return Access(slot, *self[1:])  # several times quicker than _replace
+        return tuple.__new__(Access, (slot, *self[1:]))  # several times quicker than _replace
 
     def region(self, extents: Sequence[int]) -> Region:
         return Region(self.slot, self.layout(extents))
@@ -77,9 +83,21 @@ class Access(NamedTuple):
     def layout(self, extents: Sequence[int]) -> Layout:
         return _layout_of(self[1:], tuple(extents))
 
+    def overlaps(self, layout: Layout, extents: Sequence[int]) -> bool:
+        """Whether it may share a byte with `layout`, if that lies in the same slot."""
+        return _overlaps(self[1:], tuple(extents), layout)
+
+
+_Elements: TypeAlias = tuple[DType, Affine, Box, tuple[int, int] | None]  # an access, less its slot
+
+
+@lru_cache(maxsize=1024)
+def _overlaps(access: _Elements, extents: Shape, layout: Layout) -> bool:
+    return layout.overlaps(_layout_of(access, extents))
+
 
 @lru_cache(maxsize=4096)
-def _layout_of(access: tuple[DType, Affine, Box, tuple[int, int] | None], extents: Shape) -> Layout:
+def _layout_of(access: _Elements, extents: Shape) -> Layout:
     dtype, address, box, table = access
     ranges = ranges_of(extents, box)
     axes = [(len(ranges[axis]), step) for axis, step in address.steps] + [table or (1, 0)]

@@ -78,10 +78,11 @@ def _choose(commands: Sequence[Command], slots: Slots) -> dict[int, _Pair]:
                 layouts[slot].add(layout)
         for slot, layout in command.writes:
             written[slot].add(layout)
-    cones, pairs = Cones(commands, slots), {}
+    cones, pairs = None, {}
     for slot, numbers in copies.items():
         if len({layout.dtype for layout in layouts[slot]}) > 1 or len(written[slot]) > MAX_STALE:
             continue
+        cones = cones or Cones(commands, slots)
         dtype, spans = commands[numbers[0]].writes[0].layout.dtype, [x.span for x in layouts[slot]]
         low, high = min(span[0] for span in spans), max(span[1] for span in spans)
         whole = Layout(dtype, ((high - low) // dtype.itemsize,), (1,), low)

@@ -1,7 +1,7 @@
 """Finds which accesses to memory must keep their order."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from cuelist.engine.ir.operation import Region
 
@@ -31,14 +31,19 @@ class Hazards:
                 found.update([user for start, end, user in earlier if start < high and low < end])
         return found
 
-    def add(self, user: int, reads: Iterable[Region], writes: Iterable[Region]) -> None:
+    def add(self, user: int, reads: Iterable[Region], writes: Sequence[Region]) -> None:
         """The caller has ordered `user` against all that `conflicts` gave."""
-        for region, (low, high) in [(region, self._write_span(region)) for region in writes]:
-            for ranges in (self._reads[region.slot], self._writes[region.slot]):
-                ranges[:] = [old for old in ranges if old[0] < low or high < old[1]]
-            self._writes[region.slot].append((low, high, user))
+        if writes:
+            self._add_writes(user, writes)
         for slot, layout in reads:
             self._reads[slot].append((*layout.span, user))
+
+    def _add_writes(self, user: int, writes: Iterable[Region]) -> None:
+        for slot, (low, high) in [(region.slot, self._write_span(region)) for region in writes]:
+            for ranges in (self._reads[slot], self._writes[slot]):
+                if ranges:
+                    ranges[:] = [old for old in ranges if old[0] < low or high < old[1]]
+            self._writes[slot].append((low, high, user))
 
     def _write_span(self, region: Region) -> tuple[int, int]:
         crowded = len(self._reads[region.slot]) + len(self._writes[region.slot]) > MAX_RANGES

@@ -32,12 +32,13 @@ def _join_siblings(groups: Sequence[Group]) -> list[Group]:
 def _are_siblings(first: Group, group: Group) -> bool:
     if len(first.members) == MAX_SIBLINGS or not _is_pointwise(first) or not _is_pointwise(group):
         return False
+    tables = {slot for slot, layout in first.reads if layout.size > 1}
+    if not any(slot in tables for slot, _ in group.reads):
+        return False
     hazards = Hazards()
     for member in first.members:
         hazards.add(0, member.reads, member.writes)
-    tables = {slot for slot, layout in first.reads if layout.size > 1}
-    shares_an_input = any(slot in tables for slot, _ in group.reads)
-    return shares_an_input and not hazards.conflicts(group.reads, group.writes)
+    return not hazards.conflicts(group.reads, group.writes)
 
 
 def _is_pointwise(group: Group) -> bool:
@@ -70,18 +71,16 @@ def _form(group: Group) -> Hashable:
     """All that a kernel's source and grid rest on."""
     nest = group.fused.nest
     nodes = [
-        Load(_access_form(n.access), n.arguments) if isinstance(n, Load) else n for n in nest.nodes
+        (_access_form(n.access), n.arguments) if isinstance(n, Load) else n for n in nest.nodes
     ]
     return (
         group.lead.operation,
-        tuple(
-            [layout._replace(offset=layout.offset % ALIGNMENT) for _, layout in group.lead.reads]
-        ),
+        tuple([(*layout[:3], layout.offset % ALIGNMENT) for _, layout in group.lead.reads]),
         tuple(nodes),
         tuple([(_access_form(access), arguments) for access, arguments in nest.stores]),
     )
 
 
-def _access_form(access: Access) -> Access:
-    offset = access.address.offset % (ALIGNMENT // access.dtype.itemsize)
-    return access._replace(slot=0, address=access.address._replace(offset=offset))
+def _access_form(access: Access) -> Hashable:
+    _, dtype, (offset, steps), box, table = access
+    return dtype, offset % (ALIGNMENT // dtype.itemsize), steps, box, table

@@ -128,7 +128,7 @@ class Product(Primitive, Generic):
 
     def _problem(self, command: Command) -> Problem:
         # Only the alignment of an address matters to a route.
-        a, b = (layout._replace(offset=layout.offset % 16) for _, layout in command.reads[:2])
+        a, b = [x.shifted(x.offset % 16 - x.offset) for _, x in command.reads[:2]]
         return Problem(
             a, b, self.precision, has_norm=bool(self.norm), pairs_halves=self.pairs_halves
         )

@@ -86,7 +86,5 @@ class _Steps:
         return self._commands
 
     def _add(self, operation: Operation, reads: Iterable[Region], result: Region) -> Region:
-        self._commands.append(
-            self._command._replace(operation=operation, reads=tuple(reads), writes=(result,))
-        )
+        self._commands.append(Command(operation, tuple(reads), (result,), *self._command[3:]))
         return result

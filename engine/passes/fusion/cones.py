@@ -1,10 +1,11 @@
 """What lies upstream of each command. Fusion reads backwards, and looks ahead through these."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from math import prod
 from typing import NamedTuple
 
 from cuelist.engine.ir.operation import Command, Region, Role
-from cuelist.engine.passes.fusion.fusible import Fusible
+from cuelist.engine.passes.fusion.fusible import fusible
 from cuelist.engine.passes.values import Slots, values_of
 
 MAX_COMMANDS, MAX_LEAVES = 48, 32  # these keep the time linear in the program
@@ -71,8 +72,8 @@ class Cones:
         return tuple([(rank[follows], rank[anchor], size) for follows, anchor, size in facts])
 
     def _build(self, command: Command) -> Cone:
-        assert isinstance(command.operation, Fusible)
-        leaves, anchor, size = set[Region](), None, command.writes[0].layout.size
+        leaves: set[Region] = set()
+        anchor, size = None, command.writes[0].layout.size
         sources = {}
         for slot, layout in command.reads:
             cone = self._of_slot.get(slot)
@@ -89,7 +90,7 @@ class Cones:
             is_in_step = anchor_size == size == layout.distinct.size
             if (
                 is_in_step
-                and not command.operation.reduces
+                and not fusible(command).reduces
                 and not self.needs_whole_result(slot, command.reads)
             ):
                 anchor = max(position, anchor or 0)
@@ -97,5 +98,5 @@ class Cones:
         if len(sources) > 1:  # a temporary's number grows with its writer's place
             by_result = {part.writes[0].slot: part for part in upstream}
             upstream = sorted(by_result.values(), key=lambda c: (-c.position, -c.writes[0].slot))
-        expands = size > EXPANSION * sum(leaf.layout.size for leaf in leaves)
+        expands = size > EXPANSION * sum([prod(leaf.layout.shape) for leaf in leaves])
         return Cone((command, *upstream[:MAX_COMMANDS]), frozenset(leaves), anchor, expands)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from itertools import product
 from math import inf, prod
 
@@ -24,8 +23,6 @@ FULL = "the kernel that reads it is full"
 RACES = "a thread would read what another writes"
 NOT_AFFINE = "it is read in part with other values, or through a reshape that no strides describe"
 NO_EPILOGUE = "the work that reads it cannot be its epilogue"
-
-_overlap = lru_cache(maxsize=1024)(Layout.overlaps)
 
 
 class Refused(Exception):
@@ -56,8 +53,8 @@ class Draft(Graph):
         )
 
     def loads_of(self, region: Region) -> list[Access]:
-        slot = region.slot
-        return [a for a in self.open_loads if a.slot == slot and self._overlaps(a, region)]
+        slot, layout = region
+        return [a for a in self.open_loads if a.slot == slot and a.overlaps(layout, self.extents)]
 
     def settle(self, region: Region) -> bool:
         """Leaves the loads of `region` to memory, in this very draft. Tells if there were any."""
@@ -78,8 +75,8 @@ class Draft(Graph):
     def inlining(self, command: Command) -> Draft:
         """With the command's value in place of each load of its result."""
         draft = self._joined_by(command)
-        whole = draft._inline(command)
-        if fusible(command).may_fail and not whole:
+        values = draft._inline(command)
+        if fusible(command).may_fail and not draft._whole(command, values):
             raise Refused("all of its indices must be checked, and it is read only in part")
         return draft._checked()
 
@@ -88,7 +85,7 @@ class Draft(Graph):
         draft, result = self._joined_by(command), command.writes[0]
         if any(self._overlaps(access, result) for access in self.settled_loads):
             raise Refused(RACES)
-        draft._store(draft._inline(command) or draft._define_anew(command))
+        draft._store(draft._whole(command, draft._inline(command)) or draft._define_anew(command))
         shape = result.layout.shape[: -1 if fusible(command).writes_through_table else None]
         draft._smallest_store = min(self._smallest_store, prod(shape))
         draft.stored += (Stored(command.position, reason),)
@@ -135,7 +132,8 @@ class Draft(Graph):
 
     def _copy(self) -> Draft:
         draft = object.__new__(Draft)  # several times quicker than copy.copy
-        vars(draft).update(vars(self), _finished=None)
+        draft.__dict__ = vars(self).copy()
+        draft._finished = None
         draft.extents, draft.nodes = list(self.extents), list(self.nodes)
         draft.open_loads, draft.settled_loads = dict(self.open_loads), list(self.settled_loads)
         draft.stores, draft.replaced = dict(self.stores), dict(self.replaced)
@@ -149,25 +147,30 @@ class Draft(Graph):
         draft.names = (command.label or operation.name, *self.names)
         return draft
 
-    def _inline(self, command: Command) -> Store | None:
-        """Gives the store of the whole result, if one of the loads was of that."""
+    def _inline(self, command: Command) -> dict[Access, int]:
+        """Gives the node that has taken the place of each load of the result."""
         operation = fusible(command)
         if not self.loads_of(command.writes[0]):
-            return None
+            return {}
         if operation.writes_through_table:
             raise Refused(RACES)
         ordered = in_memory_order(command) if operation.operands_line_up else command
-        result, whole = ordered.writes[0], None
-        indices = self._locate_loads(result)
+        indices, values = self._locate_loads(ordered.writes[0]), {}
         # All go before any is defined: a command that works in place loads the same addresses.
-        numbers = [self.open_loads.pop(load) for load in indices]
+        numbers = list(map(self.open_loads.pop, indices))
         for number, (load, index) in zip(numbers, indices.items(), strict=True):
             if operation.may_fail and load.box:
                 raise Refused("its indices are checked, so it is not computed for a concatenation")
-            value = self.replaced[number] = self._define(Point(self, ordered, index, load.box))
-            if whole is None and is_one_to_one(load, self.extents, result.layout):
-                whole = Store(load, (value,))
-        return whole
+            point = Point(self, ordered, index, load.box)
+            values[load] = self.replaced[number] = self._define(point)
+        return values
+
+    def _whole(self, command: Command, values: dict[Access, int]) -> Store | None:
+        """The store of the whole result, if one of the inlined loads was of that."""
+        for load, value in values.items():
+            if is_one_to_one(load, self.extents, command.writes[0].layout):
+                return Store(load, (value,))
+        return None
 
     def _locate_loads(self, result: Region) -> dict[Access, list[Affine]]:
         indices = {}
@@ -214,7 +217,7 @@ class Draft(Graph):
         self.stores[store.access] = store
 
     def _overlaps(self, access: Access, region: Region) -> bool:
-        return access.slot == region.slot and _overlap(region.layout, access.layout(self.extents))
+        return access.slot == region.slot and access.overlaps(region.layout, self.extents)
 
     def _checked(self) -> Draft:
         loads = [*self.open_loads, *self.settled_loads]
@@ -225,8 +228,9 @@ class Draft(Graph):
                 raise Refused("it cannot be part of an epilogue")
             if any(self._overlaps(s, read) for s in self.stores for read in self.anchor.reads):
                 raise Refused(RACES)
-        varying = sum(bool(load.address.steps) for load in loads)
-        if self._code_size > most_code or varying > most_loads or len(loads) > 2 * MAX_LOADS:
+        if self._code_size > most_code or len(loads) > 2 * MAX_LOADS:
+            raise Refused(FULL)
+        if len(loads) > most_loads and sum(bool(x.address.steps) for x in loads) > most_loads:
             raise Refused(FULL)
         written = {store.slot for store in self.stores}
         for store, load in product(self.stores, [load for load in loads if load.slot in written]):

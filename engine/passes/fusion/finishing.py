@@ -33,16 +33,18 @@ def finish(
     # Depth first, so that each value comes just before its first use.
     waiting = [argument for store in stores for argument in store.arguments][::-1]
     while waiting:
-        old = waiting[-1]
+        if (old := waiting[-1]) in numbers:
+            waiting.pop()
+            continue
         node, needs = nodes[old], (replaced[old],) if old in replaced else nodes[old].arguments
-        if missing := [argument for argument in reversed(needs) if argument not in numbers]:
-            waiting += missing
+        if None in map(numbers.get, needs):
+            waiting += needs[::-1]
             continue
         waiting.pop()
         if old in replaced:
             numbers[old] = numbers[replaced[old]]
             continue
-        arguments = tuple([numbers[argument] for argument in needs])
+        arguments = tuple(map(numbers.__getitem__, needs))
         if isinstance(node, Load):
             slot = slots.setdefault(node.access.slot, len(slots))
             node = Load(node.access.in_slot(slot), arguments)

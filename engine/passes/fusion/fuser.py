@@ -17,7 +17,7 @@ from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Shape
 from cuelist.engine.passes.fusion.cones import Cones
 from cuelist.engine.passes.fusion.draft import NO_EPILOGUE, Draft, Refused
-from cuelist.engine.passes.fusion.fusible import Fusible, fusible
+from cuelist.engine.passes.fusion.fusible import fusible
 from cuelist.engine.passes.fusion.profit import Profit
 from cuelist.engine.passes.fusion.shortcuts import LAUNCH_BOUND_POINTS
 from cuelist.engine.passes.hazards import Hazards
@@ -52,15 +52,18 @@ class _Fuser:
             self._add(len(self.groups), command, command)
             return
         slot = command.writes[0].slot
-        readers = {n: self._draft(n) for n in self._readers[slot]}
-        readers = {n: draft for n, draft in readers.items() if draft.loads_of(command.writes[0])}
+        readers = {
+            number: draft
+            for number in self._readers[slot]
+            if (draft := self._draft(number)).loads_of(command.writes[0])
+        }
         reason = HELD if self._slots.is_kept(slot) else self._in_memory.get(slot, "")
         if not reason and not readers:
             return
-        if not isinstance(operation, Fusible):
+        if operation.role is not Role.NEST:
             self._place_anchor(command, readers, reason)
         elif reason := reason or self._inline(command, readers):
-            if parts := operation.parts_to_store(command):
+            if parts := fusible(command).parts_to_store(command):
                 self._settle(command.writes[0], reason)
                 for part in reversed(parts):
                     self.place(part)
@@ -75,7 +78,7 @@ class _Fuser:
             inlined = {number: draft.inlining(command) for number, draft in readers.items()}
         except Refused as refusal:
             return str(refusal)
-        follower = self._follower(command)
+        follower = self._follower(command) if len(readers) > 1 else -1
         if reason := self._profit.against_inlining(command, readers, inlined, follower):
             return reason
         for number, draft in inlined.items():
@@ -139,7 +142,8 @@ class _Fuser:
             if access.table:
                 self._in_memory[access.slot] = "indices on the device pick from it"
         for slot, _ in (*self._cones.of(command).leaves, *command.reads):
-            self._neighbours[slot] = max(number, self._neighbours.get(slot, -1))
+            if number > self._neighbours.get(slot, -1):
+                self._neighbours[slot] = number
 
     def _settle(self, region: Region, reason: str, but: int = -1) -> None:
         """Loads of `region` now read memory, so no earlier write may be left out of it."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from math import prod
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from cuelist.engine.ir.affine import Access, Affine, Box, address_of, ranges_of
 from cuelist.engine.ir.nest import Load, Nest, Node, Select
@@ -66,15 +66,15 @@ class Graph:
         self.concatenates = False
 
     def add(self, node: Node) -> int:
-        self.concatenates |= isinstance(node, Select)
-        if isinstance(node, Load) and node.access.table:
+        number = len(self.nodes)
+        if not isinstance(node, Load):
+            self.concatenates |= isinstance(node, Select)
+        elif node.access.table:
             self.settled_loads.append(node.access)
-        elif isinstance(node, Load):
-            number = self.open_loads.setdefault(node.access, len(self.nodes))
-            if number < len(self.nodes):
-                return number
+        elif (earlier := self.open_loads.setdefault(node.access, number)) < number:
+            return earlier
         self.nodes.append(node)
-        return len(self.nodes) - 1
+        return number
 
     def name_axes(self, shape: Shape, taken: set[int]) -> list[Affine]:
         """An index over `shape`, along the first axes not yet `taken` that have these extents.
@@ -88,15 +88,19 @@ class Graph:
                 axes = [len(self.extents)]
                 self.extents.append(extent)
             taken.update(axes)
-            steps = [prod(self.extents[inner] for inner in axes[n + 1 :]) for n in range(len(axes))]
-            index.append(Affine(0, tuple(zip(axes, steps, strict=True))))
+            steps, step = [], 1
+            for axis in reversed(axes):
+                steps.append((axis, step))
+                step *= self.extents[axis]
+            index.append(Affine(0, tuple(steps[::-1])))
         return index
 
     def _unused_run(self, extent: int, taken: set[int]) -> list[int] | None:
         unused = [axis for axis in range(len(self.extents)) if axis not in taken]
+        extents = [self.extents[axis] for axis in unused]
         for count in range(len(unused) + 1):
             for first in range(len(unused) - count + 1):
-                if prod(self.extents[axis] for axis in unused[first : first + count]) == extent:
+                if prod(extents[first : first + count]) == extent:
                     return unused[first : first + count]
         return None
 
@@ -156,13 +160,16 @@ class Point:
         address, extents = address_of(layout, index), self._graph.extents
         if box:
             # A load needs no guard along an axis that it does not walk.
-            fixed = {axis: Affine(start) for axis, start, stop in box if stop - start == 1}
-            address = address.at([fixed.get(a) or Affine.along(a) for a in range(len(extents))])
-            walked = address.axes
-            box = tuple([s for s in box if s[0] in walked and s[2] - s[1] < extents[s[0]]])
+            offset, steps, sides = address.offset, dict(address.steps), []
+            for axis, start, stop in box:
+                if stop - start == 1:
+                    offset += start * steps.pop(axis, 0)
+                elif axis in steps and stop - start < extents[axis]:
+                    sides.append((axis, start, stop))
+            address, box = Affine(offset, tuple(steps.items())), tuple(sides)
         return self.add(Load(Access(slot, layout.dtype, address, box)))
 
 
 def fusible(command: Command) -> Fusible:
-    assert isinstance(command.operation, Fusible)
-    return command.operation
+    """The operation of a command in a nest. Checking an abstract class is too slow for here."""
+    return cast("Fusible", command.operation)

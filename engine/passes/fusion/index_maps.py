@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cuelist.engine.ir.affine import Access, Affine, ranges_of
 from cuelist.engine.ir.operation import Command, Region
-from cuelist.engine.layout import Layout, Shape, merge_axes
+from cuelist.engine.layout import Layout, Shape, merge_axes, new_layout
 
 
 class Split(NamedTuple):
@@ -18,10 +18,11 @@ class Split(NamedTuple):
 
 def in_memory_order(command: Command) -> Command:
     """The same command on as few axes as can be, along which its result lies ever closer."""
-    regions = (*command.writes, *command.reads)
-    layouts = _in_memory_order(tuple([region.layout for region in regions]))
-    write, *reads = [Region(r.slot, layout) for r, layout in zip(regions, layouts, strict=True)]
-    return command._replace(reads=tuple(reads), writes=(write,))
+    operation, reads, (write,), first_scalar, position, label = command
+    layouts = (write.layout, *[region.layout for region in reads])
+    result, *operands = _in_memory_order(layouts)
+    reads = tuple(map(Region, [region.slot for region in reads], operands))
+    return Command(operation, reads, (Region(write.slot, result),), first_scalar, position, label)
 
 
 @lru_cache(maxsize=4096)
@@ -32,10 +33,10 @@ def _in_memory_order(layouts: tuple[Layout, ...]) -> list[Layout]:
         if stride < 0:
             layouts = tuple([x.narrow(axis, shape[axis] - 1, shape[axis], -1) for x in layouts])
     order = sorted(range(rank), key=lambda axis: -abs(strides[axis]))
-    ordered = [layout.select_axes(order) for layout in layouts]
-    extents, merged = merge_axes(ordered[0].shape, [layout.strides for layout in ordered])
+    all_strides = [tuple([layout.strides[axis] for axis in order]) for layout in layouts]
+    extents, merged = merge_axes(tuple([shape[axis] for axis in order]), all_strides)
     return [
-        x._replace(shape=extents + x.shape[rank:], strides=steps + x.strides[rank:])
+        new_layout((x.dtype, extents + x.shape[rank:], steps + x.strides[rank:], x.offset))
         for x, steps in zip(layouts, merged, strict=True)
     ]
 

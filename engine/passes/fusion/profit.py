@@ -39,12 +39,12 @@ class Profit:
     ) -> str:
         """Return the reason to store this result instead of inlining it, or "".
 
-        `first` is the group that comes next after the command, which may be one of them.
+        With several readers, `first` is the group that comes next after the command.
         """
-        cone, result = self._cones.of(command), command.writes[0]
         before, after = list(readers.values()), list(inlined.values())
         if len(before) == 1 and self._clearly_pays(command, before[0], after[0]):
             return ""
+        cone, result = self._cones.of(command), command.writes[0]
         allowance = inf if _widens(command) else TIE
         if cone.expands and all(
             not d.is_pointwise and len(d.loads_of(result)) <= 2 for d in before
@@ -189,7 +189,7 @@ def _widens(command: Command) -> bool:
 
 
 def _reduces(command: Command) -> bool:
-    return isinstance(command.operation, Fusible) and command.operation.reduces
+    return fusible(command).reduces
 
 
 def _fed(draft: Draft, feeders: Iterable[Command]) -> Draft:

@@ -5,7 +5,7 @@ pays, and False if only the cost model can tell. In `(x * 2).sum()`, for example
 computed once either way, and fusing saves a launch.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from math import prod
 
@@ -40,9 +40,9 @@ def is_free(command: Command, before: Draft, after: Draft, cones: Cones) -> bool
         _works_in_place(command, after) or cones.of(command).anchor is not None
     ):
         return False
-    points = prod(after.extents)
-    size = loads[0].layout(before.extents).size if loads else result.layout.size
-    return size >= points or points <= LAUNCH_BOUND_POINTS
+    if (points := prod(after.extents)) <= LAUNCH_BOUND_POINTS:
+        return True
+    return (loads[0].layout(before.extents) if loads else result.layout).size >= points
 
 
 def is_cheap_to_repeat(
@@ -65,11 +65,11 @@ def is_cheap_to_repeat(
     points = sum(prod([after.extents[a] for a in long.union(load.address.axes)]) for load in loads)
     more_points = max(0, points - size)
     # Loads that move together along the long axes, as a stencil's do, share their cache lines.
-    read = Counter[Shape]()
+    read: dict[Shape, int] = defaultdict(int)
     for load in loads:
         read[load.address.strides(long)] += load.layout(after.extents).size
     more_reads = max(0, sum(min(count / size, 1) for count in read.values()) - 1)
-    more_bytes = sum(leaf.layout.nbytes for leaf in cone.leaves) - result.layout.nbytes
+    more_bytes = sum([leaf.layout.nbytes for leaf in cone.leaves]) - result.layout.nbytes
     repeated = roofline.repeating(element_wise(cone), len(cone.leaves), more_points, target)
     repeated += roofline.moving(more_reads * more_bytes, target)
     return repeated < CLEAR_SHARE * roofline.round_trip(result.layout.nbytes, target)

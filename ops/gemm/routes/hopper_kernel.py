@@ -93,13 +93,11 @@ class HopperKernel(Route):
         return a, b
 
     def copied_bytes(self, problem: Problem) -> tuple[int, int]:
-        a, b = (
-            rows * self.step_k * (4 if is_whole else 2 * problem.pieces)
-            for rows, is_whole in zip(
-                self.copied_rows(problem), (self.splits_a, self.splits_b), strict=True
-            )
+        (a_rows, b_rows), as_pieces = self.copied_rows(problem), 2 * problem.pieces
+        return (
+            a_rows * self.step_k * (4 if self.splits_a else as_pieces),
+            b_rows * self.step_k * (4 if self.splits_b else as_pieces),
         )
-        return a, b
 
     def works_between_steps(self, problem: Problem) -> bool:
         """Whether a warpgroup leaves the tensor cores after each step, to split or to add."""
