@@ -2,6 +2,7 @@
 
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import Frame
+from cuelist.engine.ir.machine import GRAPH_LAUNCH
 from cuelist.engine.ir.nest import Nest, Term
 from cuelist.engine.ir.target import Target
 from cuelist.engine.passes.fusion import roofline
@@ -24,6 +25,13 @@ class NestOperation(Fusible, Primitive):
             time, _ = peeling.quickest_parts(nest, target)
             saved = cost.round_trip(epilogue_bytes, target) if epilogue_bytes else 0.0
         return max(time - saved, time / 10)
+
+    def least_estimate(self, target: Target) -> float:
+        if target.is_cpu:
+            return GRAPH_LAUNCH
+        from cuelist.ops.codegen.schedules import cost
+
+        return cost.rates_for(target).launch_microseconds
 
     def in_numpy(self, group: Group) -> HostLaunch:
         nests = [NumpyNest(member.fused) for member in group.members]

@@ -35,6 +35,10 @@ class Fusible(Operation, ABC):
         As the epilogue of a kernel that gives `epilogue_bytes`, it saves a launch and their trip.
         """
 
+    @abstractmethod
+    def least_estimate(self, target: Target) -> float:
+        """No nest is estimated at less, unless it is an epilogue."""
+
     @property
     def is_copy(self) -> bool:
         return False

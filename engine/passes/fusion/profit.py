@@ -6,6 +6,7 @@ from functools import partial
 from math import inf, prod
 from typing import Any, TypeVar
 
+from cuelist.engine.ir.machine import GRAPH_LAUNCH
 from cuelist.engine.ir.operation import Command
 from cuelist.engine.ir.target import Target
 from cuelist.engine.passes.fusion import roofline, shortcuts
@@ -134,6 +135,8 @@ class Profit:
     ) -> tuple[float, float]:
         """The time with the command fused, and apart. What feeds it is taken to go with it: first
         the element-wise work, and if that does not pay, the reductions too.
+
+        Where a lower bound on the time apart shows that fusing pays, that takes its place.
         """
         time = self._timer(command, after)
         doubtful = [
@@ -143,16 +146,25 @@ class Profit:
             return inf, 0.0
         _, *upstream = self._cones.of(command).commands
         element_wise = [part for part in upstream if not _reduces(part)]
+        fused = sum(time(_fed(draft, element_wise)) for draft in after)
+        if fused < allowance * (least := self._least_apart(command, before)):
+            return fused, least
         readers = sum(time(draft, command.writes[0].slot) for draft in before)
         alone = Draft(command).storing(command, "")
-        times = []
-        for feeders in (element_wise, upstream)[: 1 + (len(element_wise) < len(upstream))]:
-            fused = sum(time(_fed(draft, feeders)) for draft in after)
-            apart = readers + time(_fed(alone, feeders))
-            times.append((fused, apart))
-            if fused < allowance * apart < inf:
-                return times[-1]
-        return times[0]
+        apart = readers + time(_fed(alone, element_wise))
+        if len(element_wise) < len(upstream) and not fused < allowance * apart < inf:
+            all_fused = sum(time(_fed(draft, upstream)) for draft in after)
+            all_apart = readers + time(_fed(alone, upstream))
+            if all_fused < allowance * all_apart < inf:
+                return all_fused, all_apart
+        return fused, apart
+
+    def _least_apart(self, command: Command, readers: Iterable[Draft]) -> float:
+        """The launches alone, of the command and its readers. An epilogue needs none."""
+        slots = [slot for part in self._cones.of(command).commands for slot, _ in part.reads]
+        launches = int(_reduces(command) or not any(map(self._cones.could_be_epilogue, slots)))
+        launches += sum(not self._epilogue_bytes(d, command.writes[0].slot) for d in readers)
+        return launches * min(GRAPH_LAUNCH, fusible(command).least_estimate(self._target))
 
     def _timer(self, command: Command, drafts: Iterable[Draft]) -> Callable[..., float]:
         """Both sides of a comparison take the same model: the closed form, if all work is tiny."""
