@@ -1,5 +1,7 @@
 """The base of operations that are part of a loop nest, and how a nest becomes launches."""
 
+from math import inf
+
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import Frame
 from cuelist.engine.ir.machine import GRAPH_LAUNCH
@@ -25,6 +27,13 @@ class NestOperation(Fusible, Primitive):
             time, _ = peeling.quickest_parts(nest, target)
             saved = cost.round_trip(epilogue_bytes, target) if epilogue_bytes else 0.0
         return max(time - saved, time / 10)
+
+    def has_schedule(self, nest: Nest, target: Target) -> bool:
+        if target.is_cpu:
+            return True
+        from cuelist.ops.codegen.schedules.by_class import suits_the_plainest_tiling
+
+        return suits_the_plainest_tiling(nest, target) or self.estimate(nest, target) < inf
 
     def least_estimate(self, target: Target) -> float:
         if target.is_cpu:

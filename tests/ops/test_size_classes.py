@@ -12,6 +12,7 @@ from cuelist.engine.ir.size_classes import rounded
 from cuelist.engine.layout import contiguous
 from cuelist.engine.passes.fusion import draft
 from cuelist.ops.codegen import cuda_nest
+from cuelist.ops.codegen.nest_operation import NestOperation
 from cuelist.ops.codegen.schedules import demand, search
 from cuelist.ops.gemm import router
 from cuelist.ops.gemm.problem import Problem
@@ -102,6 +103,25 @@ def test_a_repeated_block_is_estimated_once(monkeypatch):
         launches_for(H100, partial(layers, count), ((300, 512), F32), ((512, 512), F32))
         counts.append(len(finished) - sum(counts))
     assert counts[1] - counts[0] == 10 * 2  # only the two nests that each layer ends up with
+
+
+@pytest.mark.parametrize("target", [H100, T4], ids=lambda target: target.architecture)
+def test_what_is_told_without_a_search_agrees_with_the_search(monkeypatch, target):
+    nests, lower = [], NestOperation.lower_to_cuda
+
+    def note(operation, group, lowering):
+        nests.append((operation, group.fused.nest))
+        lower(operation, group, lowering)
+
+    monkeypatch.setattr(NestOperation, "lower_to_cuda", note)
+    for rows in (1, 130, 70_001):
+        for program in (classifier, statistics):
+            launches_for(target, program, *on_rows(rows))
+    assert nests
+    for operation, nest in nests:
+        estimate = operation.estimate(nest, target)
+        assert estimate >= operation.least_estimate(target)
+        assert operation.has_schedule(nest, target) == np.isfinite(estimate)
 
 
 def test_the_cpu_neither_searches_nor_imports_the_search():

@@ -36,6 +36,10 @@ class Fusible(Operation, ABC):
         """
 
     @abstractmethod
+    def has_schedule(self, nest: Nest, target: Target) -> bool:
+        """Whether its estimate is finite, which is often quicker to tell than the estimate."""
+
+    @abstractmethod
     def least_estimate(self, target: Target) -> float:
         """No nest is estimated at less, unless it is an epilogue."""
 

@@ -142,7 +142,9 @@ class Profit:
         doubtful = [
             d for d in after if not d.could_be_epilogue and not shortcuts.surely_has_a_tiling(d)
         ]
-        if any(time(draft) == inf for draft in doubtful):
+        if not all(
+            fusible(command).has_schedule(d.finished().nest, self._target) for d in doubtful
+        ):
             return inf, 0.0
         _, *upstream = self._cones.of(command).commands
         element_wise = [part for part in upstream if not _reduces(part)]

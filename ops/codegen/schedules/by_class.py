@@ -11,9 +11,10 @@ from cuelist.engine.ir.nest import Nest
 from cuelist.engine.ir.target import Target
 from cuelist.ops.codegen.schedules.cost import FITTED
 from cuelist.ops.codegen.schedules.representative import is_launch_bound, representative
-from cuelist.ops.codegen.schedules.search import Scheduled, search
+from cuelist.ops.codegen.schedules.search import Scheduled, plainest_schedule, search
 
 _search_once = lru_cache(maxsize=1024)(search)
+_plainest_once = lru_cache(maxsize=256)(plainest_schedule)
 
 
 @lru_cache(maxsize=256)
@@ -35,7 +36,13 @@ def best_schedule(nest: Nest, target: Target) -> Scheduled:
     return found._replace(microseconds=microseconds, tiling=tiling)
 
 
+def suits_the_plainest_tiling(nest: Nest, target: Target) -> bool:
+    """If so, its best schedule is finite too, and it takes no search to know that."""
+    return _plainest_once(representative(nest), target).microseconds < inf
+
+
 def forget_schedules() -> None:
     """For tests that change what the search would find."""
     best_schedule.cache_clear()
     _search_once.cache_clear()
+    _plainest_once.cache_clear()

@@ -59,6 +59,10 @@ def search(nest: Nest, target: Target) -> Scheduled:
     if space.time(choice) < inf:
         return space.scheduled(choice)
     # The fuser avoids such a nest, but may have made one without asking. It then spills registers.
+    return plainest_schedule(nest, target)
+
+
+def plainest_schedule(nest: Nest, target: Target) -> Scheduled:
     space = Space(next(structures(nest)), target)
     return space.scheduled(space.plainest())
 
