@@ -1,5 +1,6 @@
 """Opening, submitting, waiting and closing."""
 
+import gc
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -111,6 +112,7 @@ def test_rounds_of_product_submit_and_wait_keep_memory_flat(engine):
             c = cl.matmul_nt(a, a)
             engine.wait(engine.submit())
         assert_same(c, np.full((8, 8), 8, np.float32))
+        gc.collect()  # also empties Python's lists of free tuples, which count as allocated
         return engine.memory(), sys.getallocatedblocks()
 
     (device_before, host_before), (device_after, host_after) = usage_after(300), usage_after(1500)
