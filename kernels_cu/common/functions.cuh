@@ -70,7 +70,9 @@ template <class T> DEVICE Division<T> divmod(T a, T b) {
 DEVICE f32 try_to_divide(f32 a, f32 b, bool& is_exact) {
   const f32 reciprocal = 1 / b, estimate = a * reciprocal;
   const f32 quotient = fma(fma(-estimate, b, a), reciprocal, estimate);
-  is_exact &= (fabs(quotient) > 0x1p-60f) & (fabs(b) > 0x1p-30f) & (fabs(b) < 0x1p30f);
+  // No quotient passes if `b` is far from 1. Like the reciprocal, this bound is found only once.
+  const f32 least = fabs(b) > 0x1p-30f && fabs(b) < 0x1p30f ? 0x1p-60f : __int_as_float(0x7f800000);
+  is_exact &= fabs(quotient) > least;
   return quotient;
 }
 
