@@ -1,5 +1,7 @@
 """The errors that users catch."""
 
+from hashlib import sha256
+
 import numpy as np
 
 NOT_PICKLABLE = (
@@ -98,8 +100,21 @@ def needs_complex(name: str) -> DTypeError:
 SINGULAR, INDEFINITE = -1, -2  # as in kernels_cu/common/failure.cuh
 
 
+_CHECKS: dict[int, tuple[type[Error], str]] = {}
+
+
+def failure_code(kind: type[Error], message: str) -> int:
+    """What a kernel reports in place of an extent, for this error. Every process gives the same."""
+    code = INDEFINITE - 1 - int(sha256(f"{kind.__name__} {message}".encode()).hexdigest()[:15], 16)
+    _CHECKS[code] = kind, message
+    return code
+
+
 def reported_failure(index: int, extent: int) -> Error:
     """What a kernel means by these two words."""
+    if extent in _CHECKS:
+        kind, message = _CHECKS[extent]
+        return kind(message.replace("{}", str(index)))
     if extent >= 0:
         return bad_device_index(index, extent)
     fault = "singular" if extent == SINGULAR else "not positive definite"

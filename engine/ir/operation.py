@@ -46,6 +46,7 @@ class Operation:
 
     role: ClassVar[Role] = Role.OPAQUE
     is_pointwise: ClassVar[bool] = False  # whether a generic kernel can compute it for its reader
+    may_fail: ClassVar[bool] = False  # whether it checks values, and may report an error
     has_body: ClassVar[bool] = False  # whether it holds a program of its own, as a loop does
     is_pure: ClassVar[bool] = False  # it writes whole results, which rest on its operands alone
 
