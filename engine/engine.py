@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
 from cuelist.engine import dtypes
 from cuelist.engine.devices.discovery import open_device
-from cuelist.engine.errors import ArgumentError
+from cuelist.engine.errors import ArgumentError, StateError
 from cuelist.engine.inspection.nvtx_ranges import add_ranges
 from cuelist.engine.plan import Plan, replay_of
 from cuelist.engine.runtime import registry
@@ -115,17 +116,25 @@ class Engine:
         return Plan(self._runtime, fn)
 
     def close(self) -> None:
-        """Waits for submitted work, drops what is pending, and frees the memory."""
-        if not registry.is_inherited(self._runtime):
-            self._runtime.close()
-        registry.remove(self._runtime)
+        """Runs what is pending, waits, and frees the memory. Raises any error that no wait has."""
+        self._close(completes=True)
+
+    def _close(self, *, completes: bool) -> None:
+        is_inherited = registry.is_inherited(self._runtime)
+        try:
+            if not is_inherited:
+                self._runtime.close(completes=completes)
+        finally:
+            if is_inherited or self._runtime.is_closed:  # after Ctrl-C it is still open
+                registry.remove(self._runtime)
 
     def __enter__(self) -> Engine:
         self._runtime.require_usable()
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """An exception drops the pending work, which it may have cut short. `sys.exit` does not."""
+        self._close(completes=error is None or isinstance(error, SystemExit | GeneratorExit))
 
     def __repr__(self) -> str:
         return (
@@ -153,4 +162,17 @@ def current_engine() -> Engine:
     """The newest open engine of this thread, else of the process, else a new default one."""
     with registry.lock:
         runtime = registry.newest()
-        return engine_of(runtime) if runtime else Engine()
+        return engine_of(runtime) if runtime else _default_engine()
+
+
+def _default_engine() -> Engine:
+    try:
+        return Engine(**registry.inherited_settings)
+    except StateError:
+        # A pool's worker unpickles its arguments here. If that raised, the pool would hang.
+        message = (
+            "A GPU cannot be used after a fork, so this process runs cuelist on the CPU. "
+            "Start workers with multiprocessing.get_context('spawn')."
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return Engine("cpu", **registry.inherited_settings)

@@ -124,7 +124,8 @@ def reported_failure(index: int, extent: int) -> Error:
 def bad_device_index(index: int, extent: int) -> OutOfRangeError:
     return OutOfRangeError(
         f"Index {index}, held on the device, is out of range for an axis of size {extent}. "
-        "Reads through it gave zeros and writes were skipped."
+        "Writes through it were skipped. What was read through it, or computed from that, raises "
+        "this error until it is overwritten."
     )
 
 

@@ -9,6 +9,7 @@ from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import Error
 from cuelist.engine.runtime.runtime import View
+from cuelist.engine.runtime.transfer import failure_in
 
 SHOWN_WHOLE = 1000
 TEXT_EDGE = 3
@@ -53,8 +54,10 @@ def _heading(view: View) -> str:
 
 def _caution(view: View) -> str:
     """A debugger or a log may print at any time, so printing shows an error but leaves it be."""
-    error = view.runtime.timeline.first_deferred_error()
-    return f"; the next wait will raise: {error}" if error else ""
+    if error := view.runtime.timeline.first_deferred_error():
+        return f"; the next wait will raise: {error}"
+    error = failure_in(view)
+    return f"; its work failed: {error}" if error else ""
 
 
 def _cell(value: np.generic) -> str:

@@ -91,7 +91,12 @@ class Trace:
             if arena_bytes > scratch.buffer.nbytes:
                 scratch.buffer = Buffer(arena_bytes)
             arena = scratch.buffer.address or (arena_bytes and fill(scratch.buffer))
-            runtime.timeline.submit(routine.bind(addresses, arena))
+            runnable, results = routine.bind(addresses, arena), runtime.timeline.failed_results
+            if runnable.may_fail or results.is_logging:
+                given = [views[number].buffer for number, _ in self._firsts]
+                shifts = [views[number].layout.offset - offset for number, offset in self._firsts]
+                results.log(routine.run(runnable.may_fail, given + made, shifts))
+            runtime.timeline.submit(runnable)
         if type(self._tree) is Matrix:
             model = self._results[0]
             return Matrix(View(runtime, made[0], model.layout, None, model.writable))

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from threading import RLock
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -24,10 +24,21 @@ DeviceEvent: TypeAlias = Any  # a CUDA event, or its like on the CPU
 Start: TypeAlias = Iterator[Any]
 
 
+class Report(NamedTuple):
+    """The first error in some work, and a bit for each site that had one: see `Chain.sites`.
+
+    `sites` is None if the work broke off, so that none of its results can be trusted.
+    """
+
+    error: Error
+    sites: int | None
+
+
 class Runnable(ABC):
     """A schedule with its addresses and scalars filled in."""
 
     may_fail: bool  # whether its waits must look for an error
+    sites: Mapping[int, int] | None = None  # of a chain: the site of each step that may fail
     is_brief: bool = False  # whether one run surely ends within microseconds
     brief_start: Callable[[], Any] | None = None  # if so, and it cannot fail: one call to start it
     weight: int = 1  # how many places in the device's queue the last `ready` call takes
@@ -155,8 +166,8 @@ class Device(ABC):
     def elapsed_ms(self, start: DeviceEvent, end: DeviceEvent) -> float: ...
 
     @abstractmethod
-    def collect_failure(self) -> Callable[[], Error | None]:
-        """Returns a call that, once the work started so far has ended, gives its first error."""
+    def collect_failure(self) -> Callable[[], Report | None]:
+        """Returns a call that, once the work started so far has ended, tells whether it failed."""
 
     def joining(self, stream: int) -> AbstractContextManager[bool]:
         """Work started inside runs after what is on `stream`, and `stream` goes on after it.

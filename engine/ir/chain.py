@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from attrs import define
@@ -45,10 +45,17 @@ class Call:
     flops: int = 0
 
 
+SITE_COUNT = 64  # as in kernels_cu/common/failure.cuh
+
+
 class Chain(NamedTuple):
     """A launch gives the addresses of each call in turn, as `Executable.bind` takes them, and so
     too their scalars. `scalar_counts` says how many of those each call takes.
+
+    `sites` numbers the calls that may fail, so that a report tells which results are lost. Past
+    `SITE_COUNT` the numbers repeat.
     """
 
     calls: Sequence[Call]
     scalar_counts: Sequence[int]
+    sites: Mapping[int, int]

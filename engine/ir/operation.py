@@ -46,9 +46,16 @@ class Operation:
 
     role: ClassVar[Role] = Role.OPAQUE
     is_pointwise: ClassVar[bool] = False  # whether a generic kernel can compute it for its reader
-    may_fail: ClassVar[bool] = False  # whether it checks values, and may report an error
+    writes_through_table: ClassVar[bool] = False  # indices pick the elements that it writes
     has_body: ClassVar[bool] = False  # whether it holds a program of its own, as a loop does
     is_pure: ClassVar[bool] = False  # it writes whole results, which rest on its operands alone
+
+    @property
+    def may_fail(self) -> bool:
+        """Whether it checks values and may report an error. If so, it runs even if nothing reads
+        its result, and at all of its points and no others.
+        """
+        return False
 
     @property
     def name(self) -> str:

@@ -64,7 +64,7 @@ def _equal_commands(
         if (
             operation.is_pure
             and position not in with_scalars
-            and not (isinstance(operation, Fusible) and operation.writes_through_table)
+            and not operation.writes_through_table
             and all(slot in results for slot, _ in writes)
         ):
             operands = tuple([(contents.get(slot, slot), layout) for slot, layout in reads])

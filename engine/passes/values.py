@@ -31,7 +31,8 @@ def live_commands(commands: Sequence[Command], slots: Slots) -> list[Command]:
     live, read = [], set[int]()
     for command in reversed(commands):
         # A command that writes nothing is there for another effect, such as printing.
-        if not command.writes or any(s in read or slots.is_kept(s) for s, _ in command.writes):
+        has_effect = not command.writes or command.operation.may_fail
+        if has_effect or any(s in read or slots.is_kept(s) for s, _ in command.writes):
             read.update([region.slot for region in command.reads])
             live.append(command)
     return live[::-1]

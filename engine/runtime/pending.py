@@ -1,6 +1,7 @@
 """Work that is recorded and not yet submitted. The caller holds the runtime's lock."""
 
 from threading import Thread, current_thread
+from weakref import ref
 
 from cuelist.engine.devices.interface import Runnable
 from cuelist.engine.errors import ArgumentError, CompileError, OutOfMemoryError, StateError
@@ -12,6 +13,7 @@ from cuelist.engine.runtime.step_list import StepList
 from cuelist.engine.runtime.storage import Buffer, Gate
 from cuelist.engine.runtime.tiers import Tiers
 from cuelist.engine.sync.event import Event
+from cuelist.engine.sync.failed_results import Run
 from cuelist.engine.sync.timeline import Timeline
 
 # Known only at submit. The operation at fault is dropped, or it would fail every later submit.
@@ -70,6 +72,7 @@ class PendingWork:
 
     def start(self, runnable: Runnable) -> None:
         dequeue = self._work.remover()
+        self._log(self._work, runnable)
         self._timeline.start(runnable.ready(1), runnable, dequeue, self._recorders)
         self.upload_bytes = 0
 
@@ -79,6 +82,7 @@ class PendingWork:
         if runnable is None:
             return None
         self.upload_bytes = 0
+        self._log(self._work, runnable)
         return self._timeline.submit(runnable, self._work.remover(), self._recorders)
 
     def make_room(self) -> None:
@@ -118,7 +122,15 @@ class PendingWork:
     def _submit_batch(self, length: int, thread: Thread) -> None:
         batch, later = self._work.split(length)
         runnable = self._tiers.bind(batch, set(later.buffers))
+        self._log(batch, runnable)
         self._timeline.submit(runnable, self._work.remover(batch), (thread,))
+
+    def _log(self, work: StepList, runnable: Runnable) -> None:
+        results = self._timeline.failed_results
+        if runnable.may_fail or results.is_logging:
+            given = list(map(ref, work.buffers))
+            slots, sites = range(len(given)), runnable.sites
+            results.log(Run(runnable.may_fail, work.steps.copy(), slots, given, sites=sites))
 
     def _run_one_by_one(self) -> None:
         """Runs all that can run, and skips what cannot together with what depends on it."""
@@ -141,6 +153,7 @@ class PendingWork:
                 skipped = "That operation, and those that needed its result, did not run."
                 failure = Gate(type(error), f"{error} {skipped}")
             else:
+                self._log(first, runnable)
                 self._timeline.submit(runnable, self._work.remover(first), self._recorders)
                 return None
         for buffer in operands[len(step.reads) :]:

@@ -59,18 +59,14 @@ class ProgramCache:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._expects_imports = False
+        self.expects_imports = False  # until then, no time is spent on buffers that overlap
         self._recordings = BoundedCache[Any, Linked](MAX_PROGRAMS, MAX_WORDS)
         self._programs = BoundedCache[Program, Loaded](MAX_PROGRAMS, MAX_WORDS)
         if not device.target.is_cpu:
             stored_schedules.planner_digest()  # now, while the files are the code that is running
 
-    def expect_imports(self) -> None:
-        """Until this call, no time is spent on looking for buffers that overlap."""
-        self._expects_imports = True
-
     def aliases(self, buffers: Sequence[Buffer]) -> Aliases:
-        return aliases_among(buffers) if self._expects_imports else ()
+        return aliases_among(buffers) if self.expects_imports else ()
 
     def link(self, recorded: Program, buffers: Sequence[Buffer], why: str) -> Linked:
         """Work that was recorded before, offsets and all, takes one look-up."""

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 import threading
+import traceback
 from functools import partial
+from typing import Any
 from weakref import WeakSet
 
-from cuelist.engine.errors import FORK_ADVICE, StateError
+from cuelist.engine.errors import FORK_ADVICE, Error, StateError
 from cuelist.engine.runtime.runtime import Runtime
 
 EXIT_ADVICE = (
     "This engine was closed because the process is exiting. "
     "Register exit handlers that use it after importing cuelist."
 )
+EXIT_PATIENCE = 10.0  # seconds for work that may fail to end in; an endless loop must not hold exit
 
 lock = threading.RLock()
 _open: dict[Runtime, tuple[threading.Thread, int]] = {}
 _private: WeakSet[Runtime] = WeakSet()
+inherited_settings: dict[str, Any] = {}  # of the parent's current engine, for a child's default one
 
 
 def add(runtime: Runtime) -> None:
@@ -37,7 +42,7 @@ def keep_private(runtime: Runtime) -> None:
 
 
 def newest() -> Runtime | None:
-    """The caller holds `lock`."""
+    """The caller holds `lock`. It is never one that was inherited by a fork."""
     this_thread, of_others = threading.current_thread(), None
     for runtime, (thread, _) in reversed(_open.items()):
         if runtime not in _private:
@@ -55,18 +60,42 @@ def is_inherited(runtime: Runtime) -> bool:
 def _refuse_inherited_engines() -> None:
     global lock  # noqa: PLW0603 (a thread that no longer exists may hold the old one)
     lock = threading.RLock()
+    if current := newest():
+        inherited_settings.update(precision=current.precision, default_float=current.default_float)
     for runtime in _open:
         runtime.refuse(partial(StateError, FORK_ADVICE))
+        keep_private(runtime)
 
 
 @atexit.register
 def _abandon_work() -> None:
     for runtime in list(_open):
         if not is_inherited(runtime):
-            # A later exit handler must not read results that will now never be computed.
-            runtime.refuse(partial(StateError, EXIT_ADVICE))
-            runtime.device.abandon_work()
-            remove(runtime)
+            try:
+                _settle(runtime)
+            except Error as error:
+                print("cuelist: work that nothing waited for has failed.", file=sys.stderr)
+                traceback.print_exception(type(error), error, None)
+            finally:
+                runtime.device.abandon_work()
+                remove(runtime)
+
+
+def _settle(runtime: Runtime) -> None:
+    """Finishes what could outlive the process, and raises an error that no wait has."""
+    was_usable = not runtime.device.refusal
+    try:
+        # Imported host memory may be a mapped file. An uncaught exception drops the work.
+        has_imports = runtime.device.target.is_cpu and runtime.programs.expects_imports
+        if was_usable and has_imports and not hasattr(sys, "last_value"):
+            with runtime.lock:
+                runtime.flush()
+                runtime.timeline.finish()
+    finally:
+        # A later exit handler must not read results that will now never be computed.
+        runtime.refuse(partial(StateError, EXIT_ADVICE))
+    if was_usable and (error := runtime.timeline.unreported_error(EXIT_PATIENCE)):
+        raise error
 
 
 if hasattr(os, "register_at_fork"):  # Windows has no fork

@@ -26,7 +26,8 @@ class Replay:
         runnable.optimize_for_replay()
         self._runnable: Runnable | None = runnable
         self.brief_start: Callable[[], Any] | None = None  # once the outputs are open
-        self._held = [routine, arena]
+        self._routine: Routine | None = routine
+        self._arena: Buffer | None = arena
         self._timeline = timeline
         self._last_sequence, self._last_began = -1, 0.0
         self._gate = gate
@@ -43,7 +44,7 @@ class Replay:
 
     def submit_once(self) -> Event:
         runnable, timeline, now = self._runnable or self.runnable(), self._timeline, perf_counter()
-        if self._gate.reason:
+        if self._gate.reason or runnable.may_fail or timeline.failed_results.is_logging:
             self.start(runnable.ready(1), runnable)
             event = timeline.conclude()
         elif self._closely_follows_itself(runnable, now):
@@ -62,8 +63,10 @@ class Replay:
         is_next = self._timeline.submitted == self._last_sequence
         return is_next and now - self._last_began < runnable.overlap_seconds
 
-    def start(self, calls: Start, runnable: Runnable) -> None:
+    def start(self, calls: Start, runnable: Runnable, repeat: int = 1) -> None:
         """Opens the outputs if the work has started, even when Ctrl-C comes with it."""
+        if runnable.may_fail or self._timeline.failed_results.is_logging:
+            self._log(runnable, repeat)
         before = self._timeline.submitted
         try:
             self._timeline.start(calls, runnable)
@@ -77,5 +80,8 @@ class Replay:
         self._gate.reason = ""
 
     def close(self) -> None:
-        self._runnable = self.brief_start = None
-        self._held = []
+        self._runnable = self.brief_start = self._routine = self._arena = None
+
+    def _log(self, runnable: Runnable, repeat: int) -> None:
+        assert self._routine is not None
+        self._timeline.failed_results.log(self._routine.run(runnable.may_fail, (), (), repeat))

@@ -1,6 +1,7 @@
 """A fully planned recording: a capture, a trace of `jit`, or a part of a PyTorch graph."""
 
 from collections.abc import Sequence
+from weakref import ref
 
 from cuelist.engine.devices.interface import Runnable
 from cuelist.engine.ir.program import Program
@@ -9,6 +10,7 @@ from cuelist.engine.runtime.pool import Pool
 from cuelist.engine.runtime.program_cache import ProgramCache
 from cuelist.engine.runtime.recording import Recording
 from cuelist.engine.runtime.storage import Buffer
+from cuelist.engine.sync.failed_results import Run
 
 
 class Routine:
@@ -35,6 +37,20 @@ class Routine:
         numbers |= {buffer: number for number, buffer in enumerate(self.own, len(parameters))}
         self._places = [(numbers[buffers[place.buffer]], place.offset) for place in places]
         self._borrowed, self._pool = recording.borrowed, pool
+        others = [buffer for buffer in buffers if buffer not in numbers]
+        numbers |= {buffer: number for number, buffer in enumerate(others, len(numbers))}
+        self._steps = [step for step, _, _ in recording.entries]
+        self._slots = [
+            numbers[buffer] for _, operands, _ in recording.entries for buffer in operands
+        ]
+        self._own = [ref(b) for b in (*self.own, *others)]
+
+    def run(
+        self, may_fail: bool, given: Sequence[Buffer], shifts: Sequence[int], repeat: int = 1
+    ) -> Run:
+        """One call, for the log of `FailedResults`. The parameters start `shifts` into `given`."""
+        buffers = list(map(ref, given))
+        return Run(may_fail, self._steps, self._slots, buffers, self._own, shifts, None, repeat)
 
     def bind(self, addresses: list[int], arena: int, *, is_shared: bool = True) -> Runnable:
         """Takes an address for each parameter, once all pending work has started.

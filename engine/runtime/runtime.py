@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from threading import RLock, get_ident
 from typing import NoReturn
@@ -214,7 +214,7 @@ class Runtime:
         """A view of memory that `owner` keeps alive. The layout's offset is its address."""
         with self.lock:
             self.require_usable()
-            self.programs.expect_imports()
+            self.programs.expects_imports = True
             buffer, export = self._external_memory.adopt(layout, owner)
             return View(self, buffer, layout.shifted(-(buffer.address or 0)), export, writable)
 
@@ -233,7 +233,7 @@ class Runtime:
                 if pending.steps and (event := pending.submit()):
                     return event
             elif not pending.steps:
-                if replay.brief_start:
+                if replay.brief_start and not self.timeline.failed_results.is_logging:
                     return self.timeline.replay(replay.brief_start)
                 return replay.submit_once()
             return self.submit_with(replay, 1, False)
@@ -249,7 +249,9 @@ class Runtime:
             if prepared:
                 self.pending.start(prepared)
             if replay and replayed and calls:
-                replay.start(calls, replayed)
+                if prepared and prepared.may_fail and replayed.may_fail:
+                    self.timeline.ask_for_report()
+                replay.start(calls, replayed, repeat)
             return self.timeline.conclude(began) if prepared or calls else self.timeline.end(began)
 
     def submit_on(self, stream: int, replay: Replay | None, repeat: int, timed: bool) -> Event:
@@ -270,23 +272,36 @@ class Runtime:
         if self.pending.steps:
             self.pending.submit()
 
-    def close(self) -> None:
-        """Waits for submitted work, drops what is pending, and frees the memory."""
+    def close(self, *, completes: bool = True) -> None:
+        """Waits for submitted work, and frees the memory.
+
+        If it `completes`, pending work runs first, and an error that no wait has raised is raised.
+        """
         with self.lock:
             if self.is_closed:
                 return
             try:
-                self.timeline.finish()
-                self.device.await_consumers()
-            except DeviceError:
-                pass  # after a fault nothing runs, so the memory may go
-            self.is_closed = True
-            self.device.refusal = partial(StateError, "This engine is closed.")
-            self.pending.drop()
-            self.tiers.clear()
-            self.programs.clear()
-            self.pool.close(spared=self._external_memory.close())
-            self.device.close()
+                if completes and not self.device.refusal:
+                    self.flush()
+                    self.timeline.finish()
+                    if error := self.timeline.first_deferred_error():
+                        raise error
+            except Error:
+                self._release()
+                raise
+            self._release()
+
+    def _release(self) -> None:
+        with suppress(DeviceError):  # after a fault nothing runs, so the memory may go
+            self.timeline.finish()
+            self.device.await_consumers()
+        self.is_closed = True
+        self.device.refusal = partial(StateError, "This engine is closed.")
+        self.pending.drop()
+        self.tiers.clear()
+        self.programs.clear()
+        self.pool.close(spared=self._external_memory.close())
+        self.device.close()
 
     def refuse(self, refusal: Callable[[], Error]) -> None:
         """For a fork or an exit, after which a thread that no longer runs may hold the lock."""

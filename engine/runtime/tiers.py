@@ -190,9 +190,10 @@ class Tiers:
         if is_shifted:
             shifts = [*chain.from_iterable([step.shifts for step in steps]), 0]  # 0: NO_OPERAND
             addresses = [a + shifts[n] for a, n in zip(addresses, plan.operands, strict=True)]
-        return batch.bindings.bind(
-            addresses, b"".join(map(scalars.__getitem__, plan.steps_with_scalars))
-        )
+        words = b"".join(map(scalars.__getitem__, plan.steps_with_scalars))
+        runnable = batch.bindings.bind(addresses, words)
+        runnable.sites = plan.sites
+        return runnable
 
     def _bind_program(self, work: StepList, sizes: Sequence[int], why: str) -> Runnable:
         recorded, buffers, scalars = _as_program(work, sizes)

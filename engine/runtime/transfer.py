@@ -1,7 +1,9 @@
 """Copies between the host and an engine's device."""
 
+import copy
+
 from cuelist.engine.dtypes import Array
-from cuelist.engine.errors import OutOfMemoryError
+from cuelist.engine.errors import Error, OutOfMemoryError
 from cuelist.engine.layout import contiguous
 from cuelist.engine.limits import MAX_PENDING_UPLOAD_BYTES
 from cuelist.engine.runtime.runtime import Runtime, View
@@ -31,6 +33,26 @@ def upload(runtime: Runtime, values: Array) -> View:
 
 def submit_for(view: View, action: str) -> int:
     """Starts all that `view` may depend on, and returns the address of its first element."""
+    address, timeline = _start_writers(view, action), view.runtime.timeline
+    if timeline.failed_results.has_marks(view.buffer):
+        with view.runtime.lock:
+            timeline.finish()  # work in flight may overwrite what has failed
+            require_results(view)
+    return address
+
+
+def require_results(view: View) -> None:
+    """Raises, once more, the error of any work that should have made these elements."""
+    if error := failure_in(view):
+        raise copy.copy(error)
+
+
+def failure_in(view: View) -> Error | None:
+    with view.runtime.lock:
+        return view.runtime.timeline.failed_results.error_in(view.buffer, view.layout)
+
+
+def _start_writers(view: View, action: str) -> int:
     runtime, buffer = view.runtime, view.buffer
     runtime.require_outside_capture(action)
     with runtime.lock:
@@ -47,7 +69,7 @@ def download(view: View, *, reports: bool = True) -> Array:
     """
     runtime = view.runtime
     with runtime.lock:
-        address = submit_for(view, "read a matrix on the host")
+        address = _start_writers(view, "read a matrix on the host")
         values = runtime.device.download_later(address, view.layout)
         event = runtime.timeline.end() if reports else None
     if event:
@@ -56,4 +78,6 @@ def download(view: View, *, reports: bool = True) -> Array:
         runtime.require_usable()
         if not reports:
             runtime.timeline.finish()
+        elif runtime.timeline.failed_results.is_logging:
+            require_results(view)
         return values()

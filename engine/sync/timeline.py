@@ -13,7 +13,7 @@ from time import perf_counter
 from typing import Any, NoReturn
 from weakref import ref
 
-from cuelist.engine.devices.interface import Device, DeviceEvent, Runnable, Start
+from cuelist.engine.devices.interface import Device, DeviceEvent, Report, Runnable, Start
 from cuelist.engine.errors import (
     NOT_PICKLABLE,
     ArgumentError,
@@ -25,11 +25,13 @@ from cuelist.engine.errors import (
 from cuelist.engine.limits import MAX_IN_FLIGHT
 from cuelist.engine.sync.deferred_errors import DeferredErrors, Failure
 from cuelist.engine.sync.event import Event, Stretch
+from cuelist.engine.sync.failed_results import FailedResults, Run
 
 CHECKPOINT_EVERY = 64
 PATIENCE = 0.02  # seconds; how often a wait looks at its deadline and at newer device events
 
-Collect = Callable[[], Error | None]
+# A call that gives a report once the work has ended, and the runs that the report is about.
+Awaited = tuple[Callable[[], Report | None], list[Run]]
 
 
 class Timeline:
@@ -46,6 +48,7 @@ class Timeline:
         require_usable: Callable[[str], None],
     ) -> None:
         self.submitted = 0
+        self.failed_results = FailedResults()
         self._device = device
         self._completed = 0
         self._suspects: frozenset[Thread] = frozenset()  # whose unwatched work may have failed
@@ -58,7 +61,8 @@ class Timeline:
         self._next_checkpoint = CHECKPOINT_EVERY
         self._checkpoints: deque[tuple[int, DeviceEvent]] = deque()
         self._releases: deque[tuple[int, Callable[[], object]]] = deque()
-        self._watched: deque[tuple[Collect, int, ref[Event], frozenset[Thread]]] = deque()
+        self._awaited: list[Awaited] = []  # of the submission that is being started
+        self._watched: deque[tuple[list[Awaited], int, ref[Event], frozenset[Thread]]] = deque()
         self._deferred = DeferredErrors()
 
     def __reduce__(self) -> NoReturn:
@@ -117,6 +121,10 @@ class Timeline:
         elif began is not None:
             self._end_stretch(timed=True)
         return event
+
+    def ask_for_report(self) -> None:
+        """Keeps the failures of the work started so far apart from those of what comes next."""
+        self._awaited.append((self._device.collect_failure(), self.failed_results.await_report()))
 
     def replay(
         self, start: Callable[[], Any], dequeue: Callable[[], object] | None = None
@@ -202,6 +210,15 @@ class Timeline:
         with self._lock:
             return self._deferred.first()
 
+    def unreported_error(self, patience: float) -> Error | None:
+        """An error that no wait has raised, for the process's exit. It takes no lock."""
+        runs = [run for awaited, *_ in self._watched for _, runs in awaited for run in runs]
+        checks = any(step.operation.may_fail for run in runs for step in run.steps)
+        if checks and self._device.reached(None, patience):
+            self._completed = self.submitted
+            self._retire()
+        return self._deferred.first()
+
     def elapsed_ms(self, event: Event) -> float:
         if event._began is None:
             raise StateError("This submission was not timed. Pass timed=True to submit().")
@@ -217,10 +234,10 @@ class Timeline:
 
     def _watch(self, event: Event) -> None:
         """Has waits look for an error in the work started since the last call."""
-        collect = self._device.collect_failure()
+        self.ask_for_report()
         self._end_stretch(event._began is not None)
-        self._watched.append((collect, event._sequence, ref(event), self._suspects))
-        self._suspects = frozenset()
+        self._watched.append((self._awaited, event._sequence, ref(event), self._suspects))
+        self._awaited, self._suspects = [], frozenset()
 
     def _wait_at_most(self, event: Event, timeout: float) -> None:
         if not isinstance(timeout, Real) or not 0 <= timeout <= inf:
@@ -259,8 +276,15 @@ class Timeline:
 
     def _retire(self) -> None:
         while self._watched and self._watched[0][1] <= self._completed:
-            collect, sequence, owner, threads = self._watched.popleft()
-            if error := collect():
+            awaited, sequence, owner, threads = self._watched.popleft()
+            error = None
+            for collect, runs in awaited:
+                report = collect()
+                # A copy, since the error that is raised will hold on to the frames that it passes.
+                kept = report and report._replace(error=copy.copy(report.error))
+                self.failed_results.follow(runs, kept)
+                error = error or (report.error if report else None)
+            if error:
                 if event := owner():
                     event._error = copy.copy(error)
                 self._deferred.add(Failure(error, sequence, owner, threads))

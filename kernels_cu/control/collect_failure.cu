@@ -3,5 +3,5 @@
 
 extern "C" __global__ void collect_failure(Failure* on_device, Failure* on_host) {
   *on_host = *on_device;
-  on_device->happened = 0;
+  on_device->sites = 0;
 }

@@ -27,6 +27,10 @@ class Attention(Primitive):
     has_length: bool
     has_mask: bool
 
+    @property
+    def may_fail(self) -> bool:
+        return self.has_length
+
     def result_grid(self, command: Command) -> Shape:
         q, _, v = (layout for _, layout in command.reads[:3])
         return (*q.shape[:3], v.shape[3])

@@ -51,6 +51,7 @@ class Take(NestOperation, PointwiseNode):
 class Put(NestOperation, PointwiseNode):
     """Reads the values, the indices and, if those may repeat, which is the last write of each."""
 
+    may_fail: ClassVar = True
     writes_through_table: ClassVar = True
     is_pointwise: ClassVar = False
 

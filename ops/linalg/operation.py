@@ -27,6 +27,10 @@ class Factor(Primitive):
     kind: str
 
     @property
+    def may_fail(self) -> bool:
+        return self.kind != "pivots"
+
+    @property
     def name(self) -> str:
         return self.kind
 

@@ -24,6 +24,10 @@ class Loop(Lowerable):
     condition: int
 
     @property
+    def may_fail(self) -> bool:
+        return any(command.operation.may_fail for command in self.body.commands())
+
+    @property
     def name(self) -> str:
         return "while_loop"
 

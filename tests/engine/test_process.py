@@ -1,5 +1,10 @@
 """First use, fork, Ctrl-C, faults and exit. Each needs a process of its own."""
 
+import os
+import subprocess
+import sys
+
+import numpy as np
 import pytest
 
 from tests.support.checks import run_script
@@ -23,8 +28,39 @@ FORK = """
     in_child(lambda: (cl.ones(1) + 1).item())
     x = cl.ones(1) + 2
     event = x.engine.submit()
-    in_child(x.item, x.copy, event.wait, lambda: cl.ones(1), x.engine.close)
+    in_child(x.item, x.copy, event.wait, x.engine.close)
     print((x + 1).item())
+"""
+
+POOL = """
+    import multiprocessing, warnings
+    import cuelist as cl
+
+    warnings.simplefilter("ignore")
+
+    def total(x):
+        return float((x @ x).sum()), cl.ones(1)
+
+    def where():
+        return cl.current_engine().device
+
+    engine = cl.Engine(default_float=cl.float64)
+    large, small = cl.ones((600, 600)), cl.ones((2, 2))
+    plan = engine.capture(lambda: large @ large)
+    for _ in range(3):
+        engine.submit(plan, repeat=10)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            totals, (one, _) = zip(*pool.map_async(total, [small, small]).get(60))
+            print(list(totals), one.dtype, pool.apply(where))
+"""
+
+UNWAITED = """
+    import sys
+    import cuelist as cl
+
+    sys.stderr = sys.stdout
+    picked = cl.ones(3)[cl.asarray([7])]
+    picked.engine.submit()
 """
 
 INTERRUPT = """
@@ -97,8 +133,27 @@ FAULT = """
 """
 
 
-def test_a_fork_works_after_import_and_is_refused_after_use(device):
-    assert run_script(FORK, device) == ["2.0", "True", "True", "True", "True", "None", "4.0"]
+def test_a_fork_works_after_import_and_refuses_what_it_inherits(device):
+    assert run_script(FORK, device) == ["2.0", "True", "True", "True", "None", "4.0"]
+
+
+def test_a_pool_by_fork_works_while_the_parent_computes(device):
+    assert run_script(POOL, device) == ["[8.0, 8.0] float64 cpu"] * 3
+
+
+def test_an_error_that_nothing_waited_for_is_printed_at_exit(device):
+    *_, heading, error = run_script(UNWAITED, device)
+    assert "nothing waited" in heading and "OutOfRangeError: Index 7" in error
+
+
+@pytest.mark.parametrize(("ending", "value"), [("pass", 3), ("raise SystemExit", 3), ("1 / 0", 1)])
+def test_pending_writes_reach_a_mapped_file_unless_the_script_fails(tmp_path, ending, value):
+    np.ones(4).tofile(path := tmp_path / "values")
+    source = f"import numpy, cuelist; x = cuelist.from_dlpack(numpy.memmap({str(path)!r}, float))"
+    command = [sys.executable, "-c", f"{source}; x *= 3; {ending}"]
+    environment = {**os.environ, "CUELIST_DEVICE": "cpu"}
+    subprocess.run(command, env=environment, capture_output=True, check=value == 3, timeout=120)
+    assert np.fromfile(path).tolist() == [value] * 4
 
 
 def test_ctrl_c_ends_a_wait_at_once_and_the_work_runs_once(device):

@@ -55,7 +55,7 @@ def test_generic_kernels(target):
         device, calls = engine._runtime.device, []
         device.target = target
         device.load_chain = lambda chain: calls.extend(chain.calls) or nothing
-        nothing = HostChain(Chain([], []), device._worker)
+        nothing = HostChain(Chain([], [], {}), device._worker)
         x, vast = cl.empty((40, 50)), cl.broadcast_to(cl.empty((), cl.uint8), (2**15, 2**15))
         index, half = cl.empty(1, cl.int32), cl.empty((3, 4, 5, 6, 7), BF16)
         x[index] = cl.concat([x[0, :9], cl.arange(41) * x[index[0], 9:]])

@@ -27,6 +27,7 @@ _CONTRACT = {
     cl.OutOfMemoryError: (MemoryError, "OUT_OF_MEMORY"),
     cl.CompileError: (Exception, "COMPILE_ERROR"),
     cl.WaitTimeout: (TimeoutError, "TIMEOUT"),
+    cl.LinAlgError: (np.linalg.LinAlgError, "LINALG_ERROR"),
 }
 
 _SLOW_COUNT = r"""

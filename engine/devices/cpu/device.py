@@ -13,9 +13,8 @@ import numpy as np
 
 from cuelist.engine.devices.cpu.executable import HostChain, HostExecutable
 from cuelist.engine.devices.cpu.worker import HostEvent, Worker
-from cuelist.engine.devices.interface import Device, DeviceEvent
+from cuelist.engine.devices.interface import Device, DeviceEvent, Report
 from cuelist.engine.dtypes import Array
-from cuelist.engine.errors import Error
 from cuelist.engine.ir.chain import Chain
 from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.ir.target import CPU
@@ -102,7 +101,7 @@ class CpuDevice(Device):
     def elapsed_ms(self, start: DeviceEvent, end: DeviceEvent) -> float:
         return float(end.time - start.time) * 1e3
 
-    def collect_failure(self) -> Callable[[], Error | None]:
+    def collect_failure(self) -> Callable[[], Report | None]:
         worker, found = self._worker, []
 
         def collect() -> None:

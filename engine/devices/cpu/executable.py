@@ -42,11 +42,13 @@ class HostChain(Executable):
 
     def bind(self, addresses: Sequence[int], scalars: bytes) -> HostChainRun:
         frames, first, start = [], 0, 0
-        for call, count in zip(*self._chain, strict=True):
+        for call, count in zip(self._chain.calls, self._chain.scalar_counts, strict=True):
             last, end = first + len(call.schedule.bound_slots) + 1, start + count * SCALAR_BYTES
             own = addresses[first:last], scalars[start:end]
             frames.append(HostFrame(call.schedule, *own, self._worker))
             first, start = last, end
+        for number, site in self._chain.sites.items():
+            frames[number].site = site
         return HostChainRun(frames, self._worker)
 
 
@@ -67,6 +69,7 @@ class HostChainRun(Runnable):
 
 class HostFrame(Runnable):
     may_fail = True
+    site = 0
 
     def __init__(
         self, schedule: Schedule, addresses: Sequence[int], scalars: bytes, worker: Worker
@@ -106,7 +109,7 @@ class HostFrame(Runnable):
         return np.frombuffer(self._scalars, dtype, 1, number * SCALAR_BYTES)[0]
 
     def fail(self, error: Error) -> None:
-        self._worker.fail(error)
+        self._worker.fail(error, self.site)
 
     def run(self, repeat: int = 1) -> None:
         for _ in range(repeat):
@@ -119,7 +122,8 @@ class HostFrame(Runnable):
     def _launch(self, launch: Launch) -> None:
         work = launch.work
         if isinstance(work, HostCall):
-            work.run(self)
+            with self._worker.computing():
+                work.run(self)
             return
         assert isinstance(work, Repeat)
         scalars = self._scalars[work.first_scalar * SCALAR_BYTES :]

@@ -1,12 +1,16 @@
 """The thread that does the CPU device's work, in order."""
 
+import os
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from queue import SimpleQueue
 from time import perf_counter
+from weakref import WeakSet
 
 import numpy as np
 
+from cuelist.engine.devices.interface import Report
 from cuelist.engine.errors import DeviceError, Error, OutOfMemoryError
 
 
@@ -31,13 +35,30 @@ class HostEvent:
 class Worker:
     def __init__(self) -> None:
         self.jobs: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
-        self.failure: Error | None = None
+        self.failure: Report | None = None
         self.is_abandoned = False
+        self._computing, self._may_go_on = threading.Lock(), threading.Lock()
+        _workers.add(self)
         self._thread = threading.Thread(target=self._serve, name="cuelist-cpu", daemon=True)
         self._thread.start()
 
-    def fail(self, error: Error) -> None:
-        self.failure = self.failure or error
+    def fail(self, error: Error, site: int | None = None) -> None:
+        """With no site, the job has broken off."""
+        first, sites = self.failure or (error, 0)
+        self.failure = Report(first, None if sites is None or site is None else sites | 1 << site)
+
+    def computing(self) -> AbstractContextManager[object]:
+        """Held during each launch. The other lock lets `pause` come between two launches."""
+        with self._may_go_on:
+            return self._computing
+
+    def pause(self) -> None:
+        self._may_go_on.acquire()
+        self._computing.acquire()
+
+    def resume(self) -> None:
+        self._computing.release()
+        self._may_go_on.release()
 
     def stop(self) -> None:
         self.jobs.put(None)
@@ -61,3 +82,30 @@ class Worker:
             failure.__cause__ = error
             self.fail(failure)
         return True
+
+
+_workers: WeakSet[Worker] = WeakSet()
+_paused: list[Worker] = []
+_forking = threading.Lock()  # two threads must not each pause some of the workers
+
+
+def _pause_for_fork() -> None:
+    """OpenBLAS stops its threads at a fork, and hangs if a product is running on them."""
+    _forking.acquire()
+    for worker in list(_workers):
+        worker.pause()
+        _paused.append(worker)
+
+
+def _resume_after_fork() -> None:
+    while _paused:
+        _paused.pop().resume()
+    _forking.release()
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(
+        before=_pause_for_fork,
+        after_in_parent=_resume_after_fork,
+        after_in_child=_resume_after_fork,
+    )

@@ -40,6 +40,7 @@ class Parameters:
         self.first_parameters: list[int] = []  # of each launch
         self.addresses: list[tuple[int, int]] = []  # a word, and the number of its address
         self.scalars: list[tuple[int, int]] = []  # a word, and the number of its scalar
+        self.failures: list[int] = []  # the words that say where to report a failure
         self.maps: list[tuple[int, int, int, TensorMap]] = []  # the word, address, offset and map
 
     @staticmethod
@@ -58,9 +59,11 @@ class Parameters:
         """`parts` has those of each call's schedule."""
         made, addresses, scalars = Parameters(), 0, 0
         words = made.words
-        for call, scalar_count, part in zip(chain.calls, chain.scalar_counts, parts, strict=True):
+        for position, (call, part) in enumerate(zip(chain.calls, parts, strict=True)):
             at = end = len(words)
             words += part.words
+            for word in part.failures:
+                words[at + word] += chain.sites.get(position, 0)
             for _, sizes in call.sizes:  # each launch has one parameter, which ends with its sizes
                 end += len(part.words) // len(call.sizes)
                 words[end - len(sizes) : end] = sizes
@@ -75,7 +78,7 @@ class Parameters:
             for word, number, offset, spec in part.maps:
                 made.maps.append((at + word, addresses + number, offset, spec))
             addresses += len(call.schedule.bound_slots) + 1
-            scalars += scalar_count
+            scalars += chain.scalar_counts[position]
         return made
 
     def _add(self, word: Word, places: dict[int, tuple[int, int]], failure_address: int) -> None:
@@ -94,6 +97,7 @@ class Parameters:
             self.maps.append((len(words), number, offset + word.region.layout.offset, word))
             words += [0] * TENSOR_MAP_WORDS
         else:
+            self.failures.append(len(words))
             words.append(failure_address)
 
 

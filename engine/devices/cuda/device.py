@@ -18,9 +18,9 @@ from cuelist.engine.devices.cuda.loading import Loader
 from cuelist.engine.devices.cuda.staging import SMALL_DOWNLOAD_BYTES
 from cuelist.engine.devices.cuda.stream import CudaEvent, Stream
 from cuelist.engine.devices.cuda.switching import Switch
-from cuelist.engine.devices.interface import Device, DeviceEvent
+from cuelist.engine.devices.interface import Device, DeviceEvent, Report
 from cuelist.engine.dtypes import Array
-from cuelist.engine.errors import ArgumentError, DeviceError, Error
+from cuelist.engine.errors import ArgumentError, DeviceError
 from cuelist.engine.ir.chain import Chain
 from cuelist.engine.ir.launch import KernelSource
 from cuelist.engine.ir.schedule import Schedule
@@ -158,7 +158,7 @@ class CudaDevice(Device):
         self.context.enter()
         return float(self.context.checked(cu.cuEventElapsedTime(start.handle, end.handle)))
 
-    def collect_failure(self) -> Callable[[], Error | None]:
+    def collect_failure(self) -> Callable[[], Report | None]:
         return self.stream.failures.collect()
 
     def hand_over(self, stream: int | None) -> bool:

@@ -12,7 +12,8 @@ from cuda.bindings import driver as cu
 from cuelist.engine.devices.cuda import control
 from cuelist.engine.devices.cuda.driver import Context
 from cuelist.engine.devices.cuda.modules import modules_of
-from cuelist.engine.errors import Error, reported_failure
+from cuelist.engine.devices.interface import Report
+from cuelist.engine.errors import reported_failure
 from cuelist.engine.limits import MAX_IN_FLIGHT
 
 REPORT_WORDS = 3  # struct Failure in kernels_cu/common/failure.cuh
@@ -32,7 +33,7 @@ class Failures:
         self._slots = int(context.checked(cu.cuMemHostAlloc(8 * REPORT_WORDS * SLOTS, mapped)))
         self._next = 0
 
-    def collect(self) -> Callable[[], Error | None]:
+    def collect(self) -> Callable[[], Report | None]:
         self._context.enter()
         slot = self._slots + 8 * REPORT_WORDS * self._next
         self._next = (self._next + 1) % SLOTS
@@ -47,8 +48,8 @@ class Failures:
         cu.cuMemFree(self.address)
         cu.cuMemFreeHost(slots)
 
-    def _read(self, slot: int) -> Error | None:
+    def _read(self, slot: int) -> Report | None:
         if not self._slots:
             return None
-        happened, index, extent = (ctypes.c_int64 * REPORT_WORDS).from_address(slot)
-        return reported_failure(index, extent) if happened else None
+        sites, index, extent = (ctypes.c_int64 * REPORT_WORDS).from_address(slot)
+        return Report(reported_failure(index, extent), sites) if sites else None

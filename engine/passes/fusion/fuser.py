@@ -59,7 +59,9 @@ class _Fuser:
         }
         reason = HELD if self._slots.is_kept(slot) else self._in_memory.get(slot, "")
         if not reason and not readers:
-            return
+            if not operation.may_fail:
+                return
+            reason = "nothing reads it, but it must check its operands"
         if operation.role is not Role.NEST:
             self._place_anchor(command, readers, reason)
         elif reason := reason or self._inline(command, readers):

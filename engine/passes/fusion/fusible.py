@@ -21,8 +21,6 @@ class Fusible(Operation, ABC):
     is_pure: ClassVar = True  # unless it writes through a table
     operands_line_up: ClassVar = True  # or else they have shapes of their own
     reduces: ClassVar = False
-    writes_through_table: ClassVar = False
-    may_fail: ClassVar = False  # so it must be evaluated at all of its points, and at no others
 
     @abstractmethod
     def define(self, point: Point) -> int:

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from cuelist.engine.ir.chain import Call, Chain, Tree
+from cuelist.engine.ir.chain import SITE_COUNT, Call, Chain, Tree
 from cuelist.engine.ir.operation import Operation, Step
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import round_up
@@ -42,6 +42,7 @@ class QuickPlan(NamedTuple):
     arena_bytes: int
     largest_temporary: int  # in bytes, of those that are stored
     steps_with_scalars: list[int]  # in the order in which the calls take their scalars
+    sites: dict[int, int]  # of each step that may fail
 
 
 def plan_quickly(
@@ -52,9 +53,12 @@ def plan_quickly(
     *,
     inlines: bool,
 ) -> QuickPlan:
-    calls, counts, with_scalars = [], [], []
+    calls, with_scalars = [], []
+    counts: list[int] = []
     used: list[int] = []  # the slot of each address
     shifted_by: list[int] = []
+    call_sites: dict[int, int] = {}
+    step_sites: dict[int, int] = {}
     ends, no_scratch, all_sizes = [], len(sizes), [*sizes, 0]
     for tree, operands, numbers in fuse_into_trees(steps, slots, sizes, inlines=inlines):
         calls.append(call := call_for(tree))
@@ -70,17 +74,24 @@ def plan_quickly(
         ends.append(len(used))
         count = 0
         for number in numbers:
-            if steps[number].scalar_count:
+            step = steps[number]
+            if step.scalar_count:
                 with_scalars.append(number)
-                count += steps[number].scalar_count
+                count += step.scalar_count
+            if step.operation.may_fail:
+                step_sites[number] = call_sites.setdefault(
+                    len(counts), len(call_sites) % SITE_COUNT
+                )
         counts.append(count)
     offsets, arena_bytes, largest = _place_temporaries(used, ends, all_sizes)
     bound = [slot for slot in dict.fromkeys(used) if all_sizes[slot] == HELD]
     place_of = [(len(bound), offset) for offset in offsets]
     for number, slot in enumerate(bound):
         place_of[slot] = number, 0
-    chain, places = Chain(calls, counts), [place_of[slot] for slot in used]
-    return QuickPlan(chain, bound, places, shifted_by, arena_bytes, largest, with_scalars)
+    chain, places = Chain(calls, counts, call_sites), [place_of[slot] for slot in used]
+    return QuickPlan(
+        chain, bound, places, shifted_by, arena_bytes, largest, with_scalars, step_sites
+    )
 
 
 def _place_temporaries(

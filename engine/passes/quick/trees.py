@@ -82,7 +82,8 @@ def _live_steps(
     for number in reversed(range(len(steps))):
         results = end - len(steps[number].writes)
         first = results - len(steps[number].reads)
-        is_needed = results == end  # it is there for another effect, such as printing
+        # With no result, it is there for another effect, such as printing.
+        is_needed = results == end or steps[number].operation.may_fail
         for slot in slots[results:end]:
             is_needed = is_needed or uses[slot] > 0 or sizes[slot] == HELD
         if is_needed:

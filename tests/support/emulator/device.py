@@ -15,7 +15,7 @@ from cuelist.engine.devices.cpu.executable import HostChainRun, HostFrame
 from cuelist.engine.devices.cuda.arguments import TENSOR_MAP_WORDS, Parameters, Template
 from cuelist.engine.devices.interface import Executable
 from cuelist.engine.errors import reported_failure
-from cuelist.engine.ir.chain import leaves_of
+from cuelist.engine.ir.chain import SITE_COUNT, leaves_of
 from cuelist.engine.ir.launch import KernelCall, TensorMap
 from cuelist.engine.layout import contiguous, round_up
 from tests.support.emulator import build
@@ -70,7 +70,7 @@ class EmulatedFrame(HostFrame):
 
     def __init__(self, schedule, addresses, scalars, worker):
         super().__init__(schedule, addresses, scalars, worker)
-        self._failure = np.zeros(3, np.int64)
+        self._failure = _failure_words()
         with _one_at_a_time, stand_in_encoder():
             parameters = Parameters.of(schedule, self._failure.ctypes.data)
             self._arguments = Template(parameters).fill(addresses, scalars)
@@ -91,7 +91,7 @@ class EmulatedChain(Executable):
         self._chain, self._device = chain, device
 
     def bind(self, addresses, scalars):
-        failure, calls, worker = np.zeros(3, np.int64), self._chain.calls, self._device._worker
+        failure, calls, worker = _failure_words(), self._chain.calls, self._device._worker
         parts = [Parameters.of(call.schedule, failure.ctypes.data) for call in calls]
         with _one_at_a_time, stand_in_encoder():
             arguments = Template(Parameters.of_chain(self._chain, parts)).fill(addresses, scalars)
@@ -103,6 +103,12 @@ class EmulatedChain(Executable):
                 run = partial(_emulate, kernel, next(tables), declared, arguments, failure, worker)
                 jobs.append(SimpleNamespace(run=run))
         return HostChainRun(jobs, worker)
+
+
+def _failure_words():
+    """Aligned, since a site is added to their address."""
+    words = np.zeros(3 + SITE_COUNT // 8, np.int64)
+    return words[-words.ctypes.data % SITE_COUNT // 8 :][:3]
 
 
 def _launches_of(call, addresses):
@@ -133,7 +139,8 @@ def _emulate(call, table, declared, arguments, failure, worker):
         fault = _run(call, table, permissions)
     assert not fault, f"In {call.source.name}, {fault}."
     if failure[0]:
-        worker.fail(reported_failure(*failure[1:].tolist()))
+        site = (int(failure[0]) % 2**SITE_COUNT).bit_length() - 1
+        worker.fail(reported_failure(*failure[1:].tolist()), site)
         failure[0] = 0
 
 
