@@ -43,6 +43,9 @@ struct Head {
     KeyRange keys = {0, length, !Config::HAS_MASK};
     if constexpr (Config::CAUSAL) keys.end = query + 1 + length - int(p.queries);
     if constexpr (Config::HAS_WINDOW) keys.first = max(keys.end, int(p.window)) - int(p.window);
+    // With a shortcut, the ranges are those of a mask that hides more keys than the real one.
+    if constexpr (Config::HAS_SHORTCUT)
+      if (!*p.is_shortcut_exact) return keys;
     if constexpr (Config::HAS_MASK_RANGES) {
       const auto unmasked = load_vector<4>(row_of(p.mask_ranges, batch, number, query));
       keys = {max(keys.first, unmasked[0]), min(keys.end, unmasked[1]), unmasked[2] != 0};

@@ -49,6 +49,7 @@ class Job:
             "HAS_LENGTH": bool(length),
             "HAS_MASK": bool(mask),
             "HAS_MASK_RANGES": False,
+            "HAS_SHORTCUT": False,
             "MASK_ADDS": bool(mask and mask.layout.dtype in dtypes.FLOATS),
             "MASK_IS_CONTIGUOUS": bool(mask and mask.layout.strides[3] == 1),
         }
@@ -73,6 +74,9 @@ class Job:
     def find_mask_ranges(self) -> None:
         """Once for all the layers that share a mask."""
         if mask := self.problem.mask:
+            if self.problem.shortcut:
+                mask, self.parameters["is_shortcut_exact"] = self.problem.shortcut
+                self.config["HAS_SHORTCUT"] = True
             ranges = self.lowering.derive(mask, "key ranges", lambda: self._emit_ranges(mask))
             self.reads.append(ranges)
             self.config["HAS_MASK_RANGES"] = True
@@ -116,8 +120,10 @@ class Job:
         shape = without_repeats(mask.layout).shape[:3]
         ranges = self.lowering.scratch(contiguous(dtypes.int32, (*shape, 4)))
         config: Config = {"THREADS": 32 * MASK_WARPS}
-        config["MASK_IS_CONTIGUOUS"] = self.config["MASK_IS_CONTIGUOUS"]
-        parameters = {name: self.parameters[name] for name in ("mask", "capacity")}
+        key_stride = mask.layout.strides[3]
+        config["MASK_IS_CONTIGUOUS"] = key_stride == 1
+        parameters: dict[str, Value] = {"mask": _rows("Mask", mask, key_stride=key_stride)}
+        parameters["capacity"] = self.problem.capacity
         parameters |= {"rows": prod(shape), "heads": shape[1], "queries": shape[2]}
         call = kernel_call(
             "attention_mask_ranges",

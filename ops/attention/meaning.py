@@ -17,7 +17,10 @@ def attend(problem: Problem, scale_number: int, frame: Frame) -> Array:
     wide = dtypes.arithmetic_type(problem.dtype)
     q, k, v = (frame.array(region) for region in (problem.q, problem.k, problem.v))
     grouped = (len(q), k.shape[1], problem.heads_per_key_head, problem.queries, -1)
-    mask = frame.array(problem.mask).reshape(grouped) if problem.mask else None
+    region = problem.mask
+    if problem.shortcut and frame.array(problem.shortcut[1]):
+        region = problem.shortcut[0]
+    mask = frame.array(region).reshape(grouped) if region else None
     result = np.zeros((*q.shape[:3], problem.value_dim), wide)
     for sequences, length in _lengths(problem, frame):
         _attend_to_all(

@@ -18,7 +18,7 @@ from cuelist.ops.codegen.terms import kernel_name
 
 @frozen
 class Attention(Primitive):
-    """Reads q, k and v, then the lengths and the mask if it has them."""
+    """Reads q, k and v, then those that it has of the lengths, the mask and a shortcut's parts."""
 
     role: ClassVar = Role.TAKES_EPILOGUE
     causal: bool
@@ -26,6 +26,7 @@ class Attention(Primitive):
     precision: str
     has_length: bool
     has_mask: bool
+    has_shortcut: bool
 
     @property
     def may_fail(self) -> bool:
@@ -52,6 +53,7 @@ class Attention(Primitive):
 
     def _problem(self, command: Command) -> Problem:
         q, k, v, *others = command.reads
-        length = others[0] if self.has_length else None
-        mask = others[-1] if self.has_mask else None
-        return Problem(q, k, v, length, mask, self.causal, self.window, self.precision)
+        length = others.pop(0) if self.has_length else None
+        mask = others.pop(0) if self.has_mask else None
+        shortcut = (others[0], others[1]) if self.has_shortcut else None
+        return Problem(q, k, v, length, mask, self.causal, self.window, self.precision, shortcut)

@@ -22,6 +22,7 @@ class Problem:
     causal: bool
     window: int | None
     precision: str
+    shortcut: tuple[Region, Region] | None = None  # see `record.Shortcut`
 
     @property
     def dtype(self) -> DType:

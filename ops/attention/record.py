@@ -2,7 +2,7 @@
 
 from math import prod
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from cuelist.engine import dtypes
 from cuelist.engine.errors import (
@@ -22,6 +22,16 @@ from cuelist.ops.elementwise.record import Operand, convert, full
 from cuelist.ops.promotion import scalar_word
 
 
+class Shortcut(NamedTuple):
+    """A mask that hides more keys than the real one, and is otherwise the same.
+
+    Attention may skip those keys if `is_exact`, a 0-d bool, says that their weights would be zero.
+    """
+
+    mask: View
+    is_exact: View
+
+
 def attention(
     q: View,
     k: View,
@@ -33,6 +43,7 @@ def attention(
     mask: View | None,
     window: Any,
     precision: str,
+    shortcut: Shortcut | None = None,
 ) -> View:
     runtime, dtype = q.runtime, q.layout.dtype
     batch = _check_operands(q, k, v)
@@ -49,6 +60,9 @@ def attention(
         k, v = (_first_keys(view, length, -2) for view in (k, v))
         mask = None if mask is None else _first_keys(mask, length, -1)
     masks = [] if mask is None else [mask]
+    if shortcut:
+        assert mask is not None and length is None
+        masks.append(_spread_mask(shortcut.mask, mask.layout.shape))
 
     result = contiguous(dtype, (*batch, *q.layout.shape[-3:-1], v.layout.shape[-1]))
     if result.size == 0 or k.layout.shape[-2] == 0:
@@ -57,9 +71,10 @@ def attention(
     operands = [_with_four_axes(_with_contiguous_dim(view), batch) for view in (q, k, v)]
     operands += [as_shape(view, (prod(batch),)) for view in on_device]
     operands += [_with_four_axes(view, batch) for view in masks]
+    operands += [shortcut.is_exact] if shortcut else []
     if window is not None and window >= k.layout.shape[-2]:
         window = None
-    operation = Attention(causal, window, precision, bool(on_device), bool(masks))
+    operation = Attention(causal, window, precision, bool(on_device), bool(masks), bool(shortcut))
     factor = q.layout.shape[-1] ** -0.5 if scale is None else float(scale)
     step = make_step(operation, tuple([view.layout for view in operands]), (result,), 1)
     return runtime.compute(step, operands, scalar_word(factor, dtypes.arithmetic_type(dtype)))
