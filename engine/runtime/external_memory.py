@@ -1,7 +1,9 @@
 """Memory that an engine shares with other libraries, and how long it lives."""
 
+from functools import partial
 from weakref import WeakSet, WeakValueDictionary
 
+from cuelist.engine.devices import foreign_capture
 from cuelist.engine.devices.interface import Device
 from cuelist.engine.layout import ALIGNMENT, Layout, round_down
 from cuelist.engine.runtime.storage import Buffer, BufferView, ImportedBuffer
@@ -20,8 +22,18 @@ class Export:
         if self.outlives_engine:
             device.free_later(view.buffer.address or 0)
         else:
-            # The consumer may let go while its own stream still uses the memory.
-            device.releases.append(lambda: (device.await_consumers(), view))
+            device.releases.append(partial(_release, view, device))
+
+
+def _release(view: BufferView, device: Device) -> None:
+    """A consumer may let go while its own stream still uses the memory, so that is waited for.
+
+    Such a wait would invalidate another library's capture. The memory is then kept until later.
+    """
+    if foreign_capture.is_under_way():
+        device.releases.append(partial(_release, view, device))
+    else:
+        device.await_consumers()
 
 
 class ExternalMemory:

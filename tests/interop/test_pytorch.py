@@ -222,3 +222,16 @@ def test_a_plan_runs_in_order_with_a_stream_and_inside_its_capture(torch, device
             tensor -= 6
         graph.replay()
         assert tensor.tolist() == [30] * 4
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("device", ["cuda"])
+def test_a_dropped_export_leaves_a_capture_valid(engine, torch):
+    x, stream = cl.zeros(4), torch.cuda.Stream()
+    plan = engine.capture(lambda: x + 1)
+    torch.from_dlpack(x).fill_(2)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+        engine.submit(plan, stream=stream)
+    graph.replay()
+    torch.cuda.synchronize()
+    assert_same(plan.outputs, [3] * 4)

@@ -11,6 +11,7 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
+from cuelist.engine.devices import foreign_capture
 from cuelist.engine.devices.cuda import compiler
 from cuelist.engine.devices.cuda.driver import Status, context_for, start, this_thread
 from cuelist.engine.devices.cuda.executable import CudaExecutable
@@ -169,9 +170,13 @@ class CudaDevice(Device):
         self._has_exported = True
         self.context.enter()
         if stream not in (-1, self.dlpack_stream):
+            other = cu.CUstream(stream or 1)  # None means the legacy default stream
+            status, is_captured = cu.cuStreamIsCapturing(other)
+            # A capture cannot wait for work outside it, and may forbid using the legacy stream.
+            if status or is_captured:
+                return False
             device_event = self.record_event()
-            # None means the legacy default stream, whose handle is 1.
-            self.check(cu.cuStreamWaitEvent(cu.CUstream(stream or 1), device_event.handle, 0))
+            self.check(cu.cuStreamWaitEvent(other, device_event.handle, 0))
         return True
 
     @contextmanager
@@ -183,7 +188,8 @@ class CudaDevice(Device):
             relaxed = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
             mode = context.checked(cu.cuThreadExchangeStreamCaptureMode(relaxed))
             try:
-                yield True
+                with foreign_capture.announced():
+                    yield True
             finally:
                 cu.cuThreadExchangeStreamCaptureMode(mode)
             return
@@ -199,7 +205,11 @@ class CudaDevice(Device):
         self.check(cu.cuStreamWaitEvent(later, device_event.handle, 0))
 
     def await_consumers(self) -> None:
-        if self._has_exported:
+        """It would invalidate any capture on this GPU, whatever the mode, so then it does nothing.
+
+        An export is then kept for longer. Closing frees its memory, which waits by itself.
+        """
+        if self._has_exported and not foreign_capture.is_under_way():
             self.context.enter()
             if cu.cuDriverGetVersion()[1] < CONTEXT_EVENTS:
                 self.check(cu.cuCtxSynchronize())
