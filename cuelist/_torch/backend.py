@@ -20,8 +20,9 @@ from cuelist.engine.errors import ArgumentError
 ALSO_DECOMPOSED = """_native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training native_batch_norm native_batch_norm_backward
     native_group_norm native_dropout_backward leaky_relu hardtanh elu"""
-# Its decomposition rounds otherwise than eager, and is then off by one when cast to integers.
-NEVER_DECOMPOSED = "linspace"
+# The decomposition of linspace rounds otherwise than eager, and is then off by one when cast to
+# integers. Those of unpooling let bad indices pass.
+NEVER_DECOMPOSED = "linspace max_unpool2d max_unpool3d"
 # AOTAutograd rewrites this itself, whatever the decompositions, and takes padding for labels.
 MISCOMPILED = torch.nn.functional.multilabel_margin_loss
 
@@ -46,6 +47,8 @@ def compile_graph(
             raise ArgumentError(reason)
         warnings.warn(f"A whole graph stays in PyTorch: {reason}", stacklevel=2)
         return module.forward
+    for part in parts:
+        _check_classes(part)
 
     def compile_part(part: GraphModule, _: Sequence[Any]) -> Graph:
         on_graph(graph := Graph(part, precision and check_precision(precision), fallback))
@@ -57,6 +60,21 @@ def compile_graph(
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
     )(module, example_inputs)
+
+
+def _check_classes(module: GraphModule) -> None:
+    """AOTAutograd may turn `one_hot` into a bare comparison, which gives zeros for a bad class."""
+    for node in list(module.graph.nodes):
+        if node.target is torch.nn.functional.one_hot:
+            node.target = _checked_one_hot
+            module.recompile()
+
+
+def _checked_one_hot(input: Any, num_classes: Any = -1) -> Any:
+    if num_classes != -1 and input.dtype == torch.int64:
+        classes = torch.arange(num_classes, device=input.device)
+        input = classes.index_select(0, input.flatten()).view(input.shape)
+    return torch.nn.functional.one_hot(input, num_classes)
 
 
 @cache

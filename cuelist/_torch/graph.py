@@ -85,11 +85,8 @@ def _engine_on(device: str) -> Engine:
 
 
 def _global_precision() -> str:
-    try:
-        is_exact = torch.get_float32_matmul_precision() == "highest"
-    except RuntimeError:  # it refuses to answer once the newer switches have been used
-        is_exact = torch.backends.cuda.matmul.fp32_precision != "tf32"
-    return "fp32" if is_exact else "fast"
+    """The older switches set this one too. Their own getter does not follow it."""
+    return "fast" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "fp32"
 
 
 def _merge_repeats(module: GraphModule) -> None:

@@ -9,7 +9,13 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from cuelist._array.matrix import Matrix
-from cuelist._torch import layers, movement, pointwise, reductions  # noqa: F401 (they fill the table)
+from cuelist._torch import (  # noqa: F401 (they fill the table)
+    attention,
+    layers,
+    movement,
+    pointwise,
+    reductions,
+)
 from cuelist._torch.table import entry_for
 from cuelist._torch.values import Expected, Symbols, Unsupported
 from cuelist.engine.engine import Engine
@@ -35,7 +41,7 @@ def lower(node: Node, value_of: Callable[[Node], Any], symbols: Symbols, engine:
     def expect(fake: Any) -> Expected:
         if not isinstance(fake, torch.Tensor) or str(fake.device) != engine.device:
             raise Unsupported("it is on another device")
-        return Expected(symbols.layout(fake), engine)
+        return Expected(symbols.layout(fake), engine, node)
 
     fake = node.meta.get("val")
     if isinstance(fake, tuple | list):

@@ -1,9 +1,12 @@
 """Operators that make, copy, join, gather and scatter elements."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import cuelist as cl
+from cuelist._torch.checks import checked_range
+from cuelist._torch.pointwise import constant
 from cuelist._torch.reductions import lines
 from cuelist._torch.table import operator, register
 from cuelist._torch.values import Expected, Unsupported
@@ -74,13 +77,17 @@ def _select_scatter(out: Expected, x: Any, source: Any, dim: int, index: int) ->
 
 
 def _from_the_start(indices: cl.Matrix, extent: int) -> cl.Matrix:
-    """Where PyTorch takes no negative index, one must be out of range for us too."""
-    return cl.where(indices < 0, indices - extent, indices)
+    """For the operators that take no negative index."""
+    return checked_range(indices, 0, extent - 1)
+
+
+def _from_either_end(indices: cl.Matrix, extent: int) -> cl.Matrix:
+    return checked_range(indices, -extent, extent - 1)
 
 
 @operator("embedding")
 def _embedding(out: Expected, table: cl.Matrix, indices: cl.Matrix, *_: Any) -> Any:
-    return cl.take(table, _from_the_start(indices, len(table)))
+    return cl.take(table, _from_the_start(indices, len(table)), 0)
 
 
 @operator("index_select")
@@ -121,20 +128,66 @@ def _scatter_add(out: Expected, x: cl.Matrix, dim: int, indices: cl.Matrix, sour
     return result
 
 
-def _index_of(indices: Sequence[Any]) -> tuple[Any, ...]:
+def _along(x: cl.Matrix, dim: int, indices: cl.Matrix) -> tuple[Any, ...]:
+    return *[slice(None)] * (dim % x.ndim), lines(indices)
+
+
+@operator("index_copy.default")
+def _index_copy(out: Expected, x: Any, dim: int, indices: Any, source: Any) -> Any:
+    x = lines(x)
+    return _with_part(x, _along(x, dim, _from_the_start(indices, x.shape[dim])), source)
+
+
+@operator("index_fill.int_Scalar index_fill.int_Tensor")
+def _index_fill(out: Expected, x: Any, dim: int, indices: Any, value: Any) -> Any:
+    """PyTorch's decomposition goes through `index_copy`, which takes no negative index."""
+    x, value = lines(x), value if isinstance(value, cl.Matrix) else constant(out, value, x.dtype)
+    index = _along(x, dim, _from_either_end(indices, x.shape[dim]))
+    return _with_part(x, index, value.astype(x.dtype, copy=False))
+
+
+@operator("index_add.default")
+def _index_add(
+    out: Expected, x: Any, dim: int, indices: Any, source: Any, *, alpha: Any = 1
+) -> Any:
+    result = lines(x).copy()
+    index = _along(result, dim, _from_the_start(indices, result.shape[dim]))
+    cl.add_at(result, index, source if alpha == 1 else source * constant(out, alpha, x.dtype))
+    return result
+
+
+def _index_of(x: cl.Matrix, indices: Sequence[Any], is_checked: bool) -> tuple[Any, ...]:
     if any(index is not None and index.dtype == cl.uint8 for index in indices):
         raise Unsupported("PyTorch takes uint8 indices as a mask")
-    return tuple([slice(None) if index is None else index for index in indices])
+    parts: list[Any] = []
+    axis = 0
+    for index in indices:
+        is_mask = index is not None and index.dtype == cl.bool
+        if index is None:
+            parts.append(slice(None))
+        else:
+            parts.append(
+                index if is_mask or not is_checked else _from_either_end(index, x.shape[axis])
+            )
+        axis += index.ndim if is_mask else 1
+    return tuple(parts)
 
 
-@operator("index.Tensor _unsafe_index.Tensor")
-def _index(out: Expected, x: cl.Matrix, indices: Sequence[Any]) -> Any:
-    return x[_index_of(indices)]
+def _index(is_checked: bool, out: Expected, x: cl.Matrix, indices: Sequence[Any]) -> Any:
+    return x[_index_of(x, indices, is_checked)]
 
 
-@operator("index_put _unsafe_index_put")
-def _index_put(out: Expected, x: Any, indices: Any, values: Any, accumulate: bool = False) -> Any:
+def _index_put(
+    is_checked: bool, out: Expected, x: Any, indices: Any, values: Any, accumulate: bool = False
+) -> Any:
     if not accumulate:
-        return _with_part(x, _index_of(indices), values)
-    cl.add_at(result := x.copy(), _index_of(indices), values)
+        return _with_part(x, _index_of(x, indices, is_checked), values)
+    cl.add_at(result := x.copy(), _index_of(x, indices, is_checked), values)
     return result
+
+
+register("index.Tensor", partial(_index, True))
+register("index_put", partial(_index_put, True))
+# PyTorch's decompositions use these for indices that they know to be in range.
+register("_unsafe_index.Tensor", partial(_index, False))
+register("_unsafe_index_put", partial(_index_put, False))

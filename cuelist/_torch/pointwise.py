@@ -7,18 +7,21 @@ from typing import Any
 import torch
 
 import cuelist as cl
+from cuelist._array.coercion import widened
+from cuelist._torch.checks import checked_division, checked_range
 from cuelist._torch.table import operator, register
-from cuelist._torch.values import DTYPES, TORCH_DTYPES, Expected
+from cuelist._torch.values import DTYPES, TORCH_DTYPES, Expected, Unsupported
 from cuelist.engine import dtypes
 
 SAME_NAME = """abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_or bitwise_xor ceil
     copysign cos cosh erf erfc exp expm1 floor hypot log log10 log1p log2 maximum minimum
-    reciprocal relu remainder rsqrt sigmoid silu sin sinh sqrt tan tanh trunc"""
+    reciprocal relu rsqrt sigmoid silu sin sinh sqrt tan tanh trunc"""
 OTHER_NAME = {"mul": "multiply", "neg": "negative", "bitwise_not": "bitwise_invert"}
 OTHER_NAME |= {"round.default": "round", "clamp_min": "maximum", "clamp_max": "minimum"}
 TESTS = {"eq": "equal", "ne": "not_equal", "lt": "less", "le": "less_equal", "gt": "greater"}
 TESTS |= {"ge": "greater_equal"}
 ON_ANY_TYPE = "isinf isnan logical_and logical_not logical_or logical_xor"
+MEAN, SUM = 1, 2  # PyTorch's numbers for the reductions of a loss
 
 
 def in_type(out: Expected, dtype: dtypes.DType, *operands: Any) -> list[Any]:
@@ -86,18 +89,34 @@ def _divide(out: Expected, x: Any, y: Any, *, rounding_mode: str | None = None) 
     if rounding_mode is None:
         return x / y
     if rounding_mode == "floor":
-        return x // y
+        return checked_division(x // y, y)
     if out.dtype in dtypes.FLOATS:
         return cl.trunc(x / y)
-    return x // y + ((x % y != 0) & ((x < 0) != (y < 0)))
+    return checked_division(x // y + ((x % y != 0) & ((x < 0) != (y < 0))), y)
+
+
+@operator("remainder")
+def _remainder(out: Expected, x: Any, y: Any) -> Any:
+    x, y = in_type(out, out.dtype, x, y)
+    return checked_division(x % y, y)
 
 
 @operator("pow")
 def _power(out: Expected, x: Any, y: Any) -> Any:
+    if out.dtype in dtypes.INTEGERS:
+        if not isinstance(y, cl.Matrix) and y < 0:
+            raise Unsupported("PyTorch refuses a negative number as the power of integers")
+        return _integer_power(*in_type(out, out.dtype, x, y))
     if isinstance(y, cl.Matrix) or out.dtype not in dtypes.FLOATS:
         return _promoting(cl.pow, out, x, y)
     x, _ = in_type(out, out.dtype, x, y)
     return cl.sqrt(x) if y == 0.5 else cl.rsqrt(x) if y == -0.5 else x**y
+
+
+def _integer_power(x: cl.Matrix, y: cl.Matrix) -> cl.Matrix:
+    """PyTorch truncates a negative power, which leaves 0 unless the base is 1 or -1."""
+    power = x ** cl.where(y < 0, y & 1, y)
+    return cl.where((y < 0) & (abs(x) != 1), 0, power)
 
 
 @operator("sign")
@@ -119,3 +138,14 @@ def _where(out: Expected, condition: cl.Matrix, x: cl.Matrix, y: cl.Matrix) -> A
 @operator("gelu")
 def _gelu(out: Expected, x: cl.Matrix, *, approximate: str = "none") -> Any:
     return cl.gelu(x, approximate)
+
+
+@operator("binary_cross_entropy.default")
+def _binary_cross_entropy(
+    out: Expected, x: Any, target: Any, weight: Any = None, reduction: int = MEAN
+) -> Any:
+    """PyTorch's decomposition leaves out the checks. As in eager, logarithms stop at -100."""
+    x, target = (widened(checked_range(part, 0, 1)) for part in (x, target.reshape(x.shape)))
+    losses = (target - 1) * cl.maximum(cl.log1p(-x), -100) - target * cl.maximum(cl.log(x), -100)
+    losses = losses if weight is None else losses * weight
+    return losses.mean() if reduction == MEAN else losses.sum() if reduction == SUM else losses

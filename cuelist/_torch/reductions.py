@@ -66,7 +66,10 @@ def _softmax(out: Expected, x: cl.Matrix, dim: int, half_to_float: bool) -> Any:
 
 @operator("_log_softmax")
 def _log_softmax(out: Expected, x: cl.Matrix, dim: int, half_to_float: bool) -> Any:
-    return cl.log_softmax(lines(widened(x)), dim)
+    """Unlike `cl.log_softmax`, PyTorch makes NaN of a whole line that holds infinity."""
+    x = lines(widened(x))
+    shifted = x - x.max(dim, keepdims=True)
+    return shifted - cl.log(cl.exp(shifted).sum(dim, keepdims=True))
 
 
 @operator("topk")

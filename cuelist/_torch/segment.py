@@ -1,6 +1,5 @@
 """A run of a graph's nodes that cuelist executes as one plan, on PyTorch's memory."""
 
-from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import torch
 from torch.fx import Node
 
 from cuelist._array.matrix import Matrix
-from cuelist._torch.layers import shared_masks
+from cuelist._torch.masks import shared_masks
 from cuelist._torch.values import TORCH_DTYPES
 from cuelist.engine.engine import Engine
 from cuelist.engine.layout import ALIGNMENT, Layout
@@ -17,7 +16,9 @@ from cuelist.engine.plan import PlanView
 from cuelist.engine.runtime.routine import Routine
 from cuelist.engine.runtime.runtime import View
 from cuelist.engine.runtime.storage import Buffer
-from cuelist.engine.sync.event import Event
+
+# PyTorch may replay its graphs at any time, so their kernels and constants must never be released.
+_captured: set["Segment"] = set()
 
 
 class Export(NamedTuple):
@@ -73,8 +74,6 @@ class SegmentBuilder:
 
 
 class Segment:
-    _unchecked: dict[Engine, deque[Event]] = {}  # noqa: RUF012 (shared on purpose)
-
     def __init__(
         self,
         engine: Engine,
@@ -127,7 +126,7 @@ class Segment:
 
     def _launch(self, addresses: list[int]) -> None:
         """The scratch memory is PyTorch's too, so all plans and PyTorch itself share it."""
-        engine, runtime = self._engine, self._engine._runtime
+        runtime = self._engine._runtime
         scratch = torch.empty(self.plan.memory_bytes, dtype=torch.uint8, device=self._device)
         runtime.require_usable()
         if self._device.type == "cpu":
@@ -139,17 +138,13 @@ class Segment:
                 runtime.timeline.finish()  # even after Ctrl-C, the tensors must outlive the work
             return
         stream = torch.cuda.current_stream(self._device).cuda_stream
-        unchecked = self._unchecked.setdefault(engine, deque())
         with runtime.lock, runtime.device.joining(stream) as is_captured:
             runnable = self._routine.bind(addresses, scratch.data_ptr())
             if is_captured:
                 runtime.timeline.add_to_capture(runnable, stream)
-                return
-            while unchecked and unchecked[0].is_complete():
-                unchecked.popleft().wait()  # a bad index raises at a later call
-            event = runtime.timeline.submit(runnable)
-            if runnable.may_fail:
-                unchecked.append(event)
+                _captured.add(self)
+            else:
+                runtime.timeline.submit(runnable)
 
 
 def conforming(tensor: Any, layout: Layout) -> Any:

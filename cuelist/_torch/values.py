@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.fx import Node
 
 from cuelist._array.matrix import Matrix
 from cuelist.engine import dtypes
@@ -20,10 +21,11 @@ class Unsupported(Exception):
 
 
 class Expected(NamedTuple):
-    """A tensor as PyTorch would make it. The layout's offset is within its storage."""
+    """A tensor as PyTorch would make it at `node`. The layout's offset is within its storage."""
 
     layout: Layout
     engine: Engine
+    node: Node
 
     @property
     def shape(self) -> Shape:

@@ -282,12 +282,27 @@ def test_the_padding_of_labels_adds_no_loss(device):
         compiled(loss, fallback=False)(x, labels)
 
 
+@pytest.mark.parametrize("device", ["cpu"])
 def test_a_bad_index_raises_and_the_current_engine_stays(device):
-    table, look_up = torch.randn(5, 2, device=device), compiled(functional.embedding)
-    with cl.Engine("cpu") as engine, pytest.raises(IndexError):
-        look_up(torch.tensor([-1], device=device), table).cpu()
+    table, look_up = torch.randn(5, 2), compiled(functional.embedding)
+    with cl.Engine("cpu") as engine:
+        with pytest.raises(IndexError, match="Index -1 "):
+            look_up(torch.tensor([-1]), table)
         assert cl.current_engine() is engine
-        look_up(torch.tensor([1], device=device), table)
+        assert torch.equal(look_up(torch.tensor([1]), table), table[1:2])
+
+
+def test_the_precision_follows_the_latest_switch(device):
+    try:
+        torch.set_float32_matmul_precision("high")
+        assert graph._global_precision() == "fast"
+        torch.backends.cuda.matmul.fp32_precision = "ieee"
+        assert graph._global_precision() == "fp32"
+        torch.backends.cuda.matmul.allow_tf32 = True
+        assert graph._global_precision() == "fast"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    assert graph._global_precision() == "fp32"
 
 
 @pytest.mark.gpu

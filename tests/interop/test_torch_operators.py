@@ -22,6 +22,7 @@ NAMES = f"""{pointwise.SAME_NAME} {pointwise.ON_ANY_TYPE} {" ".join(pointwise.TE
     sort full full_like fill scalar_tensor clone to flip repeat arange cat constant_pad_nd
     slice_scatter select_scatter embedding index_select gather scatter scatter_add __getitem__
     index_put mm bmm addmm native_layer_norm scaled_dot_product_attention
+    remainder index_add index_copy index_fill binary_cross_entropy
     expand permute split unbind diagonal unfold""".split()
 # Their results have no values, or no sample calls them; the tests of whole models reach the rest.
 WITHOUT_SAMPLES = ["empty", "_unsafe_index", "copy", "prims", "lift_fresh", "_scaled_dot_product"]

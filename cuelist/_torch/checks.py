@@ -1,0 +1,106 @@
+"""The checks of values that eager PyTorch makes, and that fail as they do there.
+
+On the CPU the call raises. On a GPU the host does not wait, and PyTorch's synchronisation knows
+nothing of our deferred errors, so the check is a device-side assert.
+"""
+
+from typing import ClassVar
+
+import numpy as np
+from attrs import frozen
+
+import cuelist as cl
+from cuelist.engine import dtypes
+from cuelist.engine.errors import ArgumentError, Error, OutOfRangeError
+from cuelist.engine.ir.group import Group
+from cuelist.engine.ir.launch import Frame
+from cuelist.engine.ir.operation import make_step
+from cuelist.engine.layout import ceil_div, contiguous
+from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
+from cuelist.ops.attention.job import without_repeats
+from cuelist.ops.codegen.kernel_source import Config, kernel_call
+from cuelist.ops.codegen.parameters import Output, Value
+from cuelist.ops.refusal import refuse_where
+
+THREADS = 256
+
+
+class BadIndexError(OutOfRangeError, RuntimeError):
+    """Eager PyTorch raises IndexError from some operators, and RuntimeError from others."""
+
+
+class BadValueError(ArgumentError, RuntimeError):
+    """Eager PyTorch raises RuntimeError for a value outside an operator's domain."""
+
+
+def distinct(x: cl.Matrix) -> cl.Matrix:
+    """A view with one entry along each axis that is broadcast."""
+    return cl.Matrix(x._view.with_layout(without_repeats(x._view.layout)))
+
+
+def checked_range(x: cl.Matrix, lowest: int, highest: int) -> cl.Matrix:
+    """`x`, once it is known to lie from `lowest` to `highest`. Integers count as indices."""
+    if not x.size:
+        return x
+    values = distinct(x)
+    view = (values if values._view.layout.is_contiguous else values.copy())._view
+    step = make_step(
+        RangeCheck(lowest, highest), (view.layout,), (contiguous(x.dtype, values.shape),)
+    )
+    return cl.broadcast_to(cl.Matrix(view.runtime.compute(step, (view,))), x.shape)
+
+
+def checked_division(result: cl.Matrix, divisor: cl.Matrix) -> cl.Matrix:
+    """`result`, unless an integer was divided by zero. On a GPU, eager lets that pass."""
+    if divisor.dtype in dtypes.INTEGERS and divisor.engine.device == "cpu":
+        is_zero = (distinct(divisor) == 0).any()
+        message = "ZeroDivisionError: an integer was divided by zero."
+        refuse_where(is_zero._view, BadValueError, message, result=result._view)
+    return result
+
+
+@frozen
+class RangeCheck(Primitive):
+    """Copies contiguous values, so that whatever uses the copy runs after the check."""
+
+    may_fail: ClassVar = True
+    is_pure: ClassVar = True
+    lowest: int
+    highest: int
+
+    @property
+    def name(self) -> str:
+        return "check_range"
+
+    def in_numpy(self, group: Group) -> HostLaunch:
+        def run(frame: Frame) -> None:
+            values, result = frame.array(group.lead.reads[0]), frame.array(group.lead.writes[0])
+            is_within = (values >= self.lowest) & (values <= self.highest)
+            result[...] = values
+            if not is_within.all():
+                frame.fail(self._error(values[~is_within][0]))
+                result[~is_within] = self.highest + 1  # so that a write at -1 is skipped too
+
+        return HostLaunch(self.name, run)
+
+    def lower_to_cuda(self, group: Group, lowering: Lowering) -> None:
+        (values,), (result,) = group.lead.reads, group.lead.writes
+        config: Config = {"IS_INDEX": values.layout.dtype in dtypes.INTEGERS}
+        parameters: dict[str, Value] = {
+            "values": values,
+            "result": Output(result),
+            "count": values.layout.size,
+            "lowest": self.lowest,
+            "highest": self.highest,
+        }
+        blocks = ceil_div(values.layout.size, THREADS)
+        call = kernel_call(
+            self.name, "common/check_range.cu", config, parameters, blocks=blocks, block=THREADS
+        )
+        lowering.emit(group, self.name, call)
+
+    def _error(self, value: np.generic) -> Error:
+        fault = f"{value} is out of range: it must be from {self.lowest} to {self.highest}."
+        if isinstance(value, np.integer):
+            return BadIndexError(f"Index {fault}")
+        return BadValueError(f"The value {fault}")

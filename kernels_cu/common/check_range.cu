@@ -1,0 +1,19 @@
+// Copies values that must lie in a range. Any other ends in a device-side assert, as it does in
+// PyTorch's own kernels: the next synchronisation reports it, whichever library makes that.
+
+extern "C" __global__ void KERNEL_NAME(const __grid_constant__ Parameters p) {
+  begin_kernel();
+  const i64 number = i64(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (number >= p.count) return;
+  const auto value = cast<Either<Config::IS_INDEX, i64, f64>>(p.values[number]);
+  p.result[number] = p.values[number];
+  const bool is_in_range = value >= p.lowest && value <= p.highest;
+  if (is_in_range) return;
+  if constexpr (Config::IS_INDEX)
+    printf("Index %lld is out of range: it must be from %lld to %lld.\n", i64(value), p.lowest,
+           p.highest);
+  else
+    printf("The value %g is out of range: it must be from %lld to %lld.\n", f64(value), p.lowest,
+           p.highest);
+  assert(is_in_range);
+}
