@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuelist.engine import dtypes
+from cuelist.engine.devices import foreign_capture
 from cuelist.engine.devices.host_memory import array_at
 from cuelist.engine.dtypes import Array, DType
-from cuelist.engine.errors import ArgumentError, DTypeError
+from cuelist.engine.errors import ArgumentError, DTypeError, StateError
 from cuelist.engine.layout import Layout, contiguous, row_major_strides
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.transfer import submit_for
@@ -133,6 +134,12 @@ def share(source: Any, runtime: Runtime) -> View:
         raise ArgumentError(
             f"Memory on {where} cannot be shared with an engine on {device.label}. "
             "cl.asarray copies it."
+        )
+    if device.dlpack_stream is not None and foreign_capture.is_under_way():
+        # The producer would make our stream wait for its own, and so pull it into the capture.
+        raise StateError(
+            "Cannot import a tensor while its library captures a CUDA graph. "
+            "Import it before the capture."
         )
     with device.current():
         capsule, layout, writable = request(source, stream=device.dlpack_stream)

@@ -54,3 +54,50 @@ def test_a_captured_stream_is_never_made_to_wait_for_ours():
         print(made("cuStreamWaitEvent", "cuCtxRecordEvent"))
     """
     assert run_script(PRELUDE + source, "cpu") == ["[]"]
+
+
+def test_a_first_build_and_every_wait_are_harmless_to_a_capture():
+    source = """
+        from cuelist.engine.devices.cuda import modules
+
+        modes, harmful = ["global"], set()
+
+        def exchange(mode):
+            modes.append(mode)
+            return two_gpus.SUCCESS, modes.pop(0)
+
+        def noting(name, call):
+            def noted(*arguments):
+                if modes == ["global"] or name.startswith("cuCtx"):
+                    harmful.add(name)
+                return call(*arguments)
+
+            return noted
+
+        cl.ones(9).__dlpack__(stream=5)
+        cu.cuThreadExchangeStreamCaptureMode = exchange
+        for name in '''cuMemAlloc cuMemFree cuMemHostAlloc cuMemFreeHost cuModuleLoadData
+            cuModuleUnload cuStreamQuery cuEventQuery cuStreamSynchronize cuEventElapsedTime
+            cuGraphInstantiate cuGraphDestroy cuGraphExecDestroy cuCtxSynchronize
+            cuCtxRecordEvent'''.split():
+            setattr(cu, name, noting(name, getattr(cu, name)))
+        capturing, modules.UNLOAD_BATCH = True, 0
+        with cl.Engine("cuda") as other:
+            y = cl.asarray([1.0, 2.0])
+            first = other.capture(lambda: y[y.argmax()] * 2)
+            other.submit(first, stream=7)
+            other.submit(first, timed=True).elapsed_ms
+            other.submit(first, repeat=1000)
+            cl.ones(1 << 16).numpy(), y.numpy()
+            try:
+                cl.from_dlpack(x, engine=other)
+            except cl.StateError as error:
+                print(error)
+            first.close()
+            other.wait()
+        engine.wait()
+        engine.close()
+        print(sorted(harmful), modes)
+    """
+    refusal, outcome = run_script(PRELUDE + source, "cpu")
+    assert "before the capture" in refusal and outcome == "[] ['global']"

@@ -235,3 +235,17 @@ def test_a_dropped_export_leaves_a_capture_valid(engine, torch):
     graph.replay()
     torch.cuda.synchronize()
     assert_same(plan.outputs, [3] * 4)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("device", ["cuda"])
+def test_a_first_build_and_a_wait_leave_a_capture_valid(engine, torch):
+    x, stream = cl.zeros(4), torch.cuda.Stream()
+    torch.from_dlpack(x).fill_(2)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+        plan = engine.capture(lambda: cl.floor(x * 1.75) + 1)
+        engine.wait()
+        engine.submit(plan, stream=stream)
+    graph.replay()
+    torch.cuda.synchronize()
+    assert_same(plan.outputs, [4] * 4)

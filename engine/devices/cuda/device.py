@@ -13,6 +13,7 @@ from cuda.bindings import driver as cu
 
 from cuelist.engine.devices import foreign_capture
 from cuelist.engine.devices.cuda import compiler
+from cuelist.engine.devices.cuda.capture_mode import RELAXED, relaxed
 from cuelist.engine.devices.cuda.driver import Status, context_for, start, this_thread
 from cuelist.engine.devices.cuda.executable import CudaExecutable
 from cuelist.engine.devices.cuda.loading import Loader
@@ -50,7 +51,7 @@ class CudaDevice(Device):
             raise DeviceError(f"{self.name} cannot be used. {fault}")
         # With one GPU there is no other to mistake for it, and a switch costs a microsecond or two.
         self._switch = Switch(context) if start() > 1 else None
-        with self.current():
+        with self.current(), relaxed():
             context.enter()
             context.free_orphans()
             self.stream = Stream(context, self.releases)
@@ -75,6 +76,7 @@ class CudaDevice(Device):
         with self.current():
             return method(*arguments)
 
+    @relaxed()
     def allocate(self, nbytes: int) -> int | None:
         self.context.enter()
         self.context.free_orphans()
@@ -82,7 +84,11 @@ class CudaDevice(Device):
         is_full = result[0] == Status.CUDA_ERROR_OUT_OF_MEMORY
         return None if is_full else int(self.context.checked(result))
 
+    @relaxed()
     def free(self, address: int) -> None:
+        if foreign_capture.is_under_way():  # freeing waits for the whole GPU
+            self.free_later(address)
+            return
         cu.cuCtxSetCurrent(self.context.handle)
         this_thread.context = self.context
         cu.cuMemFree(address)  # it fails only after a fault, which has been reported
@@ -100,6 +106,7 @@ class CudaDevice(Device):
         self.context.enter()
         return self.stream.staging.download_later(self, address, layout, nbytes)
 
+    @relaxed()
     def download(self, address: int, values: Array) -> None:
         context = self.context
         context.enter()
@@ -110,9 +117,11 @@ class CudaDevice(Device):
         )
         context.checked(cu.cuStreamSynchronize(self._handle))
 
+    @relaxed()
     def load(self, schedule: Schedule) -> CudaExecutable:
         return self._loader.schedule(schedule, self.target)
 
+    @relaxed()
     def load_chain(self, chain: Chain) -> CudaExecutable:
         return self._loader.chain(chain, self.target)
 
@@ -145,16 +154,22 @@ class CudaDevice(Device):
             else (cu.cuStreamQuery, self._handle)
         )
         began = perf_counter()
-        while (status := query(handle)[0]) == _NOT_READY:
-            waited = perf_counter() - began
-            if waited >= patience:
-                return False
-            if waited > SPIN_SECONDS:
-                sleep(NAP_SECONDS)
+        failed, mode = cu.cuThreadExchangeStreamCaptureMode(RELAXED)  # `relaxed`, but quicker
+        try:
+            while (status := query(handle)[0]) == _NOT_READY:
+                waited = perf_counter() - began
+                if waited >= patience:
+                    return False
+                if waited > SPIN_SECONDS:
+                    sleep(NAP_SECONDS)
+        finally:
+            if not failed:
+                cu.cuThreadExchangeStreamCaptureMode(mode)
         if status:
             raise self.context.error_for(status)
         return True
 
+    @relaxed()
     def elapsed_ms(self, start: DeviceEvent, end: DeviceEvent) -> float:
         self.context.enter()
         return float(self.context.checked(cu.cuEventElapsedTime(start.handle, end.handle)))
@@ -184,14 +199,8 @@ class CudaDevice(Device):
         context, other = self.context, cu.CUstream(stream)
         context.enter()
         if context.checked(cu.cuStreamIsCapturing(other)):
-            # Otherwise a capture forbids this thread to allocate or wait, even for our own stream.
-            relaxed = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-            mode = context.checked(cu.cuThreadExchangeStreamCaptureMode(relaxed))
-            try:
-                with foreign_capture.announced():
-                    yield True
-            finally:
-                cu.cuThreadExchangeStreamCaptureMode(mode)
+            with relaxed(), foreign_capture.announced():
+                yield True
             return
         self._order(other, self._handle)
         try:
@@ -221,6 +230,7 @@ class CudaDevice(Device):
     def abandon_work(self) -> None:
         """The driver stops a process's kernels when it exits."""
 
+    @relaxed()
     def close(self) -> None:
         self.context.devices.discard(self)
         cu.cuCtxSetCurrent(self.context.handle)

@@ -12,6 +12,8 @@ from weakref import WeakSet
 
 from cuda.bindings import driver as cu
 
+from cuelist.engine.devices import foreign_capture
+from cuelist.engine.devices.cuda.capture_mode import relaxed
 from cuelist.engine.devices.interface import Device
 from cuelist.engine.errors import FORK_ADVICE, DeviceError, Error, OutOfMemoryError, StateError
 from cuelist.engine.ir.target import Target
@@ -142,10 +144,11 @@ class Context:
             return OutOfMemoryError(f"The driver has run out of memory on cuda:{self.ordinal}.")
         return DeviceError(f"The CUDA driver reports {_describe(status)}.")
 
+    @relaxed()
     def free_orphans(self) -> None:
         """Frees exported memory that outlived its engine, and that has since been let go."""
         with suppress(IndexError):  # another engine's thread may take the last
-            while self.orphaned_memory:
+            while self.orphaned_memory and not foreign_capture.is_under_way():
                 cu.cuMemFree(self.orphaned_memory.pop())
 
 

@@ -11,6 +11,7 @@ from cuda.bindings import driver as cu
 
 from cuelist.engine.devices.cuda import control
 from cuelist.engine.devices.cuda.arguments import Template
+from cuelist.engine.devices.cuda.capture_mode import relaxed
 from cuelist.engine.devices.cuda.driver import this_thread
 from cuelist.engine.devices.cuda.graph import Graph, Node, with_edge_data
 from cuelist.engine.devices.cuda.modules import LoadedKernel
@@ -196,6 +197,7 @@ class CudaRunnable(Runnable):
         self._context.checked(cu.cuMemsetD32Async(stream.counter, turns, 1, stream.handle))
         return graph
 
+    @relaxed()
     def _build(self, name: str, fill: Callable[[Graph], object]) -> Any:
         self._context.enter()
         with Graph(self._context, self._executable.has_dependent_launch) as graph:

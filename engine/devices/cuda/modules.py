@@ -11,6 +11,8 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
+from cuelist.engine.devices import foreign_capture
+from cuelist.engine.devices.cuda.capture_mode import relaxed
 from cuelist.engine.devices.cuda.compiler import Binary, compile_and_store, stored_binary
 from cuelist.engine.devices.cuda.driver import Context
 from cuelist.engine.ir.launch import KernelSource
@@ -58,7 +60,7 @@ class Modules:
         missing = [source for source in found if source not in kernels]
         if missing:
             binaries = self._binaries(missing)
-            with self._lock:
+            with self._lock, relaxed():
                 self._context.enter()
                 self._unload_unused()
                 for source, binary in zip(missing, binaries, strict=True):
@@ -91,7 +93,7 @@ class Modules:
         return [binaries[source] for source in sources]
 
     def _unload_unused(self) -> None:
-        if (count := len(self._unused)) >= UNLOAD_BATCH:
+        if (count := len(self._unused)) >= UNLOAD_BATCH and not foreign_capture.is_under_way():
             self._context.checked(cu.cuCtxSynchronize())
             for _ in range(count):
                 cu.cuModuleUnload(self._unused.popleft())

@@ -8,6 +8,7 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
+from cuelist.engine.devices.cuda.capture_mode import relaxed
 from cuelist.engine.devices.cuda.driver import Context
 from cuelist.engine.devices.host_memory import unowned_array_at
 from cuelist.engine.devices.interface import Device, DeviceEvent
@@ -69,5 +70,6 @@ class Staging:
             self._block, _ = in_flight.popleft()
         self._used = 0
 
+    @relaxed()
     def _allocate(self, nbytes: int) -> int:
         return int(self._context.checked(cu.cuMemHostAlloc(nbytes, 0)))

@@ -7,6 +7,7 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
+from cuelist.engine.devices.cuda.capture_mode import relaxed
 from cuelist.engine.devices.cuda.completion_flag import CompletionFlag
 from cuelist.engine.devices.cuda.driver import Context
 from cuelist.engine.devices.cuda.failures import Failures
@@ -65,6 +66,7 @@ class Stream:
         return Failures(self.context, self.handle)
 
     @cached_property
+    @relaxed()
     def counter(self) -> int:
         """The address at which a repeated plan counts its replays down."""
         return int(self.context.checked(cu.cuMemAlloc(4)))
@@ -75,6 +77,7 @@ class Stream:
         self._graphs[key] = graph
         return partial(self._destroy_graph, key)
 
+    @relaxed()
     def _destroy_graph(self, key: int) -> None:
         if graph := self._graphs.pop(key, None):
             cu.cuGraphExecDestroy(graph)
