@@ -73,6 +73,8 @@ template <class T, int DIM, int THREADS> struct TileCopy {
     if constexpr (is_half<E>) {
       store_vector(reinterpret_cast<E*>(to), run);
     } else {
+      // What a tiny query or key loses is too small to show in a weight.
+      if constexpr (is_same<T, ValueTile>) magnify<PIECES>(run);
       UNROLL for (int piece = 0; piece < PIECES; ++piece)
         store_vector(reinterpret_cast<u32*>(to + piece * T::PIECE_BYTES),
                      Vector<u32, 2>{{take_pieces(run[0], run[1]), take_pieces(run[2], run[3])}});

@@ -94,7 +94,8 @@ struct OnlineSoftmax {
   DEVICE void finish(f32 (&sums)[SUMS]) const {
     u32 to_repair = 0;  // bit 4g + r is query g + 8r
     UNROLL for (int r = 0; r < 2; ++r) {
-      const f32 total = sum_across_lanes(totals[r], 4), share = total == 0 ? 0 : 1 / total;
+      const f32 total = sum_across_lanes(totals[r], 4);
+      const f32 share = total == 0 ? 0 : 1 / total * (1 / MAGNIFICATION<PIECES>);  // of the values
       f32 probes[2] = {total, 0};
       UNROLL for (int i = 0; i < SUMS; ++i)
         if (row_of(i) == r) probes[i % 2] = fma(sums[i] *= share, 0.0f, probes[i % 2]);

@@ -71,7 +71,8 @@ DEVICE f32 try_to_divide(f32 a, f32 b, bool& is_exact) {
   const f32 reciprocal = 1 / b, estimate = a * reciprocal;
   const f32 quotient = fma(fma(-estimate, b, a), reciprocal, estimate);
   // No quotient passes if `b` is far from 1. Like the reciprocal, this bound is found only once.
-  const f32 least = fabs(b) > 0x1p-30f && fabs(b) < 0x1p30f ? 0x1p-60f : __int_as_float(0x7f800000);
+  const bool is_moderate = fabs(b) > 0x1p-30f && fabs(b) < 0x1p30f;
+  const f32 least = is_moderate ? 0x1p-60f : __uint_as_float(0x7f800000);
   is_exact &= fabs(quotient) > least;
   return quotient;
 }

@@ -68,6 +68,7 @@ template <bool MN_MAJOR, bool IN_VECTORS> struct Slab {
   }
 
   DEVICE void split(u32 (&pieces)[PIECES][4][2]) {
+    UNROLL for (auto& four : values) magnify<PIECES>(four);
     UNROLL for (int piece = 0; piece < PIECES; ++piece)
       UNROLL for (int i = 0; i < 8; ++i)
         pieces[piece][i / 2][i % 2] =
@@ -122,7 +123,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
           const u32* pair = right[of_b][j];
           mma<bf16>(step, {upper[0], lower[0], upper[1], lower[1]}, pair[0], pair[1]);
         });
-        UNROLL for (int n = 0; n < 4; ++n) accumulators[i][j][n] += step[n];
+        UNROLL for (int n = 0; n < 4; ++n)
+          accumulators[i][j][n] = add_shrunk<PIECES>(accumulators[i][j][n], step[n]);
       }
     }
   }

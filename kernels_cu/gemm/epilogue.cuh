@@ -71,8 +71,8 @@ template <bool EVEN_ROWS_FIRST> struct EpilogueSubtile {
     return zero_if_finite == 0;
   }
 
-  // Splitting turns Inf, and values near the largest float, into NaN. So each sum that is not
-  // finite is done again from the operands, in plain arithmetic. A NaN among those settles its
+  // Splitting turns Inf into NaN, and magnified values or sums may overflow. So each sum that is
+  // not finite is done again from the operands, in plain arithmetic. A NaN among those settles its
   // whole row or column, which is right as it stands.
   DEVICE void repair(const Work& work) const {
     const int lane = threadIdx.x % WARP;

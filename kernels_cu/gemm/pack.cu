@@ -5,9 +5,15 @@
 
 constexpr int TILE_RUNS = Config::THREADS / WARP;
 
-template <class T> DEVICE void store_piece(u16* to, Vector<T, RUN>& values) {
-  if constexpr (is_half<T>) store_vector(reinterpret_cast<T*>(to), values);
-  else store_vector(reinterpret_cast<u32*>(to), take_run_pieces<bf16>(values));
+template <class T> DEVICE void store_pieces(u16* to, i64 piece_stride, Vector<T, RUN>& values) {
+  if constexpr (is_half<T>) {
+    store_vector(reinterpret_cast<T*>(to), values);
+  } else {
+    magnify<Config::PIECES>(values);
+    UNROLL for (int piece = 0; piece < Config::PIECES; ++piece)
+      store_vector(reinterpret_cast<u32*>(to + piece * piece_stride),
+                   take_run_pieces<bf16>(values));
+  }
 }
 
 extern "C" __global__ void __launch_bounds__(Config::THREADS)
@@ -37,6 +43,5 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   if (batch >= job.batch || row >= job.rows || k >= job.pitch) return;
   const i64 line = batch * Config::PIECES * job.rows + row;
   u16* to = reinterpret_cast<u16*>(job.to) + line * job.pitch + k;
-  UNROLL for (int piece = 0; piece < Config::PIECES; ++piece)
-    store_piece(to + piece * job.rows * job.pitch, values);
+  store_pieces(to, job.rows * job.pitch, values);
 }

@@ -74,7 +74,8 @@ template <class T> struct HalfCore {
         }
       });
       if (PIECES > 1 && number == SLICES - 1)
-        UNROLL for (int j = 0; j < ACROSS * 4; ++j) accumulators[i][j] += target[j];
+        UNROLL for (int j = 0; j < ACROSS * 4; ++j)
+          accumulators[i][j] = add_shrunk<PIECES>(accumulators[i][j], target[j]);
     }
   }
 };

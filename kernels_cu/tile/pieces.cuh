@@ -2,6 +2,20 @@
 #pragma once
 #include "common/vector.cuh"
 
+// Bfloat16's least step is 2^16 times float32's, so the last pieces of a tiny value would be lost.
+// Values are therefore magnified by that much before they are split, and sums are shrunk again.
+// What overflows on the way is not finite, and is computed again in plain arithmetic.
+template <int PIECES> constexpr f32 MAGNIFICATION = PIECES > 1 ? 0x1p16f : 1;
+
+template <int PIECES, int N> DEVICE void magnify(Vector<f32, N>& values) {
+  UNROLL for (f32& value : values.values) value *= MAGNIFICATION<PIECES>;
+}
+
+// Adds a sum of products of two magnified values to a total, at the cost of a plain addition.
+template <int PIECES> DEVICE f32 add_shrunk(f32 total, f32 sum) {
+  return fma(sum, 1 / (MAGNIFICATION<PIECES> * MAGNIFICATION<PIECES>), total);
+}
+
 // Takes the next piece off two values. The subtractions are exact.
 template <class Piece = bf16> DEVICE u32 take_pieces(f32& low, f32& high) {
   const Packed<Piece, 2> pair = {{{pair_of<Piece>(low, high)}}};

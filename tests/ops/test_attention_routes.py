@@ -174,6 +174,16 @@ def test_scales_of_any_sign_and_size(engine, route):
         check(engine, route, q, k, v, scale=scale)
 
 
+SPLITTING = [route for route in FAMILIES + VARIANTS if "-x" in route.pattern]
+
+
+@on_each_device(SPLITTING[:1], SPLITTING[1:])
+def test_tiny_and_huge_values_lose_nothing(engine, route):
+    q, k, v = operands(route, batch=1, heads=1)
+    for scale in (1e-36, 1e35):
+        check(engine, route, q, k, v * scale)
+
+
 @on_each_device(FAMILIES, VARIANTS)
 def test_strided_and_unaligned_operands(engine, route):
     fused = cl.randn((route.keys, 4, route.dim + 8), route.dtype).transpose(1, 0, 2)

@@ -311,7 +311,7 @@ FLOAT32 = [route for route in FAMILIES if route.dtype == F32]
 def test_a_product_with_the_identity_is_exact(forced, route, rng):
     signs, powers = (
         rng.choice([-1, 1], (route.tile[0], 136)),
-        rng.uniform(-30, 38, (route.tile[0], 136)),
+        rng.uniform(-45, 38, (route.tile[0], 136)),
     )
     values = (signs * 10.0**powers).astype(F32)
     a, identity = cl.asarray(values), cl.eye(136)
@@ -347,13 +347,20 @@ def test_a_nan_settles_only_its_own_row_or_column(forced, route, rng):
     np.testing.assert_allclose(got, expected, rtol=route.bound)
 
 
-@each(FLOAT32)
+@each(FLOAT32 + [route for route in VARIANTS if route.dtype == F32])
 def test_tiny_and_huge_operands_lose_nothing(forced, route, rng):
+    """The last two pairs give sums that are finite, but overflow while they are magnified."""
     m, n, k = route.tile
-    a, b = (rng.normal(size=(rows, k)) * scale for rows, scale in ((m, 1e-30), (n, 1e30)))
-    left, right = cl.asarray(a, F32), cl.asarray(b, F32)
-    result = forced(lambda: cl.matmul_nt(left, right))
-    assert_close(result, exact(left.numpy(), right.numpy()), route.bound)
+    scales = [(1e-37, 1e30), (1e30, 1e-39), (1e-36, 1), (1e15, 1e15), (1e36, 1e-3)]
+    for pair in scales if route in FLOAT32 else scales[:1]:
+        left, right = (
+            cl.asarray(rng.normal(size=(rows, k)) * scale, F32)
+            for rows, scale in zip((m, n), pair, strict=True)
+        )
+        got = forced(lambda left=left, right=right: cl.matmul_nt(left, right)).numpy()
+        expected = exact(left.numpy(), right.numpy())
+        if route.precision != "bf16" or 1e-39 not in pair:  # that rounds its inputs
+            assert np.abs(got - expected).max() <= route.bound * np.abs(expected).max()
 
 
 WITH_SHORT_K = [route for route in FAMILIES if "scaled" not in route.pattern]

@@ -33,6 +33,8 @@ template <class F>
 DEVICE void add_step(f32 (&accumulators)[ACCUMULATORS], f32 (&step_accumulators)[ACCUMULATORS]) {
   if constexpr (F::PIECES > 1) {
     pin(step_accumulators);
-    UNROLL for (int i = 0; i < ACCUMULATORS; ++i) accumulators[i] += step_accumulators[i];
+    UNROLL for (int i = 0; i < ACCUMULATORS; ++i)
+      accumulators[i] = F::IS_SCALED ? accumulators[i] + step_accumulators[i]
+                                     : add_shrunk<F::PIECES>(accumulators[i], step_accumulators[i]);
   }
 }

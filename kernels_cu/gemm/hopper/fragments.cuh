@@ -26,7 +26,11 @@ template <class F> struct Fragments {
         const int k = slice * 16 + i / 2 * 8;
         const auto at = [&](int k) { return A::at(stage, place, i % 2 * 8, k); };
         auto pair = F::A_MN_MAJOR ? Vector<f32, 2>{{*at(k), *at(k + 1)}} : load_vector<2>(at(k));
-        if constexpr (F::IS_SCALED) UNROLL for (f32& x : pair.values) x *= row_scales[i % 2];
+        if constexpr (F::IS_SCALED) {
+          UNROLL for (f32& x : pair.values) x *= row_scales[i % 2];
+        } else {
+          magnify<F::PIECES>(pair);
+        }
         UNROLL for (int piece = 0; piece < F::PIECES; ++piece)
           of[piece][slice][i] = take_pieces<typename F::Piece>(pair[0], pair[1]);
       }

@@ -25,6 +25,7 @@ template <class F> DEVICE void split_b(u8* memory, u32 stage) {
     return run;
   };
   const auto store = [&](int square, Vector<f32, RUN>& run) {
+    magnify<F::PIECES>(run);
     UNROLL for (int piece = 0; piece < F::PIECES; ++piece) {
       auto* at = B::at(memory + B_OFFSET + piece * B::PIECE_BYTES, to, square / ACROSS * SIDE,
                        square % ACROSS * SIDE);
