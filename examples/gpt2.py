@@ -1,23 +1,31 @@
-"""Greedy text from GPT-2. One replayed plan reads a token and chooses the next."""
+"""Text from GPT-2. One replayed plan reads a token and chooses the next."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import cuelist as cl
 
 if TYPE_CHECKING or __package__:
-    from examples import checkpoint
+    from examples import checkpoint, generation
 else:  # run as a script
     import checkpoint
+    import generation
 
-ARCHITECTURE = {
+ARCHITECTURE: dict[str, tuple[Any, ...]] = {
     "model_type": ("gpt2",),
     "activation_function": ("gelu_new",),
     "scale_attn_weights": (True,),
     "scale_attn_by_inverse_layer_idx": (False,),
-    "tie_word_embeddings": (True,),
+    "sliding_window": (None,),
+    "layer_types": (None,),
+}
+# transformers takes these names too, and they come first.
+OTHER_NAMES = {
+    "num_attention_heads": "n_head",
+    "num_hidden_layers": "n_layer",
+    "max_position_embeddings": "n_positions",
 }
 LAYER_PARTS = ("ln_1", "attn.c_attn", "attn.c_proj", "ln_2", "mlp.c_fc", "mlp.c_proj")
 PAST_THE_PROMPT = -1
@@ -30,8 +38,8 @@ class Model:
 
     def __init__(self, config: Mapping[str, Any], arrays: Mapping[str, Any], dtype: Any) -> None:
         arrays = {name.removeprefix("transformer."): values for name, values in arrays.items()}
-        if "lm_head.weight" in arrays:  # tied weights may be stored under either name
-            arrays.setdefault("wte.weight", arrays["lm_head.weight"])
+        is_tied = checkpoint.switch(config, "tie_word_embeddings", True)
+        embedding, head = checkpoint.embedding_and_head(arrays, "wte.weight", is_tied)
 
         def load(name: str) -> cl.Matrix:
             return cl.asarray(arrays[name]).astype(dtype)
@@ -40,38 +48,47 @@ class Model:
             # Checkpoints hold [K, N]. A product of one row is fastest on [N, K].
             return load(f"{part}.weight").T.copy(), load(f"{part}.bias")
 
-        self.heads, self.epsilon = config["n_head"], config["layer_norm_epsilon"]
-        self.embedding, self.positions = load("wte.weight"), load("wpe.weight")
+        self.heads = checkpoint.count(config, "n_head")
+        self.epsilon = checkpoint.positive(config, "layer_norm_epsilon", 1e-5)
+        self.embedding, self.positions = load(embedding), load("wpe.weight")
+        self.head = self.embedding if head == embedding else load(head)
+        if (width := self.embedding.shape[1]) % self.heads:
+            raise ValueError(f"n_head is {self.heads}, which does not divide the width of {width}.")
         self.final_norm = weight_and_bias("ln_f")
         self.layers = [
             [weight_and_bias(f"h.{number}.{part}") for part in LAYER_PARTS]
-            for number in range(config["n_layer"])
+            for number in range(checkpoint.count(config, "n_layer"))
         ]
 
     def logits(self, x: cl.Matrix) -> cl.Matrix:
         x = cl.layer_norm(x, *self.final_norm, self.epsilon)
         if x.dtype == cl.float32:
-            return cl.linear(x, self.embedding)
+            return cl.linear(x, self.head)
         # Logits lie near -100, where bfloat16 counts in halves and the best tokens would tie.
         # This is still one kernel that reads 16-bit weights, but its result is float32.
-        return cl.sum(self.embedding.astype(cl.float32) * x, axis=1)
+        return cl.sum(self.head.astype(cl.float32) * x, axis=1)
 
 
 class Decoder:
     """All that carries over from token to token, for up to `capacity` of them, and the plan."""
 
-    def __init__(self, model: Model, capacity: int) -> None:
-        self.model, self.engine = model, model.embedding.engine
+    def __init__(
+        self, model: Model, capacity: int, sampling: generation.Sampling = generation.GREEDY
+    ) -> None:
+        self.model, self.engine, self.sampling = model, model.embedding.engine, sampling
         width, dtype = model.embedding.shape[1], model.embedding.dtype
         # A row holds the query too, so that the product stores it whole, in the same launch.
         self.caches = [cl.zeros((capacity, 3 * width), dtype) for _ in model.layers]
         self.prompt = cl.empty(capacity + 1, cl.int64)
         self.token, self.position, self.length = (cl.empty((), cl.int64) for _ in range(3))
+        self.is_seen = cl.empty(len(model.head), cl.bool) if sampling.penalises else None
         self.plan = self.engine.capture(self.step)
 
     def start(self, prompt: Sequence[int]) -> None:
         self.prompt[...] = [*prompt, *[PAST_THE_PROMPT] * (len(self.prompt) - len(prompt))]
         self.token[...], self.position[...], self.length[...] = prompt[0], 0, 1
+        if self.is_seen is not None:
+            self.is_seen[...] = False
 
     def step(self) -> cl.Matrix:
         """Records the reading of one token and the choice of the next, and gives the logits."""
@@ -88,41 +105,47 @@ class Decoder:
             hidden = cl.linear(cl.layer_norm(x, *norm_2, model.epsilon), *expand, activation="gelu")
             x = x + cl.linear(hidden, *contract)
         logits = model.logits(x)
-        best, given = cl.argmax(logits), self.prompt[self.length]
-        self.token[...] = cl.where(given == PAST_THE_PROMPT, best, given)
+        if self.is_seen is not None:
+            self.is_seen[self.token] = True
+        chosen, given = self.sampling.choose(logits, self.is_seen), self.prompt[self.length]
+        self.token[...] = cl.where(given == PAST_THE_PROMPT, chosen, given)
         self.position += 1
         self.length += 1
         return logits
 
-    def generate(self, prompt: Sequence[int], count: int, end: int | None = None) -> Iterator[int]:
-        """Yields `count` new tokens, or fewer if the last is `end`."""
+    def generate(
+        self, prompt: Sequence[int], count: int, ends: Collection[int] = ()
+    ) -> Iterator[int]:
+        """Yields `count` new tokens, or fewer if the last is one of `ends`."""
         self.start(prompt)
         for number in range(count):
             self.engine.submit(self.plan, repeat=1 if number else len(prompt))
             yield (token := int(self.token))
-            if token == end:
+            if token in ends:
                 return
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    return checkpoint.read_config(folder, ARCHITECTURE)
+    config = checkpoint.read_config(folder, ARCHITECTURE)
+    return config | {own: config[other] for other, own in OTHER_NAMES.items() if other in config}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = checkpoint.make_parser(__doc__, "openai-community/gpt2")
+    parser = generation.make_parser(__doc__, "openai-community/gpt2")
     parser.add_argument("--prompt", required=True, help="the text to continue")
     options = parser.parse_args(arguments)
-    if options.tokens < 1:
-        parser.error(f"--tokens is at least 1; got {options.tokens}")
+    generation.check_options(parser, options)
 
     folder = find_model(options.model)
-    with cl.Engine():
+    with cl.Engine(seed=options.seed):
         with checkpoint.reading(folder):
             config, tokenizer = read_config(folder), checkpoint.read_tokenizer(folder)
-            prompt = encode(tokenizer, options.prompt, options.tokens, config["n_positions"])
+            prompt = encode(tokenizer, options.prompt)
+            sampling, ends, count = generation.read(folder, config, options, len(prompt))
+            checkpoint.require_room(len(prompt), count, checkpoint.count(config, "n_positions"))
             model = Model(config, read_arrays(folder), DTYPES[options.dtype])
-        decoder = Decoder(model, len(prompt) + options.tokens - 1)
-        tokens = decoder.generate(prompt, options.tokens, config.get("eos_token_id"))
+        decoder = Decoder(model, len(prompt) + count - 1, sampling)
+        tokens = decoder.generate(prompt, count, ends)
         if options.json:
             ids = list(tokens)
             print(json.dumps({"ids": ids, "text": tokenizer.decode(ids)}))

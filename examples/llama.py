@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,20 +10,20 @@ import numpy as np
 import cuelist as cl
 
 if TYPE_CHECKING or __package__:
-    from examples import checkpoint
+    from examples import checkpoint, generation
 else:  # run as a script
     import checkpoint
+    import generation
 
 ARCHITECTURE: dict[str, tuple[Any, ...]] = {
-    "model_type": ("llama", "mistral", "qwen2"),
-    "hidden_act": ("silu",),
-    "use_sliding_window": (False,),
-    "quantization_config": (None,),
+    "model_type": ("llama", "mistral", "ministral", "qwen2"),
+    "hidden_act": ("silu", "swish"),
 }
 ROPE: dict[str, tuple[Any, ...]] = {
     "rope_type": ("default", "linear", "llama3"),
-    "partial_rotary_factor": (1.0,),
+    "partial_rotary_factor": (1.0, None),
 }
+FULL, SLIDING = "full_attention", "sliding_attention"
 
 
 class Layer(NamedTuple):
@@ -36,6 +35,7 @@ class Layer(NamedTuple):
     mlp_norm: cl.Matrix
     gate_and_up: list[cl.Matrix]
     down: list[cl.Matrix]
+    window: int | None
 
 
 class Model:
@@ -43,9 +43,8 @@ class Model:
 
     def __init__(self, config: Mapping[str, Any], arrays: Mapping[str, Any], dtype: Any) -> None:
         arrays = {name.removeprefix("model."): values for name, values in arrays.items()}
-        kind, is_tied = config.get("model_type"), config.get("tie_word_embeddings", False)
-        if is_tied and "lm_head.weight" in arrays:  # tied weights may be stored under either name
-            arrays.setdefault("embed_tokens.weight", arrays["lm_head.weight"])
+        kind, is_tied = config.get("model_type"), checkpoint.switch(config, "tie_word_embeddings")
+        embedding, head = checkpoint.embedding_and_head(arrays, "embed_tokens.weight", is_tied)
 
         def load(*names: str) -> cl.Matrix:
             return cl.asarray(np.concatenate([arrays[name] for name in names])).astype(dtype)
@@ -56,15 +55,20 @@ class Model:
             kinds = ("weight", "bias") if has_bias else ("weight",)
             return [load(*(f"{name}.{kind}" for name in names)) for kind in kinds]
 
-        self.heads, self.epsilon = config["num_attention_heads"], config.get("rms_norm_eps", 1e-6)
-        self.key_heads = config.get("num_key_value_heads") or self.heads
-        self.head_size = config.get("head_dim") or config["hidden_size"] // self.heads
-        self.window = config.get("sliding_window", 4096) if kind == "mistral" else None
+        self.heads, self.key_heads, self.head_size = attention_sizes(config)
+        for part, heads in (("q", self.heads), ("k", self.key_heads)):
+            if len(arrays[f"layers.0.self_attn.{part}_proj.weight"]) != heads * self.head_size:
+                raise ValueError(
+                    f"{part}_proj does not fit num_attention_heads, num_key_value_heads and "
+                    f"head_dim, which give it {heads} heads of {self.head_size}."
+                )
+        self.epsilon = checkpoint.positive(config, "rms_norm_eps", 1e-6)
         self.frequencies = rotary_frequencies(config, self.head_size)
-        self.embedding, self.final_norm = load("embed_tokens.weight"), load("norm.weight")
-        self.head = self.embedding if is_tied else load("lm_head.weight")
+        self.embedding, self.final_norm = load(embedding), load("norm.weight")
+        self.head = self.embedding if head == embedding else load(head)
         attention_bias, mlp_bias = (
-            kind == "llama" and config.get(key, False) for key in ("attention_bias", "mlp_bias")
+            kind == "llama" and checkpoint.switch(config, key)
+            for key in ("attention_bias", "mlp_bias")
         )
         self.layers = [
             Layer(
@@ -74,58 +78,86 @@ class Model:
                 load(f"{layer}.post_attention_layernorm.weight"),
                 projection(f"{layer}.mlp", "gate up", mlp_bias),
                 projection(f"{layer}.mlp", "down", mlp_bias),
+                window,
             )
-            for layer in (f"layers.{number}" for number in range(config["num_hidden_layers"]))
+            for layer, window in {f"layers.{n}": w for n, w in enumerate(windows(config))}.items()
         ]
+
+
+def attention_sizes(config: Mapping[str, Any]) -> tuple[int, int, int]:
+    """The numbers of heads and of key heads, and a head's size. A null asks for the usual one."""
+    given = {key: value for key, value in config.items() if value is not None}
+    heads, width = (checkpoint.count(config, key) for key in ("num_attention_heads", "hidden_size"))
+    key_heads = checkpoint.count(given, "num_key_value_heads", heads)
+    return heads, key_heads, checkpoint.count(given, "head_dim", width // heads)
+
+
+def windows(config: Mapping[str, Any]) -> list[int | None]:
+    """How many tokens each layer looks back over, or None for all of them."""
+    kind, layers = config.get("model_type", "llama"), checkpoint.count(config, "num_hidden_layers")
+    if kind == "llama":
+        checkpoint.require(config, {"layer_types": (None, [FULL] * layers)})
+        return [None] * layers
+    may_slide = kind != "qwen2" or checkpoint.switch(config, "use_sliding_window")
+    window = None
+    if may_slide and config.get("sliding_window", 4096) is not None:
+        window = checkpoint.count(config, "sliding_window", 4096)
+    types = config.get("layer_types")
+    if types is None:
+        first = checkpoint.count(config, "max_window_layers", 28, 0) if kind == "qwen2" else 0
+        return [window if number >= first else None for number in range(layers)]
+    known = [FULL, SLIDING] if window else [FULL]
+    if not isinstance(types, list) or len(types) != layers or any(t not in known for t in types):
+        raise ValueError(
+            f"With a sliding_window of {window}, layer_types has {' or '.join(known)} for each "
+            f"of {layers} layers; got {types}."
+        )
+    return [window if layer_type == SLIDING else None for layer_type in types]
+
+
+def require_no_stray_window(config: Mapping[str, Any], length: int) -> None:
+    """Llama has no window. Given one, transformers applies it to new tokens but not to a prompt."""
+    if config.get("model_type", "llama") == "llama" and config.get("sliding_window") is not None:
+        window = checkpoint.count(config, "sliding_window")
+        if length > window:
+            raise SystemExit(
+                f"A Llama model has no sliding_window, but this one gives {window}, which the "
+                "text would outgrow. Remove it from config.json, or make the model_type 'mistral'."
+            )
 
 
 def rotary_frequencies(config: Mapping[str, Any], head_size: int) -> Any:
     """In float32, as the models were trained."""
-    rope = {**config, **(config.get("rope_scaling") or config.get("rope_parameters") or {})}
+    rope = {key: config[key] for key in ("rope_theta", "partial_rotary_factor") if key in config}
+    if key := next(filter(config.get, ("rope_scaling", "rope_parameters")), None):
+        rope |= checkpoint.section(config, key)
+        if FULL in rope or SLIDING in rope:
+            raise ValueError(f"{key} is given for each type of layer; only one set is supported.")
     kind = rope.setdefault("rope_type", rope.get("type", "default"))
     checkpoint.require(rope, ROPE)
     exponents = np.arange(0, head_size, 2, dtype=np.float32) / head_size
-    plain = 1 / np.float32(rope.get("rope_theta", 10000)) ** exponents
+    plain = 1 / np.float32(checkpoint.positive(rope, "rope_theta", 10000)) ** exponents
     if kind == "default":
         return plain
-    kept = 0.0
+    kept: Any = 0.0
     if kind == "llama3":  # only the waves that are long for the original context are stretched
-        turns = rope["original_max_position_embeddings"] * plain / (2 * math.pi)
-        low, high = rope["low_freq_factor"], rope["high_freq_factor"]
+        original = "original_max_position_embeddings"
+        sources = {original: config["max_position_embeddings"], **rope, **config}  # the last wins
+        turns = checkpoint.count(sources, original) * plain / (2 * math.pi)
+        low, high = (checkpoint.positive(rope, f"{end}_freq_factor") for end in ("low", "high"))
         kept = np.clip((turns - low) / (high - low), 0, 1)
-    return kept * plain + (1 - kept) * plain / rope["factor"]
-
-
-class Sampling(NamedTuple):
-    """Draws among the `top_k` best tokens, and of those the fewest that have the share `top_p`."""
-
-    temperature: float = 0.0
-    top_k: int | None = None
-    top_p: float = 1.0
-
-    def choose(self, logits: cl.Matrix) -> cl.Matrix:
-        if not self.temperature:
-            return cl.argmax(logits, -1)
-        scores, vocabulary = logits.astype(cl.float32) / self.temperature, logits.shape[-1]
-        if self.top_k is None and self.top_p == 1:
-            return draw(scores)
-        scores, tokens = cl.topk(scores, min(self.top_k or vocabulary, vocabulary))
-        if self.top_p < 1:
-            before = cl.cumulative_sum(cl.softmax(scores), axis=-1, include_initial=True)[:, :-1]
-            scores = cl.where(before < self.top_p, scores, -math.inf)
-        return cl.take_along_axis(tokens, draw(scores)[:, None])[:, 0]
-
-
-def draw(scores: cl.Matrix) -> cl.Matrix:
-    """The greatest score after Gumbel noise is a draw from the softmax of the scores."""
-    return cl.argmax(scores - cl.log(-cl.log(cl.rand(scores.shape))), -1)
+    return kept * plain + (1 - kept) * plain / checkpoint.positive(rope, "factor")
 
 
 class Decoder:
     """Prompts are padded on the left, so all sequences write to the same place in the cache."""
 
     def __init__(
-        self, model: Model, prompts: Sequence[Sequence[int]], count: int, sampling: Sampling
+        self,
+        model: Model,
+        prompts: Sequence[Sequence[int]],
+        count: int,
+        sampling: generation.Sampling,
     ) -> None:
         self.model, self.count, self.sampling = model, count, sampling
         self.engine, dtype, longest = model.head.engine, model.head.dtype, max(map(len, prompts))
@@ -139,6 +171,10 @@ class Decoder:
         self.caches = [cl.zeros(shape, dtype) for _ in model.layers]
         self.tokens = cl.empty(len(prompts), cl.int64)
         self.place, self.length = cl.asarray(longest), cl.asarray(longest + 1)
+        self.is_seen = None
+        if sampling.penalises:
+            vocabulary = np.arange(len(model.head))
+            self.is_seen = cl.asarray(np.array([np.isin(vocabulary, ids) for ids in prompts]))
         self.plan = self.engine.capture(self.step)
 
     def prefill(self) -> cl.Matrix:
@@ -160,7 +196,9 @@ class Decoder:
             x = x + self.attend(x, layer, cache, places, length)
             x = x + self.feed_forward(x, layer)
         logits = cl.linear(cl.rms_norm(x[:, -1], model.final_norm, model.epsilon), model.head)
-        self.tokens[...] = self.sampling.choose(logits)
+        self.tokens[...] = self.sampling.choose(logits, self.is_seen)
+        if self.is_seen is not None:
+            self.is_seen |= self.tokens[:, None] == cl.arange(len(model.head), engine=self.engine)
         return logits
 
     def attend(
@@ -184,7 +222,7 @@ class Decoder:
             causal=True,
             length=length,
             mask=self.is_text,
-            window=model.window,
+            window=layer.window,
         )
         return cl.linear(attended.transpose(0, 2, 1, 3).reshape(batch, tokens, -1), *layer.output)
 
@@ -206,46 +244,25 @@ class Decoder:
                 return
 
 
-def end_tokens(folder: Path, config: Mapping[str, Any]) -> list[int]:
-    if (generation := folder / checkpoint.GENERATION).exists():
-        config = json.loads(generation.read_bytes())
-    ends = config.get("eos_token_id")
-    return [ends] if isinstance(ends, int) else ends or []
-
-
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = checkpoint.make_parser(__doc__, "HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser = generation.make_parser(__doc__, "HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--prompt", required=True, action="append", help="repeat it for a batch")
-    parser.add_argument("--temperature", type=float, help="0, the default, takes the best token")
-    parser.add_argument("--top-k", type=int, help="samples among this many best tokens")
-    parser.add_argument("--top-p", type=float, default=1.0, help="and those that have this share")
-    parser.add_argument("--seed", type=int, help="makes sampling repeatable")
     options = parser.parse_args(arguments)
-    if options.tokens < 1:
-        parser.error(f"--tokens is at least 1; got {options.tokens}")
-    if options.top_k is not None and options.top_k < 1:
-        parser.error(f"--top-k is at least 1; got {options.top_k}")
-    if not 0 < options.top_p <= 1:
-        parser.error(f"--top-p is above 0, and at most 1; got {options.top_p}")
-    if options.temperature is None:
-        options.temperature = float(options.top_k is not None or options.top_p < 1)
-    if not 0 <= options.temperature < math.inf:
-        parser.error(f"--temperature is 0 or more; got {options.temperature}")
-    if options.seed is None:
-        options.seed = int(np.random.default_rng().integers(2**63))
-    elif not 0 <= options.seed < 2**64:
-        parser.error(f"--seed is from 0 to 2**64 - 1; got {options.seed}")
+    generation.check_options(parser, options)
 
     folder = checkpoint.find_model(options.model)
     with cl.Engine(seed=options.seed):
         with checkpoint.reading(folder):
             config = checkpoint.read_config(folder, ARCHITECTURE)
-            tokenizer, ends = checkpoint.read_tokenizer(folder), end_tokens(folder, config)
-            limits = options.tokens, config["max_position_embeddings"]
-            prompts = [checkpoint.encode(tokenizer, text, *limits) for text in options.prompt]
+            tokenizer = checkpoint.read_tokenizer(folder)
+            prompts = [checkpoint.encode(tokenizer, text) for text in options.prompt]
+            longest = max(map(len, prompts))
+            sampling, ends, count = generation.read(folder, config, options, longest)
+            context = checkpoint.count(config, "max_position_embeddings")
+            checkpoint.require_room(longest, count, context)
+            require_no_stray_window(config, longest + count - 1)
             model = Model(config, checkpoint.read_arrays(folder), checkpoint.DTYPES[options.dtype])
-        sampling = Sampling(options.temperature, options.top_k, options.top_p)
-        steps = Decoder(model, prompts, options.tokens, sampling).generate(ends)
+        steps = Decoder(model, prompts, count, sampling).generate(ends)
         if len(prompts) == 1 and not options.json:
             checkpoint.stream(tokenizer, options.prompt[0], (step[0] for step in steps))
             return

@@ -29,7 +29,7 @@ class Trainer:
     """All that carries over from step to step is made here, outside the capture."""
 
     def __init__(self, initial: Sequence[NDArray[np.float32]], learning_rate: float) -> None:
-        self.parameters = [cl.asarray(values) for values in initial]
+        self.parameters = [cl.array(values) for values in initial]
         self.means = [cl.zeros_like(parameter) for parameter in self.parameters]
         self.squares = [cl.zeros_like(parameter) for parameter in self.parameters]
         self.count = cl.zeros(())

@@ -8,7 +8,7 @@ import torch
 import transformers
 
 import cuelist as cl
-from examples import checkpoint, llama
+from examples import checkpoint, generation, llama
 from tests.support.checks import assert_close
 from tests.support.hub import require_download
 from tests.support.offline import H100, launches_on
@@ -117,7 +117,7 @@ def test_a_seed_repeats_the_text(run, folder):
 def test_every_logit_equals_transformers(engine, tmp_path, rng, variant, lengths):
     reference = random_model(tmp_path, *VARIANTS[variant])
     texts = [rng.integers(301, size=length).tolist() for length in lengths]
-    decoder = llama.Decoder(load(tmp_path), texts, 6, llama.Sampling())
+    decoder = llama.Decoder(load(tmp_path), texts, 6, generation.Sampling())
     logits = decoder.prefill()
     for _ in range(6):
         for sequence, ids in enumerate(texts):
@@ -135,7 +135,7 @@ def test_every_logit_equals_transformers(engine, tmp_path, rng, variant, lengths
 def test_sampling_follows_the_softmax_of_what_is_kept(engine, limits, kept):
     shares = np.array([0.15, 0.5, 0.05, 0.3])
     logits = cl.broadcast_to(cl.asarray(2 * np.log(shares), cl.float32), (40_000, 4))
-    plan = engine.capture(lambda: llama.Sampling(2, **limits).choose(logits))
+    plan = engine.capture(lambda: generation.Sampling(2, **limits).choose(logits))
     engine.submit(plan)
     shares[np.argsort(-shares)[kept:]] = 0
     counts = np.bincount(plan.outputs.numpy(), minlength=4)
@@ -147,7 +147,7 @@ def test_a_layer_takes_six_launches_on_an_h100(tmp_path):
     with cl.Engine("cpu") as engine:
         model, counts = load(tmp_path, cl.bfloat16), []
         for _ in range(2):
-            decoder = llama.Decoder(model, [[1, 2]], 100, llama.Sampling())
+            decoder = llama.Decoder(model, [[1, 2]], 100, generation.Sampling())
             counts.append(len(launches_on(engine, H100, decoder.step)))
             model.layers *= 2
     assert counts[1] - counts[0] == 2 * 6
