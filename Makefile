@@ -16,6 +16,8 @@ test: $(VENV)/.has-test
 	$(BIN)/pytest --numprocesses auto $(ARGS)
 
 lint: $(VENV)/.has-lint
+	@test -d cuelist/engine || { echo "mypy and lint-imports need the links in cuelist/." \
+		"Clone with: git clone -c core.symlinks=true"; exit 1; }
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict -p cuelist -p examples -p benchmarks

@@ -4,9 +4,15 @@
 # isort: off
 from importlib import import_module as _import_module
 from math import e, inf, nan, pi
+from os import path as _path
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from cuelist import blas, fft, linalg
+# In a clone made without symbolic links, engine, ops and kernels_cu are small text files here.
+# The folders that they stand for are one level up.
+if _path.isfile(_path.join(__path__[0], "engine")):
+    __path__.append(_path.dirname(__path__[0]))
+
+from cuelist import blas, fft, linalg, random
 from cuelist._array.matrix import Matrix, asarray
 from cuelist._functions.arrange import (
     concat, concatenate, diag, hstack, meshgrid, pad, repeat, roll, stack, tile, tril, triu, vstack,
@@ -78,8 +84,6 @@ if not _TYPE_CHECKING:  # there it would make every misspelt name valid
         """These modules are imported at their first use, since some need an extra."""
         if name in ("array_api", "dask", "torch"):
             return _import_module(f"{__name__}.{name}")
-        if name == "random":  # where Dask looks for a backend's generators
-            return _import_module(f"{__name__}._dask.random")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 __all__ = [
@@ -90,7 +94,7 @@ __all__ = [
     "arctan2", "arctanh", "argmax", "argmin", "argsort", "array", "asarray", "asin", "asinh",
     "astype", "atan", "atan2", "atanh", "attention", "bfloat16", "bincount", "bitwise_and",
     "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
-    "blas", "complex64", "complex128", "fft", "jit",
+    "blas", "complex64", "complex128", "fft", "jit", "random",
     "bool", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "can_cast", "ceil",
     "clip", "concat", "concatenate", "conj", "copysign", "cos", "cosh", "count_nonzero", "cov",
     "cross", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "current_engine", "diag",

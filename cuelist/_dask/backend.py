@@ -25,7 +25,7 @@ def _through_chunks(function: Any, first: Any, *rest: Any, **options: Any) -> An
 
 
 da.register_chunk_type(Chunk)
-dispatch.to_numpy_dispatch.register(cl.Matrix, lambda x, **_: x.numpy())
+dispatch.to_numpy_dispatch.register(cl.Matrix, cl.Matrix.numpy)
 dispatch.concatenate_lookup.register(cl.Matrix, partial(_through_chunks, np.concatenate))
 dispatch.tensordot_lookup.register(cl.Matrix, partial(_through_chunks, np.tensordot))
 dispatch.einsum_lookup.register(cl.Matrix, np.einsum)
@@ -42,8 +42,11 @@ def _count(x: cl.Matrix, **options: Any) -> Any:
 
 def _created(value: Any, shape: Any, *, dtype: Any = None, meta: Any = None, **options: Any) -> Any:
     dtype = np.dtype(np.asarray(value).dtype if dtype is None else dtype)
+    numpy = backends.array_creation_dispatch.dispatch("numpy")
+    if meta is not None and not isinstance(meta, cl.Matrix):  # it asks for other chunks than ours
+        return numpy.full(shape, value, dtype=dtype, meta=meta, **options)
     # NumPy's blocks are broadcast views, and only lend their shapes.
-    blocks = backends.array_creation_dispatch.dispatch("numpy").empty(shape, dtype=dtype, **options)
+    blocks = numpy.empty(shape, dtype=dtype, **options)
     meta = as_chunk(np.empty((0,) * blocks.ndim, dtype))
     return blocks.map_blocks(_filled_like, value, dtype=dtype, meta=meta)
 
@@ -53,7 +56,7 @@ def _filled_like(block: Any, value: Any) -> Chunk:
 
 
 class Backend(backends.ArrayBackendEntrypoint):
-    RandomState = random.Generator
+    RandomState = random.RandomState
     default_bit_generator = random.BitGenerator
 
     full = staticmethod(lambda shape, fill_value, **options: _created(fill_value, shape, **options))
@@ -73,7 +76,7 @@ class Backend(backends.ArrayBackendEntrypoint):
 
     @classmethod
     def to_backend(cls, data: Any, **options: Any) -> Any:
-        if isinstance(data._meta, Chunk):
+        if isinstance(data._meta, Chunk) and not options:
             return data
         meta = as_chunk(np.empty((0,) * data.ndim, data.dtype))
         return data.map_blocks(as_chunk, dtype=data.dtype, meta=meta, **options)

@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, wraps
 from typing import Any
 
@@ -10,14 +11,15 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 import cuelist as cl
-from cuelist._dask.functions import FUNCTIONS, UFUNCS
+from cuelist._dask.functions import FUNCTIONS, UFUNCS, NeedsHost, astype
+from cuelist._dask.memory_order import copy_in_order, outermost_first, reordered
 from cuelist._jit.trees import map_arrays
 from cuelist.engine.errors import DTypeError
 
 # The methods that are NumPy's functions of the same name, and those that stay a matrix's.
-NUMPY_METHODS = """all any argmax argmin clip cumprod cumsum diagonal dot max mean min prod
-    ravel repeat round squeeze std sum swapaxes take trace var"""
-MATRIX_METHODS = "__getitem__ __copy__ __deepcopy__ astype copy transpose"
+NUMPY_METHODS = """all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min
+    nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
+MATRIX_METHODS = "__getitem__ __copy__ __deepcopy__ transpose"
 # These change their first argument.
 WRITERS = "at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"
 
@@ -38,6 +40,14 @@ class Chunk(NDArrayOperatorsMixin, cl.Matrix):
     def mT(self) -> "Chunk":  # noqa: N802 (NumPy's name)
         return Chunk(super().mT._view)
 
+    def astype(self, dtype: Any, *arguments: Any, **options: Any) -> "Chunk":
+        plain = cl.Matrix(self._view)
+        result = astype(plain, dtype, *arguments, **options)
+        return self if result is plain else as_chunk(result)
+
+    def copy(self, order: Any = "C") -> "Chunk":
+        return as_chunk(copy_in_order(cl.Matrix(self._view), order))
+
     def conj(self) -> "Chunk":
         return self
 
@@ -52,32 +62,32 @@ class Chunk(NDArrayOperatorsMixin, cl.Matrix):
         if method != "__call__" or function is None or options.keys() - {"dtype", "out"}:
             return _on_host(getattr(ufunc, method), ufunc.__name__, inputs, options)
         kinds = [type(x) if type(x) in (int, float) else _dtype_of(x) for x in inputs]
-        signature = (*[None] * len(inputs), options.get("dtype") and np.dtype(options["dtype"]))
-        *types, result = ufunc.resolve_dtypes((*kinds, None), signature=signature)
+        (out,), wanted = _outs(options), options.get("dtype")
+        signature = (*[None] * len(inputs), None if wanted is None else np.dtype(wanted))
+        # Given the type of `out`, NumPy refuses a result that it would not store there.
+        stored = None if out is None else out.dtype
+        *types, result = ufunc.resolve_dtypes((*kinds, stored), signature=signature)
         operands = [
             x if type(x) is int and dtype.kind in "iu" else _plain(x, dtype, self.engine)
             for x, dtype in zip(inputs, types, strict=True)
         ]
         value = function(*operands).astype(result, copy=False)
-        for out in options.get("out", ()):
-            out[...] = value
-            return out
-        return Chunk(value._view)
+        if out is None:
+            return Chunk(value._view)
+        out[...] = value
+        return out
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if not all(issubclass(kind, cl.Matrix | np.ndarray) for kind in types):
             return NotImplemented
-        options = {key: value for key, value in options.items() if not _is_default(key, value)}
         if function not in FUNCTIONS:
             return _on_host(function, function.__name__, arguments, options)
-        try:
-            _signature(FUNCTIONS[function]).bind(*arguments, **options)
-        except TypeError:
-            return _on_host(
-                function, f"{function.__name__} with these arguments", arguments, options
-            )
-        arguments, options = map_arrays((arguments, options), _unwrapped)
-        return as_chunks(FUNCTIONS[function](*arguments, **options))
+        needed = {k: value for k, value in options.items() if not _is_default(function, k, value)}
+        if _binds(FUNCTIONS[function], arguments, needed):
+            plain, needed = map_arrays((arguments, needed), _unwrapped)
+            with suppress(NeedsHost):
+                return as_chunks(FUNCTIONS[function](*plain, **needed))
+        return _on_host(function, f"{function.__name__} with these arguments", arguments, options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return as_chunk, (self.numpy(),)
@@ -85,8 +95,7 @@ class Chunk(NDArrayOperatorsMixin, cl.Matrix):
 
 def _giving_chunks(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
-    def wrapper(self: Chunk, *arguments: Any, order: Any = None, **options: Any) -> Any:
-        options.pop("casting", None)  # neither this nor the order in memory changes a value
+    def wrapper(self: Chunk, *arguments: Any, **options: Any) -> Any:
         return as_chunks(method(cl.Matrix(self._view), *arguments, **options))
 
     return wrapper
@@ -109,8 +118,19 @@ def as_chunks(tree: Any) -> Any:
     return map_arrays(tree, as_chunk)
 
 
-def _is_default(option: str, value: Any) -> bool:
-    return (option == "out" and value is None) or (option == "order" and value == "C")
+def _is_default(function: Any, option: str, value: Any) -> bool:
+    """Whether NumPy does the same without this keyword."""
+    if option == "order" and function in (np.ravel, np.reshape):
+        return bool(value == "C")
+    return value is np._NoValue or (option == "out" and value is None)
+
+
+def _binds(function: Any, arguments: Any, options: Any) -> bool:
+    try:
+        _signature(function).bind(*arguments, **options)
+    except TypeError:
+        return False
+    return True
 
 
 def _unwrapped(x: Any) -> Any:
@@ -138,7 +158,8 @@ def _on_host(function: Any, name: str, arguments: Any, options: Any) -> Any:
     def download(x: Any) -> Any:
         if isinstance(x, cl.Matrix):
             sizes.append(x.size)
-            copy = x.numpy()
+            # The same order in memory, which order="K" and order="A" follow.
+            copy = reordered(x, outermost_first(x, "K", x.ndim), cl.Matrix.numpy)
             copy.flags.writeable = False  # a write to it would be lost
             return copy
         return x

@@ -1,7 +1,8 @@
 """NumPy's functions as cuelist's, with NumPy's types.
 
 Each has NumPy's parameters in NumPy's order, but only those that it honours. A call with any
-other does not bind, and so runs on the host.
+other does not bind, and so runs on the host. `subok` is honoured by doing nothing, since it only
+concerns subclasses of NumPy's array.
 """
 
 import math
@@ -13,6 +14,7 @@ import numpy as np
 
 import cuelist as cl
 from cuelist._array.coercion import as_matrices, as_matrix
+from cuelist._dask.memory_order import copy_in_order, has_order, outermost_first, reordered
 from cuelist.engine import dtypes
 
 Function = Callable[..., Any]
@@ -33,8 +35,34 @@ _COMPOSED: dict[str, Function] = {
 }
 UFUNCS |= _COMPOSED
 
-SAME = """argsort broadcast_to diag diagonal diff expand_dims flip imag isclose moveaxis nonzero pad
+SAME = """argsort broadcast_to diag diagonal expand_dims flip imag isclose moveaxis nonzero pad
     ravel real repeat roll searchsorted sort squeeze swapaxes tile transpose tril triu"""
+
+
+class NeedsHost(Exception):
+    """A function has this parameter, but cannot honour this value of it."""
+
+
+def astype(
+    x: Any,
+    dtype: Any,
+    order: Any = "K",
+    casting: Any = "unsafe",
+    subok: Any = True,
+    copy: Any = True,
+) -> Any:
+    _check_cast(x, dtype, casting)
+    if not copy and x.dtype == dtypes.resolve(dtype) and has_order(x, order):
+        return x
+    return copy_in_order(x, order, dtype)
+
+
+def _check_cast(x: Any, dtype: Any, casting: Any) -> None:
+    if casting != "unsafe" and not np.can_cast(x.dtype, dtype, casting):
+        raise cl.DTypeError(
+            f"casting={casting!r} does not allow {x.dtype} to become {np.dtype(dtype)}. "
+            "Pass casting='unsafe' to convert it anyway."
+        )
 
 
 def _promoted(*operands: Any) -> list[cl.Matrix]:
@@ -66,12 +94,16 @@ def _reducing(
     name: str, x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
 ) -> Any:
     x = _in_result_type(getattr(np, name), x, dtype)
+    if name == "mean" and x.dtype not in dtypes.FLOATS:
+        raise NeedsHost
     return getattr(cl, name)(x, axis, keepdims=keepdims).astype(x.dtype, copy=False)
 
 
 def _spread(
     name: str, x: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False
 ) -> Any:
+    if dtype is not None and not (np.can_cast(x.dtype, dtype) and np.dtype(dtype).kind == "f"):
+        raise NeedsHost  # NumPy rounds only some of its steps to such a type
     x = _in_result_type(getattr(np, name), x, dtype)
     return getattr(cl, name)(x, axis, ddof=ddof, keepdims=keepdims)
 
@@ -133,11 +165,38 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     return cl.linalg.norm(x, ord, axis, keepdims)
 
 
-def _like(
-    value: Any, x: Any, dtype: Any = None, order: Any = None, subok: Any = None, shape: Any = None
+def _diff(x: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    if n == 0:
+        return x
+    # Here NumPy gives even a Python number a type of its own.
+    parts = {"x": x, "prepend": prepend, "append": append}
+    given = {
+        name: part if isinstance(part, cl.Matrix) else np.asarray(part)
+        for name, part in parts.items()
+        if part is not None
+    }
+    ends = dict(zip(given, _promoted(*given.values()), strict=True))
+    return cl.diff(ends.pop("x"), n, axis, **ends)
+
+
+def _full_like(
+    x: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: Any = True,
+    shape: Any = None,
 ) -> Any:
     dtype = x.dtype if dtype is None else dtype
-    return cl.full(x.shape if shape is None else shape, value, dtype, engine=x.engine)
+    full = cl.full(x.shape if shape is None else shape, fill_value, dtype, engine=x.engine)
+    axes = outermost_first(x, order, full.ndim)
+    return full if axes == sorted(axes) else reordered(full, axes, cl.Matrix.copy)
+
+
+def _like(
+    value: Any, x: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None
+) -> Any:
+    return _full_like(x, value, dtype, order, subok, shape)
 
 
 def _arange(start: Any, stop: Any, step: Any, dtype: Any = None) -> Any:
@@ -146,17 +205,26 @@ def _arange(start: Any, stop: Any, step: Any, dtype: Any = None) -> Any:
     )
 
 
-def _array(
-    x: Any, dtype: Any = None, *, copy: Any = None, order: Any = None, subok: Any = None
-) -> Any:
-    return cl.asarray(x if isinstance(x, cl.Matrix) else np.array(x), dtype)
+def _array(x: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+    is_matrix = isinstance(x, cl.Matrix)
+    given = x if is_matrix else cl.asarray(np.asarray(x, dtype))
+    result = astype(given, given.dtype if dtype is None else dtype, order, copy=is_matrix and copy)
+    if copy is False and result is not x:
+        raise cl.ArgumentError("This chunk cannot be made without a copy. Pass copy=None.")
+    return result
 
 
 def _einsum(
-    subscripts: str, *operands: Any, dtype: Any = None, optimize: Any = None, casting: Any = None
+    subscripts: Any, *operands: Any, dtype: Any = None, optimize: Any = False, casting: Any = "safe"
 ) -> Any:
-    result = cl.einsum(subscripts, *_promoted(*operands))
-    return result if dtype is None else result.astype(dtype, copy=False)
+    if not isinstance(subscripts, str):
+        raise NeedsHost
+    dtype = _result_type(*operands) if dtype is None else dtype
+    matrices = as_matrices(*operands)
+    for x in matrices:
+        _check_cast(x, dtype, casting)
+    converted = [x.astype(dtype, copy=False) for x in matrices]
+    return cl.einsum(subscripts, *converted, optimize=optimize)
 
 
 _BY_NAME: dict[str, Function] = {name: getattr(cl, name) for name in SAME.split()}
@@ -193,13 +261,16 @@ FUNCTIONS |= {
     np.tensordot: _tensordot,
     np.einsum: _einsum,
     np.reshape: lambda x, shape: x.reshape(shape),
-    np.copy: lambda x, *_, **__: x.copy(),
+    np.copy: lambda x, order="K", subok=False: copy_in_order(x, order),
+    np.diff: _diff,
     np.empty_like: partial(_like, 0),
     np.zeros_like: partial(_like, 0),
     np.ones_like: partial(_like, 1),
-    np.full_like: lambda x, fill_value, *rest, **options: _like(fill_value, x, *rest, **options),
+    np.full_like: _full_like,
     np.arange: _arange,
-    np.array: _array,
+    np.array: lambda x, dtype=None, *, copy=True, order="K", subok=False: _array(
+        x, dtype, order, copy=copy
+    ),
     np.asarray: _array,
     np.asanyarray: _array,
     np.result_type: _result_type,

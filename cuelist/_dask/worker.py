@@ -1,13 +1,13 @@
 """What a worker of `distributed` needs to hold chunks: a task's end, and room on its device."""
 
-import pickle
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, NamedTuple
 
 import zict
 from dask.sizeof import sizeof
 from distributed.core import error_message
+from distributed.protocol import deserialize_bytes, serialize_bytes
 from distributed.threadpoolexecutor import ThreadPoolExecutor
 
 import cuelist as cl
@@ -44,5 +44,21 @@ def dask_setup(worker: Any) -> None:
 
 def spilling_store(device_bytes: int) -> Any:
     """The results that were used least recently move to the host, once they fill this much."""
-    on_host = zict.Func(pickle.dumps, pickle.loads, {})
+    on_host = zict.Func(_spill, _restore, {})
     return zict.Buffer({}, on_host, device_bytes, weight=lambda key, value: sizeof(value))
+
+
+class Unserialisable(NamedTuple):
+    value: Any
+
+
+def _spill(value: Any) -> bytes | Unserialisable:
+    """As in Dask's own store, a result that cannot be serialised stays as it is."""
+    try:
+        return bytes(serialize_bytes(value, on_error="raise"))
+    except TypeError:
+        return Unserialisable(value)
+
+
+def _restore(spilled: bytes | Unserialisable) -> Any:
+    return spilled.value if isinstance(spilled, Unserialisable) else deserialize_bytes(spilled)

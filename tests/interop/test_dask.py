@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 import time
 
 import dask
@@ -12,6 +13,8 @@ import pytest
 
 import cuelist as cl
 import cuelist.dask
+from cuelist._dask.chunk import Chunk, as_chunk
+from cuelist._dask.worker import spilling_store
 from examples import principal_components
 
 pytestmark = pytest.mark.filterwarnings(
@@ -87,6 +90,28 @@ def test_creation(client):
     assert float(random[0].std().compute()) == pytest.approx(2, 0.05)
 
 
+@pytest.mark.usefixtures("client")
+def test_the_parameters_of_random_arrays_broadcast_and_are_checked():
+    steps = 100 * np.arange(6)
+    with dask.config.set({"array.backend": "cuelist"}):
+        rng = da.random.default_rng(0)
+        drawn = (
+            rng.normal(steps, 1, (4, 6), chunks=3),
+            rng.integers(steps, 1000, (4, 6), chunks=3),
+            da.random.uniform(steps + 9, steps, (4, 6), chunks=3),
+        )
+        with pytest.raises(cl.ArgumentError, match="scale"):
+            rng.normal(0, -1, 3)
+        with pytest.raises(cl.ArgumentError, match="out="):
+            rng.random(3, out=np.zeros(3)).compute()
+        assert type(da.ones(3, meta=np.empty(0))._meta) is np.ndarray
+    assert [x.dtype for x in drawn] == [np.float64, np.int64, np.float64]
+    normal, whole, uniform = (x.to_backend("numpy").compute() - steps for x in drawn)
+    assert abs(normal).max() < 6 and len(np.unique(normal)) == 24
+    assert whole.min() >= 0 and (whole + steps).max() < 1000
+    assert uniform.min() >= 0 and uniform.max() < 9
+
+
 def test_the_operations_of_a_task_fuse(client):
     def pending(chunk):
         return np.full(1, len(chunk.engine._runtime.pending.steps))
@@ -104,6 +129,17 @@ def test_chunks_spill_to_the_host_and_come_back(client):
     assert all(nbytes <= 10**6 for nbytes, _ in held.values())
     assert sum(spilled for _, spilled in held.values()) >= 14
     assert_stays_and_equals(x + 1, np.arange(10**6) + 1)
+
+
+@pytest.mark.usefixtures("engine")
+def test_whatever_a_task_gives_survives_spilling():
+    store, lock = spilling_store(0), threading.Lock()
+    store.update(function=lambda x: x + 1, array=np.arange(3), lock=lock)
+    store["nested"] = {"chunk": as_chunk(np.arange(3))}
+    assert len(store.slow) == 4
+    assert store["function"](1) == 2 and store["lock"] is lock
+    assert store["array"].tolist() == [0, 1, 2] and store["array"].flags.writeable
+    assert isinstance(chunk := store["nested"]["chunk"], Chunk) and chunk.tolist() == [0, 1, 2]
 
 
 def test_a_bad_index_reaches_the_caller_and_the_workers_live_on(client):

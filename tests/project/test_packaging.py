@@ -1,6 +1,7 @@
 """What is installed, and what importing it costs."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -11,9 +12,9 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-def python(script):
+def python(script, folder=ROOT):
     return subprocess.run(
-        [sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=False
+        [sys.executable, "-c", script], cwd=folder, capture_output=True, text=True, check=False
     )
 
 
@@ -32,6 +33,21 @@ def test_a_folder_cannot_be_imported_under_a_second_name(folder):
     assert (
         f"ImportError: Import this folder as cuelist.{folder}" in python(f"import {folder}").stderr
     )
+
+
+def test_a_clone_without_symbolic_links_works(tmp_path):
+    links = ("engine", "ops", "kernels_cu")
+    shutil.copytree(ROOT / "cuelist", tmp_path / "cuelist", ignore=shutil.ignore_patterns(*links))
+    for name in links:
+        shutil.copytree(ROOT / name, tmp_path / name)
+        (tmp_path / "cuelist" / name).write_text(f"../{name}")  # as git writes it
+    done = python(
+        "import cuelist as cl, cuelist.kernels_cu as kernels\n"
+        "with cl.Engine('cpu'): print(cl.ones(3).sum().item(), bool(kernels.sources()))\n"
+        "print(cl.engine.__file__)",
+        tmp_path,
+    )
+    assert done.stdout.splitlines() == ["3.0 True", str(tmp_path / "engine" / "__init__.py")]
 
 
 def test_a_product_on_the_cpu_loads_nothing_heavy():
