@@ -8,6 +8,7 @@ from nvmath.bindings import cublas
 
 import cuelist as cl
 from cuelist._array import dlpack
+from cuelist.engine.devices.cuda import libraries
 
 DOUBLE = 8  # bytes
 DEFAULT_STREAM = 1  # DLPack's name for the stream that a new cuBLAS handle works on
@@ -61,7 +62,12 @@ def dgemm(handle: int, a: Borrowed, b: Borrowed, c: Borrowed) -> None:
 @contextmanager
 def opened() -> Iterator[int]:
     """A handle on the GPU of the engine that this thread used last."""
-    handle = cublas.create()
+    try:
+        libraries.prefer_matching("cublas")
+        handle = cublas.create()
+    except (OSError, RuntimeError, cublas.cuBLASError) as error:
+        cause, package = str(error).partition("\n")[0], libraries.package_name("nvidia-cublas")
+        raise cl.DeviceError(f"cuBLAS cannot start ({cause}). Install {package}.") from None
     try:
         yield handle
     finally:

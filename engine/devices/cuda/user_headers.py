@@ -2,9 +2,9 @@
 
 import re
 from functools import cache
-from importlib import metadata
 from pathlib import Path
 
+from cuelist.engine.devices.cuda import libraries
 from cuelist.engine.ir.launch import KernelSource
 
 PRELUDE = "cuelist_prelude.h"
@@ -62,9 +62,11 @@ def flags(source: KernelSource) -> tuple[str, ...]:
 
 
 def advice(log: str) -> str:
-    return """NVIDIA's headers come with pip install "cuelist[headers]".""" * bool(
-        NVIDIAS.search(log)
-    )
+    if not NVIDIAS.search(log):
+        return ""
+    extra = """NVIDIA's headers come with pip install "cuelist[headers]"."""
+    packages = ", ".join(map(libraries.package_name, PACKAGES))
+    return extra + f" For CUDA 12 they are in {packages}." * libraries.IS_CUDA_12
 
 
 def _in_std(names: str) -> str:
@@ -73,12 +75,9 @@ def _in_std(names: str) -> str:
 
 @cache
 def _folders() -> list[Path]:
-    folders = []
-    for package, mark in PACKAGES.items():
-        try:
-            files = metadata.files(package) or []
-        except metadata.PackageNotFoundError:
-            continue
-        found = [Path(file.locate()) for file in files if file.match(f"*/{mark}")]
-        folders += [path.parents[mark.count("/")] for path in found]
+    folders = [
+        path.parents[mark.count("/")]
+        for package, mark in PACKAGES.items()
+        for path in libraries.files_of(package, f"*/{mark}")
+    ]
     return list(dict.fromkeys(folders))
