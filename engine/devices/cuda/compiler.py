@@ -1,17 +1,14 @@
 """Compiles kernels to cubins with NVRTC. This needs no GPU and no CUDA toolkit."""
 
-import ctypes
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
 from hashlib import sha256
-from importlib import metadata
 from itertools import chain
 from typing import Any, NamedTuple
 
 from cuda.bindings import driver, nvrtc
 
-from cuelist.engine.devices.cuda import user_headers
+from cuelist.engine.devices.cuda import libraries, user_headers
 from cuelist.engine.disk_cache import KERNELS
 from cuelist.engine.errors import CompileError, DeviceError
 from cuelist.engine.ir.launch import KernelSource
@@ -36,23 +33,14 @@ class Compilation(NamedTuple):
 
 @cache
 def version() -> tuple[int, int]:
-    _prefer_matching_library()
+    libraries.prefer_matching("nvrtc")
     try:
         _, major, minor = nvrtc.nvrtcVersion()
     except Exception as error:  # the loader's class differs between versions of the bindings
         cause = str(error).splitlines()[0]
-        package = "nvidia-cuda-nvrtc" + "-cu12" * (driver.CUDA_VERSION < 13000)
+        package = libraries.package_name("nvidia-cuda-nvrtc")
         raise DeviceError(f"NVRTC cannot be loaded ({cause}). Install {package}.") from None
     return major, minor
-
-
-def _prefer_matching_library() -> None:
-    """The bindings take the newest NVRTC there is, whose code a driver for CUDA 12 refuses."""
-    if driver.CUDA_VERSION < 13000:
-        with suppress(metadata.PackageNotFoundError):
-            for file in metadata.files("nvidia-cuda-nvrtc-cu12") or []:
-                if file.match("libnvrtc.so.*") or file.match("libnvrtc-builtins.so.*"):
-                    ctypes.CDLL(str(file.locate()))
 
 
 def why_unsupported(capability: int) -> str:
