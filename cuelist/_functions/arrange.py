@@ -58,7 +58,7 @@ def roll(x: Any, /, shift: Any, axis: Any = None) -> Matrix:
     """With the elements moved on by `shift`. Those that pass the end come back at the start."""
     x, shifts = as_matrix(x), integers(shift, "shift")
     if axis is None:
-        return roll(ravel(x), sum(shifts), 0).reshape(x.shape)
+        return roll(x.reshape(-1), sum(shifts), 0).reshape(x.shape)
     axes, result = [check_axis(number, x.ndim) for number in integers(axis, "axis")], x.copy()
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ArgumentError(f"shift {shift} and axis {axis} differ in length.")
@@ -98,9 +98,15 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Matrix:
     return take(x, Matrix(search(ends, places._view, after_equals=True)), axis)
 
 
-def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Matrix:
-    """With so many elements before and after each axis, as in NumPy."""
+def pad(
+    x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = None
+) -> Matrix:
+    """With so many elements before and after each axis, as in NumPy. The default constant is 0."""
     check_choice(mode, "mode", "constant", "edge", "reflect", "symmetric", "wrap")
+    if constant_values is None:
+        constant_values = 0
+    elif mode != "constant":
+        raise ArgumentError(f"The mode {mode!r} takes no constant_values. Use mode='constant'.")
     result = as_matrix(x).copy()
     widths = _pairs(pad_width, result.ndim, "pad_width")
     for axis, values in enumerate(_pairs(constant_values, result.ndim, "constant_values")):
@@ -114,7 +120,7 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
             result = concat([start, result, end], axis)
         elif before or after:
             places = arange(-before, result.shape[axis] + after, engine=result.engine)
-            result = take(result, _folded(places, result.shape[axis], mode), axis)
+            result = take(result, _folded(places, result.shape[axis], mode), axis=axis)
     return result
 
 
@@ -134,12 +140,12 @@ def meshgrid(*vectors: Any, indexing: str = "xy", sparse: bool = False) -> tuple
 
 
 def tril(x: Any, /, k: int = 0) -> Matrix:
-    """With zeros above diagonal `k` of the last two axes."""
+    """With zeros above diagonal `k` of the last two axes. A vector is each row of a square."""
     return where(_diagonal_numbers(x := as_matrix(x)) <= diagonal_offset(k, "k"), x, False)
 
 
 def triu(x: Any, /, k: int = 0) -> Matrix:
-    """With zeros below diagonal `k` of the last two axes."""
+    """With zeros below diagonal `k` of the last two axes. A vector is each row of a square."""
     return where(_diagonal_numbers(x := as_matrix(x)) >= diagonal_offset(k, "k"), x, False)
 
 
@@ -188,7 +194,7 @@ def _folded(places: Matrix, length: int, mode: str) -> Matrix:
 
 
 def _diagonal_numbers(x: Matrix) -> Matrix:
-    if x.ndim < 2:
-        raise ShapeError(f"A triangle needs at least 2 axes; the shape is {x.shape}.")
-    rows, columns = (arange(extent, engine=x.engine) for extent in x.shape[-2:])
+    if not x.ndim:
+        raise ShapeError("A triangle needs at least one axis; got a 0-d matrix.")
+    rows, columns = (arange(extent, engine=x.engine) for extent in (x.shape * 2)[-2:])
     return columns - rows[:, None]

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from cuelist._array.coercion import as_matrices, as_matrix
+from cuelist._array.coercion import as_matrix
 from cuelist._array.matrix import Matrix
 from cuelist._functions.arrange import concat
 from cuelist._functions.create import full
-from cuelist._functions.views import along, broadcast_to, flat_or_axis
+from cuelist._functions.views import along, broadcast_to, flat_or_axis, row_major
+from cuelist._functions.working_types import in_working_type
 from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError
 from cuelist.ops.checks import check_axis, flag, integer
@@ -49,20 +50,24 @@ def cumulative_prod(
 
 
 def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Matrix:
-    """Each element less the one before it, `n` times over."""
-    axis = check_axis(axis, (x := as_matrix(x)).ndim)
-    parts = as_matrices(*[part for part in (prepend, x, append) if part is not None])
+    """Each element less the one before it, `n` times over. With `n` 0 it is `x` itself."""
+    x, n = as_matrix(x), integer(n, "n", 0)
+    if not n:
+        return x
+    axis = check_axis(axis, x.ndim)
+    given = [part for part in (prepend, x, append) if part is not None]
+    parts, dtype = in_working_type(*given, rounds_once=n == 1)
     result = concat([m if m.ndim else broadcast_to(m, _one_layer(x, axis)) for m in parts], axis)
-    for _ in range(min(integer(n, "n", 0), result.shape[axis])):
+    for _ in range(min(n, result.shape[axis])):
         later, earlier = along(result, axis, 1, None), along(result, axis, 0, -1)
         result = later != earlier if result.dtype == dtypes.boolean else later - earlier
-    return result
+    return result.astype(dtype, copy=False)
 
 
 def _running(x: Matrix, axis: int, dtype: Any, *, multiplies: bool) -> Matrix:
     x = x if dtype is None else x.astype(dtype, copy=False)
     total = total_type(x.dtype) if dtype is None or x.dtype == dtypes.boolean else x.dtype
-    result = Matrix(scan(x._view, axis, total, multiplies=multiplies))
+    result = row_major(Matrix(scan(x._view, axis, total, multiplies=multiplies)))
     return result if dtype is None else result.astype(dtype, copy=False)
 
 

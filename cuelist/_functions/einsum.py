@@ -7,12 +7,15 @@ from itertools import combinations
 from math import prod
 from typing import Any, NamedTuple
 
-from cuelist._array.coercion import promoted
+from cuelist._array.coercion import widened
 from cuelist._array.matrix import Matrix
 from cuelist._functions.products import matmul
 from cuelist._functions.views import diagonal
+from cuelist._functions.working_types import in_working_type
+from cuelist.engine.engine import check_precision
 from cuelist.engine.errors import ArgumentError, ShapeError
 from cuelist.engine.layout import Shape
+from cuelist.ops.checks import check_choice
 
 TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
 UNNAMED = "76543210"  # the labels of the axes that an ellipsis stands for, the last at the end
@@ -42,14 +45,19 @@ class Term(NamedTuple):
 def einsum(
     subscripts: str, /, *operands: Any, optimize: Any = True, precision: str | None = None
 ) -> Matrix:
-    """NumPy's `einsum`. It always multiplies the pair with the smallest result first."""
+    """NumPy's `einsum`. It multiplies the pair with the smallest result first, whatever order
+    `optimize` suggests. The result is a view if there is one operand and nothing is summed.
+    """
     if not isinstance(subscripts, str) or not operands:
         raise ArgumentError(
             f"einsum takes subscripts as text, then operands; got {subscripts!r:.60}."
         )
-    matrices = promoted(*operands)
+    _check_options(optimize, precision)
+    matrices, dtype = in_working_type(*operands, rounds_once=True)
     inputs, output, sizes = _parse(subscripts, tuple([matrix.shape for matrix in matrices]))
     terms = list(map(_simplified, inputs, matrices))
+    if not _rounds_once([term.labels for term in terms], output):
+        terms = [Term(term.labels, widened(term.matrix)) for term in terms]
 
     def needed_after(*used: int) -> str:
         return output + "".join(term.labels for n, term in enumerate(terms) if n not in used)
@@ -64,7 +72,27 @@ def einsum(
         terms[left] = _contract(terms[left], terms.pop(right), needed, sizes, precision)
     result = terms[0].keeping(output)
     ordered = result.grouped(*_among(output, result.labels))
-    return ordered.reshape([sizes[label] for label in output])
+    shaped = ordered.astype(dtype, copy=False).reshape([sizes[label] for label in output])
+    if not output:
+        return shaped[()]  # NumPy gives a scalar
+    # A sum over axes of size 1 has computed nothing, but NumPy's result is a new array.
+    is_summed = len(sizes) > len(output)
+    return (
+        shaped.copy() if is_summed and shaped._view.buffer is matrices[0]._view.buffer else shaped
+    )
+
+
+def _check_options(optimize: Any, precision: str | None) -> None:
+    is_path = isinstance(optimize, list | tuple) and optimize and isinstance(optimize[0], str)
+    if not is_path and optimize is not None and not isinstance(optimize, bool):
+        check_choice(optimize, "optimize, if not a bool or a path,", "greedy", "optimal")
+    if precision is not None:
+        check_precision(precision)
+
+
+def _rounds_once(inputs: list[str], output: str) -> bool:
+    """Whether the work is one sum or one product, so that no step reads a rounded result."""
+    return len(inputs) == 1 or (len(inputs) == 2 and set(inputs[0]) ^ set(inputs[1]) <= set(output))
 
 
 @lru_cache(maxsize=256)

@@ -2,15 +2,17 @@
 
 from typing import Any, NamedTuple
 
-from cuelist._array.coercion import in_floats, promoted, widened
+from cuelist._array.coercion import in_floats, widened
 from cuelist._array.matrix import Matrix
 from cuelist._functions.create import empty, eye
 from cuelist._functions.elementwise import abs, exp, isfinite, log, sign, where
-from cuelist._functions.views import broadcast_to
+from cuelist._functions.views import broadcast_to, row_major
+from cuelist._functions.working_types import in_working_type
 from cuelist.engine import dtypes
 from cuelist.engine.errors import LinAlgError, ShapeError
 from cuelist.ops.checks import check_choice, common_shape, flag
 from cuelist.ops.linalg.record import factor
+from cuelist.ops.promotion import as_float
 
 
 class MatrixShapeError(ShapeError, LinAlgError):
@@ -40,13 +42,15 @@ class Slogdet(NamedTuple):
 
 def solve(a: Any, b: Any, /) -> Matrix:
     """The x for which `a @ x` is `b`. A `b` with one axis is a vector."""
-    x, y = map(in_floats, promoted(a, b))
+    operands, dtype = in_working_type(a, b)
+    x, y = map(in_floats, operands)
     columns = y[:, None] if y.ndim == 1 else y
     if columns.shape[-2:-1] != square(x).shape[-1:]:
         raise ShapeError(f"solve needs b as [n] or [..., n, k]; got a {x.shape} and b {y.shape}.")
     batch = common_shape(x.shape[:-2], columns.shape[:-2])
     x, columns = (broadcast_to(m, batch + m.shape[-2:]) for m in (x, columns))
     result = _factor("solve", x, columns)[0] if columns.size else columns.copy()
+    result = result.astype(as_float(dtype, x.dtype), copy=False)
     return result[..., 0] if y.ndim == 1 else result
 
 
@@ -60,7 +64,7 @@ def cholesky(x: Any, /, *, upper: bool = False) -> Matrix:
     """The triangular L for which `L @ L.mT` is `x`, or its transpose. It reads that triangle."""
     x = square(in_floats(x))
     lower = _factor("cholesky", x.mT if flag(upper, "upper") else x)[0] if x.size else x.copy()
-    return lower.mT if flag(upper, "upper") else lower
+    return lower.mT.copy() if flag(upper, "upper") else lower
 
 
 def det(x: Any, /) -> Matrix:
@@ -101,12 +105,13 @@ def qr(x: Any, /, mode: str = "reduced") -> QR:
 
 def svd(x: Any, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     """`U * S @ Vh` is `x`, with the singular values falling. Without `compute_uv`, just `S`."""
+    full = flag(full_matrices, "full_matrices")
     if not flag(compute_uv, "compute_uv"):
         return svdvals(x)
     if (x := two_axes(in_floats(x))).size:
-        return SVD(*_factor("svd", x, vectors=True, full=flag(full_matrices, "full_matrices")))
+        return SVD(*_factor("svd", x, vectors=True, full=full))
     m, n = x.shape[-2:]
-    left, right = (m, n) if flag(full_matrices, "full_matrices") else (min(m, n),) * 2
+    left, right = (m, n) if full else (min(m, n),) * 2
     return SVD(identity_like(x, m, left).copy(), _no_values(x), identity_like(x, right, n).copy())
 
 
@@ -148,4 +153,4 @@ def _no_values(x: Matrix) -> Matrix:
 
 def _factor(kind: str, *operands: Matrix, **options: bool) -> list[Matrix]:
     results = factor(kind, [widened(x)._view for x in operands], **options)
-    return [Matrix(view).astype(operands[0].dtype, copy=False) for view in results]
+    return [row_major(Matrix(view).astype(operands[0].dtype, copy=False)) for view in results]

@@ -1,21 +1,38 @@
 """Counts of values by bin."""
 
-from math import isfinite
+import builtins
+import math
 from typing import Any, NamedTuple
 
-from cuelist._array.coercion import as_matrices, in_floats, real_number, widened
+import numpy as np
+
+from cuelist._array.coercion import (
+    as_matrices,
+    as_matrix,
+    in_floats,
+    real_number,
+    unrounded,
+    widened,
+)
 from cuelist._array.matrix import Matrix, asarray
 from cuelist._functions.create import arange, full, zeros
 from cuelist._functions.cumulative import diff
-from cuelist._functions.elementwise import clip, minimum, where
+from cuelist._functions.elementwise import clip, isfinite, minimum, where
 from cuelist._functions.select import searchsorted
-from cuelist._functions.views import broadcast_to, ravel
+from cuelist._functions.views import broadcast_to
+from cuelist._functions.working_types import float64_if_default
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.ops.checks import flag, integer
+from cuelist.ops.promotion import as_float, total_type
+from cuelist.ops.refusal import refuse_where
 from cuelist.ops.scan.record import read_size
 from cuelist.ops.scatter.record import add_rows
+
+EDGES_FALL = "The edges in bins must not decrease. Sort them."
+NOT_FINITE = "The values are not all finite. Give a range."
+TOO_NARROW = "The bins are too narrow for the type of the values. Use fewer, or a wider range."
 
 
 class EvenBins(NamedTuple):
@@ -53,62 +70,89 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Matrix:
         if not needed:
             raise ArgumentError("bincount takes no negative values.")
         size = max(size, needed)
-    return _totals(wide, size, x, weights)
+    if weights is None:
+        return _totals(wide, size, _ones(x))
+    weights = _weights_for(x, weights)
+    dtype = float64_if_default(x, widened(in_floats(weights)).dtype)
+    summed = weights.astype(dtype, copy=False) if dtype == dtypes.float64 else unrounded(weights)
+    return _totals(wide, size, summed).astype(dtype, copy=False)
 
 
 def histogram(
     x: Any, /, bins: Any = 10, range: Any = None, density: bool = False, weights: Any = None
 ) -> tuple[Matrix, Matrix]:
     """The count in each bin, and the edges. `bins` is those edges, or a number of equal bins."""
-    (x,) = as_matrices(x)
-    values = ravel(widened(x) if x.dtype in dtypes.FLOATS else x.astype(dtypes.float64))
-    if isinstance(bins, list | tuple) or getattr(bins, "ndim", 0) > 0:
-        edges = _given_edges(bins, values)
+    x, density = as_matrix(x), flag(density, "density")
+    weights = _ones(x) if weights is None else _weights_for(x, weights)
+    values = widened(x).reshape(-1)
+    dtype = as_float(values.dtype, x.engine.default_float)
+    if isinstance(bins, list | tuple | builtins.range) or getattr(bins, "ndim", 0) > 0:
+        edges, returned = _given_edges(bins, x), as_matrices(x, bins)[1]
         count, low, high = len(edges) - 1, edges[0], edges[-1]
         numbers = minimum(searchsorted(edges, values, "right"), count) - 1
+        faults = {EDGES_FALL: edges[:-1] > edges[1:]} if isinstance(bins, Matrix) else {}
     else:
+        values = values if x.dtype in dtypes.FLOATS else values.astype(dtypes.float64)
         even = EvenBins(count := integer(bins, "bins", 1), *_limits(range, values), values.dtype)
         steps, numbers = arange(count + 1, engine=x.engine), even.numbers(values)
         low, high = even.low.astype(values.dtype), even.high.astype(values.dtype)
         edges = where(steps == count, high, even.left_edges(steps))
-    totals = _totals(where((values >= low) & (values <= high), numbers, count), count, x, weights)
-    dtype = widened(in_floats(x)).dtype
-    if flag(density, "density"):
-        totals = (totals.astype(dtypes.float64) / diff(edges) / totals.sum()).astype(dtype)
-    return totals, edges.astype(dtype)
+        returned = edges.astype(dtype, copy=False)
+        faults = {TOO_NARROW: edges[:-1] >= edges[1:]}
+        if range is None and x._view.runtime.recording:  # otherwise `_limits` has checked
+            is_finite = isfinite(even.high - even.low)
+            faults = {NOT_FINITE: ~is_finite, TOO_NARROW: faults[TOO_NARROW] & is_finite}
+    # NumPy sums weights in their own type, where narrow ones overflow.
+    summed = widened(weights).astype(total_type(widened(weights).dtype), copy=False)
+    totals = _totals(where((values >= low) & (values <= high), numbers, count), count, summed)
+    if density:
+        shares = totals.astype(dtypes.float64) / diff(edges.astype(dtypes.float64)) / totals.sum()
+        totals = shares.astype(float64_if_default(x, dtype), copy=False)
+    for message, is_bad in faults.items():
+        refuse_where(is_bad._view, ArgumentError, message, result=totals._view)
+    return totals, returned
 
 
-def _given_edges(bins: Any, values: Matrix) -> Matrix:
-    edges = bins if isinstance(bins, Matrix) else asarray(bins, float, engine=values.engine)
+def _given_edges(bins: Any, x: Matrix) -> Matrix:
+    """Edges from the host keep all their digits, whatever the default float."""
+    edges = bins if isinstance(bins, Matrix) else asarray(bins, float, engine=x.engine)
     if edges.ndim != 1 or len(edges) < 2:
         raise ShapeError(f"bins is a number, or two edges or more; the shape is {edges.shape}.")
-    if not isinstance(bins, Matrix) and list(bins) != sorted(bins):
-        raise ArgumentError("The edges in bins must not decrease.")
-    return edges
+    if isinstance(bins, Matrix):
+        return edges
+    on_host = np.asarray(bins)
+    if (on_host[:-1] > on_host[1:]).any():
+        raise ArgumentError(EDGES_FALL)
+    return asarray(on_host, engine=x.engine) if on_host.dtype in dtypes.INTEGERS else edges
 
 
 def _limits(limits: Any, values: Matrix) -> tuple[Matrix, Matrix]:
     if limits is None and values.size:
         low, high = values.min().astype(float), values.max().astype(float)
-        if not values._view.runtime.recording and not isfinite(float(high - low)):
-            raise ArgumentError("The values are not all finite. Give a range.")
+        if not values._view.runtime.recording and not math.isfinite(float(high - low)):
+            raise ArgumentError(NOT_FINITE)
     else:
         limits = (0, 1) if limits is None else limits
         pair = [real_number(n, "range") for n in limits] if isinstance(limits, list | tuple) else []
-        if len(pair) != 2 or not pair[0] <= pair[1] or not isfinite(pair[1] - pair[0]):
+        if len(pair) != 2 or not pair[0] <= pair[1] or not math.isfinite(pair[1] - pair[0]):
             raise ArgumentError(f"range is a finite (low, high); got {limits!r:.60}.")
         low, high = (full((), limit, float, engine=values.engine) for limit in pair)
     return where(low == high, low - 0.5, low), where(low == high, high + 0.5, high)
 
 
-def _totals(numbers: Matrix, count: int, x: Matrix, weights: Any) -> Matrix:
+def _ones(x: Matrix) -> Matrix:
+    return broadcast_to(full((), 1, engine=x.engine), x.shape)
+
+
+def _weights_for(x: Matrix, given: Any) -> Matrix:
+    weights = as_matrices(x, given)[1]
+    if weights.shape != x.shape:
+        raise ShapeError(f"weights need the shape {x.shape}; got {weights.shape}.")
+    return weights
+
+
+def _totals(numbers: Matrix, count: int, weights: Matrix) -> Matrix:
     """The number `count` stands for no bin."""
-    if weights is None:
-        weights = broadcast_to(full((), 1, engine=x.engine), x.shape)
-    else:
-        weights = widened(in_floats(as_matrices(x, weights)[1]))
-        if weights.shape != x.shape:
-            raise ShapeError(f"weights need the shape {x.shape}; got {weights.shape}.")
-    totals = zeros(count, weights.dtype, engine=x.engine)
+    totals = zeros(count, weights.dtype, engine=numbers.engine)
     add_rows(totals[:, None]._view, numbers._view, weights._view)
     return totals

@@ -1,6 +1,7 @@
 """Norms of vectors and of matrices."""
 
 from math import inf
+from numbers import Real
 from typing import Any
 
 from cuelist._array.coercion import in_floats, real_number, widened
@@ -29,20 +30,23 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: flo
 
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Matrix:
     """Over the last two axes: "fro", "nuc", or plus or minus 1, 2 or inf."""
-    x = two_axes(in_floats(x))
-    if not isinstance(ord, str | int | float) or ord not in ("fro", "nuc", 1, -1, 2, -2, inf, -inf):
+    x = widened(given := two_axes(in_floats(x)))
+    if not isinstance(ord, str | Real) or ord not in ("fro", "nuc", 1, -1, 2, -2, inf, -inf):
         raise ArgumentError(f"ord is 'fro', 'nuc', or plus or minus 1, 2 or inf; got {ord!r:.60}.")
     if isinstance(ord, str):
         result = vector_norm(x, axis=(-2, -1)) if ord == "fro" else svdvals(x).sum(-1)
     else:
         sizes = svdvals(x) if ord in (2, -2) else abs(x).sum(-2 if ord in (1, -1) else -1)
-        result = vector_norm(sizes, axis=-1, ord=ord * inf)
+        result = vector_norm(sizes, axis=-1, ord=float(ord) * inf)
+    result = result.astype(given.dtype, copy=False)
     return result[..., None, None] if flag(keepdims, "keepdims") else result
 
 
 def norm(x: Any, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Matrix:
     """NumPy's `norm`: of vectors over one axis, of matrices over two, or else of all the values."""
     axes = axes_or_all(axis, (x := in_floats(x)).ndim)
+    if axis is not None and len(axes) not in (1, 2):
+        raise ShapeError(f"norm takes one axis or two; got {axis}. vector_norm takes any number.")
     if ord is None or len(axes) == 1:
         return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)
     if len(axes) != 2:

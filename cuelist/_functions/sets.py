@@ -10,7 +10,6 @@ from cuelist._functions.cumulative import cumulative_sum, diff
 from cuelist._functions.elementwise import minimum
 from cuelist._functions.select import flatnonzero, searchsorted
 from cuelist._functions.sorting import argsort, sort
-from cuelist._functions.views import ravel
 from cuelist.engine import dtypes
 from cuelist.ops.checks import flag
 
@@ -53,7 +52,7 @@ def unique_inverse(x: Any, /) -> UniqueInverse:
 
 def unique_all(x: Any, /) -> UniqueAll:
     """Those, with the flat index at which each value first occurs."""
-    flat = ravel(x := as_matrix(x))
+    flat = (x := as_matrix(x)).reshape(-1)
     ordered = flat[order := argsort(flat)]
     is_start = _starts_a_run(ordered)
     starts, inverse = flatnonzero(is_start), empty_like(order)

@@ -8,9 +8,9 @@ from cuelist._array.matrix import Matrix
 from cuelist._functions.arrange import concat
 from cuelist._functions.create import arange
 from cuelist._functions.select import take_along_axis
-from cuelist._functions.views import broadcast_to, flat_or_axis, moveaxis
+from cuelist._functions.views import broadcast_to, flat_or_axis, moveaxis, row_major
 from cuelist.engine import dtypes
-from cuelist.engine.errors import OutOfRangeError
+from cuelist.engine.errors import ArgumentError, OutOfRangeError
 from cuelist.ops.checks import check_axis, check_choice, flag, integer
 from cuelist.ops.sort import record
 from cuelist.ops.sort.order import Order
@@ -31,11 +31,11 @@ def sort(
     kind: str | None = None,
     *,
     descending: bool = False,
-    stable: bool = True,
+    stable: bool | None = None,
 ) -> Matrix:
     """A sorted copy. It is stable whatever the `kind`, and NaN goes last."""
     x, axis = flat_or_axis(x, axis)
-    return Matrix(record.sort(x._view, axis, _order(kind, descending))[0])
+    return row_major(Matrix(record.sort(x._view, axis, _order(kind, descending, stable))[0]))
 
 
 def argsort(
@@ -45,11 +45,13 @@ def argsort(
     kind: str | None = None,
     *,
     descending: bool = False,
-    stable: bool = True,
+    stable: bool | None = None,
 ) -> Matrix:
     """The indices that would sort `x`."""
-    (x, axis), order = flat_or_axis(x, axis), _order(kind, descending)
-    return Matrix(record.sort(x._view, axis, order, values=False, places=dtypes.int64)[0])
+    (x, axis), order = flat_or_axis(x, axis), _order(kind, descending, stable)
+    return row_major(
+        Matrix(record.sort(x._view, axis, order, values=False, places=dtypes.int64)[0])
+    )
 
 
 def topk(x: Any, /, k: int, axis: int = -1) -> TopK:
@@ -63,9 +65,14 @@ def topk(x: Any, /, k: int, axis: int = -1) -> TopK:
     return TopK(*[moveaxis(m.reshape(*moved.shape[:-1], k), -1, axis) for m in _largest(rows, k)])
 
 
-def _order(kind: str | None, descending: bool) -> Order:
+def _order(kind: str | None, descending: bool, stable: bool | None) -> Order:
+    """A stable sort is a valid answer for every `kind`, and with `stable=False` too."""
     if kind is not None:
         check_choice(kind, "kind", "stable", "quicksort", "mergesort", "heapsort")
+    if stable is not None:
+        flag(stable, "stable")
+        if kind is not None:
+            raise ArgumentError("kind and stable both choose the sort. Pass only one.")
     return Order(flag(descending, "descending"))
 
 

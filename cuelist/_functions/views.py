@@ -21,8 +21,8 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Matrix:
 
 
 def ravel(x: Any, /) -> Matrix:
-    """With one axis."""
-    return as_matrix(x).reshape(-1)
+    """With one axis. As in NumPy, it is a view only if `x` is contiguous."""
+    return row_major(as_matrix(x)).reshape(-1)
 
 
 def permute_dims(x: Any, /, axes: Any) -> Matrix:
@@ -83,7 +83,7 @@ def flip(x: Any, /, axis: Any = None) -> Matrix:
     """Reversed along these axes, or all."""
     matrix = as_matrix(x)
     axes = checks.axes_or_all(axis, matrix.ndim)
-    return matrix[*[slice(None, None, -1 if n in axes else 1) for n in range(matrix.ndim)], ...]
+    return matrix[*[slice(None, None, -1 if n in axes else 1) for n in range(matrix.ndim)]]
 
 
 def broadcast_to(x: Any, shape: Any) -> Matrix:
@@ -97,16 +97,16 @@ def broadcast_shapes(*shapes: Any) -> Shape:
 
 
 def broadcast_arrays(*matrices: Any) -> tuple[Matrix, ...]:
-    """Read-only views of one shape."""
+    """Views of one shape. Those that repeat their elements are read-only."""
     given = as_matrices(*matrices)
     shape = checks.common_shape(*[x.shape for x in given])
-    return tuple([broadcast_to(x, shape) for x in given])
+    return tuple([x if x.shape == shape else broadcast_to(x, shape) for x in given])
 
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Matrix, ...]:
-    """A view for each index along `axis`."""
+    """A view for each index along `axis`. The elements of a vector are copies, as in `x[0]`."""
     moved = moveaxis(x, checks.integer(axis, "axis"), 0)
-    return tuple([moved[number, ...] for number in range(len(moved))])
+    return tuple(moved)
 
 
 def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Matrix]:
@@ -134,6 +134,11 @@ def diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Matr
     return Matrix(view.with_layout(layout))
 
 
+def row_major(x: Matrix) -> Matrix:
+    """`x`, or a contiguous copy. NumPy's new arrays are contiguous, so their `ravel` is a view."""
+    return x if x._view.layout.is_contiguous else x.copy()
+
+
 def with_rank(x: Matrix, least: int) -> Matrix:
     return x.reshape((1,) * (least - x.ndim) + x.shape)
 
@@ -145,4 +150,4 @@ def along(x: Matrix, axis: int, start: int | None, stop: int | None) -> Matrix:
 def flat_or_axis(x: Any, axis: int | None) -> tuple[Matrix, int]:
     """As in NumPy, no axis means the only one of the flattened matrix."""
     x = as_matrix(x)
-    return (ravel(x), 0) if axis is None else (x, checks.check_axis(axis, x.ndim))
+    return (x.reshape(-1), 0) if axis is None else (x, checks.check_axis(axis, x.ndim))

@@ -67,6 +67,11 @@ def matmul(a: View, b: View, precision: str, out: View | None = None) -> View:
     dtype = a.layout.dtype
     if dtype != b.layout.dtype:
         dtype = result_type([dtype, b.layout.dtype])
+        if (
+            dtype in dtypes.HALF_FLOATS
+            and min(a.layout.dtype.itemsize, b.layout.dtype.itemsize) > 1
+        ):
+            return _matmul_in_float32(a, b, dtype, out)
         a, b = as_type(a, dtype), as_type(b, dtype)
     if dtype in dtypes.FLOATS:
         return product(a, b, False, precision, out)
@@ -77,6 +82,7 @@ def matmul(a: View, b: View, precision: str, out: View | None = None) -> View:
         spread = tuple([layout.broadcast((*grid, left.shape[-1])) for layout in reads])
         step = make_step(Reduction("dot"), spread, (contiguous(dtype, grid),))
         result = a.runtime.compute(step, (a, b)).with_layout(contiguous(dtype, shape))
+        result = result if shape else convert(result)  # NumPy's is a scalar, which is no view
     else:
         a.runtime.require_values(a, b)
         result = full(a.runtime, shape, 0, dtype)
@@ -84,6 +90,16 @@ def matmul(a: View, b: View, precision: str, out: View | None = None) -> View:
         _check_out(out.layout, result.layout)
         assign(out, result)
     return out or result
+
+
+def _matmul_in_float32(a: View, b: View, dtype: DType, out: View | None) -> View:
+    """A 16-bit float cannot hold integers of more than 8 bits, so only the result is rounded."""
+    result = product(as_type(a, dtypes.float32), as_type(b, dtypes.float32), False, "fp32")
+    if out is None:
+        return convert(result, dtype)
+    _check_out(out.layout, contiguous(dtype, result.layout.shape))
+    assign(out, result)
+    return out
 
 
 def linear(

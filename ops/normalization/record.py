@@ -35,8 +35,11 @@ def norm(kind: str, x: View, weight: View | None, bias: View | None, eps: float)
         result_type([view.layout.dtype for view in (x, *parameters)]), x.runtime.default_float
     )
     operation = Normalization(kind, len(shape) - 1, weight is not None, bias is not None)
-    operands = [as_type(view, dtype) for view in (x, *parameters)]
-    return _record(operation, operands, scalar_word(eps, dtypes.arithmetic_type(dtype)))
+    # Integers beside 16-bit floats are converted to float32, so that only the result is rounded.
+    wide = dtypes.arithmetic_type(dtype)
+    working = dtype if all(view.layout.dtype == dtype for view in (x, *parameters)) else wide
+    operands = [as_type(view, working) for view in (x, *parameters)]
+    return as_type(_record(operation, operands, scalar_word(eps, wide)), dtype)
 
 
 def _record(operation: Normalization, operands: list[View], scalar: bytes) -> View:
