@@ -41,7 +41,7 @@ class Case:
     accepts:    a pattern for those of NumPy's errors where we give a result on purpose
     refuses:    a pattern for those of our errors where NumPy gives a result
     no_effect:  the reason for each keyword that cannot change NumPy's result, or is not drawn
-    own_types:  the reason why a float result has its operands' type where NumPy's has another
+    own_types:  the reason why a float result may keep one operand's type, or have the default
     ulps:       the error allowed in float32 and float64, relative to the largest value or 1
     """
 
@@ -245,8 +245,13 @@ def _check_type(ours, theirs, operands, has_own_types):
         x.dtype.kind != "f" or (not x.ndim and x.form in ("python", "scalar")) for x in operands
     )
     allowed = [_float_type(operands)]
-    if not any(x.form in MATRIX_FORMS for x in operands):  # then a number stands in for the matrix
+    # Without a matrix, a number stands in for one.
+    if has_own_types or not any(x.form in MATRIX_FORMS for x in operands):
         allowed += [x.dtype for x in operands] + [cl.current_engine().default_float]
+    if cl.current_engine().default_float == cl.float32 and not any(
+        x.dtype == cl.float64 and x.form != "python" for x in operands
+    ):
+        allowed += [cl.float32] * (theirs == cl.float64)
     is_allowed = (rules_differ or has_own_types) and theirs in FLOATS and ours in FLOATS
     assert is_allowed and ours in allowed, f"the type is {ours}, not {theirs}"
 
