@@ -106,7 +106,7 @@ def histogram(
     summed = widened(weights).astype(total_type(widened(weights).dtype), copy=False)
     totals = _totals(where((values >= low) & (values <= high), numbers, count), count, summed)
     if density:
-        shares = totals.astype(dtypes.float64) / diff(edges.astype(dtypes.float64)) / totals.sum()
+        shares = totals.astype(dtypes.float64) / diff(unrounded(edges)) / totals.sum()
         totals = shares.astype(float64_if_default(x, dtype), copy=False)
     for message, is_bad in faults.items():
         refuse_where(is_bad._view, ArgumentError, message, result=totals._view)

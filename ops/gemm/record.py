@@ -76,13 +76,15 @@ def matmul(a: View, b: View, precision: str, out: View | None = None) -> View:
     if dtype in dtypes.FLOATS:
         return product(a, b, False, precision, out)
     left, right, shape = _any_form(a.layout, b.layout, False)
-    if left.size and right.size:
+    if left.size and not shape:  # NumPy gives a scalar, so the result must not be a view
+        step = make_step(Reduction("dot"), (a.layout, b.layout), (contiguous(dtype, ()),))
+        result = a.runtime.compute(step, (a, b))
+    elif left.size and right.size:
         grid = (*left.shape[:-1], right.shape[-2])
         reads = left.insert_axis(len(grid) - 1), right.insert_axis(len(grid) - 2)
         spread = tuple([layout.broadcast((*grid, left.shape[-1])) for layout in reads])
         step = make_step(Reduction("dot"), spread, (contiguous(dtype, grid),))
         result = a.runtime.compute(step, (a, b)).with_layout(contiguous(dtype, shape))
-        result = result if shape else convert(result)  # NumPy's is a scalar, which is no view
     else:
         a.runtime.require_values(a, b)
         result = full(a.runtime, shape, 0, dtype)

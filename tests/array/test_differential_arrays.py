@@ -4,7 +4,7 @@ import numpy as np
 
 import cuelist as cl
 from tests.support.checks import INTEGERS
-from tests.support.differential import Case, differential_test
+from tests.support.differential import ANY_TRUTH, Case, differential_test
 from tests.support.operands import (
     array,
     axes,
@@ -100,9 +100,14 @@ def broadcast_arrays(*arrays):
 
 
 def bincount(x, weights=None, minlength=0):
-    """NumPy gives integers for no weights at all."""
-    counts = np.bincount(x, weights, minlength)
+    """An empty `x` may have any type here, and its weights still give floats."""
+    counts = np.bincount(x if np.size(x) else np.asarray(x, int), weights, minlength)
     return counts if weights is None else counts.astype(float)
+
+
+def concat(parts, axis=0):
+    """NumPy would squeeze a Python int into the type of the others, even if it does not fit."""
+    return np.concat(list(map(np.asarray, parts)), axis)
 
 
 def taking_lists(function):
@@ -110,8 +115,8 @@ def taking_lists(function):
     return lambda x, *arguments, **options: function(np.asarray(x), *arguments, **options)
 
 
+JOINED = {"own_types": "A NumPy scalar is joined as a matrix of its type"}
 SEPARATE = {"own_types": "Each operand has a result of its own"}
-ANY_TRUTH = "integer argument expected|interpreted as an integer"  # for us, 1.5 is a true flag
 NO_ELEMENTS = "reshape array of size 0|zero-size array"  # NumPy fails on some empty results
 SORT_OPTIONS = {
     "axis": axis_or_none,
@@ -145,10 +150,16 @@ CASES = [
         reference=taking_lists(np.split),
     ),
     Case("diagonal", array(of_rank(1, 2, 3, 3)), offset=offset, axis1=axis, axis2=axis),
-    Case("concat", several(one_of(*[array()] * 9, partner())), axis=axis_or_none),
-    Case("stack", several(one_of(*[array()] * 9, partner())), axis=integer(-3, 3)),
-    Case("hstack", several(array(), 0)),
-    Case("vstack", several(one_of(array(), array(), partner()), 0)),
+    Case(
+        "concat",
+        several(one_of(*[array()] * 9, partner())),
+        axis=axis_or_none,
+        reference=concat,
+        **JOINED,
+    ),
+    Case("stack", several(one_of(*[array()] * 9, partner())), axis=integer(-3, 3), **JOINED),
+    Case("hstack", several(array(), 0), **JOINED),
+    Case("vstack", several(one_of(array(), array(), partner()), 0), **JOINED),
     Case(
         "roll",
         array(),
@@ -204,6 +215,7 @@ CASES = [
         prepend=one_of(array(()), array()),
         append=one_of(array(()), array()),
         reference=taking_lists(np.diff),
+        own_types="With n=0, nothing is joined to x",
     ),
     Case("sort", repeating, reference=sort, **SORT_OPTIONS),
     Case("argsort", repeating, reference=lambda *a, **k: ordered(*a, **k)[1], **SORT_OPTIONS),

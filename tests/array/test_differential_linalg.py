@@ -4,7 +4,7 @@ import numpy as np
 
 import cuelist as cl
 from tests.support.checks import FLOATS, TYPES
-from tests.support.differential import Case, differential_test
+from tests.support.differential import ANY_TRUTH, Case, differential_test
 from tests.support.operands import (
     FORMS,
     MATRIX_FORMS,
@@ -262,7 +262,8 @@ CASES = [
         ord=one_of(None, "fro", "nuc", 0, 1, -1, 2, -2, 3, np.inf, -np.inf),
         axis=axes,
         keepdims=flag,
-        **FACTORISES,
+        accepts=f"{FACTORISES['accepts']}|{ANY_TRUTH}",
+        ulps=FACTORISES["ulps"],
     ),
     Case(
         "linalg.vector_norm",

@@ -29,6 +29,8 @@ TRIALS = int(os.environ.get("DIFFERENTIAL_TRIALS", "24"))
 GPU_TRIALS = 4  # each may compile new kernels
 KEYWORD_TRIALS = 400  # these run only NumPy, and stop once each keyword has shown an effect
 BAD_ARGUMENTS = ("bad", 1.5, -9, (0, 0))
+# NumPy's errors for a flag such as 1.5, which we take as true.
+ANY_TRUTH = "integer argument expected|interpreted as an integer"
 
 
 class Case:
