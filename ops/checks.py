@@ -60,11 +60,12 @@ def integer(value: Any, name: str, least: int | None = None) -> int:
 
 
 def flag(value: Any, name: str) -> bool:
-    """Any truth value but that of a type or of text, which belongs to another parameter."""
+    """A truth value. A type, text, a float or a list must belong to another parameter."""
     if type(value) is bool:
         return value
-    if isinstance(value, np.dtype | type | str) or getattr(value, "size", 1) != 1:
-        advice = " To choose a type, pass dtype=." * isinstance(value, np.dtype | type | str)
+    is_type = isinstance(value, np.dtype | type | str)
+    if is_type or isinstance(value, float | tuple | list) or getattr(value, "size", 1) != 1:
+        advice = " To choose a type, pass dtype=." * is_type
         raise ArgumentError(f"{name} is True or False; got {value!r:.60}.{advice}")
     return bool(value)
 

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterable
 from functools import cache, lru_cache, reduce
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from cuelist.engine.errors import ArgumentError, DTypeError
 from cuelist.engine.ir.program import SCALAR_BYTES
 
 Number: TypeAlias = bool | int | float
+NumPyInteger: TypeAlias = np.integer[Any]
 DEFAULT_TYPES: dict[type, DType] = {bool: dtypes.boolean, int: dtypes.int64, float: dtypes.float32}
 
 # `struct` packs a number ten times as quickly as NumPy. It has no bfloat16.
@@ -50,13 +51,18 @@ def promote(left: DType, right: DType) -> DType:
 
 
 def default_type(number: type, default_float: DType) -> DType:
+    if number not in DEFAULT_TYPES:
+        return dtypes.resolve(number)
     return default_float if number is float else DEFAULT_TYPES[number]
 
 
 def result_type(
     matrices: Iterable[DType], numbers: Iterable[type] = (), default_float: DType = dtypes.float32
 ) -> DType:
-    """A number changes the type only if it is of a higher kind."""
+    """A Python number changes the type only if it is of a higher kind.
+
+    A NumPy integer among `numbers` counts as a matrix of its type, as in NumPy 2.
+    """
     return _result_type(frozenset(matrices), frozenset(numbers), default_float)
 
 
@@ -64,9 +70,11 @@ def result_type(
 def _result_type(
     matrices: frozenset[DType], numbers: frozenset[type], default_float: DType
 ) -> DType:
+    matrices |= {dtypes.resolve(number) for number in numbers if number not in DEFAULT_TYPES}
+    weak = [default_type(number, default_float) for number in numbers if number in DEFAULT_TYPES]
     # Floats go first, so that the result does not rest on the order.
     dtype = reduce(promote, sorted(matrices, key=kind_of, reverse=True), dtypes.boolean)
-    return max([dtype, *(default_type(number, default_float) for number in numbers)], key=kind_of)
+    return max([dtype, *weak], key=kind_of)
 
 
 def as_float(dtype: DType, default_float: DType) -> DType:
@@ -74,21 +82,22 @@ def as_float(dtype: DType, default_float: DType) -> DType:
 
 
 def total_type(dtype: DType) -> DType:
-    """Of a sum or a product. That of uint8 is signed, as it has been since the first release."""
+    """Of a sum or a product."""
     if dtype in dtypes.FLOATS:
         return dtype
-    return dtypes.uint64 if dtype.kind == "u" and dtype != dtypes.uint8 else dtypes.int64
+    return dtypes.uint64 if dtype.kind == "u" else dtypes.int64
 
 
 def check_storable(result: DType, target: DType) -> None:
-    if kind_of(result) > kind_of(target):
+    """NumPy's "same_kind" rule, by which a signed result does not go into an unsigned matrix."""
+    if kind_of(result) > kind_of(target) or (result.kind, target.kind) == ("i", "u"):
         raise DTypeError(
             f"A {result.name} result cannot be stored in place in a matrix of {target.name}. "
             "Convert one of them with .astype()."
         )
 
 
-def scalar_word(number: Number, dtype: DType) -> bytes:
+def scalar_word(number: Number | NumPyInteger, dtype: DType) -> bytes:
     """The bytes of `number` as a value of `dtype`, padded to the size of a kernel's scalar."""
     if pack := _PACKERS.get(dtype):
         try:

@@ -10,7 +10,7 @@ from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ArgumentError
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.elementwise.record import as_type, escapes_half, full
-from cuelist.ops.promotion import DEFAULT_TYPES, Number, result_type
+from cuelist.ops.promotion import DEFAULT_TYPES, Number, NumPyInteger, result_type
 
 
 def as_matrix(value: Any) -> Matrix:
@@ -86,7 +86,7 @@ def real_number(value: Any, name: str) -> float:
         raise ArgumentError(f"{name} is too large for a float.") from None
 
 
-def _exact_type(number: Number) -> DType:
+def _exact_type(number: Number | NumPyInteger) -> DType:
     if isinstance(number, float) or not -(2**63) <= number < 2**64:
         return dtypes.float64
     return dtypes.int64 if number < 2**63 else dtypes.uint64

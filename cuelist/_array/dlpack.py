@@ -122,9 +122,13 @@ def check_unmasked(value: Any) -> None:
         raise ArgumentError("A matrix has no mask. Fill the masked entries first, with .filled().")
 
 
-def share(source: Any, runtime: Runtime) -> View:
+def check_tensor(source: Any) -> None:
     if not hasattr(source, "__dlpack__"):
-        raise DTypeError(f"from_dlpack needs __dlpack__, which {type(source)} lacks. Use asarray.")
+        raise NotATensor(f"from_dlpack needs __dlpack__, which {type(source)} lacks. Use asarray.")
+
+
+def share(source: Any, runtime: Runtime) -> View:
+    check_tensor(source)
     check_unmasked(source)
     runtime.require_usable()
     device = runtime.device
@@ -222,6 +226,10 @@ def request(source: Any, **options: Any) -> Offer:
     strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else row_major_strides(shape)
     address = (tensor.data or 0) + tensor.byte_offset
     return Offer(capsule, Layout(_dtype_of(tensor, source), shape, strides, address), writable)
+
+
+class NotATensor(DTypeError, AttributeError):
+    """NumPy and the array API standard raise an AttributeError."""
 
 
 class RefusedExport(ArgumentError, BufferError):

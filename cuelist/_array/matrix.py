@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import cache
 from importlib import import_module
+from operator import getitem
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from cuelist._array import dlpack
 from cuelist._array.operands import (
-    Wrapper,
     as_assigned,
     as_operand,
     as_views,
@@ -20,21 +20,21 @@ from cuelist._array.operands import (
     is_numeric,
     runtime_of,
     snapshot,
-    to_host,
 )
-from cuelist._array.ufuncs import refuse_torch_function, run_function, run_ufunc
+from cuelist._array.power import check_exponent, recorder_of
+from cuelist._array.readable import Readable
 from cuelist.engine import dtypes
-from cuelist.engine.dtypes import Array, DType
-from cuelist.engine.engine import Engine, engine_of
-from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError, host_allocation
-from cuelist.engine.layout import Shape
+from cuelist.engine.dtypes import Array
+from cuelist.engine.engine import Engine
+from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.ops import arrange
 from cuelist.ops.checks import flag
+from cuelist.ops.elementwise.numpy_scalars import as_array, is_scalar
 from cuelist.ops.elementwise.record import apply, convert
 from cuelist.ops.elementwise.table import FUNCTIONS
 from cuelist.ops.gemm.record import matmul
 from cuelist.ops.indexing import brackets as indexing
-from cuelist.ops.promotion import DEFAULT_TYPES
+from cuelist.ops.promotion import DEFAULT_TYPES, check_storable
 from cuelist.ops.reduce.record import reduce_as
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
@@ -46,6 +46,7 @@ def _unary(name: str) -> Callable[[Matrix], Matrix]:
 
 def _binary(name: str, *, reflected: bool = False) -> Callable[[Matrix, Any], Matrix]:
     is_compared, is_equality = FUNCTIONS[name].gives_bool, name in ("equal", "not_equal")
+    record = recorder_of(name)
 
     def operator(self: Matrix, other: Any) -> Matrix:
         if type(other) is Matrix:
@@ -53,9 +54,11 @@ def _binary(name: str, *, reflected: bool = False) -> Callable[[Matrix, Any], Ma
         elif type(other) not in DEFAULT_TYPES:
             if is_equality and not is_numeric(other):
                 return NotImplemented  # type: ignore[no-any-return]
-            other = as_operand(other, self, is_compared=is_compared)
+            given, other = other, as_operand(other, self, is_compared=is_compared)
+            if name == "pow" and not reflected:
+                check_exponent(self._view, other, given)
         return Matrix(
-            apply(name, other, self._view) if reflected else apply(name, self._view, other)
+            record(name, other, self._view) if reflected else record(name, self._view, other)
         )
 
     return operator
@@ -63,15 +66,24 @@ def _binary(name: str, *, reflected: bool = False) -> Callable[[Matrix, Any], Ma
 
 def _arithmetic(name: str) -> tuple[Callable[[Matrix, Any], Matrix], ...]:
     """The plain, the reflected and the in-place operator."""
+    plain, record = _binary(name), recorder_of(name)
 
     def in_place(self: Matrix, other: Any) -> Matrix:
-        apply(name, self._view, as_operand(other, self), out=self._view)
+        view = self._view
+        if not view.layout.shape and is_scalar(view):
+            return plain(self, other)
+        operand = as_operand(other, self)
+        if name == "pow":
+            check_exponent(view, operand, other)
+        record(name, view, operand, out=view)
         return self
 
-    return _binary(name), _binary(name, reflected=True), in_place
+    return plain, _binary(name, reflected=True), in_place
 
 
 def _reduction(kind: str) -> Callable[..., Matrix]:
+    is_total = kind in ("sum", "prod", "mean")
+
     def method(
         self: Matrix,
         axis: Any = None,
@@ -81,19 +93,26 @@ def _reduction(kind: str) -> Callable[..., Matrix]:
         out: Any = None,
     ) -> Matrix:
         # np.sum(x) and its kin call this with `dtype` and `out`.
-        result = Matrix(reduce_as(kind, self._view, axis, keepdims, dtype))
+        if dtype is not None and not is_total:
+            raise DTypeError(f"{kind} takes no dtype. Convert its result with .astype().")
         if out is None:
-            return result
+            return Matrix(reduce_as(kind, self._view, axis, keepdims, dtype))
         if not isinstance(out, Matrix | np.ndarray):
             raise DTypeError(f"out is a matrix or an array; got {out!r:.60}.")
-        if out.shape != result.shape:
-            raise ShapeError(f"out has the shape {out.shape}, but the result has {result.shape}.")
-        out[...] = result
+        if is_total and dtype is None and out.dtype == dtypes.float64:
+            dtype = dtypes.float64  # the caller has asked for those digits
+        _store(Matrix(reduce_as(kind, self._view, axis, keepdims, dtype)), out)
         return out  # type: ignore[return-value]
 
     method.__name__, method.__qualname__ = kind, f"Matrix.{kind}"
     method.__doc__ = f"The same as cl.{kind}."
     return method
+
+
+def _store(result: Matrix, out: Matrix | Array) -> None:
+    if out.shape != result.shape:
+        raise ShapeError(f"out has the shape {out.shape}, but the result has {result.shape}.")
+    out[...] = result
 
 
 @cache
@@ -112,7 +131,7 @@ def _function(name: str) -> Callable[..., Any]:
     return method
 
 
-class Matrix(Wrapper):
+class Matrix(Readable):
     """An array of rank 0 to 8 on an engine's device. `cl.asarray`, `cl.zeros` and others make one.
 
     Operations on it are recorded. Reading it on the host submits them and waits.
@@ -121,42 +140,9 @@ class Matrix(Wrapper):
     __slots__ = ()
 
     @property
-    def shape(self) -> Shape:
-        return self._view.layout.shape
-
-    @property
-    def ndim(self) -> int:
-        return len(self._view.layout.shape)
-
-    @property
-    def size(self) -> int:
-        return self._view.layout.size
-
-    @property
-    def nbytes(self) -> int:
-        return self._view.layout.nbytes
-
-    @property
-    def dtype(self) -> DType:
-        return self._view.layout.dtype
-
-    @property
-    def engine(self) -> Engine:
-        return engine_of(self._view.runtime)
-
-    @property
-    def device(self) -> Engine:
-        """The engine, under the array API standard's name."""
-        return engine_of(self._view.runtime)
-
-    @property
-    def itemsize(self) -> int:
-        return self._view.layout.dtype.itemsize
-
-    @property
     def T(self) -> Matrix:  # noqa: N802 (NumPy's name)
         """A view with the axes reversed."""
-        return Matrix(arrange.transpose(self._view))
+        return Matrix(arrange.transpose(self._view)) if self._view.layout.shape else self
 
     @property
     def mT(self) -> Matrix:  # noqa: N802 (NumPy's name)
@@ -165,11 +151,15 @@ class Matrix(Wrapper):
 
     def transpose(self, *axes: Any) -> Matrix:
         """A view with the axes in this order, or reversed if none is given."""
-        return Matrix(arrange.transpose(self._view, axes[0] if len(axes) == 1 else axes or None))
+        view = arrange.transpose(self._view, axes[0] if len(axes) == 1 else axes or None)
+        return Matrix(view) if view.layout.shape else self
 
     def reshape(self, *shape: Any) -> Matrix:
         """A view if strides allow one, else a copy. One size may be -1."""
-        return Matrix(arrange.reshape(self._view, shape[0] if len(shape) == 1 else shape))
+        view = arrange.reshape(self._view, shape[0] if len(shape) == 1 else shape)
+        if self._view.layout.shape or not is_scalar(self._view):
+            return Matrix(view)
+        return Matrix(convert(view)) if view.layout.shape else self
 
     def copy(self) -> Matrix:
         """A contiguous matrix with storage of its own."""
@@ -188,6 +178,10 @@ class Matrix(Wrapper):
         """A copy with one axis."""
         return self.copy().reshape(-1)
 
+    def conj(self) -> Matrix:
+        """This matrix, since every type is real."""
+        return self
+
     def fill(self, value: Any) -> None:
         self[...] = value
 
@@ -197,7 +191,7 @@ class Matrix(Wrapper):
 
     def take(self, indices: Any, axis: int | None = None) -> Matrix:
         """`cl.take`, but by default from the flattened matrix, as in NumPy."""
-        taken: Matrix = _function("take")(self, indices, axis)
+        taken: Matrix = _function("take")(self.reshape(-1) if axis is None else self, indices, axis)
         return taken
 
     def to_device(self, device: Any, /, *, stream: None = None) -> Matrix:
@@ -206,24 +200,6 @@ class Matrix(Wrapper):
             raise ArgumentError(f"An engine has its own stream; got stream={stream!r}.")
         target = self.engine if str(device) == self.engine.device else engine_for(None, device)
         return self if target is self.engine else asarray(self, engine=target)
-
-    def numpy(self) -> Array:
-        """A copy on the host."""
-        return to_host(self._view)
-
-    def tolist(self) -> Any:
-        """The values as nested lists of Python numbers."""
-        with host_allocation():
-            return self.numpy().tolist()
-
-    def item(self) -> Any:
-        """The one element, as a Python number."""
-        if self.size != 1:
-            raise ShapeError(
-                f"Only a matrix of one element is a Python number or truth value; the shape is "
-                f"{self.shape}. Use .numpy(), cl.any or cl.all."
-            )
-        return self.numpy().item()
 
     sum, mean, max, min = map(_reduction, ("sum", "mean", "max", "min"))
     argmax, argmin, any, all = map(_reduction, ("argmax", "argmin", "any", "all"))
@@ -234,7 +210,6 @@ class Matrix(Wrapper):
     )
     ravel, squeeze, swapaxes, repeat = map(_function, ("ravel", "squeeze", "swapaxes", "repeat"))
     argsort, nonzero, searchsorted = map(_function, ("argsort", "nonzero", "searchsorted"))
-    conj = _function("conj")
 
     __neg__, __pos__, __abs__ = map(_unary, ("negative", "positive", "abs"))
     __invert__ = _unary("bitwise_invert")
@@ -272,7 +247,12 @@ class Matrix(Wrapper):
 
     def __imatmul__(self, other: Any) -> Matrix:
         a, b = as_views(self, other)
-        matmul(a, b, a.runtime.precision, a)
+        if a.layout.dtype == b.layout.dtype:
+            matmul(a, b, a.runtime.precision, a)
+        else:
+            product = Matrix(matmul(a, b, a.runtime.precision))
+            check_storable(product.dtype, self.dtype)
+            _store(product, self)
         return self
 
     def __getitem__(self, index: Any) -> Matrix:
@@ -292,79 +272,10 @@ class Matrix(Wrapper):
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
 
-    def __bool__(self) -> bool:
-        return bool(self.item())
-
-    def __int__(self) -> int:
-        return int(self.item())
-
-    def __float__(self) -> float:
-        return float(self.item())
-
-    def __complex__(self) -> complex:
-        return complex(self.item())
-
-    def __index__(self) -> int:
-        if self.shape or self.dtype not in dtypes.INTEGERS:
-            raise DTypeError(
-                f"Only a 0-d integer matrix is an index; got {self.dtype} {self.shape}."
-            )
-        return int(self)
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return round(self.item(), digits)
-
-    def __format__(self, specification: str) -> str:
-        return format(self.item(), specification) if specification or not self.shape else repr(self)
-
-    def __repr__(self) -> str:
-        from cuelist._array.display import as_text  # late, to keep our import quick
-
-        return as_text(self._view)
-
-    def _repr_html_(self) -> str | None:
-        from cuelist._array.display import as_html
-
-        return as_html(self._view)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if copy is False:
-            raise ArgumentError("Reading a matrix copies it. np.from_dlpack shares CPU memory.")
-        return self.numpy().astype(dtype or self.dtype, copy=False)
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return run_ufunc(ufunc, method, inputs, options)
-
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        return run_function(function, types, arguments, options)
-
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
         if api_version not in (None, *API_VERSIONS):
             raise ArgumentError(f"api_version is one of {API_VERSIONS}; got {api_version!r}.")
         return import_module("cuelist.array_api")
-
-    @classmethod
-    def __torch_function__(cls, function: Any, *_: Any, **__: Any) -> NoReturn:
-        refuse_torch_function(function.__name__)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return self._view.runtime.device.dlpack_device
-
-    def __dlpack__(
-        self,
-        *,
-        stream: int | None = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> object:
-        """Submits what is pending, and orders the consumer's `stream` after it."""
-        if dl_device is None or tuple(dl_device) == self.__dlpack_device__():
-            view = convert(self._view) if copy else self._view
-            return dlpack.export(view, stream, max_version, is_copy=bool(copy))
-        if tuple(dl_device) != dlpack.HOST or copy is False:
-            raise dlpack.RefusedExport(f"A matrix on {self.engine.device} is not on {dl_device}.")
-        return dlpack.export_array(self.numpy(), dlpack.HOST, max_version, is_copy=True)
 
     def __copy__(self) -> Matrix:
         return self.copy()
@@ -373,6 +284,8 @@ class Matrix(Wrapper):
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if is_scalar(self._view):
+            return getitem, (Matrix(as_array(self._view)), ())
         return asarray, (self.numpy(),)
 
 
@@ -395,16 +308,23 @@ def asarray(
 ) -> Matrix:
     """A new matrix with the values that an array, a tensor, a nested list or a number has now.
 
-    With `copy=False` it shares their memory instead, or raises if it cannot.
+    A matrix is returned as it is, unless `dtype`, `engine` or `copy=True` needs a copy. With
+    `copy=False` a tensor's memory is shared too, and whatever needs a copy is refused.
     """
     is_matrix, engine = isinstance(values, Matrix), engine_for(engine, device)
     runtime = values._view.runtime if is_matrix and engine is None else runtime_of(engine)
     dtype = None if dtype is None else dtypes.resolve(dtype)
-    if copy is None or flag(copy, "copy"):
+    copy = None if copy is None else flag(copy, "copy")
+    is_ours = is_matrix and values._view.runtime is runtime
+    if is_ours and not copy and (dtype is None or dtype == values.dtype):
+        if not is_scalar(values._view):
+            return values  # type: ignore[no-any-return]
+        if copy is False:
+            return Matrix(as_array(values._view))
+    if copy is not False:
         return Matrix(snapshot(values, runtime, dtype))
-    if hasattr(values, "__dlpack__"):
-        is_ours = is_matrix and values._view.runtime is runtime
-        shared: Matrix = values if is_ours else Matrix(dlpack.share(values, runtime))
+    if hasattr(values, "__dlpack__") and not is_ours:
+        shared = Matrix(dlpack.share(values, runtime))
         if dtype is None or dtype == shared.dtype:
             return shared
     raise ArgumentError("copy=False needs a tensor of this type on the engine's device.")

@@ -19,8 +19,9 @@ from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.transfer import download, submit_for
 from cuelist.ops.checks import check_rank
 from cuelist.ops.creation.record import from_host
+from cuelist.ops.elementwise.numpy_scalars import as_array
 from cuelist.ops.elementwise.record import Operand, convert, full
-from cuelist.ops.promotion import DEFAULT_TYPES, Number, NumberOverflow, default_type
+from cuelist.ops.promotion import DEFAULT_TYPES, Number, NumberOverflow, NumPyInteger, default_type
 
 # The commonest types of numbers, and the Python type of each. The checks for the rest are slow.
 NUMBER_TYPES: dict[type, type[Number]] = {
@@ -70,14 +71,22 @@ def runtime_among(values: Sequence[Any]) -> Runtime:
 
 
 def as_number(value: Any) -> Number | None:
-    """NumPy's scalars count as Python numbers, so `x / np.sqrt(2)` keeps the type of x."""
+    """Any real number as a Python one, or else None."""
     if python_type := NUMBER_TYPES.get(type(value)):
         return python_type(value)
     if isinstance(value, np.bool_):
         return bool(value)
+    if isinstance(value, np.timedelta64):  # NumPy counts it as an integer
+        return None
     if isinstance(value, Integral):
         return int(value)
     return float(value) if isinstance(value, Real | dtypes.bfloat16.type) else None
+
+
+def as_typed_number(value: Any) -> Number | NumPyInteger | None:
+    """A NumPy integer keeps its type. A NumPy float does not, so `x / np.sqrt(2)` has that of x."""
+    is_integer = isinstance(value, np.integer) and not isinstance(value, np.timedelta64)
+    return value if is_integer else as_number(value)
 
 
 def is_numeric(value: Any) -> bool:
@@ -90,12 +99,12 @@ def as_operand(value: Any, *partners: Any, is_compared: bool = False) -> Operand
     """`value` as an operand beside the matrices among `partners`."""
     if isinstance(value, Wrapper):
         return value._view
-    number = as_number(value)
+    number = value if type(value) in DEFAULT_TYPES else as_typed_number(value)
     return _snapshot_beside(value, partners, is_compared) if number is None else number
 
 
-def as_operands(*values: Any, is_compared: bool = False) -> list[Operand]:
-    """At least one of the results is a view."""
+def as_operands(*values: Any, is_compared: bool = False, out: Any = None) -> list[Operand]:
+    """At least one of the results is a view. `out` counts as a partner of each."""
     operands: list[Operand] = []
     has_view = False
     for value in values:
@@ -105,10 +114,11 @@ def as_operands(*values: Any, is_compared: bool = False) -> list[Operand]:
         elif type(value) in DEFAULT_TYPES:
             operands.append(value)
         else:
-            operands.append(operand := as_operand(value, *values, is_compared=is_compared))
+            operands.append(operand := as_operand(value, *values, out, is_compared=is_compared))
             has_view |= isinstance(operand, View)
     if not has_view:
-        operands[0] = _snapshot_beside(values[0], values, is_compared)
+        first = next((n for n, value in enumerate(values) if isinstance(value, np.generic)), 0)
+        operands[first] = _snapshot_beside(values[first], (*values, out), is_compared)
     return operands
 
 
@@ -142,7 +152,11 @@ def to_host(view: View, *, reports: bool = True) -> Array:
 
 
 def snapshot(value: Any, runtime: Runtime, dtype: DType | None = None) -> View:
-    """A new matrix with the values that `value` has now."""
+    """A new matrix with the values that `value` has now. It is never a scalar."""
+    return as_array(_copied(value, runtime, dtype))
+
+
+def _copied(value: Any, runtime: Runtime, dtype: DType | None) -> View:
     if isinstance(value, Wrapper):
         if value._view.runtime is runtime:
             return convert(value._view, dtype)
@@ -169,13 +183,14 @@ def _snapshot_of_tensor(tensor: Any, runtime: Runtime, dtype: DType | None) -> V
 def _snapshot_beside(value: Any, partners: Sequence[Any], is_compared: bool = False) -> View:
     """Python floats keep their digits if they meet float64, or are compared with no other float."""
     types = [partner._view.layout.dtype for partner in partners if isinstance(partner, Wrapper)]
+    types += [partner.dtype for partner in partners if isinstance(partner, np.ndarray)]
     keeps_digits = dtypes.float64 in types or (is_compared and set(types).isdisjoint(dtypes.FLOATS))
     if keeps_digits and _holds_python_numbers(value):
-        value = _as_array(value)
+        value = _as_ndarray(value)
     return snapshot(value, runtime_among(partners))
 
 
-def _as_array(value: Any) -> Array:
+def _as_ndarray(value: Any) -> Array:
     try:
         with host_allocation():
             return np.asarray(value)
@@ -189,7 +204,7 @@ def _host_values(value: Any, dtype: DType | None, runtime: Runtime) -> Array:
     if _is_ready_to_upload(value, dtype, runtime):
         return value  # type: ignore[no-any-return]
     dlpack.check_unmasked(value)
-    values = _as_array(value)
+    values = _as_ndarray(value)
     check_rank(values.shape)
     if dtype == dtypes.uint64 and values.dtype.kind == "f" and _holds_python_numbers(value):
         with suppress(

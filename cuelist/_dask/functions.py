@@ -254,7 +254,7 @@ FUNCTIONS |= {
     np.nan_to_num: lambda x, *, nan=0.0, posinf=None, neginf=None: cl.nan_to_num(
         x, nan=nan, posinf=posinf, neginf=neginf
     ),
-    np.take: lambda a, indices, axis=None: cl.take(a, indices, axis),
+    np.take: lambda a, indices, axis=None: cl.asarray(a).take(indices, axis),
     np.trace: _trace,
     np.dot: lambda a, b: cl.dot(*_promoted(a, b)),
     np.outer: lambda a, b: cl.outer(*_promoted(a, b)),

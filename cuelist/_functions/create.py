@@ -10,6 +10,7 @@ from cuelist._array.matrix import Matrix, asarray
 from cuelist._array.operands import (
     as_assigned,
     as_number,
+    as_typed_number,
     as_view,
     engine_for,
     runtime_of,
@@ -25,6 +26,7 @@ from cuelist.engine.limits import MAX_RANK
 from cuelist.ops.checks import check_shape, diagonal_offset, flag, integer, integers
 from cuelist.ops.creation import record as create
 from cuelist.ops.elementwise import record as elementwise
+from cuelist.ops.elementwise.numpy_scalars import as_array
 from cuelist.ops.promotion import Number, default_type, result_type
 from cuelist.ops.random import record as random
 
@@ -49,7 +51,7 @@ def empty(
     """A matrix whose values are undefined until they are written."""
     runtime = runtime_of(engine, device)
     layout = contiguous(_type(dtype, runtime.default_float), check_shape(shape))
-    return Matrix(runtime.new_view(layout))
+    return Matrix(as_array(runtime.new_view(layout)))
 
 
 def full(
@@ -61,18 +63,19 @@ def full(
     device: Any = None,
 ) -> Matrix:
     """A matrix filled with a number, or with a matrix or an array that broadcasts."""
-    shape, number, engine = check_shape(shape), as_number(fill_value), engine_for(engine, device)
+    shape, engine = check_shape(shape), engine_for(engine, device)
+    number = as_typed_number(fill_value)
     if number is not None:
         runtime = runtime_of(engine)
         dtype = _type(dtype, default_type(type(number), runtime.default_float))
-        return Matrix(elementwise.full(runtime, shape, number, dtype))
+        return Matrix(as_array(elementwise.full(runtime, shape, number, dtype)))
     is_matrix = isinstance(fill_value, Matrix)
     runtime = fill_value._view.runtime if is_matrix and engine is None else runtime_of(engine)
     dtype = None if dtype is None else dtypes.resolve(dtype)
     value = fill_value._view if is_matrix else snapshot(fill_value, runtime, dtype)
     result = runtime.new_view(contiguous(_type(dtype, value.layout.dtype), shape))
     elementwise.assign(result, value)
-    return Matrix(result)
+    return Matrix(as_array(result))
 
 
 def zeros(
@@ -191,7 +194,7 @@ def array(
     copy: bool | None = True,
     ndmin: int = 0,
 ) -> Matrix:
-    """`asarray` under NumPy's other name, with at least `ndmin` axes."""
+    """`asarray`, but a copy by default, with at least `ndmin` axes."""
     rank = min(integer(ndmin, "ndmin", 0), MAX_RANK + 1)
     result = asarray(values, dtype, engine=engine, device=device, copy=copy)
     return with_rank(result, rank) if rank > result.ndim else result
@@ -213,10 +216,11 @@ def randint(
     """Random integers from `low` up to, but without, `high`."""
     low, high = integers((low, high), "(low, high)")
     dtype = _type(dtype, dtypes.int64)
-    return Matrix(random.draw_integers(runtime_of(engine), low, high, check_shape(shape), dtype))
+    drawn = random.draw_integers(runtime_of(engine), low, high, check_shape(shape), dtype)
+    return Matrix(as_array(drawn))
 
 
 def _draw_floats(distribution: str, shape: Any, dtype: Any, engine: Engine | None) -> Matrix:
     runtime = runtime_of(engine)
     dtype = _type(dtype, runtime.default_float)
-    return Matrix(random.draw_floats(runtime, distribution, check_shape(shape), dtype))
+    return Matrix(as_array(random.draw_floats(runtime, distribution, check_shape(shape), dtype)))

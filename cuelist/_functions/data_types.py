@@ -7,7 +7,7 @@ import numpy as np
 
 from cuelist._array.coercion import as_matrix
 from cuelist._array.matrix import Matrix
-from cuelist._array.operands import as_number, runtime_among, runtime_of
+from cuelist._array.operands import as_number, as_typed_number, runtime_among, runtime_of
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.engine import Engine, current_engine, engine_of
@@ -81,7 +81,7 @@ def result_type(*operands: Any) -> DType:
     """The type of arithmetic on these matrices, types and numbers."""
     if not operands:
         raise ArgumentError("result_type needs a matrix or a type.")
-    numbers = [type(number) for number in map(as_number, operands) if number is not None]
+    numbers = [type(number) for number in map(as_typed_number, operands) if number is not None]
     types = [_type_of(operand) for operand in operands if as_number(operand) is None]
     if float not in numbers or set(types) & set(dtypes.FLOATS):
         return promotion.result_type(types, numbers)

@@ -8,6 +8,7 @@ import numpy as np
 from cuelist._array.coercion import as_matrix, comparable, one_of, widened
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_destination, as_operands
+from cuelist._array.power import check_exponent, recorder_of
 from cuelist._functions.data_types import finfo
 from cuelist._functions.select import nonzero
 from cuelist.engine import dtypes
@@ -26,10 +27,12 @@ class Binary(Protocol):
 
 
 def _record(name: str, out: Matrix | None, *values: Any) -> Matrix:
-    operands = as_operands(*values, is_compared=FUNCTIONS[name].gives_bool)
+    operands = as_operands(*values, is_compared=FUNCTIONS[name].gives_bool, out=out)
+    if name == "pow":
+        check_exponent(operands[0], operands[1], values[1])
     if out is None:
-        return Matrix(apply(name, *operands))
-    apply(name, *operands, out=as_destination(out, "out"))
+        return Matrix(recorder_of(name)(name, *operands))
+    recorder_of(name)(name, *operands, out=as_destination(out, "out"))
     return out
 
 
@@ -50,12 +53,14 @@ def _unary(name: str, meaning: str) -> Unary:
 
 
 def _binary(name: str, meaning: str) -> Binary:
+    record = recorder_of(name)
+
     def call(x: Any, y: Any, /, *, out: Matrix | None = None) -> Matrix:
         if out is None and type(x) is Matrix:
             if type(y) is Matrix:
-                return Matrix(apply(name, x._view, y._view))
+                return Matrix(record(name, x._view, y._view))
             if type(y) in DEFAULT_TYPES:
-                return Matrix(apply(name, x._view, y))
+                return Matrix(record(name, x._view, y))
         return _record(name, out, x, y)
 
     function: Binary = _named(call, name, meaning)
@@ -86,10 +91,10 @@ def clip(
     """x held between `min` and `max`, which NumPy calls `a_min` and `a_max`. Either may be None."""
     min, max = one_of(min=min, a_min=a_min), one_of(max=max, a_max=a_max)
     if isinstance(x, (Matrix, np.ndarray)) and x.dtype in dtypes.INTEGERS:
-        # A bound beyond the type's range holds nothing back.
+        # A Python integer beyond the type's range holds nothing back.
         limits = np.iinfo(x.dtype)
-        min = None if isinstance(min, int | np.integer) and min < limits.min else min
-        max = None if isinstance(max, int | np.integer) and max > limits.max else max
+        min = None if isinstance(min, int) and min < limits.min else min
+        max = None if isinstance(max, int) and max > limits.max else max
     if max is None:
         return _record("copy", out, x) if min is None else maximum(x, min, out=out)
     return minimum(as_matrix(x) if min is None else maximum(x, min), max, out=out)
@@ -115,12 +120,12 @@ def round(x: Any, /, decimals: int = 0, *, out: Matrix | None = None) -> Matrix:
 
 def real(x: Any, /) -> Matrix:
     """x, since every type is real."""
-    return as_matrix(x)[...]
+    return as_matrix(x)
 
 
 def conj(x: Any, /) -> Matrix:
     """A copy of x, since every type is real."""
-    return as_matrix(x).copy()
+    return _record("copy", None, x)
 
 
 def imag(x: Any, /) -> Matrix:
@@ -132,7 +137,7 @@ def nan_to_num(x: Any, /, *, nan: float = 0.0, posinf: Any = None, neginf: Any =
     """With numbers in place of NaN and Inf. Those for Inf default to the type's extremes."""
     x = as_matrix(x)
     if x.dtype not in dtypes.FLOATS:
-        return x.copy()
+        return _record("copy", None, x)
     largest = finfo(x.dtype).max
     others = where(x == np.inf, largest if posinf is None else posinf, where(isnan(x), nan, x))
     return where(x == -np.inf, -largest if neginf is None else neginf, others)

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from cuelist._array.coercion import in_floats, widened
 from cuelist._array.matrix import Matrix
-from cuelist._array.operands import as_operand, as_view, as_views
+from cuelist._array.operands import as_number, as_operand, as_view, as_views
 from cuelist._functions.elementwise import exp, isfinite, log, where
 from cuelist.engine.engine import check_precision
 from cuelist.ops.attention import record as attending
@@ -65,6 +67,7 @@ def attention(
     """
     queries, keys, values, *masks = as_views(q, k, v, *([] if mask is None else [mask]))
     runtime = queries.runtime
+    length = as_number(length) if isinstance(length, np.integer) else length
     return Matrix(
         attending.attention(
             queries,

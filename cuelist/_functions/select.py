@@ -7,7 +7,7 @@ from cuelist._array.matrix import Matrix, unwrapped
 from cuelist._array.operands import as_destination, as_operand, runtime_among, snapshot
 from cuelist._functions.views import flat_or_axis, ravel
 from cuelist.engine import dtypes
-from cuelist.engine.errors import ShapeError
+from cuelist.engine.errors import ArgumentError, ShapeError
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.checks import check_choice, integer
 from cuelist.ops.indexing import masks
@@ -17,8 +17,16 @@ from cuelist.ops.scatter import record as scatter
 from cuelist.ops.sort.record import search
 
 
-def take(x: Any, indices: Any, axis: int | None = 0) -> Matrix:
-    """The entries of `x` along `axis` at these integers, which may be held on the device."""
+def take(x: Any, indices: Any, axis: int | None = None) -> Matrix:
+    """The entries of `x` along `axis` at these integers, which may be held on the device.
+
+    Only a vector needs no `axis`: NumPy would flatten a table, and other libraries take its rows.
+    """
+    if axis is None and (x := _as_table(x, indices)).ndim > 1:
+        raise ArgumentError(
+            f"take needs an axis for a matrix of shape {x.shape}. Pass axis=0 for its rows, or "
+            "take from x.ravel()."
+        )
     return Matrix(lookup.take(*_table_and_indices(x, indices, axis)))
 
 
@@ -59,7 +67,7 @@ def searchsorted(x: Any, values: Any, /, side: str = "left", sorter: Any = None)
     types = table.dtype, sought.dtype
     if dtypes.uint64 in types and any(dtype.kind == "i" for dtype in types):
         return _search_across_signs(table, sought, side)
-    return Matrix(search(table._view, sought._view, after_equals=after_equals))
+    return Matrix(search(table._view, sought._view, after_equals=after_equals))[()]
 
 
 def _search_across_signs(table: Matrix, sought: Matrix, side: str) -> Matrix:
@@ -68,8 +76,11 @@ def _search_across_signs(table: Matrix, sought: Matrix, side: str) -> Matrix:
     return places * (sought >= 0) if sought.dtype.kind == "i" else places.clip((table < 0).sum())
 
 
+def _as_table(x: Any, indices: Any) -> Matrix:
+    return x if isinstance(x, Matrix) else Matrix(snapshot(x, runtime_among([indices])))
+
+
 def _table_and_indices(x: Any, indices: Any, axis: int | None) -> tuple[View, View, int]:
-    table = x if isinstance(x, Matrix) else Matrix(snapshot(x, runtime_among([indices])))
-    table, axis = flat_or_axis(table, axis)
+    table, axis = flat_or_axis(_as_table(x, indices), axis)
     chosen = indices._view if isinstance(indices, Matrix) else indices
     return table._view, device_indices(table._view, chosen, table.shape[axis]), axis

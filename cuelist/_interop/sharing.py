@@ -14,8 +14,9 @@ def from_dlpack(
 ) -> Matrix:
     """A matrix that shares the memory of another library's tensor on the engine's device."""
     engine = engine_for(engine, device)
+    dlpack.check_tensor(source)
     if flag(copy, "copy"):
-        return asarray(source, engine=engine)
+        return asarray(source, engine=engine, copy=True)
     if isinstance(source, Matrix) and engine in (None, source.engine):
-        return source[...]
+        return asarray(source, copy=False)[...]
     return Matrix(dlpack.share(source, runtime_of(engine)))

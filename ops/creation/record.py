@@ -4,7 +4,7 @@ from math import ceil, isfinite
 
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array, DType
-from cuelist.engine.errors import ArgumentError
+from cuelist.engine.errors import ArgumentError, DTypeError
 from cuelist.engine.ir.operation import make_step
 from cuelist.engine.layout import Layout, ceil_div, contiguous
 from cuelist.engine.runtime.runtime import Runtime, View
@@ -38,6 +38,8 @@ def arange(runtime: Runtime, start: Number, stop: Number, step: Number, dtype: D
         count, exact = ceil_div(stop - start, step), dtypes.int64
     else:
         count, exact = ceil((stop - start) / step), dtypes.float64
+    if count > 2 and dtype == dtypes.boolean:
+        raise DTypeError(f"A range of bools has at most 2 values; this one has {count}.")
     if count > 0:
         for bound in (start, start + (count - 1) * step):
             scalar_word(bound, dtype)

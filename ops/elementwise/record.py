@@ -8,25 +8,23 @@ import numpy as np
 
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
-from cuelist.engine.errors import ArgumentError
 from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.ops.checks import check_writable
+from cuelist.ops.elementwise.numpy_scalars import as_array
 from cuelist.ops.elementwise.operation import Apply
 from cuelist.ops.elementwise.steps import apply_step, convert_step, copy_step
-from cuelist.ops.elementwise.table import FUNCTIONS, QUICK_POWERS, Takes
-from cuelist.ops.promotion import Number, scalar_word
+from cuelist.ops.elementwise.table import FUNCTIONS, Takes
+from cuelist.ops.promotion import Number, NumPyInteger, scalar_word
 
-Operand: TypeAlias = View | Number
+Operand: TypeAlias = View | Number | NumPyInteger
 
 GIVES_BOOL = frozenset(name for name, function in FUNCTIONS.items() if function.gives_bool)
 
 
 def apply(name: str, *operands: Operand, out: View | None = None) -> View:
     """Records a function of the table. At least one operand is a view."""
-    if name == "pow" and not isinstance(operands[1], View):
-        name, operands = _simplify_power(operands[0], operands[1])
-    elif name in GIVES_BOOL and not _has_float_matrix(operands):
+    if name in GIVES_BOOL and not _has_float_matrix(operands):
         if _mixes_signs(name, operands):
             return _compare_across_signs(name, operands, out)
         operands = _comparable(operands)
@@ -36,8 +34,6 @@ def apply(name: str, *operands: Operand, out: View | None = None) -> View:
         if isinstance(operand, View):
             views.append(operand)
             kinds += (operand.layout,)
-        elif name in GIVES_BOOL and type(operand) is int and not 0 <= operand <= 127:
-            kinds += (np.int64,)  # a comparison is exact even if the matrix's type is too narrow
         else:
             kinds += (type(operand),)
     runtime, scalars = views[0].runtime, b""
@@ -62,8 +58,14 @@ def apply(name: str, *operands: Operand, out: View | None = None) -> View:
 
 
 def convert(view: View, dtype: DType | None = None) -> View:
-    """A contiguous copy, in `dtype` if one is given."""
-    return view.runtime.compute(convert_step(view.layout, dtype), (view,))
+    """A contiguous copy, in `dtype` if one is given. Only that of a scalar is a scalar."""
+    copy = view.runtime.compute(convert_step(view.layout, dtype), (view,))
+    return copy if view.base is None or view.layout.shape else as_array(copy)
+
+
+def as_scalar(view: View) -> View:
+    """A copy of a 0-d matrix, which `+=` rebinds."""
+    return view.runtime.compute(convert_step(view.layout, None), (view,))
 
 
 def as_type(view: View, dtype: DType) -> View:
@@ -87,7 +89,7 @@ def assign(target: View, value: Operand) -> None:
         target.runtime.record(step, (value, target))
 
 
-def full(runtime: Runtime, shape: Shape, value: Number, dtype: DType) -> View:
+def full(runtime: Runtime, shape: Shape, value: Number | NumPyInteger, dtype: DType) -> View:
     step = copy_step(None, contiguous(dtype, shape))
     return runtime.compute(step, (), scalar_word(value, dtype))
 
@@ -97,8 +99,10 @@ def _clashes(source: View, target: View) -> bool:
     return source is not target and source.overlaps(target) and not source.coincides(target)
 
 
-def escapes_half(number: Number) -> bool:
+def escapes_half(number: Number | NumPyInteger) -> bool:
     """Whether float16 would overflow on this number, or lose bits to underflow."""
+    if isinstance(number, np.integer):
+        number = int(number)
     return 0 < abs(number) < 2**-14 or 65504 < abs(number) < inf
 
 
@@ -131,17 +135,25 @@ def _has_float_matrix(operands: Sequence[Operand]) -> bool:
 
 
 def _comparable(operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
-    """To a matrix of integers, a number beyond 64 bits of its sign compares as infinity does."""
-    types = [x.layout.dtype for x in operands if isinstance(x, View)]
-    if len(types) == len(operands):
+    """With a number in a type in which it compares exactly with a matrix of integers."""
+    if len(operands) == 1:
         return operands
-    low, high = (0, 2**64) if types[0] == dtypes.uint64 else (-(2**63), 2**63)
-    return tuple(
-        [
-            (inf if x > 0 else -inf) if type(x) is int and not low <= x < high else x
-            for x in operands
-        ]
-    )
+    x, y = operands
+    if isinstance(x, View):
+        return operands if isinstance(y, View) else (x, _widened_integer(y, x.layout.dtype))
+    assert isinstance(y, View)
+    return _widened_integer(x, y.layout.dtype), y
+
+
+def _widened_integer(number: Number | NumPyInteger, partner: DType) -> Operand:
+    """One that 64 bits of the partner's sign cannot hold compares as infinity does."""
+    if isinstance(number, float | bool):
+        return number
+    if 0 <= (number := int(number)) <= 127:  # every integer type holds these
+        return number
+    if partner == dtypes.uint64:
+        return np.uint64(number) if 0 <= number < 2**64 else inf if number > 0 else -inf
+    return np.int64(number) if -(2**63) <= number < 2**63 else inf if number > 0 else -inf
 
 
 def _mixes_signs(name: str, operands: Sequence[Operand]) -> bool:
@@ -157,15 +169,3 @@ def _compare_across_signs(name: str, operands: Sequence[Operand], out: View | No
     if_negative = bool(FUNCTIONS[name].numpy(*[-(view is signed) for view in views]))
     unsigned = apply(name, *[as_type(view, dtypes.uint64) for view in views])
     return apply("where", apply("less", signed, 0), if_negative, unsigned, out=out)
-
-
-def _simplify_power(base: Operand, exponent: Number) -> tuple[str, tuple[Operand, ...]]:
-    assert isinstance(base, View)
-    if base.layout.dtype in dtypes.FLOATS:
-        if exponent in QUICK_POWERS:
-            return QUICK_POWERS[exponent], (base,)
-    elif isinstance(exponent, int) and exponent < 0:
-        raise ArgumentError(
-            f"Integers have no negative powers; got {exponent}. Convert to a float."
-        )
-    return "pow", (base, exponent)

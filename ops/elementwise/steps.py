@@ -6,8 +6,6 @@ shape or offset does not repeat the promotion.
 
 from functools import cache, lru_cache
 
-import numpy as np
-
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import DTypeError
@@ -16,7 +14,7 @@ from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.ops.checks import check_broadcast, common_shape
 from cuelist.ops.elementwise.operation import Apply
 from cuelist.ops.elementwise.table import FUNCTIONS, Takes
-from cuelist.ops.promotion import as_float, check_storable, result_type
+from cuelist.ops.promotion import DEFAULT_TYPES, as_float, check_storable, result_type
 
 _copy_to = cache(Apply.copy_to)
 
@@ -66,6 +64,8 @@ def apply_step(
         else:
             types += (kind,)
     shape = common_shape(*[x.shape for x in reads]) if needs_broadcast else reads[0].shape
+    if out is not None and out.dtype == dtypes.float64:
+        default_float = dtypes.float64  # the caller has asked for those digits
     operation = _operation(name, types, default_float)
     if out is None:
         out = contiguous(operation.result, shape)
@@ -81,12 +81,16 @@ def apply_step(
 @lru_cache(maxsize=4096)
 def _operation(name: str, types: tuple[DType | type, ...], default_float: DType) -> Apply:
     values = types[1:] if name == "where" else types
-    matrices = [kind for kind in values if not isinstance(kind, type)]
-    numbers = [kind for kind in values if isinstance(kind, type)]
-    dtype = _operand_type(name, matrices, numbers, default_float)
+    # A NumPy integer counts as a matrix of its type.
+    typed = [None if kind in DEFAULT_TYPES else dtypes.resolve(kind) for kind in values]
+    numbers = [kind for kind in values if isinstance(kind, type) and kind in DEFAULT_TYPES]
+    dtype = _operand_type(name, [x for x in typed if x is not None], numbers, default_float)
+    # Integers go straight to the type of the arithmetic, since 16-bit floats would round them.
+    wide = dtypes.arithmetic_type(dtype) if FUNCTIONS[name].widens else dtype
+    converted = tuple([wide if x is not None and x in dtypes.INTEGERS else dtype for x in typed])
     return Apply(
         name,
-        (dtypes.boolean,) * (len(types) - len(values)) + (dtype,) * len(values),
+        (dtypes.boolean,) * (len(types) - len(values)) + converted,
         tuple([isinstance(kind, type) for kind in types]),
         dtypes.boolean if FUNCTIONS[name].gives_bool else dtype,
     )
@@ -95,13 +99,7 @@ def _operation(name: str, types: tuple[DType | type, ...], default_float: DType)
 def _operand_type(
     name: str, matrices: list[DType], numbers: list[type], default_float: DType
 ) -> DType:
-    """A number that is given as `np.int64` promotes as a matrix of that type does."""
-    needs_int64 = np.int64 in numbers and dtypes.uint64 not in matrices
-    dtype = result_type(
-        matrices + [dtypes.int64] * needs_int64,
-        [kind for kind in (bool, int, float) if kind in numbers],
-        default_float,
-    )
+    dtype = result_type(matrices, numbers, default_float)
     takes, is_bool = FUNCTIONS[name].takes, dtype == dtypes.boolean
     if (takes is Takes.NUMBERS and is_bool) or (takes is Takes.INTEGERS and dtype in dtypes.FLOATS):
         raise DTypeError(f"{name} does not take {dtype.name}. Convert it with .astype().")
@@ -112,7 +110,7 @@ def _operand_type(
     if FUNCTIONS[name].gives_bool and dtype in dtypes.FLOATS and _would_round(matrices, numbers):
         return dtypes.float64
     is_counted = takes is Takes.AS_NUMBER or name.endswith("shift")
-    return dtypes.int32 if is_bool and is_counted else dtype
+    return dtypes.int8 if is_bool and is_counted else dtype
 
 
 def _would_round(matrices: list[DType], numbers: list[type]) -> bool:

@@ -17,7 +17,7 @@ class Takes(Enum):
     ANY = auto()
     NUMBERS = auto()  # bools are refused, as in NumPy
     INTEGERS = auto()  # or bools
-    AS_NUMBER = auto()  # bools become int32
+    AS_NUMBER = auto()  # bools become int8
     AS_FLOAT = auto()  # integers and bools become the default float
     AS_BOOL = auto()
 

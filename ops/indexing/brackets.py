@@ -3,7 +3,8 @@
 from typing import Any
 
 from cuelist.engine.runtime.runtime import View
-from cuelist.ops.elementwise.record import Operand, apply, as_type, assign, convert, full
+from cuelist.ops.elementwise.numpy_scalars import is_scalar
+from cuelist.ops.elementwise.record import Operand, apply, as_scalar, as_type, assign, convert, full
 from cuelist.ops.elementwise.steps import fit
 from cuelist.ops.indexing.gather import gather, scatter
 from cuelist.ops.indexing.masks import WAY_OUT
@@ -12,6 +13,8 @@ from cuelist.ops.scan.record import compact_all
 
 
 def read(view: View, index: tuple[Any, ...]) -> View:
+    if not view.layout.shape and is_scalar(view) and index:
+        view = convert(view)  # nothing is a view of a scalar
     if layout := basic_selection(view.layout, index):
         part = view.with_layout(layout)
     else:
@@ -28,7 +31,7 @@ def read(view: View, index: tuple[Any, ...]) -> View:
         if item is ...:
             return part
     # As in NumPy, one element is a value and no view, so `x[0], x[1] = x[1], x[0]` swaps.
-    return convert(part)
+    return as_scalar(part)
 
 
 def write(view: View, index: tuple[Any, ...], value: Operand) -> None:

@@ -3,6 +3,8 @@
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError
 from cuelist.engine.ir.operation import make_step
@@ -11,11 +13,19 @@ from cuelist.engine.limits import MAX_SORTED_LENGTH
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.arrange import as_contiguous, as_shape
 from cuelist.ops.checks import check_writable
-from cuelist.ops.elementwise.record import Operand, apply, as_type, assign, convert, full
+from cuelist.ops.elementwise.record import (
+    Operand,
+    apply,
+    as_type,
+    assign,
+    convert,
+    escapes_half,
+    full,
+)
 from cuelist.ops.elementwise.steps import fit
 from cuelist.ops.indexing.gather import combined_index, shape_of
 from cuelist.ops.indexing.selection import select
-from cuelist.ops.promotion import check_storable, result_type
+from cuelist.ops.promotion import check_storable, kind_of, result_type
 from cuelist.ops.scatter.operation import ScatterAdd
 
 
@@ -27,11 +37,13 @@ def add_at(view: View, index: tuple[Any, ...], value: Operand) -> None:
         apply("add", part, value, out=part)
         return
     if not isinstance(value, View):
-        check_storable(result_type([dtype], [type(value)]), dtype)
-        value = full(view.runtime, (), value, dtype)
-    check_storable(value.layout.dtype, dtype)
-    if dtype not in dtypes.FLOATS or value.layout.dtype not in dtypes.FLOATS:
-        value = as_type(value, dtype)
+        own = result_type([dtype], [type(value)])
+        is_rounded = isinstance(value, np.integer) or escapes_half(value)
+        value = full(view.runtime, (), value, dtypes.arithmetic_type(own) if is_rounded else own)
+    if kind_of(value.layout.dtype) > kind_of(dtype):  # as in `np.add.at`, signs may differ
+        check_storable(value.layout.dtype, dtype)
+    if value.layout.dtype not in dtypes.FLOATS:
+        value = as_type(value, dtypes.arithmetic_type(dtype))
     value = convert(value) if value.overlaps(view) else value
     shape, picked = shape_of(selection), len(indices)
     extents = part.layout.shape[first : first + picked]

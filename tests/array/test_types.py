@@ -36,7 +36,7 @@ def test_result_types(engine, dtype):
     assert (x + 2).dtype == (2 * x).dtype == (cl.int64 if dtype == cl.bool else dtype)
     for result in (x + 2.5, x / 2, x * np.sqrt(2), cl.exp(x), cl.mean(x), cl.softmax(x)):
         assert result.dtype == as_float
-    assert cl.sum(x).dtype == (cl.int64 if dtype == cl.uint8 else np.ones(1, dtype).sum().dtype)
+    assert cl.sum(x).dtype == np.ones(1, dtype).sum().dtype
     assert cl.argmax(x).dtype == cl.argmin(x).dtype == cl.int64
     assert cl.any(x).dtype == cl.all(x).dtype == cl.bool
 

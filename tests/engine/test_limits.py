@@ -29,7 +29,7 @@ BEYOND = {
     "rank by reshape": (lambda: vast(1).reshape((1,) * 9), "8 axes"),
     "rank by index": (lambda: vast(*[1] * 8)[None], "8 axes"),
     "rank by stack": (lambda: cl.stack([vast(*[1] * 8)]), "8 axes"),
-    "rank by take": (lambda: cl.take(vast(*[1] * 8), cl.empty((1, 1), cl.int32)), "8 axes"),
+    "rank by take": (lambda: cl.take(vast(*[1] * 8), cl.empty((1, 1), cl.int32), 0), "8 axes"),
     "elements of a view": (lambda: vast(limits.MAX_ELEMENTS + 1), "2**48"),
     "sizes of an empty matrix": (lambda: cl.zeros((0, 2**30, 2**30)), "2**48"),
     "M": (lambda: vast(LONGEST + 1, 1) @ vast(1, 1), LONGEST),

@@ -108,9 +108,9 @@ def test_asarray_is_a_snapshot_at_every_size(engine, size):
     assert (total.numpy() == 3).all() and (copied.numpy() == 3).all()
 
 
-def test_asarray_of_a_matrix_is_a_snapshot_too(engine):
+def test_array_of_a_matrix_is_a_snapshot_too(engine):
     x = cl.asarray([1.0])
-    snapshot = cl.asarray(x)
+    snapshot = cl.array(x)
     x += 1
     assert snapshot.item() == 1
 

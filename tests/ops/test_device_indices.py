@@ -54,11 +54,11 @@ def test_a_write_may_overlap_its_values_and_its_indices(engine, rng):
     assert_same(x, expected[expected])
 
 
-@pytest.mark.parametrize("axis", [0, 1, -1, None])
+@pytest.mark.parametrize("axis", [0, 1, -1])
 def test_take(engine, rng, axis):
     values, indices = whole_numbers(rng, (4, 5, 6), largest=99), np.array([[3, -1], [0, 0]])
     assert_same(cl.take(cl.asarray(values), cl.asarray(indices), axis), values.take(indices, axis))
-    assert_same(cl.take(values, [1, 2]), values[1:3])
+    assert_same(cl.take(values, [1, 2], 0), values[1:3])
 
 
 def test_indices_beside_slices_and_integers(engine, rng):

@@ -135,7 +135,8 @@ def test_functions_of_bools(engine):
 
 def test_negative_powers_of_integers(engine):
     x = cl.asarray([1, -1, -1, 2, 0])
-    assert_same(x ** cl.asarray([-3, -3, -2, -1, -1]), [1, -1, 1, 0, 0])
+    with raises(cl.ArgumentError, "no negative powers"):
+        (x ** cl.asarray([-3, -3, -2, -1, -1])).numpy()
     with raises(cl.ArgumentError, -1):
         x**-1
 

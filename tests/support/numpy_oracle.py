@@ -38,6 +38,7 @@ class Array(np.ndarray):
         if out is None:
             return result
         require(KINDS[result.dtype.kind] <= KINDS[out[0].dtype.kind])
+        require((result.dtype.kind, out[0].dtype.kind) != ("i", "u"))
         out[0][...] = result
         return out[0]
 
@@ -97,6 +98,7 @@ def linear(x, weight, bias, activation):
 
 def reduce(kind, x, axis=None, keepdims=False):
     require(np.abs(wide(x)).sum() <= LARGEST_TOTAL and x.size)
+    require(kind != "sum" or x.dtype != "uint8")  # `promote` lacks the rules of uint64
     counts = kind.startswith("arg") or (kind == "sum" and KINDS[x.dtype.kind] < 2)
     dtype = "bool" if kind in ("any", "all") else "int64" if counts else x.dtype
     return convert(getattr(np, kind)(wide(x), axis, keepdims=keepdims), dtype)
@@ -112,7 +114,7 @@ def take(x, indices, axis):
 
 
 def cumsum(x, axis):
-    require(np.abs(wide(x)).sum() <= LARGEST_TOTAL)
+    require(np.abs(wide(x)).sum() <= LARGEST_TOTAL and x.dtype != "uint8")
     return convert(wide(x).cumsum(axis), x.dtype if KINDS[x.dtype.kind] == 2 else "int64")
 
 
@@ -181,7 +183,7 @@ def names():
         **{name: getattr(np, name) for name in functions.split()},
         **{name: partial(reduce, name) for name in reductions.split()},
         **{function.__name__: function for function in (linear, softmax, take, where, while_loop)},
-        asarray=lambda values: convert(values, values.dtype),
+        asarray=lambda values, copy=True: convert(values, values.dtype) if copy else values,
         full=lambda shape, value, dtype: convert(np.full(shape, value), dtype),
         concat=lambda parts, axis: convert(np.concat(list(map(wide, parts)), axis), parts[0].dtype),
         relu=lambda x: np.maximum(x, convert(0, x.dtype)),

@@ -210,7 +210,7 @@ class Writer:
             f"{body}\n{_tuple(finals)}, {steps} = cl.while_loop(lambda {', '.join(state)}: {test}, "
             f"function, {_tuple(starts)}, max_steps={self.pick([0, 1, 2, 3, 3])})\ndel function"
         )
-        self.names += [*finals, steps]
+        self.add_names(*finals, steps)
 
     def capture(self):
         def results():
@@ -222,7 +222,7 @@ class Writer:
             f"{body}\n{plan} = engine.capture(function)\ndel function\nengine.submit({plan})\n"
             f"{_tuple(outputs)} = {plan}.outputs"
         )
-        self.names += outputs
+        self.add_names(*outputs)
         self.plans.append(plan)
         for _ in range(self.pick([0, 1, 2])):
             self.replay()
@@ -424,7 +424,14 @@ class Writer:
     def define(self, expression):
         name = self.new_name()
         self.emit(f"{name} = {expression}")
-        self.names.append(name)
+        self.add_names(name)
+
+    def add_names(self, *names):
+        """A scalar becomes an array, so that later statements can write through views of it."""
+        for name in names:
+            if not self.values[name].shape:
+                self.emit(f"{name} = cl.asarray({name}, copy=False)")
+        self.names += names
 
     def observe(self, names):
         self.emit(f"observe({', '.join(f'{name}={name}' for name in names)})")

@@ -1,0 +1,64 @@
+"""Records `base ** exponent`, which integers refuse if the exponent is negative."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cuelist.engine import dtypes
+from cuelist.engine.errors import ArgumentError
+from cuelist.engine.runtime.runtime import View
+from cuelist.ops.elementwise.record import Operand, apply, as_type, convert
+from cuelist.ops.elementwise.table import QUICK_POWERS
+from cuelist.ops.promotion import check_storable, result_type
+from cuelist.ops.reduce.record import reduce
+from cuelist.ops.refusal import refuse_where
+
+NEGATIVE_POWER = "Integers have no negative powers; got {}. Convert to a float."
+
+
+def recorder_of(name: str) -> Callable[..., View]:
+    """`apply`, or what takes its place for this function. Callers look it up once."""
+    return _apply_power if name == "pow" else apply
+
+
+def check_exponent(base: Operand, exponent: Operand, given: Any) -> None:
+    """Exponents that were `given` on the host are refused at the caller's line, not at the wait."""
+    if isinstance(given, np.ndarray | list | tuple | range) and _gives_integers(base, exponent):
+        is_empty = isinstance(base, View) and not base.layout.size
+        if not is_empty and (least := np.min(given, initial=0)) < 0:
+            raise ArgumentError(NEGATIVE_POWER.format(least))
+
+
+def _gives_integers(base: Operand, exponent: Operand) -> bool:
+    operands = base, exponent
+    types = [x.layout.dtype for x in operands if isinstance(x, View)]
+    numbers = [type(x) for x in operands if not isinstance(x, View)]
+    return result_type(types, numbers) not in dtypes.FLOATS
+
+
+def _apply_power(name: str, base: Operand, exponent: Operand, out: View | None = None) -> View:
+    if isinstance(exponent, View):
+        if exponent.layout.dtype.kind == "i" and _gives_integers(base, exponent):
+            return _checked_on_device(base, exponent, out)
+    elif isinstance(base, View) and base.layout.dtype in dtypes.FLOATS:
+        if exponent in QUICK_POWERS:
+            return apply(QUICK_POWERS[float(exponent)], base, out=out)
+    elif exponent < 0 and _gives_integers(base, exponent):
+        raise ArgumentError(NEGATIVE_POWER.format(exponent))
+    return apply(name, base, exponent, out=out)
+
+
+def _checked_on_device(base: Operand, exponent: View, out: View | None) -> View:
+    """If an exponent is refused, `out` keeps all its values."""
+    result = apply("pow", base, exponent)
+    if not result.layout.size:
+        return result if out is None else apply("copy", result, out=out)
+    is_negative, values = apply("less", exponent, 0), convert(exponent)
+    if out is not None:
+        check_storable(result.layout.dtype, out.layout.dtype)
+        is_refused = reduce("any", is_negative, None, False)
+        apply("where", is_refused, out, as_type(result, out.layout.dtype), out=out)
+    guarded = result if out is None else None
+    refuse_where(is_negative, ArgumentError, NEGATIVE_POWER, value=values, result=guarded)
+    return out or result

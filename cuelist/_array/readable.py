@@ -1,0 +1,139 @@
+"""What Python and other libraries can read of a matrix: its attributes, values and memory."""
+
+from typing import Any, NoReturn
+
+from cuelist._array import dlpack
+from cuelist._array.operands import Wrapper, to_host
+from cuelist._array.ufuncs import refuse_torch_function, run_function, run_ufunc
+from cuelist.engine import dtypes
+from cuelist.engine.dtypes import Array, DType
+from cuelist.engine.engine import Engine, engine_of
+from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError, host_allocation
+from cuelist.engine.layout import Shape
+from cuelist.ops.elementwise.record import convert
+
+
+class Readable(Wrapper):
+    """The part of Matrix that makes no new matrix."""
+
+    __slots__ = ()
+
+    @property
+    def shape(self) -> Shape:
+        return self._view.layout.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self._view.layout.shape)
+
+    @property
+    def size(self) -> int:
+        return self._view.layout.size
+
+    @property
+    def nbytes(self) -> int:
+        return self._view.layout.nbytes
+
+    @property
+    def dtype(self) -> DType:
+        return self._view.layout.dtype
+
+    @property
+    def engine(self) -> Engine:
+        return engine_of(self._view.runtime)
+
+    @property
+    def device(self) -> Engine:
+        """The engine, under the array API standard's name."""
+        return engine_of(self._view.runtime)
+
+    @property
+    def itemsize(self) -> int:
+        return self._view.layout.dtype.itemsize
+
+    def numpy(self) -> Array:
+        """A copy on the host."""
+        return to_host(self._view)
+
+    def tolist(self) -> Any:
+        """The values as nested lists of Python numbers."""
+        with host_allocation():
+            return self.numpy().tolist()
+
+    def item(self) -> Any:
+        """The one element, as a Python number."""
+        if self.size != 1:
+            raise ShapeError(
+                f"Only a matrix of one element is a Python number or truth value; the shape is "
+                f"{self.shape}. Use .numpy(), cl.any or cl.all."
+            )
+        return self.numpy().item()
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype not in dtypes.INTEGERS:
+            raise DTypeError(
+                f"Only a 0-d integer matrix is an index; got {self.dtype} {self.shape}."
+            )
+        return int(self)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification) if specification or not self.shape else repr(self)
+
+    def __repr__(self) -> str:
+        from cuelist._array.display import as_text  # late, to keep our import quick
+
+        return as_text(self._view)
+
+    def _repr_html_(self) -> str | None:
+        from cuelist._array.display import as_html
+
+        return as_html(self._view)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ArgumentError("Reading a matrix copies it. np.from_dlpack shares CPU memory.")
+        return self.numpy().astype(dtype or self.dtype, copy=False)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return run_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        return run_function(function, types, arguments, options)
+
+    @classmethod
+    def __torch_function__(cls, function: Any, *_: Any, **__: Any) -> NoReturn:
+        refuse_torch_function(function.__name__)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._view.runtime.device.dlpack_device
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """Submits what is pending, and orders the consumer's `stream` after it."""
+        if dl_device is None or tuple(dl_device) == self.__dlpack_device__():
+            view = convert(self._view) if copy else self._view
+            return dlpack.export(view, stream, max_version, is_copy=bool(copy))
+        if tuple(dl_device) != dlpack.HOST or copy is False:
+            raise dlpack.RefusedExport(f"A matrix on {self.engine.device} is not on {dl_device}.")
+        return dlpack.export_array(self.numpy(), dlpack.HOST, max_version, is_copy=True)
