@@ -107,7 +107,7 @@ class Generator:
 
     def _result(self, values: Matrix) -> Matrix:
         """What a draw hands out. Dask's generator makes it a chunk."""
-        return values
+        return values if values.ndim else values[()]  # one value is a scalar, as in NumPy
 
     def _standard(self, distribution: str, size: Any, dtype: Any, out: Any) -> Matrix:
         if out is None:

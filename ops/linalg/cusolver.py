@@ -3,16 +3,14 @@
 cuSOLVER stores matrices by columns, so each of its matrices is the transpose of a contiguous one.
 """
 
-import ctypes
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
-from importlib import metadata
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from cuelist.engine import dtypes
+from cuelist.engine.devices.cuda import libraries
 from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import INDEFINITE, SINGULAR, DeviceError, Error, reported_failure
 from cuelist.engine.layout import contiguous
@@ -34,15 +32,6 @@ except ImportError as error:
 
 LOWER, NOT_TRANSPOSED = 0, 0
 DATA_TYPES = {dtypes.float32: 0, dtypes.float64: 1}
-
-# The packages for CUDA 12 that hold cuSOLVER and what it links to, with their libraries. Each
-# library comes after those that it needs.
-CUDA_12_LIBRARIES = {
-    "nvidia-nvjitlink-cu12": ["libnvJitLink.so.*"],
-    "nvidia-cublas-cu12": ["libcublasLt.so.*", "libcublas.so.*"],
-    "nvidia-cusparse-cu12": ["libcusparse.so.*"],
-    "nvidia-cusolver-cu12": ["libcusolver.so.*"],
-}
 
 _handles: dict[str, list[tuple[int, int]]] = {}  # idle ones, by GPU
 
@@ -205,35 +194,12 @@ def _by_columns(view: View) -> View:
 
 def _new_handle() -> tuple[int, int]:
     try:
-        _prefer_matching_library()
+        libraries.prefer_matching("cusolver")
         return cusolverDn.create(), cusolverDn.create_params()
     except (cusolver.cuSOLVERError, OSError, RuntimeError) as error:
-        package = "nvidia-cusolver" + "-cu12" * _binds_cuda_12()
+        package = libraries.package_name("nvidia-cusolver")
         raise DeviceError(
             f"cuSOLVER cannot be started ({error}). This factorisation needs free memory on the "
             f"GPU, and the library that matches the CUDA bindings: pip install {package}.",
             "DEVICE_NOT_FOUND",
         ) from None
-
-
-@cache
-def _prefer_matching_library() -> None:
-    """nvmath takes the newest cuSOLVER there is, which a driver for CUDA 12 cannot run.
-
-    It keeps to a library that is already loaded, so this loads the one for CUDA 12 first.
-    """
-    if _binds_cuda_12():
-        with suppress(metadata.PackageNotFoundError):
-            paths = [
-                file.locate()
-                for package, patterns in CUDA_12_LIBRARIES.items()
-                for pattern in patterns
-                for file in metadata.files(package) or []
-                if file.match(pattern)
-            ]
-            for path in paths:
-                ctypes.CDLL(str(path))
-
-
-def _binds_cuda_12() -> bool:
-    return metadata.version("cuda-bindings").startswith("12.")

@@ -2,19 +2,13 @@
 
 import runpy
 import sys
-from importlib import metadata
 from types import SimpleNamespace
 
 import pytest
 
 import cuelist as cl
 
-CUDA_12_FILES = {
-    "nvidia-cusolver-cu12": ["libcusolver.so.11", "libcusolverMg.so.11"],
-    "nvidia-cusparse-cu12": ["libcusparse.so.12"],
-    "nvidia-cublas-cu12": ["libcublas.so.12", "libcublasLt.so.12", "libnvblas.so.12"],
-    "nvidia-nvjitlink-cu12": ["libnvJitLink.so.12"],
-}
+libraries = pytest.importorskip("cuelist.engine.devices.cuda.libraries")
 
 
 class LibraryError(Exception):
@@ -26,19 +20,9 @@ def fail_to_start():
 
 
 @pytest.mark.parametrize(
-    ("bindings", "libraries", "package"),
-    [
-        ("12.9.4", "nvJitLink cublasLt cublas cusparse cusolver", "nvidia-cusolver-cu12."),
-        ("13.0.3", "", "nvidia-cusolver."),
-    ],
+    ("is_12", "package"), [(True, "nvidia-cusolver-cu12."), (False, "nvidia-cusolver.")]
 )
-def test_the_library_matches_the_bindings(monkeypatch, bindings, libraries, package):
-    def files(name):
-        paths = [metadata.PackagePath(f"nvidia/lib/{file}") for file in CUDA_12_FILES[name]]
-        for path in paths:
-            path.dist = SimpleNamespace(locate_file=lambda file: file.name)
-        return paths
-
+def test_the_library_matches_the_bindings(monkeypatch, is_12, package):
     nvmath = SimpleNamespace(
         cusolver=SimpleNamespace(cuSOLVERError=LibraryError),
         cusolverDn=SimpleNamespace(create=fail_to_start),
@@ -47,10 +31,9 @@ def test_the_library_matches_the_bindings(monkeypatch, bindings, libraries, pack
     monkeypatch.setitem(sys.modules, "nvmath.bindings", nvmath)
     monkeypatch.delitem(sys.modules, "cuelist.ops.linalg.cusolver", raising=False)
     module = runpy.run_module("cuelist.ops.linalg.cusolver")
-    monkeypatch.setattr(metadata, "version", {"cuda-bindings": bindings}.get)
-    monkeypatch.setattr(metadata, "files", files)
-    monkeypatch.setattr("ctypes.CDLL", loaded.append)
+    monkeypatch.setattr(libraries, "IS_CUDA_12", is_12)
+    monkeypatch.setattr(libraries, "prefer_matching", loaded.append)
     with pytest.raises(cl.DeviceError, match="NOT_INITIALIZED") as caught:
         module["_new_handle"]()
     assert str(caught.value).endswith(f"pip install {package}")
-    assert [name.split(".")[0] for name in loaded] == [f"lib{name}" for name in libraries.split()]
+    assert loaded == ["cusolver"]
