@@ -12,6 +12,7 @@ from cuelist.engine.inspection import dot, text
 from cuelist.engine.inspection.report import LaunchInfo, Node, kernels_of, outline
 from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.log import SourceLine
+from cuelist.engine.python_state import Watch
 from cuelist.engine.runtime.replay import Replay
 from cuelist.engine.runtime.runtime import Runtime
 
@@ -77,9 +78,11 @@ class Plan(PlanView):
     """Whatever the captured function returned. Each replay overwrites the matrices in it."""
 
     def __init__(self, runtime: Runtime, function: Callable[[], Any]) -> None:
+        watch = Watch("The captured function", [("fn", function)], arrays=False)
         with runtime.record_apart(_STILL_CAPTURING) as recording:
             try:
-                self.outputs = function()
+                self.outputs = watch.run(function)
+                watch.check_replayed(recording)
             finally:
                 recording.gate.reason = _FAILED
         if not recording.entries:

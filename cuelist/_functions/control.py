@@ -8,6 +8,7 @@ from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_number, runtime_among
 from cuelist.engine.errors import ArgumentError, DTypeError
 from cuelist.engine.ir.launch import KernelSource
+from cuelist.engine.python_state import Watch
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.custom import record as user_kernel
 from cuelist.ops.custom.operation import Definition
@@ -43,7 +44,8 @@ def while_loop(
     def turn(views: Sequence[View]) -> list[View]:
         return _views(body(*map(Matrix, views)), "body must give")
 
-    final, steps = loop.while_loop(runtime_among(state), test, turn, initial, int(max_steps))
+    watch = Watch("The while_loop", [("body", body), ("cond", cond)])
+    final, steps = loop.while_loop(runtime_among(state), test, turn, initial, int(max_steps), watch)
     return tuple(map(Matrix, final)), Matrix(steps)
 
 

@@ -1,10 +1,9 @@
 """`cl.jit`."""
 
-import inspect
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from functools import partial, update_wrapper
+from functools import update_wrapper
 from pkgutil import resolve_name
 from threading import RLock
 from types import MethodType
@@ -15,18 +14,23 @@ import numpy as np
 from cuelist._array import dlpack
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import runtime_among, snapshot
-from cuelist._jit.signature import outer_names, placement
-from cuelist._jit.trace import Scratch, Trace
-from cuelist._jit.trees import flatten, map_arrays, with_leaves
-from cuelist.engine.errors import ArgumentError, DTypeError
+from cuelist._jit.arguments import by_name, first_difference, labelled
+from cuelist._jit.signature import Placement, placement
+from cuelist._jit.trace import Scratch, Trace, written_buffers
+from cuelist._jit.trees import flatten, is_array, map_arrays, with_leaves
+from cuelist.engine.errors import ArgumentError, DTypeError, StateError
+from cuelist.engine.places import PLAIN_TYPES, Guards, is_same
 from cuelist.engine.plan import PlanView
+from cuelist.engine.python_state import Watch
 from cuelist.engine.runtime.runtime import Runtime, View
 
 FEWEST_TRACES, MAX_TRACES, MAX_TRACED_OPERATIONS = 32, 512, 1 << 16
-TRACES_BEFORE_WARNING = 9
+MAX_VARIANTS, TRACES_BEFORE_WARNING = 4, 9
 
 # An argument without its matrices, and their layouts.
 Described: TypeAlias = tuple[Hashable, Hashable]
+# The traces of one signature, each with the Python state that it rests on. The newest is first.
+Variants: TypeAlias = list[tuple[Guards, Trace]]
 
 
 def jit(function: Callable[..., Any], /) -> "Compiled":
@@ -43,26 +47,46 @@ class Compiled:
         update_wrapper(self, function, updated=())
         self._function = function
         self._name = getattr(function, "__qualname__", type(function).__name__)
-        self._traces: dict[Hashable, Trace] = {}
+        self._traces: dict[Hashable, Variants] = {}
+        self._scratches: dict[Runtime, Scratch] = {}
         self._lock = RLock()
         self._trace_count = 0
         self._last_traced: dict[str, Described] = {}
 
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
-        runtime, views, structure = _take_apart(arguments, options)
+        runtime, views, structure, copied = _take_apart(arguments, options)
         runtime.require_usable()
-        if not runtime.recording:
-            trace = self._trace(runtime, views, structure, arguments, options)
-            if not trace.closes_over(views):
-                return trace.call(views)
-        results = self._run(arguments, options, list(map(Matrix, views)))
-        return map_arrays(results, lambda x: x.copy() if isinstance(x, Matrix) else x)
+        if recording := runtime.recording:
+            start = len(recording.entries)
+            results = self._inlined(arguments, options, views)
+            written = written_buffers(recording.entries[start:]) if copied else set()
+            self._require_kept(
+                arguments, options, [n for n in copied if views[n].buffer in written]
+            )
+            return results
+        trace, watch = self._trace(runtime, views, structure, arguments, options)
+        if copied and (lost := [number for number in copied if number in trace.written]):
+            if watch:
+                watch.undo()
+            self._require_kept(arguments, options, lost)
+        if not trace.closes_over(views):
+            return trace.call(views)
+        # The function must run once more, and its changes to Python state must not happen twice.
+        if watch and not watch.undo():
+            raise StateError(
+                f"{self._name} changes an array or an iterator on the host, and takes a matrix "
+                "that it also finds by name. Pass a copy of that matrix, or make the change outside."
+            )
+        return self._inlined(arguments, options, views)
 
     def plan(self, /, *arguments: Any, **options: Any) -> PlanView:
         """What a call with these arguments launches. Nothing runs."""
-        runtime, views, structure = _take_apart(arguments, options)
+        runtime, views, structure, _ = _take_apart(arguments, options)
         runtime.require_outside_capture("ask for a plan")
-        return self._trace(runtime, views, structure, arguments, options).plan
+        trace, watch = self._trace(runtime, views, structure, arguments, options)
+        if watch:
+            watch.undo()
+        return trace.plan
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
@@ -77,47 +101,111 @@ class Compiled:
     def __repr__(self) -> str:
         return f"<cl.jit of {self._name}>"
 
-    def _run(self, arguments: Any, options: Any, matrices: list[Matrix]) -> Any:
-        arguments, options = with_leaves((arguments, options), iter(matrices))
-        return self._function(*arguments, **options)
+    def _run(self, arguments: Any, options: Any, matrices: list[Matrix]) -> tuple[Any, str]:
+        """Gives the results, and a refusal if the function changed a list or dict that it took.
+
+        It gets copies of those, so the caller would never see the change.
+        """
+        given, kept = (with_leaves((arguments, options), iter(matrices)) for _ in range(2))
+        results = self._function(*given[0], **given[1])
+        if first_difference("", kept, given) is None:
+            return results, ""
+        before, after = (by_name(self._function, *pair) for pair in (kept, given))
+        label = next(filter(None, [first_difference(n, before[n], after[n]) for n in before]))
+        return results, (
+            f"changes {label} in its argument, which the caller would not see. Return the new "
+            f"value, or write a matrix in place: `{label} += ...` or `{label}[...] = ...`."
+        )
+
+    def _inlined(self, arguments: Any, options: Any, views: list[View]) -> Any:
+        results, refusal = self._run(arguments, options, list(map(Matrix, views)))
+        if refusal:
+            raise StateError(f"{self._name} {refusal}")
+        return map_arrays(results, lambda x: x.copy() if isinstance(x, Matrix) else x)
+
+    def _require_kept(self, arguments: Any, options: Any, lost: list[int]) -> None:
+        """`lost` numbers the arrays that the function writes to, but that were copied in."""
+        if lost:
+            leaves: list[Any] = []
+            flatten((arguments, options), leaves)
+            named = labelled(by_name(self._function, arguments, options))
+            label = next(label for label, value in named if value is leaves[lost[0]])
+            raise StateError(
+                f"{self._name} writes to its argument {label}, an array that is copied to the "
+                f"engine, so the write would be lost. Pass cl.asarray({label}) and keep that "
+                "matrix, or return the new values."
+            )
 
     def _trace(
         self, runtime: Runtime, views: list[View], structure: Hashable, arguments: Any, options: Any
-    ) -> Trace:
+    ) -> tuple[Trace, Watch | None]:
+        """A trace that serves this call. If it serves no other, its watch comes with it."""
         key = runtime, structure, (places := placement(views))
         try:
-            trace = self._traces.get(key)
+            variants = self._traces.get(key) or []
         except TypeError:
             raise self._unhashable(arguments, options) from None
-        if trace and not (trace.outer_names and any(n.is_stale() for n in trace.outer_names)):
-            return trace
+        for guards, trace in variants:
+            if guards.hold():
+                return trace, None
         with self._lock:
-            if self._traces.get(key, trace) is not trace:
-                return self._traces[key]  # another thread has just made it
-            alive = {k: t for k, t in self._traces.items() if not t.runtime.is_closed and k != key}
-            if not any(known.runtime is runtime for known in self._traces.values()):
-                self._trace_count = 0
-            scratch = next((t.scratch for t in alive.values() if t.runtime is runtime), Scratch())
-            why = f"{self._name} has " + ("a rebound outer name" if trace else "a new signature")
-            trace = Trace(runtime, partial(self._run, arguments, options), places, scratch, why)
-            trace.outer_names = outer_names(self._function, [*arguments, *options.values()])
-            self._traces = _latest({**alive, key: trace})
-            self._count_trace(arguments, options)
-        return trace
+            # Another thread may have just made it, or a number may be an equal but new object.
+            variants = self._traces.get(key) or []
+            for guards, trace in variants:
+                if guards.hold(is_same):
+                    return trace, None
+            changes = [guards.changes() for guards, _ in variants]
+            cause = changes[0][0].label if changes and changes[0] else ""
+            why = f"{self._name} has " + (f"a new value in {cause}" if cause else "a new signature")
+            trace, watch, unsettled = self._record(runtime, places, why, arguments, options)
+            # A flag such as `training` may come back. Old matrices would only take up memory.
+            kept = [
+                variant
+                for variant, changed in zip(variants, changes, strict=True)
+                if all(type(change.old) in PLAIN_TYPES for change in changed)
+            ]
+            if not unsettled:
+                kept.insert(0, (watch.guards, trace))
+            traces = {k: v for k, v in self._traces.items() if k != key and _is_open(v)}
+            self._traces = _latest(traces | {key: kept[:MAX_VARIANTS]} if kept else traces)
+            self._count_trace(arguments, options, unsettled or cause)
+        return trace, watch if unsettled else None
 
-    def _count_trace(self, arguments: Any, options: Any) -> None:
+    def _record(
+        self, runtime: Runtime, places: Placement, why: str, arguments: Any, options: Any
+    ) -> tuple[Trace, Watch, str]:
+        """Also gives what keeps the trace from serving later calls, if anything does."""
+        named = labelled(by_name(self._function, arguments, options))
+        roots = [(label, value) for label, value in named if not is_array(value)]
+        watch = Watch(self._name, [(self._name, self._function), *roots])
+        unsettled = ""
+
+        def run(matrices: list[Matrix]) -> Any:
+            nonlocal unsettled
+            results, refusal = watch.run(self._run, arguments, options, matrices)
+            assert runtime.recording
+            unsettled = watch.check_trace(runtime.recording)
+            if refusal:
+                watch.refuse(refusal)
+            return results
+
+        if runtime not in self._scratches:
+            self._scratches = {r: s for r, s in self._scratches.items() if not r.is_closed}
+            self._scratches[runtime], self._trace_count = Scratch(), 0
+        trace = Trace(runtime, run, places, self._scratches[runtime], why)
+        return trace, watch, unsettled
+
+    def _count_trace(self, arguments: Any, options: Any, state: str) -> None:
         before, self._last_traced = self._last_traced, self._described(arguments, options)
         changed = [name for name, now in self._last_traced.items() if before.get(name) != now]
         # Sizes that vary share their planning and their kernels. Other values never come again.
         if changed and before.keys() == self._last_traced.keys():
             changed = [name for name in changed if before[name][0] != self._last_traced[name][0]]
-            if not changed:
+            if not changed and not state:
                 return
         self._trace_count += 1
         if self._trace_count == TRACES_BEFORE_WARNING:
-            cause = (
-                f"the argument {', '.join(changed)}" if changed else "an outer name or an overlap"
-            )
+            cause = state or (f"the argument {', '.join(changed)}" if changed else "an overlap")
             warnings.warn(
                 f"{self._name} has been traced {TRACES_BEFORE_WARNING} times, since {cause} keeps "
                 "changing. Pass a number that changes as a 0-d matrix.",
@@ -126,12 +214,8 @@ class Compiled:
             )
 
     def _described(self, arguments: Any, options: Any) -> dict[str, Described]:
-        try:
-            named = inspect.signature(self._function).bind(*arguments, **options).arguments
-        except (TypeError, ValueError):
-            named = {str(number): value for number, value in enumerate(arguments)} | options
         described: dict[str, Described] = {}
-        for name, value in named.items():
+        for name, value in by_name(self._function, arguments, options).items():
             leaves: list[Any] = []
             structure = flatten(value, leaves)
             layouts = [
@@ -165,29 +249,36 @@ class _Method:
         return _Method, (self.__func__, self.__self__)
 
 
-def _latest(traces: dict[Hashable, Trace]) -> dict[Hashable, Trace]:
+def _is_open(variants: Variants) -> bool:
+    return not variants[0][1].runtime.is_closed
+
+
+def _latest(traces: dict[Hashable, Variants]) -> dict[Hashable, Variants]:
     """Without the oldest, as far as the bounds ask. A long function still keeps some."""
-    operations = sum([trace.operation_count for trace in traces.values()])
-    while len(traces) > (MAX_TRACES if operations <= MAX_TRACED_OPERATIONS else FEWEST_TRACES):
-        operations -= traces.pop(next(iter(traces))).operation_count
+    sizes = [trace.operation_count for variants in traces.values() for _, trace in variants]
+    count, operations = len(sizes), sum(sizes)
+    while count > (MAX_TRACES if operations <= MAX_TRACED_OPERATIONS else FEWEST_TRACES):
+        for _, trace in traces.pop(next(iter(traces))):
+            count, operations = count - 1, operations - trace.operation_count
     return traces
 
 
 def _take_apart(
     arguments: tuple[Any, ...], options: dict[str, Any]
-) -> tuple[Runtime, list[View], Hashable]:
+) -> tuple[Runtime, list[View], Hashable, Sequence[int]]:
+    """Gives the arrays as views, all that lies around them, and the numbers of those copied in."""
     views = [value._view for value in arguments if type(value) is Matrix]
     if views and len(views) == len(arguments) and not options:
-        return views[0].runtime, views, None
+        return views[0].runtime, views, None, ()
     leaves: list[Any] = []
     structure = flatten((arguments, options), leaves)
-    runtime = runtime_among(leaves)
-    return runtime, [_as_view(leaf, runtime) for leaf in leaves], structure
-
-
-def _as_view(array: Any, runtime: Runtime) -> View:
-    if isinstance(array, Matrix):
-        return array._view
-    if isinstance(array, np.ndarray) or dlpack.place_of(array) != runtime.device.dlpack_device:
-        return snapshot(array, runtime)
-    return dlpack.share(array, runtime)
+    runtime, views, copied = runtime_among(leaves), [], []
+    for leaf in leaves:
+        if isinstance(leaf, Matrix):
+            views.append(leaf._view)
+        elif isinstance(leaf, np.ndarray) or dlpack.place_of(leaf) != runtime.device.dlpack_device:
+            copied.append(len(views))
+            views.append(snapshot(leaf, runtime))
+        else:
+            views.append(dlpack.share(leaf, runtime))
+    return runtime, views, structure, copied

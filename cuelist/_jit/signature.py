@@ -1,11 +1,8 @@
-"""What a trace rests on: the layouts of the arguments, how they overlap, and outer names."""
+"""What a trace rests on: the layouts of the arguments, and how they overlap."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import lru_cache
 
-from cuelist._array.matrix import Matrix
 from cuelist.engine.layout import ALIGNMENT, Layout, round_down
 from cuelist.engine.runtime.overlaps import overlapping_runs
 from cuelist.engine.runtime.runtime import View
@@ -46,35 +43,3 @@ def _by_overlap(places: Placement) -> Placement:
 
 def _aligned(layout: Layout) -> Layout:
     return layout.shifted(-round_down(layout.span[0], ALIGNMENT)) if layout.offset else layout
-
-
-class OuterName(NamedTuple):
-    """A matrix or a float that a function finds by name. Rebinding it calls for a new trace."""
-
-    read: Callable[[], Any]
-    value: Any
-
-    def is_stale(self) -> bool:
-        try:
-            return self.read() is not self.value
-        except (KeyError, ValueError):
-            return True
-
-
-def outer_names(function: Any, arguments: Sequence[Any]) -> list[OuterName]:
-    """Its own globals and closure, and the attributes of objects that it takes, such as `self`."""
-    owners = [*arguments, getattr(function, "__self__", function)]
-    spaces = [(vars(x), list(vars(x))) for x in owners if hasattr(x, "__dict__")]
-    if code := getattr(function, "__code__", None):
-        spaces.append((function.__globals__, code.co_names))
-    readers = [
-        partial(space.__getitem__, n) for space, names in spaces for n in names if n in space
-    ]
-    cells = getattr(function, "__closure__", None) or ()
-    readers += [partial(getattr, cell, "cell_contents") for cell in cells]
-    found = []
-    for read in readers:
-        with suppress(ValueError):  # a cell may be empty
-            if isinstance(value := read(), Matrix | float):
-                found.append(OuterName(read, value))
-    return found

@@ -4,14 +4,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cuelist._array.matrix import Matrix
-from cuelist._jit.signature import OuterName, Placement
+from cuelist._jit.signature import Placement
 from cuelist._jit.trees import map_arrays
 from cuelist.engine.plan import PlanView
+from cuelist.engine.runtime.binding import Entry
 from cuelist.engine.runtime.overlaps import overlapping_runs
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.storage import Buffer
 
 _ESCAPED = "This matrix was made while a cl.jit function was traced. Return it from the function."
+
+
+def written_buffers(entries: Sequence[Entry]) -> set[Buffer]:
+    return {buffer for step, buffers, _ in entries for buffer in buffers[len(step.reads) :]}
 
 
 class Scratch:
@@ -31,7 +36,6 @@ class Trace:
         why: str,
     ) -> None:
         self.runtime, self.scratch = runtime, scratch
-        self.outer_names: list[OuterName] = []
         self._firsts = [(n, x.offset) for n, (first, x, _) in enumerate(places) if first == n]
         self._results: list[View] = []
         with runtime.record_apart(_ESCAPED) as recording:
@@ -57,6 +61,8 @@ class Trace:
         self._sizes = [buffer.nbytes for buffer in made]
         self._result_buffers = [made.index(view.buffer) for view in self._results]
         self._routine = runtime.compile(recording, parameters + made, why)
+        written = written_buffers(recording.entries)
+        self.written = {number for number, view in arguments.items() if view.buffer in written}
         self.operation_count = len(recording.lines)
         self._own = set(self._routine.own)
         self._imports = [buffer for buffer in self._own if buffer.is_imported]

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuelist._array.matrix import Matrix
+from cuelist.engine.places import PLAIN_TYPES
+from cuelist.engine.user_code import is_library_class
 
 
 class Constant(NamedTuple):
@@ -28,7 +30,30 @@ def flatten(tree: Any, leaves: list[Any]) -> Hashable:
     if is_array(tree):
         leaves.append(tree)
         return None
-    return Constant(type(tree), repr(tree) if isinstance(tree, float | np.floating) else tree)
+    if isinstance(tree, float | np.floating):
+        return Constant(type(tree), repr(tree))
+    if type(tree) in PLAIN_TYPES or not _has_own_equality(type(tree)):
+        return Constant(type(tree), tree)
+    return Constant(type(tree), (tree, _exact_state(tree)))
+
+
+def _has_own_equality(kind: type) -> bool:
+    return kind.__eq__ is not object.__eq__ and not is_library_class(kind)  # type: ignore[comparison-overlap]
+
+
+def _exact_state(value: Any, depth: int = 4) -> object:
+    """Objects that their class calls equal share a trace only if they hold the same, too."""
+    if type(value) in PLAIN_TYPES:
+        return repr(value)
+    if depth and type(value) is tuple:
+        return tuple([_exact_state(item, depth - 1) for item in value])
+    if depth and _has_own_equality(type(value)):
+        state = object.__getstate__(value)  # its attributes, or a pair of those and its slots
+        spaces: Any = state if isinstance(state, tuple) else [state]
+        return type(value), _exact_state(
+            tuple([item for space in spaces if space for item in space.values()]), depth - 1
+        )
+    return id(value)
 
 
 def map_arrays(tree: Any, function: Callable[[Any], Any]) -> Any:

@@ -7,6 +7,7 @@ from cuelist.engine.errors import DTypeError, ShapeError
 from cuelist.engine.ir.operation import make_step
 from cuelist.engine.ir.program import SCALAR_BYTES, Program
 from cuelist.engine.layout import Layout, contiguous
+from cuelist.engine.python_state import Watch
 from cuelist.engine.runtime.binding import Place, aliases_among, encode, rebase
 from cuelist.engine.runtime.recording import Recording
 from cuelist.engine.runtime.runtime import Runtime, View
@@ -22,6 +23,7 @@ def while_loop(
     body: Callable[[Sequence[View]], Sequence[View]],
     initial: Sequence[View],
     max_steps: int,
+    watch: Watch,
 ) -> tuple[list[View], View]:
     """The test is recorded once and used twice: before the loop, and at the end of its body."""
     runtime.require_values(*initial)
@@ -29,12 +31,13 @@ def while_loop(
     steps = full(runtime, (), 0, dtypes.int64)
     goes_on = runtime.new_view(contiguous(dtypes.boolean, ()))
     with runtime.record_apart(_LOCAL) as test:
-        holds = _check_condition(cond(state))
+        holds = _check_condition(watch.run(cond, state))
         apply("logical_and", holds, apply("less", steps, max_steps), out=goes_on)
     with runtime.record_apart(_LOCAL) as turn:
-        _advance(state, body(state))
+        _advance(state, watch.run(body, state))
         apply("add", steps, 1, out=steps)
         runtime.splice(test)
+    watch.check_replayed(turn, is_loop=True)
     with runtime.lock:
         runtime.splice(test)
         _record(runtime, turn, goes_on)

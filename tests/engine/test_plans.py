@@ -46,18 +46,6 @@ def test_repeat_replays_that_many_times_after_the_pending_work(engine, repeat):
     assert_same(x, [repeat + 0.5])
 
 
-def test_rebinding_a_name_does_not_carry_over_but_writing_in_place_does(engine):
-    rebound, in_place = cl.asarray([0.0]), cl.asarray([0.0])
-
-    def step():
-        nonlocal rebound, in_place
-        rebound = rebound + 1
-        in_place += 1
-
-    engine.submit(engine.capture(step), repeat=5)
-    assert (rebound.item(), in_place.item()) == (1, 5)
-
-
 def test_outputs_are_what_was_returned_and_all_that_is_still_held(engine):
     x, held = cl.asarray([1.0, 2.0]), []
 

@@ -1,0 +1,46 @@
+"""The arguments of a call under the names that the user knows, such as "state['w']"."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from cuelist.engine.code_names import item_name
+from cuelist.engine.places import MISSING, is_same
+
+
+def by_name(function: Callable[..., Any], arguments: Any, options: Any) -> dict[str, Any]:
+    try:
+        return inspect.signature(function).bind(*arguments, **options).arguments
+    except (TypeError, ValueError):
+        return {str(number): value for number, value in enumerate(arguments)} | dict(options)
+
+
+def labelled(named: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """All that nests in tuples, lists and dicts, and the class of any that has methods to call."""
+    for label, value in named.items():
+        if (items := _items(value)) is None:
+            yield label, value
+            continue
+        if type(value) not in (tuple, list, dict):
+            yield label, type(value)
+        for key, item in items.items():
+            yield label, key
+            yield from labelled({label + item_name(key): item})
+
+
+def first_difference(label: str, before: Any, after: Any) -> str | None:
+    """The label of the first item that is not the same in two copies of a tree."""
+    old, new = _items(before), _items(after)
+    if old is None or new is None or type(before) is not type(after):
+        return None if is_same(before, after) else label
+    for key in old | new:
+        pair = old.get(key, MISSING), new.get(key, MISSING)
+        if found := first_difference(label + item_name(key), *pair):
+            return found
+    return None
+
+
+def _items(tree: Any) -> dict[Any, Any] | None:
+    if isinstance(tree, tuple | list):
+        return dict(enumerate(tree))
+    return dict(tree) if isinstance(tree, dict) else None

@@ -1,0 +1,128 @@
+"""Sources that give the host a new value each time: random generators, iterators, clocks, files."""
+
+import gc
+import random
+import sys
+from collections.abc import Iterator, Set
+from contextlib import contextmanager
+from itertools import count
+from operator import length_hint
+from types import FrameType, GeneratorType
+from typing import Any
+
+import numpy as np
+
+from cuelist.engine.user_code import package_of
+
+# Listening to calls slows a trace, so it is done only for code that names one of these.
+_CLOCKS = {"time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime"}
+_CLOCKS |= {f"{name}_ns" for name in _CLOCKS} | {"now", "utcnow", "today", "localtime", "gmtime"}
+_FILES = {"open", "input", "load", "loadtxt", "fromfile", "read_text", "read_bytes", "read_csv"}
+_ENTROPY = {"default_rng", "Random", "SystemRandom", "SeedSequence", "RandomState"}
+_ENTROPY |= {"Generator", "urandom", "secrets", "uuid4"}
+# What these packages read serves only themselves.
+_UNRELATED = {"importlib", "_frozen_importlib", "logging", "warnings", "tempfile", "threading"}
+_UNRELATED |= {"cuelist", "tqdm", "ipykernel"}
+
+
+def is_generator(kind: type) -> bool:
+    package = package_of(kind.__module__)
+    if package in ("numpy", "torch") and kind.__name__ in ("Generator", "RandomState"):
+        return True
+    module = sys.modules.get("numpy.random")  # which NumPy imports only on demand
+    return issubclass(kind, (random.Random, module.BitGenerator) if module else random.Random)
+
+
+def global_generators() -> list[tuple[str, Any]]:
+    """Those behind `random.random` and its kin."""
+    found: list[tuple[str, Any]] = [("random", random.getstate.__self__)]  # type: ignore[attr-defined]
+    if "numpy.random" in sys.modules:
+        found.append(("np.random", np.random.get_state.__self__))  # type: ignore[attr-defined]
+    if generator := getattr(sys.modules.get("torch"), "default_generator", None):
+        found.append(("torch", generator))
+    return found
+
+
+def generator_state(generator: Any) -> object:
+    if isinstance(generator, random.Random):
+        return None if isinstance(generator, random.SystemRandom) else generator.getstate()
+    if package_of(type(generator).__module__) == "torch":
+        return generator.get_state().numpy().tobytes()
+    if isinstance(generator, np.random.RandomState):
+        return _comparable(generator.get_state(legacy=False))
+    bits = getattr(generator, "bit_generator", generator)
+    return _comparable(bits.state), getattr(getattr(bits, "seed_seq", 0), "n_children_spawned", 0)
+
+
+def _comparable(state: Any) -> object:
+    if isinstance(state, dict):
+        return [_comparable(value) for value in state.values()]
+    return state.tobytes() if isinstance(state, np.ndarray) else state
+
+
+def iterator_state(iterator: Any, depth: int = 4) -> tuple[Any, ...]:
+    """What shows of its position. Some iterators advance with no change in this."""
+    if type(iterator) is count:
+        return (repr(iterator),)
+    state: list[Any] = [length_hint(iterator)]
+    if isinstance(iterator, GeneratorType):
+        state.append(iterator.gi_frame and iterator.gi_frame.f_lasti)
+    parts = gc.get_referents(iterator)
+    if type(iterator) in (map, zip):  # they keep their sources in a tuple
+        parts = [item for part in parts if type(part) is tuple for item in part]
+    for part in parts:
+        if depth and hasattr(type(part), "__next__"):
+            state.append(iterator_state(part, depth - 1))
+        elif type(part) is not FrameType:
+            state.append(part)
+    return tuple(state)
+
+
+class Listener:
+    """Hears this thread read a clock, a file or the system's entropy, which leave no other sign."""
+
+    def __init__(self, names: Set[str]) -> None:
+        self.clock = self.file = self.entropy = ""
+        self._is_needed = not names.isdisjoint(_CLOCKS | _FILES | _ENTROPY)
+        self._outer: Any = None
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        outer = sys.getprofile()
+        if not self._is_needed:
+            yield
+        elif outer is not None and not isinstance(outer, Listener):
+            self.file = "what a profiler hides"  # a thread has one hook, and the profiler keeps it
+            yield
+        else:
+            self._outer = outer
+            sys.setprofile(self)
+            try:
+                yield
+            finally:
+                sys.setprofile(outer)
+
+    def __call__(self, frame: FrameType, event: str, function: Any) -> None:
+        if event != "c_call":
+            return
+        if self._outer:
+            self._outer(frame, event, function)
+        name = function.__name__
+        if name in _CLOCKS and _is_for_the_user(frame):
+            self.clock = f"the clock {name}()"
+        elif name in ("open", "input") and _is_for_the_user(frame):
+            self.file = "a file"
+        elif name == "urandom" or (name == "seed" and frame.f_locals.get("a", 0) is None):
+            self.entropy = "a generator with no seed" if _is_for_the_user(frame) else self.entropy
+
+
+def _is_for_the_user(frame: FrameType | None) -> bool:
+    """Whether no unrelated package stands between this call and the recorded function."""
+    has_user_frame = False
+    while frame:
+        package = package_of(frame.f_globals.get("__name__"))
+        if package in _UNRELATED:
+            return package == "cuelist" and has_user_frame
+        has_user_frame |= package not in sys.stdlib_module_names and package != "numpy"
+        frame = frame.f_back
+    return True
