@@ -7,12 +7,14 @@ from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from itertools import count
 from operator import length_hint
+from threading import get_ident
+from traceback import walk_stack
 from types import FrameType, GeneratorType
 from typing import Any
 
 import numpy as np
 
-from cuelist.engine.user_code import package_of
+from cuelist.engine.user_code import is_library, package_of
 
 # Listening to calls slows a trace, so it is done only for code that names one of these.
 _CLOCKS = {"time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime"}
@@ -29,8 +31,10 @@ def is_generator(kind: type) -> bool:
     package = package_of(kind.__module__)
     if package in ("numpy", "torch") and kind.__name__ in ("Generator", "RandomState"):
         return True
-    module = sys.modules.get("numpy.random")  # which NumPy imports only on demand
-    return issubclass(kind, (random.Random, module.BitGenerator) if module else random.Random)
+    is_loaded = "numpy.random" in sys.modules  # NumPy imports it only on demand
+    return issubclass(kind, random.Random) or (
+        is_loaded and issubclass(kind, np.random.BitGenerator)
+    )
 
 
 def global_generators() -> list[tuple[str, Any]]:
@@ -41,6 +45,18 @@ def global_generators() -> list[tuple[str, Any]]:
     if generator := getattr(sys.modules.get("torch"), "default_generator", None):
         found.append(("torch", generator))
     return found
+
+
+def has_other_user_threads() -> bool:
+    """Whether another thread runs the user's code, or belongs to a pool that may have."""
+    frames = sys._current_frames()
+    del frames[get_ident()]
+    spaces = [frame.f_globals for top in frames.values() for frame, _ in walk_stack(top)]
+    return any(
+        package_of(space.get("__name__")) in ("concurrent", "multiprocessing")
+        or not is_library(space)
+        for space in spaces
+    )
 
 
 def generator_state(generator: Any) -> object:

@@ -9,14 +9,19 @@
 All three refuse a draw from the host's random generators.
 """
 
-import threading
 from collections.abc import Callable
 from random import SystemRandom
 from typing import Any, NoReturn, TypeVar
 
 from cuelist.engine.code_names import ANY_ITEM, CALLED_BARE
 from cuelist.engine.errors import StateError
-from cuelist.engine.host_inputs import Listener, generator_state, global_generators, iterator_state
+from cuelist.engine.host_inputs import (
+    Listener,
+    generator_state,
+    global_generators,
+    has_other_user_threads,
+    iterator_state,
+)
 from cuelist.engine.places import MISSING, Change, Guards, HostArray, is_same
 from cuelist.engine.reachable import Walk
 from cuelist.engine.runtime.recording import Recording
@@ -116,7 +121,7 @@ class Watch:
         for label, generator, before in self._generators:
             if generator_state(generator) != before:
                 is_named = generator in reached or label in self._walk.library_names
-                if is_named or threading.active_count() == 1:
+                if is_named or not has_other_user_threads():
                     return label
                 self._unknown = label  # either a library drew for us, or another thread did
         # These two read entropy even with a seed, and then overwrite it.

@@ -293,7 +293,7 @@ class Walk:
     def _attributes(
         self, label: str, owner: object, space: Any, names: list[str], *, is_named: bool = True
     ) -> None:
-        if self._is_new(owner, "names"):
+        if (self.attributes or self.every_attribute or names) and self._is_new(owner, "names"):
             self.collections.append(AttributeNames(label, owner, space))
         is_named = is_named and not self.every_attribute
         for name in names:

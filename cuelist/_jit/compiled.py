@@ -75,7 +75,7 @@ class Compiled:
         if watch and not watch.undo():
             raise StateError(
                 f"{self._name} changes an array or an iterator on the host, and takes a matrix "
-                "that it also finds by name. Pass a copy of that matrix, or make the change outside."
+                "that it also finds by name. Pass a copy of it, or make the change outside."
             )
         return self._inlined(arguments, options, views)
 

@@ -19,7 +19,7 @@ import pytest
 
 import cuelist as cl
 from cuelist.engine import reachable
-from tests.support.checks import raises
+from tests.support.checks import raises, run_script
 
 LIBRARIES = {
     "np": np, "cl": cl, "functools": functools, "types": types, "dataclasses": dataclasses,
@@ -324,6 +324,19 @@ def test_draws_on_the_host_are_refused(run, source, draw):
         with raises(cl.StateError, "cl.random"):
             run(engine, program(f"{source}\nf = lambda: cl.ones(1) * {draw}")["f"])
         assert float(cl.ones(()) + 1) == 2
+
+
+def test_a_draw_that_a_library_makes_is_refused():
+    run_script(
+        """
+        import cuelist as cl, email.generator, pytest
+        draw = lambda: cl.ones(1) * len(email.generator._make_boundary())
+        with cl.Engine("cpu") as engine, pytest.raises(cl.StateError, match="cl.random"):
+            float(cl.ones(()))  # the engine's own thread is now running
+            engine.capture(draw)
+        """,
+        "cpu",
+    )
 
 
 def test_what_another_thread_does_meanwhile_is_not_refused(engine):
