@@ -12,7 +12,7 @@ from cuelist.engine.inspection import dot, text
 from cuelist.engine.inspection.report import LaunchInfo, Node, kernels_of, outline
 from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.log import SourceLine
-from cuelist.engine.python_state import Watch
+from cuelist.engine.python_state.watch import Watch
 from cuelist.engine.runtime.replay import Replay
 from cuelist.engine.runtime.runtime import Runtime
 

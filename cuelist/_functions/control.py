@@ -8,7 +8,7 @@ from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_number, runtime_among
 from cuelist.engine.errors import ArgumentError, DTypeError
 from cuelist.engine.ir.launch import KernelSource
-from cuelist.engine.python_state import Watch
+from cuelist.engine.python_state.watch import Watch
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.custom import record as user_kernel
 from cuelist.ops.custom.operation import Definition

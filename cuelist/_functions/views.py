@@ -15,7 +15,7 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Matrix:
     """A view if strides allow one, else a copy. `copy` insists on one or the other."""
     x = as_matrix(x).copy() if flag(copy, "copy") else as_matrix(x)
     result: Matrix = x.reshape(shape)
-    if copy is False and result._view.buffer is not x._view.buffer:
+    if copy is False and x.ndim and result._view.buffer is not x._view.buffer:
         raise ArgumentError(f"With copy=False, no view of this matrix has the shape {shape}.")
     return result
 
@@ -27,7 +27,7 @@ def ravel(x: Any, /) -> Matrix:
 
 def permute_dims(x: Any, /, axes: Any) -> Matrix:
     """With the axes in this order."""
-    return Matrix(arrange.transpose(as_view(x), axes))
+    return as_matrix(x).transpose(axes)
 
 
 def transpose(x: Any, /, axes: Any = None) -> Matrix:
@@ -62,7 +62,7 @@ def moveaxis(x: Any, source: Any, destination: Any, /) -> Matrix:
 
 def expand_dims(x: Any, /, axis: Any = 0) -> Matrix:
     """With new axes of size 1 at these places of the result."""
-    view, places = as_view(x), checks.integers(axis, "axis")
+    view, places = as_matrix(x)[...]._view, checks.integers(axis, "axis")
     layout = view.layout
     for place in sorted(checks.check_axes(places, len(layout.shape) + len(places))):
         layout = layout.insert_axis(place)

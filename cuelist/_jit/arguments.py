@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from cuelist.engine.code_names import item_name
-from cuelist.engine.places import MISSING, is_same
+from cuelist.engine.python_state.code_names import item_name
+from cuelist.engine.python_state.places import MISSING, is_same
 
 
 def by_name(function: Callable[..., Any], arguments: Any, options: Any) -> dict[str, Any]:

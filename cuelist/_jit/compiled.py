@@ -19,9 +19,9 @@ from cuelist._jit.signature import Placement, placement
 from cuelist._jit.trace import Scratch, Trace, written_buffers
 from cuelist._jit.trees import flatten, is_array, map_arrays, with_leaves
 from cuelist.engine.errors import ArgumentError, DTypeError, StateError
-from cuelist.engine.places import PLAIN_TYPES, Guards, is_same
 from cuelist.engine.plan import PlanView
-from cuelist.engine.python_state import Watch
+from cuelist.engine.python_state.places import PLAIN_TYPES, Guards, is_same
+from cuelist.engine.python_state.watch import Watch
 from cuelist.engine.runtime.runtime import Runtime, View
 
 FEWEST_TRACES, MAX_TRACES, MAX_TRACED_OPERATIONS = 32, 512, 1 << 16

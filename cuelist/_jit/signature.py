@@ -7,14 +7,17 @@ from cuelist.engine.layout import ALIGNMENT, Layout, round_down
 from cuelist.engine.runtime.overlaps import overlapping_runs
 from cuelist.engine.runtime.runtime import View
 from cuelist.engine.runtime.storage import Buffer
+from cuelist.ops.elementwise.numpy_scalars import is_scalar
 
-# For each matrix: the first one that shares its parameter, its layout there, and if it is writable.
-Placement = tuple[tuple[int, Layout, bool], ...]
+# For a matrix: the first one that shares its parameter, its layout there, whether it is writable,
+# and whether it is a scalar.
+Place = tuple[int, Layout, bool, bool]
+Placement = tuple[Place, ...]
 
 
 def placement(views: Sequence[View]) -> Placement:
     """Matrices that overlap share a parameter. Of their offsets only the alignment counts."""
-    places: list[tuple[int, Layout, bool]] = []
+    places: list[Place] = []
     firsts: dict[Buffer | None, int] = {}
     has_offsets = False
     for number, view in enumerate(views):
@@ -22,22 +25,26 @@ def placement(views: Sequence[View]) -> Placement:
         if buffer.is_imported:
             layout = layout.shifted(buffer.address or 0)
         first = firsts.setdefault(None if buffer.is_imported else buffer, number)
-        places.append((first, layout, view.writable))
+        places.append((first, layout, view.writable, not layout.shape and is_scalar(view)))
         has_offsets |= layout.offset != 0
     if len(firsts) < len(places):
         return _by_overlap(tuple(places))
-    return tuple([(n, _aligned(x), may) for n, x, may in places] if has_offsets else places)
+    return tuple(
+        [(n, _aligned(x), may, scalar) for n, x, may, scalar in places] if has_offsets else places
+    )
 
 
 @lru_cache(maxsize=256)
 def _by_overlap(places: Placement) -> Placement:
     """Takes, for each matrix, the first in the same buffer. All imports count as one buffer."""
-    found: dict[int, tuple[int, Layout, bool]] = {}
-    for owner in {first for first, _, _ in places}:
-        spans = [(*x.span, n) for n, (first, x, _) in enumerate(places) if first == owner]
+    found: dict[int, Place] = {}
+    for owner in {first for first, *_ in places}:
+        spans = [(*x.span, n) for n, (first, x, *_) in enumerate(places) if first == owner]
         for low, numbers in overlapping_runs(spans):
             start = round_down(low, ALIGNMENT)
-            found |= {n: (numbers[0], places[n][1].shifted(-start), places[n][2]) for n in numbers}
+            found |= {
+                n: (numbers[0], places[n][1].shifted(-start), *places[n][2:]) for n in numbers
+            }
     return tuple([found[n] for n in range(len(places))])
 
 

@@ -11,6 +11,7 @@ from cuelist.engine.runtime.binding import Entry
 from cuelist.engine.runtime.overlaps import overlapping_runs
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.storage import Buffer
+from cuelist.ops.elementwise.numpy_scalars import as_array, is_scalar
 
 _ESCAPED = "This matrix was made while a cl.jit function was traced. Return it from the function."
 
@@ -36,14 +37,17 @@ class Trace:
         why: str,
     ) -> None:
         self.runtime, self.scratch = runtime, scratch
-        self._firsts = [(n, x.offset) for n, (first, x, _) in enumerate(places) if first == n]
+        self._firsts = [(n, x.offset) for n, (first, x, *_) in enumerate(places) if first == n]
         self._results: list[View] = []
         with runtime.record_apart(_ESCAPED) as recording:
             arguments: dict[int, View] = {}
             for first, _ in self._firsts:
                 numbers = [n for n, place in enumerate(places) if place[0] == first]
-                _, layouts, writable = zip(*[places[n] for n in numbers], strict=True)
+                _, layouts, writable, _ = zip(*[places[n] for n in numbers], strict=True)
                 arguments |= zip(numbers, runtime.stand_ins(layouts, writable), strict=True)
+            for number, (_, layout, _, is_a_scalar) in enumerate(places):
+                if is_a_scalar:  # a stand-in is a view, which a scalar is not
+                    arguments[number] = View(runtime, arguments[number].buffer, layout)
             parameters = [arguments[first].buffer for first, _ in self._firsts]
 
             def keep(result: Any) -> Any:
@@ -105,7 +109,8 @@ class Trace:
             runtime.timeline.submit(runnable)
         if type(self._tree) is Matrix:
             model = self._results[0]
-            return Matrix(View(runtime, made[0], model.layout, None, model.writable))
+            view = View(runtime, made[0], model.layout, None, model.writable)
+            return Matrix(view if model.base is None else as_array(view))
         return self._rebuilt(made)
 
     def _rebuilt(self, made: list[Buffer]) -> Any:
@@ -113,7 +118,7 @@ class Trace:
         results = []
         for model, number in zip(self._results, self._result_buffers, strict=True):
             view = View(self.runtime, made[number], model.layout, bases.get(number), model.writable)
-            bases.setdefault(number, view)
-            results.append(Matrix(view))
+            base = bases.setdefault(number, view)
+            results.append(Matrix(base if is_scalar(model) and is_scalar(base) else as_array(view)))
         new = iter(results)
         return map_arrays(self._tree, lambda old: next(new) if isinstance(old, Matrix) else old)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuelist._array.matrix import Matrix
-from cuelist.engine.places import PLAIN_TYPES
-from cuelist.engine.user_code import is_library_class
+from cuelist.engine.python_state.places import PLAIN_TYPES
+from cuelist.engine.python_state.user_code import is_library_class
 
 
 class Constant(NamedTuple):

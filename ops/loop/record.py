@@ -7,7 +7,7 @@ from cuelist.engine.errors import DTypeError, ShapeError
 from cuelist.engine.ir.operation import make_step
 from cuelist.engine.ir.program import SCALAR_BYTES, Program
 from cuelist.engine.layout import Layout, contiguous
-from cuelist.engine.python_state import Watch
+from cuelist.engine.python_state.watch import Watch
 from cuelist.engine.runtime.binding import Place, aliases_among, encode, rebase
 from cuelist.engine.runtime.recording import Recording
 from cuelist.engine.runtime.runtime import Runtime, View

@@ -18,6 +18,10 @@ SCALARS = {
     "sum in a type": lambda x: cl.sum(x, dtype=cl.float64),
     "arithmetic on a 0-d array": lambda x: cl.zeros(()) + 1,
     "dot product": lambda x: x @ x,
+    "dot product of integers": lambda x: cl.matmul(x.astype(int), [1]),
+    "einsum": lambda x: cl.einsum("i,i", x, x),
+    "result of jit": cl.jit(cl.sum),
+    "result of jit, given twice": lambda x: cl.jit(lambda x: [x.sum()] * 2)(x)[1],
     "median": cl.median,
     "norm": cl.linalg.norm,
     "copy": lambda x: x[0].copy(),
@@ -34,6 +38,7 @@ ARRAYS = {
     "array of a scalar": lambda: cl.array(cl.ones(1).sum()),
     "rand": lambda: cl.rand(()),
     "randint": lambda: cl.randint(0, 2, ()),
+    "result of jit": cl.jit(lambda: cl.zeros(())),
     "view": lambda: cl.ones(1)[0, ...],
     "copy": lambda: copy.copy(cl.zeros(())),
     "conversion": lambda: cl.zeros(()).astype(cl.int32),
@@ -66,7 +71,16 @@ def test_a_scalar_takes_the_type_and_the_shape_of_what_is_added(engine):
 
 
 @pytest.mark.parametrize(
-    "derive", [cl.asarray, cl.ravel, lambda s: s[...], lambda s: s[None], lambda s: s.T]
+    "derive",
+    [
+        cl.asarray,
+        cl.ravel,
+        cl.transpose,
+        cl.expand_dims,
+        lambda s: s[...],
+        lambda s: s[None],
+        lambda s: s.T,
+    ],
 )
 def test_nothing_that_is_made_from_a_scalar_changes_it(engine, derive):
     derived = derive(scalar := cl.ones(2).sum())
@@ -85,6 +99,28 @@ def test_an_alias_of_a_scalar_does_not_change_it_in_a_capture(engine):
     plan = engine.capture(later)
     engine.submit(plan, repeat=3)
     assert (float(plan.outputs), float(dt)) == (2, 1)
+
+
+def test_jit_tells_a_scalar_argument_from_an_array(engine):
+    @cl.jit
+    def later(dt):
+        t = dt
+        t += dt
+        return t
+
+    scalar, array = cl.ones(1)[0], cl.ones(())
+    assert [float(later(dt)) for dt in (scalar, array, scalar, array)] == [2, 2, 2, 4]
+
+
+def test_a_capture_refuses_to_add_to_an_outer_scalar(engine):
+    total = cl.ones(2).sum()
+
+    def add():
+        nonlocal total
+        total += 1
+
+    with pytest.raises(cl.StateError, match="rebinds total"):
+        engine.capture(add)
 
 
 def test_the_state_of_a_loop_keeps_its_scalars_and_its_arrays(engine):

@@ -13,17 +13,17 @@ from collections.abc import Callable
 from random import SystemRandom
 from typing import Any, NoReturn, TypeVar
 
-from cuelist.engine.code_names import ANY_ITEM, CALLED_BARE
 from cuelist.engine.errors import StateError
-from cuelist.engine.host_inputs import (
+from cuelist.engine.python_state.code_names import ANY_ITEM, CALLED_BARE
+from cuelist.engine.python_state.host_inputs import (
     Listener,
     generator_state,
     global_generators,
     has_other_user_threads,
     iterator_state,
 )
-from cuelist.engine.places import MISSING, Change, Guards, HostArray, is_same
-from cuelist.engine.reachable import Walk
+from cuelist.engine.python_state.places import MISSING, Change, Guards, HostArray, is_same
+from cuelist.engine.python_state.reachable import Walk
 from cuelist.engine.runtime.recording import Recording
 from cuelist.engine.runtime.storage import BufferView
 
@@ -88,7 +88,8 @@ class Watch:
                 self.refuse(
                     f"rebinds {label}, but {repeat} would start from the old {label} again. Make "
                     f"it outside, with cl.zeros or the like, and write it in place: `{label} += 1` "
-                    f"or `{label}[...] = ...`, not `{label} = {label} + 1`."
+                    f"or `{label}[...] = ...`, not `{label} = {label} + 1`. An element or a "
+                    "reduction is a scalar, which `+=` rebinds: wrap it in cl.asarray first."
                 )
             if is_loop and self._carries_python_value(change):
                 self.refuse(

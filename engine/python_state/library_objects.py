@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cuelist.engine.user_code import package_of
+from cuelist.engine.python_state.user_code import package_of
 
 DLPACK_HOST = 1
 

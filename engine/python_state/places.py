@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuelist.engine.code_names import item_name
+from cuelist.engine.python_state.code_names import item_name
 
 MISSING: Any = object()
 PLAIN_TYPES = frozenset([type(None), bool, int, float, complex, str, bytes, range])

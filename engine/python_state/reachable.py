@@ -33,9 +33,16 @@ from weakref import ReferenceType
 
 import numpy as np
 
-from cuelist.engine.code_names import APPENDED, WHOLE, Use, imported_modules, item_name, names_in
-from cuelist.engine.host_inputs import is_generator
-from cuelist.engine.library_objects import (
+from cuelist.engine.python_state.code_names import (
+    APPENDED,
+    WHOLE,
+    Use,
+    imported_modules,
+    item_name,
+    names_in,
+)
+from cuelist.engine.python_state.host_inputs import is_generator
+from cuelist.engine.python_state.library_objects import (
     DLPACK_HOST,
     hides_contents,
     host_address,
@@ -43,7 +50,7 @@ from cuelist.engine.library_objects import (
     parts_of,
     passed_by_default,
 )
-from cuelist.engine.places import (
+from cuelist.engine.python_state.places import (
     MISSING,
     PLAIN_TYPES,
     AttributeNames,
@@ -53,8 +60,8 @@ from cuelist.engine.places import (
     write_attribute,
     write_name,
 )
+from cuelist.engine.python_state.user_code import is_library, is_library_class, package_of
 from cuelist.engine.runtime.storage import BufferView
-from cuelist.engine.user_code import is_library, is_library_class, package_of
 
 MAX_OBJECTS = 20_000
 

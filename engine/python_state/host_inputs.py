@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from cuelist.engine.user_code import is_library, package_of
+from cuelist.engine.python_state.user_code import is_library, package_of
 
 # Listening to calls slows a trace, so it is done only for code that names one of these.
 _CLOCKS = {"time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime"}

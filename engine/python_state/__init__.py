@@ -1,0 +1,1 @@
+"""The Python state that a recorded function reads and changes, which its replays cannot."""
