@@ -18,7 +18,7 @@ import numpy as np
 import pytest
 
 import cuelist as cl
-from cuelist.engine import reachable
+from cuelist.engine.python_state import reachable
 from tests.support.checks import raises, run_script
 
 LIBRARIES = {
