@@ -256,6 +256,8 @@ class Matrix(Readable):
         return self
 
     def __getitem__(self, index: Any) -> Matrix:
+        if type(index) is int:
+            return Matrix(indexing.read_row(self._view, index))
         return Matrix(indexing.read(self._view, unwrapped(index)))
 
     def __setitem__(self, index: Any, value: Any) -> None:

@@ -149,7 +149,7 @@ class Runtime:
         return result
 
     def record(self, step: Step, operands: Sequence[View], scalars: bytes = b"") -> None:
-        """`operands` are what the step reads, then what it writes. The step has their layouts."""
+        """`operands` are what the step reads, then what it writes. The step has the layouts."""
         if self.device.refusal:
             raise self.device.refusal()
         pending = self.pending

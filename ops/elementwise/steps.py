@@ -10,7 +10,7 @@ from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import DTypeError
 from cuelist.engine.ir.operation import Step, make_step
-from cuelist.engine.layout import Layout, Shape, contiguous
+from cuelist.engine.layout import Layout, Shape, contiguous, new_layout
 from cuelist.ops.checks import check_broadcast, common_shape
 from cuelist.ops.elementwise.operation import Apply
 from cuelist.ops.elementwise.table import FUNCTIONS, Takes
@@ -43,6 +43,13 @@ def copy_step(source: Layout | None, target: Layout) -> Step:
 def convert_step(source: Layout, dtype: DType | None) -> Step:
     result = contiguous(source.dtype if dtype is None else dtype, source.shape)
     return make_step(_copy_to(result.dtype, False), (source,), (result,))
+
+
+@lru_cache(maxsize=8192)
+def element_step(dtype: DType, offset: int) -> Step:
+    """Copies the element that lies so many bytes into a buffer."""
+    source, result = new_layout((dtype, (), (), offset)), new_layout((dtype, (), (), 0))
+    return make_step(_copy_to(dtype, False), (source,), (result,))
 
 
 @lru_cache(maxsize=4096)

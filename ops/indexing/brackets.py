@@ -2,20 +2,34 @@
 
 from typing import Any
 
+from cuelist.engine.layout import new_layout
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.elementwise.numpy_scalars import is_scalar
 from cuelist.ops.elementwise.record import Operand, apply, as_scalar, as_type, assign, convert, full
-from cuelist.ops.elementwise.steps import fit
+from cuelist.ops.elementwise.steps import element_step, fit
 from cuelist.ops.indexing.gather import gather, scatter
 from cuelist.ops.indexing.masks import WAY_OUT
 from cuelist.ops.indexing.selection import basic_selection, check_mask, is_mask, select
 from cuelist.ops.scan.record import compact_all
 
 
+def read_row(view: View, row: int) -> View:
+    """`read` for one Python integer, which loops over rows and elements use at every turn."""
+    dtype, shape, strides, offset = view.layout
+    if not shape or not -shape[0] <= row < shape[0]:
+        return read(view, (row,))
+    offset += row % shape[0] * strides[0] * dtype.itemsize
+    if len(shape) > 1:
+        return view.with_layout(new_layout((dtype, shape[1:], strides[1:], offset)))
+    return view.runtime.compute(element_step(dtype, offset), (view,))
+
+
 def read(view: View, index: tuple[Any, ...]) -> View:
     if not view.layout.shape and is_scalar(view) and index:
         view = convert(view)  # nothing is a view of a scalar
     if layout := basic_selection(view.layout, index):
+        if not layout.shape and ... not in index:
+            return view.runtime.compute(element_step(layout.dtype, layout.offset), (view,))
         part = view.with_layout(layout)
     else:
         mask = index[0] if len(index) == 1 else None
