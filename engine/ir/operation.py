@@ -58,6 +58,11 @@ class Operation:
         return False
 
     @property
+    def fails_results(self) -> bool:
+        """Whether its error spoils what it writes. A write that is skipped spoils nothing."""
+        return self.may_fail and not self.writes_through_table
+
+    @property
     def name(self) -> str:
         """What `explain` calls it."""
         return type(self).__name__.lower()

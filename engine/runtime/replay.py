@@ -44,8 +44,10 @@ class Replay:
 
     def submit_once(self) -> Event:
         runnable, timeline, now = self._runnable or self.runnable(), self._timeline, perf_counter()
-        if self._gate.reason or runnable.may_fail or timeline.failed_results.is_logging:
-            self.start(runnable.ready(1), runnable)
+        if runnable.may_fail or timeline.failed_results.is_logging:
+            self._log(runnable, 1)
+        if self._gate.reason:
+            self._start(runnable.ready(1), runnable)
             event = timeline.conclude()
         elif self._closely_follows_itself(runnable, now):
             timeline.start(runnable.ready_overlapping(), runnable)
@@ -64,9 +66,12 @@ class Replay:
         return is_next and now - self._last_began < runnable.overlap_seconds
 
     def start(self, calls: Start, runnable: Runnable, repeat: int = 1) -> None:
-        """Opens the outputs if the work has started, even when Ctrl-C comes with it."""
         if runnable.may_fail or self._timeline.failed_results.is_logging:
             self._log(runnable, repeat)
+        self._start(calls, runnable)
+
+    def _start(self, calls: Start, runnable: Runnable) -> None:
+        """Opens the outputs if the work has started, even when Ctrl-C comes with it."""
         before = self._timeline.submitted
         try:
             self._timeline.start(calls, runnable)

@@ -136,8 +136,7 @@ def _follow_steps(run: Run, report: Report | None, marks: list[list[_Mark]]) -> 
 def _has_failed(run: Run, number: int, report: Report) -> bool:
     if report.sites is None:
         return True
-    operation = run.steps[number].operation
-    if not operation.may_fail or operation.writes_through_table:  # a skipped write spoils nothing
+    if not run.steps[number].operation.fails_results:
         return False
     return run.sites is None or bool(report.sites >> run.sites[number] & 1)
 

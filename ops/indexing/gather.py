@@ -34,7 +34,7 @@ def gather(selection: Selection) -> View:
     if not prod(shape):
         view.runtime.require_values(view, *indices)
         return full(view.runtime, shape, 0, view.layout.dtype)
-    table, offsets, is_valid = _as_one_axis(selection)
+    table, offsets, is_valid = _as_one_axis(selection, writes=False)
     is_valid = is_valid.with_layout(lookup.spread(is_valid.layout, shape, axis))
     return apply("where", is_valid, lookup.take(table, offsets, axis), False)
 
@@ -44,21 +44,24 @@ def scatter(selection: Selection, value: Operand) -> None:
     if len(indices) == 1:
         lookup.put(view, indices[0], axis, value)
     elif prod(shape_of(selection)):
-        table, offsets, is_valid = _as_one_axis(selection)
+        table, offsets, is_valid = _as_one_axis(selection, writes=True)
         extents = view.layout.shape[axis : axis + len(indices)]
-        rows, _ = combined_index(indices, extents, row_major_strides(extents))
+        rows, _ = combined_index(indices, extents, row_major_strides(extents), writes=True)
         counts = lookup.last_writes(apply("where", is_valid, rows, prod(extents)), prod(extents))
         lookup.put(table, offsets, axis, value, counts)
 
 
-def combined_index(indices: Sequence[View], extents: Shape, strides: Shape) -> tuple[View, View]:
+def combined_index(
+    indices: Sequence[View], extents: Shape, strides: Shape, *, writes: bool
+) -> tuple[View, View]:
     """The sum of the indices times their strides, and whether each is within its extent."""
     total: Operand = 0
     all_valid: Operand = True
     for index, extent, stride in zip(indices, extents, strides, strict=True):
         # A bad index is reported by the look-up, which then gives False.
         true = full(index.runtime, (), True, dtypes.boolean)
-        is_valid = lookup.take(true.with_layout(true.layout.insert_axis(0, extent)), index, 0)
+        table = true.with_layout(true.layout.insert_axis(0, extent))
+        is_valid = lookup.take(table, index, 0, guards_write=writes)
         wide = as_type(index, dtypes.int64)
         wrapped = apply("where", apply("less", wide, 0), apply("add", wide, extent), wide)
         total = apply("add", apply("multiply", wrapped, stride), total)
@@ -67,12 +70,12 @@ def combined_index(indices: Sequence[View], extents: Shape, strides: Shape) -> t
     return total, all_valid
 
 
-def _as_one_axis(selection: Selection) -> tuple[View, View, View]:
+def _as_one_axis(selection: Selection, *, writes: bool) -> tuple[View, View, View]:
     """A view with one axis that runs through all the memory that the indexed axes span."""
     view, indices, axis = selection
     layout, picked = view.layout, range(axis, axis + len(indices))
     part = layout.select_axes(picked)
-    total, is_valid = combined_index(indices, part.shape, part.strides)
+    total, is_valid = combined_index(indices, part.shape, part.strides, writes=writes)
     (low, high), itemsize = part.span, layout.dtype.itemsize
     others = layout.select_axes([n for n in range(len(layout.shape)) if n not in picked])
     table = others._replace(offset=low).insert_axis(axis, (high - low) // itemsize, 1)

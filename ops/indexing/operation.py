@@ -21,9 +21,17 @@ from cuelist.ops.quick.pointwise import PointwiseNode
 
 @frozen
 class Take(NestOperation, PointwiseNode):
-    """Reads a table, and the indices that pick along its last axis."""
+    """Reads a table, and the indices that pick along its last axis.
+
+    If it `guards_write`, the zero that it gives for a bad index is right: it skips that write.
+    """
 
     may_fail: ClassVar = True
+    guards_write: bool = False
+
+    @property
+    def fails_results(self) -> bool:
+        return not self.guards_write
 
     def define(self, point: Point) -> int:
         return point.look_up(0, point.load(1))

@@ -13,18 +13,17 @@ from cuelist.ops.elementwise.record import Operand, as_type, convert, full
 from cuelist.ops.elementwise.steps import fit
 from cuelist.ops.indexing.operation import LastWrite, Put, Take
 
-TAKE = Take()
 
-
-def take(view: View, indices: View, axis: int) -> View:
-    return view.runtime.compute(_take_step(view.layout, indices.layout, axis), (view, indices))
+def take(view: View, indices: View, axis: int, *, guards_write: bool = False) -> View:
+    step = _take_step(view.layout, indices.layout, axis, guards_write)
+    return view.runtime.compute(step, (view, indices))
 
 
 @lru_cache(maxsize=4096)
-def _take_step(layout: Layout, indices: Layout, axis: int) -> Step:
+def _take_step(layout: Layout, indices: Layout, axis: int, guards_write: bool) -> Step:
     table, shape = _table(layout, indices.shape, axis)
     reads = (table, spread(indices, shape, axis))
-    return make_step(TAKE, reads, (contiguous(layout.dtype, shape),))
+    return make_step(Take(guards_write), reads, (contiguous(layout.dtype, shape),))
 
 
 def take_along(view: View, indices: View, axis: int) -> View:
@@ -39,7 +38,7 @@ def take_along(view: View, indices: View, axis: int) -> View:
         len(shape), layout.shape[axis], layout.strides[axis]
     )
     step = make_step(
-        TAKE, (table, indices.layout.broadcast(shape)), (contiguous(layout.dtype, shape),)
+        Take(), (table, indices.layout.broadcast(shape)), (contiguous(layout.dtype, shape),)
     )
     return view.runtime.compute(step, (view, indices))
 

@@ -28,6 +28,10 @@ class Loop(Lowerable):
         return any(command.operation.may_fail for command in self.body.commands())
 
     @property
+    def fails_results(self) -> bool:
+        return any(command.operation.fails_results for command in self.body.commands())
+
+    @property
     def name(self) -> str:
         return "while_loop"
 

@@ -47,7 +47,7 @@ def add_at(view: View, index: tuple[Any, ...], value: Operand) -> None:
     value = convert(value) if value.overlaps(view) else value
     shape, picked = shape_of(selection), len(indices)
     extents = part.layout.shape[first : first + picked]
-    rows, is_valid = combined_index(indices, extents, row_major_strides(extents))
+    rows, is_valid = combined_index(indices, extents, row_major_strides(extents), writes=True)
     rows = apply("where", is_valid, rows, prod(extents))
 
     def with_rows_first(view: View, count: int) -> View:

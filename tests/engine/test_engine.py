@@ -195,14 +195,14 @@ def test_reading_submits_and_waits(engine, read):
     assert read(cl.asarray(np.float32(0)) + 1) == 1
 
 
-def test_close_waits_for_submitted_work_and_drops_the_rest():
+def test_close_waits_for_submitted_work_and_runs_the_rest():
     host = np.zeros(1, np.int32)
     with cl.Engine("cpu") as engine:
         counter = cl.from_dlpack(host)
         count_slowly(counter, 0.05)
         engine.submit()
         counter += 10
-    assert host[0] == 1
+    assert host[0] == 11
 
 
 def test_close_frees_memory_and_refuses_all_use(engine):

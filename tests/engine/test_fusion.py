@@ -65,7 +65,6 @@ def test_dead_work_is_dropped(engine):
 
     def step():
         cl.sum(cl.exp(x @ x))
-        x[cl.asarray([99])]
         cl.while_loop(lambda v: v[0, 0] > 0, lambda v: (v @ v,), (x,), max_steps=10**12)
         return x + 1
 

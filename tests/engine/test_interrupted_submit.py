@@ -51,5 +51,5 @@ def test_a_plan_runs_all_its_repeats_and_still_reports_its_bad_index(engine, int
         engine.submit(plan, repeat=3)
     with raises(cl.OutOfRangeError, 9):
         engine.wait()
-    assert plan.outputs.item() == 3
+    assert count.item() == 3
     assert table[cl.asarray(1)].item() == 6

@@ -17,6 +17,7 @@ from tests.support.checks import assert_same, open_engine, whole_numbers
 def check_programs(rng):
     a, b = whole_numbers(rng, (2, 72, 1024))
     with open_engine("emulator") as engine:
+        engine._runtime.tiers.always_plans_fully = True
         device = engine._runtime.device
         device.target = evolve(device.target, forced_route="wgmma")
         x, y = cl.asarray(a), cl.asarray(b)

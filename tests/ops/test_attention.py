@@ -74,7 +74,8 @@ def test_no_keys_give_zeros_and_too_many_raise(engine, queries):
     result = cl.attention(q, k, k, length=cl.asarray(5))
     with raises(cl.OutOfRangeError, 5, 4):
         engine.wait(engine.submit())
-    assert not result.numpy().any()
+    with raises(cl.OutOfRangeError, 5, 4):
+        result.numpy()
 
 
 def test_the_scores_are_never_stored(engine):

@@ -80,12 +80,13 @@ def test_an_index_may_change_between_replays(engine):
 
 
 @pytest.mark.parametrize("bad", [5, -6, 2**40, -(2**63)])
-def test_a_bad_index_reads_zeros_skips_its_write_and_fails_the_wait(engine, bad):
+def test_a_bad_index_fails_its_read_skips_its_write_and_fails_the_wait(engine, bad):
     x, indices = cl.asarray(TABLE), cl.asarray([1, bad])
     rows = x[indices]
     with raises(cl.OutOfRangeError, bad, 5):
         engine.wait(engine.submit())
-    assert_same(rows, TABLE[:2][::-1] * np.float32([[1], [0]]))
+    with raises(cl.OutOfRangeError, bad, 5):
+        rows.numpy()
     x[indices] = 0
     with raises(cl.OutOfRangeError, bad):
         x.numpy()

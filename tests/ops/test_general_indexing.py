@@ -69,6 +69,10 @@ def test_a_bad_index_among_several_is_an_error_and_writes_nothing(engine):
         with raises(cl.OutOfRangeError, "size 4"):
             engine.wait(engine.submit())
     assert_same(x, np.outer([0, 1, 0], [0, 2, 0, 0]), cl.float32)
+    picked = x[rows, columns]
+    for _ in range(2):
+        with raises(cl.OutOfRangeError, "size 4"):
+            picked.numpy()
     with raises(cl.OutOfRangeError, "size 3"):
         x[cl.asarray([2**64 - 1], cl.uint64)].numpy()
     with raises(cl.OutOfRangeError, "(4,)"):
