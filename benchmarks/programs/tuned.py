@@ -49,6 +49,12 @@ def softmax(xp: Any, x: Any) -> Any:
 
 
 def density(xp: Any, places: Any, samples: Any) -> Any:
+    distances = xp.sum((places[:, None] - samples) ** 2, axis=-1)
+    return xp.mean(xp.exp(-distances / (2 * 0.3**2)), axis=1)
+
+
+def scaled_density(xp: Any, places: Any, samples: Any) -> Any:
+    """The same, with a division for each coordinate."""
     apart = (places[:, None] - samples) / 0.3
     return xp.mean(xp.exp(-0.5 * xp.sum(apart * apart, axis=-1)), axis=1)
 
@@ -134,5 +140,6 @@ CASES = [
     Case("Newton-Schulz", newton_schulz, (normal(1024, 1024),)),
     Case("LSTM", lstm, (normal(50, 64, 256), _STATE, _STATE, _WEIGHTS, _WEIGHTS, normal(1024))),
     Case("kernel density", density, (normal(16384, 2), normal(16384, 2))),
+    Case("density, scaled first", scaled_density, (normal(16384, 2), normal(16384, 2))),
     Case("short transpose", lambda xp, x: xp.copy(x.swapaxes(1, 2)), (normal(2048, 5, 4001),)),
 ]

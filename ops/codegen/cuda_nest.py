@@ -95,7 +95,11 @@ class _Writer:
         ordered = [*early, *[number for number in numbers if number not in early]]
         for mask, run in groupby(
             ordered,
-            lambda n: -1 if isinstance(nodes[n], Load | Reduce) or self._shortcut(n) else free[n],
+            lambda n: (
+                -1
+                if isinstance(nodes[n], Load | Reduce) or n in self._structure.shortcuts
+                else free[n]
+            ),
         ):
             if mask >= 0:
                 lines += self._indices.each(
@@ -112,17 +116,11 @@ class _Writer:
         return lines
 
     def _shortcut(self, number: int) -> str:
-        """Only a term over more dimensions than any load takes one. There, arithmetic is the limit,
-        and elsewhere it would only cost registers.
-        """
-        nodes, free = self._nest.nodes, self._structure.free
-        if not isinstance(term := nodes[number], Term) or any(
-            isinstance(node, Load) and not free[number] & ~free[n] for n, node in enumerate(nodes)
-        ):
-            return ""
+        term = self._nest.nodes[number]
+        assert isinstance(term, Term)
         scalars = [f"scalar{n}.value" for n in term.scalars]
         text = expression_of(term).cuda_shortcut(list(map(self._value, term.arguments)), scalars)
-        return text and f"cast<{cuda_type(term.dtype)}>({text})"
+        return f"cast<{cuda_type(term.dtype)}>({text})"
 
     def _by_shortcut(self, number: int) -> list[str]:
         """All of a thread's points share one test, after which they are done again if need be."""

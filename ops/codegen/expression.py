@@ -25,9 +25,14 @@ class Expression(ABC):
     @abstractmethod
     def in_cuda(self, arguments: Sequence[str], scalars: Sequence[str]) -> str: ...
 
+    @property
+    def shortcut_instructions(self) -> float:
+        """What `cuda_shortcut` costs, or 0 if it has none."""
+        return 0
+
     def cuda_shortcut(self, arguments: Sequence[str], scalars: Sequence[str]) -> str:
-        """A quicker form, if it has one, which clears the bool `is_exact` where it may be wrong."""
-        return ""
+        """A quicker form, which clears the bool `is_exact` where it may be wrong."""
+        raise NotImplementedError
 
 
 def expression_of(term: Term) -> Expression:

@@ -87,13 +87,12 @@ class Apply(NestOperation, PointwiseNode, Expression):
         operands = [f"widen({text})" for text in operands] if function.widens else operands
         return f"cast<{cuda_type(self.result)}>({function.cuda.format(*operands)})"
 
+    @property
+    def shortcut_instructions(self) -> float:
+        divides_by_number = self.function == "divide" and self.is_scalar == (False, True)
+        return 4 * (divides_by_number and self.result == dtypes.float32)
+
     def cuda_shortcut(self, arguments: Sequence[str], scalars: Sequence[str]) -> str:
-        if (self.function, self.is_scalar, self.result) != (
-            "divide",
-            (False, True),
-            dtypes.float32,
-        ):
-            return ""
         return f"op::try_to_divide(cast<f32>({arguments[0]}), {scalars[0]}, is_exact)"
 
     def cuda_at_point(self, code: NodeCode) -> str:

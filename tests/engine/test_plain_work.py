@@ -195,9 +195,10 @@ def test_the_cpu_searches_no_gpu_schedule():
 
 
 def test_host_memory_stays_flat_over_ever_new_shapes(engine):
-    x, total, blocks = cl.asarray(np.ones(15_000, np.int32)), 0, []
+    """All the lengths are long: a short sum has one launch less, and takes less room in a cache."""
+    x, total, blocks = cl.asarray(np.ones(25_000, np.int32)), 0, []
     for length in range(1, 15_001):
-        total = total + cl.sum(x[:length] * 2)
+        total = total + cl.sum(x[: 10_000 + length] * 2) - 20_000
         if length % 50 == 0:
             assert int(total) == length * (length + 1)
         if length in (10_000, 15_000):

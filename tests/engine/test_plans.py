@@ -150,6 +150,7 @@ def test_replay_allocates_nothing_and_gives_the_same_bits(engine, rng):
     def step():
         return cl.sum(cl.softmax(cl.matmul_nt(x, x) / 300) @ x, axis=0)
 
+    engine._runtime.tiers.always_plans_fully = True  # the quick planner adds in another order
     plain = step().numpy()
     plan = engine.capture(step)
     before = engine.memory()

@@ -23,6 +23,7 @@ LINE_BYTES = 128
 L2_BYTES_OF_H100 = 26 << 20  # what data can count on. Of L1 that is half
 MAX_REGISTERS = 168
 LONG_ROW = 2048
+BRANCH_INSTRUCTIONS = 30  # the test after a shortcut, and the loads that cannot move across it
 
 
 @lru_cache(maxsize=16)
@@ -136,7 +137,10 @@ class Tally:
             for number, node in enumerate(self._nest.nodes):
                 mask = structure.free[number] | structure.bound.get(number, 0)
                 for scope in loops.scopes[number]:
-                    work[mask, loops.bodies.get((number, scope), scope)] += _instructions(node)
+                    own = structure.shortcuts.get(number) or _instructions(node)
+                    work[mask, loops.bodies.get((number, scope), scope)] += own
+                    if number in structure.shortcuts:
+                        work[0, scope] += BRANCH_INSTRUCTIONS
             for mask, scope in zip(structure.stored, loops.of_stores, strict=True):
                 work[mask, scope] += 1
             reductions: _Reductions = Counter()

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple, TypeAlias
 
 from cuelist.engine.ir.affine import Access
-from cuelist.engine.ir.nest import Nest, Reduce
+from cuelist.engine.ir.nest import Load, Nest, Reduce, Term
 from cuelist.engine.layout import ALIGNMENT, Shape
+from cuelist.ops.codegen.expression import expression_of
 
 # The loops around a statement, from the outermost: each one's dimension, and the pass that it is.
 Scope: TypeAlias = tuple[tuple[int, int], ...]
@@ -53,6 +54,22 @@ class Structure:
         for mask, is_in_place in zip(self.stored, self.in_place, strict=True):
             self.parallel &= mask if is_in_place else -1
         self._loops: dict[int, Loops | None] = {}
+
+    @cached_property
+    def shortcuts(self) -> dict[int, float]:
+        """The terms that take their quicker form, with its instructions.
+
+        Only a term over more dimensions than any load does. There, arithmetic is the limit, and
+        elsewhere it would only cost registers.
+        """
+        nodes, free = self.nest.nodes, self.free
+        return {
+            number: instructions
+            for number, term in enumerate(nodes)
+            if isinstance(term, Term)
+            and (instructions := expression_of(term).shortcut_instructions)
+            and all(free[number] & ~free[n] for n, x in enumerate(nodes) if isinstance(x, Load))
+        }
 
     def mask_of(self, axes: Iterable[int]) -> int:
         return sum({self._bits[axis] for axis in axes})
