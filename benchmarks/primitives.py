@@ -81,12 +81,12 @@ def compare(name: str, case: Case, tensors: list[Any], peer: TorchPeer) -> float
     samplers = [peer.replays(theirs if case.torch_waits else peer.capture(theirs), depth)]
     if case.cupy:
         call = partial(case.cupy, *map(cupy.from_dlpack, tensors))
-        call()
+        expected = torch.from_dlpack(call())  # histc puts some values on an edge in the other bin
         samplers.append(plain_calls(call, cupy.cuda.get_current_stream().synchronize, depth))
     with cl.Engine(peer.device) as engine:
         ours = partial(case.ours, *map(cl.from_dlpack, tensors))
         error = (torch.from_dlpack(ours()) - expected).abs().max() / expected.abs().max()
-        if not error <= 1e-3:  # histc puts a few values that lie on an edge in the other bin
+        if not error <= 1e-3:
             raise SystemExit(f"{name}: the results differ by {error:.1e}.")
         if case.we_wait:
             samplers.append(plain_calls(ours, lambda: engine.wait(engine.submit()), depth))

@@ -10,6 +10,12 @@ template <class T> struct Sum {
   DEVICE T result() const { return value; }
 };
 
+// For floats that are never -0, and at least one of them. Adding to -0 changes nothing, unlike
+// adding to 0, so the compiler drops the first addition of a short sum such as x * x + y * y.
+template <class T> struct SumOfSquares : Sum<T> {
+  DEVICE SumOfSquares() { this->value = -T(0); }
+};
+
 template <class T> struct Dot : Sum<T> {
   DEVICE void take(T a, T b) {
     if constexpr (is_real<T>) this->value = fma(a, b, this->value);

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby
 
+from cuelist.engine import dtypes
 from cuelist.engine.ir.nest import BoundNest, Index, Load, Reduce, Select, Term
 from cuelist.engine.layout import ceil_div, round_up
 from cuelist.ops.codegen.combiners import COMBINERS
@@ -170,7 +171,13 @@ class _Writer:
         types = [
             cuda_type(self._nest.nodes[n].dtype) for n in node.arguments[: len(combiner.partials)]
         ]
-        return f"{combiner.cuda}<{', '.join(types)}>"
+        name = "SumOfSquares" if self._adds_squares(node) else combiner.cuda
+        return f"{name}<{', '.join(types)}>"
+
+    def _adds_squares(self, node: Reduce) -> bool:
+        term = self._nest.nodes[node.arguments[0]]
+        is_float_sum = node.combiner == "sum" and node.dtype in dtypes.FLOATS
+        return is_float_sum and isinstance(term, Term) and expression_of(term).is_square(term)
 
     def _take(self, number: int) -> list[str]:
         free, bound, indices = (

@@ -25,6 +25,10 @@ class Expression(ABC):
     @abstractmethod
     def in_cuda(self, arguments: Sequence[str], scalars: Sequence[str]) -> str: ...
 
+    def is_square(self, term: Term) -> bool:
+        """Whether this term of it is some value times itself."""
+        return False
+
     @property
     def shortcut_instructions(self) -> float:
         """What `cuda_shortcut` costs, or 0 if it has none."""

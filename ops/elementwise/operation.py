@@ -87,6 +87,10 @@ class Apply(NestOperation, PointwiseNode, Expression):
         operands = [f"widen({text})" for text in operands] if function.widens else operands
         return f"cast<{cuda_type(self.result)}>({function.cuda.format(*operands)})"
 
+    def is_square(self, term: Term) -> bool:
+        has_twins = len(term.arguments) == 2 and term.arguments[0] == term.arguments[1]
+        return self.function == "square" or (self.function == "multiply" and has_twins)
+
     @property
     def shortcut_instructions(self) -> float:
         divides_by_number = self.function == "divide" and self.is_scalar == (False, True)

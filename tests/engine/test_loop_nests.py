@@ -174,3 +174,11 @@ def test_a_quotient_by_a_number_is_rounded_correctly_in_all_pairs(engine, rng, d
     is_number = ~np.isnan(expected)
     assert (np.isnan(found) == ~is_number).all()
     assert (found.view(np.uint32) == expected.view(np.uint32))[is_number].all()
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("length", [0, 1, 2, 700])
+def test_a_sum_of_zeros_or_of_their_squares_is_a_positive_zero(engine, length):
+    zeros = cl.asarray(np.full((5, length), -0.0, np.float32))
+    for terms in (lambda: zeros * zeros, lambda: zeros**2, lambda: zeros * abs(zeros)):
+        assert not cl.sum(terms(), axis=1).numpy().view(np.uint32).any()

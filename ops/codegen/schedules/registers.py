@@ -11,6 +11,7 @@ from cuelist.ops.codegen.schedules.tiling import Tiling, Walk
 
 BASE_REGISTERS, EARLY_LOAD_REGISTERS = 20, 32
 MERGE_REGISTERS = 8  # while the threads combine a total
+SHORTCUT_REGISTERS = 3  # for each point: its operand is kept beside its result until the test
 
 
 class Registers:
@@ -41,6 +42,7 @@ class Registers:
         self._held = {
             by_dimensions([n for n in range(r) if last_uses[n] > r]) for r in nest.reductions
         }
+        self._shortcuts = {free[number] for number in structure.shortcuts}
         self._for_values: dict[tuple[Shape, int], int] = {}
 
     def count(self, tiling: Tiling) -> int:
@@ -65,4 +67,5 @@ class Registers:
         ]
         early = min(sum([n * points[mask] for mask, n in self._loads]), EARLY_LOAD_REGISTERS)
         widest = [n * points[mask] for mask, n in self._kinds_of_load]
-        return sum(totals) + max([early, *widest, *held])
+        shortcuts = [SHORTCUT_REGISTERS * points[mask] for mask in self._shortcuts]
+        return sum(totals) + max([early, *widest, *held, *shortcuts])
