@@ -84,6 +84,12 @@ class Offer(NamedTuple):
     writable: bool
 
 
+def check_strides(view: View, consumer: str) -> None:
+    """PyTorch aborts the process on a negative stride. `consumer` is the module that asks."""
+    if consumer.startswith("torch.") and min(view.layout.strides, default=0) < 0:
+        raise RefusedExport("PyTorch cannot share a reversed view. Export x.copy() instead.")
+
+
 def export(
     view: View, stream: int | None, max_version: tuple[int, int] | None, *, is_copy: bool
 ) -> object:

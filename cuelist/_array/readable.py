@@ -1,5 +1,6 @@
 """What Python and other libraries can read of a matrix: its attributes, values and memory."""
 
+import sys
 from typing import Any, NoReturn
 
 from cuelist._array import dlpack
@@ -133,6 +134,7 @@ class Readable(Wrapper):
         """Submits what is pending, and orders the consumer's `stream` after it."""
         if dl_device is None or tuple(dl_device) == self.__dlpack_device__():
             view = convert(self._view) if copy else self._view
+            dlpack.check_strides(view, sys._getframe(1).f_globals.get("__name__", ""))
             return dlpack.export(view, stream, max_version, is_copy=bool(copy))
         if tuple(dl_device) != dlpack.HOST or copy is False:
             raise dlpack.RefusedExport(f"A matrix on {self.engine.device} is not on {dl_device}.")

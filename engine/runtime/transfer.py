@@ -34,9 +34,9 @@ def upload(runtime: Runtime, values: Array) -> View:
 def submit_for(view: View, action: str) -> int:
     """Starts all that `view` may depend on, and returns the address of its first element."""
     address, timeline = _start_writers(view, action), view.runtime.timeline
-    if timeline.failed_results.has_marks(view.buffer):
+    if timeline.failed_results.has_any:
         with view.runtime.lock:
-            timeline.finish()  # work in flight may overwrite what has failed
+            timeline.finish()  # work in flight may spread a failure, or overwrite it
             require_results(view)
     return address
 

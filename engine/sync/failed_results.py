@@ -78,8 +78,9 @@ class FailedResults:
         self._awaited -= 1
         self._catch_up()
 
-    def has_marks(self, buffer: object) -> bool:
-        return bool(self._marks) and id(ref(buffer)) in self._marks
+    @property
+    def has_any(self) -> bool:
+        return bool(self._marks)
 
     def error_in(self, buffer: object, layout: Layout) -> Error | None:
         """What made any of these elements fail, as far as the reports so far tell."""

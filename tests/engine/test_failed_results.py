@@ -55,6 +55,8 @@ def test_what_is_computed_from_a_failed_result_fails_too(engine, table, learns):
     del picked, doubled
     assert_failed(total)
     assert_failed(cl.jit(lambda x: x + 1)(total))
+    with raises(cl.OutOfRangeError):
+        (total + table[cl.asarray(0)]).__dlpack__()
     assert unrelated.tolist() == [2, 4, 6]
     engine.wait()
 

@@ -98,6 +98,14 @@ def test_what_sharing_would_lose_is_refused(engine, device, torch):
         cl.from_dlpack((plain * 1j).conj().imag)
 
 
+def test_a_reversed_view_is_refused_before_pytorch_aborts_on_it(engine, torch):
+    x = cl.arange(4)
+    with pytest.raises(BufferError, match="copy"):
+        torch.from_dlpack(x[::-1])
+    assert torch.from_dlpack(x[::-1].copy()).tolist() == [3, 2, 1, 0]
+    assert torch.from_dlpack(x[:1][::-1]).tolist() == [0]
+
+
 def test_an_import_survives_its_tensor_and_is_released_after_the_work(engine, device, torch):
     tensor, counter = torch.full((1 << 16,), 2.0, device=device), cl.asarray(np.int32(0))
     storage = torch.multiprocessing.reductions.StorageWeakRef(tensor.untyped_storage())
