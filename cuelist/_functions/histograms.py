@@ -15,6 +15,7 @@ from cuelist._array.coercion import (
     widened,
 )
 from cuelist._array.matrix import Matrix, asarray
+from cuelist._functions.arrange import stack
 from cuelist._functions.create import arange, full, zeros
 from cuelist._functions.cumulative import diff
 from cuelist._functions.elementwise import clip, isfinite, minimum, where
@@ -93,15 +94,17 @@ def histogram(
         faults = {EDGES_FALL: edges[:-1] > edges[1:]} if isinstance(bins, Matrix) else {}
     else:
         values = values if x.dtype in dtypes.FLOATS else values.astype(dtypes.float64)
-        even = EvenBins(count := integer(bins, "bins", 1), *_limits(range, values), values.dtype)
+        count = integer(bins, "bins", 1)
+        low, high, is_checked = _limits(range, values, count)
+        even = EvenBins(count, low, high, values.dtype)
         steps, numbers = arange(count + 1, engine=x.engine), even.numbers(values)
         low, high = even.low.astype(values.dtype), even.high.astype(values.dtype)
         edges = where(steps == count, high, even.left_edges(steps))
         returned = edges.astype(dtype, copy=False)
-        faults = {TOO_NARROW: edges[:-1] >= edges[1:]}
-        if range is None and x._view.runtime.recording:  # otherwise `_limits` has checked
-            is_finite = isfinite(even.high - even.low)
-            faults = {NOT_FINITE: ~is_finite, TOO_NARROW: faults[TOO_NARROW] & is_finite}
+        faults = {}
+        if not is_checked:
+            is_finite, is_empty = isfinite(even.high - even.low), edges[:-1] >= edges[1:]
+            faults = {NOT_FINITE: ~is_finite, TOO_NARROW: is_empty & is_finite}
     # NumPy sums weights in their own type, where narrow ones overflow.
     summed = widened(weights).astype(total_type(widened(weights).dtype), copy=False)
     totals = _totals(where((values >= low) & (values <= high), numbers, count), count, summed)
@@ -126,18 +129,29 @@ def _given_edges(bins: Any, x: Matrix) -> Matrix:
     return asarray(on_host, engine=x.engine) if on_host.dtype in dtypes.INTEGERS else edges
 
 
-def _limits(limits: Any, values: Matrix) -> tuple[Matrix, Matrix]:
+def _limits(limits: Any, values: Matrix, bins: int) -> tuple[Matrix, Matrix, bool]:
+    """The first edge and the last, and whether the host knows them and has checked the bins."""
     if limits is None and values.size:
         low, high = values.min().astype(float), values.max().astype(float)
-        if not values._view.runtime.recording and not math.isfinite(float(high - low)):
+        if values._view.runtime.recording:
+            return where(low == high, low - 0.5, low), where(low == high, high + 0.5, high), False
+        first, last = stack([low, high]).tolist()
+        if not math.isfinite(last - first):
             raise ArgumentError(NOT_FINITE)
     else:
         limits = (0, 1) if limits is None else limits
         pair = [real_number(n, "range") for n in limits] if isinstance(limits, list | tuple) else []
         if len(pair) != 2 or not pair[0] <= pair[1] or not math.isfinite(pair[1] - pair[0]):
             raise ArgumentError(f"range is a finite (low, high); got {limits!r:.60}.")
-        low, high = (full((), limit, float, engine=values.engine) for limit in pair)
-    return where(low == high, low - 0.5, low), where(low == high, high + 0.5, high)
+        first, last = map(float, pair)
+    if first == last:
+        first, last = first - 0.5, last + 0.5
+    with np.errstate(over="ignore"):
+        edges = np.linspace(first, last, bins + 1).astype(values.dtype)
+    if (edges[:-1] >= edges[1:]).any():
+        raise ArgumentError(TOO_NARROW)
+    low, high = (full((), limit, float, engine=values.engine) for limit in (first, last))
+    return low, high, True
 
 
 def _ones(x: Matrix) -> Matrix:

@@ -101,12 +101,12 @@ class Trace:
             if arena_bytes > scratch.buffer.nbytes:
                 scratch.buffer = Buffer(arena_bytes)
             arena = scratch.buffer.address or (arena_bytes and fill(scratch.buffer))
-            runnable, results = routine.bind(addresses, arena), runtime.timeline.failed_results
-            if runnable.may_fail or results.is_logging:
+            runnable, timeline = routine.bind(addresses, arena), runtime.timeline
+            if runnable.may_fail or timeline.failed_results.is_logging:
                 given = [views[number].buffer for number, _ in self._firsts]
                 shifts = [views[number].layout.offset - offset for number, offset in self._firsts]
-                results.log(routine.run(runnable.may_fail, given + made, shifts))
-            runtime.timeline.submit(runnable)
+                timeline.log(routine.run(runnable.may_fail, given + made, shifts))
+            timeline.submit(runnable)
         if type(self._tree) is Matrix:
             model = self._results[0]
             view = View(runtime, made[0], model.layout, None, model.writable)

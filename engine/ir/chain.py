@@ -45,7 +45,7 @@ class Call:
     flops: int = 0
 
 
-SITE_COUNT = 64  # as in kernels_cu/common/failure.cuh
+SITE_COUNT = 64  # as in kernels_cu/control/collect_failure.cu
 
 
 class Chain(NamedTuple):

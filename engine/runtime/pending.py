@@ -126,11 +126,10 @@ class PendingWork:
         self._timeline.submit(runnable, self._work.remover(batch), (thread,))
 
     def _log(self, work: StepList, runnable: Runnable) -> None:
-        results = self._timeline.failed_results
-        if runnable.may_fail or results.is_logging:
+        if runnable.may_fail or self._timeline.failed_results.is_logging:
             given = list(map(ref, work.buffers))
             slots, sites = range(len(given)), runnable.sites
-            results.log(Run(runnable.may_fail, work.steps.copy(), slots, given, sites=sites))
+            self._timeline.log(Run(runnable.may_fail, work.steps.copy(), slots, given, sites=sites))
 
     def _run_one_by_one(self) -> None:
         """Runs all that can run, and skips what cannot together with what depends on it."""

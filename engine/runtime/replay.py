@@ -89,4 +89,4 @@ class Replay:
 
     def _log(self, runnable: Runnable, repeat: int) -> None:
         assert self._routine is not None
-        self._timeline.failed_results.log(self._routine.run(runnable.may_fail, (), (), repeat))
+        self._timeline.log(self._routine.run(runnable.may_fail, (), (), repeat))

@@ -64,6 +64,8 @@ class Tiers:
         self.always_plans_fully = False  # tests set this
         self._device, self._pool, self._programs = device, pool, programs
         self._batches = BoundedCache[Any, Batch](MAX_BATCHES, MAX_STEPS)
+        # Record, submit and wait is timed in microseconds, so one step alone skips the batch's key.
+        self._lone_steps = BoundedCache[Step, tuple[QuickPlan, Bindings]](MAX_BATCHES)
         self._calls = BoundedCache[Tree, Call](MAX_CALLS)
         self._fused_kernels: WeakSet[Schedule] = WeakSet()
         self._new_kernels = 0  # since the last short batch
@@ -71,6 +73,12 @@ class Tiers:
     def bind(self, work: StepList, needed_later: Container[Buffer] = ()) -> Runnable:
         """For work that starts before anything else is allocated, as its arena is only lent."""
         steps, used, scalars = work
+        if len(steps) == 1 and (known := self._lone_steps.get(steps[0])) and used[-1].holder():
+            plan, bindings = known
+            bound = list(map(used.__getitem__, plan.operands[:-1]))
+            runnable = bindings.bind(self._pool.fill_all(bound, plan.arena_bytes), scalars[0])
+            runnable.sites = plan.sites
+            return runnable
         slot_of = dict(zip(dict.fromkeys(used), count()))
         buffers = list(slot_of)
         sizes = tuple(
@@ -98,6 +106,7 @@ class Tiers:
 
     def clear(self) -> None:
         self._batches.clear()
+        self._lone_steps.clear()
         self._calls.clear()
 
     def _plan(
@@ -185,6 +194,13 @@ class Tiers:
     ) -> Runnable:
         if batch.bindings is None:
             batch.bindings = Bindings(self._device.load_chain(plan.chain))
+            if (
+                len(steps) == 1
+                and buffers
+                and not (batch.gain or is_shifted)
+                and _has_no_temporary(plan)
+            ):
+                self._lone_steps.remember(steps[0], (plan, batch.bindings))
         starts = self._pool.fill_all([buffers[slot] for slot in plan.bound_slots], plan.arena_bytes)
         addresses = [starts[number] + offset for number, offset in plan.places]
         if is_shifted:
@@ -201,6 +217,12 @@ class Tiers:
         starts = self._pool.fill_all([buffers[n] for n, _ in places], schedule.arena_bytes)
         addresses = [start + offset for start, (_, offset) in zip(starts, places, strict=False)]
         return bindings.bind([*addresses, starts[-1]], scalars)
+
+
+def _has_no_temporary(plan: QuickPlan) -> bool:
+    """Whether it is one call, whose operands are all held. Its last address is its scratch."""
+    in_arena = [number == len(plan.bound_slots) for number, _ in plan.places]
+    return len(plan.chain.calls) == 1 and not any(in_arena[:-1])
 
 
 def _as_program(work: StepList, sizes: Sequence[int]) -> tuple[Program, list[Buffer], bytes]:

@@ -35,9 +35,9 @@ def submit_for(view: View, action: str) -> int:
     """Starts all that `view` may depend on, and returns the address of its first element."""
     address, timeline = _start_writers(view, action), view.runtime.timeline
     if timeline.failed_results.has_any:
-        with view.runtime.lock:
-            timeline.finish()  # work in flight may spread a failure, or overwrite it
-            require_results(view)
+        # Work in flight may spread a failure, or overwrite it.
+        timeline.wait(timeline.end(), report_all=True)
+        require_results(view)
     return address
 
 

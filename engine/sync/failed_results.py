@@ -54,29 +54,22 @@ class FailedResults:
     def __init__(self) -> None:
         self.is_logging = False  # an attribute, since every replay asks
         self._log: list[Run] = []  # since the latest report was asked for
-        self._awaited = 0  # reports
         self._marks: dict[int, list[_Mark]] = {}  # by the id of a buffer's reference
         self._marked: dict[int, BufferRef] = {}
 
     def log(self, run: Run) -> None:
-        """Call it just before work starts, if that may fail or `is_logging` is set."""
-        self._log.append(run)
         self.is_logging = True
-        if not run.may_fail:
-            self._catch_up()
+        self._log.append(run)
 
-    def await_report(self) -> list[Run]:
+    def take_log(self) -> list[Run]:
         """The runs that the device's next report is about. Give them to `follow` with that."""
         runs, self._log = self._log, []
-        self._awaited += 1
         return runs
 
     def follow(self, runs: Sequence[Run], report: Report | None) -> None:
         if report or self._marks:
             for run in runs:
                 self._follow_run(run, report if run.may_fail else None)
-        self._awaited -= 1
-        self._catch_up()
 
     @property
     def has_any(self) -> bool:
@@ -86,15 +79,15 @@ class FailedResults:
         """What made any of these elements fail, as far as the reports so far tell."""
         return _error_in(self._marks.get(id(ref(buffer)), ()), layout) if self._marks else None
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
         """With no report to come, the rest of the log can be followed and the dead forgotten."""
-        if self._awaited or any(run.may_fail for run in self._log):
+        if self._log and self._log[-1].may_fail:  # it is about to start
             return
         if self._marks:
             for run in self._log:
                 self._follow_run(run, None)
-            self._marked = {n: b for n, b in self._marked.items() if b() and self._marks[n]}
-            self._marks = {number: self._marks[number] for number in self._marked}
+            marked = {n: b for n, b in self._marked.items() if b() and self._marks[n]}
+            self._marked, self._marks = marked, {number: self._marks[number] for number in marked}
         self._log.clear()
         self.is_logging = bool(self._marks)
 

@@ -27,6 +27,7 @@ from cuelist.engine.sync.deferred_errors import DeferredErrors, Failure
 from cuelist.engine.sync.event import Event, Stretch
 from cuelist.engine.sync.failed_results import FailedResults, Run
 
+NO_THREADS: frozenset[Thread] = frozenset()
 CHECKPOINT_EVERY = 64
 PATIENCE = 0.02  # seconds; how often a wait looks at its deadline and at newer device events
 
@@ -51,7 +52,7 @@ class Timeline:
         self.failed_results = FailedResults()
         self._device = device
         self._completed = 0
-        self._suspects: frozenset[Thread] = frozenset()  # whose unwatched work may have failed
+        self._suspects: frozenset[Thread] = NO_THREADS  # whose unwatched work may have failed
         self._is_replayed_elsewhere = False  # by another library's graph, and it may fail
         self._lock = lock
         self._require_usable = require_usable
@@ -122,9 +123,18 @@ class Timeline:
             self._end_stretch(timed=True)
         return event
 
+    def log(self, run: Run) -> None:
+        """Call it just before work starts, if that may fail or `failed_results.is_logging`."""
+        self.failed_results.log(run)
+        self._catch_up_on_results()
+
+    def _catch_up_on_results(self) -> None:
+        if self.failed_results.is_logging and not (self._watched or self._suspects):
+            self.failed_results.catch_up()
+
     def ask_for_report(self) -> None:
         """Keeps the failures of the work started so far apart from those of what comes next."""
-        self._awaited.append((self._device.collect_failure(), self.failed_results.await_report()))
+        self._awaited.append((self._device.collect_failure(), self.failed_results.take_log()))
 
     def replay(
         self, start: Callable[[], Any], dequeue: Callable[[], object] | None = None
@@ -236,8 +246,10 @@ class Timeline:
         """Has waits look for an error in the work started since the last call."""
         self.ask_for_report()
         self._end_stretch(event._began is not None)
-        self._watched.append((self._awaited, event._sequence, ref(event), self._suspects))
-        self._awaited, self._suspects = [], frozenset()
+        watched = self._awaited, event._sequence, ref(event), self._suspects
+        # With no call from here on, Ctrl-C cannot come between these.
+        self._watched += (watched,)
+        self._awaited, self._suspects = [], NO_THREADS
 
     def _wait_at_most(self, event: Event, timeout: float) -> None:
         if not isinstance(timeout, Real) or not 0 <= timeout <= inf:
@@ -288,6 +300,7 @@ class Timeline:
                 if event := owner():
                     event._error = copy.copy(error)
                 self._deferred.add(Failure(error, sequence, owner, threads))
+        self._catch_up_on_results()
         while self._device.releases:
             self._releases.append((self.submitted, self._device.releases.popleft()))
         while self._releases and self._releases[0][0] <= self._completed:

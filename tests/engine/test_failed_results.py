@@ -71,6 +71,23 @@ def test_a_good_look_up_beside_bad_ones_keeps_its_values(engine, table):
     assert (before.tolist(), between.tolist()) == ([3, 2], [2, 1])
 
 
+def test_each_of_many_look_ups_fails_by_itself(engine, table):
+    rows = cl.asarray([7 if number in (5, 33, 63) else 1 for number in range(64)])
+    engine.submit()
+    picked = [table[rows[number : number + 1]] for number in range(64)]
+    for number in (63, 33, 5):
+        assert_failed(picked.pop(number))
+    assert cl.concat(picked).tolist() == [2] * 61
+
+
+def test_an_export_raises_a_new_error_once_beside_an_older_one(engine, table):
+    older = table[bad_rows()]
+    assert_failed(older)
+    with raises(cl.OutOfRangeError, "Index 8"):
+        table[cl.asarray([8])].__dlpack__()
+    assert_works(engine)
+
+
 def test_only_the_elements_that_were_written_fail(table):
     grid = cl.ones((2, 3))
     grid[:, 1] = table[bad_rows()]

@@ -242,3 +242,19 @@ def test_a_script_gives_the_same_bits_with_cold_and_warm_caches(device, tmp_path
     assert cold[0] == warm[0]
     planned, _, earned = map(int, cold[1].split())
     assert earned and (cold[1], warm[1]) == (f"{planned} 0 {earned}", f"0 {planned} {earned}")
+
+
+def test_a_lone_step_takes_new_operands_and_numbers_however_they_share_buffers(engine, rng):
+    values = rng.integers(9, size=(2, 6, 6)).astype(np.float32)
+    a, b = map(cl.asarray, values)
+    for first, second in ((0, 0), (0, 1), (1, 0), (1, 1)) * 2:
+        x, y = (a, b)[first], (a, b)[second]
+        assert_same(x @ y, values[first] @ values[second])
+        assert_same(x - y, values[first] - values[second])
+        assert_same(x * second, values[first] * second)
+        x -= y
+        values[first] -= values[second]
+        assert_same(x, values[first])
+        x += 1 + first
+        values[first] += 1 + first
+        engine.submit()

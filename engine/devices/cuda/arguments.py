@@ -20,6 +20,7 @@ from cuelist.engine.ir.operation import Region
 from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.layout import Layout
 
+REPORT_BYTES = 24  # struct Failure in kernels_cu/common/failure.cuh
 TENSOR_MAP_WORDS = 16
 STRUCT_PADDING_WORDS = 16  # a struct that holds a tensor map is padded to the map's alignment
 
@@ -63,7 +64,7 @@ class Parameters:
             at = end = len(words)
             words += part.words
             for word in part.failures:
-                words[at + word] += chain.sites.get(position, 0)
+                words[at + word] += REPORT_BYTES * chain.sites.get(position, 0)
             for _, sizes in call.sizes:  # each launch has one parameter, which ends with its sizes
                 end += len(part.words) // len(call.sizes)
                 words[end - len(sizes) : end] = sizes

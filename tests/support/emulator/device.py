@@ -70,7 +70,7 @@ class EmulatedFrame(HostFrame):
 
     def __init__(self, schedule, addresses, scalars, worker):
         super().__init__(schedule, addresses, scalars, worker)
-        self._failure = _failure_words()
+        self._failure = np.zeros((SITE_COUNT, 3), np.int64)
         with _one_at_a_time, stand_in_encoder():
             parameters = Parameters.of(schedule, self._failure.ctypes.data)
             self._arguments = Template(parameters).fill(addresses, scalars)
@@ -91,7 +91,11 @@ class EmulatedChain(Executable):
         self._chain, self._device = chain, device
 
     def bind(self, addresses, scalars):
-        failure, calls, worker = _failure_words(), self._chain.calls, self._device._worker
+        failure, calls, worker = (
+            np.zeros((SITE_COUNT, 3), np.int64),
+            self._chain.calls,
+            self._device._worker,
+        )
         parts = [Parameters.of(call.schedule, failure.ctypes.data) for call in calls]
         with _one_at_a_time, stand_in_encoder():
             arguments = Template(Parameters.of_chain(self._chain, parts)).fill(addresses, scalars)
@@ -103,12 +107,6 @@ class EmulatedChain(Executable):
                 run = partial(_emulate, kernel, next(tables), declared, arguments, failure, worker)
                 jobs.append(SimpleNamespace(run=run))
         return HostChainRun(jobs, worker)
-
-
-def _failure_words():
-    """Aligned, since a site is added to their address."""
-    words = np.zeros(3 + SITE_COUNT // 8, np.int64)
-    return words[-words.ctypes.data % SITE_COUNT // 8 :][:3]
 
 
 def _launches_of(call, addresses):
@@ -133,15 +131,14 @@ def _declared(launch, address_of):
 
 def _emulate(call, table, declared, arguments, failure, worker):
     permissions, given = _permissions(declared), arguments.memory
-    permissions[failure.ctypes.data] = np.full(24, READABLE | WRITABLE, np.uint8)
+    permissions[failure.ctypes.data] = np.full(failure.nbytes, READABLE | WRITABLE, np.uint8)
     permissions[given.ctypes.data] = np.full(given.nbytes, READABLE, np.uint8)
     with _one_at_a_time:
         fault = _run(call, table, permissions)
     assert not fault, f"In {call.source.name}, {fault}."
-    if failure[0]:
-        site = (int(failure[0]) % 2**SITE_COUNT).bit_length() - 1
-        worker.fail(reported_failure(*failure[1:].tolist()), site)
-        failure[0] = 0
+    for site in np.flatnonzero(failure[:, 0]).tolist():
+        worker.fail(reported_failure(*failure[site, 1:].tolist()), site)
+        failure[site] = 0
 
 
 def _permissions(declared):

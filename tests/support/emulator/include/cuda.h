@@ -92,7 +92,6 @@ inline bool __any_sync(unsigned mask, bool value) { return __ballot_sync(mask, v
     return old;                                           \
   }
 ATOMIC(atomicExch, given)
-ATOMIC(atomicOr, old | given)
 ATOMIC(atomicAdd, old + given)
 ATOMIC(atomicMax, old > given ? old : given)
 ATOMIC(atomicMin, old < given ? old : given)
