@@ -23,7 +23,8 @@ LINE_BYTES = 128
 L2_BYTES_OF_H100 = 26 << 20  # what data can count on. Of L1 that is half
 MAX_REGISTERS = 168
 LONG_ROW = 2048
-BRANCH_INSTRUCTIONS = 30  # the test after a shortcut, and the loads that cannot move across it
+# The test after a shortcut, and the wait for loads that cannot move across it. Fitted on all pairs.
+BRANCH_INSTRUCTIONS = 250
 
 
 @lru_cache(maxsize=16)

@@ -11,7 +11,7 @@ from cuelist.ops.codegen.schedules.tiling import Tiling, Walk
 
 BASE_REGISTERS, EARLY_LOAD_REGISTERS = 20, 32
 MERGE_REGISTERS = 8  # while the threads combine a total
-SHORTCUT_REGISTERS = 3  # for each point: its operand is kept beside its result until the test
+SHORTCUT_REGISTERS = 2  # for each point: its operand is kept beside its result until the test
 
 
 class Registers:
