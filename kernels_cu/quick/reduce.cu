@@ -21,7 +21,10 @@ DEVICE void merge_lanes(State& state, int lane, int lanes, int apart) {
   for (; half > 0; half /= 2) state.merge(shuffle_xor(state, half * apart));
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+// With 64-bit indices, some assemblers spill to fit more blocks on an SM, unless told not to.
+constexpr int BLOCKS_PER_SM = sizeof(Config::Index) == 8 ? 2 : 0;
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
   begin_kernel();
   const auto& sizes = p.sizes;
