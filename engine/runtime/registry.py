@@ -18,7 +18,8 @@ EXIT_ADVICE = (
     "This engine was closed because the process is exiting. "
     "Register exit handlers that use it after importing cuelist."
 )
-EXIT_PATIENCE = 10.0  # seconds for work that may fail to end in; an endless loop must not hold exit
+# How many seconds the exit waits for work that may report an error. That work may never end.
+EXIT_PATIENCE = 10.0
 
 lock = threading.RLock()
 _open: dict[Runtime, tuple[threading.Thread, int]] = {}
@@ -42,7 +43,7 @@ def keep_private(runtime: Runtime) -> None:
 
 
 def newest() -> Runtime | None:
-    """The caller holds `lock`. It is never one that was inherited by a fork."""
+    """Engines inherited through a fork do not count. The caller holds `lock`."""
     this_thread, of_others = threading.current_thread(), None
     for runtime, (thread, _) in reversed(_open.items()):
         if runtime not in _private:

@@ -37,6 +37,7 @@ class Routine:
         numbers |= {buffer: number for number, buffer in enumerate(self.own, len(parameters))}
         self._places = [(numbers[buffers[place.buffer]], place.offset) for place in places]
         self._borrowed, self._pool = recording.borrowed, pool
+        # The log of failed results needs every step with all its buffers, temporaries included.
         others = [buffer for buffer in buffers if buffer not in numbers]
         numbers |= {buffer: number for number, buffer in enumerate(others, len(numbers))}
         self._steps = [step for step, _, _ in recording.entries]

@@ -26,9 +26,10 @@ BufferRef: TypeAlias = Callable[[], object]
 class Run(NamedTuple):
     """Steps that were started together. `slots` has the slot of each step's operands in turn.
 
-    The slots number the buffers that were `given`, and then a routine's `own`. Each layout in a
-    given buffer really lies as many bytes further on as `shifts` says, if it says any.
-    `sites` has the site of each step that may fail. Without it, all of them fail together.
+    The slots number the buffers that were `given`, and then a routine's `own`. For a routine,
+    `shifts` has the byte at which each parameter starts in its given buffer.
+    `sites` maps each step that may fail to its bit in a report. Without it, those steps all fail
+    together.
     """
 
     may_fail: bool
@@ -80,7 +81,7 @@ class FailedResults:
         return _error_in(self._marks.get(id(ref(buffer)), ()), layout) if self._marks else None
 
     def catch_up(self) -> None:
-        """With no report to come, the rest of the log can be followed and the dead forgotten."""
+        """Follows the rest of the log and forgets freed buffers. Call it when no report is due."""
         if self._log and self._log[-1].may_fail:  # it is about to start
             return
         if self._marks:

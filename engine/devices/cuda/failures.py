@@ -23,7 +23,7 @@ SLOTS = 4 * MAX_IN_FLIGHT  # a slot is read long before its turn comes again
 
 
 class Failures:
-    """Kernels report at `address`, which a graph fixes. So a later launch moves their reports."""
+    """Kernels always report at `address`. A later launch moves those reports to the host."""
 
     def __init__(self, context: Context, stream: Any) -> None:
         self._context, self._stream = context, stream
