@@ -1,4 +1,12 @@
-"""Integers that depend linearly on the axes of a loop nest: addresses, indices and positions."""
+"""Affine functions of a loop nest's indices, and the memory accesses that they describe.
+
+Every view is an affine address. In a nest over axes 0 and 1, with indices i and j, and for a
+row-major `x` with 10 columns:
+
+    x[i, j]        10 * i + j        Affine(0, ((0, 10), (1, 1)))
+    x[j, i + 2]    2 + i + 10 * j    Affine(2, ((0, 1), (1, 10)))
+    x[3, j]        30 + j            Affine(30, ((1, 1),))
+"""
 
 from __future__ import annotations
 
@@ -10,23 +18,28 @@ from cuelist.engine.dtypes import DType
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.layout import Layout, Shape
 
-# For each axis that it limits: the axis, its first index, and the one after its last.
+# A rectangular part of a nest's points, as an (axis, start, stop) for each axis that it restricts.
+# Each such triple is called a side. The empty tuple restricts nothing, and so is the whole nest.
 Box: TypeAlias = tuple[tuple[int, int, int], ...]
 
 
 class Affine(NamedTuple):
-    """`offset`, plus each step times the index along its axis. `steps` is sorted, and has no 0."""
+    """An affine form: `offset` plus the sum of `step * index[axis]` over the pairs in `steps`.
+
+    The (axis, step) pairs are sorted and no step is 0, so equal functions compare equal.
+    """
 
     offset: int = 0
     steps: tuple[tuple[int, int], ...] = ()
 
     @staticmethod
     def along(axis: int) -> Affine:
+        """Return the form whose value is the index along `axis`."""
         return Affine(0, ((axis, 1),))
 
     @staticmethod
     def total(offset: int, terms: Iterable[tuple[Affine, int]]) -> Affine:
-        """`offset`, plus each form times its factor."""
+        """Return `offset` plus the sum of `form * factor` over the pairs in `terms`."""
         steps: dict[int, int] = {}
         for form, factor in terms:
             offset += form.offset * factor
@@ -36,21 +49,22 @@ class Affine(NamedTuple):
 
     @property
     def axes(self) -> Shape:
+        """The axes that the value depends on."""
         return tuple([axis for axis, _ in self.steps])
 
     def at(self, index: Sequence[Affine]) -> Affine:
-        """With each axis replaced by its form in `index`."""
+        """Substitute the form `index[axis]` for each axis, and return the result."""
         return Affine.total(self.offset, [(index[axis], step) for axis, step in self.steps])
 
     def at_corner(self, ranges: Sequence[range]) -> int:
-        """The value where each axis is at the start of its range."""
+        """Return the value at the point where each axis is at the start of its range."""
         value = self.offset
         for axis, step in self.steps:
             value += step * ranges[axis].start
         return value
 
     def bounds(self, ranges: Sequence[range]) -> tuple[int, int]:
-        """The least and the greatest value."""
+        """Return the least and the greatest value as each axis runs through its range."""
         low = high = self.offset
         for axis, step in self.steps:
             first, last = step * ranges[axis][0], step * ranges[axis][-1]
@@ -58,14 +72,17 @@ class Affine(NamedTuple):
         return low, high
 
     def strides(self, axes: Iterable[int]) -> Shape:
+        """Return the step along each of `axes`, with 0 for those that the form does not use."""
         steps = dict(self.steps)
         return tuple([steps.get(axis, 0) for axis in axes])
 
 
 class Access(NamedTuple):
-    """The elements of a slot at `address`, for the points within `box`.
+    """The elements of a slot that a load or a store touches: one for each point within `box`.
 
-    With a `table` of (extent, stride), an index from the device adds one more axis.
+    `address` counts elements from the start of the slot. A gather or a scatter also has a `table`:
+    the (extent, stride) of one more axis, whose index is a value computed on the device. For
+    `x[rows[i], j]`, the address covers j, and the table describes the first axis of `x`.
     """
 
     slot: int
@@ -75,20 +92,24 @@ class Access(NamedTuple):
     table: tuple[int, int] | None = None
 
     def in_slot(self, slot: int) -> Access:
+        """Return the same access to another slot."""
         return tuple.__new__(Access, (slot, *self[1:]))  # several times quicker than _replace
 
     def region(self, extents: Sequence[int]) -> Region:
+        """Return the region that it may touch in a nest with these extents."""
         return Region(self.slot, self.layout(extents))
 
     def layout(self, extents: Sequence[int]) -> Layout:
+        """Return the layout of all that it may touch, with the whole table if it has one."""
         return _layout_of(self[1:], tuple(extents))
 
     def overlaps(self, layout: Layout, extents: Sequence[int]) -> bool:
-        """Whether it may share a byte with `layout`, if that lies in the same slot."""
+        """Return whether it may share a byte with `layout`, taken to be in the same slot."""
         return _overlaps(self[1:], tuple(extents), layout)
 
 
-_Elements: TypeAlias = tuple[DType, Affine, Box, tuple[int, int] | None]  # an access, less its slot
+# The fields of an access without its slot, so that all slots share the entries of the caches below.
+_Elements: TypeAlias = tuple[DType, Affine, Box, tuple[int, int] | None]
 
 
 @lru_cache(maxsize=1024)
@@ -106,6 +127,7 @@ def _layout_of(access: _Elements, extents: Shape) -> Layout:
 
 
 def ranges_of(extents: Sequence[int], box: Box = ()) -> list[range]:
+    """Return the range of indices along each axis, for the points within `box`."""
     ranges = list(map(range, extents))
     for axis, start, stop in box:
         ranges[axis] = range(start, stop)
@@ -113,7 +135,7 @@ def ranges_of(extents: Sequence[int], box: Box = ()) -> list[range]:
 
 
 def address_of(layout: Layout, index: Sequence[Affine]) -> Affine:
-    """In elements. Axes beyond those of `index` stay at 0."""
+    """Return the address of `layout[index]`, in elements. Axes that `index` omits stay at 0."""
     return _address_of(layout, tuple(index))
 
 

@@ -1,4 +1,8 @@
-"""What the quick planner hands to a device: small schedules that run one after another."""
+"""The output of the quick planner: a chain of calls that run one after another.
+
+Each call computes one expression tree, usually with a generic kernel: one that takes its sizes and
+strides as parameters, and so need not be compiled again for new ones.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,7 @@ Tree: TypeAlias = tuple[Any, ...]
 
 
 def leaves_of(tree: Tree) -> list[Layout]:
-    """The layouts that a tree reads from memory, from left to right."""
+    """Return the layouts that a tree reads from memory, from left to right."""
     step: Step = tree[0]
     leaves: list[Layout] = []
     for layout, subtree in zip(step.reads, tree[1:], strict=True):
@@ -26,15 +30,18 @@ def leaves_of(tree: Tree) -> list[Layout]:
     return leaves
 
 
-# The blocks of one launch of a generic kernel, and the last words of its parameter.
+# For one launch of a generic kernel: the number of blocks, and the words of sizes and strides that
+# end its parameter.
 LaunchSizes: TypeAlias = tuple[int, tuple[int, ...]]
 
 
 @define(eq=False)
 class Call:
-    """The work of one tree. The schedule's slots are its leaves, and then its root's results.
+    """The launches that compute one tree.
 
-    A generic kernel's schedule serves all sizes, and `sizes` completes each of its launches.
+    The slots of `schedule` are the tree's leaves, followed by the results of its root. The schedule
+    of a generic kernel serves all sizes, and `sizes` has what each of its launches needs for these
+    ones.
     """
 
     tree: Tree
@@ -49,11 +56,15 @@ SITE_COUNT = 64  # as in kernels_cu/control/collect_failure.cu
 
 
 class Chain(NamedTuple):
-    """A launch gives the addresses of each call in turn, as `Executable.bind` takes them, and so
-    too their scalars. `scalar_counts` says how many of those each call takes.
+    """Calls that run in order.
 
-    `sites` numbers the calls that may fail, so that a report tells which results are lost. Past
-    `SITE_COUNT` the numbers repeat.
+    To run a chain, a device is given one list of addresses and one of scalars. Each has those of
+    the first call, then those of the second, and so on. A call's addresses are those that
+    `Executable.bind` takes for its schedule, and `scalar_counts` says how many scalars are its own.
+
+    `sites` maps the position of each call that may report an error to a small number, its site. A
+    report names the site, from which the runtime finds the results that are invalid. Past
+    `SITE_COUNT` such calls, the numbers repeat.
     """
 
     calls: Sequence[Call]

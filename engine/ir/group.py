@@ -1,4 +1,4 @@
-"""A fusion group: the work of one kernel."""
+"""The output of fusion: groups of commands, each of which is lowered as a unit."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from cuelist.engine.ir.operation import Command, Region, Role
 NO_NEST = BoundNest(Nest((), (), ()), (), ())
 
 
-class Stored(NamedTuple):
-    """Why the result of the operation at `position` goes through memory."""
+class StoreReason(NamedTuple):
+    """Why the result of the command at `position` is written to memory. `explain` shows it."""
 
     position: int
     reason: str
@@ -21,15 +21,23 @@ class Stored(NamedTuple):
 
 @frozen
 class Group:
-    """A nest alone, an operation with a nest as its epilogue, or an operation alone.
+    """Commands that become one kernel, or the few kernels of one operation.
 
-    `lead` is that operation, or one of the nest's. `names` tell what went into the nest.
+    The operation of `lead` lowers the group, and its role tells which of three kinds the group is:
+
+    - `Role.NEST`: a loop nest. `fused` is all of the work, and `lead` is one of its commands.
+    - `Role.TAKES_EPILOGUE`: `lead` is an anchor, such as a product, and `fused` is its epilogue.
+      The epilogue does all the storing, so there is one even if nothing was fused.
+    - `Role.OPAQUE`: `lead` runs alone, and `fused` is empty.
+
+    `names` lists the operations in the nest, for the kernel's name. `others` are independent groups
+    that horizontal fusion has put into the same launch.
     """
 
     lead: Command
     fused: BoundNest = NO_NEST
     names: tuple[str, ...] = ()
-    stored: tuple[Stored, ...] = ()
+    stored: tuple[StoreReason, ...] = ()
     others: tuple[Group, ...] = ()
 
     @property
@@ -39,9 +47,11 @@ class Group:
 
     @property
     def reads(self) -> tuple[Region, ...]:
+        """The regions that this group reads, not counting `others`."""
         own = () if self.lead.operation.role is Role.NEST else self.lead.reads
         return own + self.fused.reads
 
     @property
     def writes(self) -> tuple[Region, ...]:
+        """The regions that this group writes, not counting `others`."""
         return self.lead.writes if self.lead.operation.role is Role.OPAQUE else self.fused.writes

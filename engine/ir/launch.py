@@ -1,4 +1,7 @@
-"""The work of one launch: a kernel with its parameters, or a call on the host."""
+"""What one launch runs: a kernel with its parameters on a GPU, or a Python function on the CPU.
+
+Addresses and scalars are not known until the launch, so parameters hold placeholders for them.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,11 @@ Dim3: TypeAlias = tuple[int, int, int]
 
 @frozen(cache_hash=True)
 class KernelSource:
-    """A translation unit and its entry point. Users' kernels get none of our headers."""
+    """A CUDA translation unit, and the name of its entry point.
+
+    `is_ours` is False for a kernel that a user wrote. It is compiled without cuelist's headers, and
+    does not wait for its predecessor by itself, so it cannot start early as a dependent launch.
+    """
 
     name: str
     text: str
@@ -26,31 +33,37 @@ class KernelSource:
 
 
 class ScalarWord(NamedTuple):
-    """The program's scalar with this number."""
+    """A placeholder for the program's scalar with this number."""
 
     number: int
     dtype: DType
 
 
 class FailureWord:
-    """The address at which a kernel reports a bad index."""
+    """A placeholder for the address at which a kernel reports an error, such as a bad index."""
 
 
 @frozen
 class TensorMap:
-    """Describes `region`, whose last axis is contiguous, to TMA."""
+    """A placeholder for a TMA descriptor that copies tiles of shape `box` to or from `region`.
+
+    The last axis of the region is contiguous.
+    """
 
     region: Region
     box: tuple[int, ...]
     swizzle_bytes: int
 
 
-# One 8-byte word of a kernel parameter. A region stands for its address; a tensor map takes 16.
+# One 8-byte word of a kernel parameter. A region is a placeholder for its address. A tensor map is
+# the exception in size: it fills 16 words.
 Word: TypeAlias = int | Region | ScalarWord | FailureWord | TensorMap
 
 
 @frozen
 class KernelCall:
+    """A kernel launch. Each of the kernel's parameters is given as a tuple of 8-byte words."""
+
     source: KernelSource
     grid: Dim3
     block: Dim3
@@ -59,15 +72,20 @@ class KernelCall:
 
 
 class Frame(Protocol):
-    """One run of a schedule on the CPU."""
+    """What a `HostCall` is given: the buffers and scalars of one run of a schedule on the CPU."""
 
-    def array(self, region: Region) -> Array: ...
+    def array(self, region: Region) -> Array:
+        """Return a NumPy view of the region."""
 
-    def scalar(self, number: int, dtype: DType) -> Any: ...
+    def scalar(self, number: int, dtype: DType) -> Any:
+        """Return the program's scalar with this number."""
 
-    def fail(self, error: Error) -> None: ...
+    def fail(self, error: Error) -> None:
+        """Report an error as a kernel would: the run goes on, and the error is raised later."""
 
 
 @frozen
 class HostCall:
+    """The CPU's counterpart of a kernel launch."""
+
     run: Callable[[Frame], None]

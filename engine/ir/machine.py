@@ -1,4 +1,4 @@
-"""What each kind of GPU can do. The cost models of products, nests and loops all start from this.
+"""Peak rates and capacities of each kind of GPU, for the cost models of products, nests and loops.
 
 Those models were fitted on an H100. For another GPU they scale their rates by its datasheet.
 """
@@ -14,21 +14,21 @@ WEAK_FLOAT64_PER_CYCLE = 2  # multiply-adds on an SM without float64 tensor core
 
 # Microseconds, measured on an H100.
 GRAPH_LAUNCH = 1.0  # from one kernel of a graph to the next
-GRAPH_TURN = 5.5  # from one turn of a graph's loop to the next
+GRAPH_TURN = 5.5  # from one iteration of a graph's loop to the next
 CLUSTER_BARRIER = 0.7
 
 
 class Datasheet(NamedTuple):
-    """What one SM does at its peak, what it holds, and its share of the memory and of L2."""
+    """The peak rates and capacities of one SM. Memory and L2 are divided evenly among the SMs."""
 
-    fma: int  # multiply-adds per cycle, as are the next two
-    mma: int  # of 16-bit floats, summed in float32
-    float64_mma: int
-    memory_bytes: int  # per microsecond
-    cache_bytes: int
+    fma: int  # float32 multiply-adds per cycle
+    mma: int  # tensor-core multiply-adds per cycle, of 16-bit floats summed in float32
+    float64_mma: int  # the same for float64, or 0 without such tensor cores
+    memory_bytes: int  # bandwidth, per microsecond
+    cache_bytes: int  # of L2
     l1_bytes: int
-    threads: int
-    blocks: int
+    threads: int  # the most that can be resident at once
+    blocks: int  # likewise
     sm_count: int  # of the card that these figures are from
 
 
@@ -48,12 +48,20 @@ H100 = DATASHEETS[90]
 
 
 def datasheet(target: Target) -> Datasheet:
-    """The CPU fuses like an H100. A kind of GPU that is not listed counts as the newest GeForce."""
+    """Return the datasheet that estimates use for `target`.
+
+    The CPU takes the H100's, so that it fuses much alike. A GPU that is not listed takes that of
+    the newest GeForce.
+    """
     return H100 if target.is_cpu else DATASHEETS.get(target.capability, DATASHEETS[120])
 
 
 def whole_sm_count(target: Target) -> int:
-    """A resident kernel's target has only the SMs of one cluster, but all of the memory and L2."""
+    """Return the number of SMs by which to multiply a datasheet's memory bandwidth and L2 size.
+
+    That is not always `target.sm_count`: the target of a resident kernel has only the SMs of one
+    cluster, but they have all of the GPU's memory system to themselves.
+    """
     return datasheet(target).sm_count if target.resident_threads else target.sm_count
 
 

@@ -1,8 +1,20 @@
 """A loop nest: element-wise work, views, gathers, concatenation and reductions, as one graph.
 
-Each node is a function of some of the nest's axes. A reduction binds axes, and a store visits all
-that it depends on. Nothing says which axes become loops or threads: a schedule decides that.
-Every load sees memory as it was before the nest.
+A nest has *axes*, which are its loop variables, and each axis has an *extent*. A *point* is one
+value of every axis. The body is a list of nodes, each of which refers to earlier ones by number.
+For `y = x / x.sum(axis=1, keepdims=True)`, with `x` of shape (4, 10) and axes i and j:
+
+    node 0   Load    x[10 * i + j]              depends on i and j
+    node 1   Reduce  sum of node 0 over j       depends on i
+    node 2   Term    node 0 / node 1            depends on i and j
+             Store   y[10 * i + j] = node 2
+
+A node's value depends on some of the axes, its *free axes*. A reduction removes its own axes from
+those of its argument, and a store runs over all the axes that it depends on. Every load sees memory
+as it was before the nest, whatever the nest stores.
+
+A nest does not say which axes become loops and which become threads. `ops/codegen` decides that by
+choosing a tiling, and then generates the kernel.
 """
 
 from __future__ import annotations
@@ -23,7 +35,10 @@ Arguments: TypeAlias = tuple[int, ...]  # the numbers of earlier nodes
 
 
 class Load(NamedTuple):
-    """Through a table, its argument is the index. Outside its box it has no meaning."""
+    """An element of memory. Outside the access's box nothing is read, and it has no value.
+
+    A gather has one argument, the index into the access's table. Other loads have none.
+    """
 
     access: Access
     arguments: Arguments = ()
@@ -34,13 +49,19 @@ class Load(NamedTuple):
 
 
 class Index(NamedTuple):
+    """The value of an affine form of the indices, as `arange` and `argmax` need."""
+
     form: Affine
     dtype: DType
     arguments: Arguments = ()
 
 
 class Produced(NamedTuple):
-    """In an epilogue, the element that the kernel has computed, in this `half` if it has two."""
+    """In an epilogue, the element of the anchor's result that the kernel has just computed.
+
+    If the anchor pairs the halves of its result (see `Operation.in_halves`), `half` says which of
+    the two elements this is.
+    """
 
     dtype: DType
     arguments: Arguments = ()
@@ -48,7 +69,7 @@ class Produced(NamedTuple):
 
 
 class Term(NamedTuple):
-    """An element-wise operation, and the numbers of its scalars."""
+    """An element-wise operation on other nodes, and on the scalars with these numbers."""
 
     operation: Operation
     dtype: DType
@@ -57,7 +78,7 @@ class Term(NamedTuple):
 
 
 class Select(NamedTuple):
-    """Its first argument within `box`, and its second elsewhere."""
+    """Concatenation: the first argument at points within `box`, and the second elsewhere."""
 
     box: Box
     dtype: DType
@@ -65,6 +86,8 @@ class Select(NamedTuple):
 
 
 class Reduce(NamedTuple):
+    """A reduction of its arguments over `axes`. `combiner` is its kind, such as "sum"."""
+
     combiner: str
     axes: Shape
     dtype: DType
@@ -72,7 +95,11 @@ class Reduce(NamedTuple):
 
 
 class Store(NamedTuple):
-    """Takes the value. Through a table it also takes the index, and perhaps whether to write."""
+    """A write to memory, whose first argument is the value.
+
+    A scatter also takes the index into its table. If indices may repeat, a third argument says
+    whether this point is the one that writes.
+    """
 
     access: Access
     arguments: Arguments
@@ -83,7 +110,11 @@ Node: TypeAlias = Load | Index | Produced | Term | Select | Reduce
 
 @frozen(cache_hash=True, slots=False)
 class Nest:
-    """Slots and scalars are numbered from 0, so that equal work is an equal nest anywhere."""
+    """The extents of the axes, the nodes in an order in which they can be computed, and the stores.
+
+    A nest numbers its own slots and scalars from 0. The same work on other buffers is then an equal
+    nest, and shares its tiling and its kernel. `BoundNest` ties it to a program.
+    """
 
     extents: Shape
     nodes: tuple[Node, ...]
@@ -91,7 +122,7 @@ class Nest:
 
     @cached_property
     def free_axes(self) -> list[frozenset[int]]:
-        """The axes that each node depends on."""
+        """For each node, the axes that its value depends on."""
         free: list[frozenset[int]] = []
         for node in self.nodes:
             axes = frozenset().union(*[free[argument] for argument in node.arguments])
@@ -114,11 +145,12 @@ class Nest:
 
     @cached_property
     def reductions(self) -> dict[int, Reduce]:
+        """The `Reduce` nodes, by their numbers."""
         return {n: node for n, node in enumerate(self.nodes) if isinstance(node, Reduce)}
 
     @cached_property
     def updated(self) -> frozenset[tuple[int, Affine]]:
-        """The slot and the address of each store that works in place."""
+        """The (slot, address) pairs that are both loaded and stored, as in `x += 1`."""
         loaded = {(access.slot, access.address) for access, _ in self.loads}
         return frozenset(loaded & {(access.slot, access.address) for access, _ in self.stores})
 
@@ -127,18 +159,21 @@ class Nest:
         return [access for access, _ in (*self.loads, *self.stores)]
 
     def is_updated(self, access: Access) -> bool:
+        """Return whether the nest both loads and stores at this access's slot and address."""
         return (access.slot, access.address) in self.updated
 
     def axes_of(self, store: Store) -> frozenset[int]:
+        """Return the axes that a store runs over: those of its address and of its arguments."""
         free = [self.free_axes[argument] for argument in store.arguments]
         return frozenset(store.access.address.axes).union(*free)
 
     def volume(self, axes: Iterable[int]) -> int:
+        """Return the product of the extents of `axes`."""
         return prod([self.extents[axis] for axis in axes])
 
 
 class BoundNest(NamedTuple):
-    """A nest, with the program's slot and scalar for each of its own."""
+    """A nest within a program, with the program's number for each of its slots and scalars."""
 
     nest: Nest
     slots: tuple[int, ...]
@@ -153,15 +188,23 @@ class BoundNest(NamedTuple):
         return tuple([self.region(access) for access, _ in self.nest.stores])
 
     def rebound(self, slots: Sequence[int], scalars: Sequence[int]) -> BoundNest:
-        """For a nest that was made from another, which has these slots and scalars."""
+        """Return this nest bound to the program, where it is now bound to another nest.
+
+        A part that is split off a nest refers to the slots and scalars of that parent. `slots` and
+        `scalars` are the parent's own binding to the program.
+        """
         own_scalars = tuple([scalars[number] for number in self.scalars])
         return BoundNest(self.nest, tuple([slots[slot] for slot in self.slots]), own_scalars)
 
     def region(self, access: Access) -> Region:
+        """Return the region of the program that one of the nest's accesses touches."""
         return Region(self.slots[access.slot], access.layout(self.nest.extents))
 
     def origin(self, access: Access) -> Region:
-        """The element at index 0 of every axis, which a box may leave out."""
+        """Return the element that an access addresses where every index is 0.
+
+        Kernels compute addresses from it. If the access has a box, it may lie outside the buffer.
+        """
         slot, dtype, (offset, _), *_ = access
         return Region(self.slots[slot], Layout(dtype, (), (), offset * dtype.itemsize))
 
@@ -169,7 +212,11 @@ class BoundNest(NamedTuple):
 def with_axes(
     node: Node, form_of: Callable[[Affine], Affine], axes_of: Sequence[Sequence[int]]
 ) -> Node:
-    """`node` over other axes. `axes_of` lists those that stand for each old one."""
+    """Return `node` rewritten for a new set of axes, as after splitting or merging some.
+
+    `form_of` rewrites an affine form, and `axes_of[axis]` lists the new axes that replace an old
+    one. An axis that a box restricts must be replaced by exactly one.
+    """
 
     def box_of(box: Box) -> Box:
         return tuple([(axes_of[axis][0], start, stop) for axis, start, stop in box])

@@ -1,4 +1,11 @@
-"""What the passes know of an operation: its operands, and how it may fuse."""
+"""One recorded operation, in the forms in which the planners see it.
+
+- An `Operation` says what is computed, such as a sum. Its subclasses are in `ops/`.
+- A `Step` adds the layouts of the operands. Recording makes these, and caches use them as keys.
+- A `Command` adds the slots of the operands, and so is one instruction of a program.
+
+The passes name no particular operation. All that they know of one is what `Operation` declares.
+"""
 
 from __future__ import annotations
 
@@ -13,24 +20,30 @@ from cuelist.engine.layout import ALIGNMENT, Layout, Shape, new_layout
 
 
 class Role(Enum):
-    """How an operation fuses."""
+    """How an operation takes part in fusion."""
 
-    NEST = auto()  # it is part of a loop nest
-    TAKES_EPILOGUE = auto()  # element-wise work can follow it, on each element of its one result
+    # It becomes nodes of a loop nest, as element-wise work and reductions do.
+    NEST = auto()
+    # It is an anchor, such as a product: it has a kernel of its own and one result. That kernel can
+    # apply element-wise work, the epilogue, to each element of the result before storing it.
+    TAKES_EPILOGUE = auto()
+    # It has a kernel of its own and fuses with nothing, as a sort does.
     OPAQUE = auto()
 
 
 class Region(NamedTuple):
-    """A layout in the buffer that a program numbers `slot`."""
+    """Some elements of a buffer: those that `layout` describes, in the buffer numbered `slot`."""
 
     slot: int
     layout: Layout
 
 
 class Command(NamedTuple):
-    """One operation of a program. `position` is its place in the recording.
+    """One instruction of a program: an operation, and the regions that it reads and writes.
 
-    If it is part of a decomposed operation, `label` is that one's name.
+    Its scalars, if it has any, are the program's from number `first_scalar` on. `position` is its
+    place in the recording. The commands into which an operation is decomposed all keep its
+    position, and may have its name as their `label`.
     """
 
     operation: Operation
@@ -42,67 +55,93 @@ class Command(NamedTuple):
 
 
 class Operation:
-    """Subclasses are frozen attrs classes, so that equal programs compare and print alike."""
+    """The base class of all operations. The defaults describe one that fuses with nothing.
+
+    Subclasses are frozen attrs classes, so that equal programs compare and print alike.
+    """
 
     role: ClassVar[Role] = Role.OPAQUE
-    is_pointwise: ClassVar[bool] = False  # whether a generic kernel can compute it for its reader
-    writes_through_table: ClassVar[bool] = False  # indices pick the elements that it writes
-    has_body: ClassVar[bool] = False  # whether it holds a program of its own, as a loop does
-    is_pure: ClassVar[bool] = False  # it writes whole results, which rest on its operands alone
+    is_pointwise: ClassVar[bool] = False  # the quick planner may inline it into its reader
+    writes_through_table: ClassVar[bool] = False  # it is a scatter
+    has_body: ClassVar[bool] = False  # it holds a program of its own, as a loop does
+    is_pure: ClassVar[bool] = False  # it writes whole results, which depend only on its operands
 
     @property
     def may_fail(self) -> bool:
-        """Whether it checks values and may report an error. If so, it runs even if nothing reads
-        its result, and at all of its points and no others.
+        """Whether it checks values on the device and may report an error, as for a bad index.
+
+        If so, it runs even if nothing reads its result. Fusion must also compute it for exactly the
+        elements of its result, so that no error is missed and none is made up.
         """
         return False
 
     @property
     def fails_results(self) -> bool:
-        """Whether its error spoils what it writes. A write that is skipped spoils nothing."""
+        """Whether what it writes is invalid after it reports an error.
+
+        A scatter only skips the write with the bad index, so its target stays valid.
+        """
         return self.may_fail and not self.writes_through_table
 
     @property
     def name(self) -> str:
-        """What `explain` calls it."""
+        """The name that `explain` shows."""
         return type(self).__name__.lower()
 
     def decompose(
         self, command: Command, target: Target, scratch: Callable[[Layout], Region]
     ) -> list[Command]:
-        """Simpler commands that do the same, or `command` itself."""
+        """Return simpler commands that do the same as `command`, or a list of just that one.
+
+        `scratch` gives a new temporary with a layout.
+        """
         return [command]
 
     def result_grid(self, command: Command) -> Shape:
-        """The shape by which its kernel addresses the operands of an epilogue."""
+        """Return the shape in which an anchor's kernel indexes its result, such as (batch, M, N).
+
+        These become the axes of its epilogue.
+        """
         return command.writes[0].layout.shape
 
-    def absorb(self, command: Command, feeder: Command) -> Command | None:
-        """One command that also does the work of `feeder`, which makes its first operand."""
+    def absorb(self, command: Command, producer: Command) -> Command | None:
+        """Return a command that also does the work of `producer`, or None if there is none.
+
+        `producer` writes the first operand of `command`. This is prologue fusion: a matrix-vector
+        product can normalise its vector itself, for example.
+        """
         return None
 
     def in_halves(self, command: Command) -> Command | None:
-        """A command whose grid is the first half of this one's result, and whose epilogue gets
-        each element together with its match in the second half.
+        """Return a variant of an anchor that computes both halves of its result together, or None.
+
+        For a result `y` of 2n elements, the variant's epilogue runs over n points, and gets `y[i]`
+        and `y[n + i]` at each. A gated linear unit, `silu(y[:n]) * y[n:]`, can then be the
+        epilogue. The variant's `writes` is the first half.
         """
         return None
 
     def horizontal_fusion_limit(self, command: Command) -> int:
-        """How many independent commands like this one may share a launch."""
+        """Return how many independent commands like this one may share a launch."""
         return 1
 
     def can_inline(self, step: Step, number: int, result: Layout) -> bool:
-        """Whether its generic kernel can compute the operand with this number, which a pointwise
-        step would write as `result`.
+        """Return whether its generic kernel can compute operand `number` instead of loading it.
+
+        The quick planner asks this. The operand is the result of a pointwise step, which would
+        write it with the layout `result`.
         """
         return False
 
 
 class Step:
-    """An operation with the layouts of its operands. It hashes by identity, which is quick.
+    """An operation with the layouts of its operands. Make one with `make_step`.
 
-    Steps that differ only in where their operands start, such as those for x[1] and x[5], share
-    one `unshifted` step. `shifts` says how many bytes further on each operand really lies.
+    Steps are interned, so they hash and compare by identity, which is quick.
+
+    Steps that differ only in where their operands start, such as those for `x[1]` and `x[5]`, share
+    one `unshifted` step, and so one plan. `shifts` says how many bytes further on each operand
+    really lies.
     """
 
     __slots__ = (
@@ -133,7 +172,12 @@ class Step:
                 break
 
     def _find_unshifted(self, layouts: tuple[Layout, ...]) -> None:
-        """An offset keeps its alignment and stays above 0, so that 0 still means 0."""
+        """Set `unshifted` and `shifts`, by reducing each offset to at most `ALIGNMENT`.
+
+        A reduced offset keeps its alignment, on which the choice of kernel depends. It also stays
+        above 0, because the quick planner takes 0 to mean that an operand really starts where its
+        buffer does.
+        """
         shifts: tuple[int, ...] = ()
         moved: tuple[Layout, ...] = ()
         for layout in layouts:
@@ -145,7 +189,7 @@ class Step:
         self.unshifted = _interned(self.operation, moved[:count], moved[count:], self.scalar_count)
 
     def __repr__(self) -> str:
-        """It is part of the key of a stored schedule, so it holds all that planning rests on."""
+        """Show all that planning depends on, since this text is part of the disk cache's key."""
         return f"Step({self.operation!r}, {self.reads}, {self.writes}, {self.scalar_count})"
 
 
@@ -158,5 +202,5 @@ def make_step(
     writes: tuple[Layout, ...],
     scalar_count: int = 0,
 ) -> Step:
-    """Equal arguments give the same step, so a repeated program finds its compiled form."""
+    """Return the interned step for these arguments, so that repeated work finds its cached plan."""
     return _interned(operation, reads, writes, scalar_count)

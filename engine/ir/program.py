@@ -1,4 +1,4 @@
-"""A recording without its addresses and scalars: the key of everything that is compiled."""
+"""The input of the full planner: a recording without addresses or the values of scalars."""
 
 from typing import Any, NamedTuple
 
@@ -8,12 +8,20 @@ SCALAR_BYTES = 8
 
 
 class Program(NamedTuple):
-    """`code` is each step followed by its operands' slots. Only `kept` slots outlive a run."""
+    """A recording in a flat, hashable form. It is also the cache key of its schedule.
+
+    `code` has each step followed by the slots that it reads and then those that it writes. With `a`
+    and `b` in slots 0 and 1, `exp(a + b)` is `(add, 0, 1, 2, exp, 2, 3)`.
+
+    `kept[slot]` says whether the buffer outlives the run, as inputs and held results do. The other
+    slots are temporaries, like slot 2 here, which need never reach memory.
+    """
 
     code: tuple[Any, ...]
     kept: tuple[bool, ...]
 
     def commands(self) -> list[Command]:
+        """Decode `code` into the commands that the passes work on."""
         commands: list[Command] = []
         words, first_scalar = iter(self.code), 0
         for step in words:

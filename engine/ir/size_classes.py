@@ -15,9 +15,11 @@ LARGEST_EXACT = 16  # kernels unroll such extents, so each is a class of its own
 
 
 def rounded(size: int, bits: int, width: int = 1) -> int:
-    """The largest number in the class of `size` that allows the same vectors, up to `width`.
+    """Return the representative of the class of `size`, keeping `bits` leading bits.
 
-    With 3 bits and a width of 4, 132 gives 160, 130 gives 158, and 129 gives 159.
+    It allows the same vector accesses as `size` does, up to `width` elements: both have the same
+    greatest common divisor with `width`. With 3 bits and a width of 4, 132 gives 160, 130 gives
+    158, and 129 gives 159.
     """
     if size <= LARGEST_EXACT:
         return size
@@ -26,7 +28,11 @@ def rounded(size: int, bits: int, width: int = 1) -> int:
 
 
 def is_round_in_decimal(size: int) -> bool:
-    """Such as 600 or 25,000. People pick these sizes, so heavy work decides for them exactly."""
+    """Return whether `size` is a number such as 600 or 25,000.
+
+    People choose such sizes often, so large work is tuned for them exactly instead of for their
+    class.
+    """
     return size % 100 == 0 and len(str(size).rstrip("0")) <= 2
 
 
@@ -34,11 +40,12 @@ def is_round_in_decimal(size: int) -> bool:
 def rounded_strides(
     strides: Shape, extents: Shape, new_extents: Shape, bits: int, width: int
 ) -> Shape:
-    """The strides of a like operand with `new_extents`.
+    """Return the strides that an operand would have if its `extents` were `new_extents`.
 
-    Axes keep their order in memory, those without a gap between them still have none, and the
-    other strides keep their alignment.
+    Axes keep their order in memory. An axis that directly follows the one before it, with no
+    padding, still does. The other strides are rounded to their class, which keeps their alignment.
     """
+    # `reach` is the stride that the next axis would have without padding.
     result, reach, new_reach = [0] * len(strides), 1, 1
     for axis in in_order_of_stride(strides):
         stride = abs(strides[axis])
@@ -52,6 +59,6 @@ def rounded_strides(
 
 
 def in_order_of_stride(strides: Sequence[int]) -> list[int]:
-    """The axes that move through memory, from the shortest stride to the longest."""
+    """Return the axes whose stride is not 0, from the shortest stride to the longest."""
     moving = [(abs(stride), axis) for axis, stride in enumerate(strides) if stride]
     return [axis for _, axis in sorted(moving)]

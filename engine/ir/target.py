@@ -1,17 +1,21 @@
-"""The facts about a device that lowering may rest on."""
+"""The device that a program is compiled for."""
 
 from attrs import frozen
 
 
 @frozen(cache_hash=True)
 class Target:
-    """`capability` is 90 for a GPU of compute capability 9.0, and 0 for the CPU."""
+    """All that the passes may know of a device. It is plain data, so planning needs no GPU.
+
+    `capability` is 90 for a GPU of compute capability 9.0, and 0 for the CPU.
+    """
 
     capability: int = 0
     sm_count: int = 0
     shared_bytes: int = 0  # the most that one block may ask for
 
-    # If set, every nest is a phase of one resident kernel, whose blocks have this many threads.
+    # Set while planning the body of a loop that runs as one resident (persistent) kernel. Each nest
+    # is then a phase of that kernel, and must use blocks of this many threads.
     resident_threads: int = 0
 
     # Tests and tuning set these.
@@ -31,5 +35,5 @@ class Target:
         return "sm_90a" if self.capability == 90 else f"sm_{self.capability}"
 
 
-# It accepts what an H100 would, and fuses much like one.
+# The CPU has an H100's limits, so that it accepts the same programs and fuses them much alike.
 CPU = Target(0, 132, 227 * 1024)

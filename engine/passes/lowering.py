@@ -1,4 +1,10 @@
-"""Turns each fused group into launches, for the CPU or for a GPU."""
+"""Lowering: takes fused groups, and gives the launches that run them on the CPU or on a GPU.
+
+The operations in `ops/` do the work. This module has the base classes that they implement, and the
+`Lowering` to which they emit launches. The group for `relu(a @ b)`, for example, is led by the
+product. On a GPU that may emit a launch that repacks `b` into a temporary, and then its main kernel
+with `relu` as the epilogue. On the CPU it emits one call to NumPy.
+"""
 
 from __future__ import annotations
 
@@ -15,13 +21,13 @@ from cuelist.engine.ir.operation import Operation, Region
 from cuelist.engine.ir.schedule import Launch, Repeat
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout
-from cuelist.engine.passes.values import Slots
+from cuelist.engine.passes.slots import Slots
 
 Derived = TypeVar("Derived")
 
 
 class HostLaunch(NamedTuple):
-    """A group as one call on the CPU, with what `explain` shows of it."""
+    """The function that runs a group on the CPU. The other fields are those of `Launch`."""
 
     name: str
     run: Callable[[Frame], None]
@@ -36,17 +42,19 @@ class Lowerable(Operation, ABC):
 
     @abstractmethod
     def lower(self, group: Group, lowering: Lowering) -> None:
-        """Emits the launches of the group."""
+        """Emit the launches of a group that this operation leads."""
 
 
 class Primitive(Lowerable):
-    """An operation with a meaning in NumPy and a lowering to CUDA."""
+    """An operation with two implementations: one in NumPy for the CPU, and one in CUDA."""
 
     @abstractmethod
-    def in_numpy(self, group: Group) -> HostLaunch: ...
+    def in_numpy(self, group: Group) -> HostLaunch:
+        """Return the function that runs the group on the CPU."""
 
     @abstractmethod
-    def lower_to_cuda(self, group: Group, lowering: Lowering) -> None: ...
+    def lower_to_cuda(self, group: Group, lowering: Lowering) -> None:
+        """Emit the group's kernels, by calling `lowering.emit` for each."""
 
     def lower(self, group: Group, lowering: Lowering) -> None:
         if lowering.target.is_cpu:
@@ -65,7 +73,11 @@ class Primitive(Lowerable):
 
 
 class Lowering:
-    """Collects the launches of one program."""
+    """Collects the launches of one program, and answers questions about the program as a whole.
+
+    `is_nested` says that the program is part of a larger one, as a loop's body is. Launches that it
+    does not know of may then be running just before its own.
+    """
 
     def __init__(
         self, target: Target, slots: Slots, groups: Sequence[Group], is_nested: bool
@@ -81,6 +93,7 @@ class Lowering:
         self._derived: dict[int, dict[Hashable, Any]] = defaultdict(dict)
 
     def lower(self, group: Group) -> None:
+        """Append a group's launches. The last one carries the reasons for the group's stores."""
         operation = group.lead.operation
         assert isinstance(operation, Lowerable)
         operation.lower(group, self)
@@ -88,20 +101,31 @@ class Lowering:
             self.launches[-1] = evolve(self.launches[-1], stored=stored)
 
     def scratch(self, layout: Layout) -> Region:
-        """A new temporary in the arena."""
+        """Return a new temporary, which will be placed in the arena."""
         return self.slots.scratch(layout)
 
     def is_constant(self, region: Region) -> bool:
-        """Whether no launch that may still be running writes `region`."""
+        """Return whether `region` is an input that no launch which may still be running writes.
+
+        A kernel that starts early, as a dependent launch, may load it before waiting for its
+        predecessor.
+        """
         is_input = self.slots.is_kept(region.slot) and region.slot not in self._written
         return is_input and not self._is_nested
 
     def reader_count(self, region: Region) -> int:
-        """How many groups read all the same values from `region`, and could share a copy."""
+        """Return how many groups could share a copy that `derive` makes of `region`.
+
+        If the program writes to the slot, its readers may see different values, so the answer is 1.
+        """
         return 1 if region.slot in self._written else self._readers[region]
 
     def derive(self, source: Region, recipe: Hashable, make: Callable[[], Derived]) -> Derived:
-        """Calls `make` once for all the readers of `source` until something writes to it."""
+        """Return something made from `source`, such as a repacked copy, and share it among readers.
+
+        `make` emits the launches that make it. Later calls with the same source and `recipe` reuse
+        the result, until a launch writes to the source's slot.
+        """
         known = self._derived[source.slot]
         if (source, recipe) not in known:
             known[source, recipe] = make()
@@ -122,7 +146,7 @@ class Lowering:
         schedule: str = "",
         microseconds: float = 0.0,
     ) -> None:
-        """Adds a launch, which by default reads and writes what the whole group does."""
+        """Append a launch. Unless told otherwise, it reads and writes all that the group does."""
         if reads is None:
             reads = [region for member in group.members for region in member.reads]
         if writes is None:

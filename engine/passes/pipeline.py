@@ -1,4 +1,10 @@
-"""Runs the passes in order: simplify, fuse, lower, then order and place."""
+"""The full planner: takes a program and a target, runs the passes in order, and gives a schedule.
+
+For `softmax(relu(x @ w + b))` the program has four commands. Simplification decomposes the softmax
+into element-wise commands and two reductions. Fusion gives two groups: the product, and one nest
+with all the rest. Lowering turns each group into launches. Ordering makes the nest wait for the
+product, and places the product's result in the arena.
+"""
 
 from collections.abc import Sequence
 from itertools import compress, count
@@ -15,23 +21,30 @@ from cuelist.engine.passes.fusion.fuser import fuse
 from cuelist.engine.passes.horizontal_fusion import fuse_horizontally
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.engine.passes.ordering import order_and_place
-from cuelist.engine.passes.values import Slots, absorb_feeders, decompose, live_commands
+from cuelist.engine.passes.simplification import decompose, fuse_prologues, live_commands
+from cuelist.engine.passes.slots import Slots
 
 
 def groups_of(commands: Sequence[Command], slots: Slots, target: Target) -> list[Group]:
+    """Simplify and fuse commands. A loop also calls this, for the body of a resident kernel."""
     commands = live_commands(commands, slots)
-    if not target.resident_threads:  # there, everything must become a nest
-        commands = absorb_feeders(commands, slots)
-    return fuse(double_buffer(decompose(commands, slots, target), slots), slots, target)
+    # A resident kernel can run only nests, and a product with a prologue never becomes one.
+    if not target.resident_threads:
+        commands = fuse_prologues(commands, slots)
+    commands = decompose(commands, slots, target)
+    commands = double_buffer(commands, slots)
+    return fuse(commands, slots, target)
 
 
 def make_schedule(program: Program, target: Target, *, is_nested: bool = False) -> Schedule:
+    """Compile a program. Set `is_nested` if it runs as part of other work (see `Lowering`)."""
     with NoCollections():
         return _run_passes(program, target, is_nested)
 
 
 def _run_passes(program: Program, target: Target, is_nested: bool) -> Schedule:
-    slots = Slots(set(compress(count(), program.kept)), count(len(program.kept)))
+    kept = set(compress(count(), program.kept))
+    slots = Slots(kept, unused=count(len(program.kept)))
     commands: Sequence[Command] = program.commands()
     if len(commands) > 1:
         steps = [word for word in program.code if isinstance(word, Step)]
@@ -41,8 +54,4 @@ def _run_passes(program: Program, target: Target, is_nested: bool) -> Schedule:
     lowering = Lowering(target, slots, groups, is_nested)
     for group in groups:
         lowering.lower(group)
-    launches = tuple(lowering.launches)
-    order = order_and_place(launches, program.kept)
-    used = {region.slot for launch in launches for region in launch.reads + launch.writes}
-    bound_slots = tuple(sorted(used - order.offsets.keys()))
-    return Schedule(launches, order.follows, bound_slots, order.offsets, order.arena_bytes)
+    return order_and_place(lowering.launches, program.kept)

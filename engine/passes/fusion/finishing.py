@@ -1,4 +1,11 @@
-"""Makes a nest of a graph: each needed node once, in order, on as few axes as can be."""
+"""Takes nodes in any order, and gives a canonical nest, so that equal work compares equal.
+
+It drops the nodes that no store needs, merges equal ones, and sorts the rest so that arguments come
+first. It numbers slots and scalars from 0 in the order of their first use. Then it merges axes.
+
+For example, `y = x * x` on contiguous 4 by 10 matrices in slots 7 and 3 becomes a nest with one
+load, one term and one axis of extent 40. Its slots 0 and 1 are bound to the program's 7 and 3.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import permutations
@@ -25,22 +32,28 @@ def finish(
     *,
     keeps_axes: bool = False,
 ) -> BoundNest:
-    """A node that is `replaced` stands for another. An epilogue keeps its kernel's axes."""
+    """Return the nest that does `stores`, bound to the slots and scalars that the nodes name.
+
+    `replaced` maps a node to another whose value is to be used instead. `keeps_axes` leaves the
+    axes as they are, for when they are fixed already, as an epilogue's are by its anchor.
+    """
+    # Each of these gives a new number: to a slot, a scalar, a renumbered node, and an old node.
     slots: dict[int, int] = {}
     scalars: dict[int, int] = {}
     distinct: dict[Node, int] = {}
     numbers: dict[int, int] = {}
-    # Depth first, so that each value comes just before its first use.
-    waiting = [argument for store in stores for argument in store.arguments][::-1]
-    while waiting:
-        if (old := waiting[-1]) in numbers:
-            waiting.pop()
+    # Visit depth first from the stores, so that each value comes just before its first use.
+    stack = [argument for store in stores for argument in store.arguments][::-1]
+    while stack:
+        if (old := stack[-1]) in numbers:
+            stack.pop()
             continue
-        node, needs = nodes[old], (replaced[old],) if old in replaced else nodes[old].arguments
-        if None in map(numbers.get, needs):
-            waiting += needs[::-1]
+        node = nodes[old]
+        needs = (replaced[old],) if old in replaced else node.arguments
+        if None in map(numbers.get, needs):  # come back once they all have numbers
+            stack += needs[::-1]
             continue
-        waiting.pop()
+        stack.pop()
         if old in replaced:
             numbers[old] = numbers[replaced[old]]
             continue
@@ -66,35 +79,42 @@ def finish(
 
 
 def _with_fewest_axes(nest: Nest) -> Nest:
-    """Joins axes that everything walks as one, and drops those that nothing walks."""
+    """Return the nest without unused axes, and with axes merged wherever that changes no address.
+
+    Two axes merge if, in every affine form, one step of the outer equals a whole pass over the
+    inner. The same reductions must run over both, and no box may restrict either.
+    """
     forms = [access.address for access in nest.accesses]
     forms += [node.form for node in nest.nodes if isinstance(node, Index)]
     boxes = [access.box for access in nest.accesses]
     boxes += [node.box for node in nest.nodes if isinstance(node, Select)]
-    guarded = {side[0] for box in boxes for side in box}
+    boxed = {side[0] for box in boxes for side in box}
     axes, extents = range(len(nest.extents)), list(nest.extents)
     strides = [form.strides(axes) for form in forms]
-    binders = [{n for n, node in nest.reductions.items() if axis in node.axes} for axis in axes]
-    left = [a for a in axes if binders[a] or a in guarded or any(s[a] for s in strides)]
-    while pair := next(
-        (
-            (outer, inner)
-            for outer, inner in permutations(left, 2)
-            if binders[outer] == binders[inner]
-            and guarded.isdisjoint((outer, inner))
-            and all(s[outer] == s[inner] * extents[inner] for s in strides)
-        ),
-        None,
-    ):
-        extents[pair[1]] *= extents[pair[0]]
-        left.remove(pair[0])
-    if len(left) == len(axes):
+    reducers = [{n for n, node in nest.reductions.items() if axis in node.axes} for axis in axes]
+    remaining = [a for a in axes if reducers[a] or a in boxed or any(s[a] for s in strides)]
+
+    def mergeable_pair() -> tuple[int, int] | None:
+        for outer, inner in permutations(remaining, 2):
+            if (
+                reducers[outer] == reducers[inner]
+                and boxed.isdisjoint((outer, inner))
+                and all(s[outer] == s[inner] * extents[inner] for s in strides)
+            ):
+                return outer, inner
+        return None
+
+    while pair := mergeable_pair():
+        outer, inner = pair
+        extents[inner] *= extents[outer]
+        remaining.remove(outer)
+    if len(remaining) == len(axes):
         return nest
-    axes_of = [[left.index(axis)] if axis in left else [] for axis in axes]
+    axes_of = [[remaining.index(axis)] if axis in remaining else [] for axis in axes]
     index = [Affine.along(new[0]) if new else Affine() for new in axes_of]
     nodes = [with_axes(node, lambda form: form.at(index), axes_of) for node in nest.nodes]
     stores = [
         Store(access._replace(address=access.address.at(index)), arguments)
         for access, arguments in nest.stores
     ]
-    return Nest(tuple([extents[axis] for axis in left]), tuple(nodes), tuple(stores))
+    return Nest(tuple([extents[axis] for axis in remaining]), tuple(nodes), tuple(stores))

@@ -1,9 +1,31 @@
-"""Gathers commands into groups that each run as one kernel.
+"""The fusion pass: takes a program's commands, and gives groups that each run as one kernel.
 
-The program is read backwards. A command is computed inside all the nests that read it, if that is
-legal and estimated to be quicker than storing it. Otherwise it is stored, by the first group that
-must follow it or one beside that, or else by a new group. Groups are numbered from the last, and
-one depends only on groups with higher numbers.
+The pass goes from the last command to the first. When it comes to a command, all readers of its
+result are therefore in groups already, where they appear as loads of that result. What happens next
+depends on the command's `Role`:
+
+- Element-wise work or a reduction is *inlined* if possible: its value is computed in place of each
+  load, and is never stored.
+- Such a command is *stored* instead if its result is needed in memory, or if inlining is illegal or
+  slower. It joins a group that can store the result along with its other work, or starts a new one.
+- An *anchor*, such as a product, has a kernel of its own. A group that reads its result may become
+  its *epilogue*: the element-wise work that the kernel does on each element before storing it.
+- An opaque command, such as a sort, is a group by itself.
+
+In this example only `s` outlives the program. Read it from the bottom up, as the pass does:
+
+    p = a @ b       an anchor: group 1 becomes its epilogue, and p is never stored
+    t = p * 2       inlined: group 1 is now y = exp(load(p) * 2)
+    y = exp(t)      stored, as the sort reads it from memory: group 1 is y = exp(load(t))
+    s = sort(y)     opaque: group 0
+
+Groups are numbered as they are made, so **a group with a higher number runs earlier**. A new group
+runs before all the others, which is always legal. A command may also join an existing group, as
+long as that runs no later than its *first dependent*: the earliest group that reads or overwrites
+the command's result, or overwrites one of its inputs.
+
+This module chooses what to try. `PartialGroup` says whether that is legal, and `Profitability`
+whether it is quicker.
 """
 
 from collections import defaultdict
@@ -15,156 +37,218 @@ from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.operation import Command, Region, Role
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Shape
-from cuelist.engine.passes.fusion.cones import Cones
-from cuelist.engine.passes.fusion.draft import NO_EPILOGUE, Draft, Refused
+from cuelist.engine.passes.fusion.draft import NO_EPILOGUE, CannotFuse, Draft
 from cuelist.engine.passes.fusion.fusible import fusible
-from cuelist.engine.passes.fusion.profit import Profit
+from cuelist.engine.passes.fusion.producers import ProducerAnalysis
+from cuelist.engine.passes.fusion.profitability import Profitability
 from cuelist.engine.passes.fusion.shortcuts import LAUNCH_BOUND_POINTS
 from cuelist.engine.passes.hazards import Hazards
-from cuelist.engine.passes.values import Slots
+from cuelist.engine.passes.slots import Slots
 
-MAX_READERS = 64  # past this a value is stored, which keeps the time linear in the program
-HELD = "it is still held"
+# These two keep the time of the pass linear in the length of the program.
+MAX_READERS = 64  # a result that more groups read is stored
+MAX_RELATED_GROUPS = 2  # that are tried for a store, besides its first dependent
+
+NO_GROUP = -1  # below every group's number, so it counts as running after all of them
 
 
 def fuse(commands: Sequence[Command], slots: Slots, target: Target) -> list[Group]:
-    fuser = _Fuser(Cones(commands, slots), slots, target)
+    """Return the groups, in the order in which they run."""
+    fuser = _Fuser(ProducerAnalysis(commands, slots), slots, target)
     for command in reversed(commands):
         fuser.place(command)
     return [
-        Group(g.lead, g.finished(), g.names, g.stored[::-1]) if isinstance(g, Draft) else Group(g)
-        for g in reversed(fuser.groups)
+        group.completed() if isinstance(group, Draft) else Group(group)
+        for group in reversed(fuser.groups)
     ]
 
 
 class _Fuser:
-    def __init__(self, cones: Cones, slots: Slots, target: Target) -> None:
-        self.groups: list[Draft | Command] = []
-        self._cones, self._slots, self._profit = cones, slots, Profit(cones, target)
-        self._hazards = Hazards()
-        self._readers: dict[int, set[int]] = defaultdict(set)  # the drafts that may load a slot
-        self._in_memory: dict[int, str] = {}  # why all writes to a slot must be stored
-        self._neighbours: dict[int | Shape, int] = {}  # the earliest draft with an input or a shape
+    """The groups of the commands placed so far, which are the end of the program.
+
+    A `reason` is a phrase that says why a result must be stored, which `explain` shows to the user.
+    An empty one means that it need not be.
+    """
+
+    def __init__(self, analysis: ProducerAnalysis, slots: Slots, target: Target) -> None:
+        self.groups: list[Draft | Command] = []  # an opaque command is a group by itself
+        self._analysis, self._slots = analysis, slots
+        self._profitability = Profitability(analysis, target)
+        self._hazards = Hazards()  # what each group reads and writes
+        # For each slot, the partial groups that may have a load of it.
+        self._readers: dict[int, set[int]] = defaultdict(set)
+        # The slots whose remaining writers cannot be inlined, with the reason for each.
+        self._must_store: dict[int, str] = {}
+        # Candidates for a store to join: the earliest group to run that reads a slot, and the
+        # group that was last given a result of a shape.
+        self._group_with_input: dict[int, int] = {}
+        self._group_with_shape: dict[Shape, int] = {}
 
     def place(self, command: Command) -> None:
+        """Put a command into groups, or drop it if it is dead. Later ones are placed already."""
         operation = command.operation
         if operation.role is Role.OPAQUE:
-            self._add(len(self.groups), command, command)
+            self._commit(len(self.groups), command, command)
             return
-        slot = command.writes[0].slot
+
+        result = command.writes[0]
         readers = {
-            number: draft
-            for number in self._readers[slot]
-            if (draft := self._draft(number)).loads_of(command.writes[0])
+            number: group
+            for number in self._readers[result.slot]
+            if (group := self._partial_group(number)).loads_of(result)
         }
-        reason = HELD if self._slots.is_kept(slot) else self._in_memory.get(slot, "")
+        if self._slots.is_kept(result.slot):
+            reason = "it is still held"
+        else:
+            reason = self._must_store.get(result.slot, "")
         if not reason and not readers:
             if not operation.may_fail:
                 return
             reason = "nothing reads it, but it must check its operands"
-        if operation.role is not Role.NEST:
-            self._place_anchor(command, readers, reason)
-        elif reason := reason or self._inline(command, readers):
-            if parts := fusible(command).parts_to_store(command):
-                self._settle(command.writes[0], reason)
-                for part in reversed(parts):
-                    self.place(part)
-            else:
-                self._store(command, reason)
 
-    def _inline(self, command: Command, readers: dict[int, Draft]) -> str:
-        """Computes the command wherever it is read, or tells why not."""
-        if max(self._hazards.conflicts(command.reads, ()), default=-1) > min(readers):
+        if operation.role is Role.TAKES_EPILOGUE:
+            self._place_anchor(command, readers, reason)
+            return
+        reason = reason or self._try_inlining(command, readers)
+        if not reason:
+            return
+        # A large concatenation is stored as one copy for each piece, which can then fuse further.
+        if parts := fusible(command).parts_to_store(command):
+            self._close_loads(result, reason)
+            for part in reversed(parts):
+                self.place(part)
+        else:
+            self._store(command, reason)
+
+    def _try_inlining(self, command: Command, readers: dict[int, Draft]) -> str:
+        """Inline the command into all of its readers and return "", or return why not."""
+        # Inlining delays the command until its last reader runs, so no group before that one may
+        # overwrite its inputs. That reader itself may, since a nest loads before it stores.
+        first_overwriter = max(self._hazards.conflicts(command.reads, ()), default=NO_GROUP)
+        last_reader = min(readers)
+        if first_overwriter > last_reader:
             return "an input changes before it is read"
         try:
-            inlined = {number: draft.inlining(command) for number, draft in readers.items()}
-        except Refused as refusal:
+            inlined = {number: group.with_inlined(command) for number, group in readers.items()}
+        except CannotFuse as refusal:
             return str(refusal)
-        follower = self._follower(command) if len(readers) > 1 else -1
-        if reason := self._profit.against_inlining(command, readers, inlined, follower):
+        dependent = self._first_dependent(command) if len(readers) > 1 else NO_GROUP
+        if reason := self._profitability.reason_to_store(command, readers, inlined, dependent):
             return reason
-        for number, draft in inlined.items():
-            self.groups[number] = draft
-            self._note_reads(number, draft, command)
+        for number, group in inlined.items():
+            self.groups[number] = group
+            self._note_reads(number, group, command)
         return ""
 
     def _store(self, command: Command, reason: str) -> None:
-        follower, cone = self._follower(command), self._cones.of(command)
-        result = command.writes[0].layout
-        near = [self._neighbours.get(leaf.slot, -1) for leaf in cone.leaves]
-        if result.size <= LAUNCH_BOUND_POINTS:
-            near += [self._neighbours.get(result.squeeze().shape, -1), len(self.groups) - 1]
-        for number in [follower, *sorted({n for n in near if n > follower})[-2:][::-1]]:
-            draft = self.groups[number] if number >= 0 else None
-            if isinstance(draft, Draft) and _could_hold(draft, command):
-                with suppress(Refused):
-                    joined = draft.storing(command, reason)
-                    if self._profit.favours_joining(command, draft, joined):
-                        self._add(number, joined, command)
+        """Add the command to the first candidate that can store it at a gain, or a new group."""
+        for number in self._candidates_to_store(command):
+            group = self.groups[number]
+            if isinstance(group, Draft) and _shapes_may_fit(group, command):
+                with suppress(CannotFuse):
+                    joined = group.with_stored(command, reason)
+                    if self._profitability.favours_joining(command, group, joined):
+                        self._commit(number, joined, command)
                         return
-        self._add(len(self.groups), Draft(command).storing(command, reason), command)
+        self._commit(len(self.groups), Draft(command).with_stored(command, reason), command)
 
-    def _place_anchor(self, command: Command, readers: dict[int, Draft], reason: str) -> None:
-        follower = self._follower(command)
-        why = NO_EPILOGUE
-        if follower in readers:
-            shared = "several kernels read it" * (len(readers) > 1)
+    def _candidates_to_store(self, command: Command) -> list[int]:
+        """Return the numbers of the groups that might store the command's result, best first.
+
+        The best is its first dependent, which usually reads the result and can then use it straight
+        from a register. Next are related groups that run earlier still. One that reads the same
+        inputs would share its loads. For a small result any group will do, since the aim is to save
+        a launch.
+        """
+        result, inputs = command.writes[0].layout, self._analysis.of(command).inputs
+        related = {self._group_with_input.get(slot, NO_GROUP) for slot, _ in inputs}
+        if result.size <= LAUNCH_BOUND_POINTS:
+            related.add(self._group_with_shape.get(result.squeeze().shape, NO_GROUP))
+            related.add(len(self.groups) - 1)
+        dependent = self._first_dependent(command)
+        earlier = sorted([number for number in related if number > dependent], reverse=True)
+        del earlier[MAX_RELATED_GROUPS:]
+        return earlier if dependent == NO_GROUP else [dependent, *earlier]
+
+    def _place_anchor(self, anchor: Command, readers: dict[int, Draft], reason: str) -> None:
+        """Make a reader the anchor's epilogue, or else give the anchor a group of its own.
+
+        The anchor moves into its epilogue's group, so only its first dependent can be that.
+        """
+        dependent, why_alone = self._first_dependent(anchor), NO_EPILOGUE
+        if dependent in readers:
+            other_readers = "several kernels read it" if len(readers) > 1 else ""
             try:
-                joined = readers[follower].after(command, reason or shared)
-            except Refused as refusal:
-                why = str(refusal)
+                joined = readers[dependent].as_epilogue_of(anchor, reason or other_readers)
+            except CannotFuse as refusal:
+                why_alone = str(refusal)
             else:
-                if self._profit.favours_epilogue(joined):
-                    self._add(follower, joined, command)
+                if self._profitability.favours_epilogue(joined):
+                    self._commit(dependent, joined, anchor)
                     return
-        self._add(len(self.groups), Draft(command).after(command, reason or why), command)
+        alone = Draft(anchor).as_epilogue_of(anchor, reason or why_alone)
+        self._commit(len(self.groups), alone, anchor)
 
-    def _add(self, number: int, group: Draft | Command, command: Command) -> None:
-        """`command` has joined the group with this number, which may write its result."""
-        self.groups[number : number + 1] = [group]
+    def _commit(self, number: int, group: Draft | Command, command: Command) -> None:
+        """Make `group` the group with this number, now that `command` writes its results there."""
+        if number == len(self.groups):
+            self.groups.append(group)
+        else:
+            self.groups[number] = group
         self._hazards.add(number, (), command.writes)
         for region in command.writes:
-            self._settle(region, "a later write changes part of it", but=number)
+            self._close_loads(region, "a later write changes part of it", writer=number)
         if isinstance(group, Draft) and command.operation.role is Role.NEST:
             self._note_reads(number, group, command)
-            self._neighbours[command.writes[0].layout.squeeze().shape] = number
+            self._group_with_shape[command.writes[0].layout.squeeze().shape] = number
         else:
+            # Nothing can be inlined into an operation that has a kernel of its own.
             self._hazards.add(number, command.reads, ())
             for slot, _ in command.reads:
-                self._in_memory[slot] = f"{command.operation.name} reads it from memory"
+                self._must_store[slot] = f"{command.operation.name} reads it from memory"
 
-    def _note_reads(self, number: int, draft: Draft, command: Command) -> None:
+    def _note_reads(self, number: int, group: Draft, command: Command) -> None:
+        """Record that the group with this number now loads the operands of `command`."""
         self._hazards.add(number, command.reads, ())
         for slot, _ in command.reads:
             if len(self._readers[slot]) < MAX_READERS:
                 self._readers[slot].add(number)
             else:
-                self._in_memory[slot] = "many kernels read it"
-        for access in draft.settled_loads:
+                self._must_store[slot] = "many kernels read it"
+        for access in group.closed_loads:
             if access.table:
-                self._in_memory[access.slot] = "indices on the device pick from it"
-        for slot, _ in (*self._cones.of(command).leaves, *command.reads):
-            if number > self._neighbours.get(slot, -1):
-                self._neighbours[slot] = number
+                self._must_store[access.slot] = "indices on the device pick from it"
+        for slot, _ in (*self._analysis.of(command).inputs, *command.reads):
+            if number > self._group_with_input.get(slot, NO_GROUP):
+                self._group_with_input[slot] = number
 
-    def _settle(self, region: Region, reason: str, but: int = -1) -> None:
-        """Loads of `region` now read memory, so no earlier write may be left out of it."""
-        for number in self._readers[region.slot] - {but}:
-            if self._draft(number).settle(region):
-                self._in_memory.setdefault(region.slot, reason)
+    def _close_loads(self, region: Region, reason: str, writer: int = NO_GROUP) -> None:
+        """Make all groups but `writer` load `region` from memory, now that it is stored.
 
-    def _follower(self, command: Command) -> int:
-        return max(self._hazards.conflicts(command.reads, command.writes), default=-1)
+        Such a load may reach beyond `region`, to elements that earlier commands write. So those
+        must be stored too, for the given reason.
+        """
+        for number in self._readers[region.slot] - {writer}:
+            if self._partial_group(number).close_loads(region):
+                self._must_store.setdefault(region.slot, reason)
 
-    def _draft(self, number: int) -> Draft:
-        draft = self.groups[number]
-        assert isinstance(draft, Draft)
-        return draft
+    def _first_dependent(self, command: Command) -> int:
+        """Return the earliest group that has a hazard with the command, or `NO_GROUP`."""
+        return max(self._hazards.conflicts(command.reads, command.writes), default=NO_GROUP)
+
+    def _partial_group(self, number: int) -> Draft:
+        group = self.groups[number]
+        assert isinstance(group, Draft)
+        return group
 
 
-def _could_hold(draft: Draft, command: Command) -> bool:
-    """A quick first test. A result that is not read there must take some axes, or all and more."""
-    result, points = command.writes[0], prod(draft.extents)
+def _shapes_may_fit(group: Draft, command: Command) -> bool:
+    """Return False if sizes alone show that `group.with_stored(command)` is not worth trying.
+
+    A result that the group does not read must run over some of the group's axes, or over all of
+    them and more, so one size must divide the other. A scatter's target can have any size.
+    """
+    result, points = command.writes[0], prod(group.extents)
     if points % result.layout.size == 0 or result.layout.size % points == 0:
         return True
-    return fusible(command).writes_through_table or bool(draft.loads_of(result))
+    return fusible(command).writes_through_table or bool(group.loads_of(result))

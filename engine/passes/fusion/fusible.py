@@ -1,9 +1,20 @@
-"""What an operation gives to be part of a loop nest, and the builder that it uses."""
+"""The interface between the fuser and the operations that can be part of a loop nest.
+
+Such an operation is a function of an index. `Fusible.define` is given a `Point`, which is one
+symbolic index into the result, and adds the nodes that compute the element there. An addition is,
+in outline:
+
+    def define(self, point):
+        return point.add(Term(self, dtype, (point.load(0), point.load(1))))
+
+The fuser chooses the index. To inline `t = a + b` into a nest that loads `t[j, i]`, it defines the
+addition at (j, i), and the nest then loads `a[j, i]` and `b[j, i]` instead.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 from typing import ClassVar, cast
 
@@ -15,39 +26,48 @@ from cuelist.engine.layout import Shape, ceil_div
 
 
 class Fusible(Operation, ABC):
-    """The leading axes of each operand are the result's. Any others are the operation's own."""
+    """An operation that can be part of a loop nest.
+
+    Operands are already broadcast, so the leading axes of each are the result's. Any further axes
+    are the operation's own, such as those that a reduction sums over.
+
+    The three methods that estimate a nest concern the whole nest, not this operation. They are here
+    because the cost model lives in `ops/codegen`, which the passes may not import.
+    """
 
     role: ClassVar = Role.NEST
-    is_pure: ClassVar = True  # unless it writes through a table
-    operands_line_up: ClassVar = True  # or else they have shapes of their own
+    is_pure: ClassVar = True  # a scatter is not, and `writes_through_table` says so
+    operands_line_up: ClassVar = True  # False if they have shapes of their own, as in concatenation
     reduces: ClassVar = False
 
     @abstractmethod
     def define(self, point: Point) -> int:
-        """Adds the nodes for its value at `point`, and gives the last."""
+        """Add the nodes that compute the result at `point`, and return the final node's number."""
 
     @abstractmethod
     def estimate(self, nest: Nest, target: Target, epilogue_bytes: int = 0) -> float:
-        """The microseconds that a nest takes, or infinity if no schedule suits it.
+        """Return the microseconds that a nest takes, or infinity if no tiling suits it.
 
-        As the epilogue of a kernel that gives `epilogue_bytes`, it saves a launch and their trip.
+        If `epilogue_bytes` is not 0, the nest is expected to become the epilogue of a result of
+        that size. It then saves a launch, and the time to store and load that result.
         """
 
     @abstractmethod
     def has_schedule(self, nest: Nest, target: Target) -> bool:
-        """Whether its estimate is finite, which is often quicker to tell than the estimate."""
+        """Return whether any tiling suits the nest, which is often quicker than an estimate."""
 
     @abstractmethod
     def least_estimate(self, target: Target) -> float:
-        """No nest is estimated at less, unless it is an epilogue."""
+        """Return a lower bound on the estimate of any nest that is not an epilogue."""
 
     @property
     def is_copy(self) -> bool:
+        """Whether it only copies its one operand, perhaps to another type."""
         return False
 
     @property
     def code_size(self) -> int:
-        """How much it adds to a kernel, where plain arithmetic adds 1."""
+        """How much code it adds to a kernel, where plain arithmetic adds 1."""
         return 1
 
     @property
@@ -56,40 +76,57 @@ class Fusible(Operation, ABC):
         return 2
 
     def parts_to_store(self, command: Command) -> list[Command]:
-        """Commands that are a better way to put its result into memory, if there are any."""
+        """Return commands to use instead of this one if its result is stored, or an empty list.
+
+        A large concatenation becomes one copy for each piece, which can then fuse with the piece's
+        producer.
+        """
         return []
 
 
-class Graph:
-    """The nodes and axes of a nest under construction. Slots and scalars are the program's."""
+class NestBuilder:
+    """The axes and nodes of a nest under construction. Slots and scalars are still the program's.
 
-    def __init__(self, extents: Sequence[int] = ()) -> None:
-        self.extents = list(extents)
+    A load is *open* while the command that writes its elements may still be inlined in its place.
+    It is *closed* once it is certain to read memory. A gather is closed from the start.
+
+    Nodes are only ever appended. When a load is inlined it stays in the list, and `replaced`
+    redirects its users, so `nodes` is not in the order of computation until `canonicalize` sorts
+    it.
+    """
+
+    def __init__(self) -> None:
+        self.extents: list[int] = []
         self.nodes: list[Node] = []
-        self.open_loads: dict[Access, int] = {}  # an earlier command may still take their place
-        self.settled_loads: list[Access] = []
-        self.replaced: dict[int, int] = {}  # for a load, the node that has taken its place
-        self.concatenates = False
+        self.open_loads: dict[Access, int] = {}  # with the number of each one's node
+        self.closed_loads: list[Access] = []
+        self.replaced: dict[int, int] = {}  # for a load that was inlined, the node of its value
+        self.concatenates = False  # whether there is a `Select`
 
     def add(self, node: Node) -> int:
+        """Add a node and return its number. An open load of the same access is reused."""
         number = len(self.nodes)
-        if not isinstance(node, Load):
-            self.concatenates |= isinstance(node, Select)
-        elif node.access.table:
-            self.settled_loads.append(node.access)
-        elif (earlier := self.open_loads.setdefault(node.access, number)) < number:
-            return earlier
+        if isinstance(node, Load):
+            if node.access.table:
+                self.closed_loads.append(node.access)
+            elif (earlier := self.open_loads.setdefault(node.access, number)) < number:
+                return earlier
+        elif isinstance(node, Select):
+            self.concatenates = True
         self.nodes.append(node)
         return number
 
-    def name_axes(self, shape: Shape, taken: set[int]) -> list[Affine]:
-        """An index over `shape`, along the first axes not yet `taken` that have these extents.
+    def index_over(self, shape: Shape, taken: set[int]) -> list[Affine]:
+        """Return an index that runs over all of `shape`, adding axes only where it must.
 
-        So the reductions and the stores of a row all walk one axis, and share what they compute.
+        Each extent takes the first axis of that extent that is not in `taken`, or several
+        consecutive ones with that product, and adds them to `taken`. Reusing axes makes the
+        reductions and the stores of a row run over the same axis, so that they share their loads
+        and other nodes.
         """
         index = []
         for extent in shape:
-            axes = self._unused_run(extent, taken)
+            axes = self._consecutive_axes(extent, taken)
             if axes is None:
                 axes = [len(self.extents)]
                 self.extents.append(extent)
@@ -101,7 +138,8 @@ class Graph:
             index.append(Affine(0, tuple(steps[::-1])))
         return index
 
-    def _unused_run(self, extent: int, taken: set[int]) -> list[int] | None:
+    def _consecutive_axes(self, extent: int, taken: set[int]) -> list[int] | None:
+        """Return the shortest run of axes outside `taken` whose extents multiply to `extent`."""
         unused = [axis for axis in range(len(self.extents)) if axis not in taken]
         extents = [self.extents[axis] for axis in unused]
         for count in range(len(unused) + 1):
@@ -112,60 +150,72 @@ class Graph:
 
 
 class NotAffine(Exception):
-    """A command cannot be expressed at this index."""
+    """Raised by `Fusible.define` if affine addresses and boxes cannot express it at this index."""
 
 
 class Point:
-    """A command at one index of its result, for the points of a nest within `box`."""
+    """One symbolic element of a command's result: what `Fusible.define` is asked to compute.
+
+    `index` has an affine form of the nest's axes for each axis of the result. The value is needed
+    only within `box`. `add` adds a node to the nest. It and the methods that load return the node's
+    number.
+    """
 
     def __init__(
-        self, graph: Graph, command: Command, index: Sequence[Affine], box: Box = ()
+        self, builder: NestBuilder, command: Command, index: Sequence[Affine], box: Box = ()
     ) -> None:
-        self.command, self.index, self.add = command, index, graph.add
-        self._graph, self._box = graph, box
+        self.command, self.index, self.add = command, index, builder.add
+        self._builder, self._box = builder, box
 
-    def load(self, number: int, own_index: Sequence[Affine] = ()) -> int:
-        return self._load(number, [*self.index, *own_index], self._box)
+    def load(self, number: int, reduction_index: Sequence[Affine] = ()) -> int:
+        """Load operand `number` at this point, and at `reduction_index` along its further axes."""
+        return self._load(number, [*self.index, *reduction_index], self._box)
 
     def look_up(self, number: int, index: int) -> int:
-        """The element that the node `index` picks along the last axis of an operand."""
+        """Load from operand `number`, indexing its last axis with the value of node `index`."""
         slot, layout = self.command.reads[number]
         table = layout.shape[-1], layout.strides[-1]
         access = Access(slot, layout.dtype, address_of(layout, self.index), (), table)
         return self.add(Load(access, (index,)))
 
     def own_index(self, shape: Shape) -> list[Affine]:
-        """An index along axes that this point does not depend on, to reduce over."""
+        """Return an index over `shape`, along axes that this point does not depend on."""
         taken = {axis for form in self.index for axis in form.axes}
-        return self._graph.name_axes(shape, taken | {axis for axis, *_ in self._box})
+        return self._builder.index_over(shape, taken | {axis for axis, *_ in self._box})
 
     def load_piece(self, number: int, axis: int, start: int) -> tuple[Box, int] | None:
-        """An operand that fills the result from `start` on along `axis`, and where it does so."""
+        """Load an operand of a concatenation, which fills the result from `start` on along `axis`.
+
+        Return the box of the points that fall within this operand, and the load. Return None if
+        none does.
+        """
         extent, (offset, steps) = self.command.reads[number].layout.shape[axis], self.index[axis]
         index = list(self.index)
         index[axis] = Affine(offset - start, steps)
-        if not steps:
-            return (
-                ((), self._load(number, index, self._box)) if 0 <= offset - start < extent else None
-            )
+        if not steps:  # every point has the same index along the axis
+            is_inside = 0 <= offset - start < extent
+            return ((), self._load(number, index, self._box)) if is_inside else None
         if len(steps) > 1:
             raise NotAffine
         ((along, step),) = steps
-        low, high = (start - offset, start + extent - 1 - offset)[:: 1 if step > 0 else -1]
-        within = ranges_of(self._graph.extents, self._box)[along]
+        # Solve start <= offset + step * i < start + extent for i, the index of the nest's axis.
+        low, high = start - offset, start + extent - 1 - offset
+        if step < 0:
+            low, high = high, low
+        within = ranges_of(self._builder.extents, self._box)[along]
         first, stop = max(within.start, ceil_div(low, step)), min(within.stop, high // step + 1)
         if first >= stop:
             return None
-        box = tuple(
-            sorted([*[side for side in self._box if side[0] != along], (along, first, stop)])
-        )
-        return ((along, first, stop),), self._load(number, index, box)
+        side = along, first, stop
+        box = tuple(sorted([side, *[other for other in self._box if other[0] != along]]))
+        return (side,), self._load(number, index, box)
 
     def _load(self, number: int, index: Sequence[Affine], box: Box) -> int:
         slot, layout = self.command.reads[number]
-        address, extents = address_of(layout, index), self._graph.extents
+        address, extents = address_of(layout, index), self._builder.extents
         if box:
-            # A load needs no guard along an axis that it does not walk.
+            # Keep only the guards that the load needs. A side of one index becomes part of the
+            # offset, and a side on an axis that the address does not use is dropped.
             offset, steps, sides = address.offset, dict(address.steps), []
             for axis, start, stop in box:
                 if stop - start == 1:
@@ -177,5 +227,10 @@ class Point:
 
 
 def fusible(command: Command) -> Fusible:
-    """The operation of a command in a nest. Checking an abstract class is too slow for here."""
+    """Return the operation of a command in a nest. This is a cast, since `isinstance` is slow."""
     return cast("Fusible", command.operation)
+
+
+def element_wise(commands: Iterable[Command]) -> list[Command]:
+    """Return those of a nest's commands that are not reductions."""
+    return [command for command in commands if not fusible(command).reduces]

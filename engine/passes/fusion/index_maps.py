@@ -1,4 +1,15 @@
-"""Finds the index of a command's result that a load reads: a view, as an affine map."""
+"""Takes a load and the layout of the result that it reads, and gives the index of the element read.
+
+To inline a command, the fuser must know which element of its result a load reads at each point. The
+load has only an address, in which any transposes, slices and reshapes are folded together. For a
+row-major result of shape (4, 10):
+
+    address 10 * j + i     index (j, i)        a transpose
+    address 20 + i         index (2, i)        a row
+    address k, up to 40    (k // 10, k % 10)   a flattening
+
+The last is not affine, but it becomes so once the nest's axis k is split into axes of 4 and 10.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -9,15 +20,19 @@ from cuelist.engine.ir.operation import Command, Region
 from cuelist.engine.layout import Layout, Shape, merge_axes, new_layout
 
 
-class Split(NamedTuple):
-    """The map would be affine if this axis were two, the second of `inner` points."""
+class AxisSplit(NamedTuple):
+    """A request to split a nest's `axis` in two, of which the second has the extent `inner`."""
 
     axis: int
     inner: int
 
 
 def in_memory_order(command: Command) -> Command:
-    """The same command on as few axes as can be, along which its result lies ever closer."""
+    """Return an equivalent command whose result has positive strides in decreasing order.
+
+    `locate` needs that order. Axes are reversed, sorted and merged in the result and in all
+    operands alike.
+    """
     operation, reads, (write,), first_scalar, position, label = command
     layouts = (write.layout, *[region.layout for region in reads])
     result, *operands = _in_memory_order(layouts)
@@ -42,44 +57,51 @@ def _in_memory_order(layouts: tuple[Layout, ...]) -> list[Layout]:
 
 
 @lru_cache(maxsize=4096)
-def locate(load: Access, extents: Shape, result: Layout) -> list[Affine] | Split | None:
-    """The index into `result` at each point of `load`. Its strides are positive, and fall."""
+def locate(load: Access, extents: Shape, result: Layout) -> list[Affine] | AxisSplit | None:
+    """Return the index into `result` that `load` reads, as an affine form for each axis.
+
+    Return an `AxisSplit` if the caller should split an axis and ask again. Return None if no affine
+    index was found, as when the load also reads elements outside `result`. The strides of `result`
+    should be positive and decreasing.
+    """
     ranges, steps = ranges_of(extents, load.box), load.address.steps
     corner = load.address.at_corner(ranges)
     first = _index_at(corner, result)
     if first is None or load.dtype != result.dtype:
         return None
-    moved = [_index_at(corner + step, result) for _, step in steps]
-    if all(second is not None for second in moved):
-        from_corner = [Affine(-ranges[axis].start, ((axis, 1),)) for axis, _ in steps]
-        index = [
-            Affine.total(
-                start, [(d, s[n] - start) for d, s in zip(from_corner, moved, strict=True) if s]
-            )
-            for n, start in enumerate(first)
-        ]
+    # Guess the map from the index at the first point, and the index one step along each axis. The
+    # guess gives the right address everywhere, so it is the right index if it stays within bounds.
+    neighbours = [_index_at(corner + step, result) for _, step in steps]
+    if None not in neighbours:
+        distances = [Affine(-ranges[axis].start, ((axis, 1),)) for axis, _ in steps]
+        index = []
+        for n, start in enumerate(first):
+            slopes = [neighbour[n] - start for neighbour in neighbours if neighbour]
+            index.append(Affine.total(start, zip(distances, slopes, strict=True)))
         bounds = [form.bounds(ranges) for form in index]
         if all(0 <= low <= high < n for (low, high), n in zip(bounds, result.shape, strict=True)):
             return index
+    # Perhaps one axis runs through several of the result's. If so, split it where it wraps around.
     for axis, step in steps:
         for stride in result.strides:
             inner, rest = divmod(stride, abs(step))
             if not rest and 1 < inner < extents[axis] and extents[axis] % inner == 0:
-                return Split(axis, inner)
+                return AxisSplit(axis, inner)
     return None
 
 
 def is_one_to_one(load: Access, extents: Sequence[int], result: Layout) -> bool:
-    """Whether a load that lies within `result` reads each of its elements once."""
+    """Return whether a load that lies within `result` reads each of its elements exactly once."""
     layout = load.layout(extents)
     return not load.box and layout.size == result.size and not layout.repeats_itself
 
 
 def _index_at(address: int, result: Layout) -> list[int] | None:
-    left, index = address - result.offset // result.dtype.itemsize, []
+    """Return the index of the element of `result` at `address`, or None if it has none there."""
+    rest, index = address - result.offset // result.dtype.itemsize, []
     for extent, stride in zip(result.shape, result.strides, strict=True):
-        digit, left = divmod(left, stride) if extent > 1 else (0, left)
+        digit, rest = divmod(rest, stride) if extent > 1 else (0, rest)
         if not 0 <= digit < extent:
             return None
         index.append(digit)
-    return None if left else index
+    return None if rest else index

@@ -1,8 +1,9 @@
-"""Recognises the fusions that pay whatever the tiling, so that no schedule need be searched.
+"""Rules that recognise fusions which pay under any tiling, and so spare the search for one.
 
-Each function takes a draft before and after a command has joined it. It gives True if the fusion
-pays, and False if only the cost model can tell. In `(x * 2).sum()`, for example, each product is
-computed once either way, and fusing saves a launch.
+A rule takes a group `before` and `after` a command has joined it. It gives True if the fusion
+clearly pays. False does not reject the fusion: it leaves the decision to the cost model. In
+`(x * 2).sum()`, for example, each product is computed once either way and fusing saves a launch, so
+`is_free` accepts it.
 """
 
 from collections import defaultdict
@@ -14,128 +15,164 @@ from cuelist.engine.ir.operation import Command
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Shape
 from cuelist.engine.passes.fusion import roofline
-from cuelist.engine.passes.fusion.cones import Cone, Cones
 from cuelist.engine.passes.fusion.draft import Draft
-from cuelist.engine.passes.fusion.fusible import fusible
+from cuelist.engine.passes.fusion.fusible import element_wise, fusible
+from cuelist.engine.passes.fusion.producers import ProducerAnalysis
 
-LAUNCH_BOUND_POINTS = 1 << 16  # up to here a launch costs more than its work
-TINY_POINTS = 1 << 12
-CLEAR_SHARE = 0.75  # of the cost of storing. Repeated work that costs more is a close call
+LAUNCH_BOUND_POINTS = 1 << 16  # up to this size, a nest's launch costs more than its work
+TINY_POINTS = 1 << 12  # up to this size, a pointwise nest's tiling hardly matters
 
-# One block reduces so many elements sooner than a second launch starts. It takes several columns at
-# once, to read whole sectors, and so has fewer threads for each.
+# Repeated work clearly pays if it costs less than this share of storing. More is a close call.
+MAX_REPEAT_SHARE = 0.75
+SHORT_AXIS = 4  # one thread holds all of an axis up to this extent, so it repeats nothing along it
+
+# One block reduces this many elements in less time than a second launch takes. A block that reduces
+# columns takes several at once, to read whole sectors, and so has fewer threads for each.
 SHORT_ROW, SHORT_COLUMN = 2048, 128
 
-MAX_HELD_BYTES = 400  # of a row's totals and results. A thread's other registers are for loads
-FEW_POINTS = 4  # a thread holds all of so short an axis, and so repeats nothing along it
-MAX_SIDE_BY_SIDE_POINTS = 1 << 20  # beyond it, the registers of many totals may slow a kernel
+MAX_ROW_STATE_BYTES = 400  # of one row's accumulators and results. Loads need the other registers
+MAX_MULTI_REDUCTION_POINTS = 1 << 20  # in a larger nest, the registers of many totals may slow it
 
 
-def is_free(command: Command, before: Draft, after: Draft, cones: Cones) -> bool:
-    """Whether it is element-wise work that nothing repeats, and that changes no schedule."""
+def is_free(command: Command, before: Draft, after: Draft, analysis: ProducerAnalysis) -> bool:
+    """Return whether the command is element-wise work that costs nothing extra in this group.
+
+    That holds if each element is still computed only once, or if the nest is too small for repeats
+    to matter.
+    """
     result, loads = command.writes[0], before.loads_of(command.writes[0])
     if fusible(command).reduces or len(loads) > 1:
         return False
+    # In a nest that is not plainly pointwise, an update in place limits the tilings. Such a nest
+    # would also take the command away from an epilogue that it could have been in.
     if not after.could_be_epilogue and (
-        _works_in_place(command, after) or cones.of(command).anchor is not None
+        _works_in_place(command, after) or analysis.of(command).anchor is not None
     ):
         return False
     if (points := prod(after.extents)) <= LAUNCH_BOUND_POINTS:
         return True
-    return (loads[0].layout(before.extents) if loads else result.layout).size >= points
+    elements = loads[0].layout(before.extents).size if loads else result.layout.size
+    return elements >= points  # otherwise it is broadcast, and points would repeat each other
 
 
 def is_cheap_to_repeat(
-    command: Command, before: Draft, after: Draft, cones: Cones, target: Target
+    command: Command,
+    before: Draft,
+    after: Draft,
+    analysis: ProducerAnalysis,
+    target: Target,
 ) -> bool:
-    """Whether element-wise work costs clearly less than storing it, even if it and all that feeds
-    it were computed anew by each of its loads, at every point of the nest.
+    """Return whether inlining element-wise work is clearly cheaper than storing it, at worst.
+
+    The worst case is that the command and its producers are computed anew for each load of its
+    result, at every point of the nest.
     """
-    cone, result = cones.of(command), command.writes[0]
-    if fusible(command).reduces or cone.anchor is not None or after.extents != before.extents:
+    producers, result = analysis.of(command), command.writes[0]
+    if fusible(command).reduces or after.extents != before.extents:
         return False
-    if _works_in_place(command, after):
+    if producers.anchor is not None or _works_in_place(command, after):
         return False
     if before.could_be_epilogue and not after.could_be_epilogue:
         slots = [load.slot for load in after.open_loads]
-        if any(map(cones.could_be_epilogue, slots)):
-            return False
-    loads, size = before.loads_of(result), result.layout.size
-    long = {axis for axis, extent in enumerate(after.extents) if extent > FEW_POINTS}
-    points = sum(prod([after.extents[a] for a in long.union(load.address.axes)]) for load in loads)
-    more_points = max(0, points - size)
-    # Loads that move together along the long axes, as a stencil's do, share their cache lines.
-    read: dict[Shape, int] = defaultdict(int)
+        if any(map(analysis.is_available_in_epilogue, slots)):
+            return False  # the group would lose its chance to become an epilogue
+
+    # The extra arithmetic: all evaluations beyond the one for each element that storing takes.
+    loads, extents, size = before.loads_of(result), after.extents, result.layout.size
+    long_axes = {axis for axis, extent in enumerate(extents) if extent > SHORT_AXIS}
+    evaluations = sum(
+        prod([extents[axis] for axis in long_axes.union(load.address.axes)]) for load in loads
+    )
+    extra_time = roofline.recompute_microseconds(
+        element_wise(producers.commands), len(producers.inputs), max(0, evaluations - size), target
+    )
+
+    # The extra traffic: every pass after the first reads the inputs instead of the result. Loads
+    # with equal strides along the long axes, as in a stencil, share cache lines and count as one.
+    elements_by_strides: dict[Shape, int] = defaultdict(int)
     for load in loads:
-        read[load.address.strides(long)] += load.layout(after.extents).size
-    more_reads = max(0, sum(min(count / size, 1) for count in read.values()) - 1)
-    more_bytes = sum([leaf.layout.nbytes for leaf in cone.leaves]) - result.layout.nbytes
-    repeated = roofline.repeating(element_wise(cone), len(cone.leaves), more_points, target)
-    repeated += roofline.moving(more_reads * more_bytes, target)
-    return repeated < CLEAR_SHARE * roofline.round_trip(result.layout.nbytes, target)
+        elements_by_strides[load.address.strides(long_axes)] += load.layout(extents).size
+    passes = sum(min(elements / size, 1) for elements in elements_by_strides.values())
+    extra_bytes = sum([layout.nbytes for _, layout in producers.inputs]) - result.layout.nbytes
+    extra_time += roofline.memory_microseconds(max(0, passes - 1) * extra_bytes, target)
+    return extra_time < MAX_REPEAT_SHARE * roofline.round_trip(result.layout.nbytes, target)
 
 
-def keeps_its_rows(before: Draft, after: Draft) -> bool:
-    """Whether a nest gains only reductions that each block can finish for its own rows.
+def adds_only_row_reductions(before: Draft, after: Draft) -> bool:
+    """Return whether the group gains only reductions that each block can finish for its own rows.
 
-    They all bind the same axes and depend on all the others, so nothing is computed twice. Either
-    the rows are short, as in a softmax, or the nest is small and already has such reductions, and
-    none of them waits for another.
+    A row is the points that differ only along the reduced axes, which must be the same for all the
+    reductions. The caller checks with `spans_nest` that none is repeated. Then there are two clear
+    cases:
+
+    - The rows are short, as in a softmax.
+    - The nest is small and reduces already, and it only computes independent totals, such as the
+      minimum and the maximum of each row.
     """
     reductions = [node for node in after.nodes if isinstance(node, Reduce)]
     if after.extents != before.extents or len({node.axes for node in reductions}) != 1:
         return False
-    totals = sum(node.dtype.itemsize * len(node.arguments) for node in reductions)
-    if totals + sum(store.dtype.itemsize for store in after.stores) > MAX_HELD_BYTES:
+    accumulator_bytes = sum(node.dtype.itemsize * len(node.arguments) for node in reductions)
+    result_bytes = sum(store.dtype.itemsize for store in after.stores)
+    if accumulator_bytes + result_bytes > MAX_ROW_STATE_BYTES:
         return False
-    every, bound = tuple(range(len(after.extents))), reductions[0].axes
-    free = tuple([axis for axis in every if axis not in bound])
-    loaded = {load.slot for load in (*after.open_loads, *after.settled_loads)}
+
+    # Each store must be a plain one, of one value for each row or of one for each point.
+    all_axes, reduced_axes = tuple(range(len(after.extents))), reductions[0].axes
+    other_axes = tuple([axis for axis in all_axes if axis not in reduced_axes])
+    loaded = {load.slot for load in (*after.open_loads, *after.closed_loads)}
     if any(store.table or store.slot in loaded for store in after.stores):
         return False
-    stored = {store.address.axes for store in after.stores}
-    if not stored <= {free, every}:
+    store_axes = {store.address.axes for store in after.stores}
+    if not store_axes <= {other_axes, all_axes}:
         return False
-    walks = [load.address for load in after.open_loads if load.address.axes == every]
-    lies_along_rows = bool(walks) and all(1 in address.strides(bound) for address in walks)
-    length = prod([after.extents[axis] for axis in bound])
-    if length <= (SHORT_ROW if lies_along_rows else SHORT_COLUMN):
+
+    full_loads = [load.address for load in after.open_loads if load.address.axes == all_axes]
+    is_contiguous = bool(full_loads) and all(1 in x.strides(reduced_axes) for x in full_loads)
+    row_length = prod([after.extents[axis] for axis in reduced_axes])
+    if row_length <= (SHORT_ROW if is_contiguous else SHORT_COLUMN):
         return True
-    is_small = not before.is_pointwise and prod(after.extents) <= MAX_SIDE_BY_SIDE_POINTS
-    return is_small and stored == {free} and _are_independent(reductions, after)
+    return (
+        not before.is_pointwise
+        and prod(after.extents) <= MAX_MULTI_REDUCTION_POINTS
+        and store_axes == {other_axes}
+        and _are_independent(reductions, after)
+    )
 
 
-def covers_all_points(reduction: Command, draft: Draft) -> bool:
-    """Whether no point of the nest would repeat another's share of this reduction."""
-    return reduction.reads[0].layout.size == prod(draft.extents)
+def spans_nest(reduction: Command, group: Draft) -> bool:
+    """Return whether the reduction has one term for each point of the nest, so none is repeated."""
+    return reduction.reads[0].layout.size == prod(group.extents)
 
 
-def surely_has_a_tiling(draft: Draft) -> bool:
-    """Pointwise work can give each point a thread, unless several would then share a store."""
-    every = len(draft.extents)
-    return draft.is_pointwise and all(len(store.address.steps) == every for store in draft.stores)
+def surely_has_a_tiling(group: Draft) -> bool:
+    """Return whether the group can simply give each point a thread.
+
+    That takes pointwise work whose stores use every axis, so that no two threads store to one
+    element.
+    """
+    rank = len(group.extents)
+    return group.is_pointwise and all(len(store.address.steps) == rank for store in group.stores)
 
 
-def is_tiny(draft: Draft) -> bool:
-    """Whether it takes hardly longer than its launch, whatever its tiling."""
-    return prod(draft.extents) <= TINY_POINTS and surely_has_a_tiling(draft)
+def is_tiny(group: Draft) -> bool:
+    """Return whether the group takes hardly longer than its launch, whatever its tiling."""
+    return prod(group.extents) <= TINY_POINTS and surely_has_a_tiling(group)
 
 
-def element_wise(cone: Cone) -> list[Command]:
-    return [command for command in cone.commands if not fusible(command).reduces]
-
-
-def _are_independent(reductions: Sequence[Reduce], draft: Draft) -> bool:
-    waiting, seen = [number for node in reductions for number in node.arguments], set()
-    while waiting:
-        if (number := waiting.pop()) not in seen:
+def _are_independent(reductions: Sequence[Reduce], group: Draft) -> bool:
+    """Return whether none of the reductions needs the result of a reduction."""
+    stack, seen = [number for node in reductions for number in node.arguments], set()
+    while stack:
+        if (number := stack.pop()) not in seen:
             seen.add(number)
-            if isinstance(node := draft.nodes[number], Reduce):
+            if isinstance(node := group.nodes[number], Reduce):
                 return False
-            waiting += [draft.replaced[number]] if number in draft.replaced else node.arguments
+            stack += [group.replaced[number]] if number in group.replaced else node.arguments
     return True
 
 
-def _works_in_place(command: Command, draft: Draft) -> bool:
+def _works_in_place(command: Command, group: Draft) -> bool:
+    """Return whether the command reads a slot that the group stores to."""
     slots = {slot for slot, _ in command.reads}
-    return any(store.slot in slots for store in draft.stores)
+    return any(store.slot in slots for store in group.stores)

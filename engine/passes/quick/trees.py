@@ -3,7 +3,11 @@
 It takes steps and the slots of their operands, and gives one tree for each kernel, in an order in
 which they can run. A pointwise step is inlined if nobody holds its result and just one operand
 reads that. For `t = a * b; s = sum(t + c)`, with only `s` held, it gives the one tree
-sum(add(multiply(a, b), c)).
+`sum(add(multiply(a, b), c))`.
+
+Operands are numbered through the whole batch: the reads and then the writes of the first step, then
+those of the second, and so on. `slots[operand]` is the slot of an operand, and `sizes[slot]` is the
+size of a temporary in bytes, or `HELD`.
 """
 
 from collections.abc import Sequence
@@ -13,21 +17,25 @@ from cuelist.engine.ir.chain import Tree, leaves_of
 from cuelist.engine.ir.operation import Step
 
 MAX_STEPS, MAX_LEAVES = 24, 12  # of a tree. They bound a kernel's registers and its compile time
-HELD = -1  # in place of a slot's size: it outlives the work
+HELD = -1  # stands in `sizes` for a slot that outlives the batch, and so is not a temporary
 
-# A tree; the number of each of its operands that is in memory, with the leaves first; and the
-# number of each of its steps, with every subtree before its reader.
-Fused: TypeAlias = tuple[Tree, list[int], list[int]]
+# A tree, the numbers of its operands in memory, and the numbers of its steps. The operands are its
+# leaves and then its root's results. The steps are in post-order: each subtree before its reader.
+FusedTree: TypeAlias = tuple[Tree, list[int], list[int]]
 
 
 def fuse_into_trees(
     steps: Sequence[Step], slots: Sequence[int], sizes: Sequence[int], *, inlines: bool
-) -> list[Fused]:
-    """`slots` has the slot of each step's operands in turn, and `sizes` the bytes of each slot."""
+) -> list[FusedTree]:
+    """Return the trees of the steps that are not dead. Without `inlines`, each has just one step.
+
+    A step that could be inlined is deferred until its reader comes. It then either becomes a
+    subtree of the reader, or is emitted just before it.
+    """
     live, uses = _live_steps(steps, slots, sizes)
-    fused: list[Fused] = []
-    waiting: dict[int, Fused] = {}  # by the slot of its result, until its reader comes
-    read: set[int] = set()
+    fused: list[FusedTree] = []
+    deferred: dict[int, FusedTree] = {}  # by the slot of the tree's result
+    read: set[int] = set()  # the slots that any tree so far loads from memory
     for number, first, results, end in live:
         step, written = steps[number], slots[results:end]
         overwrites = not read.isdisjoint(written)
@@ -35,27 +43,29 @@ def fuse_into_trees(
         operands: list[int] = []
         numbers: list[int] = []
         for operand in range(first, results):
-            source = waiting.pop(slots[operand], None)
-            if source:
-                subtree, its_operands, its_numbers = source
+            producer = deferred.pop(slots[operand], None)
+            if producer:
+                subtree, sub_operands, sub_numbers = producer
+                # The leaves are those so far, the subtree's (its operands less its result), and at
+                # least one for each of this step's later reads.
                 if (
-                    len(numbers) + len(its_numbers) < MAX_STEPS
-                    and len(operands) + len(its_operands) + results - operand - 2 <= MAX_LEAVES
+                    len(numbers) + len(sub_numbers) < MAX_STEPS
+                    and len(operands) + len(sub_operands) + results - operand - 2 <= MAX_LEAVES
                     and step.operation.can_inline(step, operand - first, subtree[0].writes[0])
-                    and not (overwrites and _would_race(source, step, slots, written))
+                    and not (overwrites and _would_race(producer, step, slots, written))
                 ):
                     tree.append(subtree)
-                    operands += its_operands[:-1]
-                    numbers += its_numbers
+                    operands += sub_operands[:-1]
+                    numbers += sub_numbers
                     continue
-                fused.append(source)
+                fused.append(producer)
             tree.append(None)
             operands.append(operand)
             read.add(slots[operand])
-        if overwrites and waiting:  # whatever still needs the old values must run first
-            for slot, (_, its_operands, _) in list(waiting.items()):
-                if not {slots[operand] for operand in its_operands}.isdisjoint(written):
-                    fused.append(waiting.pop(slot))
+        if overwrites and deferred:  # whatever still needs the old values must run first
+            for slot, (_, sub_operands, _) in list(deferred.items()):
+                if not {slots[operand] for operand in sub_operands}.isdisjoint(written):
+                    fused.append(deferred.pop(slot))
         operands += range(results, end)
         numbers.append(number)
         if (
@@ -63,9 +73,9 @@ def fuse_into_trees(
             and step.operation.is_pointwise
             and sizes[written[0]] != HELD
             and uses[written[0]] == 2  # this write, and one read
-            and step.writes[0].offset == 0  # other offsets are not all in the step
+            and step.writes[0].offset == 0  # any other offset may hide a shift: see `Step`
         ):
-            waiting[written[0]] = tuple(tree), operands, numbers
+            deferred[written[0]] = tuple(tree), operands, numbers
         else:
             fused.append((tuple(tree), operands, numbers))
     return fused
@@ -74,9 +84,10 @@ def fuse_into_trees(
 def _live_steps(
     steps: Sequence[Step], slots: Sequence[int], sizes: Sequence[int]
 ) -> tuple[list[tuple[int, int, int, int]], list[int]]:
-    """The steps whose results are needed, and how many of their operands use each slot.
+    """Return the steps that are not dead, and for each slot how many of their operands use it.
 
-    Each step comes as its number, and where its operands start, its results start, and both end.
+    A step is given as four numbers: its own, its first operand's, its first result's, and the one
+    after its last result's.
     """
     live, uses, end = [], [0] * len(sizes), len(slots)
     for number in reversed(range(len(steps))):
@@ -94,9 +105,15 @@ def _live_steps(
     return live[::-1], uses
 
 
-def _would_race(source: Fused, reader: Step, slots: Sequence[int], written: Sequence[int]) -> bool:
-    """Whether, with `source` inlined, one thread could read an element that another one writes."""
-    tree, operands, _ = source
+def _would_race(
+    producer: FusedTree, reader: Step, slots: Sequence[int], written: Sequence[int]
+) -> bool:
+    """Return whether inlining `producer` could make one thread read what another one writes.
+
+    A tree may read a slot that `reader` writes only if each thread reads the very element that it
+    writes.
+    """
+    tree, operands, _ = producer
     if {slots[operand] for operand in operands}.isdisjoint(written):
         return False
     result = reader.writes[0]
