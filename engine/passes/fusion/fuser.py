@@ -103,7 +103,7 @@ class _Fuser:
             reason = self._must_store.get(result.slot, "")
         if not reason and not readers:
             if not operation.may_fail:
-                return
+                return  # it is dead
             reason = "nothing reads it, but it must check its operands"
 
         if operation.role is Role.TAKES_EPILOGUE:

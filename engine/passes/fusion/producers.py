@@ -8,7 +8,7 @@ commands of `v`, `u` and `t`, and their inputs are `a`, `b` and `c`.
 
 It also predicts which commands could end up in the epilogue of an anchor, such as a product.
 
-Only estimates use these predictions, so a wrong one can cost speed but never correctness.
+The predictions only choose among legal alternatives, so a wrong one costs speed, never correctness.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
