@@ -1,4 +1,7 @@
-"""The ways in which a reduction combines values. kernels_cu/nest/combiners.cuh has their states."""
+"""The table of the ways in which a reduction combines values, such as "sum" and "argmax".
+
+A `Reduce` node names a row of it. kernels_cu/nest/combiners.cuh has the accumulators for the GPU.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,17 +14,21 @@ from cuelist.engine.layout import Shape
 
 
 class Combiner(NamedTuple):
-    """A part of the elements leaves the results of `partials`, each on the first of the arguments
-    that it takes. `merged_by` takes those of all parts as its arguments.
+    """One kind of reduction, for both devices.
+
+    `partials` and `merged_by` name other rows, and say how to reduce in parts. Each part computes
+    the reductions in `partials`, on as many of the arguments as each takes. `merged_by` then
+    reduces those results over the parts. For an argmax, each part gives its maximum and the
+    position of that, and an argmax over those pairs gives the answer.
     """
 
-    cuda: str
-    numpy: Callable[..., Any]
-    arity: int
-    instructions: int
+    cuda: str  # the name of its accumulator's struct
+    numpy: Callable[..., Any]  # takes the axes and then the arguments, and keeps the axes as 1s
+    arity: int  # the arguments that it takes for each element
+    instructions: int  # roughly, for each element
     partials: tuple[str, ...]
     merged_by: str
-    rounds: bool = False
+    is_sum: bool = False  # if so, its rounding error grows with the number of serial additions
 
 
 def _sum(axes: Shape, values: Array) -> Any:
@@ -29,23 +36,30 @@ def _sum(axes: Shape, values: Array) -> Any:
     return np.add.reduce(values, axes, "f8" if values.dtype.kind == "f" else None, keepdims=True)
 
 
-def _whole(function: Callable[..., Any], axes: Shape, values: Array) -> Any:
+def _keeping_axes(function: Callable[..., Any], axes: Shape, values: Array) -> Any:
     return function(values, axes, keepdims=True)
 
 
-def _first_place(function: Callable[..., Any], axes: Shape, values: Array, places: Array) -> Any:
-    is_best = (values == _whole(function, axes, values)) | (values != values)
-    return places.min(axes, keepdims=True, where=is_best, initial=np.iinfo(places.dtype).max)
+def _first_position(
+    function: Callable[..., Any], axes: Shape, values: Array, positions: Array
+) -> Any:
+    """Return the lowest position of a maximum or minimum. As in NumPy, a NaN beats every number."""
+    is_best = (values == _keeping_axes(function, axes, values)) | (values != values)
+    return positions.min(axes, keepdims=True, where=is_best, initial=np.iinfo(positions.dtype).max)
 
 
 COMBINERS = {
-    "sum": Combiner("Sum", _sum, 1, 1, ("sum",), "sum", rounds=True),
+    "sum": Combiner("Sum", _sum, 1, 1, ("sum",), "sum", is_sum=True),
     "dot": Combiner(
-        "Dot", lambda axes, a, b: _sum(axes, a * b), 2, 1, ("dot",), "sum", rounds=True
+        "Dot", lambda axes, a, b: _sum(axes, a * b), 2, 1, ("dot",), "sum", is_sum=True
     ),
-    "prod": Combiner("Prod", partial(_whole, np.multiply.reduce), 1, 1, ("prod",), "prod"),
-    "max": Combiner("Max", partial(_whole, np.maximum.reduce), 1, 2, ("max",), "max"),
-    "min": Combiner("Min", partial(_whole, np.minimum.reduce), 1, 2, ("min",), "min"),
-    "argmax": Combiner("ArgMax", partial(_first_place, np.max), 2, 8, ("max", "argmax"), "argmax"),
-    "argmin": Combiner("ArgMin", partial(_first_place, np.min), 2, 8, ("min", "argmin"), "argmin"),
+    "prod": Combiner("Prod", partial(_keeping_axes, np.multiply.reduce), 1, 1, ("prod",), "prod"),
+    "max": Combiner("Max", partial(_keeping_axes, np.maximum.reduce), 1, 2, ("max",), "max"),
+    "min": Combiner("Min", partial(_keeping_axes, np.minimum.reduce), 1, 2, ("min",), "min"),
+    "argmax": Combiner(
+        "ArgMax", partial(_first_position, np.max), 2, 8, ("max", "argmax"), "argmax"
+    ),
+    "argmin": Combiner(
+        "ArgMin", partial(_first_position, np.min), 2, 8, ("min", "argmin"), "argmin"
+    ),
 }

@@ -1,6 +1,16 @@
-"""Writes the nest that follows a product or a draw as the CUDA struct `Formula`.
+"""Writes an epilogue as the CUDA struct `Formula`, which a handwritten kernel calls.
 
-The text rests on types and on the kind of each stride, never on sizes, addresses or scalars.
+An epilogue is the element-wise nest that a product, attention or a random draw applies to each of
+its results before it stores it. For `relu(a @ b + bias)`, the struct is in outline:
+
+    struct Formula {
+      const f32* load1; i64 load1_strides[3]; f32* store0; i64 store0_strides[3];
+      Inputs<W> load(at);             // reads W elements of the bias
+      auto apply(at, in, produced);   // stores relu(produced + bias) for those W elements
+    };
+
+The source depends on types, and on whether each operand's last stride is 0, 1 or something else.
+Sizes, addresses and scalars are members, so they need no new kernel.
 kernels_cu/common/formula.cuh says how kernels use the struct.
 """
 
@@ -9,7 +19,7 @@ from cuelist.engine.ir.launch import FailureWord
 from cuelist.engine.ir.nest import BoundNest, Index, Load, Produced, Term
 from cuelist.engine.layout import Layout, is_vector_aligned
 from cuelist.ops.codegen.parameters import Output, Struct, Value, cuda_type
-from cuelist.ops.codegen.terms import indented, term_text
+from cuelist.ops.codegen.terms import indented, scalar_members, term_expression
 
 _METHODS = """\
   template <int W> struct Inputs {{
@@ -34,24 +44,28 @@ _METHODS = """\
 
 
 class Epilogue:
+    """The `struct` for one nest, and the vector widths with which a kernel may call it."""
+
     def __init__(self, bound: BoundNest) -> None:
         self.struct = Struct("Formula")
         self._bound = bound
         self._axes = range(len(bound.nest.extents))
-        self._packed: list[Layout] = []
+        self._contiguous: list[Layout] = []  # the operands with a stride of 1 along the last axis
         self.struct.methods = self._write()
 
     @property
     def vector_width(self) -> int:
-        """How many of the widest contiguous operand's elements fill 16 bytes."""
-        return min(8, 16 // max([layout.dtype.itemsize for layout in self._packed], default=4))
+        """The width worth trying first: 16 bytes of the widest type of any contiguous operand."""
+        return min(8, 16 // max([layout.dtype.itemsize for layout in self._contiguous], default=4))
 
     def allows_vectors(self, width: int) -> bool:
+        """Return whether this width divides the rows, and the contiguous operands are aligned."""
         return self._bound.nest.extents[-1] % width == 0 and all(
-            is_vector_aligned(layout, layout.strides[:-1], width) for layout in self._packed
+            is_vector_aligned(layout, layout.strides[:-1], width) for layout in self._contiguous
         )
 
     def _operand(self, name: str, access: Access, is_store: bool) -> str:
+        """Add an access's members to the struct, and return its accessor in CUDA."""
         origin, strides = self._bound.origin(access), access.address.strides(self._axes)
         members: dict[str, Value] = {name: Output(origin) if is_store else origin}
         members[f"{name}_strides"] = list(strides)
@@ -61,26 +75,28 @@ class Epilogue:
             return f"table({', '.join(members)})"
         self.struct.members |= members
         if strides[-1] == 1:
-            self._packed.append(
+            self._contiguous.append(
                 origin.layout._replace(shape=self._bound.nest.extents, strides=strides)
             )
         along = {0: "Along::Same", 1: "Along::Next"}.get(strides[-1], "Along::Strided")
         return f"operand<{along}>({', '.join(members)})"
 
     def _write(self) -> str:
+        """Return the source of the struct's methods, and add the members that they use."""
         nest, members = self._bound.nest, self.struct.members
         inputs, loads, outputs, stores, body = [], [], [], [], []
         for number, node in enumerate(nest.nodes):
             arguments, kind = [f"v{argument}" for argument in node.arguments], cuda_type(node.dtype)
             if isinstance(node, Term):
-                value = term_text(node, arguments, self._bound, self.struct)
+                members |= scalar_members(node, self._bound)
+                value = term_expression(node, arguments)
             elif isinstance(node, Index):
                 members[f"index{number}"] = node.form.offset
                 members[f"index{number}_steps"] = list(node.form.strides(self._axes))
                 value = f"index{number} + position(at, lane, index{number}_steps)"
             elif isinstance(node, Load):
                 operand = self._operand(f"load{number}", node.access, False)
-                if arguments:
+                if arguments:  # a gather must wait for its index, so it cannot go in `load`
                     value = f"{operand}.read(at, lane, {arguments[0]}, failure)"
                 else:
                     inputs.append(f"Vector<{kind}, W> v{number};")
@@ -88,12 +104,14 @@ class Epilogue:
                     value = f"in.v{number}[lane]"
             else:
                 assert isinstance(node, Produced)
-                value = f"cast<{kind}>(produced[{'W + ' * node.half}lane])"
+                # A kernel with two results for each point passes W of one, and then W of the other.
+                element = "W + lane" if node.half else "lane"
+                value = f"cast<{kind}>(produced[{element}])"
             body.append(f"const {kind} v{number} = {value};")
-        for number, (access, (stored, *picks)) in enumerate(nest.stores):
+        for number, (access, (stored, *index_nodes)) in enumerate(nest.stores):
             operand = self._operand(f"store{number}", access, True)
-            if picks:
-                given = ", ".join(f"v{argument}" for argument in (stored, *picks))
+            if index_nodes:  # a scatter
+                given = ", ".join(f"v{argument}" for argument in (stored, *index_nodes))
                 body.append(f"{operand}.write(at, lane, failure, {given});")
             else:
                 outputs.append(f"Vector<{cuda_type(access.dtype)}, W> out{number};")
@@ -106,5 +124,5 @@ class Epilogue:
             outputs="\n".join(indented(outputs, 4)),
             body="\n".join(indented(body, 6)),
             stores="\n".join(indented(stores, 6)),
-            result=" out0" * (not nest.stores[0].access.table),
+            result="" if nest.stores[0].access.table else " out0",
         )

@@ -1,4 +1,8 @@
-"""An element-wise function, as the generators of code see it."""
+"""The interface through which the code generators use an element-wise function.
+
+ops/elementwise/operation.py implements it. In its methods, `arguments` are the operands that come
+from matrices, and `scalars` are those that were Python numbers.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,9 +13,12 @@ from cuelist.engine.ir.nest import Term
 
 
 class Expression(ABC):
+    """The operation of a `Term` node."""
+
     @property
     @abstractmethod
-    def scalar_types(self) -> list[DType]: ...
+    def scalar_types(self) -> list[DType]:
+        """The type in which it takes each of its scalars."""
 
     @property
     @abstractmethod
@@ -20,22 +27,27 @@ class Expression(ABC):
 
     @abstractmethod
     def evaluate(self, arguments: Sequence[Array], scalars: Sequence[Any]) -> Array:
-        """Its value in NumPy. It shares no memory with a matrix."""
+        """Return its value, computed by NumPy. The result shares no memory with a matrix."""
 
     @abstractmethod
-    def in_cuda(self, arguments: Sequence[str], scalars: Sequence[str]) -> str: ...
+    def in_cuda(self, arguments: Sequence[str], scalars: Sequence[str]) -> str:
+        """Return it as a CUDA expression, given those of its operands."""
 
     def is_square(self, term: Term) -> bool:
-        """Whether this term of it is some value times itself."""
+        """Return whether `term`, which applies this function, multiplies a value by itself."""
         return False
 
     @property
     def shortcut_instructions(self) -> float:
-        """What `cuda_shortcut` costs, or 0 if it has none."""
+        """What `cuda_fast_path` costs, or 0 if the function has no fast path."""
         return 0
 
     def cuda_shortcut(self, arguments: Sequence[str], scalars: Sequence[str]) -> str:
-        """A quicker form, which clears the bool `is_exact` where it may be wrong."""
+        """Return a cheaper CUDA expression, which clears the bool `is_exact` where it may be wrong.
+
+        The kernel then computes `in_cuda` after all. Division by a scalar, for example, has a fast
+        path that multiplies by the reciprocal and corrects the result.
+        """
         raise NotImplementedError
 
 

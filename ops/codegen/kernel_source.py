@@ -1,4 +1,17 @@
-"""Builds the translation unit and the call for one of our kernels."""
+"""Builds the source that NVRTC compiles for one kernel, and the call that launches it.
+
+It takes the name of a file in kernels_cu/, compile-time constants, and run-time parameters. With
+`{"THREADS": 256}` and `{"count": 1000}` the source is:
+
+    #include "common/formula.cuh"
+    #define KERNEL_NAME ...
+    #define CLUSTER_ATTRIBUTE
+    struct Config { static constexpr int THREADS = 256; };
+    struct Parameters { i64 count; };
+    #include "the/file.cu"
+
+The 1000 is not in the source, so another count reuses the compiled kernel.
+"""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -26,9 +39,12 @@ def kernel_call(
     shared_bytes: int = 0,
     header: str = "common/formula.cuh",
 ) -> KernelCall:
-    """The kernel in `file` finds two structs declared: `Config`, and `Parameters`, which it takes.
+    """Return the call of the kernel in `file`, on a one-dimensional grid of `blocks`.
 
-    `header` comes before those. Our kernels have a 1-D grid.
+    `config` becomes the struct `Config`, in which a dtype is a type alias. Its entry "CLUSTER", if
+    there is one, also sets the size of a cluster. `parameters` becomes the struct `Parameters`,
+    which is the kernel's only argument. `header` is included first, and must declare all that those
+    two structs use.
     """
     if blocks > MAX_BLOCKS:
         raise ArgumentError(f"{name} would need {blocks} blocks, more than a GPU allows.")

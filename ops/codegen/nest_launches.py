@@ -1,4 +1,9 @@
-"""Schedules a nest, and makes its kernels."""
+"""Takes a fused group that is a nest, and emits its kernel launches.
+
+Most nests are one launch. A split reduction is two, such as `reduce_sum` and `finish_sum` for the
+sum of a long vector. A nest with peeled borders has a launch for each part. The other way round,
+several small independent nests can share one launch.
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -17,77 +22,80 @@ from cuelist.ops.codegen.schedules.by_class import best_schedule
 from cuelist.ops.codegen.schedules.peeling import quickest_parts
 from cuelist.ops.codegen.schedules.search import Scheduled
 from cuelist.ops.codegen.schedules.split import split_nest
-from cuelist.ops.codegen.schedules.tiling import Walk
+from cuelist.ops.codegen.schedules.tiling import Placement
 from cuelist.ops.codegen.terms import indented
 
 HEADER = "nest/nest.cuh"
-MOST_BLOCKS_PER_SM = 16  # that every GPU allows
+MOST_BLOCKS_PER_SM = 16  # the highest launch bound that every supported GPU accepts
 
 
 def stages(
     bound: BoundNest, target: Target, scratch: Callable[[Layout], Region]
 ) -> Iterator[tuple[BoundNest, Scheduled, str]]:
-    """The nest with its schedule and that in words; or each part, if it is peeled or split."""
+    """Yield each kernel's nest, its schedule, and a description for `plan.explain()`, in order.
+
+    `scratch` allocates the memory through which a split reduction passes its partial results.
+    """
     if parts := quickest_parts(bound.nest, target)[1]:
         for number, part in enumerate(reversed(parts)):
-            scheduled = best_schedule(part.nest, target)
-            description = (
-                f"{'border' if number else 'interior'}, {scheduled.tiling.describe(frozenset())}"
-            )
-            yield part.rebound(bound.slots, bound.scalars), scheduled, description
+            schedule = best_schedule(part.nest, target)
+            kind = "border" if number else "interior"
+            description = f"{kind}, {schedule.tiling.describe(frozenset())}"
+            yield part.rebound(bound.slots, bound.scalars), schedule, description
         return
-    scheduled = best_schedule(bound.nest, target)
+    schedule = best_schedule(bound.nest, target)
     reduced = frozenset([axis for node in bound.nest.reductions.values() for axis in node.axes])
-    description = scheduled.tiling.describe(reduced)
-    if scheduled.tiling.split is None:
-        yield bound, scheduled, description
+    description = schedule.tiling.describe(reduced)
+    if schedule.tiling.split is None:
+        yield bound, schedule, description
     else:
-        first, tiling, rest = split_nest(bound, scheduled.tiling, scratch)
-        yield first, scheduled._replace(tiling=tiling), description
-        yield from stages(rest, target, scratch)
+        first, tiling, second = split_nest(bound, schedule.tiling, scratch)
+        yield first, schedule._replace(tiling=tiling), description
+        yield from stages(second, target, scratch)
 
 
 def emit_nest(group: Group, lowering: Lowering, name: str, flops: int) -> None:
+    """Emit a launch for each stage of the group's nest."""
     is_product = _holds_product(group.fused.nest)
-    for number, (bound, scheduled, description) in enumerate(
+    for number, (bound, schedule, description) in enumerate(
         stages(group.fused, lowering.target, lowering.scratch)
     ):
-        call = nest_call(name.replace("reduce", "finish", 1) if number else name, bound, scheduled)
-        estimate = f"estimated at {scheduled.microseconds:.3g} us"
+        call = _nest_call(name.replace("reduce", "finish", 1) if number else name, bound, schedule)
+        estimate = f"estimated at {schedule.microseconds:.3g} us"
         lowering.emit(
             group,
             call.source.name,
             call,
             reads=bound.reads,
             writes=bound.writes,
-            route="nest" * is_product,
-            reason=f"tensor cores suit this shape badly; {estimate}" * is_product,
+            route="nest" if is_product else "",
+            reason=f"tensor cores suit this shape badly; {estimate}" if is_product else "",
             flops=0 if number else flops,
             schedule=description,
-            microseconds=scheduled.microseconds,
+            microseconds=schedule.microseconds,
         )
 
 
 def emit_siblings(group: Group, lowering: Lowering, name: str, flops: int) -> None:
-    """All the stages of all the group's members, as one launch."""
+    """Emit one launch for a group of independent nests. Each gets a range of its blocks."""
     parts = [
         stage for m in group.members for stage in stages(m.fused, lowering.target, lowering.scratch)
     ]
     struct, blocks, lines = Struct("Siblings"), 0, []
-    for number, (bound, scheduled, _) in enumerate(parts):
-        code = CudaNest(f"Nest{number}", bound, scheduled.tiling)
+    for number, (bound, schedule, _) in enumerate(parts):
+        code = CudaNest(f"Nest{number}", bound, schedule.tiling)
         struct.members |= {f"nest{number}": code.struct, f"blocks{number}": code.blocks}
         blocks += code.blocks
         lines += [
             f"if (block < blocks{number}) {{",
-            f"  if (threadIdx.x < {scheduled.tiling.threads}) nest{number}.run(block);",
+            f"  if (threadIdx.x < {schedule.tiling.threads}) nest{number}.run(block);",
             "  return;",
             "}",
             f"block -= blocks{number};",
         ]
     lines = ["DEVICE void run(u32 block) const {", *indented(lines[:-1]), "}"]
     struct.methods = "".join(f"{line}\n" for line in indented(lines))
-    threads = max(scheduled.tiling.threads for _, scheduled, _ in parts)
+    threads = max(schedule.tiling.threads for _, schedule, _ in parts)
     call = kernel_call(
         name,
         "nest/siblings.cu",
@@ -97,20 +105,22 @@ def emit_siblings(group: Group, lowering: Lowering, name: str, flops: int) -> No
         block=threads,
         header=HEADER,
     )
-    schedule = ", beside ".join(description for *_, description in parts)
-    lowering.emit(group, name, call, flops=flops, schedule=schedule)
+    descriptions = ", beside ".join(description for *_, description in parts)
+    lowering.emit(group, name, call, flops=flops, schedule=descriptions)
 
 
-def nest_call(name: str, bound: BoundNest, scheduled: Scheduled) -> KernelCall:
-    tiling, registers = scheduled.tiling, scheduled.registers
+def _nest_call(name: str, bound: BoundNest, schedule: Scheduled) -> KernelCall:
+    tiling, registers = schedule.tiling, schedule.registers
     code = CudaNest("Nest", bound, tiling)
-    # Left alone, the compiler takes registers freely for a long row, and too few blocks then fit to
-    # overlap their loads with the others' stores. Elsewhere a bound would only risk spills.
-    room = REGISTERS_PER_SM // (tiling.threads * max(registers, 64))
+    # For a long row in registers, the compiler takes as many registers as it likes. Too few blocks
+    # then fit on an SM for one's loads to overlap another's stores, so we set a launch bound. In
+    # other kernels a bound would only risk spills, and 0 leaves it unset.
+    fitting = REGISTERS_PER_SM // (tiling.threads * max(registers, 64))
     holds_row = any(
-        d.walk is Walk.HELD and d.lanes > 1 and d.per_thread > 16 for d in tiling.dimensions
+        d.placement is Placement.REGISTERS and d.lanes > 1 and d.per_thread > 16
+        for d in tiling.dimensions
     )
-    blocks_per_sm = min(room, MOST_BLOCKS_PER_SM) if holds_row and not tiling.looped else 0
+    blocks_per_sm = min(fitting, MOST_BLOCKS_PER_SM) if holds_row and not tiling.looped else 0
     config: Config = {
         "THREADS": tiling.threads,
         "BLOCKS_PER_SM": blocks_per_sm,

@@ -1,4 +1,8 @@
-"""The base of operations that are part of a loop nest, and how a nest becomes launches."""
+"""The base class of the operations that can be part of a loop nest.
+
+The planner in engine/ may not import the code generator. It reaches it through these methods, on
+whichever operation leads a nest, to estimate the nest and to lower it for either device.
+"""
 
 from math import inf
 
@@ -15,7 +19,12 @@ from cuelist.ops.codegen.terms import kernel_name
 
 
 class NestOperation(Fusible, Primitive):
-    """Any of a nest's operations can lead it. The late imports keep ours quick."""
+    """An operation whose value at a point is a few nodes of a nest. A subclass supplies `define`.
+
+    The methods here concern a whole nest, and do not depend on which of its operations they are
+    called on. They import the search and the CUDA generator only when a GPU needs them, which keeps
+    `import cuelist` quick.
+    """
 
     def estimate(self, nest: Nest, target: Target, epilogue_bytes: int = 0) -> float:
         if target.is_cpu:
@@ -26,6 +35,7 @@ class NestOperation(Fusible, Primitive):
 
             time, _ = peeling.quickest_parts(nest, target)
             saved = cost.round_trip(epilogue_bytes, target) if epilogue_bytes else 0.0
+        # However much an epilogue saves, its own work is never free.
         return max(time - saved, time / 10)
 
     def has_schedule(self, nest: Nest, target: Target) -> bool:
@@ -49,25 +59,25 @@ class NestOperation(Fusible, Primitive):
             for nest in nests:
                 nest.run(frame)
 
-        return HostLaunch(name_of(group), run, _flops(group), schedule="whole arrays, in NumPy")
+        return HostLaunch(_name(group), run, _flops(group), schedule="whole arrays, in NumPy")
 
     def lower_to_cuda(self, group: Group, lowering: Lowering) -> None:
         from cuelist.ops.codegen.nest_launches import emit_nest, emit_siblings
 
         emit = emit_siblings if group.others else emit_nest
-        emit(group, lowering, name_of(group), _flops(group))
+        emit(group, lowering, _name(group), _flops(group))
 
 
 def _flops(group: Group) -> int:
-    return sum(flops_of(member.fused.nest) for member in group.members)
+    return sum(_nest_flops(member.fused.nest) for member in group.members)
 
 
-def name_of(group: Group) -> str:
+def _name(group: Group) -> str:
     return kernel_name(group, "reduce" if group.fused.nest.reductions else "map")
 
 
-def flops_of(nest: Nest) -> int:
-    """2MNK for a nest that holds products. Otherwise one for each term and reduced element."""
+def _nest_flops(nest: Nest) -> int:
+    """Return 2MNK for a nest with products, or else one for each term and each reduced element."""
     free, reductions = nest.free_axes, nest.reductions.items()
     elements = {number: nest.volume(free[number].union(node.axes)) for number, node in reductions}
     products = sum(elements[number] for number, node in reductions if node.combiner == "dot")

@@ -1,4 +1,13 @@
-"""Evaluates a nest with NumPy. Each value is an array with all of the nest's axes."""
+"""Evaluates a nest with NumPy, for the CPU device.
+
+Each node's value is an array with all of the nest's axes, which has length 1 along those that the
+node does not depend on. A load is a strided view, a term is one NumPy call, and broadcasting does
+the rest.
+
+Fusion can make values that are far larger than any operand. The distances between all pairs of
+10,000 points, summed for each point, pass through 100 million differences. Such a nest is evaluated
+in windows, here of some rows at a time, so that it needs little memory.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -18,13 +27,15 @@ from cuelist.engine.layout import Shape, ceil_div
 from cuelist.ops.codegen.combiners import COMBINERS
 from cuelist.ops.codegen.expression import expression_of
 
-# A value that is larger than this, and than every operand, is computed a window at a time.
+# A value with more points than this, and than every operand, is computed a window at a time.
 MAX_POINTS = 1 << 21
 
-Window: TypeAlias = Sequence[range]
+Window: TypeAlias = Sequence[range]  # a part of the nest's points: a range along each axis
 
 
 class NumpyNest:
+    """A nest that is prepared once, and then run on the memory of any frame."""
+
     def __init__(self, bound: BoundNest) -> None:
         self._bound, self._nest = bound, (nest := bound.nest)
         self._whole = ranges_of(nest.extents)
@@ -32,28 +43,36 @@ class NumpyNest:
         self._limit = max(
             MAX_POINTS, *[nest.volume(access.address.axes) for access in nest.accesses]
         )
-        self._spans: list[set[frozenset[int]]] = []  # the axes of each node, and of those below it
+        # For each node, the axes of every array that is made on the way to its value.
+        self._array_axes: list[set[frozenset[int]]] = []
         for node, free in zip(nest.nodes, nest.free_axes, strict=True):
             own = free.union(node.axes) if isinstance(node, Reduce) else free
-            self._spans.append({own}.union(*[self._spans[argument] for argument in node.arguments]))
-        self._wanted = [argument for store in nest.stores for argument in store.arguments]
-        bound_axes = {axis for node in nest.reductions.values() for axis in node.axes}
-        in_all = frozenset.intersection(*map(nest.axes_of, nest.stores))
-        self._windows = list(self._cut(self._whole, self._wanted, sorted(in_all - bound_axes)))
+            self._array_axes.append(
+                {own}.union(*[self._array_axes[argument] for argument in node.arguments])
+            )
+        self._stored_nodes = [argument for store in nest.stores for argument in store.arguments]
+        # Windows must be independent, so they cut only axes that every store has and none reduces.
+        reduced_axes = {axis for node in nest.reductions.values() for axis in node.axes}
+        in_all_stores = frozenset.intersection(*map(nest.axes_of, nest.stores))
+        self._windows = list(
+            self._cut(self._whole, self._stored_nodes, sorted(in_all_stores - reduced_axes))
+        )
 
     def run(self, frame: Frame, produced: Array | None = None) -> None:
+        """Evaluate the nest and store its results. An epilogue gets its anchor's as `produced`."""
         for window in self._windows:
-            values = iter(self._evaluate(self._wanted, window, frame, produced))
+            values = iter(self._evaluate(self._stored_nodes, window, frame, produced))
             for store in self._nest.stores:
                 self._store(store, window, frame, *[next(values) for _ in store.arguments])
 
-    def _points(self, window: Window, numbers: Sequence[int]) -> int:
-        spans = [span for number in numbers for span in self._spans[number]]
-        return max(prod([len(window[axis]) for axis in span]) for span in spans)
+    def _largest_array(self, window: Window, numbers: Sequence[int]) -> int:
+        """Return the points of the largest array that evaluating these nodes in a window makes."""
+        arrays = [axes for number in numbers for axes in self._array_axes[number]]
+        return max(prod([len(window[axis]) for axis in axes]) for axes in arrays)
 
     def _cut(self, window: Window, numbers: Sequence[int], axes: Sequence[int]) -> Iterator[Window]:
-        """Parts of `window`, along the longest of `axes`, in which these nodes are small enough."""
-        parts = ceil_div(self._points(window, numbers), self._limit)
+        """Cut `window` along the longest of `axes`, so that these nodes' arrays fit the limit."""
+        parts = ceil_div(self._largest_array(window, numbers), self._limit)
         if parts == 1 or not axes:
             yield window
             return
@@ -65,39 +84,48 @@ class NumpyNest:
     def _evaluate(
         self, wanted: Sequence[int], window: Window, frame: Frame, produced: Array | None = None
     ) -> list[Array]:
-        is_usual = wanted is self._wanted and window is self._whole
+        """Return the values of the `wanted` nodes in a window, freeing the others early."""
+        is_whole_nest = wanted is self._stored_nodes and window is self._whole
         values: dict[int, Any] = {}
-        for number, is_apart, dead in (
-            self._usual_order if is_usual else self._order(wanted, window)
+        for number, has_own_windows, dead in (
+            self._order_of_whole_nest if is_whole_nest else self._order(wanted, window)
         ):
             node = self._nest.nodes[number]
-            if is_apart and isinstance(node, Reduce):
+            if has_own_windows and isinstance(node, Reduce):
                 value = self._reduce_in_windows(number, node, window, frame)
             else:
                 arguments = [values[argument] for argument in node.arguments]
                 value = self._value(number, arguments, window, frame, produced)
-                del arguments
+                del arguments  # so that the dead values are freed just below
             for argument in dead:
                 del values[argument]
             values[number] = value.astype(node.dtype, copy=False)
         return [values[number] for number in wanted]
 
     @cached_property
-    def _usual_order(self) -> list[tuple[int, bool, set[int]]]:
-        return self._order(self._wanted, self._whole)
+    def _order_of_whole_nest(self) -> list[tuple[int, bool, set[int]]]:
+        return self._order(self._stored_nodes, self._whole)
 
     def _order(self, wanted: Sequence[int], window: Window) -> list[tuple[int, bool, set[int]]]:
-        """Each node that is needed; whether it is a reduction that takes windows of its own; and
-        the values that it is the last to read.
+        """Return the steps that compute the `wanted` nodes.
+
+        Each has a node's number, whether the node is a reduction that evaluates its arguments in
+        windows of its own, and the nodes whose last user it is.
         """
         order, needed = [], set(wanted)
         for number, node in reversed(list(enumerate(self._nest.nodes))):
             if number in needed:
-                is_apart = isinstance(node, Reduce) and (
-                    self._points(window, [number]) > self._limit
+                has_own_windows = isinstance(node, Reduce) and (
+                    self._largest_array(window, [number]) > self._limit
                     or any(window[axis] != self._whole[axis] for axis in node.axes)
                 )
-                order.append((number, is_apart, set() if is_apart else {*node.arguments} - needed))
+                order.append(
+                    (
+                        number,
+                        has_own_windows,
+                        set() if has_own_windows else {*node.arguments} - needed,
+                    )
+                )
                 needed |= order[-1][2]
         return order[::-1]
 
@@ -113,6 +141,7 @@ class NumpyNest:
             return value if arguments else np.reshape(value, (1,) * len(window))
         if isinstance(node, Load):
             value = self._load(node.access, window, frame, *arguments)
+            # A value is a view of memory, so it is copied if a store is going to overwrite that.
             return value.copy() if self._nest.is_updated(node.access) else value
         if isinstance(node, Index):
             offset = np.full((1,) * len(window), node.form.offset, np.int64)
@@ -124,6 +153,7 @@ class NumpyNest:
         return produced.reshape(-1, *self._nest.extents)[node.half]
 
     def _reduce_in_windows(self, number: int, node: Reduce, window: Window, frame: Frame) -> Any:
+        """Reduce one window of the reduced axes after another, and merge the partial results."""
         window = [self._whole[a] if a in node.axes else part for a, part in enumerate(window)]
         combiner, totals = COMBINERS[node.combiner], list[Array]()
         for part in self._cut(window, [number], node.axes):
@@ -137,7 +167,7 @@ class NumpyNest:
         return totals[-1]
 
     def _region(self, access: Access) -> Region:
-        """What the access touches, on all of the nest's axes and then that of its table."""
+        """Return what an access touches, with all the nest's axes and then any that it indexes."""
         slot, layout = self._bound.region(access)
         ranges = ranges_of(self._nest.extents, access.box)
         strides = access.address.strides(range(len(ranges)))
@@ -148,7 +178,8 @@ class NumpyNest:
             shape, strides = (*shape, access.table[0]), (*strides, access.table[1])
         return Region(slot, layout._replace(shape=shape, strides=strides))
 
-    def _part(self, access: Access, window: Window, frame: Frame) -> Array:
+    def _view(self, access: Access, window: Window, frame: Frame) -> Array:
+        """Return the part of an access's memory that lies within both the window and its box."""
         array = frame.array(self._regions[access])
         if window is self._whole:
             return array
@@ -161,11 +192,12 @@ class NumpyNest:
         return array[tuple(index)] if index else array
 
     def _load(self, access: Access, window: Window, frame: Frame, index: Any = None) -> Array:
-        array = self._part(access, window, frame)
+        array = self._view(access, window, frame)
         if access.table:
             return read_rows(array, index, frame)
         if not access.box:
             return array
+        # Outside its box a load has no meaning, and gives zeros here.
         shape, inside = list(array.shape), [slice(None)] * array.ndim
         for axis, start, _ in access.box:
             before = max(start - window[axis].start, 0)
@@ -175,28 +207,31 @@ class NumpyNest:
         return padded
 
     def _store(
-        self, store: Store, window: Window, frame: Frame, value: Array, *picks: Array
+        self, store: Store, window: Window, frame: Frame, value: Array, *index_values: Array
     ) -> None:
-        array = self._part(store.access, window, frame)
+        array = self._view(store.access, window, frame)
         if store.access.table:
-            write_rows(array, frame, value, *picks)
+            write_rows(array, frame, value, *index_values)
         else:
             array[...] = value
 
 
 def read_rows(table: Array, index: Array, frame: Frame) -> Array:
-    """The elements that `index` picks along the last axis of `table`, or 0 where it is bad."""
+    """Gather along the last axis of `table`. A bad index is reported to `frame`, and gives 0."""
     index, is_valid = _checked(index, table.shape[-1], frame)
-    picked = np.asarray(table[(*_places(table.shape[:-1]), index)])
+    picked = np.asarray(table[(*_open_grid(table.shape[:-1]), index)])
     return picked if is_valid is True else np.where(is_valid, picked, table.dtype.type(0))
 
 
 def write_rows(table: Array, frame: Frame, value: Array, index: Array, *is_last: Array) -> None:
-    """Writes where `index` picks along the last axis, unless it is bad or `is_last` is false."""
+    """Scatter along the last axis of `table`, except where `is_last` is given and false.
+
+    A bad index is reported to `frame`, and writes nothing.
+    """
     index, writes = _checked(index, table.shape[-1], frame)
-    places = _places(table.shape[:-1])
+    grid = _open_grid(table.shape[:-1])
     writes, value, *where = np.broadcast_arrays(
-        writes & is_last[0] if is_last else writes, value, *places, index
+        writes & is_last[0] if is_last else writes, value, *grid, index
     )
     table[tuple([part[writes] for part in where])] = value[writes]
 
@@ -204,7 +239,7 @@ def write_rows(table: Array, frame: Frame, value: Array, index: Array, *is_last:
 def with_epilogue(
     group: Group, produce: Callable[[Command, Frame], Array]
 ) -> Callable[[Frame], None]:
-    """Runs `produce` for each member of the group, and then the work fused after it."""
+    """Return a function that runs `produce` and then the epilogue, for each member of the group."""
     members = [(member.lead, NumpyNest(member.fused)) for member in group.members]
 
     def run(frame: Frame) -> None:
@@ -231,17 +266,18 @@ def _combine(name: str, axes: tuple[int, ...], window: Window, arguments: Sequen
     reduced = [len(part) if axis in axes else 1 for axis, part in enumerate(window)]
     whole = arguments[: combiner.arity]
     if len(whole) > 1 or any(whole[0].shape[axis] != reduced[axis] for axis in axes):
+        # An argument that is constant along a reduced axis still counts once for each point of it.
         *whole, _ = np.broadcast_arrays(*whole, np.broadcast_to(False, reduced))
     return np.asarray(combiner.numpy(axes, *whole))
 
 
-def _places(shape: Shape) -> list[Array]:
-    """An index along each axis. They broadcast to all the places of this shape."""
+def _open_grid(shape: Shape) -> list[Array]:
+    """Return an index array for each axis, which together broadcast to every point of `shape`."""
     return [np.arange(n).reshape(-1, *[1] * axis) for axis, n in enumerate(shape[::-1])][::-1]
 
 
 def _checked(index: Array, extent: int, frame: Frame) -> tuple[Array, Any]:
-    """The index with 0 in place of each bad entry; and where it was good, or just True."""
+    """Return the index with 0 for each bad entry, and where it was good (True if everywhere)."""
     index = index.astype(np.int64, copy=False)
     is_bad = np.asarray((index < -extent) | (index >= extent))
     if not np.count_nonzero(is_bad):

@@ -1,6 +1,13 @@
-"""A kernel's parameter, declared once: one value gives its C struct and the words that fill it.
+"""Describes a kernel's parameters once, and derives both their C++ struct and its contents.
 
-Every member takes whole 8-byte words, and tensor maps come first, so there is no padding within.
+The two therefore cannot disagree. With float32 regions `x` and `y`,
+`Struct("Parameters", x=x, y=Output(y), count=10)` gives:
+
+    declarations():  struct Parameters { const f32* x; f32* y; i64 count; };
+    words():         (x, y, 10)
+
+The device replaces each region by its address at launch. Every member takes whole 8-byte words, and
+tensor maps come first, so there is no padding between members.
 """
 
 from __future__ import annotations
@@ -32,21 +39,26 @@ class Null:
 
 
 class Struct:
-    """An integer is an i64, and a list is an array."""
+    """A C++ struct with the values of its members, whose types follow from those values.
+
+    An integer is an `i64`, a list is an array, and another `Struct` is a nested struct.
+    """
 
     def __init__(self, name: str, /, **members: Value) -> None:
         self.name = name
+        # Tensor maps need the strictest alignment, so they go first.
         maps = {key: v for key, v in members.items() if type(v) is not int and _holds_map(v)}
         self.members = maps | members
-        self.methods = ""
+        self.methods = ""  # C++ text, which follows the members
 
     def declarations(self) -> str:
-        """This struct in C++, after those that it holds."""
+        """Return this struct's C++ definition, after those of the structs that it contains."""
         texts: dict[str, str] = {}
         self._declare(texts)
         return "".join(texts.values())
 
     def words(self) -> tuple[Word, ...]:
+        """Return the members' values as a flat sequence, in the order that they have in memory."""
         words: list[Word] = []
         _add_words(self.members.values(), words)
         return tuple(words)
@@ -65,7 +77,11 @@ Value: TypeAlias = "Word | Output | Null | Struct | list[Value]"
 
 
 def divisor(value: int) -> list[Value]:
-    """For peel_by in kernels_cu/common/types.cuh, which divides by multiplying."""
+    """Return the three words with which a kernel divides by `value` without a division.
+
+    They are the value, its scaled reciprocal, and the shift that undoes the scale. `peel_by` in
+    kernels_cu/common/types.cuh takes them.
+    """
     shift = 31 + (value - 1).bit_length()
     return [value, ceil_div(1 << shift, value), shift]
 
@@ -81,6 +97,7 @@ def _holds_map(value: Value) -> bool:
 
 
 def _member(name: str, value: Value, texts: dict[str, str]) -> str:
+    """Return a member's declaration, and add the definition of any struct in it to `texts`."""
     if isinstance(value, list):
         name = f"{name}[{len(value)}]"
         (member,) = {f"i64 {name}" if type(x) is int else _member(name, x, texts) for x in value}

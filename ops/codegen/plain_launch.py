@@ -1,4 +1,10 @@
-"""Launches a handwritten kernel that takes no epilogue."""
+"""The short way for an operation to launch handwritten kernels that take no epilogue.
+
+    launcher = Launcher(group, lowering)
+    launcher.launch("common/clear.cu", {}, {"words": Output(words), "count": 100}, blocks=1)
+
+Scans, sorts, scatters and the small factorisations use it.
+"""
 
 from collections.abc import Mapping
 
@@ -14,7 +20,7 @@ THREADS = 256
 
 
 class Launcher:
-    """A launch reads the regions among its parameters, and writes the outputs."""
+    """Emits the launches of one group."""
 
     def __init__(self, group: Group, lowering: Lowering) -> None:
         self._group, self._lowering = group, lowering
@@ -30,6 +36,11 @@ class Launcher:
         threads: int = THREADS,
         shared_bytes: int = 0,
     ) -> None:
+        """Emit a launch of the kernel in `file`, which also gives the kernel its name.
+
+        The launch is declared to read each `Region` in `parameters`, and to write each `Output`.
+        The order of launches follows from that. Regions inside a list or a struct are not seen.
+        """
         name = file.removeprefix("common/").removesuffix(".cu").replace("/", "_")
         call = kernel_call(
             name,
@@ -45,9 +56,11 @@ class Launcher:
         self._lowering.emit(self._group, name, call, reads=reads, writes=writes)
 
     def scratch(self, dtype: dtypes.DType, shape: Shape) -> Region:
+        """Return contiguous temporary memory, whose contents are undefined."""
         return self._lowering.scratch(contiguous(dtype, shape))
 
     def cleared_words(self, count: int) -> Region:
+        """Return `count` temporary 64-bit words, after emitting a launch that sets them to zero."""
         words = self.scratch(dtypes.uint64, (count,))
         parameters: dict[str, Value] = {"words": Output(words), "count": count}
         self.launch("common/clear.cu", {}, parameters, blocks=ceil_div(count, THREADS))

@@ -1,4 +1,12 @@
-"""Estimates how many registers a thread needs for a nest under a tiling."""
+"""Estimates how many registers a thread needs for a nest under a tiling.
+
+A value takes one or two registers for each point that the thread holds of the dimensions that the
+value depends on. The estimate is the sum of a fixed base, the items' indices, the accumulators of
+reductions, and the most values that are live at one time.
+
+For the row sums in tiling.py that is 20 for the base, 1 for the accumulator, and 32 for the floats
+that a thread loads: 53 in all.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -7,65 +15,78 @@ from cuelist.engine.ir.nest import Load
 from cuelist.engine.layout import Shape, ceil_div
 from cuelist.ops.codegen.combiners import COMBINERS
 from cuelist.ops.codegen.schedules.structure import Structure
-from cuelist.ops.codegen.schedules.tiling import Tiling, Walk
+from cuelist.ops.codegen.schedules.tiling import Placement, Tiling
 
-BASE_REGISTERS, EARLY_LOAD_REGISTERS = 20, 32
-MERGE_REGISTERS = 8  # while the threads combine a total
-SHORTCUT_REGISTERS = 2  # for each point: its operand is kept beside its result until the test
+BASE_REGISTERS = 20
+EARLY_LOAD_REGISTERS = 32  # cuda_nest.py moves loads ahead of the arithmetic until they fill these
+MERGE_REGISTERS = 8  # needed while the threads merge their accumulators
+FAST_PATH_REGISTERS = 2  # for each point: the operand stays live beside the result until the check
 
 
-class Registers:
-    """A value takes a word or two for each of the thread's points in the dimensions that it depends
-    on. So values are summed by those dimensions once, and each tiling then takes a few products.
+class RegisterEstimator:
+    """Estimates the registers for many tilings of one structure.
+
+    Values with the same mask scale alike with the tiling. So their 32-bit words are added up by
+    mask once, and each tiling then takes only a few multiplications.
     """
 
     def __init__(self, structure: Structure) -> None:
         nest, free = structure.nest, structure.free
         words = [ceil_div(node.dtype.itemsize, 4) for node in nest.nodes]
 
-        def by_dimensions(numbers: Iterable[int]) -> frozenset[tuple[int, int]]:
+        def words_by_mask(numbers: Iterable[int]) -> frozenset[tuple[int, int]]:
             totals = Counter[int]()
             for number in numbers:
                 totals[free[number]] += words[number]
             return frozenset(totals.items())
 
         loads = [number for number, node in enumerate(nest.nodes) if isinstance(node, Load)]
-        self._loads = by_dimensions(loads)
-        self._kinds_of_load = {(free[number], words[number]) for number in loads}
-        self._totals = Counter[tuple[int, int]]()
+        self._all_loads = words_by_mask(loads)
+        self._single_loads = {(free[number], words[number]) for number in loads}
+        # The accumulators' words, by the mask that is reduced and the mask of the result.
+        self._accumulators = Counter[tuple[int, int]]()
         for number, node in nest.reductions.items():
-            states = len(COMBINERS[node.combiner].partials)
-            self._totals[structure.bound[number], free[number]] += states * words[number]
+            values = len(COMBINERS[node.combiner].partials)
+            self._accumulators[structure.reduces[number], free[number]] += values * words[number]
+        # For each reduction, the values that are computed before it and used after it.
         last_uses = {a: n for n, node in enumerate(nest.nodes) for a in node.arguments}
         last_uses |= {a: len(nest.nodes) for store in nest.stores for a in store.arguments}
-        # For each reduction, the values that are made before it and used after it.
-        self._held = {
-            by_dimensions([n for n in range(r) if last_uses[n] > r]) for r in nest.reductions
+        self._live_across_reductions = {
+            words_by_mask([n for n in range(r) if last_uses[n] > r]) for r in nest.reductions
         }
-        self._shortcuts = {free[number] for number in structure.shortcuts}
-        self._for_values: dict[tuple[Shape, int], int] = {}
+        self._fast_path_masks = {free[number] for number in structure.fast_paths}
+        self._cache: dict[tuple[Shape, int], int] = {}
 
     def count(self, tiling: Tiling) -> int:
         per_thread: Shape = ()
-        shared = indices = 0
-        for number, (_, _, walk, lanes, vector, items, _) in enumerate(tiling.dimensions):
+        spread = 0  # the mask of the dimensions that a thread does not hold whole at one time
+        indices = 0
+        for number, (_, _, placement, lanes, vector, items, _) in enumerate(tiling.dimensions):
             per_thread += (vector * items,)
-            shared |= (lanes > 1 or walk is Walk.LOOP) << number
-            indices += 0 if items == 1 or walk is Walk.HELD else items - 1
-        if (values := self._for_values.get((per_thread, shared))) is None:
-            values = self._for_values[per_thread, shared] = self._count_values(per_thread, shared)
+            spread |= (lanes > 1 or placement is Placement.LOOP) << number
+            if placement is not Placement.REGISTERS:
+                indices += items - 1
+        # Most tilings of a search differ only in their lanes, and so agree in their values.
+        if (values := self._cache.get((per_thread, spread))) is None:
+            values = self._cache[per_thread, spread] = self._count_values(per_thread, spread)
         return BASE_REGISTERS + indices + values
 
-    def _count_values(self, per_thread: Shape, shared: int) -> int:
-        """Most tilings of a search differ only in their threads, and so agree in this."""
-        points = [1]  # of a thread, for each set of dimensions
+    def _count_values(self, per_thread: Shape, spread: int) -> int:
+        points = [1]  # a table of the points that a thread holds, indexed by mask
         for factor in per_thread:
             points += [count * factor for count in points]
-        totals = [n * points[free] for (bound, free), n in self._totals.items() if bound & shared]
-        held = [
-            sum([n * points[mask] for mask, n in each]) + MERGE_REGISTERS for each in self._held
+        # A reduction that one thread does in one go needs no lasting accumulator.
+        accumulators = sum(
+            [n * points[free] for (mask, free), n in self._accumulators.items() if mask & spread]
+        )
+        # These are the moments at which the most values may be live.
+        early_loads = min(
+            sum([n * points[mask] for mask, n in self._all_loads]), EARLY_LOAD_REGISTERS
+        )
+        single_loads = [n * points[mask] for mask, n in self._single_loads]
+        merges = [
+            sum([n * points[mask] for mask, n in live]) + MERGE_REGISTERS
+            for live in self._live_across_reductions
         ]
-        early = min(sum([n * points[mask] for mask, n in self._loads]), EARLY_LOAD_REGISTERS)
-        widest = [n * points[mask] for mask, n in self._kinds_of_load]
-        shortcuts = [SHORTCUT_REGISTERS * points[mask] for mask in self._shortcuts]
-        return sum(totals) + max([early, *widest, *held, *shortcuts])
+        fast_paths = [FAST_PATH_REGISTERS * points[mask] for mask in self._fast_path_masks]
+        return accumulators + max([early_loads, *single_loads, *merges, *fast_paths])

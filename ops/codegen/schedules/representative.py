@@ -1,8 +1,11 @@
-"""Takes a nest, and gives the nest that stands for its class of sizes.
+"""Takes a nest, and gives the nest that represents its size class in the search.
 
-The row sums of a 130 x 64 and of a 200 x 64 matrix are both represented by those of a 256 x 64
-one. A representative has the same nodes, is at least as long on every axis, and allows no vector
-that a member does not. So each of its tilings is legal for every member.
+The row sums of a 132 x 64 and of a 200 x 64 matrix are both represented by those of a 256 x 64 one.
+A representative has the same nodes, is at least as long on every axis, and allows no vector that a
+member of the class does not. So each of its tilings is legal for every member. That is why 130 rows
+are represented by 254: like 130, it is a multiple of 2 but not of 4.
+
+A representative is only searched and never run, so its addresses need not be real.
 """
 
 from math import prod
@@ -20,28 +23,35 @@ from cuelist.engine.layout import ALIGNMENT, Shape, round_down
 from cuelist.engine.passes.fusion.shortcuts import LAUNCH_BOUND_POINTS
 from cuelist.ops.codegen.schedules.tiling import MAX_VECTOR
 
-# The leading bits of an extent that count. Where the launch takes most of the time, classes are
-# powers of two. Heavy work is worth more searches, as the padding of its rows shows in its time.
-LAUNCH_BOUND_BITS, BITS, ROW_BITS = 1, 4, 6
-HEAVY_POINTS, LONGEST_ROW = 1 << 22, 8192
-BOX_PARTS = 16  # a concatenation's cuts are rounded to such parts of their axis
+# An extent is rounded up to so many leading bits. More bits give narrower classes, and so more
+# searches, but a tiling that fits better.
+LAUNCH_BOUND_BITS = 1  # for a nest so small that the launch takes most of its time
+BITS = 4
+ROW_BITS = 6  # for the contiguous axes of a heavy nest, where a part-filled tile costs real time
+LONGEST_ROW = 8192  # a longer axis does not get ROW_BITS
+HEAVY_POINTS = 1 << 22  # a nest with this many points is heavy
+BOX_PARTS = 16  # the sides of a box are rounded to sixteenths of their axis
 
 
 def is_launch_bound(nest: Nest) -> bool:
+    """Return whether the nest is so small that its launch takes most of its time."""
     return prod(nest.extents) <= LAUNCH_BOUND_POINTS
 
 
 def representative(nest: Nest) -> Nest:
+    """Return the nest with its extents, strides, offsets and boxes rounded."""
     rounding = _Rounding(nest)
     stores = [Store(rounding.access(access), arguments) for access, arguments in nest.stores]
     return Nest(rounding.extents, tuple(map(rounding.node, nest.nodes)), tuple(stores))
 
 
 class _Rounding:
+    """Rounds a nest's extents, and then each of its nodes and accesses to agree with them."""
+
     def __init__(self, nest: Nest) -> None:
         self._exact, self._is_heavy = nest.extents, prod(nest.extents) >= HEAVY_POINTS
         self._bits = LAUNCH_BOUND_BITS if is_launch_bound(nest) else BITS
-        self._widths = [1] * len(nest.extents)  # of the widest vector that could lie along an axis
+        self._widths = [1] * len(nest.extents)  # the widest vector that each axis could have
         self._origins: dict[int, int] = {}  # the offset of each slot's first access
         for slot, dtype, (offset, steps), *_ in nest.accesses:
             self._origins.setdefault(slot, offset)
@@ -54,7 +64,7 @@ class _Rounding:
     def node(self, node: Node) -> Node:
         if isinstance(node, Load):
             return Load(self.access(node.access), node.arguments)
-        if isinstance(node, Index):  # its value costs the same whatever it is
+        if isinstance(node, Index):  # its offset and steps do not affect the tiling
             return Index(Affine(0, tuple([(axis, 1) for axis in node.form.axes])), node.dtype)
         if isinstance(node, Select):
             return Select(self._box(node.box), node.dtype, node.arguments)
@@ -68,7 +78,7 @@ class _Rounding:
         offset = 0
         if distance := address.offset - self._origins[slot]:
             offset = self._distance(distance, strides, new_strides)
-        offset += (address.offset - offset) % width  # the alignment stays
+        offset += (address.offset - offset) % width  # keep the original's alignment
         steps = tuple([(axis, new_strides[axis]) for axis, _ in address.steps])
         if table:
             table = rounded(table[0], self._bits), self._signed(table[1], width)
@@ -81,7 +91,11 @@ class _Rounding:
         return rounded(extent, ROW_BITS if is_row else self._bits, width)
 
     def _distance(self, distance: int, strides: Shape, new_strides: Shape) -> int:
-        """Between two accesses of a slot. A stencil's stay as many rows and columns apart."""
+        """Round the distance between two accesses of one slot.
+
+        It is taken apart into steps along each axis, and put together with the new strides. So a
+        stencil's accesses stay as many rows and columns apart as they were.
+        """
         new = 0
         for axis in reversed(in_order_of_stride(strides)):
             stride = abs(strides[axis])
@@ -96,11 +110,15 @@ class _Rounding:
     def _box(self, box: Box) -> Box:
         sides = []
         for axis, start, stop in box:
-            new_start = min(self._cut(axis, start), self.extents[axis] - 1)
-            sides.append((axis, new_start, max(self._cut(axis, stop), new_start + 1)))
+            new_start = min(self._box_edge(axis, start), self.extents[axis] - 1)
+            sides.append((axis, new_start, max(self._box_edge(axis, stop), new_start + 1)))
         return tuple(sides)
 
-    def _cut(self, axis: int, place: int) -> int:
+    def _box_edge(self, axis: int, place: int) -> int:
+        """Round the index at which a box starts or stops, keeping its alignment.
+
+        One that is near either end of the axis keeps its exact distance from that end.
+        """
         exact, extent, width = self._exact[axis], self.extents[axis], self._widths[axis]
         if place <= LARGEST_EXACT or exact == extent:
             return place

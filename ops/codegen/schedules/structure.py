@@ -1,4 +1,20 @@
-"""A nest seen by dimensions: what each node depends on, and in which loops it is evaluated."""
+"""Groups a nest's axes into dimensions, and analyses what the nest allows for each dimension.
+
+It takes a nest, and gives a few `Structure`s, one for each grouping that is worth a search. A
+structure answers the questions that do not depend on tile sizes: which dimensions can go on the
+grid, which reductions can be split, and inside which loops each node is evaluated. Both the cost
+model and the CUDA generator use those answers.
+
+For example, `x - max(x, axis=1, keepdims=True)` has two dimensions. The rows (0) are parallel, so
+they can go on the grid. The columns (1) are reduced, so they must be in registers or in a loop. If
+they are a loop, the subtraction cannot start until the maximum is known, and the plan is:
+
+    for each tile of columns:     # the scope ((1, 1),): dimension 1, pass 1
+        load x, and take its maximum
+    merge the threads' maxima     # the scope (), outside all loops
+    for each tile of columns:     # the scope ((1, 2),): dimension 1, pass 2
+        load x again, subtract, and store
+"""
 
 from __future__ import annotations
 
@@ -12,55 +28,67 @@ from cuelist.engine.ir.nest import Load, Nest, Reduce, Term
 from cuelist.engine.layout import ALIGNMENT, Shape
 from cuelist.ops.codegen.expression import expression_of
 
-# The loops around a statement, from the outermost: each one's dimension, and the pass that it is.
+# The loops around a statement, outermost first. Each is a pair of its dimension and its pass. The
+# pass tells apart loops over the same dimension that run one after another.
 Scope: TypeAlias = tuple[tuple[int, int], ...]
 
-SHORT_AXIS = 32
+SHORT_AXIS = 32  # a transpose with an axis shorter than this is also tried without tiles
 
 
 @cache
-def members(mask: int) -> tuple[int, ...]:
+def dimensions_in(mask: int) -> tuple[int, ...]:
+    """Return the numbers of the dimensions in a mask: 0b101 gives (0, 2)."""
     return tuple([number for number in range(mask.bit_length()) if mask >> number & 1])
 
 
-class Loops(NamedTuple):
-    """Each node is evaluated in the outermost of its readers' loops that has all of its indices.
+class LoopPlan(NamedTuple):
+    """Where each node and store of a nest goes, once it is known which dimensions are loops."""
 
-    A node's `passes` is how many looped reductions must end, one after another, before it is known.
-    `bodies` are the scopes in which each reduction takes its elements.
-    """
-
+    # For each node, how many loops must have run, one after another, before its value is known.
     passes: list[int]
+    # For each node, the scopes in which it is evaluated. A node that is used in two loops is
+    # evaluated in both, and one that does not depend on a loop is hoisted out of it.
     scopes: list[set[Scope]]
+    # For a reduction's node and the scope of its result, the scope in which it accumulates.
     bodies: dict[tuple[int, Scope], Scope]
-    of_stores: list[Scope]
+    store_scopes: list[Scope]
 
 
 class Structure:
-    """Sets of dimensions are bit sets. `groups` holds the axes of each, from the outermost."""
+    """A nest with its axes grouped into dimensions. `groups` has the axes of each dimension.
+
+    The other attributes are masks, in which bit n stands for dimension n.
+    """
 
     def __init__(self, nest: Nest, groups: Sequence[Shape]) -> None:
         self.nest, self.groups = nest, groups
         self._bits = {axis: 1 << number for number, axes in enumerate(groups) for axis in axes}
+        # For each node, the dimensions that its value depends on.
         self.free = list(map(self.mask_of, nest.free_axes))
-        self.bound = {number: self.mask_of(node.axes) for number, node in nest.reductions.items()}
-        self.stored = [self.mask_of(nest.axes_of(store)) for store in nest.stores]
-        self.in_place = [nest.is_updated(store.access) for store in nest.stores]
+        # For each reduction's node, the dimensions that it reduces over; and the union of those.
+        self.reduces = {number: self.mask_of(node.axes) for number, node in nest.reductions.items()}
         self.reduced = self.mask_of(
             [axis for node in nest.reductions.values() for axis in node.axes]
         )
-        # Blocks cannot wait for each other: not to combine, nor to read before one of them writes.
+        # For each store, the dimensions that it covers, and whether it overwrites what is loaded.
+        self.stored = [self.mask_of(nest.axes_of(store)) for store in nest.stores]
+        self.in_place = [nest.is_updated(store.access) for store in nest.stores]
+        # The dimensions that can go on the grid. Blocks cannot wait for each other, which rules out
+        # the reduced ones. It also rules out any that an in-place store does not cover: all the
+        # blocks along it would read an element that one of them overwrites.
         self.parallel = ~self.reduced
         for mask, is_in_place in zip(self.stored, self.in_place, strict=True):
-            self.parallel &= mask if is_in_place else -1
-        self._loops: dict[int, Loops | None] = {}
+            if is_in_place:
+                self.parallel &= mask
+        self._loop_plans: dict[int, LoopPlan | None] = {}
 
     @cached_property
-    def shortcuts(self) -> dict[int, float]:
-        """The terms that take their quicker form, with its instructions.
+    def fast_paths(self) -> dict[int, float]:
+        """The nodes that use their function's fast path, each with the instructions that it takes.
 
-        Only a term over more dimensions than any load does. There, arithmetic is the limit, and
-        elsewhere it would only cost registers.
+        A node does so only if, for every load, it depends on a dimension that the load lacks, as in
+        work on all pairs of points. Such a kernel is limited by arithmetic. In any other, the fast
+        path would only cost registers.
         """
         nodes, free = self.nest.nodes, self.free
         return {
@@ -72,145 +100,181 @@ class Structure:
         }
 
     def mask_of(self, axes: Iterable[int]) -> int:
+        """Return the mask of the dimensions that these axes belong to."""
         return sum({self._bits[axis] for axis in axes})
 
-    def is_vector(self, access: Access, picks: Sequence[int], number: int, width: int) -> bool:
-        """Whether `width` neighbours along this dimension are one aligned piece of the operand."""
+    def is_vector(
+        self, access: Access, index_nodes: Sequence[int], number: int, width: int
+    ) -> bool:
+        """Return whether an access can move vectors of `width` elements along this dimension.
+
+        `index_nodes` compute the index of a gather or a scatter, and are empty for other accesses.
+        """
         axis, (offset, steps) = self.groups[number][-1], access.address
-        piece = min(width, ALIGNMENT // access.dtype.itemsize)
-        others = [
-            offset,
-            *[step for other, step in steps if other != axis],
-            (access.table or (0, 0))[1],
-        ]
+        per_instruction = min(width, ALIGNMENT // access.dtype.itemsize)
+        other_terms = [offset, *[step for other, step in steps if other != axis]]
+        if access.table:
+            other_terms.append(access.table[1])
         return (
+            # The elements are consecutive, and every vector is aligned.
             (axis, 1) in steps
-            and not any(step % piece for step in others)
+            and not any(term % per_instruction for term in other_terms)
+            # One bounds check and one gathered index serve the whole vector.
             and not any(start % width or stop % width for a, start, stop in access.box if a == axis)
-            and not any(axis in self.nest.free_axes[pick] for pick in picks)
+            and not any(axis in self.nest.free_axes[node] for node in index_nodes)
         )
 
     def can_split(self, number: int) -> bool:
-        """Whether nothing that walks this dimension needs a total over it, and what is left for
-        the second kernel is no wider than a total.
+        """Return whether the reductions over this dimension can be divided among blocks.
+
+        Their results are then known only in a second kernel (split.py), which does not visit this
+        dimension. So `sqrt(sum(x))` can be split, and `x - sum(x)` cannot.
         """
-        bit, nest, needs_total = 1 << number, self.nest, list[bool]()
-        totals = [self.free[n] for n, bound in self.bound.items() if bound & bit]
-        if any(not mask & bit and all(mask & ~free for free in totals) for mask in self.stored):
+        bit, nest = 1 << number, self.nest
+        # A store that moves to the second kernel must be no larger than some reduction's result.
+        results = [self.free[n] for n, mask in self.reduces.items() if mask & bit]
+        if any(not mask & bit and all(mask & ~free for free in results) for mask in self.stored):
             return False
+        # No node or store that visits the dimension may use the result of a reduction over it.
+        needs_result: list[bool] = []
         for n, node in enumerate(nest.nodes):
-            below, binds = any(needs_total[a] for a in node.arguments), self.bound.get(n, 0) & bit
-            if below and (binds or self.free[n] & bit):
+            uses_result = any(needs_result[argument] for argument in node.arguments)
+            reduces_it = bool(self.reduces.get(n, 0) & bit)
+            if uses_result and (reduces_it or self.free[n] & bit):
                 return False
-            needs_total.append(below or bool(binds))
+            needs_result.append(uses_result or reduces_it)
         return bool(self.reduced & bit) and not any(
-            mask & bit and any(needs_total[argument] for argument in store.arguments)
+            mask & bit and any(needs_result[argument] for argument in store.arguments)
             for mask, store in zip(self.stored, nest.stores, strict=True)
         )
 
-    def loops(self, looped: int) -> Loops | None:
-        """None if these dimensions cannot all be loops."""
-        if looped not in self._loops:
+    def loop_plan(self, looped: int) -> LoopPlan | None:
+        """Return the plan in which these dimensions are loops, or None if that is not legal."""
+        if looped not in self._loop_plans:
             order = self._loop_order(looped)
-            updates_in_loop = any(
-                m & looped and p for m, p in zip(self.stored, self.in_place, strict=True)
+            overwrites_in_loop = any(
+                mask & looped and in_place
+                for mask, in_place in zip(self.stored, self.in_place, strict=True)
             )
-            is_legal = order is not None and not (updates_in_loop and len(order) > 1)
-            self._loops[looped] = self._plan(order or []) if is_legal else None
-        return self._loops[looped]
+            # With several loops, an in-place store could overwrite what a later iteration loads.
+            if order is None or (overwrites_in_loop and len(order) > 1):
+                self._loop_plans[looped] = None
+            else:
+                self._loop_plans[looped] = self._place_nodes(order)
+        return self._loop_plans[looped]
 
     def _loop_order(self, looped: int) -> list[int] | None:
-        """A reduction's loops lie inside those of the indices that it depends on."""
+        """Return the looped dimensions from the outermost in, or None if no order works.
+
+        A reduction's loops must lie inside the loops that its result depends on. The row sums and
+        the column sums of one matrix therefore cannot both be loops.
+        """
         order: list[int] = []
         while looped:
-            inner = {
-                n
-                for r, bound in self.bound.items()
-                if self.free[r] & looped
-                for n in members(bound)
+            must_be_inner = {
+                number
+                for reduction, mask in self.reduces.items()
+                if self.free[reduction] & looped
+                for number in dimensions_in(mask)
             }
-            ready = [number for number in members(looped) if number not in inner]
+            ready = [number for number in dimensions_in(looped) if number not in must_be_inner]
             if not ready:
                 return None
             order.append(ready[0])
             looped ^= 1 << ready[0]
         return order
 
-    def _plan(self, order: Sequence[int]) -> Loops:
-        nest, looped, passes = self.nest, sum(1 << number for number in order), list[int]()
-        for number, node in enumerate(nest.nodes):
-            before = max([passes[argument] for argument in node.arguments], default=0)
-            passes.append(before + bool(self.bound.get(number, 0) & looped))
+    def _place_nodes(self, order: Sequence[int]) -> LoopPlan:
+        nest, looped = self.nest, sum(1 << number for number in order)
 
         def loops_over(mask: int, which_pass: int) -> Scope:
             return tuple([(number, which_pass) for number in order if mask >> number & 1])
 
-        def needed_part(scope: Scope, mask: int) -> Scope:
-            while scope and not mask >> scope[-1][0] & 1:
+        def hoisted(scope: Scope, node: int) -> Scope:
+            """Return `scope` without the innermost loops that the node does not depend on."""
+            while scope and not self.free[node] >> scope[-1][0] & 1:
                 scope = scope[:-1]
             return scope
 
-        scopes: list[set[Scope]] = [set() for _ in nest.nodes]
+        # A reduction in a loop is known one pass later than its arguments.
+        passes: list[int] = []
+        for number, node in enumerate(nest.nodes):
+            before = max([passes[argument] for argument in node.arguments], default=0)
+            passes.append(before + bool(self.reduces.get(number, 0) & looped))
+
+        # A store goes in the first pass after its arguments are known. An in-place store waits for
+        # the last pass, because earlier ones may still load the old values.
         earliest = [1 + max(passes[a] for a in store.arguments) for store in nest.stores]
         last = max(
             passes + [n for n, mask in zip(earliest, self.stored, strict=True) if mask & looped]
         )
-        of_stores, bodies = [], {}
+        scopes: list[set[Scope]] = [set() for _ in nest.nodes]
+        store_scopes = []
         for store, mask, first, in_place in zip(
             nest.stores, self.stored, earliest, self.in_place, strict=True
         ):
-            of_stores.append(loops_over(mask, last if in_place else first))
+            store_scopes.append(loops_over(mask, last if in_place else first))
             for argument in store.arguments:
-                scopes[argument].add(needed_part(of_stores[-1], self.free[argument]))
+                scopes[argument].add(hoisted(store_scopes[-1], argument))
+
+        # Working back from the stores, each node is evaluated wherever one of its users needs it.
+        bodies = {}
         for number, node in reversed(list(enumerate(nest.nodes))):
             for scope in scopes[number]:
-                inner = scope + loops_over(self.bound.get(number, 0), passes[number])
+                inner = scope + loops_over(self.reduces.get(number, 0), passes[number])
                 if isinstance(node, Reduce):
                     bodies[number, scope] = inner
                 for argument in node.arguments:
-                    scopes[argument].add(needed_part(inner, self.free[argument]))
-        return Loops(passes, scopes, bodies, of_stores)
+                    scopes[argument].add(hoisted(inner, argument))
+        return LoopPlan(passes, scopes, bodies, store_scopes)
 
 
 def structures(nest: Nest) -> Iterator[Structure]:
-    """Axes that play the same part are one dimension. One or two of them may also stand alone: to
-    be a tile's sides where operands differ in order, or are shared between rows or columns.
+    """Yield the groupings of the nest's axes that are worth a search, the coarsest first.
+
+    Axes can share a dimension if every store and every reduction treats them alike. The first
+    grouping merges all such axes. The later ones keep one or two axes of the largest group apart,
+    which allows two-dimensional tiles. Those pay for a transpose, and for an operand that is
+    broadcast along rows or columns. So `x + x.T` gives [(0, 1)] and then [(0,), (1,)].
     """
-    accesses = sorted(nest.accesses, key=lambda access: -nest.volume(access.address.axes))
-    steps = [dict(access.address.steps) for access in accesses]
+    largest_first = sorted(nest.accesses, key=lambda access: -nest.volume(access.address.axes))
+    strides = [dict(access.address.steps) for access in largest_first]
 
-    def distance(axis: int) -> int:
-        return next((abs(each[axis]) for each in steps if axis in each), 1 << 62)
-
-    by_part: dict[tuple[bool, ...], list[int]] = defaultdict(list)
-    stored = list(map(nest.axes_of, nest.stores))
-    for axis in sorted(range(len(nest.extents)), key=distance, reverse=True):
-        part = [axis in axes for axes in stored]
-        for number, node in nest.reductions.items():
-            part += [axis in node.axes, axis in nest.free_axes[number]]
-        by_part[tuple(part)].append(axis)
+    def stride_of(axis: int) -> int:
+        """Return the axis's stride in the largest operand that has it, or else a huge one."""
+        return next((abs(each[axis]) for each in strides if axis in each), 1 << 62)
 
     def structure(groups: list[list[int]]) -> Structure:
-        ordered = sorted(
-            [g for g in groups if g], key=lambda axes: distance(axes[-1]), reverse=True
-        )
+        """Number the dimensions from the longest stride to the shortest."""
+        ordered = sorted(groups, key=lambda axes: stride_of(axes[-1]), reverse=True)
         return Structure(nest, list(map(tuple, ordered)))
 
-    classes = sorted(by_part.values(), key=lambda axes: (len(axes) > 1, nest.volume(axes)))
-    yield structure(classes)
-    if len(classes) == 1 and not nest.reductions:
-        # In a transpose with a short axis, any tile stores parts of sectors. Walking the result in
-        # its own order stores whole ones, and L1 gathers the loads.
+    by_role: dict[tuple[bool, ...], list[int]] = defaultdict(list)
+    stored = list(map(nest.axes_of, nest.stores))
+    for axis in sorted(range(len(nest.extents)), key=stride_of, reverse=True):
+        role = [axis in axes for axes in stored]
+        for number, node in nest.reductions.items():
+            role += [axis in node.axes, axis in nest.free_axes[number]]
+        by_role[tuple(role)].append(axis)
+    # The largest group that has several axes comes last.
+    groups = sorted(by_role.values(), key=lambda axes: (len(axes) > 1, nest.volume(axes)))
+    yield structure(groups)
+
+    if len(groups) == 1 and not nest.reductions:
+        # In a transpose with a short axis, any tile writes only parts of 32-byte sectors. Visiting
+        # the points in the result's order writes whole sectors, and L1 absorbs the scattered loads.
         written = dict(nest.stores[0].access.address.steps)
-        in_order = sorted(classes[0], key=lambda axis: -abs(written.get(axis, 0)))
-        if in_order != classes[0] and min(nest.extents) < SHORT_AXIS:
-            yield structure([in_order])
-    if classes and len(classes[-1]) > 1:
-        *others, (*outer, inner) = classes
+        in_result_order = sorted(groups[0], key=lambda axis: -abs(written.get(axis, 0)))
+        if in_result_order != groups[0] and min(nest.extents) < SHORT_AXIS:
+            yield structure([in_result_order])
+
+    if groups and len(groups[-1]) > 1:
+        *others, (*outer, inner) = groups
         yield structure([*others, outer, [inner]])
         if len(outer) > 1:
+            # The tile's second side is an axis along which some operand is contiguous, if any is.
             contiguous = [
-                axis for axis in outer if any(abs(each.get(axis, 0)) == 1 for each in steps)
+                axis for axis in outer if any(abs(each.get(axis, 0)) == 1 for each in strides)
             ]
             side = (contiguous or outer)[-1]
             yield structure([*others, [axis for axis in outer if axis != side], [side], [inner]])
