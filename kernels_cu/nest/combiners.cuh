@@ -1,5 +1,7 @@
-// The state of a reduction over some of its elements. `take` adds an element, and `merge` another
-// state. Two states merge to the same in either order, so every lane ends with the same result.
+// The accumulators of reductions, also called states. `take` adds one element, and `merge` adds all
+// that another accumulator has taken. a.merge(b) and b.merge(a) give the same value, so threads
+// that exchange their accumulators end with the same result. ops/codegen/combiners.py names these
+// structs.
 #pragma once
 #include "common/functions.cuh"
 
@@ -10,8 +12,9 @@ template <class T> struct Sum {
   DEVICE T result() const { return value; }
 };
 
-// For floats that are never -0, and at least one of them. Adding to -0 changes nothing, unlike
-// adding to 0, so the compiler drops the first addition of a short sum such as x * x + y * y.
+// A sum that starts from -0. The compiler can drop an addition to -0, but not one to +0, which
+// saves an instruction in a short sum such as x * x + y * y. The result is the same as long as
+// there is at least one element and none is -0, as is true of squares.
 template <class T> struct SumOfSquares : Sum<T> {
   DEVICE SumOfSquares() { this->value = -T(0); }
 };
@@ -30,7 +33,7 @@ template <class T> struct Prod {
   DEVICE T result() const { return value; }
 };
 
-// What loses to every element.
+// The starting value of a maximum or a minimum: an infinity, or the end of an integer type's range.
 template <class T, bool GREATEST> DEVICE T worst() {
   if constexpr (is_real<T>) return T(__uint_as_float(GREATEST ? 0xff800000 : 0x7f800000));
   else if constexpr (!is_signed<T>) return GREATEST ? T(0) : ~T(0);
@@ -44,7 +47,8 @@ template <class T, bool GREATEST> struct Extreme {
   DEVICE T result() const { return value; }
 };
 
-// As in NumPy, a NaN beats every number, and the first of equals wins.
+// For argmax and argmin. As in NumPy, a NaN beats every number, and a tie goes to the lowest
+// position.
 template <class T, class Place, bool GREATEST> struct PlaceOfExtreme {
   T value = worst<T, GREATEST>();
   Place place = worst<Place, false>();

@@ -1,5 +1,7 @@
-// Merges the states of the threads that share a reduction, in a fixed order. Each gets the result.
-// Every thread of the block, or of the cluster, must make the call.
+// Merges the accumulators (states) of the threads that share a reduction. The order is fixed, so
+// the result has the same bits on every run, and every one of those threads ends with it. These
+// functions contain barriers and shuffles, so all threads of the block, or of the cluster, must
+// call them.
 #pragma once
 #include "common/across_lanes.cuh"
 #include "nest/indices.cuh"
@@ -8,12 +10,16 @@
 
 constexpr int MERGE_BYTES = 16 << 10;  // the most dynamic shared memory that a merge takes
 
+// A butterfly of shuffles among LANES threads of one warp, whose indices are APART from each other.
 template <int LANES, int APART, class State> DEVICE void merge_in_warp(State& state) {
   UNROLL for (int distance = 1; distance < LANES; distance *= 2)
     state.merge(shuffle_xor(state, distance * APART));
 }
 
-// LANES threads, APART from each other, share each of their COUNT states.
+// Merges each of COUNT states among LANES threads, whose indices are APART from each other. IN_WARP
+// of those threads lie in one warp, and merge first. If they span several warps (PARTS), one thread
+// of each warp then writes its state to shared memory, and every warp merges all of those. The
+// shared memory holds AT_ONCE of the COUNT states at a time.
 template <int LANES, int APART, int THREADS, class State, int COUNT>
 DEVICE void merge_lanes(State (&states)[COUNT]) {
   constexpr int IN_WARP = APART >= WARP ? 1 : lesser(LANES, WARP / APART), PARTS = LANES / IN_WARP;
@@ -40,8 +46,10 @@ DEVICE void merge_lanes(State (&states)[COUNT]) {
   }
 }
 
-// All threads of a block hold the same states, and the BLOCKS of its cluster share them. All blocks
-// must have started. Each reduction has its own NUMBER, and so its own memory, and is merged once.
+// Merges states among the BLOCKS of a cluster. Each block writes its own into the shared memory of
+// all of them, so all must have started, and all threads of a block must hold the same states. No
+// barrier protects that memory from being reused. So each reduction passes its own NUMBER, which
+// gives it memory of its own, and may be merged only once.
 template <int BLOCKS, int NUMBER, class State, int COUNT>
 DEVICE void merge_blocks(State (&states)[COUNT]) {
   __shared__ u64 words[BLOCKS * ceil_div<int>(sizeof(states), 8)];

@@ -1,4 +1,5 @@
-// All that a generated nest may use. ops/codegen/cuda_nest.py writes its `run(block)`.
+// The headers that a generated nest may use. ops/codegen/cuda_nest.py writes the nest as a struct
+// with a method `run(block)`, which the kernel in single.cu, siblings.cu or resident.cu calls.
 #pragma once
 #include "common/failure.cuh"
 #include "nest/combiners.cuh"

@@ -1,4 +1,6 @@
-// Turns the number of a point into the offset of each operand there. All sizes are parameters.
+// Turns a point's row-major number into the offset of each access (each operand, and the result) at
+// that point. `axis_words` in ops/quick/kernel.py makes the extents and strides, which are
+// parameters.
 #pragma once
 #include "common/types.cuh"
 
@@ -16,14 +18,15 @@ DEVICE Offsets offsets_from(const i64 (&first)[ACCESSES]) {
   return offsets;
 }
 
-// `axes` lists the axes from the innermost: each one's extent, and then every operand's stride.
+// Returns `offsets` moved on to `point`. `axes` lists the axes from the innermost, each as its
+// extent followed by the stride of every access.
 template <int WORDS> DEVICE Offsets advanced(Offsets offsets, Index point, const i64 (&axes)[WORDS]) {
   constexpr int RANK = WORDS / (1 + ACCESSES);
   UNROLL for (int axis = 0; axis < RANK; ++axis) {
     const i64* words = axes + axis * (1 + ACCESSES);
     const Index extent = words[0];
     Index outer = 0;
-    // Where the operands have fewer axes than the kernel, this skips every division.
+    // The test skips the division on the last real axis, and on the axes that only pad the rank.
     if (axis + 1 < RANK && point >= extent) outer = Unsigned(point) / Unsigned(extent);
     const Index at = point - outer * extent;
     UNROLL for (int access = 0; access < ACCESSES; ++access)

@@ -1,4 +1,6 @@
-// An expression tree at each point of any shape. ops/quick/formula.py writes the formula.
+// Evaluates an expression tree at each point of any shape. A block takes THREADS * ITEMS
+// consecutive points. ops/quick/formula.py writes the formula, and ops/quick/pointwise.py makes the
+// call.
 #include "quick/axes.cuh"
 
 extern "C" __global__ void __launch_bounds__(Config::THREADS)

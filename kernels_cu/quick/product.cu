@@ -2,8 +2,9 @@
 // that a tensor-core kernel takes, and at these sizes either one runs in a few microseconds.
 //
 // A block computes a tile of 32 x 32 results. Each of its four teams of 64 threads takes a quarter
-// of every step along K, and their sums meet in shared memory. With split-K the blocks store
-// partial tiles, and a second launch of this same kernel adds those up.
+// of every step along K, in which a thread accumulates 4 x 4 results. The teams' sums are added
+// through shared memory at the end. With split-K the blocks store partial tiles. A second launch of
+// this same kernel, in which `merged_splits` is their number, adds those up.
 
 using Element = Config::Element;
 using Real = Wide<Element>;
@@ -11,14 +12,16 @@ constexpr int THREADS = 256, SIDE = 32, STEP = 64, TEAMS = 4, SQUARE = 4;
 constexpr int PITCH = SIDE + SQUARE, LOADS = SIDE * STEP / THREADS;
 using Row = Vector<Real, SQUARE>;
 
-// One thread's share of the copying of an operand's tiles to shared memory, with K outermost there.
+// Copies one thread's share of an operand's tiles, through registers, to shared memory. A tile is
+// stored there as [k][row].
 struct Loader {
   const Element* from;
   i64 item_stride;
   int row, k, rows_left;
   Element values[LOADS];
 
-  // `strides` are along the batch, the rows and K. Neighbouring threads take the nearer of those.
+  // `strides` are along the batch, the rows and K. For coalesced loads, neighbouring threads lie
+  // along K if that is contiguous, and along the rows otherwise.
   DEVICE Loader(const Element* data, const i64 (&strides)[3], int batch, int first_row, int rows,
                 int first_k) {
     const bool along_k = strides[2] == 1;
@@ -88,7 +91,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
       __syncthreads();
     }
 
-    // The teams' sums take the place of the operands.
+    // Add the four teams' sums, reusing the shared memory that held the operands.
     UNROLL for (int i = 0; i < SQUARE; ++i)
       UNROLL for (int j = 0; j < SQUARE; ++j)
         a_tile[(team * SIDE + my_row + i) * SIDE + my_column + j] = sums[i][j];

@@ -1,14 +1,17 @@
 // Reduces an expression tree over any axes. ops/quick/formula.py writes the formula.
 //
-// 2^lane_bits threads share each result, 2^apart_bits threads apart: side by side for rows, and
-// spread out for columns. If the blocks are too few, `splits` of them share the results. They then
-// store their states, and a second launch of this same kernel merges those.
+// 2^lane_bits threads share each result, and their indices are 2^apart_bits apart. They are
+// neighbours when rows are reduced, and spread out when columns are, so that loads coalesce either
+// way. For a long reduction with few results, `splits` blocks share each result and store their
+// accumulators (states). A second launch of this same kernel, in which `merged_splits` is their
+// number, merges them. ops/quick/reduction.py chooses these numbers.
 #include "quick/axes.cuh"
 
 constexpr int THREADS = Config::THREADS, ITEMS = Config::ITEMS;
 using State = Formula::State;
 
-// Leaves the merged state in the first lane of each result, in an order that rests only on `lanes`.
+// Merges the states of the threads that share a result into the first of them, through shared
+// memory between warps and then by shuffles. The order of the merges depends only on `lanes`.
 DEVICE void merge_lanes(State& state, int lane, int lanes, int apart) {
   __shared__ u64 words[ceil_div<int>(THREADS * sizeof(State), 8)];
   State* states = reinterpret_cast<State*>(words);
@@ -48,7 +51,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     NO_UNROLL for (Index first = Index(split) * lanes + lane; first < length; first += ITEMS * step) {
       Offsets offsets[ITEMS];
       Formula::Inputs inputs[ITEMS];
-      // All loads come first, so that they are in flight together. Past the end they repeat one.
+      // All loads come first, so that they are in flight together. Those past the end reread the
+      // last element.
       UNROLL for (int item = 0; item < ITEMS; ++item) {
         offsets[item] = advanced(origin, lesser(first + item * step, length - 1), sizes.axes);
         inputs[item] = p.formula.load(offsets[item].of);

@@ -1,8 +1,19 @@
-"""Writes the form of an expression tree as the CUDA struct `Formula`.
+"""Writes an expression tree as the CUDA struct `Formula`, which a generic kernel calls.
 
-A generic kernel calls `load(at)` for several points, and then `apply` for each. `at` has the
-offset of every access, with the result's last. For add(multiply(a, 2), b), `load` gives
-{in0[at[0]], in1[at[1]]}, and `apply` computes from those and stores to result[at[2]].
+It takes the tree's signature. For add(multiply(a, 2), b) the struct is, less its casts:
+
+    struct Formula {
+      const f32* in0; Scalar<f32> scalar0; const f32* in1; f32* result;
+      struct Inputs { f32 in0; f32 in1; };
+      Inputs load(at) { return {*(in0 + at[0]), *(in1 + at[1])}; }
+      void apply(in, at, constants) {
+        const f32 v0 = op::multiply(in.in0, scalar0.value);
+        *(result + at[2]) = op::add(v0, in.in1);
+      }
+    };
+
+`at` holds the offset of each access at one point, with the result's last. A kernel calls `load` for
+several points before it calls `apply` for any, so that their loads are in flight together.
 """
 
 from __future__ import annotations
@@ -13,7 +24,7 @@ from cuelist.engine.ir.launch import FailureWord, ScalarWord
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.layout import Layout
 from cuelist.ops.codegen.parameters import Output, Struct, cuda_type
-from cuelist.ops.quick.node import Form, NodeCode, TreeNode
+from cuelist.ops.quick.node import NodeCode, TreeNode, TreeSignature
 
 MAX_NAME_PARTS = 5
 
@@ -29,21 +40,25 @@ _METHODS = """\
 
 
 def pointer(slot: int, dtype: DType) -> Region:
-    """The start of a slot, as a kernel's parameter."""
+    """Return the kernel parameter that points to the start of a slot."""
     return Region(slot, Layout(dtype, (), ()))
 
 
 class Formula:
-    """`root` is what the root's own CUDA may name. `finish` completes the struct."""
+    """Builds the struct in two steps.
 
-    def __init__(self, form: Form) -> None:
+    The constructor writes the code of every node but the root. The caller then writes the root's
+    code from the expressions in `root`, and passes it to `finish`.
+    """
+
+    def __init__(self, signature: TreeSignature) -> None:
         self.struct = Struct("Formula")
         self.leaf_count = self.access_count = self.constant_count = self.code_size = 0
         self._scalar_count = 0
         self._names: list[str] = []
-        self._inputs: dict[str, tuple[DType, str]] = {}
+        self._inputs: dict[str, tuple[DType, str]] = {}  # each member of `Inputs`, and its load
         self._body: list[str] = []
-        root = self._code_of(form)
+        root = self._code_of(signature)
         self.struct.members["result"] = Output(pointer(self.leaf_count, root.dtype))
         self.root = root._replace(result=f"(result + at[{self.access_count}])")
         self.access_count += 1
@@ -52,6 +67,10 @@ class Formula:
         return "_".join([kind, *dict.fromkeys(self._names)][:MAX_NAME_PARTS])
 
     def finish(self, statements: str, more_parameters: str = "") -> Struct:
+        """Return the struct, with `statements` at the end of `apply`.
+
+        `more_parameters` is appended to the parameter list of `apply`, so it starts with a comma.
+        """
         body = "".join(f"    {line}\n" for line in (*self._body, statements))
         if "failure" in body:
             self.struct.members["failure"] = FailureWord()
@@ -64,14 +83,16 @@ class Formula:
         return self.struct
 
     def load_ahead(self, name: str, dtype: DType, address: str) -> str:
+        """Make `load` read this address, and return the value's name within `apply`."""
         self._inputs[name] = dtype, f"*{address}"
         return f"in.{name}"
 
-    def _code_of(self, form: Form) -> NodeCode:
-        node: TreeNode = form[0]
+    def _code_of(self, signature: TreeSignature) -> NodeCode:
+        """Write a node's subtrees, and number its accesses, scalars and constants."""
+        node: TreeNode = signature[0]
         accesses = [
             self._computed(item) if isinstance(item, tuple) else self._in_memory(item)
-            for item in form[2:]
+            for item in signature[2:]
         ]
         scalars = []
         for dtype in node.scalar_types:
@@ -84,27 +105,33 @@ class Formula:
         self.code_size += node.code_size
         self._names.append(node.name)
         constants = [f"constants[{number}]" for number in range(first, self.constant_count)]
-        return NodeCode(form[1], accesses, scalars, constants, "")
+        return NodeCode(signature[1], accesses, scalars, constants, "")
 
-    def _computed(self, form: Form) -> _Access:
-        code = self._code_of(form)
-        value, kind = form[0].cuda_at_point(code), cuda_type(code.dtype)
+    def _computed(self, signature: TreeSignature) -> _FormulaOperand:
+        """Add the statement that computes an inlined subtree."""
+        code = self._code_of(signature)
+        value, kind = signature[0].cuda_at_point(code), cuda_type(code.dtype)
         name = f"v{len(self._body)}"
         self._body.append(f"const {kind} {name} = cast<{kind}>({value});")
-        return _Access(self, name, code.dtype)
+        return _FormulaOperand(self, name, code.dtype)
 
-    def _in_memory(self, dtype: DType | None) -> _Access:
+    def _in_memory(self, dtype: DType | None) -> _FormulaOperand:
+        """Number the next access, and add its pointer unless it is only a position."""
         name, number = f"in{self.leaf_count}", self.access_count
         self.access_count += 1
         if dtype is None:
-            return _Access(self, "", dtypes.int64, number)
+            return _FormulaOperand(self, "", dtypes.int64, number)
         self.struct.members[name] = pointer(self.leaf_count, dtype)
         self.leaf_count += 1
-        return _Access(self, name, dtype, number)
+        return _FormulaOperand(self, name, dtype, number)
 
 
-class _Access:
-    """`name` is that of a pointer if the access has a `number`, and otherwise that of a value."""
+class _FormulaOperand:
+    """Implements `OperandCode`.
+
+    For an access, `number` is its subscript in `at`, and `name` is its pointer. For an inlined
+    subtree, `number` is None, and `name` is the variable that holds its value.
+    """
 
     def __init__(
         self, formula: Formula, name: str, dtype: DType, number: int | None = None

@@ -1,4 +1,8 @@
-"""What all the generic kernels share: axes as parameters, and a schedule that serves any sizes."""
+"""What the generic kernels share: shapes as parameters, and a schedule that serves any sizes.
+
+A schedule is made once for each kernel, with zeros where the sizes go. Each `Call` then supplies
+only its number of blocks, and the words that replace those zeros.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
@@ -10,17 +14,22 @@ from cuelist.ops.codegen.parameters import Output, Struct, Value
 from cuelist.ops.quick.formula import pointer
 
 THREADS = 256
-MAX_NARROW_INDEX = 2**30  # leaves room in 32 bits for a first offset, and for points past the end
+# Below this, indices are 32-bit. It leaves room for a first offset, and for points past the end.
+MAX_NARROW_INDEX = 2**30
 
 # An extent, and then the stride of each access along that axis.
 Axis: TypeAlias = tuple[int, ...]
 
 
 def axis_words(axes: Iterable[Axis], accesses: int) -> tuple[list[int], int, int]:
-    """The words that kernels_cu/quick/axes.cuh reads; their rank; and a bound on any offset.
+    """Return the words that describe these axes to the kernel, their rank, and a bound on offsets.
 
-    Neighbouring axes that every access walks as one are joined. The rank is rounded up to 2, 4 or
-    8, so that shapes of most ranks share a kernel.
+    The words list the axes from the innermost, as kernels_cu/quick/axes.cuh reads them.
+    Neighbouring axes are joined if they are contiguous in every access. The rank is then padded to
+    2, 4, 8 and so on, so that most shapes share a kernel.
+
+    A copy of a contiguous 3 x 4 matrix has the axes (3, 4, 4) and (4, 1, 1). They are joined and
+    padded to the words 12, 1, 1 and 1, 0, 0, of rank 2.
     """
     joined: list[Axis] = []
     for axis in axes:
@@ -38,11 +47,12 @@ def axis_words(axes: Iterable[Axis], accesses: int) -> tuple[list[int], int, int
     rank = 2
     while rank < len(joined):
         rank *= 2
-    return words + [1, *[0] * accesses] * (rank - len(joined)), rank, reach
+    padding = [1, *[0] * accesses] * (rank - len(joined))
+    return words + padding, rank, reach
 
 
 def items_at_once(code_size: int) -> int:
-    """How many points a thread loads together. A long formula has enough loads in one."""
+    """Return how many points a thread loads together. A long formula has enough loads in one."""
     return 4 if code_size <= 6 else 2 if code_size <= 12 else 1
 
 
@@ -56,8 +66,12 @@ def generic_schedule(
     slots: int,
     launches: int = 1,
 ) -> Schedule:
-    """The kernel's parameter ends with `sizes`, whose words each call supplies. `size_words` has
-    the length of each array in it, or None for one integer. `partials` is the call's scratch.
+    """Return a schedule that launches the kernel in `file` so many times, one after another.
+
+    Two parameters are added after `parameters`. `partials` points to the call's scratch memory,
+    whose slot follows the `slots` of the operands and the result. `sizes` is a struct whose words
+    each call supplies. `size_words` lists its members, each with the length of its array, or with
+    None if it is one integer.
     """
     blank: dict[str, Value] = {
         member: 0 if length is None else [0] * length for member, length in size_words.items()
@@ -72,6 +86,7 @@ def generic_schedule(
         block=THREADS,
         header="quick/quick.cuh",
     )
+    # Each launch waits for the one before it.
     follows = tuple([(number - 1,) if number else () for number in range(launches)])
     return Schedule(
         (Launch(name, call, (), (), 0),) * launches, follows, tuple(range(slots)), {slots: 0}, 0

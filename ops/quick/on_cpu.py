@@ -1,4 +1,9 @@
-"""Runs an expression tree with NumPy, one whole array at a time."""
+"""Runs an expression tree with NumPy, one whole array at a time.
+
+It takes a tree, and gives a `Call` of nested closures, one for each node. For add(multiply(a, 2),
+b) they compute `result[...] = np.add(np.multiply(a, 2), b)` on the arrays of the frame they are
+given.
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import count
@@ -15,6 +20,7 @@ from cuelist.ops.quick.node import TreeNode
 
 
 def tree_call(tree: Tree) -> Call:
+    """Return the call that evaluates a tree and stores its result."""
     node: TreeNode = tree[0].operation
     slots = count()
     evaluate = _evaluator(tree, slots, count())
@@ -25,19 +31,26 @@ def tree_call(tree: Tree) -> Call:
 
 
 def host_call(tree: Tree, slots: int, run: Callable[[Frame], None]) -> Call:
+    """Return a call whose only launch is the Python function `run`, on so many slots."""
     launch = Launch(tree[0].operation.name, HostCall(run), (), (), 0)
     return Call(tree, Schedule((launch,), ((),), tuple(range(slots)), {}, 0))
 
 
-def _evaluator(tree: Tree, slots: Iterator[int], numbers: Iterator[int]) -> Callable[[Frame], Any]:
-    """`slots` and `numbers` count the leaves and the scalars, in the order of the call's."""
+def _evaluator(
+    tree: Tree, slots: Iterator[int], scalar_numbers: Iterator[int]
+) -> Callable[[Frame], Any]:
+    """Return a function that computes the tree's value.
+
+    `slots` and `scalar_numbers` hand out the numbers of its leaves and of its scalars, in the order
+    in which the planner passes those to the call.
+    """
     step: Step = tree[0]
     node: TreeNode = tree[0].operation
     sources = [
-        _inlined(step, subtree, slots, numbers) if subtree else Region(next(slots), layout)
+        _inlined(step, subtree, slots, scalar_numbers) if subtree else Region(next(slots), layout)
         for layout, subtree in zip(step.reads, tree[1:], strict=True)
     ]
-    scalars = [(next(numbers), dtype) for dtype in node.scalar_types]
+    scalars = [(next(scalar_numbers), dtype) for dtype in node.scalar_types]
 
     def evaluate(frame: Frame) -> Any:
         operands = [frame.array(x) if isinstance(x, Region) else x(frame) for x in sources]
@@ -47,16 +60,18 @@ def _evaluator(tree: Tree, slots: Iterator[int], numbers: Iterator[int]) -> Call
 
 
 def _inlined(
-    reader: Step, tree: Tree, slots: Iterator[int], numbers: Iterator[int]
+    reader: Step, tree: Tree, slots: Iterator[int], scalar_numbers: Iterator[int]
 ) -> Callable[[Frame], Array]:
+    """Return a function that computes an inlined subtree, as the operand that `reader` expects."""
     node: TreeNode = reader.operation  # type: ignore[assignment]
-    evaluate, written = _evaluator(tree, slots, numbers), tree[0].writes[0]
+    evaluate, written = _evaluator(tree, slots, scalar_numbers), tree[0].writes[0]
 
     def operand(frame: Frame) -> Array:
         value = evaluate(frame)
         if value.shape != written.shape:
             value = np.broadcast_to(value, written.shape)
-        # As it would lie in memory, since the order of a sum in NumPy follows that.
+        # Lay it out as if it had been stored. NumPy's order of addition follows the layout, and a
+        # sum must have the same bits whether or not its operand is inlined.
         return node.view_of_inlined(reader, value.astype(written.dtype, "C", copy=False), written)
 
     return operand
