@@ -18,7 +18,7 @@ ALIGNMENT = 16
 
 
 class Layout(NamedTuple):
-    """Strides count elements, and `offset` counts bytes."""
+    """A view's type, shape and position in memory. Strides count elements; `offset`, bytes."""
 
     dtype: DType
     shape: Shape
@@ -40,7 +40,7 @@ class Layout(NamedTuple):
 
     @property
     def strides_in_use(self) -> Shape:
-        """An axis of size 1 may have any stride, even a misaligned one. Here it has 0."""
+        """The strides, with 0 for each axis of size 1, whose stride may be anything."""
         return tuple([s if n > 1 else 0 for n, s in zip(self.shape, self.strides, strict=True)])
 
     @property
@@ -55,7 +55,7 @@ class Layout(NamedTuple):
 
     @property
     def distinct(self) -> "Layout":
-        """Without the axes along which it is broadcast."""
+        """This layout without the axes along which it is broadcast."""
         if all(self.strides):
             return self
         return self.select_axes([axis for axis, stride in enumerate(self.strides) if stride])
@@ -77,6 +77,8 @@ class Layout(NamedTuple):
         (low, high), (other_low, other_high) = self.span, other.span
         if low >= other_high or other_low >= high:
             return False
+        # The spans overlap, but the elements may interleave. They do if, modulo one of the
+        # strides, the two layouts cover disjoint ranges of bytes.
         periods = {abs(s) * x.dtype.itemsize for x in (self, other) for s in x.strides_in_use}
         for period in periods - {0}:
             (low, high), (other_low, other_high) = (
@@ -88,7 +90,7 @@ class Layout(NamedTuple):
         return True
 
     def _span_within(self, period: int) -> tuple[int, int]:
-        """The span without the axes that move by whole periods. A period of 0 keeps them all."""
+        """The span, ignoring axes whose stride is a multiple of `period` bytes. 0 ignores none."""
         dtype, shape, strides, low = self
         itemsize = dtype.itemsize
         high = low + itemsize
@@ -118,7 +120,7 @@ class Layout(NamedTuple):
         return new_layout((dtype, shape, strides, offset))
 
     def transposed(self) -> "Layout":
-        """With the axes reversed."""
+        """This layout with its axes reversed."""
         dtype, shape, strides, offset = self
         return new_layout((dtype, shape[::-1], strides[::-1], offset))
 
@@ -133,6 +135,7 @@ class Layout(NamedTuple):
         return self.select_axes([axis for axis, extent in enumerate(self.shape) if extent != 1])
 
     def narrow(self, axis: int, start: int, count: int, step: int = 1) -> "Layout":
+        """A slice along `axis`: `count` indices from `start`, `step` apart."""
         dtype, shape, strides, offset = self
         stride = strides[axis]
         if count:

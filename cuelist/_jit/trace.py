@@ -1,4 +1,9 @@
-"""One signature of a compiled function: its routine, and how a call is bound to that."""
+"""Compiles a `jit` function for one signature, and runs the result on each call's arguments.
+
+It takes the function and the `Placement` of its matrices. The function is called once, on
+placeholders, and what it records becomes a `Routine`. The routine's parameters are the arguments'
+buffers and then the results' buffers. Each call allocates new results, and passes the addresses.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,13 +26,18 @@ def written_buffers(entries: Sequence[Entry]) -> set[Buffer]:
 
 
 class Scratch:
-    """The one block that the temporaries of all a function's traces take turns in."""
+    """The arena that all the traces of one function share. It grows to fit the largest."""
 
     def __init__(self) -> None:
         self.buffer = Buffer(0)
 
 
 class Trace:
+    """A function that is compiled for one placement of its arguments.
+
+    `written` has the numbers of the arguments that it changes in place.
+    """
+
     def __init__(
         self,
         runtime: Runtime,
@@ -37,20 +47,23 @@ class Trace:
         why: str,
     ) -> None:
         self.runtime, self.scratch = runtime, scratch
-        self._firsts = [(n, x.offset) for n, (first, x, *_) in enumerate(places) if first == n]
+        # Arguments that overlap share a parameter. For each parameter, this has the number of the
+        # argument that represents it, and that argument's offset within it.
+        self._parameters = [(n, x.offset) for n, (first, x, *_) in enumerate(places) if first == n]
         self._results: list[View] = []
         with runtime.record_apart(_ESCAPED) as recording:
             arguments: dict[int, View] = {}
-            for first, _ in self._firsts:
+            for first, _ in self._parameters:
                 numbers = [n for n, place in enumerate(places) if place[0] == first]
                 _, layouts, writable, _ = zip(*[places[n] for n in numbers], strict=True)
-                arguments |= zip(numbers, runtime.stand_ins(layouts, writable), strict=True)
+                arguments |= zip(numbers, runtime.new_parameter(layouts, writable), strict=True)
             for number, (_, layout, _, is_a_scalar) in enumerate(places):
-                if is_a_scalar:  # a stand-in is a view, which a scalar is not
+                if is_a_scalar:  # `new_parameter` gives views with a base, and a scalar has none
                     arguments[number] = View(runtime, arguments[number].buffer, layout)
-            parameters = [arguments[first].buffer for first, _ in self._firsts]
+            parameters = [arguments[first].buffer for first, _ in self._parameters]
 
-            def keep(result: Any) -> Any:
+            def add_result(result: Any) -> Any:
+                """Notes a result. One that the function did not make is copied, to be new too."""
                 if isinstance(result, Matrix):
                     runtime.require_values(view := result._view)
                     if view.buffer.gate is not recording.gate or view.buffer in parameters:
@@ -59,66 +72,78 @@ class Trace:
                 return result
 
             self._tree = map_arrays(
-                function([Matrix(arguments[n]) for n in sorted(arguments)]), keep
+                function([Matrix(arguments[n]) for n in sorted(arguments)]), add_result
             )
         made = list(dict.fromkeys(view.buffer for view in self._results))
-        self._sizes = [buffer.nbytes for buffer in made]
+        self._result_sizes = [buffer.nbytes for buffer in made]
         self._result_buffers = [made.index(view.buffer) for view in self._results]
         self._routine = runtime.compile(recording, parameters + made, why)
         written = written_buffers(recording.entries)
         self.written = {number for number, view in arguments.items() if view.buffer in written}
         self.operation_count = len(recording.lines)
-        self._own = set(self._routine.own)
-        self._imports = [buffer for buffer in self._own if buffer.is_imported]
+        self._closed_over = set(self._routine.own_buffers)
+        self._imports = [buffer for buffer in self._closed_over if buffer.is_imported]
         self.plan = PlanView(runtime, self._routine.schedule, recording.lines)
 
     def closes_over(self, views: Sequence[View]) -> bool:
-        """Whether an argument shares memory with a matrix that the function finds by itself."""
-        if self._own and not self._own.isdisjoint([view.buffer for view in views]):
+        """Whether an argument shares memory with a matrix that the function uses from outside."""
+        if self._closed_over and not self._closed_over.isdisjoint([view.buffer for view in views]):
             return True
         if not self._imports:
             return False
         given = [view.buffer for view in views if view.buffer.is_imported]
-        runs = overlapping_runs([(*b.addresses, b in self._own) for b in self._imports + given])
+        runs = overlapping_runs(
+            [(*b.byte_range, b in self._closed_over) for b in self._imports + given]
+        )
         return any(True in owned and False in owned for _, owned in runs)
 
     def call(self, views: Sequence[View]) -> Any:
+        """Starts one run on these arguments, and returns new matrices for its results."""
         runtime, scratch, routine = self.runtime, self.scratch, self._routine
-        fill = runtime.pool.fill
+        allocate = runtime.pool.allocate
         arena_bytes, addresses, made = routine.schedule.arena_bytes, [], []
         with runtime.lock:
             if runtime.pending.steps:
                 runtime.flush()
             for view in views:
                 if view.buffer.gate is not None or view.runtime is not runtime:
-                    runtime.admit(view)
-            for number, offset in self._firsts:
-                buffer, layout = views[number].buffer, views[number].layout
-                addresses.append((buffer.address or fill(buffer)) + layout.offset - offset)
-            for nbytes in self._sizes:
+                    runtime.check_operand(view)
+            for number, offset in self._parameters:
+                view = views[number]
+                start = view.buffer.address or allocate(view.buffer)
+                addresses.append(start + view.layout.offset - offset)
+            for nbytes in self._result_sizes:
                 made.append(buffer := Buffer(nbytes))
-                addresses.append(fill(buffer))
+                addresses.append(allocate(buffer))
             if arena_bytes > scratch.buffer.nbytes:
                 scratch.buffer = Buffer(arena_bytes)
-            arena = scratch.buffer.address or (arena_bytes and fill(scratch.buffer))
+            arena = scratch.buffer.address or (arena_bytes and allocate(scratch.buffer))
             runnable, timeline = routine.bind(addresses, arena), runtime.timeline
-            if runnable.may_fail or timeline.failed_results.is_logging:
-                given = [views[number].buffer for number, _ in self._firsts]
-                shifts = [views[number].layout.offset - offset for number, offset in self._firsts]
-                timeline.log(routine.run(runnable.may_fail, given + made, shifts))
+            if timeline.must_log(runnable):
+                self._log(views, made, runnable.may_fail)
             timeline.submit(runnable)
-        if type(self._tree) is Matrix:
-            model = self._results[0]
-            view = View(runtime, made[0], model.layout, None, model.writable)
-            return Matrix(view if model.base is None else as_array(view))
-        return self._rebuilt(made)
+        if type(self._tree) is Matrix:  # the common case of `_wrap_results`
+            traced = self._results[0]
+            view = View(runtime, made[0], traced.layout, None, traced.writable)
+            return Matrix(view if traced.base is None else as_array(view))
+        return self._wrap_results(made)
 
-    def _rebuilt(self, made: list[Buffer]) -> Any:
+    def _log(self, views: Sequence[View], made: list[Buffer], may_fail: bool) -> None:
+        given = [views[number].buffer for number, _ in self._parameters]
+        offsets = [views[number].layout.offset - offset for number, offset in self._parameters]
+        self.runtime.timeline.log(self._routine.logged_run(may_fail, given + made, offsets))
+
+    def _wrap_results(self, made: list[Buffer]) -> Any:
+        """Returns what the traced call returned, with each matrix replaced by a view of `made`."""
         bases: dict[int, View] = {}
         results = []
-        for model, number in zip(self._results, self._result_buffers, strict=True):
-            view = View(self.runtime, made[number], model.layout, bases.get(number), model.writable)
+        for traced, number in zip(self._results, self._result_buffers, strict=True):
+            view = View(
+                self.runtime, made[number], traced.layout, bases.get(number), traced.writable
+            )
             base = bases.setdefault(number, view)
-            results.append(Matrix(base if is_scalar(model) and is_scalar(base) else as_array(view)))
+            results.append(
+                Matrix(base if is_scalar(traced) and is_scalar(base) else as_array(view))
+            )
         new = iter(results)
         return map_arrays(self._tree, lambda old: next(new) if isinstance(old, Matrix) else old)

@@ -1,4 +1,4 @@
-"""One graph from AOTAutograd, with a program for each set of sizes that it meets."""
+"""One graph from AOTAutograd, with a partition for each set of sizes that it meets."""
 
 from collections import OrderedDict
 from collections.abc import Hashable
@@ -11,7 +11,7 @@ from torch.fx import GraphModule, Node
 
 from cuelist._torch import layers
 from cuelist._torch.lowering import is_view
-from cuelist._torch.partition import Program, TorchStep
+from cuelist._torch.partition import Partition, TorchStep
 from cuelist._torch.table import entry_for
 from cuelist.engine.engine import Engine
 from cuelist.engine.errors import ArgumentError
@@ -21,21 +21,23 @@ from cuelist.engine.runtime import registry
 MAX_PROGRAMS, MAX_REMEMBERED = 16, 32
 
 # Sizes that change at every call, as with a growing cache, are not worth a plan each. Once a graph
-# has this many programs, new sizes run in PyTorch until they have come this often.
+# has this many partitions, new sizes run in PyTorch until they have come this often.
 EAGER_PROGRAMS, SIGHTINGS = 8, 3
 
 _lock = RLock()
 
 
 class Graph:
+    """What the backend returns to PyTorch. A call finds or builds the partition for its inputs."""
+
     def __init__(self, module: GraphModule, precision: str | None, fallback: bool) -> None:
-        self._boxed_call = True  # it takes one list, which it may empty
-        _merge_repeats(module)
+        self._boxed_call = True  # tells PyTorch to pass the inputs as one list, which we may empty
+        _merge_equal_nodes(module)
         self._module, self._precision, self._fallback = module, precision, fallback
         fakes = [node.meta.get("val") for node in module.graph.nodes]
         devices = {str(fake.device) for fake in fakes if isinstance(fake, torch.Tensor)}
         self._device = min((name for name in devices if name.startswith("cuda")), default="cpu")
-        self.programs: OrderedDict[Hashable, Program] = OrderedDict()
+        self.programs: OrderedDict[Hashable, Partition] = OrderedDict()
         self._sightings: dict[Hashable, int] = {}
 
     def __call__(self, given: list[Any]) -> Any:
@@ -50,30 +52,30 @@ class Graph:
             ],
         )
         with _lock:
-            if program := self.programs.get(key):
+            if partition := self.programs.get(key):
                 self.programs.move_to_end(key)
-            elif self._is_worth_a_program(key):
-                program = self.programs[key] = self._build(given, precision)
+            elif self._is_worth_compiling(key):
+                partition = self.programs[key] = self._build(given, precision)
                 if len(self.programs) > MAX_PROGRAMS:
                     self.programs.popitem(last=False)
         with torch.no_grad():
-            return program.run(given) if program else self._module(*given)
+            return partition.run(given) if partition else self._module(*given)
 
-    def _is_worth_a_program(self, key: Hashable) -> bool:
+    def _is_worth_compiling(self, key: Hashable) -> bool:
         self._sightings[key] = count = self._sightings.pop(key, 0) + 1
         if len(self._sightings) > MAX_REMEMBERED:
             del self._sightings[next(iter(self._sightings))]
         return not self._fallback or len(self.programs) < EAGER_PROGRAMS or count >= SIGHTINGS
 
-    def _build(self, given: list[Any], precision: str) -> Program:
+    def _build(self, given: list[Any], precision: str) -> Partition:
         layers.precision.set(precision)
-        program = Program(self._module, _engine_on(self._device), given)
-        for step in program.steps:
+        partition = Partition(self._module, _engine_on(self._device), given)
+        for step in partition.steps:
             if isinstance(step, TorchStep) and step.reason and not self._fallback:
                 raise ArgumentError(
                     f"{step.node.target} would stay in PyTorch, and fallback is off: {step.reason}."
                 )
-        return program
+        return partition
 
 
 @cache
@@ -85,12 +87,15 @@ def _engine_on(device: str) -> Engine:
 
 
 def _global_precision() -> str:
-    """The older switches set this one too. Their own getter does not follow it."""
+    """Reads `fp32_precision`, since the older TF32 switches set it too but do not follow it."""
     return "fast" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "fp32"
 
 
-def _merge_repeats(module: GraphModule) -> None:
-    """Each layer of a model may convert the same mask again. Results that leave stay apart."""
+def _merge_equal_nodes(module: GraphModule) -> None:
+    """Eliminates common subexpressions, such as one mask that every layer converts again.
+
+    Values that the graph returns or mutates are not merged, since they must not share memory.
+    """
     nodes, leaving = list(module.graph.nodes), set[Node]()
     for node in reversed(nodes):
         is_mutation = getattr(getattr(node.target, "_schema", None), "is_mutable", False)

@@ -1,4 +1,8 @@
-"""A graph at fixed sizes, as steps: segments of ours, and single operators of PyTorch's."""
+"""Splits a PyTorch graph, at fixed sizes, into parts that cuelist runs and parts that it cannot.
+
+It takes the graph and its inputs. It gives a list of steps: a `Segment` for each run of operators
+that cuelist compiles together, and a `TorchStep` for each operator that stays in PyTorch.
+"""
 
 import operator
 from collections.abc import Sequence
@@ -16,6 +20,8 @@ from cuelist.engine.layout import Layout
 
 
 class TorchStep(NamedTuple):
+    """An operator that PyTorch runs, and the reason that cuelist does not."""
+
     node: Node
     reason: str
 
@@ -28,7 +34,9 @@ class TorchStep(NamedTuple):
         values[self.node] = self.node.target(*arguments, **options)
 
 
-class Program:
+class Partition:
+    """The steps of one graph, for inputs with the sizes, strides and alignment of `given`."""
+
     def __init__(self, module: GraphModule, engine: Engine, given: Sequence[Any]) -> None:
         nodes = list(module.graph.nodes)
         self._inputs, self._output = [n for n in nodes if n.op == "placeholder"], nodes[-1]
@@ -56,7 +64,7 @@ class Program:
             self._dead_after[last_reader[node]].append(node)
 
     def run(self, given: list[Any]) -> Any:
-        """It empties `given`, so that each tensor is freed after its last use."""
+        """Runs the steps. It empties `given`, so that each tensor is freed after its last use."""
         values = dict(zip(self._inputs, given, strict=True)) | self._constants
         given.clear()
         for node, layout in self._restrided.items():
@@ -84,7 +92,7 @@ class Program:
             must_follow = builder.has_update or (
                 is_mutation and node.target is not operator.getitem
             )
-            # What needs nothing of the open segment goes before it, and so does not cut it.
+            # An operator that does not depend on the open segment runs first, and does not end it.
             if must_follow or builder.computed.intersection(node.all_input_nodes):
                 self._end_segment()
             self.steps.append(TorchStep(node, str(refusal)))

@@ -21,7 +21,7 @@ from cuelist.engine.runtime.storage import Buffer
 _captured: set["Segment"] = set()
 
 
-class Export(NamedTuple):
+class SegmentOutput(NamedTuple):
     """A value that later steps need, as a view of the parameter with this number."""
 
     node: Node
@@ -47,7 +47,7 @@ class SegmentBuilder:
     def take(self, node: Node, layout: Layout) -> Matrix:
         """Makes a tensor from outside an input. Of its offset, only the alignment counts."""
         layout = layout._replace(offset=layout.offset % ALIGNMENT)
-        (view,) = self.engine._runtime.stand_ins([layout], [True])
+        (view,) = self.engine._runtime.new_parameter([layout], [True])
         self._inputs.append((node, view))
         self.values[node] = matrix = Matrix(view)
         return matrix
@@ -64,13 +64,13 @@ class SegmentBuilder:
         used |= {view.buffer for view in views}
         inputs = [(node, view) for node, view in self._inputs if view.buffer in used]
         numbers: dict[Buffer, int] = {view.buffer: n for n, (_, view) in enumerate(inputs)}
-        exports = [
-            Export(node, numbers.setdefault(view.buffer, len(numbers)), view.layout)
+        outputs = [
+            SegmentOutput(node, numbers.setdefault(view.buffer, len(numbers)), view.layout)
             for node, view in zip(needed, views, strict=True)
         ]
         sizes = [buffer.nbytes for buffer in list(numbers)[len(inputs) :]]
         routine = runtime.compile(self._recording, list(numbers), "a PyTorch graph has new sizes")
-        return Segment(self.engine, routine, [(n, v.layout) for n, v in inputs], sizes, exports)
+        return Segment(self.engine, routine, [(n, v.layout) for n, v in inputs], sizes, outputs)
 
 
 class Segment:
@@ -80,7 +80,7 @@ class Segment:
         routine: Routine,
         inputs: list[tuple[Node, Layout]],
         sizes: list[int],
-        exports: list[Export],
+        outputs: list[SegmentOutput],
     ) -> None:
         self.plan = PlanView(engine._runtime, routine.schedule, routine.lines)
         self.reads = [node for node, _ in inputs]
@@ -88,9 +88,9 @@ class Segment:
         self._offsets = [layout.offset for _, layout in inputs]
         self._inner = [(n, x) for n, (node, x) in enumerate(inputs) if node.op != "placeholder"]
         self._storages = [
-            self._storage_of(n, size, exports) for n, size in enumerate(sizes, len(inputs))
+            self._storage_of(n, size, outputs) for n, size in enumerate(sizes, len(inputs))
         ]
-        self._exports = exports
+        self._outputs = outputs
 
     def run(self, values: dict[Node, Any]) -> None:
         tensors = [values[node] for node in self.reads]
@@ -104,16 +104,16 @@ class Segment:
             addresses.append(tensor.data_ptr())
         if self._routine.schedule.launches:
             self._launch(addresses)
-        for node, number, layout in self._exports:
-            values[node] = self._exported(tensors[number], number, layout)
+        for node, number, layout in self._outputs:
+            values[node] = self._tensor_of(tensors[number], number, layout)
 
-    def _storage_of(self, number: int, nbytes: int, exports: list[Export]) -> Layout:
+    def _storage_of(self, number: int, nbytes: int, outputs: list[SegmentOutput]) -> Layout:
         """A result's own layout if one fills the buffer, so that it needs no view."""
-        layouts = [export.layout for export in exports if export.parameter == number]
+        layouts = [output.layout for output in outputs if output.parameter == number]
         flat = Layout(layouts[0].dtype, (nbytes // layouts[0].dtype.itemsize,), (1,))
         return next((layout for layout in layouts if layout.span == (0, nbytes)), flat)
 
-    def _exported(self, base: Any, number: int, layout: Layout) -> Any:
+    def _tensor_of(self, base: Any, number: int, layout: Layout) -> Any:
         is_input = number < len(self._offsets)
         if not is_input and layout is self._storages[number - len(self._offsets)]:
             return base

@@ -20,34 +20,37 @@ from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout
 
 DeviceEvent: TypeAlias = Any  # a CUDA event, or its like on the CPU
-# Makes the calls that start work as it is iterated, and gives the result of each.
+# Iterating over this makes the calls that start some work, and yields the status of each.
 Start: TypeAlias = Iterator[Any]
 
 
 class Report(NamedTuple):
     """The first error in some work, and a bit for each site that had one: see `Chain.sites`.
 
-    `sites` is None if the work broke off, so that none of its results can be trusted.
+    `failed_sites` is None if the work broke off, so that none of its results can be trusted.
     """
 
     error: Error
-    sites: int | None
+    failed_sites: int | None
 
 
 class Runnable(ABC):
     """A schedule with its addresses and scalars filled in."""
 
-    may_fail: bool  # whether its waits must look for an error
+    may_fail: bool  # whether it can report an error, which waits must then look for
     sites: Mapping[int, int] | None = None  # of a chain: the site of each step that may fail
     is_brief: bool = False  # whether one run surely ends within microseconds
-    brief_start: Callable[[], Any] | None = None  # if so, and it cannot fail: one call to start it
-    weight: int = 1  # how many places in the device's queue the last `ready` call takes
+    # For brief work that cannot fail and has become a graph: the one call that starts it.
+    brief_start: Callable[[], Any] | None = None
+    queue_entries: int = 1  # how many entries of the device's queue the latest `Start` takes
     overlap_seconds: float = 0.0  # about how long one run takes, if `ready_overlapping` pays
 
     @abstractmethod
     def ready(self, repeat: int) -> Start:
-        """Prepares to start the work. No Python frame may be part of the iterator: then it can be
-        resumed after Ctrl-C, and the work starts whole.
+        """Returns the calls that start `repeat` runs. Nothing starts until they are iterated.
+
+        The iterator must run no Python code. It can then be resumed after Ctrl-C, so that the work
+        starts whole.
         """
 
     def ready_overlapping(self) -> Start:
@@ -62,7 +65,7 @@ class Runnable(ABC):
         raise NotImplementedError
 
     def ready_timed(self) -> tuple[Start, list[DeviceEvent]]:
-        """Like `ready`, for one launch at a time between timed device events. Only plans ask."""
+        """Like `ready(1)`, but with a timed device event between launches, to profile a plan."""
         raise NotImplementedError
 
 
@@ -90,7 +93,7 @@ class Device(ABC):
         self.refusal: Callable[[], Error] | None = None
 
     def current(self) -> AbstractContextManager[object]:
-        """Inside, no other GPU is current. Afterwards the caller's is."""
+        """Inside this context no other GPU is current. Afterwards the caller's GPU is again."""
         return nullcontext()
 
     def new_lock(self) -> AbstractContextManager[object]:
@@ -159,7 +162,10 @@ class Device(ABC):
         """Whether work up to `device_event` (None: all of it) ends within `patience` seconds."""
 
     def goes_idle_soon(self) -> bool:
-        """A quicker way than `reached` to see brief work end. Call it once for each wait."""
+        """Waits briefly for all work to end, more cheaply than `reached`, and says if it did.
+
+        Call it once for each wait.
+        """
         return False
 
     @abstractmethod

@@ -1,4 +1,18 @@
-"""Separates recorded work into a program, and the addresses that it is given at launch."""
+"""Separates recorded steps into a program, and the addresses that it is given at launch.
+
+It takes steps with their buffers and scalars. It gives a `Program`, which holds no address and no
+scalar, so that it can be the key of compiled code. There are two stages:
+
+1. `encode` replaces each buffer by a number, called its slot.
+2. `rebase` moves the offsets of views out of the program and into the slots' addresses.
+
+Take ``y = x[5] * 2``, where ``x`` has rows of 32 bytes::
+
+    encode:  multiply reads slot 0 at byte 160, writes slot 1     buffers: [x, y]
+    rebase:  multiply reads slot 0 at byte 0, writes slot 1       addresses: [x + 160, y + 0]
+
+So ``x[6] * 3`` gives the same program, and runs the same compiled code.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,30 +24,39 @@ from cuelist.engine.layout import ALIGNMENT, Layout, round_down
 from cuelist.engine.runtime.overlaps import overlapping_runs
 from cuelist.engine.runtime.storage import Buffer
 
-# A step, the buffers that it reads and then writes, and its scalars.
+# One recorded operation: its step, the buffers that it reads and then writes, and its scalars.
 Entry: TypeAlias = tuple[Step, list[Buffer], bytes]
 
 
 class Place(NamedTuple):
-    """So many bytes into the recording's buffer with this number."""
+    """A symbolic address: `offset` bytes into the buffer that `encode` numbered `buffer`."""
 
     buffer: int
     offset: int
 
 
-# For each import that overlaps an earlier one: its number, and where in that one it starts.
+# Imported buffers may share memory. For each one that overlaps an import at a lower address, this
+# has its number, and its start relative to the lowest import of their group.
 Aliases: TypeAlias = tuple[tuple[int, Place], ...]
 
+# What tells the slots of a rebased program apart: the slot's start, and the number of its group of
+# overlapping regions. The number is needed because two groups can round down to the same start.
+_SlotKey: TypeAlias = tuple[Place, int]
 
-class _Access(NamedTuple):
-    low: int
-    high: int
-    is_write: bool
+
+class _RegionUse(NamedTuple):
+    """A region, and whether any step writes it. `start` is its lowest byte in the buffer."""
+
     region: Region
+    start: int
+    is_written: bool
 
 
 def encode(entries: Iterable[Entry]) -> tuple[tuple[Any, ...], list[Buffer], bytes]:
-    """Splits a recording into a program's code, the buffer of each slot, and the scalars."""
+    """Returns a program's code, the buffer of each slot, and all the scalars.
+
+    The code is each step followed by its operands' slots, which are numbered in order of first use.
+    """
     slots: dict[Buffer, int] = {}
     code: list[Any] = []
     scalars = []
@@ -46,36 +69,39 @@ def encode(entries: Iterable[Entry]) -> tuple[tuple[Any, ...], list[Buffer], byt
 
 
 def still_wanted(buffers: Iterable[Buffer]) -> tuple[bool, ...]:
+    """Says which buffers must be in memory: those that already are, and those that a view holds.
+
+    The others are temporaries, which the planner may fuse away.
+    """
     return tuple([b.address is not None or b.holder() is not None for b in buffers])
 
 
 def aliases_among(buffers: Sequence[Buffer]) -> Aliases:
-    imports = [(b.address or 0, b.nbytes, n) for n, b in enumerate(buffers) if b.is_imported]
+    """Finds the imported buffers that share memory. The engine's own buffers never do."""
+    spans = [(*b.byte_range, number) for number, b in enumerate(buffers) if b.is_imported]
     aliases: Aliases = ()
-    for start, (first, *others) in overlapping_runs(
-        [(at, at + size, n) for at, size, n in imports]
-    ):
+    for start, (lowest, *others) in overlapping_runs(spans):
         for number in others:
-            aliases += ((number, Place(first, (buffers[number].address or 0) - start)),)
+            aliases += ((number, Place(lowest, (buffers[number].address or 0) - start)),)
     return aliases
 
 
 def rebase(recorded: Program, aliases: Aliases) -> tuple[Program, tuple[Place, ...]]:
-    """The program with its offsets moved out to the place of each slot.
+    """Returns the program without its views' offsets, and the address of each of its new slots.
 
-    Only their alignment stays, and how regions overlap if they are large or one is written. So one
-    program serves every row of a matrix, and imports that overlap share a slot, in which their
-    hazards show.
+    What stays of an offset is its alignment, on which the choice of kernels depends. Regions that
+    overlap keep their distance and share a slot, even if they belong to different imports, because
+    the passes look for hazards only within a slot. Temporaries are left as they are.
     """
-    operands = list(_operands(recorded.code))
-    parts = _parts(operands, recorded.kept, dict(aliases))
-    slots: dict[tuple[Place, int], int] = {}
+    steps = list(_steps_with_regions(recorded.code))
+    rebased = _rebase_regions(steps, recorded.kept, dict(aliases))
+    slots: dict[_SlotKey, int] = {}
     code: list[Any] = []
-    for step, regions in operands:
+    for step, regions in steps:
         numbers, layouts = [], []
         for region in regions:
-            part, layout = parts.get(region) or ((Place(region.slot, 0), 0), region.layout)
-            numbers.append(slots.setdefault(part, len(slots)))
+            key, layout = rebased.get(region) or ((Place(region.slot, 0), 0), region.layout)
+            numbers.append(slots.setdefault(key, len(slots)))
             layouts.append(layout)
         reads, writes = tuple(layouts[: len(step.reads)]), tuple(layouts[len(step.reads) :])
         is_unchanged = (reads, writes) == (step.reads, step.writes)
@@ -83,44 +109,46 @@ def rebase(recorded: Program, aliases: Aliases) -> tuple[Program, tuple[Place, .
             step if is_unchanged else make_step(step.operation, reads, writes, step.scalar_count)
         )
         code += numbers
-    places = tuple([place for place, _ in slots])
-    return Program(tuple(code), tuple([recorded.kept[p.buffer] for p in places])), places
+    starts = tuple([start for start, _ in slots])
+    return Program(tuple(code), tuple([recorded.kept[start.buffer] for start in starts])), starts
 
 
-def _operands(code: Iterable[Any]) -> Iterator[tuple[Step, list[Region]]]:
+def _steps_with_regions(code: Iterable[Any]) -> Iterator[tuple[Step, list[Region]]]:
     words = iter(code)
     for step in words:
         yield step, [Region(next(words), layout) for layout in step.reads + step.writes]
 
 
-def _parts(
-    operands: Iterable[tuple[Step, list[Region]]], kept: Sequence[bool], aliases: dict[int, Place]
-) -> dict[Region, tuple[tuple[Place, int], Layout]]:
-    """For each region of a kept buffer: the part that becomes its slot, and its layout there."""
+def _rebase_regions(
+    steps: Iterable[tuple[Step, list[Region]]], kept: Sequence[bool], aliases: dict[int, Place]
+) -> dict[Region, tuple[_SlotKey, Layout]]:
+    """Gives each region of a kept buffer its new slot, and its layout within that slot."""
     is_written: dict[Region, bool] = defaultdict(bool)
-    for step, regions in operands:
+    for step, regions in steps:
         for number, region in enumerate(regions):
             if kept[region.slot]:
                 is_written[region] |= number >= len(step.reads)
-    accesses: dict[int, list[_Access]] = defaultdict(list)
-    for region, is_write in is_written.items():
-        (buffer, start), (low, high) = (
-            aliases.get(region.slot, (region.slot, 0)),
-            region.layout.span,
-        )
-        accesses[buffer].append(_Access(start + low, start + high, is_write, region))
 
-    parts = {}
-    for buffer, of_buffer in accesses.items():
-        spans = [(access.low, access.high, access) for access in of_buffer]
-        for number, (low, run) in enumerate(overlapping_runs(spans)):
-            has_write = any(access.is_write for access in run)
-            largest = max(access.region.layout.distinct.size for access in run)
-            for access in run:
-                # A stencil's reads stay together, so that the passes see that they share memory.
-                is_apart = not has_write and 2 * access.region.layout.distinct.size <= largest
-                base = round_down(access.low if is_apart else low, ALIGNMENT)
-                slot, layout = access.region
-                start = aliases[slot].offset if slot in aliases else 0
-                parts[access.region] = (Place(buffer, base), number), layout.shifted(start - base)
-    return parts
+    # An aliased import counts as a part of the lowest import that it overlaps.
+    spans: dict[int, list[tuple[int, int, _RegionUse]]] = defaultdict(list)
+    for region, written in is_written.items():
+        buffer, offset = aliases.get(region.slot, (region.slot, 0))
+        low, high = region.layout.span
+        use = _RegionUse(region, offset + low, written)
+        spans[buffer].append((offset + low, offset + high, use))
+
+    rebased = {}
+    for buffer, of_buffer in spans.items():
+        for number, (group_start, group) in enumerate(overlapping_runs(of_buffer)):
+            is_read_only = not any(use.is_written for use in group)
+            largest = max(use.region.layout.distinct.size for use in group)
+            for use in group:
+                slot, layout = use.region
+                # Reads have no hazards, so a small one gets a slot of its own: `x - x[i]` is then
+                # one program for every i. Reads of similar size, as in a stencil, stay together so
+                # that the passes see that they load the same memory.
+                has_own_slot = is_read_only and 2 * layout.distinct.size <= largest
+                base = round_down(use.start if has_own_slot else group_start, ALIGNMENT)
+                offset = aliases[slot].offset if slot in aliases else 0
+                rebased[use.region] = (Place(buffer, base), number), layout.shifted(offset - base)
+    return rebased

@@ -1,4 +1,9 @@
-"""Memory that an engine shares with other libraries, and how long it lives."""
+"""Keeps memory that is shared with other libraries alive for as long as either side uses it.
+
+An *import* is another library's memory, which becomes an `ImportedBuffer`. Its owner is kept until
+our last work on it has ended. An *export* is our memory, for which the consumer gets an
+`ExportHandle`. It stays allocated until the consumer drops that, even if the engine closes first.
+"""
 
 from functools import partial
 from weakref import WeakSet, WeakValueDictionary
@@ -9,12 +14,12 @@ from cuelist.engine.layout import ALIGNMENT, Layout, round_down
 from cuelist.engine.runtime.storage import Buffer, BufferView, ImportedBuffer
 
 
-class Export:
-    """Keeps a buffer for consumers, even past the engine's close."""
+class ExportHandle:
+    """Keeps an exported buffer allocated while any consumer holds this object."""
 
     def __init__(self, view: BufferView, device: Device) -> None:
         self.view = view
-        self.outlives_engine = False
+        self.outlives_engine = False  # if so the pool is gone, and this object frees the memory
         self._device = device
 
     def __del__(self) -> None:
@@ -26,9 +31,10 @@ class Export:
 
 
 def _release(view: BufferView, device: Device) -> None:
-    """A consumer may let go while its own stream still uses the memory, so that is waited for.
+    """Holds `view`, and so its memory, until the consumers' streams have finished with it.
 
-    Such a wait would invalidate another library's capture. The memory is then kept until later.
+    A consumer may drop its handle while its own kernels still run. Waiting for those would
+    invalidate a stream capture that another library has under way, so the wait is then put off.
     """
     if foreign_capture.is_under_way():
         device.releases.append(partial(_release, view, device))
@@ -37,41 +43,43 @@ def _release(view: BufferView, device: Device) -> None:
 
 
 class ExternalMemory:
-    """The caller holds the runtime's lock."""
+    """The live imports and exports of one runtime. The caller holds the runtime's lock."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._exports: WeakValueDictionary[int, Export] = WeakValueDictionary()
+        self._exports: WeakValueDictionary[int, ExportHandle] = WeakValueDictionary()  # by address
         self._imports: WeakSet[ImportedBuffer] = WeakSet()
 
-    def adopt(self, layout: Layout, owner: object) -> tuple[Buffer, Export | None]:
-        """The buffer for memory that `owner` keeps alive, and its export if it is our own.
+    def add_import(self, layout: Layout, owner: object) -> tuple[Buffer, ExportHandle | None]:
+        """Returns a buffer for the memory of `layout`, whose offset is an absolute address.
 
-        The layout's offset is its address.
+        If that memory is one of our own exports, this gives the original buffer and its handle, so
+        that hazards between the old and the new views are seen.
         """
-        for address, export in self._exports.items():
-            if address <= layout.offset < address + export.view.buffer.nbytes:
-                return export.view.buffer, export
+        for address, handle in self._exports.items():
+            if address <= layout.offset < address + handle.view.buffer.nbytes:
+                return handle.view.buffer, handle
         low, high = layout.span
         start = round_down(low, ALIGNMENT)
         buffer = ImportedBuffer(start, high - start, owner, self._device.releases)
         self._imports.add(buffer)
         return buffer, None
 
-    def lend(self, view: BufferView) -> object:
-        """An object that keeps the memory of `view`, which has an address, while it lives."""
+    def add_export(self, view: BufferView) -> object:
+        """Returns an object that keeps the memory of `view` alive. The view has an address."""
         if isinstance(view.buffer, ImportedBuffer):
             return tuple(view.buffer.owners)
         address = view.buffer.address or 0
-        export = self._exports[address] = self._exports.get(address) or Export(view, self._device)
-        return export
+        handle = self._exports.get(address) or ExportHandle(view, self._device)
+        self._exports[address] = handle
+        return handle
 
-    def close(self) -> dict[int, Export]:
-        """Lets go of the imports, and returns the exports that consumers still hold."""
+    def close(self) -> dict[int, ExportHandle]:
+        """Drops the imports, and returns the exports that consumers still hold, by address."""
         for buffer in list(self._imports):
             buffer.owners.clear()
         self._device.releases.clear()  # it holds the imports of work that was dropped
         exports = dict(self._exports)
-        for export in exports.values():
-            export.outlives_engine = True
+        for handle in exports.values():
+            handle.outlives_engine = True
         return exports

@@ -1,4 +1,10 @@
-"""Finds which stretches of memory overlap."""
+"""Groups ranges of bytes that overlap, directly or through other ranges.
+
+It takes half-open ranges that each carry an item. It gives each group, or *run*, as its first byte
+and its items from the lowest to the highest::
+
+    [(0, 8, a), (16, 24, b), (4, 12, c)]  ->  [(0, [a, c]), (16, [b])]
+"""
 
 from collections.abc import Iterable
 from operator import itemgetter
@@ -9,11 +15,7 @@ _ENDS = itemgetter(0, 1)
 
 
 def overlapping_runs(spans: Iterable[tuple[int, int, Item]]) -> list[tuple[int, list[Item]]]:
-    """Joins items whose half-open ranges of bytes overlap, directly or through others.
-
-    It gives the first byte of each run, with the run's items from the lowest. The spans (0, 8, a),
-    (16, 24, b) and (4, 12, c) give [(0, [a, c]), (16, [b])].
-    """
+    """Returns the runs in ascending order. Ranges that merely touch do not overlap."""
     runs: list[tuple[int, list[Item]]] = []
     end = 0
     for low, high, item in sorted(spans, key=_ENDS):

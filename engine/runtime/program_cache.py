@@ -1,4 +1,13 @@
-"""Programs that the full planner has scheduled, and how any compiled work gets its addresses."""
+"""Caches the programs that the full planner has compiled.
+
+It takes a recorded program and its buffers. It gives code that is loaded on the device, and the
+buffer and offset of each address that this code needs. Each of these levels is tried in turn:
+
+1. The program as it was recorded, offsets and all. This takes one look-up.
+2. The program after `rebase`, so that ``x[6] * 2`` finds the code of ``x[5] * 2``.
+3. Its schedule on disk, from an earlier process (`stored_schedules`).
+4. The full planner.
+"""
 
 from collections.abc import Sequence
 from time import perf_counter
@@ -17,12 +26,16 @@ from cuelist.engine.runtime.binding import Aliases, Place, aliases_among, rebase
 from cuelist.engine.runtime.storage import Buffer
 
 MAX_PROGRAMS = 1024
-MAX_WORDS = 1 << 16  # of all the programs that are kept: some 15,000 operations, and 40 MB
+MAX_CODE_LENGTH = 1 << 16  # of all cached programs together: some 15,000 operations, and 40 MB
 MAX_BINDINGS = 8
 
 
 class Bindings:
-    """An executable, and the last few sets of addresses and scalars that it was given."""
+    """Binds an executable to addresses and scalars, and caches the last few results.
+
+    A loop usually gets the same blocks from the pool again. Its arguments then need no packing, and
+    a runnable that is started often enough can become a CUDA graph.
+    """
 
     def __init__(self, executable: Executable) -> None:
         self._executable = executable
@@ -38,56 +51,69 @@ class Bindings:
         return runnable
 
 
-class Loaded(NamedTuple):
+class LoadedProgram(NamedTuple):
+    """A rebased program's schedule, with its kernels loaded on the device."""
+
     schedule: Schedule
     executable: Executable
     bindings: Bindings
 
 
-class Linked(NamedTuple):
-    """A loaded program, and where in one recording's buffers each of its bound slots starts."""
+class LinkedProgram(NamedTuple):
+    """A loaded program, with the address of each of its `bound_slots` in a recording's buffers."""
 
-    loaded: Loaded
-    places: tuple[Place, ...]
+    loaded: LoadedProgram
+    starts: tuple[Place, ...]
 
 
 class ProgramCache:
-    """The caller holds the runtime's lock. `why` tells the log what called for planning."""
+    """The compiled programs of one device. The caller holds the runtime's lock.
 
-    # Tests and tuners turn this off. They change the planner's rules, which no key on disk shows.
+    The methods' `why` completes the log message that says why something had to be planned.
+    """
+
+    # Tests and tuners turn this off, because they patch the planner and the disk's keys miss that.
     uses_disk = True
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self.expects_imports = False  # until then, no time is spent on buffers that overlap
-        self._recordings = BoundedCache[Any, Linked](MAX_PROGRAMS, MAX_WORDS)
-        self._programs = BoundedCache[Program, Loaded](MAX_PROGRAMS, MAX_WORDS)
+        self.has_seen_imports = False  # until it has, no buffers overlap and none are compared
+        self._recordings = BoundedCache[Any, LinkedProgram](MAX_PROGRAMS, MAX_CODE_LENGTH)
+        self._programs = BoundedCache[Program, LoadedProgram](MAX_PROGRAMS, MAX_CODE_LENGTH)
         if not device.target.is_cpu:
-            stored_schedules.planner_digest()  # now, while the files are the code that is running
+            # Hash the source files now, before an edit or an upgrade can change them.
+            stored_schedules.planner_digest()
 
     def aliases(self, buffers: Sequence[Buffer]) -> Aliases:
-        return aliases_among(buffers) if self.expects_imports else ()
+        """Finds the buffers that share memory."""
+        return aliases_among(buffers) if self.has_seen_imports else ()
 
-    def link(self, recorded: Program, buffers: Sequence[Buffer], why: str) -> Linked:
-        """Work that was recorded before, offsets and all, takes one look-up."""
+    def link(self, recorded: Program, buffers: Sequence[Buffer], why: str) -> LinkedProgram:
+        """Finds or compiles the code for a program whose slots are `buffers`."""
         aliases = self.aliases(buffers)
         if linked := self._recordings.get((recorded, aliases)):
             return linked
         with NoCollections():
-            program, places = rebase(recorded, aliases)
+            program, starts = rebase(recorded, aliases)
         loaded = self._programs.get(program)
         if loaded is None:
             schedule = self.schedule(program, why)
             executable = self._device.load(schedule)
-            loaded = Loaded(schedule, executable, Bindings(executable))
+            loaded = LoadedProgram(schedule, executable, Bindings(executable))
             self._programs.remember(program, loaded, len(program.code))
-        linked = Linked(loaded, tuple([places[slot] for slot in loaded.schedule.bound_slots]))
+        linked = LinkedProgram(
+            loaded, tuple([starts[slot] for slot in loaded.schedule.bound_slots])
+        )
         return self._recordings.remember((recorded, aliases), linked, len(recorded.code))
 
     def schedule(
         self, program: Program, why: str, *, is_nested: bool = False, is_stored: bool = True
     ) -> Schedule:
-        """From the disk, or else planned and put there. The CPU's hold code, so they cannot be."""
+        """Loads a program's schedule from the disk, or else plans it and stores it there.
+
+        The disk is not used if `is_stored` is false, nor for the CPU, whose schedules hold Python
+        functions. `is_nested` says that the schedule will run as a part of larger work.
+        """
         target, began = self._device.target, perf_counter()
         with NoCollections():
             is_stored = is_stored and self.uses_disk and not target.is_cpu

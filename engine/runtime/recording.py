@@ -1,4 +1,8 @@
-"""What one thread records inside a capture, or inside the body of a loop."""
+"""What one thread records inside a capture, a `jit` trace or the body of a loop.
+
+Such steps do not join the pending work. They are collected here with their source lines, and later
+become a `Routine` or a part of a loop operation.
+"""
 
 from __future__ import annotations
 
@@ -8,18 +12,23 @@ from cuelist.engine.errors import ArgumentError, StateError
 from cuelist.engine.limits import MAX_PLAN_OPERATIONS
 from cuelist.engine.log import SourceLine, callers_line
 from cuelist.engine.runtime.binding import Entry
-from cuelist.engine.runtime.storage import BufferView, Gate
+from cuelist.engine.runtime.storage import BufferView, Restriction
 
 
 class Recording:
-    """Matrices made in it stand behind its gate. It keeps alive those made elsewhere."""
+    """A list of steps, which may be nested in a `parent` recording.
+
+    A matrix that is made in a recording has no values, so its buffer gets the recording's
+    restriction: using it anywhere else raises StateError with `reason`. Matrices from outside are
+    `borrowed`, which keeps them alive for as long as the steps may run.
+    """
 
     def __init__(self, parent: Recording | None, reason: str) -> None:
         self.parent = parent
-        self.gate = Gate(StateError, reason)
+        self.gate = Restriction(StateError, reason)
         self.entries: list[Entry] = []
-        self.lines: list[SourceLine] = []
-        self.borrowed: dict[int, BufferView] = {}
+        self.lines: list[SourceLine] = []  # the user's line, for each entry
+        self.borrowed: dict[int, BufferView] = {}  # by the id of the view's base
 
     def add(self, entry: Entry, operands: Iterable[BufferView]) -> None:
         self._require_room(1)
@@ -33,12 +42,16 @@ class Recording:
         self.lines += other.lines
 
     def borrow(self, views: Iterable[BufferView]) -> None:
+        """Keeps alive those of `views` that were not made in this recording."""
         for view in views:
             if view.buffer.gate is not self.gate:
                 self.borrowed[id(view if view.base is None else view.base)] = view
 
-    def opens(self, gate: Gate) -> bool:
-        return gate is self.gate or (self.parent is not None and self.parent.opens(gate))
+    def is_exempt_from(self, restriction: Restriction) -> bool:
+        """Whether the restriction belongs to this recording, or to one that encloses it."""
+        if restriction is self.gate:
+            return True
+        return self.parent is not None and self.parent.is_exempt_from(restriction)
 
     def _require_room(self, count: int) -> None:
         if len(self.entries) + count > MAX_PLAN_OPERATIONS:

@@ -1,4 +1,9 @@
-"""The open engines of the process, and what becomes of them at fork and at exit."""
+"""The open engines of the process, and what happens to them at fork and at exit.
+
+The list decides which engine is current. A forked child cannot use its parent's device, so all the
+engines that it inherits refuse work. At exit, work in flight is abandoned, but an error that no
+wait has raised is still printed.
+"""
 
 from __future__ import annotations
 
@@ -19,12 +24,13 @@ EXIT_ADVICE = (
     "Register exit handlers that use it after importing cuelist."
 )
 # How many seconds the exit waits for work that may report an error. That work may never end.
-EXIT_PATIENCE = 10.0
+EXIT_TIMEOUT = 10.0
 
 lock = threading.RLock()
-_open: dict[Runtime, tuple[threading.Thread, int]] = {}
+_open: dict[Runtime, tuple[threading.Thread, int]] = {}  # with the opening thread and process
 _private: WeakSet[Runtime] = WeakSet()
-inherited_settings: dict[str, Any] = {}  # of the parent's current engine, for a child's default one
+# In a forked child: the settings of the parent's current engine, which the default engine takes.
+inherited_settings: dict[str, Any] = {}
 
 
 def add(runtime: Runtime) -> None:
@@ -38,12 +44,15 @@ def remove(runtime: Runtime) -> None:
 
 
 def keep_private(runtime: Runtime) -> None:
-    """It is never the current engine."""
+    """Keeps this runtime from ever being the current engine."""
     _private.add(runtime)
 
 
 def newest() -> Runtime | None:
-    """Engines inherited through a fork do not count. The caller holds `lock`."""
+    """Returns the runtime that this thread opened last, or else the last of any thread.
+
+    Private and inherited runtimes do not count. The caller holds `lock`.
+    """
     this_thread, of_others = threading.current_thread(), None
     for runtime, (thread, _) in reversed(_open.items()):
         if runtime not in _private:
@@ -54,7 +63,7 @@ def newest() -> Runtime | None:
 
 
 def is_inherited(runtime: Runtime) -> bool:
-    """Whether the runtime is not this process's to close."""
+    """Whether the runtime is not open in this process: a parent opened it, or it is closed."""
     return _open.get(runtime, (None, None))[1] != os.getpid()
 
 
@@ -73,7 +82,7 @@ def _abandon_work() -> None:
     for runtime in list(_open):
         if not is_inherited(runtime):
             try:
-                _settle(runtime)
+                _shut_down(runtime)
             except Error as error:
                 print("cuelist: work that nothing waited for has failed.", file=sys.stderr)
                 traceback.print_exception(type(error), error, None)
@@ -82,12 +91,13 @@ def _abandon_work() -> None:
                 remove(runtime)
 
 
-def _settle(runtime: Runtime) -> None:
-    """Finishes what could outlive the process, and raises an error that no wait has."""
+def _shut_down(runtime: Runtime) -> None:
+    """Finishes work whose results could outlive the process, and raises any unreported error."""
     was_usable = not runtime.device.refusal
     try:
-        # Imported host memory may be a mapped file. An uncaught exception drops the work.
-        has_imports = runtime.device.target.is_cpu and runtime.programs.expects_imports
+        # Imported host memory may be a mapped file, so writes to it must still happen. They are
+        # dropped if the program ends with an uncaught exception, which sets `sys.last_value`.
+        has_imports = runtime.device.target.is_cpu and runtime.programs.has_seen_imports
         if was_usable and has_imports and not hasattr(sys, "last_value"):
             with runtime.lock:
                 runtime.flush()
@@ -95,7 +105,7 @@ def _settle(runtime: Runtime) -> None:
     finally:
         # A later exit handler must not read results that will now never be computed.
         runtime.refuse(partial(StateError, EXIT_ADVICE))
-    if was_usable and (error := runtime.timeline.unreported_error(EXIT_PATIENCE)):
+    if was_usable and (error := runtime.timeline.unreported_error(EXIT_TIMEOUT)):
         raise error
 
 

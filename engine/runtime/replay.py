@@ -1,4 +1,8 @@
-"""A captured program with its addresses bound. The caller holds the runtime's lock."""
+"""Starts a captured plan, again and again.
+
+It takes a routine with no parameters, and allocates all its buffers and its arena for good. Since
+no address changes after that, the launches are bound once, and on a GPU become one CUDA graph.
+"""
 
 from collections.abc import Callable
 from time import perf_counter
@@ -8,7 +12,7 @@ from cuelist.engine.devices.interface import Runnable, Start
 from cuelist.engine.errors import StateError
 from cuelist.engine.runtime.pool import Pool
 from cuelist.engine.runtime.routine import Routine
-from cuelist.engine.runtime.storage import Buffer, Gate
+from cuelist.engine.runtime.storage import Buffer, Restriction
 from cuelist.engine.sync.event import Event
 from cuelist.engine.sync.timeline import Timeline
 
@@ -16,22 +20,29 @@ _NOT_SUBMITTED = "This matrix is an output of a plan that has not been submitted
 
 
 class Replay:
-    """It owns the graph, the scratch memory, and the gate that the plan's outputs stand behind."""
+    """Owns a plan's graph and scratch memory. The caller holds the runtime's lock.
 
-    def __init__(self, routine: Routine, gate: Gate, pool: Pool, timeline: Timeline) -> None:
+    The plan's outputs have no values until it first runs. Until then `restriction`, which they got
+    from the recording, keeps them from being used.
+    """
+
+    def __init__(
+        self, routine: Routine, restriction: Restriction, pool: Pool, timeline: Timeline
+    ) -> None:
         self.schedule, arena_bytes = routine.schedule, routine.schedule.arena_bytes
         arena = Buffer(arena_bytes)
-        pool.fill_all([*routine.own, arena] if arena_bytes else routine.own)
-        runnable = routine.bind([], arena.address or 0, is_shared=False)
+        pool.allocate_all([*routine.own_buffers, arena] if arena_bytes else routine.own_buffers)
+        runnable = routine.bind_privately(arena.address or 0)
         runnable.optimize_for_replay()
         self._runnable: Runnable | None = runnable
-        self.brief_start: Callable[[], Any] | None = None  # once the outputs are open
+        # After the first run, a very short plan can be started by this one call instead.
+        self.brief_start: Callable[[], Any] | None = None
         self._routine: Routine | None = routine
         self._arena: Buffer | None = arena
         self._timeline = timeline
-        self._last_sequence, self._last_began = -1, 0.0
-        self._gate = gate
-        self._gate.reason = _NOT_SUBMITTED
+        self._last_sequence, self._last_began = -1, 0.0  # of the latest `submit_once`
+        self._restriction = restriction
+        self._restriction.reason = _NOT_SUBMITTED
 
     @property
     def is_open(self) -> bool:
@@ -43,13 +54,18 @@ class Replay:
         return self._runnable
 
     def submit_once(self) -> Event:
+        """Starts one run as a submission of its own."""
         runnable, timeline, now = self._runnable or self.runnable(), self._timeline, perf_counter()
-        if runnable.may_fail or timeline.failed_results.is_logging:
+        if timeline.must_log(runnable):
             self._log(runnable, 1)
-        if self._gate.reason:
+        follows_itself = timeline.submitted == self._last_sequence
+        if self._restriction.reason:  # this is the first run
             self._start(runnable.ready(1), runnable)
             event = timeline.conclude()
-        elif self._closely_follows_itself(runnable, now):
+        elif follows_itself and now - self._last_began < runnable.overlap_seconds:
+            # A run may start before the last has ended, but only after one of its own: other work
+            # might write what it prefetches. It costs the host more, so it is done only while the
+            # last run should still be going.
             timeline.start(runnable.ready_overlapping(), runnable)
             event = timeline.conclude()
         else:
@@ -57,36 +73,30 @@ class Replay:
         self._last_sequence, self._last_began = timeline.submitted, now
         return event
 
-    def _closely_follows_itself(self, runnable: Runnable, now: float) -> bool:
-        """A replay overlaps only its own last one: other work may write what it fetches early.
-
-        That takes the host longer, so it is done only while that replay should still be running.
-        """
-        is_next = self._timeline.submitted == self._last_sequence
-        return is_next and now - self._last_began < runnable.overlap_seconds
-
     def start(self, calls: Start, runnable: Runnable, repeat: int = 1) -> None:
-        if runnable.may_fail or self._timeline.failed_results.is_logging:
+        """Makes the `calls` that run the plan `repeat` times. The caller ends the submission."""
+        if self._timeline.must_log(runnable):
             self._log(runnable, repeat)
         self._start(calls, runnable)
 
     def _start(self, calls: Start, runnable: Runnable) -> None:
-        """Opens the outputs if the work has started, even when Ctrl-C comes with it."""
+        """Starts the work and lifts the outputs' restriction, even if Ctrl-C comes in between."""
         before = self._timeline.submitted
         try:
             self._timeline.start(calls, runnable)
         finally:
             if self._timeline.submitted != before:
-                self._gate.reason = ""
+                self._restriction.reason = ""
                 self.brief_start = None if runnable.overlap_seconds else runnable.brief_start
 
     def add_to_capture(self, stream: int) -> None:
+        """Adds one run to the graph that another library is capturing on `stream`."""
         self._timeline.add_to_capture(self.runnable(), stream)
-        self._gate.reason = ""
+        self._restriction.reason = ""
 
     def close(self) -> None:
         self._runnable = self.brief_start = self._routine = self._arena = None
 
     def _log(self, runnable: Runnable, repeat: int) -> None:
         assert self._routine is not None
-        self._timeline.log(self._routine.run(runnable.may_fail, (), (), repeat))
+        self._timeline.log(self._routine.logged_run(runnable.may_fail, (), (), repeat))

@@ -1,4 +1,14 @@
-"""A fully planned recording: a capture, a trace of `jit`, or a part of a PyTorch graph."""
+"""A recording that is compiled once and can be called many times, on different memory.
+
+It takes a finished recording, and the buffers that are its parameters. It gives a runnable for any
+addresses of those. For ``cl.jit(lambda x: x @ w + 1)``:
+
+    parameters    x and the result, whose addresses each call supplies
+    own buffers   w, which is the same at every call
+    temporaries   x @ w, which is fused away or lives in the arena that each call supplies
+
+A capture is a routine with no parameters. The PyTorch backend makes one for each part of a graph.
+"""
 
 from collections.abc import Sequence
 from weakref import ref
@@ -10,13 +20,13 @@ from cuelist.engine.runtime.pool import Pool
 from cuelist.engine.runtime.program_cache import ProgramCache
 from cuelist.engine.runtime.recording import Recording
 from cuelist.engine.runtime.storage import Buffer
-from cuelist.engine.sync.failed_results import Run
+from cuelist.engine.sync.failed_results import LoggedRun
 
 
 class Routine:
-    """`parameters` stand for what a call brings. All other buffers stay the recording's `own`.
+    """A fully planned recording. The caller holds the runtime's lock.
 
-    The caller holds the runtime's lock. `why` tells the log what it is for.
+    Its buffers are numbered: first the parameters, then `own_buffers`, then all the others.
     """
 
     def __init__(
@@ -31,36 +41,55 @@ class Routine:
         numbers = {buffer: number for number, buffer in enumerate(parameters)}
         wanted = zip(buffers, still_wanted(buffers), strict=True)
         kept = tuple([is_wanted or buffer in numbers for buffer, is_wanted in wanted])
-        self._loaded, places = programs.link(Program(code, kept), buffers, why)
-        self.schedule, self.lines = self._loaded.schedule, recording.lines
-        self.own = [b for b in dict.fromkeys(buffers[p.buffer] for p in places) if b not in numbers]
-        numbers |= {buffer: number for number, buffer in enumerate(self.own, len(parameters))}
-        self._places = [(numbers[buffers[place.buffer]], place.offset) for place in places]
-        self._borrowed, self._pool = recording.borrowed, pool
+        loaded, starts = programs.link(Program(code, kept), buffers, why)
+        self.schedule, self._executable, self._bindings = loaded
+        self.lines = recording.lines
+        self._pool = pool
+        self._borrowed = recording.borrowed  # never read: it keeps those matrices alive
+
+        bound = dict.fromkeys(buffers[start.buffer] for start in starts)
+        self.own_buffers = [buffer for buffer in bound if buffer not in numbers]
+        numbers |= {buffer: n for n, buffer in enumerate(self.own_buffers, len(parameters))}
+        # For each address that the executable takes: the number of a buffer, and an offset.
+        self._starts = [(numbers[buffers[start.buffer]], start.offset) for start in starts]
+
         # The log of failed results needs every step with all its buffers, temporaries included.
         others = [buffer for buffer in buffers if buffer not in numbers]
-        numbers |= {buffer: number for number, buffer in enumerate(others, len(numbers))}
+        numbers |= {buffer: n for n, buffer in enumerate(others, len(numbers))}
         self._steps = [step for step, _, _ in recording.entries]
         self._slots = [
             numbers[buffer] for _, operands, _ in recording.entries for buffer in operands
         ]
-        self._own = [ref(b) for b in (*self.own, *others)]
+        self._internal = [ref(buffer) for buffer in (*self.own_buffers, *others)]
 
-    def run(
-        self, may_fail: bool, given: Sequence[Buffer], shifts: Sequence[int], repeat: int = 1
-    ) -> Run:
-        """One call, for the log of `FailedResults`. The parameters start `shifts` into `given`."""
-        buffers = list(map(ref, given))
-        return Run(may_fail, self._steps, self._slots, buffers, self._own, shifts, None, repeat)
+    def bind(self, addresses: list[int], arena: int) -> Runnable:
+        """Returns the runnable for one call, given the address of each parameter.
 
-    def bind(self, addresses: list[int], arena: int, *, is_shared: bool = True) -> Runnable:
-        """Takes an address for each parameter, once all pending work has started.
-
-        A shared result is remembered, for other calls with the same addresses.
+        Calls with the same addresses share it. The caller must first start all the pending work,
+        which may write the own buffers.
         """
-        if self.own:
-            addresses = addresses + [b.address or self._pool.fill(b) for b in self.own]
-        bound = [addresses[number] + offset for number, offset in self._places]
+        if self.own_buffers:
+            addresses = addresses + [b.address or self._pool.allocate(b) for b in self.own_buffers]
+        bound = [addresses[number] + offset for number, offset in self._starts]
         bound.append(arena)
-        binder = self._loaded.bindings if is_shared else self._loaded.executable
-        return binder.bind(bound, self._scalars)
+        return self._bindings.bind(bound, self._scalars)
+
+    def bind_privately(self, arena: int) -> Runnable:
+        """Returns a runnable that no cache holds, so that closing a plan frees its graph.
+
+        The routine has no parameters, and its own buffers have their addresses.
+        """
+        bound = [(self.own_buffers[n].address or 0) + offset for n, offset in self._starts]
+        return self._executable.bind([*bound, arena], self._scalars)
+
+    def logged_run(
+        self, may_fail: bool, given: Sequence[Buffer], offsets: Sequence[int], repeat: int = 1
+    ) -> LoggedRun:
+        """Describes one call for the log of failed results.
+
+        Parameter n starts at byte ``offsets[n]`` of ``given[n]``, or at 0 if it has no offset.
+        """
+        buffers = list(map(ref, given))
+        return LoggedRun(
+            may_fail, self._steps, self._slots, buffers, self._internal, offsets, None, repeat
+        )

@@ -1,4 +1,15 @@
-"""One engine's working state: it records operations, and submits them."""
+"""One engine's working state, and the entry points for recording and submitting.
+
+It takes steps from the operations in `ops/`, and gives views of their results at once. Nothing runs
+until a submit. For ``y = x * 2; y.numpy()``:
+
+1. `compute` makes a view for ``y``, whose buffer has no address yet.
+2. `record` adds the step to the pending work, or to this thread's recording if it is in one.
+3. The read calls `flush`, which has the step compiled, gives ``y`` an address, and starts it.
+
+`compute`, `record` and `submit` run for every operation or replay. They repeat the first test of
+some methods that they call, because a Python call is a noticeable part of their time.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +46,7 @@ from cuelist.engine.sync.timeline import Timeline
 
 
 class View(BufferView):
-    """A matrix of one runtime."""
+    """A view of a buffer that belongs to one runtime. Each `cl.Matrix` wraps one."""
 
     __slots__ = ("runtime",)
 
@@ -56,12 +67,13 @@ class View(BufferView):
             buffer.holder = ref(self)
 
     def with_layout(self, layout: Layout, *, writable: bool = True) -> View:
+        """Returns another view of the same buffer, which is read-only if this one is."""
         base = self if self.base is None else self.base
         return View(self.runtime, self.buffer, layout, base, self.writable and writable)
 
 
 class Runtime:
-    """`handle` is the object by which users know it."""
+    """All the state behind one `Engine`. `handle` is the public object that stands for it."""
 
     def __init__(
         self, handle: object, device: Device, precision: str, seed: int, default_float: DType
@@ -80,23 +92,25 @@ class Runtime:
         self.tiers = Tiers(device, self.pool, self.programs)
         self.pending = PendingWork(self.tiers, self.timeline)
         self._external_memory = ExternalMemory(device)
-        self._recordings: dict[int, Recording] = {}  # by thread
+        self._recordings: dict[int, Recording] = {}  # the innermost one, by thread id
 
     def __reduce__(self) -> NoReturn:
         raise DTypeError(NOT_PICKLABLE)
 
     @property
     def recording(self) -> Recording | None:
-        """The capture or loop body that this thread is in."""
+        """The capture, trace or loop body that this thread is recording, if any."""
         return self._recordings.get(get_ident())
 
     def require_usable(self) -> None:
+        """Raises if the engine is closed, has had a fault, or was inherited through a fork."""
         if self.device.refusal:
             raise self.device.refusal()
 
     def require_outside_capture(
         self, action: str, way_out: str = "Do it after submitting the plan."
     ) -> None:
+        """Raises if the engine is unusable, or if `action` is tried inside a recording."""
         if self.device.refusal:
             raise self.device.refusal()
         if self._recordings and self.recording:
@@ -105,22 +119,22 @@ class Runtime:
                 + way_out
             )
 
-    def admit(self, view: View) -> None:
-        """Raises unless this thread may use the values of `view` here."""
+    def check_operand(self, view: View) -> None:
+        """Raises if `view` belongs to another engine, or is restricted. The lock is held."""
         if view.runtime is not self:
             raise ArgumentError(
                 f"A matrix of another engine (on {view.runtime.device.label}) cannot be used with "
                 f"this one (on {self.device.label}). Copy it with cl.asarray(x, engine=...)."
             )
-        self._open_gate(view.buffer)
+        self._check_restriction(view.buffer)
 
-    def _open_gate(self, buffer: Buffer) -> None:
-        gate, recording = buffer.gate, self.recording
-        if gate is None or (recording and recording.opens(gate)):
+    def _check_restriction(self, buffer: Buffer) -> None:
+        restriction, recording = buffer.gate, self.recording
+        if restriction is None or (recording and recording.is_exempt_from(restriction)):
             return
-        if gate.reason:
-            raise gate.kind(gate.reason)
-        buffer.gate = None
+        if restriction.reason:
+            raise restriction.kind(restriction.reason)
+        buffer.gate = None  # it has been lifted, so later uses can skip this check
 
     def require_values(self, *views: View) -> None:
         """Makes the checks of `record` for an operation that turns out not to read `views`."""
@@ -128,10 +142,10 @@ class Runtime:
         for view in views:
             if view.buffer.gate is not None or view.runtime is not self:
                 with self.lock:
-                    self.admit(view)
+                    self.check_operand(view)
 
     def new_view(self, layout: Layout) -> View:
-        """A matrix with no values yet."""
+        """Returns a view of a new buffer, which has no address and no values yet."""
         self.require_usable()
         if layout.nbytes > self.device.capacity:
             raise self.pool.too_large(layout.nbytes)
@@ -140,16 +154,19 @@ class Runtime:
         return View(self, buffer, layout)
 
     def compute(self, step: Step, reads: Sequence[View], scalars: bytes = b"") -> View:
-        """Records a step whose one result is a new matrix."""
+        """Records a step whose one result is a new matrix, and returns that."""
         if self._recordings or step.result_bytes > self.device.capacity:
             result = self.new_view(step.writes[0])
-        else:
+        else:  # the common case of `new_view`
             result = View(self, Buffer(step.result_bytes), step.writes[0])
         self.record(step, (*reads, result), scalars)
         return result
 
     def record(self, step: Step, operands: Sequence[View], scalars: bytes = b"") -> None:
-        """`operands` are what the step reads, then what it writes. The step has the layouts."""
+        """Records a step. `operands` are the views that it reads, and then those that it writes.
+
+        Only their buffers are used, since the step has its own layout for each operand.
+        """
         if self.device.refusal:
             raise self.device.refusal()
         pending = self.pending
@@ -161,7 +178,7 @@ class Runtime:
             for view in operands:
                 buffer = view.buffer
                 if buffer.gate is not None or view.runtime is not self:
-                    self.admit(view)
+                    self.check_operand(view)
                 buffers.append(buffer)
             if step.does_nothing:
                 return
@@ -171,14 +188,17 @@ class Runtime:
                 pending.add(step, buffers, scalars)
 
     def keep_for(self, recording: Recording) -> None:
-        """Keeps alive what a finished recording touches, until the work recorded here has run."""
+        """Checks that the matrices which a finished recording borrows may be used here.
+
+        If this thread is in another recording, that one borrows them too.
+        """
         for view in recording.borrowed.values():
-            self._open_gate(view.buffer)
+            self._check_restriction(view.buffer)
         if outer := self.recording:
             outer.borrow(recording.borrowed.values())
 
     def splice(self, recording: Recording) -> None:
-        """Records here, once more, all that a finished recording holds."""
+        """Records all the steps of a finished recording again, as if they were called here."""
         with self.lock:
             self.keep_for(recording)
             if outer := self.recording:
@@ -189,7 +209,10 @@ class Runtime:
 
     @contextmanager
     def record_apart(self, reason: str) -> Iterator[Recording]:
-        """Sends this thread's operations to a new recording. `reason` closes its gate."""
+        """Sends this thread's steps to a new recording, for the length of a `with` block.
+
+        `reason` is the error message for using one of the recording's matrices outside it.
+        """
         thread, outer = get_ident(), self.recording
         try:
             self._recordings[thread] = recording = Recording(outer, reason)
@@ -200,31 +223,39 @@ class Runtime:
             else:
                 self._recordings.pop(thread, None)
 
-    def stand_ins(self, layouts: Sequence[Layout], writable: Sequence[bool]) -> list[View]:
-        """Views of one new parameter of a routine, in the recording that is under way."""
+    def new_parameter(self, layouts: Sequence[Layout], writable: Sequence[bool]) -> list[View]:
+        """Makes a buffer that stands for an argument while a routine is recorded.
+
+        It returns a view for each layout. Arguments that overlap share one parameter.
+        """
         base = self.new_view(Layout(layouts[0].dtype, (0,), (1,)))
         base.buffer.nbytes = max(layout.span[1] for layout in layouts)
         return [base.with_layout(x, writable=may) for x, may in zip(layouts, writable, strict=True)]
 
     def compile(self, recording: Recording, parameters: Sequence[Buffer], why: str) -> Routine:
+        """Plans and compiles a finished recording. `why` is the reason that the log gives."""
         with self.lock:
             return Routine(self.programs, self.pool, recording, parameters, why)
 
     def adopt(self, layout: Layout, owner: object, *, writable: bool) -> View:
-        """A view of memory that `owner` keeps alive. The layout's offset is its address."""
+        """Returns a view of memory that `owner` keeps alive. The layout's offset is its address."""
         with self.lock:
             self.require_usable()
-            self.programs.expects_imports = True
-            buffer, export = self._external_memory.adopt(layout, owner)
-            return View(self, buffer, layout.shifted(-(buffer.address or 0)), export, writable)
+            self.programs.has_seen_imports = True
+            buffer, handle = self._external_memory.add_import(layout, owner)
+            return View(self, buffer, layout.shifted(-(buffer.address or 0)), handle, writable)
 
     def lend(self, view: View) -> object:
-        """An object that keeps the memory of `view`, which has an address, while it lives."""
+        """Returns an object that keeps the memory of `view` alive. The view has an address."""
         with self.lock:
-            return self._external_memory.lend(view)
+            return self._external_memory.add_export(view)
 
     def submit(self, replay: Replay | None) -> Event:
-        """The common cases of `submit_with`. Their Python time is most of a small product's."""
+        """Starts the pending work, and then `replay` once if there is one.
+
+        This is `submit_with`, with shortcuts for when there is only one of the two. For a small
+        product, the time spent in Python here is most of the total.
+        """
         if self.device.refusal or self._recordings:
             self.require_outside_capture("submit")
         pending = self.pending
@@ -234,28 +265,34 @@ class Runtime:
                     return event
             elif not pending.steps:
                 if replay.brief_start and not self.timeline.failed_results.is_logging:
-                    return self.timeline.replay(replay.brief_start)
+                    return self.timeline.submit_brief(replay.brief_start)
                 return replay.submit_once()
             return self.submit_with(replay, 1, False)
 
     def submit_with(self, replay: Replay | None, repeat: int, timed: bool) -> Event:
-        """Starts the pending work, and then `replay` `repeat` times."""
+        """Starts the pending work, and then `replay` `repeat` times, as one submission."""
         with self.lock:
             self.require_outside_capture("submit")
+            # All compiling comes first, so that it is not timed.
             replayed = replay.runnable() if replay else None
             calls = replayed.ready(repeat) if replayed and repeat else None
-            prepared = self.pending.prepare(whole=timed) if self.pending.steps else None
+            prepared = self.pending.prepare(as_one_batch=timed) if self.pending.steps else None
             began = self.device.record_event(timed=True) if timed else None
             if prepared:
                 self.pending.start(prepared)
             if replay and replayed and calls:
                 if prepared and prepared.may_fail and replayed.may_fail:
-                    self.timeline.ask_for_report()
+                    self.timeline.ask_for_report()  # so that each is blamed only for its own errors
                 replay.start(calls, replayed, repeat)
-            return self.timeline.conclude(began) if prepared or calls else self.timeline.end(began)
+            if prepared or calls:
+                return self.timeline.conclude(began)
+            return self.timeline.end(began)
 
     def submit_on(self, stream: int, replay: Replay | None, repeat: int, timed: bool) -> Event:
-        """Like `submit_with`, in order with another library's stream."""
+        """Like `submit_with`, but ordered with the work on another library's stream.
+
+        If that library is capturing the stream, the replays join its graph instead of running.
+        """
         self.require_outside_capture("submit")
         with self.lock, self.device.joining(stream) as is_captured:
             if not is_captured:
@@ -268,14 +305,14 @@ class Runtime:
             return self.timeline.conclude()
 
     def flush(self) -> None:
-        """Starts the pending work, under the lock, for a caller that wants no event."""
+        """Starts the pending work, for a caller that holds the lock and needs no event."""
         if self.pending.steps:
             self.pending.submit()
 
     def close(self, *, completes: bool = True) -> None:
         """Waits for submitted work, and frees the memory.
 
-        If it `completes`, pending work runs first, and an error that no wait has raised is raised.
+        With `completes`, the pending work runs first, and any unreported error is raised.
         """
         with self.lock:
             if self.is_closed:
@@ -304,6 +341,9 @@ class Runtime:
         self.device.close()
 
     def refuse(self, refusal: Callable[[], Error]) -> None:
-        """For a fork or an exit, after which a thread that no longer runs may hold the lock."""
+        """Makes every later call raise ``refusal()``. This is for a fork or an exit.
+
+        The lock is replaced, because a thread that no longer runs may hold the old one.
+        """
         self.lock = RLock()
         self.device.refusal = refusal

@@ -1,4 +1,11 @@
-"""Recorded steps of plain work, with their buffers and their scalars."""
+"""Recorded steps of plain work, with their buffers and their scalars.
+
+``c = a + b; d = c * 2`` is held as::
+
+    steps    [add, multiply]
+    buffers  [a, b, c, c, d]
+    scalars  [no bytes, the bytes of 2]
+"""
 
 from __future__ import annotations
 
@@ -15,8 +22,10 @@ from cuelist.engine.runtime.storage import Buffer
 
 
 class StepList(NamedTuple):
-    """`buffers` has those of every step in turn. The lists are flat because an object for each step
-    would keep Python's garbage collector busy for a fifth of a plain loop's time.
+    """Three flat lists. A step owns as many items of `buffers` as it has `shifts`: one per operand.
+
+    An object for each step would be simpler, but would keep Python's garbage collector busy for a
+    fifth of a plain loop's time.
     """
 
     steps: list[Step]
@@ -24,7 +33,7 @@ class StepList(NamedTuple):
     scalars: list[bytes]
 
     def split(self, count: int) -> tuple[StepList, StepList]:
-        """The first `count` steps, and the others."""
+        """Returns copies of the first `count` steps, and of the others."""
         steps, buffers, scalars = self
         operands = sum([len(step.shifts) for step in steps[:count]])
         return (
@@ -33,7 +42,11 @@ class StepList(NamedTuple):
         )
 
     def remover(self, first: StepList | None = None) -> Callable[[], object]:
-        """A call that removes `first`, or all. It runs no Python, so Ctrl-C cannot split it."""
+        """Returns a call that removes the leading steps `first`, or else all the steps.
+
+        The call runs no Python code, so Ctrl-C cannot leave the three lists out of step. It is a
+        `deque` of length 0, which just exhausts the `map` that does the work.
+        """
         lists: tuple[list[Any], ...] = self
         if first is None:
             return partial(deque, map(list.clear, lists), 0)

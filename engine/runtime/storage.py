@@ -1,4 +1,10 @@
-"""Device memory, and the views that users hold of it."""
+"""Buffers of device memory, and the views that users hold of them.
+
+A `Buffer` is a number of bytes, and a view is a buffer with a layout. Recorded steps refer only to
+buffers, and users only to views. So a buffer whose views have all died is a temporary::
+
+    y = (x * 2).sum()    # no view of `x * 2` is left, so it need never be stored
+"""
 
 from __future__ import annotations
 
@@ -13,8 +19,12 @@ from cuelist.engine.layout import Layout
 
 
 @define(eq=False)
-class Gate:
-    """Keeps buffers from use while they hold no values, and says why."""
+class Restriction:
+    """Makes any use of the buffers that share it raise ``kind(reason)``, as they hold no values.
+
+    It is put on matrices that were made inside a recording, and on the results of a step that could
+    not run. Setting `reason` to "" lifts it from all its buffers at once.
+    """
 
     kind: type[Error]
     reason: str
@@ -23,7 +33,8 @@ class Gate:
 class Buffer:
     """A block of device memory. It has no address until a submission needs one.
 
-    Commands hold buffers and users hold views, so `holder` tells whether a result is still wanted.
+    `holder` is a weak reference to its first view, which all its other views keep alive. So
+    ``holder()`` is None once the user can no longer read the buffer.
     """
 
     __slots__ = ("__weakref__", "address", "gate", "holder", "nbytes")
@@ -34,11 +45,11 @@ class Buffer:
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
         self.address: int | None = None
-        self.gate: Gate | None = None
+        self.gate: Restriction | None = None
 
     @property
-    def addresses(self) -> tuple[int, int]:
-        """The half-open range of its bytes, once it has an address."""
+    def byte_range(self) -> tuple[int, int]:
+        """The half-open range of addresses that it covers, once it has an address."""
         return self.address or 0, (self.address or 0) + self.nbytes
 
 
@@ -57,7 +68,11 @@ class ImportedBuffer(Buffer):
 
 
 class BufferView:
-    """Part of a buffer, read as a matrix. `base` keeps the first view, or an export, alive."""
+    """Part of a buffer, read as a matrix.
+
+    `base` is None for a buffer's first view. For any other, it keeps that first view alive,
+    directly or through an `ExportHandle`.
+    """
 
     __slots__ = ("__weakref__", "base", "buffer", "layout", "writable")
 
@@ -67,6 +82,7 @@ class BufferView:
     writable: bool
 
     def overlaps(self, other: BufferView) -> bool:
+        """Whether the two may share a byte."""
         layout = self._layout_of(other)
         return layout is not None and self.layout.overlaps(layout)
 
@@ -75,7 +91,10 @@ class BufferView:
         return self.layout == self._layout_of(other)
 
     def _layout_of(self, other: BufferView) -> Layout | None:
-        """Where `other` lies from the start of this buffer. Only imports share memory."""
+        """Returns the layout of `other` relative to this buffer, or None if they cannot overlap.
+
+        Two different buffers can overlap only if both are imported.
+        """
         ours, theirs = self.buffer, other.buffer
         if ours is theirs:
             return other.layout

@@ -21,7 +21,7 @@ _FOREIGN_CLASSES = {("numpy", "dtype"), ("ml_dtypes", "bfloat16")}
 
 @cache
 def planner_digest() -> str:
-    """Changes with any line of the engine or the operations."""
+    """Returns a hash of the Python source of the engine and the operations."""
     package, digest = Path(__file__).parents[2], sha256()
     for path in sorted([*(package / "engine").rglob("*.py"), *(package / "ops").rglob("*.py")]):
         digest.update(path.read_bytes())
@@ -29,6 +29,8 @@ def planner_digest() -> str:
 
 
 def key_of(program: Program, target: Target, is_nested: bool) -> str:
+    """Returns the name under which this program's schedule is stored."""
+    # Steps recur within a program and are slow to print, so each is printed once.
     texts = {word: repr(word) for word in dict.fromkeys(program.code)}
     code = " ".join(map(texts.__getitem__, program.code))
     facts = f"{planner_digest()} {target} {is_nested} {program.kept} {code}"
@@ -36,6 +38,7 @@ def key_of(program: Program, target: Target, is_nested: bool) -> str:
 
 
 def load(key: str) -> Schedule | None:
+    """Returns the stored schedule, or None if it is missing or cannot be read."""
     stored = SCHEDULES.read(key)
     if stored is None:
         return None
@@ -51,7 +54,7 @@ def store(key: str, schedule: Schedule) -> None:
 
 
 class _DataUnpickler(pickle.Unpickler):
-    """It makes only the plain data of a schedule, so a file in a shared folder runs no code."""
+    """Loads only the data classes of a schedule, so a file in a shared folder can run no code."""
 
     def find_class(self, module: str, name: str) -> Any:
         is_ours = module.startswith(("cuelist.engine.ir.", "cuelist.engine.layout"))

@@ -1,8 +1,18 @@
 """Chooses the planner for each batch of plain work, and binds the result to the batch's buffers.
 
-The quick planner takes a batch unless the full one is needed, or has earned its cost. The choice
-rests only on what was recorded, never on a clock or on the disk cache: the order of a sum follows
-from it, and a script must give the same bits on every run.
+It takes a batch of steps, and gives a runnable with its addresses and scalars filled in. Like a
+tiered JIT compiler, it has a quick planner that uses generic kernels, and a full planner that is
+slow but generates better ones. A batch goes to the full planner if:
+
+- only that can run it: it has a loop on the device, or a temporary that is too large to store; or
+- it is promoted: the time that its generic kernels have cost so far reaches the price of planning.
+
+For example, a batch of 20 steps has a price of 100 + 20 = 120 ms. Say that its generic kernels take
+2.1 ms, while the host needs 20 * 5 us = 0.1 ms to record it. Better kernels could then gain at most
+2 ms in each run, so it is promoted at its 60th. With kernels of under 0.1 ms it never is.
+
+All these times are estimates. The choice never depends on a clock or on the disk cache, because the
+two planners add up sums in different orders, and a script must give the same bits on every run.
 """
 
 from collections.abc import Container, Sequence
@@ -29,80 +39,88 @@ from cuelist.engine.runtime.program_cache import Bindings, ProgramCache
 from cuelist.engine.runtime.step_list import StepList
 from cuelist.engine.runtime.storage import Buffer
 
-MAX_BATCHES, MAX_STEPS, MAX_CALLS = 1024, 1 << 14, 4096  # that the caches hold
-MAX_PAID_FOR = 16
+MAX_CACHED_BATCHES, MAX_CACHED_STEPS, MAX_CACHED_CALLS = 1024, 1 << 14, 4096
+MAX_PROMOTED_PROGRAMS = 16  # of one batch
 
-# Only the full planner can keep a larger temporary out of memory. On the CPU that goes for inlined
-# ones too, since NumPy computes each whole.
+# In bytes. A batch with a larger temporary goes to the full planner, which may avoid storing it.
+# The CPU's limit also applies to fused temporaries, since NumPy computes each of those whole.
 LARGEST_QUICK_TEMPORARY, LARGEST_HOST_TEMPORARY = 256 << 20, 16 << 20
 
-# A long stretch of code whose expressions all differ would compile a kernel for each. Once it has
-# taken this many it runs unfused, on the few kernels of single operations. The bits are the same.
+# Long code whose expressions all differ would compile a fused kernel for each. So consecutive
+# batches of LONG_BATCH steps or more may add only MAX_NEW_KERNELS. After that they run unfused, on
+# the few kernels of single operations, which gives the same bits.
 MAX_NEW_KERNELS, LONG_BATCH = 32, 128
 
-# In microseconds: the host's time to record and start an operation, and what planning in full and
-# compiling cost, for a batch and for each of its operations.
-HOST_TIME = 5.0
-BATCH_PRICE, STEP_PRICE = 100_000.0, 1_000.0
+# Estimates, in microseconds.
+HOST_TIME = 5.0  # to record and start one operation
+BATCH_PRICE, STEP_PRICE = 100_000.0, 1_000.0  # to plan fully and compile: per batch, and per step
 
 
-class Batch:
-    """What is known of all the batches that differ only in their addresses and scalars."""
+class CachedBatch:
+    """The cache's entry for all the batches that differ only in their addresses and scalars.
+
+    It has either a quick `plan`, or in `why_full` the reason that there can be none.
+    """
 
     def __init__(self, plan: QuickPlan | None, why_full: str = "", gain: float = 0.0) -> None:
         self.plan, self.why_full = plan, why_full
-        self.bindings: Bindings | None = None
-        self.gain = gain  # the most that the full planner could save in one run
-        self.credit = 0.0  # the sum of that over the quick runs, less the planning it has paid for
-        self.paid_for: Sequence[Program] = ()
+        self.bindings: Bindings | None = None  # once the plan's kernels are loaded
+        self.gain = gain  # the most microseconds that the full planner could save in one run
+        self.missed_gain = 0.0  # the sum of that over the quick runs since the last promotion
+        self.promoted: Sequence[Program] = ()
 
 
 class Tiers:
-    """The caller holds the runtime's lock."""
+    """Plans batches and caches the quick plans. The caller holds the runtime's lock."""
 
     def __init__(self, device: Device, pool: Pool, programs: ProgramCache) -> None:
         self.always_plans_fully = False  # tests set this
         self._device, self._pool, self._programs = device, pool, programs
-        self._batches = BoundedCache[Any, Batch](MAX_BATCHES, MAX_STEPS)
-        # Record, submit and wait is timed in microseconds, so one step alone skips the batch's key.
-        self._lone_steps = BoundedCache[Step, tuple[QuickPlan, Bindings]](MAX_BATCHES)
-        self._calls = BoundedCache[Tree, Call](MAX_CALLS)
+        self._batches = BoundedCache[Any, CachedBatch](MAX_CACHED_BATCHES, MAX_CACHED_STEPS)
+        # A batch of one step is found by that step alone, which saves building the batch's key.
+        self._lone_steps = BoundedCache[Step, tuple[QuickPlan, Bindings]](MAX_CACHED_BATCHES)
+        self._calls = BoundedCache[Tree, Call](MAX_CACHED_CALLS)
         self._fused_kernels: WeakSet[Schedule] = WeakSet()
-        self._new_kernels = 0  # since the last short batch
+        self._new_kernels = 0  # how many were added since a short batch was last planned
 
     def bind(self, work: StepList, needed_later: Container[Buffer] = ()) -> Runnable:
-        """For work that starts before anything else is allocated, as its arena is only lent."""
+        """Plans a batch if it is new, allocates its buffers, and returns it ready to start.
+
+        `needed_later` has the buffers that later steps use, which must be stored even if the user
+        does not hold them. The caller starts the work before it allocates anything else, because
+        the arena is not reserved: see `Pool.allocate_all`.
+        """
         steps, used, scalars = work
         if len(steps) == 1 and (known := self._lone_steps.get(steps[0])) and used[-1].holder():
             plan, bindings = known
             bound = list(map(used.__getitem__, plan.operands[:-1]))
-            runnable = bindings.bind(self._pool.fill_all(bound, plan.arena_bytes), scalars[0])
+            runnable = bindings.bind(self._pool.allocate_all(bound, plan.arena_bytes), scalars[0])
             runnable.sites = plan.sites
             return runnable
+
         slot_of = dict(zip(dict.fromkeys(used), count()))
         buffers = list(slot_of)
+        # For each slot: HELD if it outlives the batch, and otherwise the temporary's size.
         sizes = tuple(
             [
                 HELD if b.address is not None or b.holder() or b in needed_later else b.nbytes
                 for b in buffers
             ]
         )
-        key = (
-            tuple([step.unshifted or step for step in steps]),
-            tuple(map(slot_of.__getitem__, used)),
-            sizes,
-            not self._programs.aliases(buffers),
-        )
+        unshifted = tuple([step.unshifted or step for step in steps])
+        # The quick planner sees no hazards between different buffers, so aliases forbid fusion.
+        may_fuse = not self._programs.aliases(buffers)
+        key = unshifted, tuple(map(slot_of.__getitem__, used)), sizes, may_fuse
         batch = self._batches.get(key) or self._batches.remember(key, self._plan(*key), len(steps))
-        why = batch.why_full
-        if batch.plan and not (batch.gain and (why := self._has_earned(batch, work, sizes))):
+
+        why_full = self._reason_to_promote(batch, work, sizes) if batch.gain else batch.why_full
+        if batch.plan and not why_full:
+            is_shifted = unshifted != tuple(steps)
             try:
-                return self._bind_chain(
-                    batch, batch.plan, steps, buffers, scalars, key[0] != tuple(steps)
-                )
+                return self._bind_quick(batch, batch.plan, steps, buffers, scalars, is_shifted)
             except OutOfMemoryError:
-                why = "its temporaries do not fit in memory otherwise"
-        return self._bind_program(work, sizes, why)
+                why_full = "its temporaries do not fit in memory otherwise"
+        return self._bind_full(work, sizes, why_full)
 
     def clear(self) -> None:
         self._batches.clear()
@@ -110,32 +128,35 @@ class Tiers:
         self._calls.clear()
 
     def _plan(
-        self, steps: Sequence[Step], slots: Sequence[int], sizes: Sequence[int], inlines: bool
-    ) -> Batch:
+        self, steps: Sequence[Step], slots: Sequence[int], sizes: Sequence[int], may_fuse: bool
+    ) -> CachedBatch:
+        """Plans a new batch with the quick planner, or finds that it needs the full one."""
         if self.always_plans_fully:
-            return Batch(None, "the quick planner is turned off")
+            return CachedBatch(None, "the quick planner is turned off")
         target = self._device.target
         if target.is_cpu and max(sizes, default=0) > LARGEST_HOST_TEMPORARY:
-            return Batch(None, "a temporary is too large to compute whole")
+            return CachedBatch(None, "a temporary is too large to compute whole")
         if any(step.operation.has_body for step in steps):
-            return Batch(None, "it has a loop on the device")
+            return CachedBatch(None, "it has a loop on the device")
         began = perf_counter()
-        plan = plan_quickly(steps, slots, sizes, self._call_for, inlines=inlines)
+        plan = plan_quickly(steps, slots, sizes, self._call_for, inlines=may_fuse)
         gain = _possible_gain(plan.chain.calls, len(steps), target)
         if len(steps) < LONG_BATCH:
             self._new_kernels = 0
-        elif not gain and not self._admits_kernels_of(plan.chain.calls):
+        elif not gain and not self._reserve_kernels(plan.chain.calls):
             plan = plan_quickly(steps, slots, sizes, self._call_for, inlines=False)
         if plan.largest_temporary > LARGEST_QUICK_TEMPORARY:
-            return Batch(None, "a temporary is too large to store")
+            return CachedBatch(None, "a temporary is too large to store")
         calls = plan.chain.calls
         what = f"{counted(len(steps), 'operation')} as {counted(len(calls), 'call')}"
         log_work(f"quickly planned {what}", "this plain work is new, or has new sizes", began)
-        return Batch(plan, gain=gain)
+        return CachedBatch(plan, gain=gain)
 
-    def _admits_kernels_of(self, calls: Sequence[Call]) -> bool:
+    def _reserve_kernels(self, calls: Sequence[Call]) -> bool:
+        """Counts the calls' new fused kernels, or returns False if they would be too many."""
         if self._device.target.is_cpu:
             return True
+        # Only a generic kernel has `sizes`, and only a fused tree has subtrees.
         fused = {call.schedule for call in calls if call.sizes and any(call.tree[1:])}
         new = [schedule for schedule in fused if schedule not in self._fused_kernels]
         if self._new_kernels + len(new) > MAX_NEW_KERNELS:
@@ -145,6 +166,7 @@ class Tiers:
         return True
 
     def _call_for(self, tree: Tree) -> Call:
+        """Returns the launches of one expression tree, on a generic kernel if it has one."""
         if call := self._calls.get(tree):
             return call
         step: Step = tree[0]
@@ -153,7 +175,10 @@ class Tiers:
         return self._calls.remember(tree, call or self._tuned_call(tree))
 
     def _tuned_call(self, tree: Tree) -> Call:
-        """One operation through the full planner. It is nested: earlier calls may still run."""
+        """Plans a single operation with the full planner, as one call of a quick plan.
+
+        Its schedule is nested, which tells the planner that earlier calls may still be running.
+        """
         step: Step = tree[0]
         slots = len(step.reads) + len(step.writes)
         program = Program((step, *range(slots)), (True,) * slots)
@@ -165,62 +190,73 @@ class Tiers:
         flops = sum([launch.flops for launch in schedule.launches])
         return Call(tree, schedule, schedule.arena_bytes, (), nbytes, flops)
 
-    def _has_earned(self, batch: Batch, work: StepList, sizes: Sequence[int]) -> str:
-        """Why the full planner should take this run of the batch, or "" if it should not.
+    def _reason_to_promote(self, batch: CachedBatch, work: StepList, sizes: Sequence[int]) -> str:
+        """Counts one run. Returns why the full planner should take it, or "" if it should not.
 
-        Operands that overlap in a new way make a new program, which must be paid for again. So
-        planning never takes much longer than the work on the device.
+        One cached batch can stand for many programs, since its operands may overlap in different
+        ways. Each program must earn its own promotion, so that planning never takes much longer
+        than the work on the device.
         """
         price = BATCH_PRICE + STEP_PRICE * len(work.steps)
-        if batch.paid_for or batch.credit + batch.gain >= price:
+        is_worth_price = batch.missed_gain + batch.gain >= price
+        if batch.promoted or is_worth_price:
             recorded, buffers, _ = _as_program(work, sizes)
             program, _ = rebase(recorded, self._programs.aliases(buffers))
-            if program not in batch.paid_for and batch.credit + batch.gain >= price:
-                batch.credit = 0.0
-                batch.paid_for = [program, *batch.paid_for][:MAX_PAID_FOR]
-            if program in batch.paid_for:
-                return "it is long on the device" + ", over all its runs" * (batch.gain < price)
-        batch.credit += batch.gain
+            if is_worth_price and program not in batch.promoted:
+                batch.missed_gain = 0.0
+                batch.promoted = [program, *batch.promoted][:MAX_PROMOTED_PROGRAMS]
+            if program in batch.promoted:
+                if batch.gain < price:
+                    return "it is long on the device, over all its runs"
+                return "it is long on the device"
+        batch.missed_gain += batch.gain
         return ""
 
-    def _bind_chain(
+    def _bind_quick(
         self,
-        batch: Batch,
+        batch: CachedBatch,
         plan: QuickPlan,
         steps: Sequence[Step],
         buffers: Sequence[Buffer],
         scalars: Sequence[bytes],
         is_shifted: bool,
     ) -> Runnable:
+        """Allocates the buffers of a quick plan, and fills in its addresses and scalars.
+
+        `is_shifted` says that some operands lie further on than in the steps that were planned.
+        """
         if batch.bindings is None:
             batch.bindings = Bindings(self._device.load_chain(plan.chain))
-            if (
-                len(steps) == 1
-                and buffers
-                and not (batch.gain or is_shifted)
-                and _has_no_temporary(plan)
-            ):
+            # The shortcut in `bind` neither counts runs, nor adds shifts, nor places temporaries.
+            is_lone_step = len(steps) == 1 and buffers
+            if is_lone_step and not (batch.gain or is_shifted) and _has_no_temporary(plan):
                 self._lone_steps.remember(steps[0], (plan, batch.bindings))
-        starts = self._pool.fill_all([buffers[slot] for slot in plan.bound_slots], plan.arena_bytes)
+        starts = self._pool.allocate_all(
+            [buffers[slot] for slot in plan.bound_slots], plan.arena_bytes
+        )
         addresses = [starts[number] + offset for number, offset in plan.places]
         if is_shifted:
-            shifts = [*chain.from_iterable([step.shifts for step in steps]), 0]  # 0: NO_OPERAND
+            # The last item serves NO_OPERAND, which is -1.
+            shifts = [*chain.from_iterable([step.shifts for step in steps]), 0]
             addresses = [a + shifts[n] for a, n in zip(addresses, plan.operands, strict=True)]
         words = b"".join(map(scalars.__getitem__, plan.steps_with_scalars))
         runnable = batch.bindings.bind(addresses, words)
         runnable.sites = plan.sites
         return runnable
 
-    def _bind_program(self, work: StepList, sizes: Sequence[int], why: str) -> Runnable:
+    def _bind_full(self, work: StepList, sizes: Sequence[int], why: str) -> Runnable:
+        """Like `_bind_quick`, for the full planner, whose results the program cache holds."""
         recorded, buffers, scalars = _as_program(work, sizes)
-        (schedule, _, bindings), places = self._programs.link(recorded, buffers, why)
-        starts = self._pool.fill_all([buffers[n] for n, _ in places], schedule.arena_bytes)
-        addresses = [start + offset for start, (_, offset) in zip(starts, places, strict=False)]
-        return bindings.bind([*addresses, starts[-1]], scalars)
+        (schedule, _, bindings), starts = self._programs.link(recorded, buffers, why)
+        *bases, arena = self._pool.allocate_all(
+            [buffers[n] for n, _ in starts], schedule.arena_bytes
+        )
+        addresses = [base + offset for base, (_, offset) in zip(bases, starts, strict=True)]
+        return bindings.bind([*addresses, arena], scalars)
 
 
 def _has_no_temporary(plan: QuickPlan) -> bool:
-    """Whether it is one call, whose operands are all held. Its last address is its scratch."""
+    """Whether the plan is one call that uses the arena only for its last address, the scratch."""
     in_arena = [number == len(plan.bound_slots) for number, _ in plan.places]
     return len(plan.chain.calls) == 1 and not any(in_arena[:-1])
 
@@ -231,10 +267,14 @@ def _as_program(work: StepList, sizes: Sequence[int]) -> tuple[Program, list[Buf
 
 
 def _possible_gain(calls: Sequence[Call], steps: int, target: Target) -> float:
-    """The microseconds of the generic kernels, as far as the host would wait for them."""
+    """Estimates the most microseconds that the full planner could save in one run of these calls.
+
+    At best it saves all the time of the generic kernels. But nothing is gained once the device
+    keeps up with the host, which has to record the steps in any case.
+    """
     if target.is_cpu:
         return 0.0  # NumPy runs the same functions under either planner
-    rate = datasheet(target).memory_bytes * target.sm_count
-    generic = sum([call.bytes_moved for call in calls if call.sizes]) / rate
+    bytes_per_microsecond = datasheet(target).memory_bytes * target.sm_count
+    generic = sum([call.bytes_moved for call in calls if call.sizes]) / bytes_per_microsecond
     tuned = sum([x.microseconds for call in calls for x in call.schedule.launches])
     return max(0.0, min(generic, generic + tuned - HOST_TIME * steps))

@@ -1,4 +1,8 @@
-"""Copies between the host and an engine's device."""
+"""Copies between the host and an engine's device.
+
+An upload is queued at once, and is not a recorded step. A download first submits the pending work
+and waits for it, so this is where most errors on the device reach the user.
+"""
 
 import copy
 
@@ -11,7 +15,10 @@ from cuelist.engine.runtime.storage import Buffer
 
 
 def upload(runtime: Runtime, values: Array) -> View:
-    """Takes a snapshot of contiguous `values` now. The result belongs to no capture."""
+    """Copies contiguous `values` to a new matrix. The caller may change them at once.
+
+    Inside a capture the copy is still made now, and only once. It is not a part of the plan.
+    """
     runtime.require_usable()
     buffer = Buffer(values.nbytes)
     with runtime.lock:
@@ -19,53 +26,59 @@ def upload(runtime: Runtime, values: Array) -> View:
         if may_submit and runtime.pending.upload_bytes > MAX_PENDING_UPLOAD_BYTES:
             runtime.flush()
         try:
-            address = runtime.pool.fill(buffer)
+            address = runtime.pool.allocate(buffer)
         except OutOfMemoryError:
             if not may_submit:
                 raise
-            runtime.flush()  # pending work may be all that holds earlier snapshots
-            address = runtime.pool.fill(buffer)
+            runtime.flush()  # earlier uploads may be alive only because pending steps read them
+            address = runtime.pool.allocate(buffer)
         if values.size:
             runtime.device.upload(address, values)
-        runtime.pending.count_upload(values.nbytes)
+        runtime.pending.upload_bytes += values.nbytes
     return View(runtime, buffer, contiguous(values.dtype, values.shape))
 
 
 def submit_for(view: View, action: str) -> int:
-    """Starts all that `view` may depend on, and returns the address of its first element."""
+    """Submits the pending work, and returns the address of the first element of `view`.
+
+    This is for callers that hand the memory to other code. `action` names the caller's purpose in
+    the error that is raised inside a capture. It waits only if some result is known to have failed.
+    """
     address, timeline = _start_writers(view, action), view.runtime.timeline
     if timeline.failed_results.has_any:
-        # Work in flight may spread a failure, or overwrite it.
+        # The work in flight may spread that failure to `view`, or overwrite the failed elements.
         timeline.wait(timeline.end(), report_all=True)
-        require_results(view)
+        _require_results(view)
     return address
 
 
-def require_results(view: View) -> None:
-    """Raises, once more, the error of any work that should have made these elements."""
+def _require_results(view: View) -> None:
+    """Raises the error of any failed work that these elements depend on, at every read."""
     if error := failure_in(view):
         raise copy.copy(error)
 
 
 def failure_in(view: View) -> Error | None:
+    """Returns the error of any failed work that these elements are known to depend on."""
     with view.runtime.lock:
         return view.runtime.timeline.failed_results.error_in(view.buffer, view.layout)
 
 
 def _start_writers(view: View, action: str) -> int:
+    """Submits the pending work, and returns the address of the first element of `view`."""
     runtime, buffer = view.runtime, view.buffer
     runtime.require_outside_capture(action)
     with runtime.lock:
-        runtime.admit(view)
+        runtime.check_operand(view)
         runtime.flush()
-        address = runtime.pool.fill(buffer) if buffer.address is None else buffer.address
+        address = runtime.pool.allocate(buffer) if buffer.address is None else buffer.address
     return address + view.layout.offset
 
 
 def download(view: View, *, reports: bool = True) -> Array:
     """Submits, waits, and copies a contiguous view to the host.
 
-    Without `reports`, an error in the work is left for a later wait to raise.
+    If `reports` is false, an error in the work is left for a later wait to raise.
     """
     runtime = view.runtime
     with runtime.lock:
@@ -79,5 +92,5 @@ def download(view: View, *, reports: bool = True) -> Array:
         if not reports:
             runtime.timeline.finish()
         elif runtime.timeline.failed_results.is_logging:
-            require_results(view)
+            _require_results(view)
         return values()

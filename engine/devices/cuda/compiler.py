@@ -20,13 +20,15 @@ USERS_FLAGS = ("-std=c++20", "-default-device")
 OLDEST_CAPABILITY = 75
 
 
-class Binary(NamedTuple):
+class KernelBinary(NamedTuple):
+    """A kernel's mangled name, and its machine code."""
+
     symbol: bytes
     cubin: bytes
 
 
 class Compilation(NamedTuple):
-    binary: Binary
+    binary: KernelBinary
     log: str
     ptx: str
 
@@ -54,12 +56,12 @@ def why_unsupported(capability: int) -> str:
     return ""
 
 
-def stored_binary(source: KernelSource, architecture: str) -> Binary | None:
+def stored_binary(source: KernelSource, architecture: str) -> KernelBinary | None:
     stored = KERNELS.read(_key(source, architecture))
-    return Binary(*stored.split(b"\0", 1)) if stored else None
+    return KernelBinary(*stored.split(b"\0", 1)) if stored else None
 
 
-def compile_and_store(source: KernelSource, architecture: str) -> Binary:
+def compile_and_store(source: KernelSource, architecture: str) -> KernelBinary:
     binary = compile_source(source, architecture).binary
     KERNELS.write(_key(source, architecture), b"\0".join(binary))
     return binary
@@ -101,7 +103,7 @@ def compile_source(
         symbol = bytes(_checked(nvrtc.nvrtcGetLoweredName(program, name)))
         cubin = _output(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
         ptx = _text(_output(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX))
-        return Compilation(Binary(symbol, cubin), log, ptx)
+        return Compilation(KernelBinary(symbol, cubin), log, ptx)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 

@@ -13,7 +13,7 @@ from cuelist.engine.devices.cuda import control
 from cuelist.engine.devices.cuda.arguments import Template
 from cuelist.engine.devices.cuda.capture_mode import relaxed
 from cuelist.engine.devices.cuda.driver import this_thread
-from cuelist.engine.devices.cuda.graph import Graph, Node, with_edge_data
+from cuelist.engine.devices.cuda.graph import GraphBuilder, GraphNode, with_edge_data
 from cuelist.engine.devices.cuda.modules import LoadedKernel
 from cuelist.engine.devices.cuda.stream import Stream
 from cuelist.engine.devices.interface import DeviceEvent, Executable, Runnable, Start
@@ -106,33 +106,33 @@ class CudaRunnable(Runnable):
     def ready(self, repeat: int) -> Start:
         stream = self._stream.handle
         if repeat == 1 and "once" in self._graphs:
-            self.weight = 1
+            self.queue_entries = 1
             return map(cu.cuGraphLaunch, (self._graphs["once"],), (stream,))
         self._context.enter()
         self._starts += repeat
         executable, tables = self._executable, self._arguments.tables
         if not tables or (self._starts <= executable.direct_starts and not self._graphs):
-            self.weight = max(len(tables), 1)
+            self.queue_entries = max(len(tables), 1)
             configs, functions = executable.stream_launches
             return map(cu.cuLaunchKernelEx, configs, functions, tables, [0] * len(tables))
         self.optimize_for_replay()
         if self.overlap_seconds and repeat * len(tables) <= MAX_QUEUED:
             later = [self.ready_overlapping() for _ in range(repeat - 1)]
-            self.weight = 1 + len(later) * len(tables)
+            self.queue_entries = 1 + len(later) * len(tables)
             return chain(map(cu.cuGraphLaunch, [self._graphs["once"]], [stream]), *later)
         graphs = []
         if repeat > MAX_QUEUED:
             turns, repeat = divmod(repeat, self._replays_per_turn)
             graphs.append(self._counted_loop(turns))
         graphs += [self._graphs["once"]] * repeat
-        self.weight = len(graphs)
+        self.queue_entries = len(graphs)
         return map(cu.cuGraphLaunch, graphs, [stream] * len(graphs))
 
     def ready_overlapping(self) -> Start:
         if this_thread.context is not self._context:
             self._context.enter()
         tables = self._arguments.tables
-        self.weight = len(tables)
+        self.queue_entries = len(tables)
         configs, functions = self._executable.overlapping_launches
         return map(cu.cuLaunchKernelEx, configs, functions, tables, [0] * len(tables))
 
@@ -148,8 +148,10 @@ class CudaRunnable(Runnable):
         context, other = self._context, cu.CUstream(stream)
         found = cu.cuStreamGetCaptureInfo(other)
         context.checked(found)
-        graph = Graph(context, self._executable.has_dependent_launch, found[3])
-        last = [node.handle for node in self._add_to(graph, [Node(h, False) for h in found[4]])]
+        graph = GraphBuilder(context, self._executable.has_dependent_launch, found[3])
+        last = [
+            node.handle for node in self._add_to(graph, [GraphNode(h, False) for h in found[4]])
+        ]
         replace = cu.CUstreamUpdateCaptureDependencies_flags.CU_STREAM_SET_CAPTURE_DEPENDENCIES
         context.checked(
             with_edge_data("cuStreamUpdateCaptureDependencies")(
@@ -163,7 +165,7 @@ class CudaRunnable(Runnable):
             self._stream.new_event(timed=True) for _ in range(len(self._arguments.tables) + 1)
         ]
 
-        def in_turn(graph: Graph) -> None:
+        def in_turn(graph: GraphBuilder) -> None:
             node = graph.add_event(device_events[0].handle, [])
             for number, device_event in enumerate(device_events[1:]):
                 node = graph.add_event(
@@ -184,11 +186,11 @@ class CudaRunnable(Runnable):
         """Many replays as one graph, which counts its turns down on the device."""
         stream = self._stream
 
-        def loop(graph: Graph) -> None:
+        def loop(graph: GraphBuilder) -> None:
             self._count_down = stream.modules.load([control.COUNT_DOWN])[control.COUNT_DOWN]
             condition = graph.new_condition()
             _, body = graph.add_loop(condition, [])
-            last: Sequence[Node] = ()
+            last: Sequence[GraphNode] = ()
             for _ in range(self._replays_per_turn):
                 last = self._add_to(body, last)
             body.add_control(self._count_down, [int(condition), stream.counter], last)
@@ -198,19 +200,19 @@ class CudaRunnable(Runnable):
         return graph
 
     @relaxed()
-    def _build(self, name: str, fill: Callable[[Graph], object]) -> Any:
+    def _build(self, name: str, fill: Callable[[GraphBuilder], object]) -> Any:
         self._context.enter()
-        with Graph(self._context, self._executable.has_dependent_launch) as graph:
+        with GraphBuilder(self._context, self._executable.has_dependent_launch) as graph:
             fill(graph)
             self._graphs[name] = graph.instantiate()
         self._releases[name] = self._stream.own_graph(self._graphs[name])
         self._stream.releases.after_death(self, self._releases[name])
         return self._graphs[name]
 
-    def _add_to(self, graph: Graph, after: Sequence[Node] = ()) -> list[Node]:
+    def _add_to(self, graph: GraphBuilder, after: Sequence[GraphNode] = ()) -> list[GraphNode]:
         """Adds every launch, and returns the nodes that no other follows."""
-        nodes: list[Node] = []
-        last: dict[int, Node] = {}
+        nodes: list[GraphNode] = []
+        last: dict[int, GraphNode] = {}
         count = len(self._executable.launches)
         in_order = [range(max(number - 1, 0), number) for number in range(count)]
         for number, earlier in enumerate(self._executable.follows or in_order):
@@ -220,14 +222,16 @@ class CudaRunnable(Runnable):
                 last.pop(followed, None)
         return list(last.values())
 
-    def _add_launch(self, graph: Graph, number: int, after: Sequence[Node]) -> Node:
+    def _add_launch(
+        self, graph: GraphBuilder, number: int, after: Sequence[GraphNode]
+    ) -> GraphNode:
         launch = self._executable.launches[number]
         if isinstance(launch, KernelLaunch):
             return graph.add_kernel(
                 launch.kernel,
                 self._arguments.tables[number],
                 after,
-                overlaps=launch.is_ours,
+                allows_dependent_launch=launch.is_ours,
                 grid=launch.grid,
                 block=launch.block,
                 shared_bytes=launch.shared_bytes,

@@ -21,14 +21,20 @@ def with_edge_data(name: str) -> Any:
     return getattr(cu, name if cu.CUDA_VERSION >= 13000 else f"{name}_v2")
 
 
-class Node(NamedTuple):
-    """`overlaps` is true of a kernel that waits for its predecessor by itself."""
+class GraphNode(NamedTuple):
+    """A node of a CUDA graph.
+
+    It allows dependent launch if it is a kernel that waits for its predecessor by itself. An edge
+    between two such nodes lets the second start before the first has ended.
+    """
 
     handle: Any
-    overlaps: bool
+    allows_dependent_launch: bool
 
 
-class Graph:
+class GraphBuilder:
+    """Adds nodes and edges to a new CUDA graph, or to the existing one that `handle` names."""
+
     def __init__(self, context: Context, dependent_launch: bool, handle: Any = None) -> None:
         self._context = context
         self._dependent_launch = dependent_launch
@@ -41,40 +47,42 @@ class Graph:
         self,
         kernel: LoadedKernel,
         table: int,
-        after: Sequence[Node],
+        after: Sequence[GraphNode],
         *,
-        overlaps: bool = True,
+        allows_dependent_launch: bool = True,
         grid: Dim3 = ONE,
         block: Dim3 = ONE,
         shared_bytes: int = 0,
-    ) -> Node:
+    ) -> GraphNode:
         parameters = cu.CUDA_KERNEL_NODE_PARAMS()
         parameters.func, parameters.kernelParams = kernel.function, table
         parameters.gridDimX, parameters.gridDimY, parameters.gridDimZ = grid
         parameters.blockDimX, parameters.blockDimY, parameters.blockDimZ = block
         parameters.sharedMemBytes = shared_bytes
         handle = self._context.checked(cu.cuGraphAddKernelNode(self._handle, None, 0, parameters))
-        return self._connect(Node(handle, overlaps), after)
+        return self._connect(GraphNode(handle, allows_dependent_launch), after)
 
     def add_control(
-        self, kernel: LoadedKernel, values: Sequence[int], after: Sequence[Node]
-    ) -> Node:
+        self, kernel: LoadedKernel, values: Sequence[int], after: Sequence[GraphNode]
+    ) -> GraphNode:
         table = parameter_table(*values)
         return self.add_kernel(kernel, ctypes.addressof(table), after)
 
-    def add_event(self, event: Any, after: Sequence[Node]) -> Node:
+    def add_event(self, event: Any, after: Sequence[GraphNode]) -> GraphNode:
         handle = self._context.checked(cu.cuGraphAddEventRecordNode(self._handle, None, 0, event))
-        return self._connect(Node(handle, overlaps=False), after)
+        return self._connect(GraphNode(handle, allows_dependent_launch=False), after)
 
     def new_condition(self) -> Any:
-        """It is true at the start of each launch of the graph, until a kernel sets it."""
+        """Returns a loop condition. Each launch of the graph resets it to true."""
         context, reset = self._context, cu.CU_GRAPH_COND_ASSIGN_DEFAULT
         return context.checked(
             cu.cuGraphConditionalHandleCreate(self._handle, context.handle, 1, reset)
         )
 
-    def add_loop(self, condition: Any, after: Sequence[Node]) -> tuple[Node, Graph]:
-        """The loop's node, and its empty body."""
+    def add_loop(
+        self, condition: Any, after: Sequence[GraphNode]
+    ) -> tuple[GraphNode, GraphBuilder]:
+        """Adds a while loop, and returns its node and its empty body."""
         parameters = cu.CUgraphNodeParams()
         parameters.type = cu.CUgraphNodeType.CU_GRAPH_NODE_TYPE_CONDITIONAL
         loop = parameters.conditional
@@ -83,21 +91,27 @@ class Graph:
         handle = self._context.checked(
             with_edge_data("cuGraphAddNode")(self._handle, None, None, 0, parameters)
         )
-        body = Graph(self._context, self._dependent_launch, parameters.conditional.phGraph_out[0])
-        return self._connect(Node(handle, overlaps=False), after), body
+        body = GraphBuilder(
+            self._context, self._dependent_launch, parameters.conditional.phGraph_out[0]
+        )
+        return self._connect(GraphNode(handle, allows_dependent_launch=False), after), body
 
     def instantiate(self) -> Any:
         return self._context.checked(cu.cuGraphInstantiate(self._handle, 0))
 
-    def __enter__(self) -> Graph:
+    def __enter__(self) -> GraphBuilder:
         return self
 
     def __exit__(self, *exception: object) -> None:
         cu.cuGraphDestroy(self._handle)
 
-    def _connect(self, node: Node, after: Sequence[Node]) -> Node:
+    def _connect(self, node: GraphNode, after: Sequence[GraphNode]) -> GraphNode:
         if after:
-            is_chain = len(after) == 1 and after[0].overlaps and node.overlaps
+            is_chain = (
+                len(after) == 1
+                and after[0].allows_dependent_launch
+                and node.allows_dependent_launch
+            )
             edges = [self._early_edge] if is_chain and self._dependent_launch else None
             sources, targets = [earlier.handle for earlier in after], [node.handle] * len(after)
             result = with_edge_data("cuGraphAddDependencies")(

@@ -13,7 +13,7 @@ from cuda.bindings import driver as cu
 
 from cuelist.engine.devices import foreign_capture
 from cuelist.engine.devices.cuda.capture_mode import relaxed
-from cuelist.engine.devices.cuda.compiler import Binary, compile_and_store, stored_binary
+from cuelist.engine.devices.cuda.compiler import KernelBinary, compile_and_store, stored_binary
 from cuelist.engine.devices.cuda.driver import Context
 from cuelist.engine.ir.launch import KernelSource
 from cuelist.engine.log import counted, log_work
@@ -25,7 +25,7 @@ UNLOAD_BATCH = 256  # unloading waits for the whole GPU, so it is done seldom
 class LoadedKernel:
     """Stays loaded while the cache, a program or a plan holds it."""
 
-    def __init__(self, context: Context, binary: Binary, unused: deque[Any]) -> None:
+    def __init__(self, context: Context, binary: KernelBinary, unused: deque[Any]) -> None:
         self._unused = unused
         self._module = context.checked(cu.cuModuleLoadData(binary.cubin))
         self.function = context.checked(cu.cuModuleGetFunction(self._module, binary.symbol))
@@ -74,7 +74,7 @@ class Modules:
         with self._lock:
             self._cached.clear()
 
-    def _binaries(self, sources: list[KernelSource]) -> list[Binary]:
+    def _binaries(self, sources: list[KernelSource]) -> list[KernelBinary]:
         """From the disk cache, or else compiled side by side."""
         architecture, began = self._context.target.architecture, perf_counter()
         stored = {source: stored_binary(source, architecture) for source in sources}
