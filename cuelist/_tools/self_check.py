@@ -55,7 +55,10 @@ PROGRAMS: dict[str, tuple[Callable[..., Any], list[tuple[int, ...]]]] = {
 
 
 class Check(NamedTuple):
-    """With a `route`, it is left out where the device cannot take that."""
+    """One computation, as cuelist and NumPy do it, and the bound on their difference.
+
+    One that names a `route` is skipped if the device cannot take that route.
+    """
 
     name: str
     ours: Callable[..., Any]

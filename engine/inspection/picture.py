@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 
 from cuelist.engine.inspection.report import Node
-from cuelist.engine.inspection.rows import Place, arrange
+from cuelist.engine.inspection.rows import RowItem, arrange
 from cuelist.engine.inspection.text import caption, launch_count, printable, shortened
 
 FONT_SIZE = 11
@@ -29,9 +29,9 @@ def as_svg(heading: str, nodes: Sequence[Node]) -> str:
     widest = max(map(_row_width, rows), default=0)
     width = round(max(widest, len(heading) * CHARACTER_WIDTH)) + 2 * MARGIN
     height = TOP + len(rows) * (BOX_HEIGHT + ROW_GAP) - (ROW_GAP - MARGIN) * bool(rows)
-    centres = {place: x for row in rows for place, x in _centres(row, width)}
-    edges = [edge for place in centres for edge in _edges_to(place, centres)]
-    boxes = [_box(place, x) for place, x in centres.items() if place.nodes]
+    centres = {item: x for row in rows for item, x in _centres(row, width)}
+    edges = [edge for item in centres for edge in _edges_to(item, centres)]
+    boxes = [_box(item, x) for item, x in centres.items() if item.nodes]
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" font-family="monospace" font-size="{FONT_SIZE}">'
@@ -42,40 +42,40 @@ def as_svg(heading: str, nodes: Sequence[Node]) -> str:
     )
 
 
-def _width(place: Place) -> int:
-    return BOX_WIDTH if place.nodes else 0
+def _width(item: RowItem) -> int:
+    return BOX_WIDTH if item.nodes else 0
 
 
-def _row_width(row: Sequence[Place]) -> int:
-    return sum(_width(place) + MARGIN for place in row) - MARGIN
+def _row_width(row: Sequence[RowItem]) -> int:
+    return sum(_width(item) + MARGIN for item in row) - MARGIN
 
 
-def _centres(row: Sequence[Place], page_width: int) -> Iterator[tuple[Place, int]]:
+def _centres(row: Sequence[RowItem], page_width: int) -> Iterator[tuple[RowItem, int]]:
     left = (page_width - _row_width(row)) // 2
-    for place in row:
-        yield place, left + _width(place) // 2
-        left += _width(place) + MARGIN
+    for item in row:
+        yield item, left + _width(item) // 2
+        left += _width(item) + MARGIN
 
 
-def _top(place: Place) -> int:
-    return TOP + place.row * (BOX_HEIGHT + ROW_GAP)
+def _top(item: RowItem) -> int:
+    return TOP + item.row * (BOX_HEIGHT + ROW_GAP)
 
 
-def _edges_to(place: Place, centres: dict[Place, int]) -> Iterator[str]:
-    x, top = centres[place], _top(place)
+def _edges_to(item: RowItem, centres: dict[RowItem, int]) -> Iterator[str]:
+    x, top = centres[item], _top(item)
     start, bend, end = top - ROW_GAP, top - ROW_GAP // 2 - 3, top - 6
-    for above in place.above:
+    for above in item.above:
         origin = centres[above]
         yield f'<path d="M{origin} {start}C{origin} {bend} {x} {bend} {x} {end}V{top}"/>'
-    if not place.nodes:
+    if not item.nodes:
         yield f'<path d="M{x} {top}v{BOX_HEIGHT}"/>'
-    elif place.above:
+    elif item.above:
         yield f'<path d="M{x} {top - 1}l-3 -5h6z" fill="{FAINT_INK}"/>'
 
 
-def _box(place: Place, centre: int) -> str:
-    if len(place.nodes) == 1:
-        (node,) = place.nodes
+def _box(item: RowItem, centre: int) -> str:
+    if len(item.nodes) == 1:
+        (node,) = item.nodes
         lines = caption(node)
         tooltip = [*lines, *map(printable, node.notes)]
         fill = LOOP_FILL if node.body else PRODUCT_FILL if node.launch.route else PLAIN_FILL
@@ -84,12 +84,12 @@ def _box(place: Place, centre: int) -> str:
             f'stroke="{LOOP_OUTLINE}" stroke-width="2"' if in_loop else f'stroke="{FAINT_INK}"'
         )
     else:
-        names = Counter(node.launch.name for node in place.nodes if not node.body)
+        names = Counter(node.launch.name for node in item.nodes if not node.body)
         lines = [launch_count(names.total(), "more ")]
         lines += [f"{count:,} x {printable(name)}" for name, count in names.most_common(2)]
         tooltip = [*lines, "plan.explain() lists them all"]
         fill, outline = "white", f'stroke="{FAINT_INK}" stroke-dasharray="4 3"'
-    left, top = centre - BOX_WIDTH // 2, _top(place)
+    left, top = centre - BOX_WIDTH // 2, _top(item)
     texts = (
         f'<text x="{left + PADDING}" y="{top + (number + 1) * LINE_HEIGHT + 1}" '
         + (f'fill="{FAINT_INK}">' if number else f'fill="{INK}" font-weight="bold">')

@@ -10,27 +10,30 @@ MAX_COLUMNS = 4
 ROWS_AT_EACH_END = 8
 
 
-class Place:
-    """One node, or several that are folded, or none where a long edge passes through a row."""
+class RowItem:
+    """One position in a row of the picture.
+
+    It holds one node, or several that are drawn as one box, or none if a long edge passes there.
+    """
 
     def __init__(self, row: int, nodes: Sequence[Node] = ()) -> None:
         self.row = row
         self.nodes = nodes
-        self.above: dict[Place, None] = {}  # a set that keeps its order
+        self.above: dict[RowItem, None] = {}  # a set that keeps its order
 
 
-def arrange(nodes: Sequence[Node]) -> list[list[Place]]:
-    """Every edge joins neighbouring rows."""
+def arrange(nodes: Sequence[Node]) -> list[list[RowItem]]:
+    """Returns the rows of items. Long edges get empty items, so each joins neighbouring rows."""
     edges = predecessors(nodes)
     rows = [
-        [Place(number, group) for group in groups]
+        [RowItem(number, group) for group in groups]
         for number, groups in enumerate(_folded(_levels(nodes, edges)))
     ]
-    place_of = {node.label: place for row in rows for place in row for node in place.nodes}
-    trails = {place: [place] for row in rows for place in row}
+    item_of = {node.label: item for row in rows for item in row for node in item.nodes}
+    trails = {item: [item] for row in rows for item in row}
     for label, after in edges.items():
-        target = place_of[label]
-        for source in {place_of[earlier]: None for earlier in after}:
+        target = item_of[label]
+        for source in {item_of[earlier]: None for earlier in after}:
             if source is not target:
                 target.above[_follow(trails[source], target.row - 1, rows)] = None
     _untangle(rows)
@@ -57,20 +60,20 @@ def _folded(levels: list[list[Node]]) -> list[list[list[Node]]]:
     return [[group for group in row if group] for row in groups]
 
 
-def _follow(trail: list[Place], row: int, rows: list[list[Place]]) -> Place:
-    """Where the edges from the first place of `trail` are in `row`. They all share the trail."""
+def _follow(trail: list[RowItem], row: int, rows: list[list[RowItem]]) -> RowItem:
+    """Where the edges from the first item of `trail` are in `row`. They all share the trail."""
     while trail[-1].row < row:
-        gap = Place(trail[-1].row + 1)
+        gap = RowItem(trail[-1].row + 1)
         gap.above[trail[-1]] = None
         rows[gap.row].append(gap)
         trail.append(gap)
     return trail[row - trail[0].row]
 
 
-def _untangle(rows: list[list[Place]]) -> None:
-    """Moves each place under the middle of those above it."""
-    columns: dict[Place, int] = {}
+def _untangle(rows: list[list[RowItem]]) -> None:
+    """Moves each item under the middle of those above it."""
+    columns: dict[RowItem, int] = {}
     for number, row in enumerate(rows):
         if number:
-            row.sort(key=lambda place: fmean(columns[above] for above in place.above))
-        columns.update((place, column) for column, place in enumerate(row))
+            row.sort(key=lambda item: fmean(columns[above] for above in item.above))
+        columns.update((item, column) for column, item in enumerate(row))

@@ -26,7 +26,7 @@ GPU_METHODS = ("naive", "ddot", "daxpy", "dgemm")
 DEFAULT_FILE = Path("cuelist-lab")
 
 
-class _Step(NamedTuple):
+class _NamedShape(NamedTuple):
     name: str
     shape: Shape
 
@@ -130,7 +130,7 @@ def _measure(
     from cuelist._tools.lab.measure import Trial
     from cuelist._tools.lab.methods import available
 
-    steps = [_Step(f"A of {m} x {n} by B of {n} x {k}", (m, n, k)) for m, n, k in shapes]
+    steps = [_NamedShape(f"A of {m} x {n} by B of {n} x {k}", (m, n, k)) for m, n, k in shapes]
     with available(engine) as methods:
         for step in with_progress("multiplying", steps):
             problem = Problem.draw(step.shape)

@@ -18,6 +18,8 @@ SAMPLED = 64
 
 
 class Problem:
+    """The two operands of a product that the lab measures."""
+
     def __init__(self, a: Array, b: Array) -> None:
         self.a, self.b = a, b
         self.shape: Shape = a.shape[0], a.shape[1], b.shape[1]

@@ -22,6 +22,8 @@ SAMPLED = 128
 
 @frozen
 class Check:
+    """The error that one product had, in one precision."""
+
     name: str
     precision: str
     route: str
@@ -79,7 +81,7 @@ class Operands:
         return relative_error(result[self.sample].numpy(), self.expected)
 
 
-class Replay:
+class CheckedPlan:
     """One plan of independent products, and their worst error on its first run."""
 
     def __init__(self, products: Sequence[Operands], precision: str) -> None:
@@ -96,7 +98,7 @@ def check_case(engine: cl.Engine, case: Case, precisions: Sequence[str]) -> list
     data = [Operands.draw(engine, case, signed=signed) for signed in (False, True)]
     checks = []
     for precision in precisions:
-        worst = max((Replay([each], precision) for each in data), key=lambda run: run.error)
+        worst = max((CheckedPlan([each], precision) for each in data), key=lambda run: run.error)
         checks.append(Check(case.name, precision, worst.route, worst.error))
     return checks
 

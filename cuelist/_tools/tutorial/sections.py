@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 
 import cuelist as cl
 from cuelist._tools.tutorial import timing
-from cuelist._tools.tutorial.accuracy import Check, Operands, Replay
+from cuelist._tools.tutorial.accuracy import Check, CheckedPlan, Operands
 from cuelist._tools.tutorial.shapes import Case
 from cuelist._tools.tutorial.timing import Budget, Sampler, Times
 
@@ -76,7 +76,7 @@ def measure_case(
     signed = Operands.draw(engine, case, signed=True).with_siblings(batch)
     rival = peer.products(signed) if peer else None
     for precision in precisions:
-        trial = _Trial(positive, signed, precision)
+        trial = _CaseRunner(positive, signed, precision)
         for section in sections:
             check, sampler = trial.prepare(section)
             if not check.ok:
@@ -88,17 +88,17 @@ def measure_case(
             yield evolve(result, peer=theirs[0], peer_error=rival.error) if rival else result
 
 
-class _Trial:
+class _CaseRunner:
     """One shape in one precision. It is checked on both kinds of data, and timed on the signed."""
 
     def __init__(self, positive: Operands, signed: list[Operands], precision: str) -> None:
         self._positive, self._signed, self._precision = positive, signed, precision
-        self._single = Replay(signed[:1], precision)
+        self._single = CheckedPlan(signed[:1], precision)
         self._positive_errors: dict[str, float] = {}
 
     def prepare(self, section: Section) -> tuple[Check, Sampler]:
         timed, batch = self._signed[0], section.batch
-        run = self._single if batch == 1 else Replay(self._signed[:batch], self._precision)
+        run = self._single if batch == 1 else CheckedPlan(self._signed[:batch], self._precision)
         if section in (PUBLIC, PREALLOCATED):
             error = max(self._plain_error(data, section) for data in (self._positive, timed))
             out = timed.poisoned_output() if section == PREALLOCATED else None
@@ -113,7 +113,7 @@ class _Trial:
         """Positive data shows up biased rounding, which is the route's: once for each is enough."""
         if route not in self._positive_errors:
             products = self._positive.with_siblings(batch)
-            self._positive_errors[route] = Replay(products, self._precision).error
+            self._positive_errors[route] = CheckedPlan(products, self._precision).error
         return self._positive_errors[route]
 
     def _plain_error(self, operands: Operands, section: Section) -> float:
