@@ -1,4 +1,8 @@
-"""What all of attention's routes share: the parameters, the mask's ranges, and the launch."""
+"""The interface of attention's routes, and the parts of their launches that are the same for all.
+
+That is the configuration and parameters which kernels_cu/attention/problem.cuh expects, and the
+launch that finds the range of keys that each row of a mask leaves visible.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,7 +14,7 @@ from cuelist.engine.ir.launch import FailureWord, ScalarWord
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.layout import Layout, ceil_div, contiguous
 from cuelist.engine.passes.lowering import Lowering
-from cuelist.ops.attention.problem import Problem
+from cuelist.ops.attention.problem import AttentionProblem
 from cuelist.ops.codegen.epilogue import Epilogue
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
 from cuelist.ops.codegen.parameters import Output, Struct, Value
@@ -19,23 +23,31 @@ from cuelist.ops.codegen.terms import kernel_name
 MASK_WARPS = 4
 
 
-class Route(ABC):
-    @abstractmethod
-    def family(self, problem: Problem) -> str:
-        """The name that users see."""
+class AttentionRoute(ABC):
+    """An attention kernel with one configuration."""
 
     @abstractmethod
-    def variant(self) -> str:
-        """What sets it apart within its family."""
+    def family(self, problem: AttentionProblem) -> str:
+        """Return the name that users see as a launch's route, such as "wgmma-bf16"."""
 
     @abstractmethod
-    def emit(self, job: "Job") -> None: ...
+    def description(self) -> str:
+        """Return what sets it apart within its family, such as "tiles 128x128"."""
+
+    @abstractmethod
+    def emit(self, emitter: "AttentionEmitter") -> None:
+        """Emit the route's launches."""
 
 
-class Job:
-    """A route adds its own entries to `config` and `parameters`, and then launches."""
+class AttentionEmitter:
+    """Emits the launches of one attention.
 
-    def __init__(self, group: Group, lowering: Lowering, problem: Problem, route: Route) -> None:
+    A route adds its own entries to `config` and `parameters`, and then calls `launch`.
+    """
+
+    def __init__(
+        self, group: Group, lowering: Lowering, problem: AttentionProblem, route: AttentionRoute
+    ) -> None:
         self.group, self.lowering, self.problem, self._route = group, lowering, problem, route
         self.epilogue = Epilogue(group.fused)
         self.reads = list(group.reads)
@@ -72,7 +84,10 @@ class Job:
             self.parameters["mask"] = _rows("Mask", mask, key_stride=mask.layout.strides[3])
 
     def find_mask_ranges(self) -> None:
-        """Once for all the layers that share a mask."""
+        """Give the kernel each query's range of visible keys, if there is a mask.
+
+        One launch finds the ranges for all the layers that share the mask.
+        """
         if mask := self.problem.mask:
             if self.problem.shortcut:
                 mask, self.parameters["is_shortcut_exact"] = self.problem.shortcut
@@ -92,7 +107,11 @@ class Job:
         writes: Sequence[Region] | None = None,
         joins: bool = False,
     ) -> None:
-        """By default it writes the group's results. If it only `joins`, it counts no work."""
+        """Emit a launch of the kernel in `file`.
+
+        It writes the group's results, unless `writes` names partial results instead. A launch that
+        only `joins` partial results has a name of its own, and counts no floating-point work.
+        """
         family = self._route.family(self.problem)
         stem = "attention_" + ("join" if joins else family.replace("-", "_"))
         name = stem if writes else kernel_name(self.group, stem)
@@ -112,7 +131,7 @@ class Job:
             reads=self.reads,
             writes=writes,
             route=family,
-            reason=self._route.variant(),
+            reason=self._route.description(),
             flops=0 if joins else self.problem.flops,
         )
 
@@ -138,12 +157,13 @@ class Job:
 
 
 def without_repeats(layout: Layout) -> Layout:
-    """With one entry along each axis that is broadcast."""
+    """Return the layout with an extent of 1 along each axis that is broadcast."""
     shape = [n if stride else 1 for n, stride in zip(layout.shape, layout.strides, strict=True)]
     return layout._replace(shape=tuple(shape))
 
 
 def _rows(name: str, operand: Region, **others: Value) -> Struct:
+    """Describe an operand of four axes to a kernel, as a pointer and its first three strides."""
     batch, head, token, _ = operand.layout.strides_in_use
     return Struct(
         name, data=operand, batch_stride=batch, head_stride=head, token_stride=token, **others

@@ -1,4 +1,4 @@
-"""Attention in NumPy."""
+"""Computes attention in NumPy. The CPU device runs this in place of a kernel."""
 
 from math import prod
 
@@ -8,12 +8,13 @@ from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import bad_device_index
 from cuelist.engine.ir.launch import Frame
-from cuelist.ops.attention.problem import Problem
+from cuelist.ops.attention.problem import AttentionProblem
 
 HOST_SCORES = 1 << 22  # the CPU takes as many queries at a time as give this many scores
 
 
-def attend(problem: Problem, scale_number: int, frame: Frame) -> Array:
+def attend(problem: AttentionProblem, scale_number: int, frame: Frame) -> Array:
+    """Return the result as [batch, heads, queries, dim]. The scale is scalar `scale_number`."""
     wide = dtypes.arithmetic_type(problem.dtype)
     q, k, v = (frame.array(region) for region in (problem.q, problem.k, problem.v))
     grouped = (len(q), k.shape[1], problem.heads_per_key_head, problem.queries, -1)
@@ -35,7 +36,8 @@ def attend(problem: Problem, scale_number: int, frame: Frame) -> Array:
     return result
 
 
-def _lengths(problem: Problem, frame: Frame) -> list[tuple[slice, int]]:
+def _lengths(problem: AttentionProblem, frame: Frame) -> list[tuple[slice, int]]:
+    """Return slices of the batch, each with its number of keys. Report lengths out of range."""
     lengths = frame.array(problem.length).tolist() if problem.length else [problem.capacity]
     for number, length in enumerate(lengths):
         if not 0 <= length <= problem.capacity:
@@ -47,8 +49,15 @@ def _lengths(problem: Problem, frame: Frame) -> list[tuple[slice, int]]:
 
 
 def _attend_to_all(
-    problem: Problem, q: Array, k: Array, v: Array, mask: Array | None, scale: Array, result: Array
+    problem: AttentionProblem,
+    q: Array,
+    k: Array,
+    v: Array,
+    mask: Array | None,
+    scale: Array,
+    result: Array,
 ) -> None:
+    """Fill `result` for sequences of one length, taking a chunk of the queries at a time."""
     length, window = k.shape[-2], problem.most_keys
     step = max(1, HOST_SCORES // (prod(q.shape[:3]) * max(length, 1)))
     for start in range(0, problem.queries, step):
@@ -73,14 +82,14 @@ def _attend_to_all(
 
 
 def _weighted_mean(scores: Array, values: Array) -> Array:
-    """The value of a key that scores -inf is left out, even if it is NaN."""
-    peaks = scores.max(-1, keepdims=True)
-    weights = np.exp(scores - np.where(peaks == -np.inf, 0, peaks))
+    """Return softmax(scores) @ values. A key that scores -inf is left out, even if it holds NaN."""
+    maxima = scores.max(-1, keepdims=True)
+    weights = np.exp(scores - np.where(maxima == -np.inf, 0, maxima))
     sums: Array = weights @ values
     if not np.isfinite(sums).all():
         sums = weights @ np.where(np.isfinite(values), values, 0)
         is_seen = (scores != -np.inf).astype(sums.dtype)
         for infinity in (np.inf, -np.inf):  # NaN counts as both, and their sum is NaN again
             sums[is_seen @ (np.isnan(values) | (values == infinity)) > 0] += infinity
-    mean: Array = sums / np.where(peaks == -np.inf, 1, weights.sum(-1, keepdims=True))
+    mean: Array = sums / np.where(maxima == -np.inf, 1, weights.sum(-1, keepdims=True))
     return mean

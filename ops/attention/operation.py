@@ -1,4 +1,4 @@
-"""Attention as an operation."""
+"""The recorded attention, which the full planner lowers to NumPy or to kernels."""
 
 from typing import ClassVar
 
@@ -11,14 +11,17 @@ from cuelist.engine.ir.operation import Command, Role
 from cuelist.engine.layout import Shape
 from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
 from cuelist.ops.attention import meaning
-from cuelist.ops.attention.problem import Problem
+from cuelist.ops.attention.problem import AttentionProblem
 from cuelist.ops.codegen.numpy_nest import with_epilogue
 from cuelist.ops.codegen.terms import kernel_name
 
 
 @frozen
 class Attention(Primitive):
-    """Reads q, k and v, then those that it has of the lengths, the mask and a shortcut's parts."""
+    """Attention, which reads q, k and v, and then the optional operands that its flags announce.
+
+    Those come in this order: the lengths, the mask, and the two fields of a `record.Shortcut`.
+    """
 
     role: ClassVar = Role.TAKES_EPILOGUE
     causal: bool
@@ -51,9 +54,11 @@ class Attention(Primitive):
 
         emit_attention(group, lowering, self._problem(group.lead))
 
-    def _problem(self, command: Command) -> Problem:
+    def _problem(self, command: Command) -> AttentionProblem:
         q, k, v, *others = command.reads
         length = others.pop(0) if self.has_length else None
         mask = others.pop(0) if self.has_mask else None
         shortcut = (others[0], others[1]) if self.has_shortcut else None
-        return Problem(q, k, v, length, mask, self.causal, self.window, self.precision, shortcut)
+        return AttentionProblem(
+            q, k, v, length, mask, self.causal, self.window, self.precision, shortcut
+        )

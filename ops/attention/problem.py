@@ -1,4 +1,4 @@
-"""One attention's operands and options, as its meaning and its routes see them."""
+"""Names the operands, options and sizes of one attention, for NumPy and for the routes."""
 
 from math import prod
 
@@ -11,8 +11,12 @@ from cuelist.ops.gemm.problem import piece_count
 
 
 @frozen
-class Problem:
-    """`q`, `k`, `v` and `mask` are [batch, heads, tokens, ...], and `length` is [batch]."""
+class AttentionProblem:
+    """One attention, whose `q`, `k` and `v` are [batch, heads, tokens, dim].
+
+    `mask` is [batch, heads, queries, keys]. `length` is [batch], and says how many of its keys each
+    sequence uses.
+    """
 
     q: Region
     k: Region
@@ -22,15 +26,15 @@ class Problem:
     causal: bool
     window: int | None
     precision: str
-    shortcut: tuple[Region, Region] | None = None  # see `record.Shortcut`
+    shortcut: tuple[Region, Region] | None  # see `record.Shortcut`
 
     @property
     def dtype(self) -> DType:
         return self.q.layout.dtype
 
     @property
-    def rows(self) -> int:
-        """The heads of all sequences."""
+    def total_heads(self) -> int:
+        """The number of query heads in all sequences together."""
         return prod(self.q.layout.shape[:2])
 
     @property
@@ -43,11 +47,12 @@ class Problem:
 
     @property
     def capacity(self) -> int:
+        """The number of tokens in k and v, of which `length` may leave some unused."""
         return self.k.layout.shape[2]
 
     @property
     def most_keys(self) -> int:
-        """Of one query."""
+        """The most keys that one query can see."""
         return self.window or self.capacity
 
     @property
@@ -68,11 +73,11 @@ class Problem:
 
     @property
     def flops(self) -> int:
-        return 2 * self.rows * self.queries * self.capacity * (self.key_dim + self.value_dim)
+        return 2 * self.total_heads * self.queries * self.capacity * (self.key_dim + self.value_dim)
 
     @property
     def has_vectors(self) -> bool:
-        """Whether every token of q, k and v is whole, aligned runs of 16 bytes."""
+        """Whether every token of q, k and v is a whole number of aligned vectors of 16 bytes."""
         width = 16 // self.dtype.itemsize
         return all(
             layout.shape[3] % width == 0

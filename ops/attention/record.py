@@ -1,4 +1,8 @@
-"""Checks and records attention."""
+"""Checks the arguments of attention, and records it with one batch axis.
+
+Leading axes are broadcast and merged, so q of (2, 3, 8, 100, 64) is recorded as (6, 8, 100, 64). A
+length that the host knows becomes a slice of k and v. One on the device becomes an operand.
+"""
 
 from math import prod
 from numbers import Integral, Real
@@ -23,9 +27,11 @@ from cuelist.ops.promotion import scalar_word
 
 
 class Shortcut(NamedTuple):
-    """A mask that hides more keys than the real one, and is otherwise the same.
+    """A stricter mask, which lets the kernels skip keys that the real mask only makes unlikely.
 
-    Attention may skip those keys if `is_exact`, a 0-d bool, says that their weights would be zero.
+    Models often hide a key with a large negative number rather than -inf. `mask` has -inf there,
+    and otherwise equals the real mask. Those keys are skipped only if `is_exact`, a 0-d bool on the
+    device, says that their weights would be exactly zero.
     """
 
     mask: View
@@ -51,10 +57,10 @@ def attention(
         raise ArgumentError(f"scale is a number; got {scale!r}.")
     window = None if window is None else _check_window(window, causal)
     if mask is not None:
-        mask = _spread_mask(mask, (*batch, *q.layout.shape[-3:-1], k.layout.shape[-2]))
+        mask = _broadcast_mask(mask, (*batch, *q.layout.shape[-3:-1], k.layout.shape[-2]))
     on_device = []
     if isinstance(length, View):
-        on_device.append(_spread_lengths(length, batch))
+        on_device.append(_broadcast_lengths(length, batch))
     elif length is not None:
         _check_length(length, k.layout.shape[-2])
         k, v = (_first_keys(view, length, -2) for view in (k, v))
@@ -62,7 +68,7 @@ def attention(
     masks = [] if mask is None else [mask]
     if shortcut:
         assert mask is not None and length is None
-        masks.append(_spread_mask(shortcut.mask, mask.layout.shape))
+        masks.append(_broadcast_mask(shortcut.mask, mask.layout.shape))
 
     result = contiguous(dtype, (*batch, *q.layout.shape[-3:-1], v.layout.shape[-1]))
     if result.size == 0 or k.layout.shape[-2] == 0:
@@ -81,7 +87,7 @@ def attention(
 
 
 def _check_operands(q: View, k: View, v: View) -> Shape:
-    """Returns the shape of the leading axes."""
+    """Check the types and shapes, and return the broadcast shape of the axes before the heads."""
     types = [view.layout.dtype for view in (q, k, v)]
     if len(set(types)) > 1 or types[0] not in dtypes.FLOATS:
         raise DTypeError(f"attention takes one float type; got {', '.join(map(str, types))}.")
@@ -119,24 +125,24 @@ def _check_length(length: Any, capacity: int) -> None:
         raise OutOfRangeError(f"length {length} is out of range for {capacity} keys.")
 
 
-def _spread_lengths(length: View, batch: Shape) -> View:
+def _broadcast_lengths(length: View, batch: Shape) -> View:
     if length.layout.dtype not in dtypes.INTEGERS:
         raise DTypeError(f"length is an integer; got a matrix of {length.layout.dtype}.")
-    return _spread(
+    return _broadcast(
         length, batch, "length has one count for each sequence, on the axes before heads"
     )
 
 
-def _spread_mask(mask: View, scores: Shape) -> View:
+def _broadcast_mask(mask: View, scores: Shape) -> View:
     if mask.layout.dtype in dtypes.INTEGERS:
         raise DTypeError(
             f"mask is bool, or floats to add to the scores; got {mask.layout.dtype}. "
             "For ones and zeros, pass `mask != 0`."
         )
-    return _spread(mask, scores, "mask is [..., heads, queries, keys]")
+    return _broadcast(mask, scores, "mask is [..., heads, queries, keys]")
 
 
-def _spread(view: View, shape: Shape, rule: str) -> View:
+def _broadcast(view: View, shape: Shape, rule: str) -> View:
     try:
         check_broadcast(view.layout.shape, shape)
     except ShapeError:
@@ -153,7 +159,7 @@ def _with_contiguous_dim(view: View) -> View:
 
 
 def _with_four_axes(view: View, batch: Shape) -> View:
-    """With one batch axis. If that takes a copy, the other axes stay broadcast."""
+    """Merge the leading axes into one. If that takes a copy, the last three stay broadcast."""
     own, layout = view.layout.shape[-3:], view.layout.broadcast(batch + view.layout.shape[-3:])
     for axis in range(len(batch), len(layout.shape)):
         if not layout.strides[axis]:

@@ -1,4 +1,10 @@
-"""The product as an operation."""
+"""The recorded product, and its answers to the planners' questions.
+
+The quick planner asks for a generic kernel (`generic_call`). The full planner first offers
+rewrites: a product may become a plain reduction (`decompose`), take in the norm before it
+(`absorb`), or pair the halves of its result (`in_halves`). Then it lowers the product, with its
+epilogue, to NumPy (`in_numpy`) or to kernels (`lower_to_cuda`).
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -26,9 +32,10 @@ from cuelist.ops.reduce.operation import Reduction
 MAX_FUSED_PRODUCTS = 8
 MAX_FUSED_FLOPS = 1 << 33  # a larger product fills any GPU alone
 
-# Every team of a GEMV repeats a fused norm. For more columns, a launch of its own is cheaper.
+# In a GEMV, every group of threads that shares a tile computes a fused norm again. With more
+# columns than this, a separate launch for the norm is cheaper.
 MAX_COLUMNS_WITH_NORM = 16384
-MAX_K_IN_HALVES = 32768  # a longer sum may need split-K
+MAX_K_IN_HALVES = 32768  # a longer K may need split-K, which cannot pair halves
 
 # A thin product of up to so many multiply-adds takes about 10 microseconds as a plain reduction.
 MAX_GENERIC_DOT_TERMS = 1 << 23
@@ -37,7 +44,11 @@ DOT = Reduction("dot")
 
 @frozen(cache_hash=True)
 class Product(Primitive, Generic):
-    """Reads A as [batch, M, K] and B as [batch, N, K]; then the parameters of a norm of A."""
+    """A batch of A @ B.T. It reads A as [batch, M, K] and B as [batch, N, K].
+
+    With `norm`, A's one row is normalized first, and the norm's weight and bias follow B among the
+    operands. With `pairs_halves`, the epilogue gets column j together with column j + N / 2.
+    """
 
     role: ClassVar = Role.TAKES_EPILOGUE
     is_pure: ClassVar = True
@@ -59,7 +70,11 @@ class Product(Primitive, Generic):
         return MAX_FUSED_PRODUCTS if is_small else 1
 
     def absorb(self, command: Command, feeder: Command) -> Command | None:
-        """A product of one row takes in the norm that makes that row."""
+        """Fuse the layer norm or RMS norm `feeder` into a product of one row, or return None.
+
+        Only the GEMV kernel can do this. It holds the whole row in registers, and loads everything
+        in aligned vectors.
+        """
         norm, (a, b, *_) = feeder.operation, command.reads
         if self.norm or not isinstance(norm, Normalization) or norm.kind == "softmax":
             return None
@@ -80,6 +95,10 @@ class Product(Primitive, Generic):
         return command._replace(operation=merged, reads=reads, first_scalar=feeder.first_scalar)
 
     def in_halves(self, command: Command) -> Command | None:
+        """Return a product whose epilogue gets both halves of the result at once, or None.
+
+        That lets `silu(y[:n]) * y[n:]` fuse into the GEMV that computes `y`.
+        """
         problem, (slot, result) = self._problem(command), command.writes[0]
         if (
             (problem.batch, problem.m, problem.n % 2) != (1, 1, 0)
@@ -94,6 +113,7 @@ class Product(Primitive, Generic):
     def decompose(
         self, command: Command, target: Target, scratch: Callable[[Layout], Region]
     ) -> list[Command]:
+        """Rewrite the product as a reduction over K, if its shape suits a loop nest."""
         if self.norm or not suits_a_nest(self._problem(command), target):
             return [command]
         (a, b), (slot, result) = command.reads, command.writes[0]
@@ -103,6 +123,7 @@ class Product(Primitive, Generic):
         return [command._replace(operation=DOT, reads=reads, writes=writes)]
 
     def generic_call(self, tree: Tree, target: Target) -> Call | None:
+        """Return the quick planner's call, or None if the product needs the full planner."""
         (a, b), (result,) = tree[0].reads, tree[0].writes
         if target.forced_route:
             return None
@@ -135,13 +156,13 @@ class Product(Primitive, Generic):
 
 
 def _on_grid(result: Layout, a: Layout, b: Layout) -> Layout:
-    """The result as [batch, M, N]."""
+    """Reshape the result to [batch, M, N]."""
     on_grid = result.reshape((*a.shape[:2], b.shape[1]))
     assert on_grid is not None
     return on_grid
 
 
 def _over_all_terms(a: Layout, b: Layout) -> tuple[Layout, Layout]:
-    """Both operands as [batch, M, N, K]."""
+    """Broadcast both operands to [batch, M, N, K], which has a point for each multiply-add."""
     shape = (*a.shape[:2], *b.shape[1:])
     return a.insert_axis(2).broadcast(shape), b.insert_axis(1).broadcast(shape)

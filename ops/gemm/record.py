@@ -1,4 +1,12 @@
-"""Checks and records products. Every form becomes a batch of A times B transposed."""
+"""Checks a product's arguments, and records it as a batch of A @ B.T.
+
+It takes views of any rank, and gives a view of the result. The recorded `Product` always reads A as
+[batch, M, K] and B as [batch, N, K]. Transposing and broadcasting only change layouts. An operand
+is copied only if its leading axes cannot be merged into one.
+
+For `x @ w` with shapes (8, 100, 64) and (64, 32), the whole batch shares `w`. So it is recorded as
+one tall product of [1, 800, 64] and [1, 32, 64], whose result has the shape (8, 100, 32).
+"""
 
 from functools import cache, lru_cache
 from math import prod
@@ -23,7 +31,7 @@ _product = cache(Product)
 
 
 class Form(NamedTuple):
-    """A as [..., M, K] and B as [..., N, K], with equal leading axes; and the result's shape."""
+    """A as [..., M, K] and B as [..., N, K], with equal leading axes, and the result's shape."""
 
     a: Layout
     b: Layout
@@ -38,7 +46,11 @@ def product(
     out: View | None = None,
     dtype: DType | None = None,
 ) -> View:
-    """`dtype` is the result's, if it is to be wider than the operands'."""
+    """Record the product of two views of one float type, and return the result or `out`.
+
+    B is [N, K] if `b_is_transposed`, and otherwise [..., K, N]. `out` may overlap the operands.
+    `dtype` is the result's type, if that is to be wider than the operands'.
+    """
     step = _step(a.layout, b.layout, b_is_transposed, precision, out and out.layout, dtype)
     if out is None:
         if step:
@@ -51,6 +63,7 @@ def product(
             assign(out, product(a, b, b_is_transposed, precision))
         return out
 
+    # There is no step yet, so the product is empty or an operand has to be copied.
     form = _form(a.layout, b.layout, b_is_transposed)
     result = contiguous(dtype or a.layout.dtype, form.shape)
     if form.a.size == 0 or form.b.size == 0:
@@ -63,7 +76,7 @@ def product(
 
 
 def matmul(a: View, b: View, precision: str, out: View | None = None) -> View:
-    """The product of any types, after promotion."""
+    """Record `a @ b` for any types. Integers and bools become a reduction in a loop nest."""
     dtype = a.layout.dtype
     if dtype != b.layout.dtype:
         dtype = result_type([dtype, b.layout.dtype])
@@ -95,7 +108,10 @@ def matmul(a: View, b: View, precision: str, out: View | None = None) -> View:
 
 
 def _matmul_in_float32(a: View, b: View, dtype: DType, out: View | None) -> View:
-    """A 16-bit float cannot hold integers of more than 8 bits, so only the result is rounded."""
+    """Multiply 16-bit floats by wide integers in float32, and round only the result to `dtype`.
+
+    A 16-bit float cannot hold every integer of more than 8 bits.
+    """
     result = product(as_type(a, dtypes.float32), as_type(b, dtypes.float32), False, "fp32")
     if out is None:
         return convert(result, dtype)
@@ -112,7 +128,10 @@ def linear(
     precision: str,
     out: View | None,
 ) -> View:
-    """The bias and the activation fuse into the product's kernel, and round once with it."""
+    """Record `activation(x @ weight.T + bias)`.
+
+    The bias and the activation fuse into the product's kernel, and the result is rounded once.
+    """
     if activation is not None and str(activation) not in ACTIVATIONS:
         raise ArgumentError(f"Unknown activation {activation!r}. Use 'relu', 'gelu' or 'silu'.")
     if bias is None and activation is None:
@@ -145,7 +164,7 @@ def _step(
     out: Layout | None,
     dtype: DType | None,
 ) -> Step | None:
-    """None if the product is empty, or needs a copy of an operand or of its result."""
+    """Check the layouts and return the step, or None if the product is empty or needs a copy."""
     form = _form(a, b, b_is_transposed)
     result = contiguous(dtype or a.dtype, form.shape)
     if out:
@@ -156,6 +175,7 @@ def _step(
 
 
 def _canonical_step(a: Layout, b: Layout, result: Layout, precision: str) -> Step | None:
+    """Return the step with the leading axes merged into one, or None if the strides forbid that."""
     batch, (m, k), n = prod(a.shape[:-2]), a.shape[-2:], b.shape[-2]
     if max(batch, m, n, k) > MAX_PRODUCT_SIZE:
         raise ArgumentError(
@@ -168,7 +188,7 @@ def _canonical_step(a: Layout, b: Layout, result: Layout, precision: str) -> Ste
     operation = _product(precision if a.dtype == dtypes.float32 else "fp32")
     # When the whole batch shares B, one tall product is better than many short ones.
     shares_b = right.strides[0] == 0 and batch * m <= MAX_PRODUCT_SIZE
-    for count, rows in ((1, batch * m), (batch, m))[not shares_b :]:
+    for count, rows in ((1, batch * m), (batch, m)) if shares_b else ((batch, m),):
         left = a.reshape((count, rows, k))
         if left and (result.is_contiguous or result.reshape((count, rows, n))):
             right = right if count == batch else right.narrow(0, 0, count)
@@ -177,6 +197,7 @@ def _canonical_step(a: Layout, b: Layout, result: Layout, precision: str) -> Ste
 
 
 def _with_one_batch_axis(view: View) -> View:
+    """Return the view, or a contiguous copy if its leading axes cannot be merged into one."""
     shape = view.layout.shape
     return view if view.layout.reshape((prod(shape[:-2]), *shape[-2:])) else convert(view)
 
@@ -198,6 +219,7 @@ def _form(a: Layout, b: Layout, b_is_transposed: bool) -> Form:
 
 
 def _any_form(a: Layout, b: Layout, b_is_transposed: bool) -> Form:
+    """Apply NumPy's rules for `matmul`: a vector counts as one row, and leading axes broadcast."""
     _check_shapes(a.shape, b.shape, b_is_transposed)
     rows = a.shape[-2:-1]
     if len(b.shape) > 1 and not b_is_transposed:

@@ -1,8 +1,9 @@
-"""Takes a product, and gives the product that stands for its class of sizes.
+"""Maps a product to the representative of its class of sizes, for which the router ranks routes.
 
-For a large product M and N are rounded up to multiples of 32, which keeps the count of every kind
-of tile: 1000 x 1500 x 700 is represented by 1024 x 1504 x 704. Small products have small tiles, and
-round to 16. Operands keep their order in memory and their alignment.
+For a large product, M and N are rounded up to multiples of 32, which leaves the number of tiles the
+same for every tile size: 1000 x 1500 x 700 is represented by 1024 x 1504 x 704. Small products have
+small tiles, and round to multiples of 16. Operands keep their order in memory and their alignment,
+so with N = 1501 the representative has 1503, whose rows are misaligned too.
 """
 
 from attrs import evolve
@@ -11,17 +12,19 @@ from cuelist.engine.ir.size_classes import LARGEST_EXACT, rounded, rounded_strid
 from cuelist.engine.layout import ALIGNMENT, Layout, Shape, round_up
 from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors, is_mn_major
 
-SMALL_FLOPS = 1 << 25  # up to here the launch takes most of the time
-SMALL_GEMV_FLOPS, FEW_ROWS = 1 << 19, 8  # and for so few rows, up to here nearly all of it
-SHORT_K = 512  # a longer one may be split, and how rests on its length
-GEMV_BITS, SMALL_BITS, BITS = 1, 4, 7  # the leading bits of a size that count
-TILE_GRAIN, FINE_GRAIN = 32, 16
+SMALL_FLOPS = 1 << 25  # up to this, the launch itself takes most of the time
+SMALL_GEMV_FLOPS, FEW_ROWS = 1 << 19, 8  # for a GEMV up to this, it takes nearly all of it
+SHORT_K = 512  # a longer K may get split-K, whose factor depends on its length
+GEMV_BITS, SMALL_BITS, BITS = 1, 4, 7  # how many leading bits of a size tell classes apart
+TILE_GRAIN, FINE_GRAIN = 32, 16  # sizes are then rounded up to a multiple of one of these
 
-# A narrow side rounds finely, since tiles of a few rows may suit it.
+# A size up to NARROW (SMALL_NARROW in a small product) keeps NARROW_BITS bits, and is rounded only
+# to whole vectors, since tiles of a few rows may suit it.
 SMALL_NARROW, NARROW, NARROW_BITS = 64, 128, 3
 
 
 def representative(problem: Problem) -> Problem:
+    """Return the problem with rounded sizes. The less a route matters, the coarser the rounding."""
     bits, narrow, grain = BITS, NARROW, TILE_GRAIN
     is_gemv = min(problem.m, problem.n) <= FEW_ROWS
     if is_gemv and problem.flops <= SMALL_GEMV_FLOPS and problem.k <= SHORT_K:
@@ -35,6 +38,7 @@ def representative(problem: Problem) -> Problem:
             return exact
         top = rounded(exact, NARROW_BITS if exact <= narrow else bits)
         top = round_up(top, width if exact <= narrow else grain)
+        # A contiguous axis that is not whole vectors must stay that way.
         return top - 1 if is_contiguous and exact % width else top
 
     batch = rounded(problem.batch, bits)
@@ -45,7 +49,10 @@ def representative(problem: Problem) -> Problem:
 
 
 def _like(operand: Layout, shape: Shape, width: int) -> Layout:
-    """Routes ask only whether an operand is aligned, and not how far off it is."""
+    """Return a layout of `shape` with the operand's order of axes, and aligned only if it is.
+
+    Routes ask only whether an operand is aligned, and not by how much it is off.
+    """
     dtype, old_shape, strides, _ = operand
     strides = tuple([s if n > 1 or s == 1 else 0 for n, s in zip(old_shape, strides, strict=True)])
     if has_vectors(operand, K) or has_vectors(operand, ROWS):

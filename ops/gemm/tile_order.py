@@ -1,7 +1,16 @@
-"""The order in which a product's tiles are taken, for `tile_at` in kernels_cu/gemm/problem.cuh.
+"""Decides in which order blocks take the tiles of a product's result.
 
-Tiles are numbered down bands of rows, so that those running together share operands in L2.
-A tall, narrow result goes row by row instead: neighbours then share A, which is the larger.
+It takes a problem and a tile size, and gives the struct from which `tile_at` in
+kernels_cu/gemm/problem.cuh turns a tile's number into its position. The result is cut into
+horizontal bands, and each band is numbered column by column, so that tiles which run at the same
+time share operands in L2. Every other band runs backwards. With bands of two tiles:
+
+     0   2   4
+     1   3   5
+    10   8   6
+    11   9   7
+
+A tall, narrow result goes row by row instead. Neighbouring tiles then share A, the larger operand.
 """
 
 from cuelist.engine.layout import ceil_div
@@ -13,17 +22,19 @@ MOST_TILES_ACROSS_A_NARROW_RESULT = 8
 
 
 def band_height(problem: Problem, tile_m: int, tile_n: int) -> int:
+    """Return the height of a band, in tiles."""
     down, across = ceil_div(problem.m, tile_m), ceil_div(problem.n, tile_n)
     is_narrow = across <= MOST_TILES_ACROSS_A_NARROW_RESULT and across < down
     return 1 if is_narrow else min(down, BAND_ROWS // tile_m)
 
 
 def tile_order(problem: Problem, splits: int, tile_m: int, tile_n: int) -> Struct:
+    """Return the kernel's `TileOrder`. A layer is all the tiles of one matrix and one part of K."""
     down, across = ceil_div(problem.m, tile_m), ceil_div(problem.n, tile_n)
     height = band_height(problem, tile_m, tile_n)
     return Struct(
         "TileOrder",
-        count=problem.count * splits * down * across,
+        count=problem.total_batch * splits * down * across,
         across=across,
         whole_bands=down // height,
         per_layer=divisor(down * across),

@@ -1,4 +1,11 @@
-"""The mma.sync route that packs nothing: it splits float32 in registers."""
+"""The "mma-*" route that loads float32 straight into registers, and splits it into pieces there.
+
+It suits products that are too small to repay a launch for packing. Its kernel is
+kernels_cu/gemm/direct.cu.
+
+On an H100, M = N = K = 256 takes "mma-x6 tiles 32x32x64, split in registers": one launch of 64
+blocks, in each of which four warps share K for one tile.
+"""
 
 from __future__ import annotations
 
@@ -12,32 +19,35 @@ from cuelist.engine.ir.machine import CLOCK
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout, ceil_div
 from cuelist.ops.codegen.kernel_source import Config
-from cuelist.ops.gemm.job import Job
+from cuelist.ops.gemm.emitter import ProductEmitter
 from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors
 from cuelist.ops.gemm.rates import Rates, overlapped
 from cuelist.ops.gemm.routes.route import Route, arithmetic_name, split_counts
 from cuelist.ops.gemm.tile_order import tile_order
 
 WARPS_PER_SM = 12  # as many as have room for their registers
-SIDE, STEP_K = 32, 16  # as in kernels_cu/gemm/direct.cu
-LONGEST_SUM_PER_TURN, LONGEST_SUM = 4096, 16384
+SIDE, STEP_K = 32, 16  # a warp's tile and step, as in kernels_cu/gemm/direct.cu
+LONGEST_SUM_PER_WARP, LONGEST_SUM = 4096, 16384  # values of K; beyond them accuracy needs split-K
 FEWEST_STEPS_WITH_PREFETCH = 16
 
 
-def tilings(problem: Problem, target: Target) -> Iterator[Direct]:
+def tilings(problem: Problem, target: Target) -> Iterator[DirectRoute]:
+    """Yield the arrangements of a block's warps that the product is large enough to keep busy."""
     if target.capability < 80 or problem.dtype != dtypes.float32:
         return
     if not all(x.strides[_contiguous_axis(x)] == 1 for x in (problem.a, problem.b)):
         return
     for warps_m, warps_n, warps in product((1, 2), (1, 2), (4, WARPS_PER_SM)):
-        route = Direct(warps_m, warps_n, turns := warps // (warps_m * warps_n))
+        route = DirectRoute(warps_m, warps_n, turns := warps // (warps_m * warps_n))
         is_filled = problem.m > (warps_m - 1) * SIDE and problem.n > (warps_n - 1) * SIDE
         if is_filled and (warps == 4 or problem.k > turns * STEP_K / 2):
             yield route
 
 
 @frozen
-class Direct(Route):
+class DirectRoute(Route):
+    """A block's warps form a grid over M, N and K. Those along K take its steps in turn."""
+
     warps_m: int
     warps_n: int
     turns: int
@@ -53,13 +63,13 @@ class Direct(Route):
     def family(self, problem: Problem) -> str:
         return f"mma-{arithmetic_name(problem.dtype, problem.pieces)}"
 
-    def variant(self) -> str:
+    def description(self) -> str:
         tiles = f"{self.warps_m * SIDE}x{self.warps_n * SIDE}x{self.turns * STEP_K}"
         return f"tiles {tiles}, split in registers"
 
-    def variants(self, problem: Problem, target: Target) -> Iterator[Direct]:
+    def variants(self, problem: Problem, target: Target) -> Iterator[DirectRoute]:
         room = target.sm_count * self.blocks_per_sm
-        longest = min(LONGEST_SUM, self.turns * LONGEST_SUM_PER_TURN)
+        longest = min(LONGEST_SUM, self.turns * LONGEST_SUM_PER_WARP)
         for splits in split_counts(problem, self.tiles(problem), room, longest):
             yield evolve(self, splits=splits)
 
@@ -70,27 +80,30 @@ class Direct(Route):
 
     def tiles(self, problem: Problem) -> int:
         tiles = ceil_div(problem.m, self.warps_m * SIDE) * ceil_div(problem.n, self.warps_n * SIDE)
-        return problem.count * self.splits * tiles
+        return problem.total_batch * self.splits * tiles
 
     def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
         per_sm, pieces = ceil_div(self.tiles(problem), target.sm_count), problem.pieces
         waves = ceil_div(per_sm, self.blocks_per_sm)
-        warps = self.warps * per_sm / waves
-        products = SIDE * SIDE * STEP_K * pieces * (pieces + 1) / 2
-        step = overlapped(
-            warps * products / rates.mma_per_cycle,
-            warps * (_load_cycles(problem.a, rates) + _load_cycles(problem.b, rates)),
-            warps * rates.direct_cycles_per_piece * pieces + rates.direct_step_latency,
-        )
-        ending = rates.direct_cycles_per_subtile * 2 * warps / self.turns
-        compute = waves * (self._steps(problem) * step + ending + rates.direct_tile_latency) / CLOCK
-        memory = rates.streaming(problem.operand_bytes + problem.result_bytes, target)
-        if _contiguous_axis(max(problem.a, problem.b, key=lambda x: x.size)) == K:
-            memory *= rates.direct_k_major_slowdown
-        return rates.direct_start + overlapped(compute, memory)
+        warps = self.warps * per_sm / waves  # that run together on an SM
 
-    def emit(self, job: Job) -> None:
-        problem = job.problem
+        # In a step, the tensor cores, the loads and the splitting work concurrently.
+        multiply_adds = SIDE * SIDE * STEP_K * pieces * (pieces + 1) / 2
+        multiplying = warps * multiply_adds / rates.mma_per_cycle
+        loading = warps * (_load_cycles(problem.a, rates) + _load_cycles(problem.b, rates))
+        splitting = warps * rates.direct_cycles_per_piece * pieces + rates.direct_step_latency
+        step = overlapped(multiplying, loading, splitting)
+        epilogue = rates.direct_cycles_per_subtile * 2 * warps / self.turns
+        tile = self._steps(problem) * step + epilogue + rates.direct_tile_latency
+
+        memory = rates.streaming(problem.operand_bytes + problem.result_bytes, target)
+        larger_operand = max(problem.a, problem.b, key=lambda x: x.size)
+        if _contiguous_axis(larger_operand) == K:
+            memory *= rates.direct_k_major_slowdown
+        return rates.direct_start + overlapped(waves * tile / CLOCK, memory)
+
+    def emit(self, emitter: ProductEmitter) -> None:
+        problem = emitter.problem
         config: Config = {
             "THREADS": 32 * self.warps,
             "BLOCKS_PER_SM": self.blocks_per_sm,
@@ -104,7 +117,7 @@ class Direct(Route):
             "B_IN_VECTORS": _in_vectors(problem.b),
             "REPAIRS": True,
         }
-        job.emit_main(
+        emitter.emit_main(
             "gemm/direct.cu",
             config,
             {"order": tile_order(problem, self.splits, self.warps_m * SIDE, self.warps_n * SIDE)},
@@ -127,7 +140,7 @@ def _in_vectors(operand: Layout) -> bool:
 
 
 def _load_cycles(operand: Layout, rates: Rates) -> float:
-    """For one warp's step."""
+    """Return the cycles in which one warp loads one step of the operand."""
     is_mn_major = _contiguous_axis(operand) == ROWS
     cycles = rates.direct_cycles_per_mn_load if is_mn_major else rates.direct_cycles_per_k_load
     return cycles if _in_vectors(operand) else cycles * rates.direct_unaligned_slowdown

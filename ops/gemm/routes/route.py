@@ -1,4 +1,9 @@
-"""What every route is: one way to run a product, with an estimate of its time."""
+"""The interface between the router and the routes, and the choice of factors for split-K.
+
+Each module of routes has a function `tilings(problem, target)`, which yields a `Route` for each
+tile size that applies. The router calls `variants` on those to get the legal routes, compares their
+`microseconds`, and the winner's `emit` produces the launches.
+"""
 
 from __future__ import annotations
 
@@ -10,71 +15,70 @@ from attrs import frozen
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.ir.target import Target
-from cuelist.engine.layout import ceil_div, round_up
-from cuelist.ops.gemm.job import Job
+from cuelist.engine.layout import ceil_div
+from cuelist.ops.gemm.emitter import ProductEmitter
 from cuelist.ops.gemm.problem import SPLIT_GRAIN, Problem
 from cuelist.ops.gemm.rates import Rates
 
-MAX_PARTIAL_BYTES = 128 << 20
+MAX_PARTIAL_BYTES = 128 << 20  # of scratch memory, for the partial results of split-K
 
 
 @frozen(kw_only=True)
 class Route(ABC):
-    """A kernel's configuration for one problem. `splits` is its factor of split-K.
-
-    Each module of routes has a function `tilings`. The legal routes are their `variants`.
-    """
+    """A kernel with one configuration. `splits` is its factor of split-K."""
 
     splits: int = 1
 
     @abstractmethod
     def family(self, problem: Problem) -> str:
-        """The name that users see."""
+        """Return the name that users see as a launch's route, such as "wgmma-bf16"."""
 
     @abstractmethod
-    def variant(self) -> str:
-        """What sets it apart within its family."""
+    def description(self) -> str:
+        """Return what sets it apart within its family, such as "tiles 128x256x64"."""
 
     @abstractmethod
     def tiles(self, problem: Problem) -> int:
-        """The parts of the work that go to one block each, those of every split counted."""
+        """Return the number of work items that one block takes whole, over all parts of K."""
 
     @abstractmethod
     def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
-        """The estimated time of its own launches."""
+        """Estimate the time of packing and of the main kernel. `router.estimate` adds the rest."""
 
     @abstractmethod
     def variants(self, problem: Problem, target: Target) -> Iterator[Route]:
-        """The legal routes with this tiling. They differ in how they cut K, and in details."""
+        """Yield the legal routes with this tiling. They differ in split-K, and in details."""
 
     @abstractmethod
     def least_microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
-        """The router estimates no variant of this tiling at less, so it can skip hopeless ones."""
+        """Return a cheap lower bound on the router's estimate for any variant of this tiling."""
 
     @abstractmethod
-    def emit(self, job: Job) -> None: ...
+    def emit(self, emitter: ProductEmitter) -> None:
+        """Emit the launch that prepares the operands, if any, and then the main kernel."""
 
 
 def arithmetic_name(dtype: DType, pieces: int) -> str:
-    """What the tensor cores multiply: x6 and x3 count the products of pieces."""
+    """Return the suffix of a tensor-core family. "x6" and "x3" count the products of pieces."""
     if dtype == dtypes.float32:
         return {3: "x6", 2: "x3", 1: "bf16"}[pieces]
     return {dtypes.float64: "f64", dtypes.float16: "f16", dtypes.bfloat16: "bf16"}[dtype]
 
 
-def split_counts(problem: Problem, blocks: int, room: int, longest: int) -> Iterator[int]:
-    """Ways to cut K for a kernel that has `blocks` blocks uncut, where `room` run at once.
+def split_counts(problem: Problem, blocks: int, room: int, longest: int) -> list[int]:
+    """Return the factors of split-K that are worth estimating, in ascending order.
 
-    One float32 total keeps its promise over `longest` values of K, so longer sums are always cut.
-    The exception is a large result: cuBLAS, whose error is the yardstick, does not cut those.
+    The kernel has `blocks` blocks without split-K, and the GPU runs `room` at once. The factors
+    are those that fill a quarter, a half, one or two such waves, and the least that is accurate.
+
+    One float32 total is accurate enough over `longest` values of K, so a longer K is always split.
+    The exception is a large result: cuBLAS, whose error is the yardstick, does not split K there.
     """
-    result_bytes = 4 * problem.count * problem.m * problem.n
+    result_bytes = 4 * problem.total_batch * problem.m * problem.n
     most = max(1, min(MAX_PARTIAL_BYTES // result_bytes, problem.k // (2 * SPLIT_GRAIN)))
     least = 1 if problem.dtype == dtypes.float64 else min(ceil_div(problem.k, longest), most)
-    filling = (
-        room * waves // (blocks * share) for waves, share in ((1, 4), (1, 2), (1, 1), (2, 1))
-    )
+    filling = (room * quarters // (4 * blocks) for quarters in (1, 2, 4, 8))
     wanted = {least, *(min(count, most) for count in filling if count > least)}
     # Rounding the parts up to the grain can leave fewer of them.
-    parts = {round_up(ceil_div(problem.k, count), SPLIT_GRAIN) for count in wanted}
-    return iter(sorted({ceil_div(problem.k, part) for part in parts}))
+    lengths = {problem.k_per_split(count) for count in wanted}
+    return sorted({ceil_div(problem.k, length) for length in lengths})

@@ -1,4 +1,13 @@
-"""The routes that share kernels_cu/gemm/tiled.cu: FMA on any GPU, and mma.sync from 8.0 on."""
+"""The routes of kernels_cu/gemm/tiled.cu: "fma" on any GPU, and "mma-*" on tensor cores.
+
+This is the classic pipelined kernel, in which all threads copy stages into shared memory and all
+warps multiply them. "fma" takes any shape, strides and float type, so a product always has a route.
+The tensor cores need float32 operands packed first, and 16-bit ones unless they are aligned and
+K-major.
+
+On an A100, float32 with M = N = K = 2048 takes "mma-x6 tiles 128x64 by 64 bytes". `gemm_split`
+packs both operands, and `gemm_mma_x6` multiplies them in 512 blocks.
+"""
 
 from __future__ import annotations
 
@@ -18,73 +27,77 @@ from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout, ceil_div
 from cuelist.ops.codegen.kernel_source import Config
 from cuelist.ops.codegen.parameters import Struct
-from cuelist.ops.gemm.job import Job, input_struct
+from cuelist.ops.gemm.emitter import ProductEmitter, input_struct
 from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors, is_mn_major
 from cuelist.ops.gemm.rates import Rates, overlapped
 from cuelist.ops.gemm.routes import pack
 from cuelist.ops.gemm.routes.route import Route, arithmetic_name, split_counts
 from cuelist.ops.gemm.tile_order import tile_order
 
+# The ways to copy an operand into a stage, as in kernels_cu/gemm/stage.cuh.
 VECTORS_ALONG_K, ELEMENTS_ALONG_K, ELEMENTS_ALONG_ROWS, VECTORS_ALONG_ROWS = range(4)
 MAX_STAGES = 4
 FEWEST_SLICES_AHEAD = 4  # with less to multiply meanwhile, every step waits for its loads
-SUBTILE_ACCUMULATORS = 16 * 32
+SUBTILE_SIZE = 16 * 32  # the results that a warp takes through the epilogue at a time
 
 
-class Shape(NamedTuple):
-    """A tile and its warps; the bytes of K in a step, and in a slice; and blocks to an SM."""
+class TileShape(NamedTuple):
+    """A block's tile of `m` x `n` results, which a grid of `warps_m` x `warps_n` warps shares."""
 
     m: int
     n: int
     warps_m: int
     warps_n: int
-    row_bytes: int
-    slice_bytes: int
+    row_bytes: int  # of K, in a step
+    slice_bytes: int  # of K, in the part of a step that a warp holds in registers
     blocks_per_sm: int
 
 
 FMA_SHAPES = (
-    Shape(32, 32, 2, 1, 64, 16, 6),
-    Shape(64, 64, 4, 2, 64, 16, 2),
-    Shape(128, 64, 4, 2, 64, 8, 1),
+    TileShape(32, 32, 2, 1, 64, 16, 6),
+    TileShape(64, 64, 4, 2, 64, 16, 2),
+    TileShape(128, 64, 4, 2, 64, 8, 1),
 )
-MMA_SHAPES = {  # by pieces
+MMA_SHAPES = {  # by the number of pieces
     1: (
-        Shape(64, 32, 4, 1, 128, 32, 4),
-        Shape(64, 64, 2, 2, 128, 32, 3),
-        Shape(128, 128, 2, 2, 64, 32, 2),
+        TileShape(64, 32, 4, 1, 128, 32, 4),
+        TileShape(64, 64, 2, 2, 128, 32, 3),
+        TileShape(128, 128, 2, 2, 64, 32, 2),
     ),
     2: (
-        Shape(64, 32, 4, 1, 64, 32, 3),
-        Shape(128, 64, 2, 2, 64, 32, 2),
-        Shape(128, 64, 2, 2, 128, 32, 2),
+        TileShape(64, 32, 4, 1, 64, 32, 3),
+        TileShape(128, 64, 2, 2, 64, 32, 2),
+        TileShape(128, 64, 2, 2, 128, 32, 2),
     ),
     3: (
-        Shape(64, 32, 4, 1, 64, 32, 3),
-        Shape(64, 64, 2, 2, 64, 32, 2),
-        Shape(128, 64, 4, 2, 64, 32, 1),
+        TileShape(64, 32, 4, 1, 64, 32, 3),
+        TileShape(64, 64, 2, 2, 64, 32, 2),
+        TileShape(128, 64, 4, 2, 64, 32, 1),
     ),
 }
 FLOAT64_SHAPES = (
-    Shape(32, 32, 2, 1, 128, 32, 4),
-    Shape(64, 64, 2, 2, 128, 32, 2),
-    Shape(128, 64, 4, 2, 128, 64, 1),
-    Shape(128, 128, 2, 4, 128, 32, 1),
+    TileShape(32, 32, 2, 1, 128, 32, 4),
+    TileShape(64, 64, 2, 2, 128, 32, 2),
+    TileShape(128, 64, 4, 2, 128, 64, 1),
+    TileShape(128, 128, 2, 4, 128, 32, 1),
 )
 
 
-def tilings(problem: Problem, target: Target) -> Iterator[Tiled]:
+def tilings(problem: Problem, target: Target) -> Iterator[TiledRoute]:
+    """Yield the tile shapes for FMA, and those for the tensor cores that this GPU has."""
     options = [(shape, False) for shape in FMA_SHAPES]
     if problem.dtype == dtypes.float64:
         options = options[:2] + [(s, True) for s in FLOAT64_SHAPES if has_fast_float64(target)]
     elif target.capability >= 80 or problem.dtype == dtypes.float16:
         options += [(s, True) for s in MMA_SHAPES[problem.pieces]]
-    return (Tiled(shape, on_tensor_cores) for shape, on_tensor_cores in options)
+    return (TiledRoute(shape, on_tensor_cores) for shape, on_tensor_cores in options)
 
 
 @frozen
-class Tiled(Route):
-    shape: Shape
+class TiledRoute(Route):
+    """One tile shape, multiplied with mma.sync or with FMA."""
+
+    shape: TileShape
     on_tensor_cores: bool
 
     def family(self, problem: Problem) -> str:
@@ -94,14 +107,14 @@ class Tiled(Route):
             else "fma"
         )
 
-    def variant(self) -> str:
+    def description(self) -> str:
         return f"tiles {self.shape.m}x{self.shape.n} by {self.shape.row_bytes} bytes"
 
-    def variants(self, problem: Problem, target: Target) -> Iterator[Tiled]:
+    def variants(self, problem: Problem, target: Target) -> Iterator[TiledRoute]:
         slices = self.shape.row_bytes // self.shape.slice_bytes
         if (self.stages(problem, target) - 1) * slices >= FEWEST_SLICES_AHEAD:
             room = target.sm_count * self.shape.blocks_per_sm
-            longest = 4096 if problem.pieces == 3 else 16384
+            longest = 4096 if problem.pieces == 3 else 16384  # that one total sums accurately
             for splits in split_counts(problem, self.tiles(problem), room, longest):
                 yield evolve(self, splits=splits)
 
@@ -110,47 +123,49 @@ class Tiled(Route):
         return rates.tiled_start + (cycles + rates.tiled_tile_latency) / CLOCK
 
     def stages(self, problem: Problem, target: Target) -> int:
+        """Return the pipeline's depth. Beyond three stages, it leaves room for the other blocks."""
         fitting = target.shared_bytes // self._stage_bytes(problem)
         return min(MAX_STAGES, fitting, max(3, fitting // self.shape.blocks_per_sm))
 
     def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
         shape, stage_bytes = self.shape, self._stage_bytes(problem)
-        step_k = shape.row_bytes // self._stored_bytes(problem)
+        warps, step_k = self._warps, shape.row_bytes // self._stored_bytes(problem)
+        packs = self._packs(problem, problem.a), self._packs(problem, problem.b)
+
+        # The cycles that one step of one block takes on the SM's arithmetic and load units.
         multiply = self._multiply_cycles(shape.m * shape.n * step_k, problem, target, rates)
-        load, packs = stage_bytes / rates.tiled_load_bytes_per_cycle, []
-        for operand, rows in ((problem.a, shape.m), (problem.b, shape.n)):
-            packs.append(self._packs(problem, operand))
-            if not packs[-1] and self._load(operand) in (ELEMENTS_ALONG_K, ELEMENTS_ALONG_ROWS):
+        load = stage_bytes / rates.tiled_load_bytes_per_cycle
+        for operand, rows, is_packed in zip((problem.a, problem.b), shape[:2], packs, strict=True):
+            if not is_packed and self._load(operand) in (ELEMENTS_ALONG_K, ELEMENTS_ALONG_ROWS):
                 load += rows * step_k / rates.tiled_element_loads_per_cycle
+
+        # One step of all an SM's blocks is bound by those units, or by the latency of each wave.
+        # A block of fewer than four warps cannot use all four of the SM's schedulers.
         per_sm = ceil_div(self.tiles(problem), target.sm_count)
         fitting = target.shared_bytes // (self.stages(problem, target) * stage_bytes)
-        rounds = ceil_div(per_sm, min(shape.blocks_per_sm, fitting))
-        warps = shape.warps_m * shape.warps_n
-        alone = multiply * max(1, 4 / warps) + rates.tiled_step_latency
-        step = max(per_sm * (multiply + load), rounds * alone)
+        waves = ceil_div(per_sm, min(shape.blocks_per_sm, fitting))
+        latency = multiply * max(1, 4 / warps) + rates.tiled_step_latency
+        step = max(per_sm * (multiply + load), waves * latency)
+
         steps = ceil_div(min(problem.k_per_split(self.splits), problem.k), step_k)
-        ends = rates.tiled_tile_latency + rates.tiled_cycles_per_subtile * shape.m * shape.n / (
-            SUBTILE_ACCUMULATORS * warps
-        )
-        compute = (steps * step + rounds * ends) / CLOCK
+        epilogue = rates.tiled_cycles_per_subtile * shape.m * shape.n / (SUBTILE_SIZE * warps)
+        compute = (steps * step + waves * (rates.tiled_tile_latency + epilogue)) / CLOCK
         memory = rates.streaming_rows(
             problem.operand_bytes + problem.result_bytes, shape.row_bytes, target
         )
-        return (
-            rates.tiled_start
-            + pack.microseconds(packs, problem, target, rates)
-            + overlapped(compute, memory)
-        )
+        packing = pack.microseconds(packs, problem, target, rates)
+        return rates.tiled_start + packing + overlapped(compute, memory)
 
-    def emit(self, job: Job) -> None:
-        problem, shape, pieces = job.problem, self.shape, self._pieces(job.problem)
-        operands = [region for pair in zip(job.a, job.b, strict=True) for region in pair]
+    def emit(self, emitter: ProductEmitter) -> None:
+        problem, shape, pieces = emitter.problem, self.shape, self._pieces(emitter.problem)
+        # These lists alternate between the A and the B of each product.
+        operands = [region for pair in zip(emitter.a, emitter.b, strict=True) for region in pair]
         wanted = [region for region in operands if self._packs(problem, region.layout)]
-        packed = dict(zip(wanted, pack.pack(job, wanted), strict=True))
+        packed = dict(zip(wanted, pack.pack(emitter, wanted), strict=True))
         sources = [packed.get(region, region) for region in operands]
         structs = [_source_struct(*pair, pieces) for pair in zip(operands, sources, strict=True)]
         pairs = zip(structs[::2], structs[1::2], strict=True)
-        stages, warps = self.stages(problem, job.lowering.target), shape.warps_m * shape.warps_n
+        stages, warps = self.stages(problem, emitter.lowering.target), self._warps
         config: Config = {
             "Stored": sources[0].layout.dtype,
             "TILE_M": shape.m,
@@ -167,8 +182,8 @@ class Tiled(Route):
             "B_LOAD": self._load(sources[1].layout),
             "REPAIRS": self.on_tensor_cores and problem.dtype == dtypes.float32,
         }
-        patch_bytes = warps * SUBTILE_ACCUMULATORS * dtypes.arithmetic_type(problem.dtype).itemsize
-        job.emit_main(
+        epilogue_bytes = warps * SUBTILE_SIZE * dtypes.arithmetic_type(problem.dtype).itemsize
+        emitter.emit_main(
             "gemm/tiled.cu",
             config,
             {
@@ -177,17 +192,22 @@ class Tiled(Route):
             },
             blocks=self.tiles(problem),
             threads=32 * warps,
-            shared_bytes=max(stages * self._stage_bytes(problem), patch_bytes),
+            shared_bytes=max(stages * self._stage_bytes(problem), epilogue_bytes),
             packed=list(packed.values()),
         )
 
     def tiles(self, problem: Problem) -> int:
         layer = ceil_div(problem.m, self.shape.m) * ceil_div(problem.n, self.shape.n)
-        return problem.count * self.splits * layer
+        return problem.total_batch * self.splits * layer
+
+    @property
+    def _warps(self) -> int:
+        return self.shape.warps_m * self.shape.warps_n
 
     def _multiply_cycles(
         self, multiply_adds: float, problem: Problem, target: Target, rates: Rates
     ) -> float:
+        """Return an SM's cycles for so many multiply-adds. Two pieces take 3 each, and three 6."""
         is_float64, pieces = problem.dtype == dtypes.float64, self._pieces(problem)
         if not self.on_tensor_cores:
             rate = rates.tiled_fma_per_cycle
@@ -201,6 +221,7 @@ class Tiled(Route):
         return problem.pieces if self.on_tensor_cores else 1
 
     def _stored_bytes(self, problem: Problem) -> int:
+        """Return the size of an element, or of one piece of it, in shared memory."""
         is_split = self.on_tensor_cores and problem.dtype == dtypes.float32
         return 2 if is_split else problem.dtype.itemsize
 
@@ -208,20 +229,25 @@ class Tiled(Route):
         return self._pieces(problem) * (self.shape.m + self.shape.n) * self.shape.row_bytes
 
     def _load(self, operand: Layout) -> int:
+        """Return the way in which the kernel copies this operand into a stage."""
         if has_vectors(operand, K):
             return VECTORS_ALONG_K
-        if self.on_tensor_cores and has_vectors(operand, ROWS):  # only float64 comes unpacked so
+        if self.on_tensor_cores and has_vectors(operand, ROWS):  # 16-bit ones are packed instead
             return VECTORS_ALONG_ROWS
         return ELEMENTS_ALONG_ROWS if is_mn_major(operand) else ELEMENTS_ALONG_K
 
     def _packs(self, problem: Problem, operand: Layout) -> bool:
+        """Return whether an earlier launch must pack this operand."""
         if not self.on_tensor_cores or problem.dtype == dtypes.float64:
             return False
         return problem.dtype == dtypes.float32 or not has_vectors(operand, K)
 
 
 def _source_struct(operand: Region, source: Region, pieces: int) -> Struct:
-    """What the kernel copies from. A packed operand has its pieces on its first axis."""
+    """Describe `source`, which is the operand or its packed copy, to the kernel.
+
+    A packed copy has the pieces of each matrix one after the other on its first axis.
+    """
     struct, layer = input_struct(source, "Source"), source.layout.strides[0]
     batch_stride = layer * pieces if operand.layout.strides[0] else 0
     struct.members |= {"batch_stride": batch_stride, "piece_stride": layer}

@@ -1,4 +1,14 @@
-"""One product, or several fused horizontally, on its way to launches: what all routes share."""
+"""Builds the parts of a product's launches that are the same for every route.
+
+A route gives its kernel's file, its own configuration and its grid. The emitter adds the operands,
+the sizes and the epilogue, and appends the launch with the regions that it reads and writes. A
+product has up to three launches:
+
+1. One that packs or scales the operands, if the route emits it with `emit_call`.
+2. The main kernel, from `emit_main`.
+3. With split-K, gemm/finish.cu. The main kernel then only stores partial results to scratch memory,
+   and this launch adds them and runs the epilogue.
+"""
 
 from collections.abc import Mapping, Sequence
 from math import prod
@@ -21,8 +31,13 @@ from cuelist.ops.normalization.operation import Normalization
 FINISH_THREADS = 128
 
 
-class Job:
-    """`problem`, `a` and `b` are as the kernel sees them, so perhaps with A and B swapped."""
+class ProductEmitter:
+    """Emits the launches of one group of products, on the route that the router chose.
+
+    `a` and `b` list the operands of each product in the group. Like `problem`, they are as the
+    kernel sees them, so they are exchanged if the route swaps A and B. `route`, `reason` and
+    `microseconds` label the launches for `explain()`.
+    """
 
     def __init__(
         self,
@@ -40,7 +55,7 @@ class Job:
         self.a = [member.lead.reads[int(problem.swaps_ab)] for member in group.members]
         self.b = [member.lead.reads[int(not problem.swaps_ab)] for member in group.members]
         self._splits, self._route, self._reason = splits, route, reason
-        self._microseconds = microseconds  # of all its launches; the main one carries them
+        self._microseconds = microseconds  # for all the launches, but charged to the main one
         self._first_launch = len(lowering.launches)
         self._grid = batch, m, n = group.lead.operation.result_grid(group.lead)
         self._epilogues = [member.fused for member in group.members]
@@ -49,8 +64,8 @@ class Job:
         self._partials = [lowering.scratch(layout) for _ in group.members] if splits > 1 else []
 
     @property
-    def has_packed(self) -> bool:
-        """Before `emit_main`: whether it needed a launch to prepare its operands."""
+    def has_prepared_operands(self) -> bool:
+        """Whether a launch has packed or scaled the operands. Ask this before `emit_main`."""
         return len(self.lowering.launches) > self._first_launch
 
     def emit_main(
@@ -65,9 +80,11 @@ class Job:
         packed: Sequence[Region] = (),
         more_inputs: Sequence[Mapping[str, Value]] = (),
     ) -> None:
-        """Adds what gemm/problem.cuh describes to the route's own `config` and `parameters`.
+        """Emit the main kernel, and the launch that ends split-K if there is one.
 
-        `more_inputs` has further members for each product's struct.
+        What gemm/problem.cuh expects is added to the route's own `config` and `parameters`.
+        `packed` names the prepared operands that the kernel reads. `more_inputs` has further
+        members for each product's struct.
         """
         problem = self.problem
         epilogues = [_store_to(region) for region in self._partials] or self._epilogues
@@ -91,7 +108,7 @@ class Job:
             "Element": problem.dtype,
             "PRODUCTS": problem.products,
             "SWAPS_AB": problem.swaps_ab,
-            "WIDTH": _width(codes),
+            "WIDTH": _vector_width(codes),
         }
         name = "_".join(
             ["gemm", self._route.replace("-", "_"), *([self.norm.kind] if self.norm else [])]
@@ -124,6 +141,7 @@ class Job:
         flops: int = 0,
         microseconds: float = 0.0,
     ) -> None:
+        """Append one launch, labelled with the route and the reason for choosing it."""
         self.lowering.emit(
             self.group,
             call.source.name,
@@ -137,7 +155,8 @@ class Job:
         )
 
     def _emit_finish(self) -> None:
-        codes, width = self._codes, min(_width(self._codes), 4)
+        """Emit the launch that adds the partial results of split-K and runs the epilogue."""
+        codes, width = self._codes, min(_vector_width(self._codes), 4)
         products: list[Value] = [
             Struct("Product", formula=code.struct, partials=partials)
             for code, partials in zip(codes, self._partials, strict=True)
@@ -161,16 +180,19 @@ class Job:
 
 
 def input_struct(operand: Region, name: str = "Input") -> Struct:
+    """Describe an operand of [batch, rows, K] to a kernel, as a pointer and three strides."""
     batch, row, k = operand.layout.strides_in_use
     return Struct(name, data=operand, batch_stride=batch, row_stride=row, k_stride=k)
 
 
 def _store_to(region: Region) -> BoundNest:
+    """Return an epilogue that only stores the kernel's sums in `region`."""
     dtype, shape, *_ = layout = region.layout
     access = Access(0, dtype, address_of(layout, list(map(Affine.along, range(len(shape))))))
     return BoundNest(Nest(shape, (Produced(dtype),), (Store(access, (0,)),)), (region.slot,), ())
 
 
-def _width(codes: Sequence[Epilogue]) -> int:
+def _vector_width(codes: Sequence[Epilogue]) -> int:
+    """Return how many neighbouring results all these epilogues can load and store at once."""
     widest = codes[0].vector_width
     return next(w for w in (widest, widest // 2, 1) if all(c.allows_vectors(w) for c in codes))
