@@ -1,6 +1,7 @@
-// Few queries. A block takes one query of GROUP heads that share their keys, and a split of those.
-// Each team of LANES threads takes a key at a time and keeps a softmax of its own. The teams are
-// joined by shuffles, the warps in shared memory, and the splits in a cluster or by join.cu.
+// Attention for few queries. A block takes one query of GROUP heads that share their keys, and one
+// split of those keys. Each team of LANES threads takes AT_ONCE keys in a round, and keeps an
+// online softmax of its own. At the end, the teams of a warp are combined by shuffles, the warps
+// through shared memory, and the splits within a cluster or by join.cu.
 #include "attention/partials.cuh"
 #include "ptx/cluster.cuh"
 #include "ptx/prefetch.cuh"
@@ -11,7 +12,7 @@ constexpr int THREADS = Config::THREADS, GROUP = Config::GROUP, CLUSTER = Config
 constexpr int TEAMS = THREADS / LANES, WARPS = THREADS / WARP, ROUND = TEAMS * AT_ONCE;
 constexpr int PREFETCHED_ROUNDS = 2;
 
-// A lane's part of a row.
+// A lane's part of one token of q, k or v.
 template <int DIM> struct Slice {
   static constexpr int RUNS = ceil_div(DIM, LANES * W), SIZE = RUNS * W;
   Packed<Element, W> runs[RUNS];
@@ -65,6 +66,7 @@ struct TeamSoftmax {
     }
   }
 
+  // Combines the warp's teams, and writes their partial result.
   DEVICE void put_for_warp(Real* partial) const {
     const auto add = [](Real a, Real b) { return a + b; };
     const Real warp_peak = across_teams(peak, greater), fade = weigh(peak, warp_peak);
@@ -86,6 +88,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) CLUSTER_ATTRIBUTE
 KERNEL_NAME(const __grid_constant__ Parameters p) {
   let_next_kernel_start();
   if constexpr (CLUSTER > 1) arrive_at_cluster();
+  // Find this block's heads, query and split. The splits take the rounds of keys in turn.
   const u32 splits = Config::LEAVES_PARTIALS ? p.splits : CLUSTER, split = blockIdx.x % splits;
   const u32 query = blockIdx.x / splits % u32(p.queries);
   const u32 row = blockIdx.x / splits / u32(p.queries) * GROUP;
@@ -102,7 +105,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     }
   };
 
-  // Without a window the first loads need no length: what lies past it is readable, and is ignored.
+  // Start the first loads. Without a window they need not wait for the length, since keys past it
+  // can be read safely, and are ignored.
   int first = split * ROUND;
   if constexpr (!Config::HAS_WINDOW) {
     UNROLL for (int i = 0; i < PREFETCHED_ROUNDS * AT_ONCE; ++i) {
@@ -120,6 +124,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   const KeyRange range = head.keys_of(p, query, head.length(p));
   if constexpr (Config::HAS_WINDOW) load_round(first += range.first, range.end);
 
+  // The main loop: add the loaded round to each head's softmax, and load the next.
   NO_UNROLL while (first < range.end) {
     UNROLL for (int g = 0; g < GROUP; ++g) {
       Real addends[AT_ONCE];
@@ -131,12 +136,14 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     if (first < range.end) load_round(first, range.end);
   }
 
+  // Combine the warps. The block then stores the result, or hands on a partial one.
   Real* of_warps = reinterpret_cast<Real*>(dynamic_shared());
   Real* of_blocks = of_warps + GROUP * WARPS * PARTIAL_SIZE;
   UNROLL for (int g = 0; g < GROUP; ++g)
     softmax[g].put_for_warp(of_warps + (g * WARPS + threadIdx.x / WARP) * PARTIAL_SIZE);
   __syncthreads();
-  if constexpr (CLUSTER > 1) await_cluster();  // the first block has started
+  // block 0 must have started before others write to it
+  if constexpr (CLUSTER > 1) await_cluster();
   for_each_result([&](int g, int column) {
     const Partial part = join(of_warps + g * WARPS * PARTIAL_SIZE, WARPS, column);
     if constexpr (Config::LEAVES_PARTIALS)
@@ -146,6 +153,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
       part.put(in_block(of_blocks, 0) + (g * CLUSTER + split) * PARTIAL_SIZE, column);
     else head_in_group(g).store_mean(p, query, column, part.sum, part.total);
   });
+  // The cluster's first block combines the splits.
   if constexpr (CLUSTER > 1) {
     sync_cluster();
     if (split > 0) return;

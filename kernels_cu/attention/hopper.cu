@@ -1,5 +1,6 @@
-// Attention on Hopper. Each block stays on its SM and takes one tile of queries after another.
-// A producer keeps rings of q, k and v filled, and each consumer warpgroup has 64 of the queries.
+// Attention on Hopper: a persistent kernel with specialised warps. Each block takes one tile of
+// queries after another. A producer keeps rings of q, k and v in shared memory filled, and each
+// consumer warpgroup computes 64 of the tile's queries.
 #include "attention/hopper/consumer.cuh"
 #include "attention/hopper/producer.cuh"
 
@@ -17,11 +18,13 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   const Rings rings;
   // The shuffle tells the compiler that a whole warp takes the same branch.
   const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);
+  // Set up the barriers, and prefetch the tensor maps.
   if (warp == 0 && elect_one()) rings.initialise();
   else if (warp == CONSUMER_WARPS && elect_one()) prefetch_maps(p);
   __syncthreads();
   await_previous_kernel();
 
+  // From here on, each warp is a producer or a consumer. The producers hand over spare registers.
   if (warp >= CONSUMER_WARPS) {
     if constexpr (GROUPS > 1) give_up_registers<PRODUCER_REGISTERS>();
     if (!Config::USES_TMA || warp == CONSUMER_WARPS) {

@@ -1,4 +1,4 @@
-// Joins the splits of attention/decode.cu. A block takes one query of one head.
+// Combines the partial results that attention/decode.cu left. A block takes one query of one head.
 #include "attention/partials.cuh"
 
 extern "C" __global__ void KERNEL_NAME(const __grid_constant__ Parameters p) {

@@ -2,7 +2,8 @@
 #pragma once
 #include "common/formula.cuh"
 
-// If `is_plain`, the mask neither hides nor changes any key from `first` to `end`.
+// The keys that a query may see, from `first` up to but not including `end`. If `is_plain`, the
+// mask neither hides nor changes any of those, so it need not be read.
 struct KeyRange {
   int first, end;
   bool is_plain;

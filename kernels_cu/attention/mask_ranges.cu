@@ -1,5 +1,6 @@
-// Finds the KeyRange of each row of a mask, a warp to a row. Attention then skips the tiles outside
-// it, and never reads a mask that only pads, or that is a triangle, a band or blocks.
+// Finds the KeyRange of each row of a mask, with one warp for each row. Attention then skips the
+// tiles outside that range. It never reads a mask that only pads, or is a triangle, a band or
+// blocks.
 #include "attention/mask.cuh"
 #include "common/across_lanes.cuh"
 
@@ -15,6 +16,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   const f64 hidden = minus_infinity<f64>(), left = addend(0), right = addend(p.capacity - 1);
 
   int first = 0, end = p.capacity, unchanged = 0;
+  // If both ends are visible and one is changed, the range is the whole row and is not plain, so
+  // the row need not be scanned.
   const bool is_a_bias = left != hidden && right != hidden && (left != 0 || right != 0);
   if (!is_a_bias) {
     first = p.capacity, end = 0;

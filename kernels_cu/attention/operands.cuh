@@ -1,4 +1,4 @@
-// Tiles of q, k and v in shared memory, as tensor cores read them: a token to a line.
+// Tiles of q, k and v in shared memory, as the tensor cores read them. Each line is one token.
 #pragma once
 #include "attention/problem.cuh"
 #include "ptx/mma.cuh"
@@ -19,7 +19,7 @@ DEVICE int tiles_in(const KeyRange& keys) {
   return max(1, ceil_div(keys.end - keys.first, TILE_N));
 }
 
-// 16 values of the dim for the warp's 16 queries, as the A of a product.
+// Loads 16 values of the dim for the warp's 16 queries, as the A fragment of a product.
 DEVICE void load_queries(u32 (&fragment)[4], const u8* tile, int warp, int piece, int slice) {
   const int lane = threadIdx.x % WARP;
   load_matrices(fragment, tile + piece * QueryTile::PIECE_BYTES +
@@ -37,7 +37,8 @@ template <class T, int DIM, int THREADS> struct TileCopy {
   i64 stride;
   int end;
 
-  // The first loads are on their way before `find_room` gives the tile's place.
+  // Copies the tile that starts at token `first`. `find_room` returns its place in shared memory,
+  // and may wait for that, so the first loads start before it is called.
   template <class F> DEVICE void copy(int first, F find_room) const {
     const int line = threadIdx.x % THREADS / LANES, column = threadIdx.x % LANES * RUN;
     const Element* from = head + (first + line) * stride + column;
@@ -73,7 +74,7 @@ template <class T, int DIM, int THREADS> struct TileCopy {
     if constexpr (is_half<E>) {
       store_vector(reinterpret_cast<E*>(to), run);
     } else {
-      // What a tiny query or key loses is too small to show in a weight.
+      // Only values are magnified. What a tiny query or key loses is too small to show in a weight.
       if constexpr (is_same<T, ValueTile>) magnify<PIECES>(run);
       UNROLL for (int piece = 0; piece < PIECES; ++piece)
         store_vector(reinterpret_cast<u32*>(to + piece * T::PIECE_BYTES),

@@ -1,4 +1,5 @@
-// The result of a query over some of its keys: VALUE_DIM weighted sums, the peak, the total weight.
+// A query's partial result over some of its keys. In memory it is VALUE_DIM weighted sums, then the
+// peak score, and then the total weight.
 #pragma once
 #include "attention/problem.cuh"
 
@@ -14,6 +15,7 @@ struct Partial {
   }
 };
 
+// Combines one column of `count` partial results, rescaling each to their common peak.
 DEVICE Partial join(const Real* partials, int count, int column) {
   Partial whole = {0, no_score(), 0};
   _Pragma("unroll 16") for (int i = 0; i < count; ++i)

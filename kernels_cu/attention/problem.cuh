@@ -1,5 +1,10 @@
 // What the attention kernels share: which keys a query sees, and how scores become weights.
 // ops/attention/job.py declares their parameters.
+//
+// All use an online softmax. For each query they keep the `peak`, which is the greatest score so
+// far, the `total` of the weights exp(score - peak), and the `sums` of the weighted values. When
+// the peak rises, the total and the sums are rescaled by exp(old peak - new peak), called the
+// `fade`. The result is sums / total.
 #pragma once
 #include "attention/mask.cuh"
 #include "common/across_lanes.cuh"
@@ -13,13 +18,14 @@ constexpr f32 LOG2_E = 1.4426950408889634f;
 DEVICE Real no_score() { return minus_infinity<Real>(); }
 DEVICE Real greater(Real a, Real b) { return fmax(a, b); }
 
-// The weight of `score`, where the greatest so far has weight 1.
+// exp(score - peak), and 0 for a hidden key even if the peak is -inf too.
 DEVICE Real weigh(Real score, Real peak) {
   if (score == no_score()) return 0;
   return is_same<Real, f32> ? hardware_exp2((score - peak) * LOG2_E) : exp(score - peak);
 }
 
-// One head of one sequence. The templates let a kernel's parameters lack what it has no use for.
+// One head of one sequence. Some methods are templates so that they may name parameters which only
+// some configurations have.
 struct Head {
   u32 batch, number;
 
@@ -28,6 +34,7 @@ struct Head {
   }
   DEVICE u32 key_head(const Parameters& p) const { return number / u32(p.heads_per_key_head); }
 
+  // The sequence's number of keys. One that is out of range is reported, and counts as 0.
   template <class P> DEVICE int length(const P& p) const {
     if constexpr (Config::HAS_LENGTH) {
       const i64 count = p.length[batch * p.length_stride];
@@ -39,11 +46,13 @@ struct Head {
     }
   }
 
+  // The keys that a query sees, given causality, the window and the range of its mask.
   template <class P> DEVICE KeyRange keys_of(const P& p, int query, int length) const {
     KeyRange keys = {0, length, !Config::HAS_MASK};
     if constexpr (Config::CAUSAL) keys.end = query + 1 + length - int(p.queries);
     if constexpr (Config::HAS_WINDOW) keys.first = max(keys.end, int(p.window)) - int(p.window);
-    // With a shortcut, the ranges are those of a mask that hides more keys than the real one.
+    // With a shortcut (see ops/attention/record.py), the ranges come from a stricter mask than the
+    // real one. They apply only if the device has found that the result is the same.
     if constexpr (Config::HAS_SHORTCUT)
       if (!*p.is_shortcut_exact) return keys;
     if constexpr (Config::HAS_MASK_RANGES) {
@@ -99,7 +108,7 @@ DEVICE Head head_at(const Parameters& p, u32 row) {
   return {row / u32(p.heads), row % u32(p.heads)};
 }
 
-// A key that is left out stays out, even if its product is NaN.
+// A hidden key stays hidden, even if its product with the query is NaN.
 DEVICE Real score_of(Real product, Real scale, Real addend) {
   return addend == no_score() ? addend : fma(product, scale, addend);
 }

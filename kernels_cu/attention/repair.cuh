@@ -1,9 +1,11 @@
-// Computes one query again, key by key. A product of tiles multiplies the values of hidden keys by
-// zero, so their NaN would reach the result; and splitting into pieces turns Inf into NaN.
+// Recomputes one query key by key, after the tiled code gave a result that cannot be trusted. A
+// product of tiles multiplies the values of hidden keys by zero, so a NaN among them would reach
+// the result. Splitting into pieces also turns Inf into NaN.
 #pragma once
 #include "attention/problem.cuh"
 
-// The whole warp must call this. Its lanes take a key each, and then a column each.
+// The whole warp must call this. Each lane takes a key for the scores, and then columns for the
+// sums.
 DEVICE void attend_plainly(const Parameters& p, Head head, int query, int length) {
   const int lane = threadIdx.x % WARP;
   const KeyRange keys = head.keys_of(p, query, length);

@@ -1,5 +1,6 @@
-// The online softmax of a warp's 16 queries, in the registers of its tensor-core products.
-// A lane has two of the queries, and two neighbours in every eight keys or columns.
+// The online softmax of a warp's 16 queries, in the registers of its tensor-core products. A lane
+// holds two of the queries, and two neighbours out of every eight keys or columns.
+// attention/problem.cuh explains peaks, totals and fades.
 #pragma once
 #include "attention/operands.cuh"
 #include "attention/repair.cuh"
@@ -7,14 +8,15 @@
 constexpr int SCORES = TILE_N / 2, SUMS = Config::VALUE_COLUMNS / 2;
 using Weights = u32[PIECES][WEIGHT_SLICES][4];
 
-// Without an added mask, peaks are of the bare products, and one FMA scales and shifts a score.
-// That is exact enough up to this exponent, and only for a positive scale.
+// Unless a mask is added to the scores, peaks are taken of the unscaled products, and one FMA both
+// scales and shifts a score. That is accurate enough only for a positive scale, and for scaled
+// peaks below this. Other queries are recomputed by attend_plainly.
 constexpr f32 LARGEST_EXPONENT = 0x1p20f;
 
 struct OnlineSoftmax {
   const Parameters& p;
   Head head;
-  int first_query, length;  // the warp's first
+  int first_query, length;  // `first_query` is the first of the warp's 16
   KeyRange keys[2];
   f32 peaks[2], totals[2] = {}, fades[2];
 
@@ -29,6 +31,8 @@ struct OnlineSoftmax {
   DEVICE int existing_query(int r) const { return min(query(r), int(p.queries) - 1); }
   DEVICE f32 to_exponent() const { return Config::MASK_ADDS ? LOG2_E : p.scale.value * LOG2_E; }
 
+  // Applies the mask, and hides the keys outside each query's range. A tile within it skips the
+  // tests.
   DEVICE void mask(f32 (&scores)[SCORES], int first_key) const {
     const int mine = first_key + threadIdx.x % 4 * 2;
     const f32 scale = Config::MASK_ADDS ? p.scale.value : 1;
@@ -74,7 +78,8 @@ struct OnlineSoftmax {
       totals[r] = fma(totals[r], fades[r], added[2 * r] + added[2 * r + 1]);
   }
 
-  // A product's result lies in the lanes as the next product's A must.
+  // Converts weights to 16-bit pieces. A product leaves its result in the lanes just as the next
+  // product needs its A, so no shuffle is needed.
   DEVICE static void pack(Weights& weights, f32 (&scores)[SCORES]) {
     UNROLL for (int i = 0; i < SCORES; i += 2)
       UNROLL for (int piece = 0; piece < PIECES; ++piece)
@@ -91,11 +96,14 @@ struct OnlineSoftmax {
     UNROLL for (int i = 0; i < COUNT; ++i) sums[i] = fma(sums[i], fades[row_of(i)], step[i]);
   }
 
+  // Divides the sums by the total weight, and stores them. Queries whose results are not finite, or
+  // whose peak was out of range, are recomputed.
   DEVICE void finish(f32 (&sums)[SUMS]) const {
     u32 to_repair = 0;  // bit 4g + r is query g + 8r
     UNROLL for (int r = 0; r < 2; ++r) {
       const f32 total = sum_across_lanes(totals[r], 4);
-      const f32 share = total == 0 ? 0 : 1 / total * (1 / MAGNIFICATION<PIECES>);  // of the values
+      // This also undoes the magnification of the values.
+      const f32 share = total == 0 ? 0 : 1 / total * (1 / MAGNIFICATION<PIECES>);
       f32 probes[2] = {total, 0};
       UNROLL for (int i = 0; i < SUMS; ++i)
         if (row_of(i) == r) probes[i % 2] = fma(sums[i] *= share, 0.0f, probes[i % 2]);
@@ -119,7 +127,7 @@ struct OnlineSoftmax {
     constexpr int W = Config::STORE_WIDTH;
     const int lane = threadIdx.x % 4;
     if constexpr (W == 8) {
-      // Four lanes swap their pairs, so that each has 16 bytes in a row.
+      // Four lanes exchange their pairs, so that each can store 16 contiguous bytes.
       UNROLL for (int first = 0; first < VALUE_DIM; first += 32) {
         u32 pairs[4];
         UNROLL for (int j = 0; j < 4; ++j) {

@@ -1,5 +1,6 @@
-// Many queries, without tensor cores. A block takes TILE of them and walks through the keys TILE at
-// a time, so only one tile of scores ever exists. Each team of SIDE threads shares its queries.
+// Attention for many queries, without tensor cores. A block takes TILE queries, and walks through
+// the keys TILE at a time, so only one tile of scores ever exists. Its threads form a square, in
+// which each row of SIDE threads shares EACH of the queries.
 #include "attention/repair.cuh"
 #include "ptx/shared_memory.cuh"
 
@@ -50,9 +51,11 @@ DEVICE void multiply_values(Real (&sums)[EACH][COLUMNS], const Real* weights, co
 extern "C" __global__ void __launch_bounds__(SIDE * SIDE)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
   begin_kernel();
+  // Find this block's queries and their range of keys, and load the queries.
   const u32 tiles = ceil_div<u32>(p.queries, TILE);
   const Head head = head_at(p, blockIdx.x / tiles);
-  const int first_query = (tiles - 1 - blockIdx.x % tiles) * TILE;  // the longest go first
+  // Late tiles go first, since in causal attention they have the most keys.
+  const int first_query = (tiles - 1 - blockIdx.x % tiles) * TILE;
   const int length = head.length(p);
   const KeyRange range = head.keys_of_tile<TILE>(p, first_query, length);
   const Element *keys = head.in(p.k, head.key_head(p)), *values = head.in(p.v, head.key_head(p));
@@ -63,12 +66,14 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   Real peaks[EACH], totals[EACH] = {}, sums[EACH][COLUMNS] = {};
   UNROLL for (Real& peak : peaks) peak = no_score();
   NO_UNROLL for (int first = range.first; first < range.end; first += TILE) {
+    // Multiply the queries by a tile of keys.
     __syncthreads();
     load_tile<KEY_DIM>(keys_or_values, keys, p.k.token_stride, first, range.end);
     __syncthreads();
     Real scores[EACH][EACH] = {};
     multiply_keys(scores, queries, keys_or_values);
 
+    // Update the online softmax, and leave the weights in shared memory.
     UNROLL for (int i = 0; i < EACH; ++i) {
       const int query = min(first_query + my_query(i), int(p.queries) - 1);
       const KeyRange seen = head.keys_of(p, query, length);
@@ -87,13 +92,15 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
         totals[i] += weights[my_query(i) * WEIGHT_PITCH + my_key(j)] = weigh(scores[i][j], peak);
     }
 
+    // Multiply the weights by the tile of values.
     __syncthreads();
     load_tile<VALUE_DIM>(keys_or_values, values, p.v.token_stride, first, range.end);
     __syncthreads();
     multiply_values(sums, weights, keys_or_values);
   }
 
-  u32 to_repair = 0;  // a bit for each query, at its team's lane i
+  // Store the results that are finite, and recompute the other queries.
+  u32 to_repair = 0;  // lane i of each row of threads has the bit for that row's query i
   UNROLL for (int i = 0; i < EACH; ++i) {
     const Real total = sum_across_lanes(totals[i], SIDE);
     const int query = first_query + my_query(i);

@@ -39,9 +39,11 @@ DEVICE void multiply_values(f32* sums, const Weights& weights, const u8* values,
 extern "C" __global__ void __launch_bounds__(THREADS)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
   begin_kernel();
+  // Find this block's queries and their range of keys, and load the queries.
   const u32 tiles = ceil_div<u32>(p.queries, TILE_M);
   const Head head = head_at(p, blockIdx.x / tiles);
-  const int first_query = (tiles - 1 - blockIdx.x % tiles) * TILE_M;  // the longest go first
+  // Late tiles go first, since in causal attention they have the most keys.
+  const int first_query = (tiles - 1 - blockIdx.x % tiles) * TILE_M;
   const int length = head.length(p);
   const KeyRange range = head.keys_of_tile<TILE_M>(p, first_query, length);
   u8 *queries = dynamic_shared(), *keys = queries + QueryTile::BYTES;
@@ -58,11 +60,13 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   f32 sums[SUMS] = {};
   NO_UNROLL for (int end = range.end; end > range.first; end -= TILE_N) {
     const int first = end - TILE_N;
+    // Load a tile of keys and values, once all warps have finished with the previous one.
     k.copy(first, [&] { return __syncthreads(), keys; });
     v.copy(first, [&] { return values; });
     k.prefetch(first - TILE_N), v.prefetch(first - TILE_N);
     __syncthreads();
 
+    // Compute its scores and weights, and add the weighted values to the sums.
     f32 scores[SCORES] = {};
     Weights weights;
     multiply_keys(scores, queries, keys);

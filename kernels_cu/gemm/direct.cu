@@ -1,6 +1,8 @@
-// Float32 in one launch, for products that are small, short or tall, where packing would cost more
-// than it saves. Warps load straight into the tensor cores' layout and split in registers.
-// A warp has 32 x 32 results; those that share them take turns along K.
+// Float32 on tensor cores in one launch, for products that are small, short or tall, where packing
+// would cost more than it saves. Warps load operands straight into registers, in the tensor cores'
+// layout, and split them into pieces there.
+// A warp computes 32 x 32 results. A block has PLACES such warp tiles, and TURNS warps for each,
+// which take the steps of K in turn and add up their sums at the end.
 #include "gemm/epilogue.cuh"
 #include "tile/pieces.cuh"
 #include "ptx/mma.cuh"
@@ -11,18 +13,20 @@ constexpr int WARPS_N = Config::WARPS_N, PLACES = Config::WARPS_M * WARPS_N;
 constexpr int TILE_M = Config::WARPS_M * SIDE, TILE_N = WARPS_N * SIDE;
 constexpr int WARPS = Config::THREADS / WARP, TURNS = WARPS / PLACES, STRIDE_K = TURNS * STEP_K;
 
-// Lane (g, t) holds four values of K: 4t + i if an operand has them as a vector, else t + 4i.
+// With g = lane / 4 and t = lane % 4, a lane holds four values of K in each step. They are 4t + i
+// if an operand can load those as one vector, and otherwise t + 4i.
 constexpr bool K_IS_ADJACENT = (Config::A_IN_VECTORS && !Config::A_MN_MAJOR) ||
                                (Config::B_IN_VECTORS && !Config::B_MN_MAJOR);
 constexpr int K_PER_LANE = K_IS_ADJACENT ? 4 : 1, K_PER_VALUE = 4 / K_PER_LANE;
 
-// 32 rows of one step, of which lane (g, t) holds 4g to 4g + 3. The tensor cores take them for
-// other rows and other values of K, but do so in both operands alike.
+// One step of 32 rows of an operand, of which a lane holds rows 4g to 4g + 3. That is not the order
+// that mma.sync defines, but it suits vector loads. K is permuted alike in both operands, so the
+// sums are the same, and the permutation of the rows is undone when the sums are stored.
 template <bool MN_MAJOR, bool IN_VECTORS> struct Slab {
   const f32* next;
   i64 row_stride, k_stride;
   int rows_left;
-  Vector<f32, 4> values[4];  // by K, and then by row
+  Vector<f32, 4> values[4];  // indexed by K, and then by row
 
   DEVICE Slab(const Input& input, int batch, int first_row, int rows, int k)
       : row_stride(MN_MAJOR ? 1 : input.row_stride), k_stride(MN_MAJOR ? input.k_stride : 1) {
@@ -54,7 +58,7 @@ template <bool MN_MAJOR, bool IN_VECTORS> struct Slab {
     next += STRIDE_K * k_stride;
   }
 
-  // Too few loads fit in registers to cover the memory's latency.
+  // Too few loads fit in registers to hide the memory's latency, so later steps are fetched to L2.
   DEVICE void prefetch(int k_left) const {
     constexpr int AHEAD = STEPS_AHEAD * STRIDE_K;
     if constexpr (MN_MAJOR) {
@@ -76,6 +80,7 @@ template <bool MN_MAJOR, bool IN_VECTORS> struct Slab {
   }
 };
 
+// Adds up one subtile's sums from all the warps that shared its K, and runs the epilogue on it.
 DEVICE void finish(const EpilogueSubtile<false>& subtile, const Work& work) {
   f32 zero_if_finite = 0;
   UNROLL for (int i = 0; i < SUBTILE_ACCUMULATORS; i += 4) {
@@ -96,6 +101,7 @@ DEVICE void finish(const EpilogueSubtile<false>& subtile, const Work& work) {
 extern "C" __global__ void __launch_bounds__(Config::THREADS, Config::BLOCKS_PER_SM)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
   let_next_kernel_start();
+  // Find this warp's rows, columns and first step.
   const Work work = tile_at<TILE_M, TILE_N>(blockIdx.x, p);
   const Product& product = p.products[work.product];
   const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, place = warp % PLACES;
@@ -106,6 +112,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
                                                    first_k);
   await_previous_kernel(work);
 
+  // The main loop: split the loaded step, start loading the next, and multiply the pieces.
   f32 accumulators[2][4][4] = {};
   const int own_k = lane % 4 * K_PER_LANE;
   int k_left = work.k_end - first_k;
@@ -129,7 +136,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     }
   }
 
-  // Each warp leaves its two subtiles in shared memory. Then a warp for each adds up the turns.
+  // The epilogue. Each warp leaves its two subtiles of 16 x 32 sums in shared memory, and then the
+  // warps share out the subtiles to finish.
   f32* subtiles = reinterpret_cast<f32*>(dynamic_shared());
   const EpilogueSubtile<false> both = {subtiles + 2 * warp * SUBTILE_SIZE, product, p.sizes};
   UNROLL for (int i = 0; i < 2; ++i) {

@@ -1,5 +1,6 @@
-// Products that are bound by latency or by reading B: few rows, or tiny K and N.
-// A team of LANES threads shares K for a small tile, and loads straight into registers.
+// Products that are bound by latency or by reading B: those of a few rows, and tiny ones.
+// A team of LANES threads computes a tile of ROWS x COLUMNS results. Its threads share out K, load
+// straight into registers, and add up their sums at the end.
 #include "gemm/row_norm.cuh"
 #include "gemm/problem.cuh"
 
@@ -11,8 +12,9 @@ static_assert(TILE <= LANES, "each result needs a lane to finish it");
 
 enum { ONE_BY_ONE, VECTORS_ALONG_K, VECTORS_ALONG_ROWS };
 
-// AT_ONCE runs of K from COUNT rows. Rows past the edge repeat the last; values past K are zeros.
-// With PAIRS, the rows of the first half and of the second take turns.
+// What a thread holds of an operand in one round: AT_ONCE runs of K from each of COUNT rows. Rows
+// past the edge repeat the last row, and values past the end of K are zeros. With PAIRS, rows are
+// interleaved from the two halves of the operand: 0, N / 2, 1, N / 2 + 1 and so on.
 template <int COUNT, int LOAD, bool PAIRS = false> struct Fragment {
   Packed<Element, RUN> runs[AT_ONCE][COUNT];
 
@@ -46,7 +48,7 @@ template <int COUNT, int LOAD, bool PAIRS = false> struct Fragment {
   DEVICE Sum at(int u, int row, int i) const { return runs[u][row].wide(i); }
 };
 
-// A fused norm. The team holds A's one row whole, in vectors.
+// A fused norm of A. A has one row, which the team's registers hold whole.
 struct Norm {
   using Function = RowNorm<Element, NormParameters>;
   const Parameters& p;
@@ -100,7 +102,7 @@ DEVICE Sum add_up_team(Sum (&accumulators)[TILE], int team, int lane) {
 extern "C" __global__ void __launch_bounds__(Config::THREADS, Config::BLOCKS_PER_SM)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
   let_next_kernel_start();
-  // Neighbouring threads follow B's contiguous axis.
+  // Find this thread's team and tile. Neighbouring threads follow B's contiguous axis.
   const int lane = Config::LANES_ADJACENT ? threadIdx.x % LANES : threadIdx.x / TEAMS;
   const int team = Config::LANES_ADJACENT ? threadIdx.x / LANES : threadIdx.x % TEAMS;
   const int m = p.sizes.m, n = p.sizes.n;
@@ -114,7 +116,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   work.column = tile % across * COLUMNS;
   const Product& product = p.products[work.product];
 
-  // Weights that no launch writes are on their way while the kernel before this one still runs.
+  // Start the first round's loads. If no launch writes B, its loads start before the wait for the
+  // previous kernel.
   Fragment<ROWS, Config::A_LOAD> a;
   Fragment<COLUMNS, Config::B_LOAD, Config::PAIRS_HALVES> b;
   u32 k = work.k_begin + lane * RUN;
@@ -125,6 +128,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   if constexpr (Config::WEIGHTS_ARE_CONSTANT) await_previous_kernel();
   a.load(product.a, work.batch, work.row, m, k, work.k_end);
 
+  // Lane i will store the tile's result i. It loads the epilogue's inputs now, to hide their
+  // latency.
   const int my_row = lane / COLUMNS, my_column = lane % COLUMNS;
   const bool finishes = wanted < tiles && lane < TILE && work.row + my_row < m &&
                         work.column + my_column < n && !(Config::PAIRS_HALVES && lane % 2);
@@ -134,6 +139,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   if (finishes) inputs = product.formula.load<1>(at);
   if constexpr (Config::HAS_NORM) norm.apply(a, product.a.data[0]);
 
+  // The main loop: multiply the round that is loaded, and load the next.
   Sum accumulators[TILE] = {};
   NO_UNROLL while (true) {
     UNROLL for (int i = 0; i < TILE; ++i) {
@@ -149,6 +155,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     a.load(product.a, work.batch, work.row, m, k, work.k_end);
   }
 
+  // Add across the team, and run the epilogue. With PAIRS_HALVES, the next lane has the matching
+  // result from the second half.
   const Sum total = add_up_team(accumulators, team, lane);
   const Sum match = Config::PAIRS_HALVES ? shuffle_xor(total, 1) : 0;
   if (finishes) product.formula.apply<1>(at, inputs, Vector<Sum, 2>{{total, match}});

@@ -1,5 +1,6 @@
-// The end of every tiled product. A warp takes a subtile of 16 x 32 accumulators at a time through
-// shared memory, from the tensor cores' layout to the result's rows, and runs the formula on them.
+// The epilogue of the tiled products. A warp takes a subtile of 16 x 32 accumulators at a time, and
+// passes it through shared memory, which turns the tensor cores' layout into rows of the result.
+// With REPAIRS it recomputes sums that are not finite. Then it runs the formula, which stores them.
 #pragma once
 #include "common/across_lanes.cuh"
 #include "gemm/problem.cuh"
@@ -18,7 +19,8 @@ template <class Operand> DEVICE RowSummary summary_of(const Operand& rows, int b
   return reinterpret_cast<const RowSummary*>(row_of(rows, batch, 0))[u32(row)];
 }
 
-// Only the scaled route has summaries to ask.
+// Whether a NaN in the row of A or of B makes this result NaN, so that it needs no repair. Only the
+// scaled route has the row summaries that tell.
 template <class P> DEVICE bool is_known_nan(const P& product, int batch, int row, int column) {
   if constexpr (requires { product.a_summaries; })
     return (summary_of(product.a_summaries, batch, row).exponent == NAN_EXPONENT) |
@@ -37,9 +39,10 @@ template <bool EVEN_ROWS_FIRST> struct EpilogueSubtile {
     return accumulators + row * SUBTILE_COLUMNS + (column ^ key * 4);
   }
 
-  // Finishes those of DOWN x ACROSS subtiles that `is_mine` picks. `row` and `column` place the
-  // first in the tile. The loop is not unrolled, so the formula's code is there once; only the
-  // moves out of the registers, which need constant indices, are repeated.
+  // Runs the epilogue on those of a warp's DOWN x ACROSS subtiles that `is_mine` picks. `row` and
+  // `column` are the first one's position in the tile. The loop is not unrolled, so the formula's
+  // code appears once. Only the moves out of the registers, which need constant indices, are
+  // repeated.
   template <int DOWN, int ACROSS, class Pick>
   DEVICE void finish_all(const Sum* mine, const Work& tile, int row, int column,
                          Pick is_mine) const {
@@ -59,7 +62,8 @@ template <bool EVEN_ROWS_FIRST> struct EpilogueSubtile {
     }
   }
 
-  // Returns whether this lane's accumulators are all finite.
+  // Writes this lane's accumulators to shared memory, and returns whether they are all finite.
+  // (Zero times a value is zero unless that value is Inf or NaN.)
   DEVICE bool write(const Sum* mine) const {
     const int lane = threadIdx.x % WARP;
     Sum zero_if_finite = 0;
@@ -71,9 +75,9 @@ template <bool EVEN_ROWS_FIRST> struct EpilogueSubtile {
     return zero_if_finite == 0;
   }
 
-  // Splitting turns Inf into NaN, and magnified values or sums may overflow. So each sum that is
-  // not finite is done again from the operands, in plain arithmetic. A NaN among those settles its
-  // whole row or column, which is right as it stands.
+  // Splitting turns Inf into NaN, and magnified values or sums may overflow. So the warp recomputes
+  // each sum that is not finite from the operands, in plain FMA. If it meets a NaN in an operand,
+  // that whole row or column of results is rightly NaN, and needs no more repair.
   DEVICE void repair(const Work& work) const {
     const int lane = threadIdx.x % WARP;
     u32 doubtful = 0;  // a bit for each row of this lane's column
@@ -104,6 +108,7 @@ template <bool EVEN_ROWS_FIRST> struct EpilogueSubtile {
     __syncwarp();
   }
 
+  // Reads the subtile back in vectors along the result's rows, and runs the formula on them.
   DEVICE void run_formula(const Work& work) const {
     constexpr int W = Config::WIDTH, VECTORS = SUBTILE_ACCUMULATORS / W;
     constexpr int INPUT_BYTES = sizeof(Formula::Inputs<W>);
@@ -140,8 +145,9 @@ template <bool EVEN_ROWS_FIRST> struct EpilogueSubtile {
             [&](int i, auto& at) { product.formula.apply<W>(at, inputs[i], values[i]); });
       }
     };
-    // Ragged rows take many short vectors. A branch after each makes the next wait for it, so whole
-    // subtiles get code with none. The wide tiles of 16-bit floats have few registers for that.
+    // Misaligned rows take many short vectors, and a bounds test after each makes the next wait for
+    // it. So subtiles that cross no edge get a copy of the loop without tests, unless registers are
+    // short, as they are in the wide tiles of 16-bit floats.
     constexpr bool SKIPS_TESTS = W < 4 && INPUT_BYTES <= (is_half<Element> ? 2 : 32);
     if (SKIPS_TESTS && lines_left > (VECTORS - 1) * LINES_APART) run([](int) { return true; });
     else run([&](int line) { return line < lines_left; });

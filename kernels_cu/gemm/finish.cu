@@ -1,4 +1,5 @@
-// Adds the splits of K in a fixed order, and runs the formula on the totals.
+// The launch that ends split-K. Each thread takes W neighbouring results, adds their partial
+// results in a fixed order, and runs the formula on the totals.
 
 using Sum = Config::Sum;
 constexpr int W = Config::WIDTH, AT_ONCE = 8;
@@ -15,6 +16,7 @@ extern "C" __global__ void KERNEL_NAME(const __grid_constant__ Parameters p) {
   const auto inputs = product.formula.load<W>(at);
   const Sum* partials = product.partials + position + at.index[0] * (p.splits - 1) * layer;
 
+  // Groups of AT_ONCE are added in the sums' own type, and the groups in float64.
   f64 totals[W] = {};
   for (i64 first = 0; first < p.splits; first += AT_ONCE) {
     Vector<Sum, W> parts[AT_ONCE] = {};

@@ -1,7 +1,17 @@
-// The product on Hopper. Each block stays on its SM and takes tile after tile. Producers keep a
-// ring of stages filled, and two warpgroups of consumers multiply them with wgmma.
-// The warpgroups take 64 rows each (GROUPS_M = 2), or the same 64 rows and every other step.
-// The blocks of a cluster take tiles one below the other, or each a part of one tile's K.
+// The product on Hopper: a persistent kernel with specialised warps. Each block stays on its SM and
+// takes tile after tile. Producer warps keep a ring of stages in shared memory filled, and two
+// warpgroups of consumers multiply them with wgmma.
+// With GROUPS_M = 2 the warpgroups take 64 rows each. With 1 they take the same 64 rows, and
+// alternate steps of K. The blocks of a cluster either take tiles one below the other and multicast
+// B (SHARERS), or each take a part of one tile's K (K_PARTS).
+//
+// Read the parts in gemm/hopper/ in this order:
+//   format, ring                   what a stage holds, and the barriers around it
+//   producer, gather, split_b      filling a stage
+//   consumer, multiplier           a tile from start to end, and its main loop
+//   core, fragments                the products of one step, and splitting A in registers
+//   partial_sums, store            adding up the parts of K, and storing through TMA
+//   scales                         what the scaled route adds
 #include "gemm/hopper/consumer.cuh"
 #include "gemm/hopper/producer.cuh"
 
@@ -17,17 +27,20 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   const Ring ring;
   // The shuffle tells the compiler that a whole warp takes the same branch.
   const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0), producer = warp - CONSUMER_WARPS;
+  // Set up the barriers, and prefetch the tensor maps.
   if (elect_one()) {
     if (producer < 0) ring.init_barriers(warp);
     else if (Config::PRODUCTS == 1 && producer == 0)
       UNROLL for (int i = 0; i < USUAL_MAPS; ++i) prefetch_map(maps_of(p, 0)[i]);
   }
-  // The first read of the parameters is slow. This test never holds, but keeps that read up here.
+  // The first read of the parameters is slow, so it should overlap the setup. This test never
+  // holds, but it keeps the compiler from moving that read further down.
   const Work first = work_of_block(blockIdx.x / CLUSTER, p);
   if ((first.row | first.column | first.result_batch | first.k_end) < 0) return;
   if constexpr (SHARERS > 1) sync_cluster_relaxed();
   else __syncthreads();
 
+  // From here on, each warp is a consumer or a producer.
   if (producer < 0) {
     if constexpr (MOVES_REGISTERS) claim_registers<CONSUMER_REGISTERS>();
     consume(p, first, ring, warp);

@@ -1,6 +1,6 @@
-// Rewrites operands of any layout as [batch, piece, row, K] in 16 bits, with aligned rows.
-// Float32 is split into pieces; 16-bit floats are copied. Each thread takes eight values of K.
-// Rows are filled up to their pitch with zeros, since TMA is slow at a box that crosses an edge.
+// Copies operands of any layout to [batch, piece, row, K] in 16 bits, with aligned rows. Float32 is
+// split into pieces, and 16-bit floats are only copied. Each thread takes eight values of K.
+// Rows are padded with zeros up to their pitch, since TMA is slow on a box that crosses an edge.
 #include "gemm/runs.cuh"
 
 constexpr int TILE_RUNS = Config::THREADS / WARP;
@@ -24,7 +24,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   i64 batch = blockIdx.x - job.first_block, row, k;
   Run values;
   if (job.is_mn_major) {
-    // Rows are neighbours in memory. A block reads a tile along them, and writes it along K.
+    // Transpose through shared memory: the block reads a tile along the rows, and writes it along
+    // K.
     __shared__ Run tile[WARP][TILE_RUNS + 1];
     const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
     row = peel(batch, ceil_div<i64>(job.rows, WARP)) * WARP;

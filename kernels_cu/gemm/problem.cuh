@@ -1,9 +1,10 @@
 // What the product kernels share. Each computes A times B transposed, for the `batch` pairs of each
-// of its horizontally fused `products`, and hands the result to that product's formula.
-// ops/gemm/job.py declares their parameters.
+// of its horizontally fused `products`. It hands the sums to that product's `formula`, the
+// generated epilogue, which does the fused element-wise work and stores the results.
+// ops/gemm/emitter.py declares the parameters, and ops/gemm/__init__.py explains the terms.
 //
-// If SWAPS_AB, the host has swapped A and B, so the kernel's rows are the result's columns.
-// With split-K, the formula only stores partial results, and gemm/finish.cu adds them.
+// If SWAPS_AB, the host has swapped A and B, so the kernel's rows are the result's columns. With
+// split-K, the formula only stores partial results, and gemm/finish.cu adds them.
 #pragma once
 #include "common/formula.cuh"
 
@@ -14,7 +15,8 @@ template <class Operand> DEVICE auto* row_of(const Operand& operand, i64 batch, 
   return operand.data + batch * operand.batch_stride + number * operand.row_stride;
 }
 
-// One tile of one split of one product.
+// A work item: one tile of one product, over one part of K. With split-K each part has a matrix of
+// partial results to itself, so `result_batch` differs from `batch`.
 struct Work {
   int product, batch, result_batch, row, column, k_begin, k_end;
 
@@ -24,12 +26,13 @@ struct Work {
   }
 };
 
-// The condition always holds. It keeps the compiler from putting the arithmetic that finds the
-// tile after the wait.
+// Waits for the previous kernel. The condition always holds, but it makes the compiler work out the
+// tile before the wait, while that kernel still runs.
 DEVICE void await_previous_kernel(const Work& work) {
   if ((work.row | work.column | work.result_batch | work.k_begin) >= 0) await_previous_kernel();
 }
 
+// A layer is all the tiles of one matrix and one part of K. This gives the first tile of a layer.
 DEVICE Work work_of_layer(u32 layer, const Sizes& s) {
   const u32 split = peel_by(layer, s.splits);
   const u32 batch = Config::PRODUCTS == 1 ? layer : peel_by(layer, s.batch);
@@ -40,9 +43,10 @@ DEVICE Work work_of_layer(u32 layer, const Sizes& s) {
           int(k_end)};
 }
 
-// In the order of ops/gemm/tile_order.py. Every other band goes backwards, and so starts on the
-// part of B that is still in L2.
-// With DIVIDES it is slower, but a kernel that is short of registers does not spill.
+// Finds a tile from its number, in the order that ops/gemm/tile_order.py describes. Every other
+// band goes backwards, and so starts on the part of B that is still in L2.
+// DIVIDES uses real divisions rather than precomputed multipliers. That is slower, but keeps a
+// kernel that is short of registers from spilling.
 template <int TILE_M, int TILE_N, bool DIVIDES = false, class P>
 DEVICE Work tile_at(u32 number, const P& p) {
   const auto take = [](u32& index, const i64 (&divisor)[3]) {

@@ -1,19 +1,22 @@
-// What decides whether float32 rows may be multiplied as two float16 pieces each.
-// docs/precision.md derives the bound. A row's unit is the first power of two above its values.
+// The statistics of float32 rows that decide whether two float16 pieces are accurate enough for
+// them. docs/precision.md derives the bound. A row's unit is the first power of two above its
+// magnitudes. Logarithms are counted in steps of 1 / STEPS_PER_OCTAVE, and fractions in parts of
+// WHOLE.
 #pragma once
 #include "common/types.cuh"
 
 constexpr int FLOAT_BIAS = 127, FRACTION_BITS = 23, NAN_EXPONENT = 255;
-constexpr int SCALED_EXPONENT = 14;  // of a row's largest value. Float16 ends at 15
+constexpr int SCALED_EXPONENT = 14;  // of a row's largest value once scaled; float16 ends at 15
 constexpr int EXPONENT_RANGE = 64;   // within it, undoing one scale neither over- nor underflows
 constexpr int STEPS_PER_OCTAVE = 8, WHOLE = 255;
 
-// All but the exponent are rounded up, and are 0 for a row of zeros, whose products are exact.
+// The last three fields are z, d and μ of docs/precision.md. Larger is worse, so they are rounded
+// up. They are 0 for a row of zeros, whose products are exact.
 struct alignas(4) RowSummary {
   u8 exponent;  // of the largest value, with its bias
-  u8 zeros;     // their share, out of WHOLE
-  u8 depth;     // the steps from each value but the zeros up to the unit, summed and divided by K
-  u8 mean;      // of the magnitudes, out of WHOLE units
+  u8 zeros;  // the fraction of the values that are zero
+  u8 depth;  // log2(unit / |value|), summed over the nonzero values and divided by K
+  u8 mean;  // the mean magnitude, as a fraction of the unit
 };
 
 DEVICE f32 power_of_two(int exponent) {
@@ -24,7 +27,8 @@ DEVICE f32 inverse_scale_for(int exponent) {
   return power_of_two(exponent - FLOAT_BIAS - SCALED_EXPONENT);
 }
 
-// Of a part of a row. A float's leading bits are a lower bound on its logarithm, in steps.
+// Running totals over a part of a row. A float's exponent and its first three bits of fraction,
+// read as one integer, are a lower bound on its logarithm in steps.
 struct RowTotals {
   u32 largest, count, logarithms;
   f32 magnitudes;
@@ -52,8 +56,9 @@ struct RowTotals {
   }
 };
 
-// Whether what underflows in float16 stays under 2⁻²³ of |A| @ |B|, for all rows no worse than
-// these. Sparse rows never pass, so a product that only selects values stays exact.
+// Whether the error from underflow in float16 stays under 2⁻²³ of |A| @ |B|, for all rows whose
+// summaries are no worse than these. `overlap` is the least fraction of terms with no zero factor.
+// Sparse rows never pass, so a product that only selects values stays exact.
 DEVICE bool suit_float16(RowSummary a, RowSummary b) {
   constexpr f32 SPARE_BITS = 40 - FRACTION_BITS, LEAST_OVERLAP = WHOLE / 8.0f;
   const f32 overlap = WHOLE - a.zeros - b.zeros;

@@ -1,4 +1,4 @@
-// How the kernels that rewrite an operand read it: eight values of K at a time.
+// How pack.cu and scale.cu read an operand: in runs of eight values of K.
 #pragma once
 #include "tile/pieces.cuh"
 
@@ -6,13 +6,14 @@ using Element = Config::Element;
 constexpr int RUN = 8;
 using Run = Vector<Element, RUN>;
 
-// This block's job. Each starts at its `first_block`.
+// A launch has one job for each operand, which takes the blocks from its `first_block` on.
 DEVICE const Job& job_of_block(const Parameters& p) {
   int number = 0;
   UNROLL for (int i = 1; i < Config::JOBS; ++i) number += blockIdx.x >= p.jobs[i].first_block;
   return p.jobs[number];
 }
 
+// Values past the operand's edges are zeros.
 DEVICE Run load_run(const Job& job, i64 batch, i64 row, i64 k) {
   Run values = {};
   if (batch >= job.batch || row >= job.rows) return values;

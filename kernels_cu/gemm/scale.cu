@@ -1,11 +1,13 @@
-// Summarises each row of float32 operands. If its job `packs`, it also writes the row as pack.cu
-// does, scaled and in two float16 pieces. A `team` of threads shares each row.
+// The launch before a scaled product. It writes a RowSummary for each row of its float32 operands.
+// If an operand's job `packs`, it also scales each row by a power of two, and writes it as two
+// float16 pieces in the layout of pack.cu. A `team` of threads shares each row.
 #include "common/across_lanes.cuh"
 #include "gemm/row_summary.cuh"
 #include "gemm/runs.cuh"
 
 constexpr int THREADS = Config::THREADS, AT_ONCE = Config::RUNS_AT_ONCE;
 
+// If `is_apart`, a team's threads are not neighbours, so shared memory first regroups their totals.
 DEVICE RowTotals add_across_team(RowTotals totals, int team, int row, int member, bool is_apart) {
   const auto add = [](RowTotals a, RowTotals b) { return a + b; };
   if (!is_apart) return across_lanes(totals, team, add);
@@ -30,7 +32,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, Config::BLOCKS_PER_SM)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
   let_next_kernel_start();
   const Job& job = job_of_block(p);
-  // Neighbouring threads read neighbouring memory, so an MN-major row's team stands apart.
+  // Find this thread's row. Neighbouring threads must read neighbouring memory, so for an MN-major
+  // operand they take different rows.
   const u32 team = job.team, rows = THREADS / team;
   const int row_in_block = job.is_mn_major ? threadIdx.x % rows : threadIdx.x / team;
   const int member = job.is_mn_major ? threadIdx.x / rows : threadIdx.x % team;
@@ -46,6 +49,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   };
   await_previous_kernel();
 
+  // The first pass summarises the row.
   RowTotals totals = {};
   NO_UNROLL for (int round = 0; round < rounds; ++round) {
     load(round);
@@ -57,7 +61,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   if (member == 0) reinterpret_cast<RowSummary*>(job.summaries)[batch * job.rows + row] = summary;
   if (!job.packs) return;
 
-  // Backwards, since the last round is still in registers.
+  // The second pass scales and splits it. It goes backwards, since the last round is still in
+  // registers.
   NO_UNROLL for (int round = rounds - 1;; load(--round)) {
     UNROLL for (int i = 0; i < AT_ONCE; ++i)
       if (k_of(round, i) < job.pitch)

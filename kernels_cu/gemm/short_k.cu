@@ -1,6 +1,6 @@
 // Float32 with a short K, where storing the result takes as long as computing it. A block copies
-// all of K into shared memory at once. A lane has ROWS rows of every 32nd column, so a warp stores
-// whole runs of a row straight from its registers, however the rows are aligned.
+// all of K into shared memory at once. Each lane computes ROWS rows of every 32nd column. So a warp
+// stores 32 neighbouring results straight from its registers, however the rows are aligned.
 #include "gemm/problem.cuh"
 #include "ptx/async_copy.cuh"
 
@@ -32,9 +32,11 @@ DEVICE void copy_rows(f32* to, const Input& input, int batch, int first_row, int
   }
 }
 
-constexpr int AT_ONCE = sizeof(Formula::Inputs<1>) <= 8 ? 8 : 2;  // whose inputs load together
+// the results whose epilogue inputs are loaded together
+constexpr int AT_ONCE = sizeof(Formula::Inputs<1>) <= 8 ? 8 : 2;
 
-// Column by column, so that each address follows from the one above it.
+// The epilogue of a warp whose results cross an edge. It goes column by column, so that each
+// address follows from the one above it.
 DEVICE void finish_at_edge(const f32 (&sums)[ROWS][COLUMNS], const Formula& formula, Point<3> first,
                            int rows_left, int columns_left) {
   UNROLL for (int j = 0; j < COLUMNS; ++j, first.index[2] += WARP) {
@@ -57,7 +59,7 @@ DEVICE void finish_at_edge(const f32 (&sums)[ROWS][COLUMNS], const Formula& form
   }
 }
 
-// For results that cross no edge. Row by row, which the memory takes faster.
+// The epilogue of a warp whose results cross no edge. It goes row by row, which stores faster.
 DEVICE void finish_inside(const f32 (&sums)[ROWS][COLUMNS], const Formula& formula,
                           Point<3> first) {
   UNROLL for (int i = 0; i < ROWS; ++i, ++first.index[1]) {
@@ -81,6 +83,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   f32* slice = reinterpret_cast<f32*>(dynamic_shared());
   await_previous_kernel(work);
 
+  // Copy the tile's rows of A and B to shared memory.
   copy_rows<TILE_M, Config::A_MN_MAJOR>(slice, product.a, work.batch, work.row, m, k);
   copy_rows<TILE_N, Config::B_MN_MAJOR>(slice + TILE_M * SLICE_K, product.b, work.batch,
                                         work.column, n, k);
@@ -89,6 +92,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   __syncthreads();
   if (work.row + row >= m) return;
 
+  // Multiply, one slice of K at a time.
   f32 sums[ROWS][COLUMNS] = {};
   constexpr int SLICES_AT_ONCE = ROWS * COLUMNS <= 8 ? 2 : 1;
   _Pragma("unroll SLICES_AT_ONCE")
@@ -103,6 +107,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
           sums[i][j] = fma(a[value], b[j][value], sums[i][j]);
     }
   }
+  // Run the epilogue.
   const int rows_left = m - work.row - row, columns_left = n - work.column;
   if (rows_left >= ROWS && columns_left >= TILE_N)
     finish_inside(sums, product.formula, work.point(row, lane));

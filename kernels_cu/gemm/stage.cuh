@@ -1,5 +1,6 @@
-// One step of K of one operand in shared memory, for gemm/tiled.cu. The 16-byte chunks of a line
-// are permuted so that no access has bank conflicts.
+// A stage of gemm/tiled.cu, which is one step of K of an operand in shared memory, and the code
+// that fills it. The 16-byte chunks of each line are swizzled, so that no access has bank
+// conflicts.
 #pragma once
 #include "gemm/problem.cuh"
 #include "ptx/async_copy.cuh"
@@ -14,14 +15,16 @@ template <int ROWS, int LOAD> struct Stage {
   static constexpr int BYTES = Config::PIECES * ROWS * ROW_BYTES;
   u8* memory;
 
-  // The permutation repeats every eight rows, so a constant `below` of that kind costs nothing.
+  // The address of `byte` in row `row + below`. The swizzle repeats every eight rows, so `below`, a
+  // constant multiple of eight, becomes a constant offset.
   DEVICE u8* at(int piece, u32 row, int below, int byte) const {
     const u32 key = ROW_BYTES == 128 ? row % 4 * 2 + row / 4 % 2 : row / 2 % 4;
     return memory + (row * ROW_BYTES + (byte ^ key * 16)) + (piece * ROWS + below) * ROW_BYTES;
   }
 };
 
-// A float64 operand whose rows are contiguous stays that way, since its core reads single elements.
+// An MN-major float64 operand stays MN-major in shared memory, since its core reads single
+// elements.
 template <int ROWS> struct Stage<ROWS, VECTORS_ALONG_ROWS> {
   static constexpr int BYTES = ROWS * ROW_BYTES, LINE_BYTES = ROWS * sizeof(Stored);
   u8* memory;

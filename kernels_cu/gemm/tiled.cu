@@ -1,5 +1,6 @@
-// The tiled product for every GPU: a ring of stages that all threads fill, and a core from
-// gemm/warp_cores.cuh that each warp runs on them. It takes any shape and any strides.
+// The pipelined product for every GPU, which takes any shape and any strides. A block computes one
+// tile. All its threads fill a ring of stages in shared memory, and each warp multiplies its part
+// of each stage with one of the cores in gemm/warp_cores.cuh.
 #include "gemm/epilogue.cuh"
 #include "gemm/warp_cores.cuh"
 
@@ -8,6 +9,7 @@ constexpr int STAGES = Config::STAGES, STAGE_BYTES = StageA::BYTES + StageB::BYT
 extern "C" __global__ void __launch_bounds__(THREADS, Config::BLOCKS_PER_SM)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
   let_next_kernel_start();
+  // Find this block's tile, and this warp's part of it.
   const Work work = tile_at<Config::TILE_M, Config::TILE_N, true>(blockIdx.x, p);
   const int warp = threadIdx.x / WARP, steps = ceil_div(work.k_end - work.k_begin, STEP_K);
   const int row = warp / Config::WARPS_N * WARP_M, column = warp % Config::WARPS_N * WARP_N;
@@ -22,12 +24,14 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   };
   await_previous_kernel(work);
 
+  // The prologue: start filling all stages but one, and wait for the first.
   NO_UNROLL for (int step = 0; step < STAGES - 1; ++step) fill(step);
   await_copies<STAGES - 2>();
   __syncthreads();
 
-  // One slice is multiplied while the next is loaded and the other stages fill. The barrier comes
-  // before a stage's last slice, whose products then hide the first loads from the next stage.
+  // The main loop. One slice of K is multiplied while the next is loaded into registers and the
+  // other stages fill. The barrier comes before a stage's last slice, whose products then hide the
+  // first loads from the next stage.
   Core core;
   Core::Slice slices[2];
   int slot = 0, freed = STAGES - 1;
@@ -51,10 +55,10 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     }
   }
 
-  // The ring's memory now serves the epilogue.
+  // The epilogue, which reuses the ring's memory once all copies have landed.
   await_copies<0>();
   __syncthreads();
-  // Working the tile out again leaves the loop above a few more registers.
+  // Computing the tile's position again frees a few registers in the loop above.
   const Work tile = tile_at<Config::TILE_M, Config::TILE_N, true>(fresh_block_number(), p);
   const EpilogueSubtile<false> subtile = {reinterpret_cast<Sum*>(ring) + warp * SUBTILE_SIZE,
                               p.products[tile.product], p.sizes};

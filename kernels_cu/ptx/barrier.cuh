@@ -60,7 +60,7 @@ template <int THREADS> DEVICE void sync_named(u32 number) {
   asm volatile("bar.sync %0, %1;" :: "r"(number), "n"(THREADS) : "memory");
 }
 
-// Counts toward another warp's `sync_named`, and goes on.
+// Counts toward another warp's `sync_named`, without waiting.
 template <int THREADS> DEVICE void arrive_named(u32 number) {
   asm volatile("bar.arrive %0, %1;" :: "r"(number), "n"(THREADS) : "memory");
 }

@@ -10,7 +10,7 @@ DEVICE void sync_cluster() {
 DEVICE void arrive_at_cluster() { asm volatile("barrier.cluster.arrive.relaxed;"); }
 DEVICE void await_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-// Enough after `publish_barriers`. It does not wait for other writes, as a full one would.
+// A cluster barrier that does not wait for earlier writes. It is enough after `publish_barriers`.
 DEVICE void sync_cluster_relaxed() { arrive_at_cluster(), await_cluster(); }
 
 // The same place in the shared memory of block `rank`.

@@ -24,7 +24,7 @@ DEVICE void load_matrices_transposed(u32 (&fragment)[4], const u8* row) {
       : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                    \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
 
-// 16 values of K.
+// d += A Bᵀ over 16 values of K.
 template <class Piece> DEVICE void mma(f32* d, const u32 (&a)[4], u32 b0, u32 b1) {
 #if __CUDA_ARCH__ >= 800
   if constexpr (is_same<Piece, f16>) MMA_16("f16");
@@ -38,7 +38,8 @@ template <class Piece> DEVICE void mma(f32* d, const u32 (&a)[4], u32 b0, u32 b1
 #endif
 }
 
-// 4 * FOURS values of K. For each four, a lane gives A's (g, t) and (g + 8, t), and B's (g, t).
+// d += A Bᵀ in float64, over FOURS groups of four values of K. For each group, a lane gives A's (g,
+// t) and (g + 8, t), and B's (g, t).
 template <int FOURS> DEVICE void mma(f64* d, const f64 (&a)[FOURS * 2], const f64 (&b)[FOURS]) {
 #if __CUDA_ARCH__ >= 900
   if constexpr (FOURS == 1)
@@ -57,7 +58,8 @@ template <int FOURS> DEVICE void mma(f64* d, const f64 (&a)[FOURS * 2], const f6
 #endif
 }
 
-// blockIdx.x, in a form that the compiler cannot tell from an earlier read.
+// Reads blockIdx.x in a way that the compiler cannot merge with an earlier read. Values derived
+// from it are then computed again, and not kept in registers.
 DEVICE u32 fresh_block_number() {
   u32 number;
   asm volatile("mov.u32 %0, %%ctaid.x;" : "=r"(number));

@@ -3,7 +3,7 @@
 #pragma once
 #include "ptx/wgmma_descriptor.cuh"
 
-// In PTX, since the compiler turns the same in C++ into 64-bit arithmetic.
+// Replaces a descriptor's low 32 bits. Written in C++, this would compile to 64-bit arithmetic.
 DEVICE u64 with_low_half(u64 description, u32 low) {
   asm("mov.b64 %0, {%1, %2};" : "=l"(description) : "r"(low), "r"(u32(description >> 32)));
   return description;

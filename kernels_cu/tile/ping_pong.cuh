@@ -1,10 +1,12 @@
 // Makes warpgroups start their products in turn, so that one has the tensor cores while the others
-// do the rest of their work. Left alone they can fall into step, and then idle together.
+// do the rest of their work. Otherwise they can fall into lockstep, and leave the tensor cores
+// idle.
 #pragma once
 #include "ptx/barrier.cuh"
 
-// Warps four apart share a tensor core, so each warp waits only for the one four before it.
-// It takes 4 * GROUPS named barriers.
+// A warp calls `take` to wait for its turn, and `pass` once it has started its products. Warps four
+// apart share a tensor core, so each waits only for its counterpart in the previous warpgroup. This
+// uses 4 * GROUPS named barriers, from FIRST_BARRIER on.
 template <bool IS_USED, int GROUPS, int FIRST_BARRIER> struct PingPongBarrier {
   int warp;
 

@@ -3,13 +3,13 @@
 #include "ptx/barrier.cuh"
 #include "ptx/shared_memory.cuh"
 
-// The swizzle repeats every 1024 bytes. After a shuffle, the compiler keeps the address in a
-// register instead of asking the hardware for it at every step.
+// The start of dynamic shared memory, aligned to the 1024 bytes in which the swizzle repeats. The
+// shuffle makes the compiler keep the address in a register, and not recompute it at every step.
 DEVICE u32 first_tile_address() {
   return __shfl_sync(ALL_LANES, (shared_address(dynamic_shared()) + 1023) & ~1023u, 0);
 }
 
-// The stage that a thread has come to, and the parity of its mbarriers' phase.
+// A thread's position in a ring: the stage, and the phase parity to wait for at its mbarriers.
 template <int STAGES> struct RingCursor {
   u32 slot = 0, phase = 0;
 

@@ -3,8 +3,9 @@
 #include "ptx/tma.cuh"
 #include "ptx/wgmma.cuh"
 
-// Each piece is a few swizzled boxes, side by side along K or, if MN_MAJOR, along the rows.
-// SHARERS blocks of a cluster need the same tile, and each fetches a share.
+// A tile holds its PIECES one after the other. Each is a few swizzled TMA boxes, side by side along
+// the contiguous axis, which is K or, if MN_MAJOR, the rows. A line is one row of a box.
+// If SHARERS blocks of a cluster need the same tile, each fetches a share and multicasts it.
 template <class T, int ROWS, int STEP_K, int PIECES, bool MN_MAJOR, int SHARERS = 1> struct Tile {
   static constexpr int LINE_BYTES = MN_MAJOR ? 128 : lesser<int>(128, STEP_K * sizeof(T));
   static constexpr int LINE = LINE_BYTES / sizeof(T), BOXES = (MN_MAJOR ? ROWS : STEP_K) / LINE;
@@ -25,18 +26,20 @@ template <class T, int ROWS, int STEP_K, int PIECES, bool MN_MAJOR, int SHARERS 
     }
   }
 
+  // The wgmma descriptor of the tile at `address`, from `row` on.
   DEVICE static u64 describe(u32 address, int row) {
     const int offset = MN_MAJOR ? row / LINE * BOX_BYTES : row * LINE_BYTES;
     return describe_operand<LINE_BYTES>(address + offset, MN_MAJOR ? BOX_BYTES : 16);
   }
 
-  // The description's lowest bits are the address in units of 16 bytes.
+  // Moves a descriptor to another piece and K. Its lowest bits are the address, in units of 16
+  // bytes.
   DEVICE static u64 advance(u64 description, int piece, int k) {
     const u32 units = (piece * PIECE_BYTES + place(0, k)) / 16;
     return with_low_half(description, u32(description) + units);
   }
 
-  // The byte at which an element lies.
+  // The byte offset of an element within a piece.
   DEVICE static constexpr u32 place(u32 row, u32 k) {
     return MN_MAJOR ? place_in_line(k, row) : place_in_line(row, k);
   }
@@ -45,8 +48,9 @@ template <class T, int ROWS, int STEP_K, int PIECES, bool MN_MAJOR, int SHARERS 
            (along % LINE * u32(sizeof(T)) ^ line % 8 * LINE_BYTES / 128 * 16);
   }
 
-  // The element `rows` and `k` on from a place, where neither addition carries. The swizzle is
-  // linear, so only a move within eight lines takes an instruction; the rest is a constant offset.
+  // The element that lies `rows` and `k` beyond the offset `from`. The move must have no bits in
+  // common with the row and K of `from`. The swizzle is an XOR, so then only the part of the move
+  // within eight lines takes an instruction, and the rest is a constant offset.
   DEVICE static T* at(u8* stage, u32 from, u32 rows, u32 k) {
     return moved(stage, from, place(rows, k));
   }

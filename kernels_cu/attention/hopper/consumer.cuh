@@ -1,4 +1,4 @@
-// One warp's part in the two products of each tile, and the softmax between them.
+// A consumer warp's work on each tile of keys: scores = q kᵀ, the softmax, and sums += weights v.
 #pragma once
 #include "attention/hopper/rings.cuh"
 #include "attention/softmax.cuh"
@@ -67,10 +67,12 @@ struct Consumer {
     rings.k.release();
   }
 
-  // A tile's softmax runs while the tensor cores multiply the weights of the tile before.
+  // The main loop for operands of one piece. A tile's softmax runs while the tensor cores multiply
+  // the previous tile's weights by its values. Tiles go from the last key to the first.
   DEVICE void attend_overlapped(f32 (&sums)[SUMS], OnlineSoftmax& softmax, const KeyRange& keys) {
     f32 scores[SCORES];
     Weights weights;
+    // The prologue: the first tile's weights.
     int first = keys.end - TILE_N;
     multiply_keys(scores);
     softmax.weigh(scores, first);
@@ -93,6 +95,7 @@ struct Consumer {
       rings.v.release();
       pack(weights, scores);
     }
+    // The last tile's weights are still to be multiplied.
     rings.q.release();
     softmax.fade(sums), pin(sums);
     start_sums(sums, weights, rings.v.await_filled(), 0, 1);
@@ -101,7 +104,8 @@ struct Consumer {
     rings.v.release();
   }
 
-  // Pieces leave no registers for that, and keep the tensor cores busy for longer anyway.
+  // The main loop for float32 in several pieces, which takes each tile's steps in order. Pieces
+  // leave no registers for overlapping them, and keep the tensor cores busy for longer anyway.
   DEVICE void attend_in_pieces(f32 (&sums)[SUMS], OnlineSoftmax& softmax, const KeyRange& keys) {
     int first = keys.end;
     NO_UNROLL do {
@@ -138,6 +142,7 @@ struct Consumer {
       else attend_in_pieces(sums, softmax, work.keys);
       softmax.finish(sums);
     });
-    if (warp < 4) ping_pong.take();  // no barrier is left with an arrival that nobody waits for
+    // Take the last turn that was passed on, so that no barrier is left with a pending arrival.
+    if (warp < 4) ping_pong.take();
   }
 };

@@ -1,8 +1,10 @@
-// Keeps the rings filled: one warp through TMA, or a warpgroup that loads and splits by itself.
+// The producer, which keeps the rings filled. It is one warp if TMA can copy the operands.
+// Otherwise it is a warpgroup that loads them, and splits float32 into pieces.
 #pragma once
 #include "attention/hopper/rings.cuh"
 
-// A tensor map has one entry along an axis that its operand repeats.
+// Fills the ring's next stage through TMA. Along an axis that its operand broadcasts, a tensor map
+// has only index 0.
 template <class T, int... REST>
 DEVICE void fetch(Ring<T, REST...>& ring, const TensorMap& map, const Heads& heads, u32 batch,
                   u32 head, int first) {
@@ -16,6 +18,7 @@ DEVICE void fetch(Ring<T, REST...>& ring, const TensorMap& map, const Heads& hea
   ring.advance();
 }
 
+// Fills the ring's next stage through registers.
 template <int DIM, class T, int... REST>
 DEVICE void copy(Ring<T, REST...>& ring, const Element* head, i64 stride, int first, int end) {
   const TileCopy<T, DIM, PRODUCER_THREADS> tile = {head, stride, end};

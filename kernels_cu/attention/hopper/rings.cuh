@@ -9,6 +9,7 @@ constexpr int KEYS_AT = QUERY_STAGES * QueryTile::BYTES;
 constexpr int VALUES_AT = KEYS_AT + STAGES * KeyTile::BYTES;
 constexpr int BARRIERS_AT = VALUES_AT + STAGES * ValueTile::BYTES;
 
+// COUNT stages of the tile T, from byte AT on. Its barriers follow those of STAGES_BEFORE stages.
 template <class T, int COUNT, int AT, int STAGES_BEFORE> struct Ring : RingCursor<COUNT> {
   u32 base;
 
@@ -47,8 +48,9 @@ struct Work {
   KeyRange keys;
 };
 
-// Under `causal`, later tiles have more keys. If `p.pairs`, a block takes a late and an early tile
-// together, so that all its turns are equally long. The whole warp must call this.
+// Calls `f` on each of this block's tiles of queries. The whole warp must call this.
+// A turn is one tile or, if `p.pairs`, a late and an early one. In causal attention later tiles
+// have more keys, so such pairs make all turns equally long.
 template <class F> DEVICE void for_each_work(const Parameters& p, F f) {
   const u32 pairs = Config::CAUSAL ? p.pairs : 0, tiles = ceil_div<u32>(p.queries, TILE_M);
   const u32 turns_per_head = (tiles + pairs) >> pairs;

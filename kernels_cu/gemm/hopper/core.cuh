@@ -2,7 +2,8 @@
 #pragma once
 #include "gemm/hopper/fragments.cuh"
 
-// Starts the products of a stage. Without `keep`, the accumulators of whole elements start afresh.
+// Starts the wgmmas of one stage. Products of pieces go to `step_accumulators`, which start from
+// zero. Other products are added to `accumulators` if `keep`, and otherwise overwrite them.
 template <class F>
 DEVICE void start_stage(f32 (&accumulators)[ACCUMULATORS], f32 (&step_accumulators)[ACCUMULATORS],
                         const Fragments<F>& fragments, u32 address, int warp_row, int keep) {
@@ -29,6 +30,7 @@ DEVICE void start_stage(f32 (&accumulators)[ACCUMULATORS], f32 (&step_accumulato
   wgmma_commit();
 }
 
+// Adds a finished step's products of pieces to the totals.
 template <class F>
 DEVICE void add_step(f32 (&accumulators)[ACCUMULATORS], f32 (&step_accumulators)[ACCUMULATORS]) {
   if constexpr (F::PIECES > 1) {

@@ -1,4 +1,5 @@
-// The forms in which operands reach the tensor cores.
+// The formats in which operands reach the tensor cores, and the layout of a stage. A kernel has one
+// format, `Usual`. The scaled route has a second, `Fallback`.
 #pragma once
 #include "gemm/problem.cuh"
 #include "tile/tile.cuh"
@@ -18,7 +19,8 @@ template <class P, int PIECE_COUNT, int STEP, bool OF_A, bool OF_B, bool AHEAD> 
   static constexpr bool SPLITS_A = OF_A, SPLITS_B = OF_B, SPLITS_AHEAD = AHEAD;
   static constexpr bool IS_SCALED = Config::SCALES && is_same<Piece, f16>;
 
-  // Config describes the operands where they lie. Pieces are always aligned and K-major.
+  // Config describes the original operands. Packed pieces are always aligned and K-major. To gather
+  // is to copy element by element, without TMA.
   static constexpr bool GATHERS_A = SPLITS_A && Config::GATHERS_A;
   static constexpr bool GATHERS_B = SPLITS_B && Config::GATHERS_B;
   static constexpr bool A_MN_MAJOR = Config::A_MN_MAJOR && (SPLITS_A || is_half<Element>);
@@ -29,17 +31,20 @@ template <class P, int PIECE_COUNT, int STEP, bool OF_A, bool OF_B, bool AHEAD> 
 
   using A = Tile<Either<SPLITS_A, f32, Piece>, TILE_M, STEP_K, SPLITS_A ? 1 : PIECES, A_MN_MAJOR>;
   using B = Tile<Piece, TILE_N, STEP_K, PIECES, B_MN_MAJOR, SHARERS>;
+  // B as float32, before the producers split it.
   using WholeB = Tile<f32, TILE_N, STEP_K, 1, Config::B_MN_MAJOR>;
 };
 
 using Usual = Format<Either<is_same<Element, f16> || Config::SCALES, f16, bf16>, Config::PIECES,
                      Config::STEP_K, Config::SPLITS_A, Config::SPLITS_B, Config::SPLITS_AHEAD>;
 
-// With SCALES, for a tile whose rows do not suit float16. Its shorter step fits the same stages.
+// With SCALES, the format for a tile whose rows do not suit float16: three bfloat16 pieces, split
+// in the kernel. Its step is shorter, so that it fits in the same stages.
 using Fallback = Format<bf16, 3, 32, true, true, Config::FALLBACK_SPLITS_AHEAD>;
 
-// A stage is A, and then the pieces of B. A whole B lies behind those, or in the room that the
-// fallback's A leaves. With a K-major step of 64, each row's pieces can replace that row.
+// A stage holds A, and then the pieces of B. A float32 B that is still to be split lies after
+// those, or with SCALES in the room that the fallback's smaller A leaves. If B is K-major and the
+// step is 64, each row's pieces overwrite that row instead.
 constexpr bool SPLITS_IN_PLACE = Usual::SPLITS_B && Usual::STEP_K == 64 && !Config::B_MN_MAJOR;
 constexpr int B_OFFSET = Usual::A::BYTES;
 constexpr int WHOLE_B_OFFSET =

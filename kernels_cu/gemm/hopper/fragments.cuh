@@ -4,7 +4,7 @@
 #include "gemm/hopper/format.cuh"
 #include "tile/pieces.cuh"
 
-// Taking the even rows first spares the loads of float32 pairs their bank conflicts.
+// If lanes take the even rows first, their loads of float32 pairs have no bank conflicts.
 constexpr bool EVEN_ROWS_FIRST = Config::SPLITS_A;
 
 template <class F> struct Fragments {

@@ -1,5 +1,6 @@
 // TMA needs aligned lines. The producers copy any other float32 operand element by element, into
-// the same layout: a lane takes one place along the lines, and a warp every 4th line.
+// the layout that TMA would give it. A warp takes every fourth line, and its lanes neighbouring
+// elements.
 #pragma once
 #include "gemm/hopper/ring.cuh"
 #include "ptx/async_copy.cuh"

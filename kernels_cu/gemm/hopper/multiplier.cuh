@@ -1,15 +1,16 @@
-// Multiplies each stage of a tile as soon as it is filled.
+// The consumers' main loop, which multiplies each stage of a tile as soon as it is filled.
 #pragma once
 #include "gemm/hopper/scales.cuh"
 #include "tile/ping_pong.cuh"
 
-// One warp's way through the ring.
+// One consumer warp's position in the ring, which carries over from tile to tile.
 struct Multiplier {
   Ring ring;
   int warp, group = warp / 4, warp_row = (TAKE_TURNS ? warp % 4 : warp) * 16;
   PingPongBarrier<Config::PING_PONG, 2, PING_PONG_BARRIERS> ping_pong{warp};
   TileScales scales;
 
+  // Waits until a stage is filled, and splits its A into `fragments` if that is float32.
   template <class F>
   DEVICE void receive(const Ring& at, Fragments<F>& fragments, u32 my_place) const {
     barrier_wait(at.filled(at.slot), at.phase);
@@ -17,6 +18,8 @@ struct Multiplier {
       fragments.split(at.memory + at.slot * STAGE_BYTES, my_place, scales.of_rows);
   }
 
+  // Tells the producers that this warp has finished with a stage. With multicast, it tells those of
+  // both blocks, since both write to the stage.
   template <class F> DEVICE void release(u32 slot) const {
     const u32 lane = threadIdx.x % WARP, emptied = ring.emptied(slot);
     if constexpr (LANES_RELEASE) {
@@ -30,13 +33,14 @@ struct Multiplier {
     }
   }
 
-  // Sums this warpgroup's steps of a tile. `meanwhile` runs at least once, if it can when the
-  // tensor cores are busy.
+  // Sums this warpgroup's steps of a tile. `meanwhile` is called at least once, if possible while
+  // the tensor cores are busy.
   template <class Meanwhile>
   DEVICE void multiply(f32 (&accumulators)[ACCUMULATORS], const Work& work, Meanwhile meanwhile) {
     if constexpr (Config::SCALES) {
       if (!scales.receive(ring, warp_row)) {
-        barrier_wait(ring.filled(ring.slot), ring.phase);  // it was filled before the check
+        // The tile falls back. Its first stage was filled in the usual format, so discard that.
+        barrier_wait(ring.filled(ring.slot), ring.phase);
         release<Usual>(ring.slot);
         ring.advance();
         return sum_steps<Fallback>(accumulators, work, meanwhile);
@@ -59,6 +63,9 @@ struct Multiplier {
     int k = work.k_begin, still_read = -1;
     if (TAKE_TURNS && ring.slot % 2 != group) mine.advance(), k += STEP_K;
 
+    // One step: start the products, prepare the next A while they run, wait for them, and release
+    // the stage. With RUNS_AHEAD it waits only for the step before, and releases that one's stage.
+    // Returns whether there is another step.
     const auto step = [&](Fragments<F>& fragments, Fragments<F>& next) {
       const u32 slot = mine.slot;
       const bool is_first = k == work.k_begin;
@@ -81,9 +88,9 @@ struct Multiplier {
       return k < work.k_end;
     };
     if (k < work.k_end) {
-      // The two swap roles, and are never copied. The compiler would drop such a copy, and split
-      // into registers that the tensor cores still read. The zeros show it that
-      // `other` holds nothing from the tile before.
+      // The two sets of fragments swap roles, and must never be copied. The compiler would drop
+      // such a copy, and then split into registers that the tensor cores still read. The zeros tell
+      // it that `other` carries nothing over from the previous tile.
       Fragments<F> one, other = {};
       if constexpr (F::SPLITS_AHEAD) {
         receive(mine, one, my_place);
@@ -102,7 +109,7 @@ struct Multiplier {
     pin(accumulators);
   }
 
-  // No barrier is left with an arrival that nobody waits for.
+  // Takes the last turn that was passed on, so that no barrier is left with a pending arrival.
   DEVICE void leave() const {
     if (group == (TAKE_TURNS ? ring.slot % 2 : 0)) ping_pong.take();
   }

@@ -1,18 +1,19 @@
-// Adds up the accumulators of warps that took different steps of K for the same rows. Each subtile
-// goes to one of them, which then finishes it.
+// Adds up the accumulators of warps that took different steps of K for the same rows, within a
+// block or a cluster. Each subtile is assigned to one of those warps, which adds the others' sums
+// to its own and runs the epilogue.
 #pragma once
 #include "gemm/hopper/ring.cuh"
 #include "ptx/cluster.cuh"
 
 constexpr int SUBTILES = ACCUMULATORS / SUBTILE_ACCUMULATORS, TURNS = 1 + TAKE_TURNS;
 
-// Among the warps with the same rows, those of a block's two turns are neighbours.
+// Numbers the warps that have the same rows: by their block, and then by their warpgroup.
 DEVICE int contributor_number(int warp) {
   return blockIdx.x % K_PARTS * TURNS + TAKE_TURNS * (warp / 4);
 }
 
 DEVICE bool finishes_subtile(int warp, int number) {
-  // Each warp's rows start with another contributor, so that narrow tiles are shared out too.
+  // The assignment is rotated by the rows, so that even a narrow tile's work is spread evenly.
   const int rows = K_PARTS == 1 ? 0 : TAKE_TURNS ? warp % 4 : warp;
   return (number + rows) % (K_PARTS * TURNS) == contributor_number(warp);
 }
@@ -30,8 +31,8 @@ DEVICE void add_subtile(f32* sums, const f32* from) {
   }
 }
 
-// The stages are being filled for the next tile, so two subtiles at a time go through the warps'
-// room for results.
+// The stages are already being filled for the next tile. So the sums are exchanged through the
+// warps' epilogue buffers, two subtiles at a time.
 DEVICE void add_within_block(f32 (&accumulators)[ACCUMULATORS], const Ring& ring, int warp) {
   UNROLL for (int first = 0; first < SUBTILES; first += 2) {
     __syncwarp();
@@ -46,7 +47,7 @@ DEVICE void add_within_block(f32 (&accumulators)[ACCUMULATORS], const Ring& ring
   }
 }
 
-// This was the block's only tile, so its stages are free to hold what the others read.
+// With K_PARTS a block has only one tile, so its stages are free to hold the sums that others read.
 DEVICE void add_within_cluster(f32 (&accumulators)[ACCUMULATORS], const Ring& ring, int warp) {
   static_assert(K_PARTS == 1 || CONSUMERS * sizeof(accumulators) <= STAGES * STAGE_BYTES);
   const auto room = [&](int warp, int number) {

@@ -1,23 +1,25 @@
-// Fills each stage as soon as the consumers have emptied it.
+// The producers' main loop, which fills each stage as soon as the consumers have emptied it.
 #pragma once
 #include "gemm/hopper/gather.cuh"
 #include "gemm/hopper/scales.cuh"
 #include "gemm/hopper/split_b.cuh"
 
-// If TMA does it all, one thread is the only producer.
+// Whether all four producer warps have work. If TMA does it all, one thread is the only producer.
 constexpr bool HAS_ALL_PRODUCERS = Usual::GATHERS_A || Usual::SPLITS_B || Config::SCALES;
 
-// Starting a copy takes a warp about as long as its share of splitting. So where B is always
-// split, a fifth warp drives TMA and does nothing else.
+// Starting a TMA copy takes a warp about as long as its share of splitting. So if B is always
+// split, a fifth warp, the driver, does nothing but start copies. The next two constants name the
+// warps that start the copies of a stage, and of a float32 B.
 constexpr bool HAS_DRIVER = Usual::SPLITS_B;
 constexpr int STAGE_DRIVER = HAS_DRIVER ? PRODUCER_WARPS : 0;
 constexpr int WHOLE_B_DRIVER = HAS_DRIVER ? PRODUCER_WARPS : 1;
 
-// A warp that both copies and splits B copies one step ahead, which hides the copy's latency.
+// How many steps early a float32 B is copied. A warp that both copies and splits B needs a lead of
+// one step to hide the copy's latency.
 constexpr int WHOLE_B_LEAD = !HAS_DRIVER || Config::GATHERS_B;
 
-// An operand that no launch writes is on its way to the first stage while the kernel before this
-// one still runs. More stages would only hold up the other operand's first.
+// If no launch writes an operand, its first stage is fetched while the previous kernel still runs.
+// Fetching more stages would only delay the other operand's first.
 constexpr bool EARLY_A = Config::A_IS_CONSTANT, EARLY_B = Config::B_IS_CONSTANT;
 static_assert(!(EARLY_A && Usual::GATHERS_A) && !(EARLY_B && Usual::SPLITS_B));
 
@@ -27,7 +29,7 @@ struct Producer {
   int warp;
   bool is_first_stage = true;
   u32 exponents_phase = 0;
-  u32 landed_phases = 0;  // a bit for each stage, since only some tiles may split B
+  u32 landed_phases = 0;  // a phase bit for each stage, since only some tiles may split B
 
   DEVICE bool only_drives() const { return HAS_DRIVER && warp == PRODUCER_WARPS; }
 
@@ -50,7 +52,8 @@ struct Producer {
     return !HAS_ALL_PRODUCERS || (warp == STAGE_DRIVER && elect_one());
   }
 
-  // Starts the copies that the consumers wait for themselves.
+  // Waits until the stage is empty, and starts the copies that the consumers read directly: A, and
+  // B unless it has to be split first.
   template <class F> DEVICE void copy_stage(const TensorMap* maps, const Work& work, int k) {
     using A = typename F::A;
     const u32 filled = ring.filled(ring.slot);
@@ -75,7 +78,9 @@ struct Producer {
     }
   }
 
-  // Room that the consumers do not read is free as soon as its last B has been split.
+  // Starts the copy of one step of a float32 B. If it lands in memory that the consumers read
+  // (`was_read`), it must wait until they empty the stage. Otherwise it waits only until the
+  // stage's previous B has been split.
   template <class F>
   DEVICE void copy_whole_b(const TensorMap* maps, const Work& work, int step,
                            const RingCursor<STAGES>& at) const {
@@ -98,6 +103,7 @@ struct Producer {
     __syncwarp();
   }
 
+  // Waits for the stage's float32 B to land, and splits it.
   template <class F> DEVICE void split_stage() {
     barrier_wait(ring.whole_b_landed(ring.slot), landed_phases >> ring.slot & 1);
     landed_phases ^= 1 << ring.slot;
@@ -105,6 +111,7 @@ struct Producer {
     barrier_arrive(ring.filled(ring.slot));
   }
 
+  // Fills all the stages of one tile. Warps with no part in that only keep their place in the ring.
   template <class F> DEVICE void fill_stages(const TensorMap* maps, const Work& work) {
     const int steps = ceil_div<u32>(work.k_end - work.k_begin, F::STEP_K);
     if constexpr (F::SPLITS_B) {
@@ -112,7 +119,8 @@ struct Producer {
       NO_UNROLL for (int step = -WHOLE_B_LEAD; step < steps; ++step, ahead.advance()) {
         if (step + WHOLE_B_LEAD < steps) copy_whole_b<F>(maps, work, step + WHOLE_B_LEAD, ahead);
         if (step < 0) continue;
-        // Without a lead, B lands only in a stage that is empty.
+        // Without a lead, B's landing shows that the stage is empty, so the warps that only split
+        // need not wait for that in copy_stage.
         if (WHOLE_B_LEAD || F::GATHERS_A || only_drives())
           copy_stage<F>(maps, work, work.k_begin + step * F::STEP_K);
         if (!only_drives()) split_stage<F>();
@@ -126,7 +134,8 @@ struct Producer {
     }
   }
 
-  // The first stage is on its way during the check. A tile that falls back throws it away.
+  // Fills a tile of the scaled route, in the format that its row summaries allow. The first stage
+  // is fetched in the usual format during the check, and a tile that falls back discards it.
   template <class P> DEVICE void fill_checked(const P& product, const TensorMap* maps, Work work) {
     if (Usual::GATHERS_A || warp == 0) copy_stage<Usual>(maps, work, work.k_begin);
     ring.advance();
@@ -153,7 +162,7 @@ struct Producer {
       if constexpr (Config::SCALES) fill_checked(p.products[work.product], maps, work);
       else fill_stages<Usual>(maps, work);
     });
-    // No sooner, since the next kernel's blocks would crowd onto the few idle SMs.
+    // The next kernel may start only now. Any sooner, its blocks would crowd onto the few idle SMs.
     if (Config::LETS_NEXT_START && warp == 0) let_next_kernel_start();
     if constexpr (Config::GATHERS_A || Config::GATHERS_B) {
       commit_copies();

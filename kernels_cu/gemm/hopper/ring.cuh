@@ -10,20 +10,23 @@ constexpr int WARP_BYTES = STORE_BOX_BYTES * (STORES_IN_BULK ? Config::STORE_BOX
 static_assert(STORE_BOX_BYTES == SUBTILE_SIZE * sizeof(f32));
 static_assert(!TAKE_TURNS || STAGES % 2 == 0, "a stage must always go to the same warpgroup");
 
-// Named barriers. The first two kinds have one for each pair of warps, and each warp.
+// The numbers of the named barriers. Exchanging sums takes one for each pair of warps, and
+// ping-pong takes one for each warp.
 constexpr int EXCHANGE_BARRIERS = 1, PING_PONG_BARRIERS = 5;
 constexpr int ALL_PRODUCERS_BARRIER = 13, ALL_CONSUMERS_BARRIER = 14;
 
-// One thread arrives for TMA, and every producer for its copies of A and for its pieces of B.
+// The arrivals that mark a stage as filled: one for TMA, one from each producer thread if A is
+// gathered, and another from each if B is split.
 template <class F> constexpr int ARRIVALS = 1 + (F::GATHERS_A + F::SPLITS_B) * PRODUCERS;
 constexpr int FILLED_ARRIVALS = ARRIVALS<Either<Config::SCALES, Fallback, Usual>>;
 
-// One lane releases a stage for its warp. Where a gather will overwrite what the lanes have read,
-// each releases it for itself, which is the order that compute-sanitizer can follow.
+// Usually one lane releases a stage for its whole warp. If a gather will overwrite what the lanes
+// have read, each lane releases it, since compute-sanitizer can follow only that ordering.
 constexpr bool LANES_RELEASE = Config::GATHERS_A || (Config::SCALES && Config::GATHERS_B);
 constexpr int OWN_RELEASES = LANES_RELEASE ? WARP : 1;
 
-// A product's tensor maps. A gathered operand has none.
+// A product's tensor maps are those of A, B and the result, and then the fallback's A and B. An
+// operand that is gathered has none, nor has a result that TMA does not store.
 constexpr int USUAL_MAPS = !Usual::GATHERS_A + !Usual::GATHERS_B + STORES_IN_BULK;
 constexpr int RESULT_MAP = USUAL_MAPS - 1, FIRST_FALLBACK_MAP = USUAL_MAPS;
 
@@ -32,8 +35,8 @@ template <class P> DEVICE const TensorMap* maps_of(const P& p, int product) {
   else return nullptr;
 }
 
-// Shared memory is the stages, each warp's room for its results, the barriers, and with SCALES
-// the exponents of a tile's rows and columns.
+// The layout of shared memory: the stages, each consumer warp's epilogue buffer, the mbarriers, and
+// with SCALES the exponents of a tile's rows and columns.
 struct Ring : RingCursor<STAGES> {
   u32 address = first_tile_address();
   u8* memory = at_shared_address(address);
@@ -50,7 +53,7 @@ struct Ring : RingCursor<STAGES> {
   DEVICE u32 exponents_read() const { return filled(3 * STAGES + 1); }
   DEVICE u8* exponents() const { return memory + (filled(3 * STAGES + 2) - address); }
 
-  // One thread of each consumer warp takes a share.
+  // One thread of each consumer warp calls this, and initialises a share of the barriers.
   DEVICE void init_barriers(int warp) const {
     UNROLL for (int first = 0; first < STAGES; first += CONSUMER_WARPS) {
       const int slot = first + warp;
@@ -66,6 +69,7 @@ struct Ring : RingCursor<STAGES> {
   }
 };
 
+// This block's part of the cluster's tile `number`.
 DEVICE Work work_of_block(u32 number, const Parameters& p) {
   Work work = tile_at<TILE_M * SHARERS, TILE_N>(number, p);
   work.row += blockIdx.x % SHARERS * TILE_M;
@@ -77,7 +81,8 @@ DEVICE Work work_of_block(u32 number, const Parameters& p) {
   return work;
 }
 
-// `work` is the block's first tile. With K_PARTS it is the only one.
+// Calls `f` on each of the block's tiles, of which `work` is the first. With K_PARTS it has only
+// one.
 template <class F> DEVICE void for_each_tile(const Parameters& p, Work work, F f) {
   await_previous_kernel();
   for (u32 number = blockIdx.x / CLUSTER;; work = work_of_block(number, p)) {

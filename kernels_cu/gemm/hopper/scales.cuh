@@ -1,5 +1,6 @@
-// With SCALES, the producers check each tile's rows, and send their exponents to the consumers.
-// Exponents of 0 say that the tile falls back.
+// The scaled route (SCALES). The producers check the summaries of each tile's rows of A and B, and
+// send their exponents to the consumers, which undo the scaling after the last step. Exponents of 0
+// tell the consumers that the tile falls back to bfloat16 pieces.
 #pragma once
 #include "gemm/hopper/ring.cuh"
 
@@ -29,7 +30,7 @@ template <int COUNT> struct Summaries {
   }
 };
 
-// The blocks of a cluster share B's stages, so each checks the rows of both.
+// Blocks that multicast B must agree on its format, so each checks the rows of both.
 constexpr int CHECKED_ROWS = TILE_M * SHARERS;
 DEVICE int first_own_row() { return blockIdx.x % SHARERS * TILE_M; }
 
@@ -50,7 +51,8 @@ struct TileCheck {
   }
 };
 
-// A consumer's two rows, and four of the columns that its warp holds.
+// What a consumer thread holds: the scales of its two rows, and the exponents of four of the tile's
+// columns. It gets the other columns' by shuffles.
 struct TileScales {
   f32 of_rows[2];
   u32 column_exponents, phase = 0;
@@ -73,7 +75,8 @@ struct TileScales {
     UNROLL for (int i = 0; i < ACCUMULATORS; i += 4) {
       const u32 two = __shfl_sync(ALL_LANES, column_exponents, i / 2 + pair / 2) >> pair % 2 * 16;
       UNROLL for (int j = 0; j < 4; ++j) {
-        const f32 row = __uint_as_float(0x7f000000 - __float_as_uint(of_rows[j / 2]));  // inverted
+        // Negating the exponent gives the reciprocal of a power of two.
+        const f32 row = __uint_as_float(0x7f000000 - __float_as_uint(of_rows[j / 2]));
         accumulators[i + j] = accumulators[i + j] * row * inverse_scale_for(u8(two >> j % 2 * 8));
       }
     }

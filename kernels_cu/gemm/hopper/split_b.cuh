@@ -11,7 +11,8 @@ template <class F> DEVICE void split_b(u8* memory, u32 stage) {
   const u32 lane = threadIdx.x % WARP, warp = threadIdx.x / WARP % PRODUCER_WARPS;
   const u32 row = Config::B_MN_MAJOR ? lane : warp * 8 + lane % 8;
   const u32 k = (Config::B_MN_MAJOR ? warp : lane / 8) * RUN;
-  // With the stage in these, the compiler does not keep a register for each place across steps.
+  // Including the stage's offset here keeps the compiler from holding every address in a register
+  // from step to step.
   const u32 from = stage + WholeB::place(row, k), to = stage + B::place(row, k);
 
   const auto load = [&](int square) {
@@ -32,10 +33,12 @@ template <class F> DEVICE void split_b(u8* memory, u32 stage) {
       store_vector(reinterpret_cast<u32*>(at), take_run_pieces<bf16>(run));
     }
   };
-  // The check's state and the boxes of two MN-major operands leave registers for only one run.
+  // If the scaled route's fallback has TMA copy two MN-major operands, the producers have registers
+  // for only one run at a time.
   constexpr bool IS_SHORT_OF_REGISTERS =
       Config::SCALES && F::A_MN_MAJOR && Config::B_MN_MAJOR && !F::GATHERS_A && !F::GATHERS_B;
-  constexpr int AT_ONCE = IS_SHORT_OF_REGISTERS ? 1 : 2;  // in place, two are a warp's whole rows
+  // To split in place, a warp must load its whole rows, which are two squares, before it stores.
+  constexpr int AT_ONCE = IS_SHORT_OF_REGISTERS ? 1 : 2;
 #pragma unroll(IS_SHORT_OF_REGISTERS ? 1 : SQUARES)
   for (int first = 0; first < SQUARES; first += AT_ONCE) {
     const int count = lesser(AT_ONCE, SQUARES - first);

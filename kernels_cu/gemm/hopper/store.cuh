@@ -1,5 +1,6 @@
-// A result with little or no fused work leaves through TMA, while the next tile is multiplied.
-// Each warp has Config::STORE_BOXES boxes of 16 rows of 128 bytes, which it fills in turn.
+// Stores a result with little or no fused work through TMA, while the next tile is multiplied. Each
+// warp has Config::STORE_BOXES boxes of 16 rows by 128 bytes in shared memory. It writes its
+// results to them, and has TMA copy them out.
 #pragma once
 #include "gemm/hopper/core.cuh"
 #include "ptx/shared_memory.cuh"
@@ -14,7 +15,8 @@ DEVICE bool all_finite(const f32 (&accumulators)[ACCUMULATORS]) {
   return !__any_sync(ALL_LANES, all != 0);
 }
 
-// Float32 takes the other way out if its sums need repair, or if fused work would cross an edge.
+// Float32 goes through gemm/epilogue.cuh instead if its sums need repair, or if fused work would
+// cross an edge.
 DEVICE bool suits_bulk_store(const f32 (&accumulators)[ACCUMULATORS], const Sizes& sizes,
                              const Work& work, int warp_row) {
   if constexpr (is_half<Element>) return true;
@@ -25,7 +27,8 @@ DEVICE bool suits_bulk_store(const f32 (&accumulators)[ACCUMULATORS], const Size
 
 using Pair = Either<is_half<Element>, u32, Vector<f32, 2>>;
 
-// With SWAPS_AB, which takes float32 only, a box has a line of 64 bytes for each kernel column.
+// Writes two neighbouring results to a swizzled box. With SWAPS_AB, which only float32 may use, the
+// box is transposed: it has a line of 64 bytes for each of the kernel's columns.
 template <class P> DEVICE void put(u8* box, int row, int below, int column, P pair) {
   if constexpr (Config::SWAPS_AB) {
     UNROLL for (int i = 0; i < 2; ++i) {
@@ -43,8 +46,9 @@ DEVICE void await_free_boxes() {
   __syncwarp();
 }
 
-// Runs the formula on `count` accumulators from `first` on, where they are. With SWAPS_AB a pair's
-// two results are not neighbours, so it takes one at a time.
+// Runs the formula on `count` accumulators from `first` on, in their registers, and leaves the
+// results in `pairs`. With SWAPS_AB, a pair's two results are not neighbours in memory, so it takes
+// them one at a time.
 template <class Two, class P>
 DEVICE void run_formula(Two (&pairs)[ACCUMULATORS / 2], const f32 (&accumulators)[ACCUMULATORS],
                         int first, int count, const P& p, const Work& work, int warp_row) {
@@ -56,7 +60,7 @@ DEVICE void run_formula(Two (&pairs)[ACCUMULATORS / 2], const f32 (&accumulators
   [[maybe_unused]] const int last_row = p.sizes.m - 1, last_column = p.sizes.n - W;
   const auto point = [&](int i) {
     i64 y = i64(work.row + row) + i / 2 % 2 * 8, x = i64(work.column + column) + i / 4 * 8 + i % 2;
-    // Past an edge it repeats the last, and TMA drops that.
+    // Past an edge, the formula reads the last row or column again. TMA drops those results.
     if constexpr (is_half<Element>) y = lesser<int>(y, last_row);
     if constexpr (Config::CLAMPS_COLUMNS) x = lesser<int>(x, last_column);
     return Point<3>{{work.batch, Config::SWAPS_AB ? x : y, Config::SWAPS_AB ? y : x}};
@@ -79,8 +83,9 @@ DEVICE void run_formula(Two (&pairs)[ACCUMULATORS / 2], const f32 (&accumulators
 template <int BOXES> struct BulkStore {
   static constexpr int NEEDED = TILE_N / STORE_COLUMNS, PAIRS_PER_BOX = STORE_COLUMNS / 4;
 
-  // A 16-bit result is small enough for its second part to wait in registers until the next tile
-  // is under way. By then the boxes are free again, so the tensor cores never wait for them.
+  // If a 16-bit tile needs more boxes than there are, its second part waits in registers until the
+  // next tile is under way. By then the boxes are free again, so the tensor cores never wait for
+  // them.
   static constexpr bool HOLDS_BACK = is_half<Element> && Config::STORE_BOXES > 0 && NEEDED > BOXES;
   static_assert(!HOLDS_BACK || NEEDED <= 2 * BOXES);
   static_assert(!HOLDS_BACK || Config::RESULT_IS_PLAIN);
@@ -119,6 +124,8 @@ template <int BOXES> struct BulkStore {
     }
   }
 
+  // Waits until the boxes are free, fills them with the tile's boxes from `first` on, and starts
+  // TMA.
   template <class F> DEVICE void send(const TensorMap& to, int first, F pair) const {
     const int lane = threadIdx.x % WARP, line = row_of_lane<EVEN_ROWS_FIRST>(lane);
     const int count = lesser(BOXES, NEEDED - first);
