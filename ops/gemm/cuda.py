@@ -1,7 +1,7 @@
 """Lowers a group of products to kernel launches.
 
 It takes the fuser's group, which is one product with its epilogue or several fused horizontally. It
-adds to the `Problem` what only the group can tell, asks the router for a route, and has the route
+adds to the problem what only the group can tell, asks the router for a route, and has the route
 append its launches to the `Lowering`.
 
 For `relu(a @ b.T)` in float32 with M = N = 128 and K = 8192, the router picks "wgmma-x6" with

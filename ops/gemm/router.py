@@ -1,6 +1,6 @@
 """Picks a product's route. It is a pure function of the problem and the device, and times nothing.
 
-`choose` takes a `Problem` and a `Target`, and gives the route with the least estimated time. For a
+`choose` takes a problem and a target, and gives the route with the least estimated time. For a
 product of two bfloat16 matrices of 4096 x 4096 and a relu on an H100, that is "wgmma-bf16", with
 the reason "tiles 128x256x64: estimated at 179 us, against 439 us for mma-bf16".
 

@@ -55,13 +55,8 @@ class HopperKernel(Route):
 
     def tiles(self, problem: Problem) -> int:
         down = round_up(ceil_div(problem.m, self.tile_m), self.multicast)
-        return (
-            problem.total_batch
-            * self.splits
-            * self.cluster_splits
-            * down
-            * ceil_div(problem.n, self.tile_n)
-        )
+        across = ceil_div(problem.n, self.tile_n)
+        return problem.total_batch * self.splits * self.cluster_splits * down * across
 
     def steps(self, problem: Problem) -> int:
         """Return the number of steps along K that a block takes for one tile."""
