@@ -14,33 +14,36 @@ if _path.isfile(_path.join(__path__[0], "engine")):
 
 from cuelist import blas, fft, linalg, random
 from cuelist._array.matrix import Matrix, asarray
-from cuelist._functions.arrange import (
-    concat, concatenate, diag, hstack, meshgrid, pad, repeat, roll, stack, tile, tril, triu, vstack,
+from cuelist._functions.arrange import diag, meshgrid, pad, repeat, roll, tile, tril, triu
+from cuelist._functions.composites import (
+    allclose, clip, conj, imag, isclose, nan_to_num, real, round,
 )
 from cuelist._functions.contractions import cross, dot, outer, tensordot, trace, vecdot
 from cuelist._functions.control import Kernel, while_loop
 from cuelist._functions.create import (
-    arange, array, empty, empty_like, eye, full, full_like, linspace, ones, ones_like, rand,
-    randint, randn, zeros, zeros_like,
+    array, empty, empty_like, eye, full, full_like, ones, ones_like, zeros, zeros_like,
 )
 from cuelist._functions.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
 from cuelist._functions.data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
+from cuelist._functions.draws import rand, randint, randn
 from cuelist._functions.einsum import einsum
 from cuelist._functions.elementwise import (
-    abs, absolute, acos, acosh, add, allclose, arccos, arccosh, arcsin, arcsinh, arctan, arctan2,
-    arctanh, asin, asinh, atan, atan2, atanh, bitwise_and, bitwise_invert, bitwise_left_shift,
-    bitwise_or, bitwise_right_shift, bitwise_xor, ceil, clip, conj, copysign, cos, cosh, divide,
-    equal, erf, erfc, exp, expm1, floor, floor_divide, gelu, greater, greater_equal, hypot, imag,
-    isclose, isfinite, isinf, isnan, less, less_equal, log, log10, log1p, log2, logaddexp,
-    logical_and, logical_not, logical_or, logical_xor, maximum, minimum, mod, multiply, nan_to_num,
-    negative, nextafter, not_equal, positive, pow, power, real, reciprocal, relu, remainder, round,
-    rsqrt, sigmoid, sign, signbit, silu, sin, sinh, sqrt, square, subtract, tan, tanh, trunc, where,
+    abs, absolute, acos, acosh, add, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh,
+    asin, asinh, atan, atan2, atanh, bitwise_and, bitwise_invert, bitwise_left_shift, bitwise_or,
+    bitwise_right_shift, bitwise_xor, ceil, copysign, cos, cosh, divide, equal, erf, erfc, exp,
+    expm1, floor, floor_divide, gelu, greater, greater_equal, hypot, isfinite, isinf, isnan, less,
+    less_equal, log, log10, log1p, log2, logaddexp, logical_and, logical_not, logical_or,
+    logical_xor, maximum, minimum, mod, multiply, negative, nextafter, not_equal, positive, pow,
+    power, reciprocal, relu, remainder, rsqrt, sigmoid, sign, signbit, silu, sin, sinh, sqrt,
+    square, subtract, tan, tanh, trunc, where,
 )
 from cuelist._functions.histograms import bincount, histogram
+from cuelist._functions.joining import concat, concatenate, hstack, stack, vstack
 from cuelist._functions.layers import (
     attention, layer_norm, log_softmax, logsumexp, rms_norm, softmax,
 )
 from cuelist._functions.products import linear, matmul, matmul_nt
+from cuelist._functions.ranges import arange, linspace
 from cuelist._functions.reduce import (
     all, any, argmax, argmin, count_nonzero, max, mean, min, prod, sum,
 )

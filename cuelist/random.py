@@ -1,4 +1,7 @@
-"""NumPy's random `Generator`, drawing on the device. Its values are not NumPy's."""
+"""Random generators with the interface of NumPy's, which draw their values on the device.
+
+The values for a given seed are not NumPy's.
+"""
 
 from __future__ import annotations
 
@@ -22,10 +25,31 @@ __all__ = ["Generator", "default_rng"]
 
 
 class Generator:
-    """A stream of random values of its own, on the engine that was current when it was made.
+    """A stream of random values that is independent of the engine's own.
 
-    Parameters may be numbers, arrays or matrices. They broadcast with each other and to `size`.
-    A bad value in a matrix is raised by the next wait or read, and any other at once.
+    It draws on the engine that was current when it was made. ``default_rng`` is the usual way to
+    make one.
+
+    Parameters
+    ----------
+    seed : optional
+        Anything that NumPy's ``default_rng`` takes, such as an integer from 0 up or a sequence
+        of them. Without a seed, each generator differs, whatever the engine's ``seed``.
+
+    Notes
+    -----
+    The parameters of a distribution may be numbers, arrays or matrices. They broadcast with each
+    other and to ``size``. A bad value raises ``ArgumentError``: at the next wait or read if it is
+    in a matrix, and otherwise at once.
+
+    Draws can be captured, and each replay draws new values. If the captured function itself makes
+    the generator from a seed, each replay starts from that seed again, as each plain call would.
+
+    Examples
+    --------
+    >>> first, second = cl.random.Generator(7), cl.random.Generator(7)
+    >>> first.random(3).tolist() == second.random(3).tolist()
+    True
     """
 
     def __init__(self, seed: Any = None) -> None:
@@ -41,15 +65,79 @@ class Generator:
         self._state = state if seed is None else state.copy()
 
     def random(self, size: Any = None, dtype: Any = None, out: Any = None) -> Matrix:
-        """Uniform values on [0, 1), in `dtype`, or the type of `out`, or the default float."""
+        """Draw values that are uniform from 0 up to, but without, 1.
+
+        Parameters
+        ----------
+        size : int or tuple of int, optional
+            The shape of the result. The default is that of ``out``, or else a single 0-d value.
+        dtype : dtype, optional
+            A float type. The default is that of ``out``, or else the engine's default float.
+        out : Matrix or numpy.ndarray, optional
+            Where to write the values. It must agree with ``size`` and ``dtype``. Writing to a
+            NumPy array waits for the device.
+
+        Returns
+        -------
+        Matrix
+            A new matrix, or ``out``.
+
+        Examples
+        --------
+        >>> x = cl.random.default_rng(0).random((2, 3))
+        >>> x.shape, bool(cl.all((x >= 0) & (x < 1)))
+        ((2, 3), True)
+        """
         return self._standard("rand", size, dtype, out)
 
     def standard_normal(self, size: Any = None, dtype: Any = None, out: Any = None) -> Matrix:
-        """Normal values with mean 0 and standard deviation 1."""
+        """Draw values from the normal distribution with mean 0 and standard deviation 1.
+
+        Parameters
+        ----------
+        size : int or tuple of int, optional
+            The shape of the result. The default is that of ``out``, or else a single 0-d value.
+        dtype : dtype, optional
+            A float type. The default is that of ``out``, or else the engine's default float.
+        out : Matrix or numpy.ndarray, optional
+            Where to write the values. It must agree with ``size`` and ``dtype``. Writing to a
+            NumPy array waits for the device.
+
+        Returns
+        -------
+        Matrix
+            A new matrix, or ``out``.
+
+        Examples
+        --------
+        >>> x = cl.random.default_rng(0).standard_normal(10_000)
+        >>> round(float(x.std()))
+        1
+        """
         return self._standard("randn", size, dtype, out)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Matrix:
-        """Uniform values from `low` up to, but without, `high`."""
+        """Draw values that are uniform from ``low`` up to, but without, ``high``.
+
+        Parameters
+        ----------
+        low, high : float or array_like
+            The bounds. ``high - low`` must be finite, and 0 or more.
+        size : int or tuple of int, optional
+            The shape of the result. The default is the shape that the parameters broadcast to.
+
+        Returns
+        -------
+        Matrix
+            Values in the engine's default float, or in float64 if a bound is a float64 array or
+            matrix.
+
+        Examples
+        --------
+        >>> x = cl.random.default_rng(0).uniform([0, 10], [1, 11])
+        >>> cl.floor(x).tolist()
+        [0.0, 10.0]
+        """
         dtype, (low, high) = self._in_floats(low=low, high=high)
         shape = _shape(size, low, high)
         with np.errstate(all="ignore"):
@@ -57,10 +145,33 @@ class Generator:
         is_valid = (width >= 0) & (width < np.inf)
         check = _Check(~is_valid, "uniform needs high - low to be finite, and 0 or more.")
         values = self._floats("rand", shape, dtype) * width + low
-        return self._result(check.guard(where(values < high, values, low)))  # it may round up
+        # Rounding may carry a value up to `high`, which the range excludes.
+        return self._result(check.guard(where(values < high, values, low)))
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Matrix:
-        """Normal values with mean `loc` and standard deviation `scale`."""
+        """Draw values from a normal distribution.
+
+        Parameters
+        ----------
+        loc : float or array_like
+            The mean.
+        scale : float or array_like
+            The standard deviation, which must be 0 or more.
+        size : int or tuple of int, optional
+            The shape of the result. The default is the shape that the parameters broadcast to.
+
+        Returns
+        -------
+        Matrix
+            Values in the engine's default float, or in float64 if a parameter is a float64 array
+            or matrix.
+
+        Examples
+        --------
+        >>> x = cl.random.default_rng(0).normal(50, 2, size=10_000)
+        >>> round(float(x.mean())), round(float(x.std()))
+        (50, 2)
+        """
         dtype, (loc, scale) = self._in_floats(loc=loc, scale=scale)
         shape = _shape(size, loc, scale)
         check = _Check(scale < 0, "normal needs a scale of 0 or more.")
@@ -74,7 +185,33 @@ class Generator:
         dtype: Any = None,
         endpoint: bool = False,
     ) -> Matrix:
-        """Integers from `low` up to `high`, which only `endpoint` includes. One bound is `high`."""
+        """Draw integers, each value in a range being equally likely.
+
+        Parameters
+        ----------
+        low : int or array_like
+            The least value. If it is the only bound, it is taken as ``high``, and the least
+            value is 0.
+        high : int or array_like, optional
+            The upper bound, which only ``endpoint`` includes. The range must not be empty.
+        size : int or tuple of int, optional
+            The shape of the result. The default is the shape that the parameters broadcast to.
+        dtype : dtype, optional
+            An integer type, or bool, that holds the whole range. The default is int64.
+        endpoint
+            Whether ``high`` itself can be drawn.
+
+        Returns
+        -------
+        Matrix
+            A new matrix.
+
+        Examples
+        --------
+        >>> dice = cl.random.default_rng(0).integers(1, 6, size=1000, endpoint=True)
+        >>> int(dice.min()), int(dice.max())
+        (1, 6)
+        """
         low, high = (0, low) if high is None else (low, high)
         low, high = _whole(low, "low"), _whole(high, "high")
         shape, dtype = _shape(size, low, high), dtypes.resolve(int if dtype is None else dtype)
@@ -106,7 +243,7 @@ class Generator:
         return self._state.engine.default_float
 
     def _result(self, values: Matrix) -> Matrix:
-        """What a draw hands out. Dask's generator makes it a chunk."""
+        """Return a draw as the user gets it. Dask's generator overrides this to give a chunk."""
         return values if values.ndim else values[()]  # one value is a scalar, as in NumPy
 
     def _standard(self, distribution: str, size: Any, dtype: Any, out: Any) -> Matrix:
@@ -129,7 +266,10 @@ class Generator:
         return Matrix(record.draw_floats(state.runtime, distribution, shape, dtype, state))
 
     def _in_floats(self, **given: Any) -> tuple[DType, list[Any]]:
-        """The result's type, and the parameters in it. Only a float64 array or matrix widens it."""
+        """Return the type of the result, and the parameters converted to it.
+
+        It is the default float, unless a parameter is a float64 array or matrix.
+        """
         parameters = [_parameter(value, name) for name, value in given.items()]
         is_wide = any(
             as_number(value) is None and hasattr(value, "dtype") and x.dtype == dtypes.float64
@@ -139,7 +279,7 @@ class Generator:
         return dtype, [x.astype(dtype, copy=False)[()] for x in parameters]
 
     def _as_words(self, bound: Any) -> Matrix:
-        """In uint64, where sums wrap, and so come out right for negative bounds too."""
+        """Return a bound as uint64. Sums wrap there, so negative bounds come out right too."""
         words = np.uint64(bound % 2**64) if isinstance(bound, int) else bound.astype(np.uint64)
         return asarray(words, dtypes.uint64, engine=self._state.engine)
 
@@ -160,16 +300,40 @@ class Generator:
 
 
 def default_rng(seed: Any = None) -> Generator:
-    """A generator from whatever NumPy's `default_rng` takes. Without a seed, each one differs."""
+    """Make a random generator that draws on the current engine.
+
+    Parameters
+    ----------
+    seed : optional
+        Anything that NumPy's ``default_rng`` takes, such as an integer from 0 up or a sequence
+        of them. Without a seed, each generator differs. A ``Generator`` is returned as it is.
+
+    Returns
+    -------
+    Generator
+        It has ``random``, ``standard_normal``, ``uniform``, ``normal`` and ``integers``. Its
+        values are not those that NumPy draws from the same seed.
+
+    Examples
+    --------
+    >>> rng = cl.random.default_rng(42)
+    >>> rng.normal(size=(2, 3)).shape
+    (2, 3)
+    """
     if isinstance(seed, Generator):
         return seed
-    # Dask calls this with its backend's bit generator, which names a generator of chunks.
+    # Dask passes its backend's bit generator as the seed. That names the subclass to use, whose
+    # draws are Dask's chunks.
     generator: Generator = getattr(seed, "generator_type", Generator)(seed)
     return generator
 
 
 class _Check:
-    """Raises at once for marks on the host. Those on the device wait for the result to guard."""
+    """A check of a distribution's parameters. ``is_bad`` is true wherever one is invalid.
+
+    If it is on the host, making the check raises at once. If it is a matrix, ``guard`` records the
+    check on the device, so that a failure is raised by a later wait or read.
+    """
 
     def __init__(self, is_bad: Any, message: str) -> None:
         if not isinstance(is_bad, Matrix) and np.any(is_bad):
@@ -177,13 +341,17 @@ class _Check:
         self._is_bad, self._message = is_bad, message
 
     def guard(self, result: Matrix) -> Matrix:
+        """Return ``result``, after recording that it has failed if the check on the device does."""
         if isinstance(self._is_bad, Matrix):
             refuse_where(self._is_bad._view, ArgumentError, self._message, result=result._view)
         return result
 
 
 def _parameter(value: Any, name: str) -> Any:
-    """A plain matrix, or an array if the values are on the host, where they are checked at once."""
+    """Return a parameter as a plain matrix, or as a NumPy array if its values are on the host.
+
+    Values that stay on the host can be checked at once.
+    """
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray | np.generic):
         return Matrix(as_matrix(value)._view)
     number = as_number(value)
@@ -196,7 +364,7 @@ def _parameter(value: Any, name: str) -> Any:
 
 
 def _whole(value: Any, name: str) -> Any:
-    """A Python integer, or an array or a matrix of integers. 1e6 counts as whole."""
+    """Return a bound as a Python int, or an array or a matrix of integers. 1e6 is accepted."""
     number = as_number(value)
     if number is not None and number % 1 == 0:
         return int(number)
@@ -207,6 +375,7 @@ def _whole(value: Any, name: str) -> Any:
 
 
 def _shape(size: Any, *parameters: Any) -> Shape:
+    """Return the shape of a draw: ``size`` if given, and else that of the parameters together."""
     common = common_shape(*[getattr(parameter, "shape", ()) for parameter in parameters])
     if size is None:
         return common

@@ -1,10 +1,10 @@
-"""Sums of products over named axes. Each becomes a matrix product or a fused reduction."""
+"""Sums of products over chosen axes. Each becomes a matrix product or a fused reduction."""
 
 from math import prod
 from typing import Any
 
 from cuelist._array.matrix import Matrix
-from cuelist._functions.arrange import stack
+from cuelist._functions.joining import stack
 from cuelist._functions.reduce import sum
 from cuelist._functions.views import diagonal, moveaxis
 from cuelist._functions.working_types import in_working_type
@@ -14,7 +14,30 @@ from cuelist.ops.checks import check_axes, check_axis, integer
 
 
 def dot(a: Any, b: Any, /) -> Matrix:
-    """NumPy's `dot`: over the last axis of `a` and the second to last of `b`."""
+    """Multiply two operands by the rules of NumPy's ``dot``.
+
+    Two vectors give their inner product, and two matrices their matrix product. In general the
+    sum runs over the last axis of ``a`` and the second to last, or only, axis of ``b``. If
+    either is 0-d, this is plain multiplication.
+
+    Parameters
+    ----------
+    a, b : array_like
+        The operands.
+
+    Returns
+    -------
+    Matrix
+        The product, with the remaining axes of ``a`` and then those of ``b``. Unlike in
+        ``matmul``, leading axes do not broadcast. The type is that of arithmetic on the two.
+
+    Examples
+    --------
+    >>> int(cl.dot([1, 2, 3], [4, 5, 6]))
+    32
+    >>> cl.dot(cl.ones((5, 2, 3)), cl.ones((4, 3, 6))).shape
+    (5, 2, 4, 6)
+    """
     (x, y), dtype = in_working_type(a, b, rounds_once=True)
     if not x.ndim or not y.ndim:
         result = x * y
@@ -24,13 +47,56 @@ def dot(a: Any, b: Any, /) -> Matrix:
 
 
 def outer(a: Any, b: Any, /) -> Matrix:
-    """Each element of `a` times each of `b`."""
+    """Multiply each element of one operand by each element of the other.
+
+    Parameters
+    ----------
+    a, b : array_like
+        The operands. Each is flattened.
+
+    Returns
+    -------
+    Matrix
+        The products, with the shape ``(a.size, b.size)``.
+
+    Examples
+    --------
+    >>> cl.outer([1, 2], [1, 10, 100]).tolist()
+    [[1, 10, 100], [2, 20, 200]]
+    """
     (x, y), dtype = in_working_type(a, b, rounds_once=True)
     return (x.reshape(x.size, 1) * y.reshape(-1)).astype(dtype, copy=False)
 
 
 def tensordot(a: Any, b: Any, /, axes: Any = 2) -> Matrix:
-    """Over the last so many axes of `a` and the first of `b`, or over a pair of lists of axes."""
+    """Multiply two operands and sum over several pairs of axes, as one matrix product.
+
+    Parameters
+    ----------
+    a, b : array_like
+        The operands.
+    axes : int or pair of sequences of int
+        A number n pairs the last n axes of ``a`` with the first n of ``b``. Two sequences list
+        the axes of ``a`` and the axes of ``b`` that pair with them.
+
+    Returns
+    -------
+    Matrix
+        The sums, with the remaining axes of ``a`` and then those of ``b``.
+
+    Raises
+    ------
+    ShapeError
+        If two paired axes differ in size. They do not broadcast.
+
+    Examples
+    --------
+    >>> a, b = cl.ones((2, 3, 4)), cl.ones((3, 4, 5))
+    >>> cl.tensordot(a, b).shape
+    (2, 5)
+    >>> cl.tensordot(a, b, axes=([1], [0])).shape
+    (2, 4, 4, 5)
+    """
     (x, y), dtype = in_working_type(a, b, rounds_once=True)
     if not isinstance(axes, list | tuple):
         axes = range(-integer(axes, "axes", 0), 0), range(axes)
@@ -47,7 +113,25 @@ def tensordot(a: Any, b: Any, /, axes: Any = 2) -> Matrix:
 
 
 def vecdot(a: Any, b: Any, /, *, axis: int = -1) -> Matrix:
-    """The inner products along one axis. The others broadcast."""
+    """Return the inner products of the vectors that lie along one axis.
+
+    Parameters
+    ----------
+    a, b : array_like
+        The operands. They need the same size along ``axis``, and their other axes broadcast.
+    axis
+        The axis along which the vectors lie, in each operand.
+
+    Returns
+    -------
+    Matrix
+        The inner products, without that axis, in the type of arithmetic on the two.
+
+    Examples
+    --------
+    >>> cl.vecdot([[1, 2], [3, 4]], [10, 1]).tolist()
+    [12, 34]
+    """
     operands, dtype = in_working_type(a, b)
     x, y = _with_vectors_last(operands, axis)
     if x.shape[-1] != y.shape[-1]:
@@ -56,7 +140,32 @@ def vecdot(a: Any, b: Any, /, *, axis: int = -1) -> Matrix:
 
 
 def cross(a: Any, b: Any, /, *, axis: int = -1) -> Matrix:
-    """The cross products of vectors of three elements."""
+    """Return the cross products of the vectors that lie along one axis.
+
+    Parameters
+    ----------
+    a, b : array_like
+        The operands. Both need size 3 along ``axis``, and their other axes broadcast.
+    axis
+        The axis along which the vectors lie, in each operand and in the result.
+
+    Returns
+    -------
+    Matrix
+        The cross products, in the type of arithmetic on the two.
+
+    Raises
+    ------
+    ShapeError
+        If the vectors do not have three elements.
+    DTypeError
+        If both operands are bools.
+
+    Examples
+    --------
+    >>> cl.cross([1, 0, 0], [0, 1, 0]).tolist()
+    [0, 0, 1]
+    """
     operands, dtype = in_working_type(a, b)
     x, y = _with_vectors_last(operands, axis)
     if (x.shape[-1], y.shape[-1]) != (3, 3):
@@ -68,7 +177,33 @@ def cross(a: Any, b: Any, /, *, axis: int = -1) -> Matrix:
 
 
 def trace(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Matrix:
-    """The sum of a diagonal."""
+    """Return the sum of a diagonal.
+
+    Parameters
+    ----------
+    x : array_like
+        A matrix with at least two axes.
+    offset
+        Which diagonal: 0 is the main one, positive ones lie above it and negative ones below.
+    axis1, axis2
+        The axes that count as the rows and the columns.
+    dtype : dtype, optional
+        The type that ``x`` is converted to first, and that the result has.
+
+    Returns
+    -------
+    Matrix
+        The sums, without those two axes. The default type is as for ``sum``.
+
+    Notes
+    -----
+    As in NumPy, this takes the first two axes by default. ``linalg.trace`` takes the last two.
+
+    Examples
+    --------
+    >>> int(cl.trace([[1, 2], [3, 4]]))
+    5
+    """
     return sum(diagonal(x, offset, axis1, axis2), -1, dtype=dtype)
 
 

@@ -1,11 +1,7 @@
-"""Functions that make matrices. Each uses the current engine, or its `engine=`."""
+"""Functions that make a matrix of a given shape, or from given values."""
 
-from math import isfinite, nan
 from typing import Any
 
-import numpy as np
-
-from cuelist._array.coercion import real_number
 from cuelist._array.matrix import Matrix, asarray
 from cuelist._array.operands import (
     as_assigned,
@@ -20,37 +16,51 @@ from cuelist._functions.views import with_rank
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.engine import Engine, engine_of
-from cuelist.engine.errors import DTypeError
 from cuelist.engine.layout import contiguous
 from cuelist.engine.limits import MAX_RANK
-from cuelist.ops.checks import check_shape, diagonal_offset, flag, integer, integers
+from cuelist.ops.checks import check_shape, diagonal_offset, integer
 from cuelist.ops.creation import record as create
 from cuelist.ops.elementwise import record as elementwise
 from cuelist.ops.elementwise.numpy_scalars import as_array
-from cuelist.ops.promotion import Number, default_type, result_type
-from cuelist.ops.random import record as random
+from cuelist.ops.promotion import default_type
 
 
-def _type(requested: Any, default: DType) -> DType:
+def type_or(requested: Any, default: DType) -> DType:
+    """Return the type that the user asked for, or ``default`` if they passed None."""
     return default if requested is None else dtypes.resolve(requested)
-
-
-def _number(value: Any, what: str) -> Number:
-    """A 0-d matrix is what a reduction gives, where NumPy gives a number."""
-    is_0d = isinstance(value, (Matrix, np.ndarray)) and not value.ndim
-    number = as_number(value.item() if is_0d else value)
-    if number is None:
-        raise DTypeError(f"{what} is a number; got {value!r}.")
-    real_number(number, what)
-    return number
 
 
 def empty(
     shape: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
 ) -> Matrix:
-    """A matrix whose values are undefined until they are written."""
+    """Make a matrix without setting its values.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The size of each axis. A matrix has at most 8 axes.
+    dtype : dtype, optional
+        The type of the result. The default is the engine's default float.
+    engine
+        The engine that holds the result. The default is the current engine.
+    device : Engine or str, optional
+        The array API standard's name for ``engine``. It may also be the name of that engine's
+        device, such as ``"cpu"``.
+
+    Returns
+    -------
+    Matrix
+        A new matrix, whose values are undefined until they are written.
+
+    Examples
+    --------
+    >>> x = cl.empty(3)
+    >>> x[:] = 5
+    >>> x.tolist()
+    [5.0, 5.0, 5.0]
+    """
     runtime = runtime_of(engine, device)
-    layout = contiguous(_type(dtype, runtime.default_float), check_shape(shape))
+    layout = contiguous(type_or(dtype, runtime.default_float), check_shape(shape))
     return Matrix(as_array(runtime.new_view(layout)))
 
 
@@ -62,18 +72,46 @@ def full(
     engine: Engine | None = None,
     device: Any = None,
 ) -> Matrix:
-    """A matrix filled with a number, or with a matrix or an array that broadcasts."""
+    """Make a matrix that is filled with a given value.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The size of each axis. A matrix has at most 8 axes.
+    fill_value : array_like
+        A number, or a matrix, array or list that broadcasts to ``shape``.
+    dtype : dtype, optional
+        The type of the result. By default a float gives the engine's default float and a Python
+        int gives int64. A matrix or an array keeps its type.
+    engine
+        The engine that holds the result. The default is that of ``fill_value`` if it is a
+        matrix, and otherwise the current engine.
+    device : Engine or str, optional
+        The array API standard's name for ``engine``.
+
+    Returns
+    -------
+    Matrix
+        A new matrix.
+
+    Examples
+    --------
+    >>> cl.full(3, 7).tolist()
+    [7, 7, 7]
+    >>> cl.full((2, 2), [0.5, 1.5]).tolist()
+    [[0.5, 1.5], [0.5, 1.5]]
+    """
     shape, engine = check_shape(shape), engine_for(engine, device)
     number = as_typed_number(fill_value)
     if number is not None:
         runtime = runtime_of(engine)
-        dtype = _type(dtype, default_type(type(number), runtime.default_float))
+        dtype = type_or(dtype, default_type(type(number), runtime.default_float))
         return Matrix(as_array(elementwise.full(runtime, shape, number, dtype)))
     is_matrix = isinstance(fill_value, Matrix)
     runtime = fill_value._view.runtime if is_matrix and engine is None else runtime_of(engine)
     dtype = None if dtype is None else dtypes.resolve(dtype)
     value = fill_value._view if is_matrix else snapshot(fill_value, runtime, dtype)
-    result = runtime.new_view(contiguous(_type(dtype, value.layout.dtype), shape))
+    result = runtime.new_view(contiguous(type_or(dtype, value.layout.dtype), shape))
     elementwise.assign(result, value)
     return Matrix(as_array(result))
 
@@ -81,23 +119,98 @@ def full(
 def zeros(
     shape: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
 ) -> Matrix:
-    """A matrix of zeros."""
+    """Make a matrix of zeros.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The size of each axis. A matrix has at most 8 axes.
+    dtype : dtype, optional
+        The type of the result. The default is the engine's default float.
+    engine
+        The engine that holds the result. The default is the current engine.
+    device : Engine or str, optional
+        The array API standard's name for ``engine``. It may also be the name of that engine's
+        device, such as ``"cpu"``.
+
+    Returns
+    -------
+    Matrix
+        A new matrix.
+
+    Notes
+    -----
+    The default float is float32, where NumPy's is float64, unless the engine was opened with
+    ``default_float=cl.float64``.
+
+    Examples
+    --------
+    >>> x = cl.zeros((1, 2))
+    >>> x.tolist(), x.dtype.name
+    ([[0.0, 0.0]], 'float32')
+    """
     return full(shape, 0.0, dtype, engine=engine, device=device)
 
 
 def ones(
     shape: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
 ) -> Matrix:
-    """A matrix of ones."""
+    """Make a matrix of ones.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The size of each axis. A matrix has at most 8 axes.
+    dtype : dtype, optional
+        The type of the result. The default is the engine's default float.
+    engine
+        The engine that holds the result. The default is the current engine.
+    device : Engine or str, optional
+        The array API standard's name for ``engine``. It may also be the name of that engine's
+        device, such as ``"cpu"``.
+
+    Returns
+    -------
+    Matrix
+        A new matrix.
+
+    Examples
+    --------
+    >>> cl.ones(3, cl.int32).tolist()
+    [1, 1, 1]
+    """
     return full(shape, 1.0, dtype, engine=engine, device=device)
 
 
 def empty_like(
     x: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
 ) -> Matrix:
-    """`empty` with the shape, the type and the engine of `x`."""
+    """Make a matrix with the shape, type and engine of another, without setting its values.
+
+    Parameters
+    ----------
+    x : array_like
+        The matrix whose shape the result takes.
+    dtype : dtype, optional
+        The type of the result. The default is that of ``x``.
+    engine
+        The engine that holds the result. The default is that of ``x``.
+    device : Engine or str, optional
+        The array API standard's name for ``engine``.
+
+    Returns
+    -------
+    Matrix
+        A new contiguous matrix, whose values are undefined until they are written.
+
+    Examples
+    --------
+    >>> x = cl.empty_like(cl.ones((2, 3), cl.int8))
+    >>> x.shape, x.dtype.name
+    ((2, 3), 'int8')
+    """
     view = as_view(x)
-    dtype, engine = _type(dtype, view.layout.dtype), engine_for(engine, device)
+    dtype, engine = type_or(dtype, view.layout.dtype), engine_for(engine, device)
     return empty(
         view.layout.shape, dtype, engine=engine_of(view.runtime) if engine is None else engine
     )
@@ -106,7 +219,31 @@ def empty_like(
 def full_like(
     x: Any, fill_value: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
 ) -> Matrix:
-    """`full` with the shape, the type and the engine of `x`."""
+    """Make a matrix with the shape, type and engine of another, filled with a given value.
+
+    Parameters
+    ----------
+    x : array_like
+        The matrix whose shape the result takes.
+    fill_value : array_like
+        A number, or values that broadcast to that shape. They are converted to the result's type.
+    dtype : dtype, optional
+        The type of the result. The default is that of ``x``.
+    engine
+        The engine that holds the result. The default is that of ``x``.
+    device : Engine or str, optional
+        The array API standard's name for ``engine``.
+
+    Returns
+    -------
+    Matrix
+        A new contiguous matrix.
+
+    Examples
+    --------
+    >>> cl.full_like(cl.zeros(2), 7).tolist()
+    [7.0, 7.0]
+    """
     result = empty_like(x, dtype, engine=engine, device=device)
     elementwise.assign(result._view, as_assigned(fill_value, result._view))
     return result
@@ -115,14 +252,58 @@ def full_like(
 def zeros_like(
     x: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
 ) -> Matrix:
-    """`zeros` with the shape, the type and the engine of `x`."""
+    """Make a matrix of zeros with the shape, type and engine of another.
+
+    Parameters
+    ----------
+    x : array_like
+        The matrix whose shape the result takes.
+    dtype : dtype, optional
+        The type of the result. The default is that of ``x``.
+    engine
+        The engine that holds the result. The default is that of ``x``.
+    device : Engine or str, optional
+        The array API standard's name for ``engine``.
+
+    Returns
+    -------
+    Matrix
+        A new contiguous matrix.
+
+    Examples
+    --------
+    >>> cl.zeros_like(cl.arange(3)).tolist()
+    [0, 0, 0]
+    """
     return full_like(x, 0, dtype, engine=engine, device=device)
 
 
 def ones_like(
     x: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
 ) -> Matrix:
-    """`ones` with the shape, the type and the engine of `x`."""
+    """Make a matrix of ones with the shape, type and engine of another.
+
+    Parameters
+    ----------
+    x : array_like
+        The matrix whose shape the result takes.
+    dtype : dtype, optional
+        The type of the result. The default is that of ``x``.
+    engine
+        The engine that holds the result. The default is that of ``x``.
+    device : Engine or str, optional
+        The array API standard's name for ``engine``.
+
+    Returns
+    -------
+    Matrix
+        A new contiguous matrix.
+
+    Examples
+    --------
+    >>> cl.ones_like(cl.arange(2), cl.bool).tolist()
+    [True, True]
+    """
     return full_like(x, 1, dtype, engine=engine, device=device)
 
 
@@ -135,54 +316,45 @@ def eye(
     engine: Engine | None = None,
     device: Any = None,
 ) -> Matrix:
-    """An n by m matrix with ones on diagonal `k`. `eye(n, dtype)` works as `zeros` does."""
+    """Make a matrix with ones on one diagonal and zeros elsewhere.
+
+    Parameters
+    ----------
+    n
+        The number of rows.
+    m : int, optional
+        The number of columns. The default is ``n``. A type in this position is taken as
+        ``dtype``, so ``eye(3, cl.int32)`` works as ``zeros(3, cl.int32)`` does.
+    dtype : dtype, optional
+        The type of the result. The default is the engine's default float.
+    k
+        Which diagonal: 0 is the main one, positive ones lie above it and negative ones below.
+    engine
+        The engine that holds the result. The default is the current engine.
+    device : Engine or str, optional
+        The array API standard's name for ``engine``. It may also be the name of that engine's
+        device, such as ``"cpu"``.
+
+    Returns
+    -------
+    Matrix
+        A new matrix of shape ``(n, m)``.
+
+    Notes
+    -----
+    The third positional argument is ``dtype``. In NumPy it is ``k``, which here is a keyword.
+
+    Examples
+    --------
+    >>> cl.eye(2, 3, k=1).tolist()
+    [[0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
+    """
     if dtype is None and m is not None and as_number(m) is None:
         m, dtype = None, m
     rows, columns = check_shape((n, n if m is None else m))
     runtime = runtime_of(engine, device)
-    dtype = _type(dtype, runtime.default_float)
+    dtype = type_or(dtype, runtime.default_float)
     return Matrix(create.eye(runtime, rows, columns, diagonal_offset(k, "k"), dtype))
-
-
-def arange(
-    start: float,
-    stop: float | None = None,
-    step: float = 1,
-    dtype: Any = None,
-    *,
-    engine: Engine | None = None,
-    device: Any = None,
-) -> Matrix:
-    """Evenly spaced values from `start` up to, but without, `stop`."""
-    bounds = (0, start, step) if stop is None else (start, stop, step)
-    first, last, stride = [_number(value, "A bound of arange") for value in bounds]
-    runtime, kinds = runtime_of(engine, device), map(type, (first, last, stride))
-    dtype = _type(dtype, result_type([dtypes.int64], kinds, runtime.default_float))
-    return Matrix(create.arange(runtime, first, last, stride, dtype))
-
-
-def linspace(
-    start: float,
-    stop: float,
-    num: int = 50,
-    endpoint: bool = True,
-    *,
-    retstep: bool = False,
-    dtype: Any = None,
-    engine: Engine | None = None,
-    device: Any = None,
-) -> Any:
-    """`num` evenly spaced values from `start` to `stop`; with `retstep`, their step too."""
-    first, last = (float(_number(value, "A bound of linspace")) for value in (start, stop))
-    count, engine = integer(num, "num", 0), engine_of(runtime_of(engine, device))
-    gaps = max(count - flag(endpoint, "endpoint"), 1)
-    step = (last - first) / gaps if isfinite(last - first) else last / gaps - first / gaps
-    values = arange(count, dtype=dtypes.float64, engine=engine) * step + first
-    if endpoint and count > 1:
-        values[-1] = last
-    dtype = _type(dtype, engine.default_float)
-    values = (values // 1 if dtype in dtypes.INTEGERS else values).astype(dtype, copy=False)
-    return (values, step if count > bool(endpoint) else nan) if flag(retstep, "retstep") else values
 
 
 def array(
@@ -194,33 +366,40 @@ def array(
     copy: bool | None = True,
     ndmin: int = 0,
 ) -> Matrix:
-    """`asarray`, but a copy by default, with at least `ndmin` axes."""
+    """Make a matrix from given values. Unlike ``asarray``, this copies a matrix too by default.
+
+    Parameters
+    ----------
+    values : array_like
+        A matrix, a NumPy array, another library's tensor, a nested list or a number. Its values
+        are taken as they are at the call.
+    dtype : dtype, optional
+        The type of the result. By default Python floats give the engine's default float and
+        Python ints give int64. Anything else keeps its type.
+    engine
+        The engine that holds the result. The default is that of ``values`` if it is a matrix,
+        and otherwise the current engine.
+    device : Engine or str, optional
+        The array API standard's name for ``engine``.
+    copy
+        True always copies. None returns a matrix itself if its type and engine are right. False
+        shares the memory of a matrix or a tensor, and raises ``ArgumentError`` if it cannot.
+    ndmin
+        The least number of axes. Missing ones are added in front, with size 1.
+
+    Returns
+    -------
+    Matrix
+        A matrix with those values.
+
+    Examples
+    --------
+    >>> x = cl.array([1, 2])
+    >>> y = cl.array(x, ndmin=2)
+    >>> y += 10
+    >>> x.tolist(), y.tolist()
+    ([1, 2], [[11, 12]])
+    """
     rank = min(integer(ndmin, "ndmin", 0), MAX_RANK + 1)
     result = asarray(values, dtype, engine=engine, device=device, copy=copy)
     return with_rank(result, rank) if rank > result.ndim else result
-
-
-def rand(shape: Any, dtype: Any = None, *, engine: Engine | None = None) -> Matrix:
-    """Uniform random values on [0, 1)."""
-    return _draw_floats("rand", shape, dtype, engine)
-
-
-def randn(shape: Any, dtype: Any = None, *, engine: Engine | None = None) -> Matrix:
-    """Standard normal random values."""
-    return _draw_floats("randn", shape, dtype, engine)
-
-
-def randint(
-    low: int, high: int, shape: Any, dtype: Any = None, *, engine: Engine | None = None
-) -> Matrix:
-    """Random integers from `low` up to, but without, `high`."""
-    low, high = integers((low, high), "(low, high)")
-    dtype = _type(dtype, dtypes.int64)
-    drawn = random.draw_integers(runtime_of(engine), low, high, check_shape(shape), dtype)
-    return Matrix(as_array(drawn))
-
-
-def _draw_floats(distribution: str, shape: Any, dtype: Any, engine: Engine | None) -> Matrix:
-    runtime = runtime_of(engine)
-    dtype = _type(dtype, runtime.default_float)
-    return Matrix(as_array(random.draw_floats(runtime, distribution, check_shape(shape), dtype)))

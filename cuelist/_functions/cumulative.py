@@ -4,8 +4,8 @@ from typing import Any
 
 from cuelist._array.coercion import as_matrix
 from cuelist._array.matrix import Matrix
-from cuelist._functions.arrange import concat
 from cuelist._functions.create import full
+from cuelist._functions.joining import concat
 from cuelist._functions.views import along, broadcast_to, flat_or_axis, row_major
 from cuelist._functions.working_types import in_working_type
 from cuelist.engine import dtypes
@@ -16,19 +16,88 @@ from cuelist.ops.scan.record import scan
 
 
 def cumsum(x: Any, /, axis: int | None = None, dtype: Any = None) -> Matrix:
-    """The running sum along an axis, or through all the elements."""
+    """Return the running sums along an axis.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    axis
+        The axis to sum along. By default ``x`` is flattened first.
+    dtype : dtype, optional
+        The type that ``x`` is converted to first, and that the result has.
+
+    Returns
+    -------
+    Matrix
+        At each index, the sum of the values up to and including it.
+        Without ``dtype``, floats keep their type, unsigned integers give uint64, and other
+        integers and bools give int64.
+
+    Examples
+    --------
+    >>> x = cl.asarray([[1, 2], [3, 4]])
+    >>> cl.cumsum(x).tolist()
+    [1, 3, 6, 10]
+    >>> cl.cumsum(x, axis=0).tolist()
+    [[1, 2], [4, 6]]
+    """
     return _running(*flat_or_axis(x, axis), dtype, multiplies=False)
 
 
 def cumprod(x: Any, /, axis: int | None = None, dtype: Any = None) -> Matrix:
-    """The running product along an axis, or through all the elements."""
+    """Return the running products along an axis.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    axis
+        The axis to multiply along. By default ``x`` is flattened first.
+    dtype : dtype, optional
+        The type that ``x`` is converted to first, and that the result has.
+
+    Returns
+    -------
+    Matrix
+        At each index, the product of the values up to and including it.
+        Without ``dtype``, floats keep their type, unsigned integers give uint64, and other
+        integers and bools give int64.
+
+    Examples
+    --------
+    >>> cl.cumprod([1, 2, 3, 4]).tolist()
+    [1, 2, 6, 24]
+    """
     return _running(*flat_or_axis(x, axis), dtype, multiplies=True)
 
 
 def cumulative_sum(
     x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
 ) -> Matrix:
-    """`cumsum`, perhaps after a 0. Only a vector needs no axis."""
+    """Return the running sums along an axis, by the array API standard's rules.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    axis
+        The axis to sum along. Unlike in ``cumsum``, it is required if ``x`` has several.
+    dtype : dtype, optional
+        The type that ``x`` is converted to first, and that the result has.
+    include_initial
+        Whether the result starts with a 0, which makes the axis one longer.
+
+    Returns
+    -------
+    Matrix
+        The running sums, in the type that ``cumsum`` gives.
+
+    Examples
+    --------
+    >>> cl.cumulative_sum([1, 2, 3], include_initial=True).tolist()
+    [0, 1, 3, 6]
+    """
     x, axis = _vector_or_axis(x, axis)
     return (
         _after(0, cumsum(x, axis, dtype), axis)
@@ -40,7 +109,29 @@ def cumulative_sum(
 def cumulative_prod(
     x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
 ) -> Matrix:
-    """`cumprod`, perhaps after a 1. Only a vector needs no axis."""
+    """Return the running products along an axis, by the array API standard's rules.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    axis
+        The axis to multiply along. Unlike in ``cumprod``, it is required if ``x`` has several.
+    dtype : dtype, optional
+        The type that ``x`` is converted to first, and that the result has.
+    include_initial
+        Whether the result starts with a 1, which makes the axis one longer.
+
+    Returns
+    -------
+    Matrix
+        The running products, in the type that ``cumprod`` gives.
+
+    Examples
+    --------
+    >>> cl.cumulative_prod([2, 3, 4], include_initial=True).tolist()
+    [1, 2, 6, 24]
+    """
     x, axis = _vector_or_axis(x, axis)
     return (
         _after(1, cumprod(x, axis, dtype), axis)
@@ -50,7 +141,33 @@ def cumulative_prod(
 
 
 def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Matrix:
-    """Each element less the one before it, `n` times over. With `n` 0 it is `x` itself."""
+    """Subtract from each element the one before it.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    n
+        How many times to take differences. With 0, ``x`` itself is returned.
+    axis
+        The axis along which the neighbours lie.
+    prepend, append : array_like, optional
+        Values to join to the start or the end of that axis first. A number counts as one slice
+        that is filled with it.
+
+    Returns
+    -------
+    Matrix
+        The differences. Each of the ``n`` rounds shortens the axis by one. For bools, the result
+        says whether the neighbours differ.
+
+    Examples
+    --------
+    >>> cl.diff([1, 4, 9, 16]).tolist()
+    [3, 5, 7]
+    >>> cl.diff([1, 4, 9, 16], prepend=0).tolist()
+    [1, 3, 5, 7]
+    """
     x, n = as_matrix(x), integer(n, "n", 0)
     if not n:
         return x
@@ -78,8 +195,10 @@ def _vector_or_axis(x: Any, axis: int | None) -> tuple[Matrix, int]:
 
 
 def _after(initial: int, x: Matrix, axis: int) -> Matrix:
+    """Return ``x`` with one slice of the value ``initial`` before it along ``axis``."""
     return concat([full(_one_layer(x, axis), initial, x.dtype, engine=x.engine), x], axis)
 
 
 def _one_layer(x: Matrix, axis: int) -> tuple[int, ...]:
+    """Return the shape of ``x`` with size 1 along ``axis``."""
     return (*x.shape[:axis], 1, *x.shape[axis + 1 :])

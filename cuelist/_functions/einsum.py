@@ -1,4 +1,11 @@
-"""Einstein summation, as a chain of matrix products."""
+"""Einstein summation, as a chain of matrix products.
+
+The subscripts give each axis a label. Axes of size 1 are dropped, and a label that repeats within
+an operand becomes a diagonal view. Then operands are multiplied in pairs until one is left. For a
+pair, the labels fall into four groups, and each group is reshaped into one axis of a batched
+product. In ``"bhid,bhjd->bhij"`` the batch is ``bh``, the rows are ``i``, the columns are ``j``,
+and ``d`` is summed.
+"""
 
 import re
 from collections import Counter
@@ -17,36 +24,71 @@ from cuelist.engine.errors import ArgumentError, ShapeError
 from cuelist.engine.layout import Shape
 from cuelist.ops.checks import check_choice
 
-TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
-UNNAMED = "76543210"  # the labels of the axes that an ellipsis stands for, the last at the end
+OPERAND_SUBSCRIPTS = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
+# Labels for the axes that an ellipsis stands for. They are taken from the end of this string, so
+# that the axes of different operands line up from the right, as in broadcasting.
+UNNAMED = "76543210"
 
 
-class Term(NamedTuple):
+class LabelledMatrix(NamedTuple):
     """A matrix with one label for each axis, and no axis of size 1."""
 
     labels: str
     matrix: Matrix
 
     def grouped(self, *groups: str) -> Matrix:
-        """With each group of labels as one axis."""
+        """Return the matrix with one axis for each group of labels, in the order given."""
         sizes = dict(zip(self.labels, self.matrix.shape, strict=True))
         ordered = self.matrix.transpose([self.labels.index(label) for label in "".join(groups)])
         return ordered.reshape([prod(sizes[label] for label in group) for group in groups])
 
-    def keeping(self, needed: str) -> "Term":
-        """Summed over the other labels."""
+    def keeping(self, needed: str) -> "LabelledMatrix":
+        """Sum over every axis whose label is not among ``needed``."""
         axes = [axis for axis, label in enumerate(self.labels) if label not in needed]
         if not axes:
             return self
         summed = self.matrix.sum(axes).astype(self.matrix.dtype, copy=False)
-        return Term(_among(self.labels, needed), summed)
+        return LabelledMatrix(_among(self.labels, needed), summed)
 
 
 def einsum(
     subscripts: str, /, *operands: Any, optimize: Any = True, precision: str | None = None
 ) -> Matrix:
-    """NumPy's `einsum`. It multiplies the pair with the smallest result first, whatever order
-    `optimize` suggests. The result is a view if there is one operand and nothing is summed.
+    """Multiply operands and sum over axes, as a string of subscripts describes.
+
+    Parameters
+    ----------
+    subscripts
+        A letter for each axis of each operand, with commas between the operands, as in
+        ``"ij,jk->ik"``. The letters after ``->`` are the axes of the result, and all others are
+        summed over. Without ``->``, the result has the letters that occur once, in alphabetical
+        order. A letter that repeats within an operand takes a diagonal, and ``...`` stands for
+        any further axes. Axes of size 1 broadcast.
+    *operands : array_like
+        One matrix for each group of letters.
+    optimize : bool, str or list
+        Any of NumPy's values: a bool, ``"greedy"``, ``"optimal"`` or a path. It does not change
+        the order of the work: the pair with the smallest result is always multiplied first.
+    precision : {"fp32", "fast", "bf16"}, optional
+        How accurately float32 operands are multiplied. The default is the engine's setting.
+
+    Returns
+    -------
+    Matrix
+        The result, in the type of arithmetic on the operands. It is a view if there is one
+        operand and nothing is summed.
+
+    Notes
+    -----
+    NumPy's other form of the call, with lists of axis numbers between the operands, is refused.
+
+    Examples
+    --------
+    >>> x = cl.asarray([[1, 2], [3, 4]])
+    >>> cl.einsum("ij,jk->ik", x, x).tolist()
+    [[7, 10], [15, 22]]
+    >>> int(cl.einsum("ii", x))
+    5
     """
     if not isinstance(subscripts, str) or not operands:
         raise ArgumentError(
@@ -57,7 +99,7 @@ def einsum(
     inputs, output, sizes = _parse(subscripts, tuple([matrix.shape for matrix in matrices]))
     terms = list(map(_simplified, inputs, matrices))
     if not _rounds_once([term.labels for term in terms], output):
-        terms = [Term(term.labels, widened(term.matrix)) for term in terms]
+        terms = [LabelledMatrix(term.labels, widened(term.matrix)) for term in terms]
 
     def needed_after(*used: int) -> str:
         return output + "".join(term.labels for n, term in enumerate(terms) if n not in used)
@@ -97,9 +139,10 @@ def _rounds_once(inputs: list[str], output: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _parse(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[str], str, dict[str, int]]:
+    """Return the labels of each operand, those of the result, and the size of each label."""
     given, arrow, output = subscripts.replace(" ", "").partition("->")
     terms, inputs, sizes = given.split(","), [], dict[str, int]()
-    if len(terms) != len(shapes) or not all(map(TERM.fullmatch, [*terms, output])):
+    if len(terms) != len(shapes) or not all(map(OPERAND_SUBSCRIPTS.fullmatch, [*terms, output])):
         raise ArgumentError(
             f"The subscripts {subscripts!r} do not describe {len(shapes)} operands."
         )
@@ -127,7 +170,8 @@ def _parse(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[str], str, 
     return inputs, output, sizes
 
 
-def _simplified(labels: str, matrix: Matrix) -> Term:
+def _simplified(labels: str, matrix: Matrix) -> LabelledMatrix:
+    """Drop the axes of size 1, and take the diagonal of axes that share a label."""
     if 1 in matrix.shape:
         labels = "".join(label for label, n in zip(labels, matrix.shape, strict=True) if n != 1)
         matrix = matrix.reshape([n for n in matrix.shape if n != 1])
@@ -136,17 +180,20 @@ def _simplified(labels: str, matrix: Matrix) -> Term:
             matrix, 0, first := labels.index(repeated), labels.index(repeated, first + 1)
         )
         labels = labels.replace(repeated, "", 2) + repeated
-    return Term(labels, matrix)
+    return LabelledMatrix(labels, matrix)
 
 
-def _contract(a: Term, b: Term, needed: str, sizes: dict[str, int], precision: str | None) -> Term:
+def _contract(
+    a: LabelledMatrix, b: LabelledMatrix, needed: str, sizes: dict[str, int], precision: str | None
+) -> LabelledMatrix:
+    """Multiply two operands, and sum over the labels that are not ``needed`` afterwards."""
     a, b = a.keeping(needed + b.labels), b.keeping(needed + a.labels)
     shared = _among(a.labels, b.labels)
     batch, summed = _among(shared, needed), _without(shared, needed)
     rows, columns = _without(a.labels, shared), _without(b.labels, shared)
     x, y = a.grouped(batch, rows, summed), b.grouped(batch, summed, columns)
     result, labels = matmul(x, y, precision=precision) if summed else x * y, batch + rows + columns
-    return Term(labels, result.reshape([sizes[label] for label in labels]))
+    return LabelledMatrix(labels, result.reshape([sizes[label] for label in labels]))
 
 
 def _among(labels: str, others: str) -> str:

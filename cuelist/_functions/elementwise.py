@@ -1,32 +1,47 @@
-"""The element-wise functions, under the array API standard's names. Operands broadcast."""
+"""Functions that compute each element of the result from the same element of their operands.
 
-import builtins
+They have the array API standard's names, and their operands broadcast. Those at the end of this
+file are rows of ``ops/elementwise/table.py``, and their docstrings are put together from that row.
+"""
+
 from typing import Any, Protocol, overload
 
-import numpy as np
-
-from cuelist._array.coercion import as_matrix, comparable, one_of, widened
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_destination, as_operands
 from cuelist._array.power import check_exponent, recorder_of
-from cuelist._functions.data_types import finfo
 from cuelist._functions.select import nonzero
-from cuelist.engine import dtypes
-from cuelist.ops.checks import check_choice, flag, integer
+from cuelist.ops.checks import check_choice
 from cuelist.ops.elementwise.record import apply
-from cuelist.ops.elementwise.table import FUNCTIONS
+from cuelist.ops.elementwise.table import FUNCTIONS, Takes
 from cuelist.ops.promotion import DEFAULT_TYPES
+
+# The parts of the generated docstrings.
+_ONE_OPERAND = "x : array_like\n    The values."
+_TWO_OPERANDS = "x, y : array_like\n    The operands. They broadcast, and are promoted to one type."
+_RESULT_TYPES = {
+    Takes.ANY: "Values in the type of the input.",
+    Takes.NUMBERS: "Values in the type of the input, which must not be bool.",
+    Takes.INTEGERS: "Values in the type of the input, which must be an integer type or bool.",
+    Takes.AS_NUMBER: "Values in the type of the input. Bools give int8.",
+    Takes.AS_FLOAT: "Floats. Integers and bools give the engine's default float.",
+    Takes.AS_BOOL: "Bools. Every input but zero counts as true.",
+}
 
 
 class Unary(Protocol):
+    """The signature of an element-wise function of one operand."""
+
     def __call__(self, x: Any, /, *, out: Matrix | None = None) -> Matrix: ...
 
 
 class Binary(Protocol):
+    """The signature of an element-wise function of two operands."""
+
     def __call__(self, x: Any, y: Any, /, *, out: Matrix | None = None) -> Matrix: ...
 
 
-def _record(name: str, out: Matrix | None, *values: Any) -> Matrix:
+def record_function(name: str, out: Matrix | None, *values: Any) -> Matrix:
+    """Record the function ``name`` of the table, for operands of any kind that users may pass."""
     operands = as_operands(*values, is_compared=FUNCTIONS[name].gives_bool, out=out)
     if name == "pow":
         check_exponent(operands[0], operands[1], values[1])
@@ -36,34 +51,59 @@ def _record(name: str, out: Matrix | None, *values: Any) -> Matrix:
     return out
 
 
-def _named(function: Any, name: str, meaning: str) -> Any:
+def _documented(function: Any, name: str, summary: str, operands: str, details: str) -> Any:
+    """Give a function that a factory made its public name and its docstring."""
+    row = FUNCTIONS[name]
+    result = "Bools." if row.gives_bool else _RESULT_TYPES[row.takes]
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"{meaning}, for each element."
+    function.__doc__ = f"""For each element, {summary}.
+
+Parameters
+----------
+{operands}
+out
+    A matrix to write the result to, which is then returned. The operands broadcast to its
+    shape. Its type must not be of a lower kind than the result's, in the order bool, unsigned
+    integer, signed integer, float.
+
+Returns
+-------
+Matrix
+    {result}
+{details}"""
     return function
 
 
-def _unary(name: str, meaning: str) -> Unary:
+def _note(text: str) -> str:
+    return f"\nNotes\n-----\n{text}\n"
+
+
+def _example(call: str, printed: str) -> str:
+    return f"\nExamples\n--------\n>>> cl.{call}.tolist()\n{printed}\n"
+
+
+def _unary(name: str, summary: str, details: str = "") -> Unary:
     def call(x: Any, /, *, out: Matrix | None = None) -> Matrix:
-        if out is None and type(x) is Matrix:
+        if out is None and type(x) is Matrix:  # the common case needs no conversion
             return Matrix(apply(name, x._view))
-        return _record(name, out, x)
+        return record_function(name, out, x)
 
-    function: Unary = _named(call, name, meaning)
+    function: Unary = _documented(call, name, summary, _ONE_OPERAND, details)
     return function
 
 
-def _binary(name: str, meaning: str) -> Binary:
+def _binary(name: str, summary: str, details: str = "") -> Binary:
     record = recorder_of(name)
 
     def call(x: Any, y: Any, /, *, out: Matrix | None = None) -> Matrix:
-        if out is None and type(x) is Matrix:
+        if out is None and type(x) is Matrix:  # the common case needs no conversion
             if type(y) is Matrix:
                 return Matrix(record(name, x._view, y._view))
             if type(y) in DEFAULT_TYPES:
                 return Matrix(record(name, x._view, y))
-        return _record(name, out, x, y)
+        return record_function(name, out, x, y)
 
-    function: Binary = _named(call, name, meaning)
+    function: Binary = _documented(call, name, summary, _TWO_OPERANDS, details)
     return function
 
 
@@ -72,162 +112,226 @@ def where(condition: Any, /) -> tuple[Matrix, ...]: ...
 @overload
 def where(condition: Any, x: Any, y: Any, /) -> Matrix: ...
 def where(condition: Any, x: Any = None, y: Any = None, /) -> Matrix | tuple[Matrix, ...]:
-    """x where `condition` is nonzero, and y elsewhere. With neither, it is `nonzero`."""
+    """Choose each element from one of two operands, by a condition.
+
+    Parameters
+    ----------
+    condition : array_like
+        Where this is nonzero the result takes ``x``, and elsewhere ``y``.
+    x, y : array_like, optional
+        The values to choose from. They broadcast with ``condition``. Pass both or neither.
+
+    Returns
+    -------
+    Matrix or tuple of Matrix
+        The chosen values, in the type of arithmetic on ``x`` and ``y``. With only a condition,
+        the result is that of ``nonzero(condition)``.
+
+    Notes
+    -----
+    With only a condition, the call waits for the device and cannot be captured, as ``nonzero``
+    does. With all three arguments it never waits.
+
+    Examples
+    --------
+    >>> x = cl.asarray([3, -1, 2])
+    >>> cl.where(x > 0, x, 0).tolist()
+    [3, 0, 2]
+    """
     if x is None and y is None:
         return nonzero(condition)
-    return _record("where", None, condition, x, y)
-
-
-def clip(
-    x: Any,
-    /,
-    min: Any = None,
-    max: Any = None,
-    *,
-    out: Matrix | None = None,
-    a_min: Any = None,
-    a_max: Any = None,
-) -> Matrix:
-    """x held between `min` and `max`, which NumPy calls `a_min` and `a_max`. Either may be None."""
-    min, max = one_of(min=min, a_min=a_min), one_of(max=max, a_max=a_max)
-    if isinstance(x, (Matrix, np.ndarray)) and x.dtype in dtypes.INTEGERS:
-        # A Python integer beyond the type's range holds nothing back.
-        limits = np.iinfo(x.dtype)
-        min = None if isinstance(min, int) and min < limits.min else min
-        max = None if isinstance(max, int) and max > limits.max else max
-    if max is None:
-        return _record("copy", out, x) if min is None else maximum(x, min, out=out)
-    return minimum(as_matrix(x) if min is None else maximum(x, min), max, out=out)
+    return record_function("where", None, condition, x, y)
 
 
 def gelu(x: Any, /, approximate: str = "tanh", *, out: Matrix | None = None) -> Matrix:
-    """The GELU activation: its tanh form, or with "none" the exact one."""
+    """Apply the GELU activation: each element times the normal distribution function at it.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    approximate : {"tanh", "none"}
+        ``"tanh"`` is the usual approximation by a hyperbolic tangent. ``"none"`` is the exact
+        form, by the error function.
+    out
+        A matrix to write the result to, in place of a new one.
+
+    Returns
+    -------
+    Matrix
+        The activations. Integers and bools give the engine's default float.
+
+    Notes
+    -----
+    The default is the approximation, whereas PyTorch's is the exact form.
+
+    Examples
+    --------
+    >>> round(float(cl.gelu(1.0)), 4)
+    0.8412
+    >>> round(float(cl.gelu(1.0, approximate="none")), 4)
+    0.8413
+    """
     is_exact = check_choice(approximate, "approximate", "tanh", "none") == "none"
-    return _record("exact_gelu" if is_exact else "gelu", out, x)
+    return record_function("exact_gelu" if is_exact else "gelu", out, x)
 
 
-def round(x: Any, /, decimals: int = 0, *, out: Matrix | None = None) -> Matrix:
-    """x rounded to so many decimal places, with ties to even."""
-    decimals = integer(decimals, "decimals", -300)
-    if decimals == 0 or (decimals > 0 and (x := as_matrix(x)).dtype not in dtypes.FLOATS):
-        return _record("round", out, x)
-    x, power = as_matrix(x), 10.0 ** min(builtins.abs(decimals), 300)
-    fits_float32 = x.dtype in dtypes.FLOATS and power < finfo(dtypes.float32).max
-    wide = widened(x) if fits_float32 else x.astype(dtypes.float64)
-    rounded = round(wide * power) / power if decimals > 0 else round(wide / power) * power
-    return _record("copy", out, where(isfinite(rounded), rounded, wide).astype(x.dtype))
+abs = _unary("abs", "return the magnitude of ``x``")
+acos = _unary("acos", "return the angle from 0 to pi whose cosine is ``x``")
+acosh = _unary("acosh", "return the inverse hyperbolic cosine of ``x``")
+asin = _unary("asin", "return the angle from -pi/2 to pi/2 whose sine is ``x``")
+asinh = _unary("asinh", "return the inverse hyperbolic sine of ``x``")
+atan = _unary("atan", "return the angle from -pi/2 to pi/2 whose tangent is ``x``")
+atanh = _unary("atanh", "return the inverse hyperbolic tangent of ``x``")
+bitwise_invert = _unary(
+    "bitwise_invert",
+    "flip every bit, as ``~x`` does",
+    _example("bitwise_invert([0, 5])", "[-1, -6]"),
+)
+ceil = _unary("ceil", "round ``x`` up to a whole number")
+cos = _unary("cos", "return the cosine of ``x``, an angle in radians")
+cosh = _unary("cosh", "return the hyperbolic cosine of ``x``")
+erf = _unary("erf", "return the error function of ``x``")
+erfc = _unary("erfc", "return ``1 - erf(x)``, in a way that stays accurate for large ``x``")
+exp = _unary("exp", "raise e to the power ``x``")
+expm1 = _unary("expm1", "return ``exp(x) - 1``, in a way that stays accurate near 0")
+floor = _unary("floor", "round ``x`` down to a whole number")
+isfinite = _unary("isfinite", "test whether ``x`` is neither infinite nor NaN")
+isinf = _unary("isinf", "test whether ``x`` is positive or negative infinity")
+isnan = _unary("isnan", "test whether ``x`` is NaN")
+log = _unary("log", "return the natural logarithm of ``x``")
+log10 = _unary("log10", "return the logarithm of ``x`` to base 10")
+log1p = _unary("log1p", "return ``log(1 + x)``, in a way that stays accurate near 0")
+log2 = _unary("log2", "return the logarithm of ``x`` to base 2")
+logical_not = _unary("logical_not", "test whether ``x`` is zero")
+negative = _unary("negative", "return ``-x``")
+positive = _unary("positive", "return ``+x``, which is a copy")
+reciprocal = _unary(
+    "reciprocal",
+    "return ``1 / x``",
+    _note("Integers give floats. In NumPy they give integers.")
+    + _example("reciprocal([2, 4])", "[0.5, 0.25]"),
+)
+relu = _unary(
+    "relu", "return ``maximum(x, 0)``, the ReLU activation", _example("relu([-2, 3])", "[0, 3]")
+)
+rsqrt = _unary("rsqrt", "return ``1 / sqrt(x)``")
+sigmoid = _unary(
+    "sigmoid",
+    "return ``1 / (1 + exp(-x))``, the logistic function",
+    _example("sigmoid([-20.0, 0.0, 20.0]).round(2)", "[0.0, 0.5, 1.0]"),
+)
+sign = _unary(
+    "sign",
+    "return -1, 0 or 1 by the sign of ``x``, or NaN for NaN",
+    _example("sign([-5, 0, 2])", "[-1, 0, 1]"),
+)
+signbit = _unary(
+    "signbit",
+    "test whether the sign bit of ``x`` is set",
+    _example("signbit([-1.0, -0.0, 0.0])", "[True, True, False]"),
+)
+silu = _unary(
+    "silu",
+    "return ``x * sigmoid(x)``, the SiLU activation",
+    _example("silu([0.0, 50.0]).round()", "[0.0, 50.0]"),
+)
+sin = _unary("sin", "return the sine of ``x``, an angle in radians")
+sinh = _unary("sinh", "return the hyperbolic sine of ``x``")
+sqrt = _unary("sqrt", "return the square root of ``x``, or NaN if it is negative")
+square = _unary("square", "return ``x * x``")
+tan = _unary("tan", "return the tangent of ``x``, an angle in radians")
+tanh = _unary("tanh", "return the hyperbolic tangent of ``x``")
+trunc = _unary(
+    "trunc",
+    "round ``x`` toward zero to a whole number",
+    _example("trunc([-1.5, 1.5])", "[-1.0, 1.0]"),
+)
 
-
-def real(x: Any, /) -> Matrix:
-    """x, since every type is real."""
-    return as_matrix(x)
-
-
-def conj(x: Any, /) -> Matrix:
-    """A copy of x, since every type is real."""
-    return _record("copy", None, x)
-
-
-def imag(x: Any, /) -> Matrix:
-    """Zeros, since every type is real."""
-    return where(False, as_matrix(x), False)
-
-
-def nan_to_num(x: Any, /, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Matrix:
-    """With numbers in place of NaN and Inf. Those for Inf default to the type's extremes."""
-    x = as_matrix(x)
-    if x.dtype not in dtypes.FLOATS:
-        return _record("copy", None, x)
-    largest = finfo(x.dtype).max
-    others = where(x == np.inf, largest if posinf is None else posinf, where(isnan(x), nan, x))
-    return where(x == -np.inf, -largest if neginf is None else neginf, others)
-
-
-def isclose(
-    x: Any, y: Any, /, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
-) -> Matrix:
-    """Whether abs(x - y) <= atol + rtol * abs(y)."""
-    a, b = (widened(m) if m.dtype in dtypes.FLOATS else m.astype(float) for m in comparable(x, y))
-    is_close = (abs(a - b) <= atol + rtol * abs(b)) & isfinite(b) | (a == b)
-    return is_close | isnan(a) & isnan(b) if flag(equal_nan, "equal_nan") else is_close
-
-
-def allclose(
-    x: Any, y: Any, /, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
-) -> Matrix:
-    """Whether `isclose` holds everywhere, as a 0-d matrix."""
-    return isclose(x, y, rtol, atol, equal_nan).all()
-
-
-abs = _unary("abs", "The magnitude")
-acos = _unary("acos", "The inverse cosine")
-acosh = _unary("acosh", "The inverse hyperbolic cosine")
-asin = _unary("asin", "The inverse sine")
-asinh = _unary("asinh", "The inverse hyperbolic sine")
-atan = _unary("atan", "The inverse tangent")
-atanh = _unary("atanh", "The inverse hyperbolic tangent")
-bitwise_invert = _unary("bitwise_invert", "~x")
-ceil = _unary("ceil", "x rounded up")
-cos = _unary("cos", "The cosine")
-cosh = _unary("cosh", "The hyperbolic cosine")
-erf = _unary("erf", "The error function")
-erfc = _unary("erfc", "1 - erf(x), accurate for large x")
-exp = _unary("exp", "e to the power x")
-expm1 = _unary("expm1", "exp(x) - 1, accurate near 0")
-floor = _unary("floor", "x rounded down")
-isfinite = _unary("isfinite", "Whether x is neither infinite nor NaN")
-isinf = _unary("isinf", "Whether x is infinite")
-isnan = _unary("isnan", "Whether x is NaN")
-log = _unary("log", "The natural logarithm")
-log10 = _unary("log10", "The logarithm to base 10")
-log1p = _unary("log1p", "log(1 + x), accurate near 0")
-log2 = _unary("log2", "The logarithm to base 2")
-logical_not = _unary("logical_not", "Whether x is zero")
-negative = _unary("negative", "-x")
-positive = _unary("positive", "+x")
-reciprocal = _unary("reciprocal", "1 / x")
-relu = _unary("relu", "maximum(x, 0)")
-rsqrt = _unary("rsqrt", "1 / sqrt(x)")
-sigmoid = _unary("sigmoid", "1 / (1 + exp(-x))")
-sign = _unary("sign", "-1, 0 or 1")
-signbit = _unary("signbit", "Whether the sign bit is set")
-silu = _unary("silu", "x * sigmoid(x)")
-sin = _unary("sin", "The sine")
-sinh = _unary("sinh", "The hyperbolic sine")
-sqrt = _unary("sqrt", "The square root")
-square = _unary("square", "x * x")
-tan = _unary("tan", "The tangent")
-tanh = _unary("tanh", "The hyperbolic tangent")
-trunc = _unary("trunc", "x rounded toward zero")
-
-add = _binary("add", "x + y")
-atan2 = _binary("atan2", "The angle of the point (y, x): the inverse tangent of x / y")
-bitwise_and = _binary("bitwise_and", "x & y")
-bitwise_left_shift = _binary("bitwise_left_shift", "x << y")
-bitwise_or = _binary("bitwise_or", "x | y")
-bitwise_right_shift = _binary("bitwise_right_shift", "x >> y")
-bitwise_xor = _binary("bitwise_xor", "x ^ y")
-copysign = _binary("copysign", "x with the sign of y")
-divide = _binary("divide", "x / y")
-equal = _binary("equal", "x == y")
-floor_divide = _binary("floor_divide", "x // y")
-greater = _binary("greater", "x > y")
-greater_equal = _binary("greater_equal", "x >= y")
-hypot = _binary("hypot", "sqrt(x * x + y * y), without overflow")
-less = _binary("less", "x < y")
-less_equal = _binary("less_equal", "x <= y")
-logaddexp = _binary("logaddexp", "log(exp(x) + exp(y)), without overflow")
-logical_and = _binary("logical_and", "Whether both are nonzero")
-logical_or = _binary("logical_or", "Whether either is nonzero")
-logical_xor = _binary("logical_xor", "Whether just one is nonzero")
-maximum = _binary("maximum", "The greater one, or NaN if either is NaN")
-minimum = _binary("minimum", "The lesser one, or NaN if either is NaN")
-multiply = _binary("multiply", "x * y")
-nextafter = _binary("nextafter", "The next value after x toward y")
-not_equal = _binary("not_equal", "x != y")
-pow = _binary("pow", "x ** y")
-remainder = _binary("remainder", "x % y, with the sign of y")
-subtract = _binary("subtract", "x - y")
+add = _binary(
+    "add", "return ``x + y``", _example("add([[10], [20]], [1, 2])", "[[11, 12], [21, 22]]")
+)
+atan2 = _binary(
+    "atan2",
+    "return the inverse tangent of ``x / y``, from -pi to pi by the signs of both",
+    _note("The first operand is the vertical coordinate of a point, and the second the horizontal.")
+    + _example("atan2([1, 0], [0, -1]).round()", "[2.0, 3.0]"),
+)
+bitwise_and = _binary("bitwise_and", "return ``x & y``")
+bitwise_left_shift = _binary(
+    "bitwise_left_shift",
+    "return ``x << y``",
+    _note("Bools give int8.") + _example("bitwise_left_shift(1, [0, 3])", "[1, 8]"),
+)
+bitwise_or = _binary("bitwise_or", "return ``x | y``")
+bitwise_right_shift = _binary(
+    "bitwise_right_shift",
+    "return ``x >> y``, which keeps the sign",
+    _note("Bools give int8.") + _example("bitwise_right_shift([8, -8], 2)", "[2, -2]"),
+)
+bitwise_xor = _binary("bitwise_xor", "return ``x ^ y``")
+copysign = _binary(
+    "copysign",
+    "return the magnitude of ``x`` with the sign of ``y``",
+    _example("copysign([1.0, -2.0], [-1.0, 1.0])", "[-1.0, 2.0]"),
+)
+divide = _binary("divide", "return ``x / y``", _example("divide([1, 3], 2)", "[0.5, 1.5]"))
+equal = _binary("equal", "test whether ``x == y``")
+floor_divide = _binary(
+    "floor_divide",
+    "return ``x // y``, the quotient rounded down",
+    _note("An integer divided by 0 gives 0.") + _example("floor_divide([7, -7], 2)", "[3, -4]"),
+)
+greater = _binary("greater", "test whether ``x > y``")
+greater_equal = _binary("greater_equal", "test whether ``x >= y``")
+hypot = _binary(
+    "hypot",
+    "return ``sqrt(x * x + y * y)``, without overflow in the squares",
+    _example("hypot([3, 5], [4, 12]).round()", "[5.0, 13.0]"),
+)
+less = _binary("less", "test whether ``x < y``")
+less_equal = _binary("less_equal", "test whether ``x <= y``")
+logaddexp = _binary(
+    "logaddexp",
+    "return ``log(exp(x) + exp(y))``, without overflow",
+    _example("logaddexp([1000.0], [0.0])", "[1000.0]"),
+)
+logical_and = _binary("logical_and", "test whether both ``x`` and ``y`` are nonzero")
+logical_or = _binary("logical_or", "test whether at least one of ``x`` and ``y`` is nonzero")
+logical_xor = _binary("logical_xor", "test whether exactly one of ``x`` and ``y`` is nonzero")
+maximum = _binary(
+    "maximum",
+    "return the greater of ``x`` and ``y``, or NaN if either is NaN",
+    _example("maximum([1.0, 5.0, cl.nan], 2)", "[2.0, 5.0, nan]"),
+)
+minimum = _binary(
+    "minimum",
+    "return the lesser of ``x`` and ``y``, or NaN if either is NaN",
+    _example("minimum([1.0, 5.0, cl.nan], 2)", "[1.0, 2.0, nan]"),
+)
+multiply = _binary("multiply", "return ``x * y``")
+nextafter = _binary(
+    "nextafter",
+    "return the float that follows ``x`` in the direction of ``y``",
+    _example("nextafter([2.0**24], cl.inf)", "[16777218.0]"),
+)
+not_equal = _binary("not_equal", "test whether ``x != y``")
+pow = _binary(
+    "pow",
+    "return ``x ** y``",
+    _note(
+        "A negative power of integers raises ``ArgumentError``. If the exponent is in a matrix,\n"
+        "the error comes at the next wait or read."
+    )
+    + _example("pow([2, 3], 3)", "[8, 27]"),
+)
+remainder = _binary(
+    "remainder",
+    "return ``x % y``, which has the sign of ``y``",
+    _note("The remainder of an integer divided by 0 is 0.")
+    + _example("remainder([7, -7], 3)", "[1, 2]"),
+)
+subtract = _binary("subtract", "return ``x - y``")
 
 # NumPy's spellings
 arccos, arccosh, arcsin, arcsinh, arctan, arctanh = acos, acosh, asin, asinh, atan, atanh

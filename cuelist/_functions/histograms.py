@@ -15,10 +15,12 @@ from cuelist._array.coercion import (
     widened,
 )
 from cuelist._array.matrix import Matrix, asarray
-from cuelist._functions.arrange import stack
-from cuelist._functions.create import arange, full, zeros
+from cuelist._functions.composites import clip
+from cuelist._functions.create import full, zeros
 from cuelist._functions.cumulative import diff
-from cuelist._functions.elementwise import clip, isfinite, minimum, where
+from cuelist._functions.elementwise import isfinite, minimum, where
+from cuelist._functions.joining import stack
+from cuelist._functions.ranges import arange
 from cuelist._functions.select import searchsorted
 from cuelist._functions.views import broadcast_to
 from cuelist._functions.working_types import float64_if_default
@@ -37,7 +39,10 @@ TOO_NARROW = "The bins are too narrow for the type of the values. Use fewer, or 
 
 
 class EvenBins(NamedTuple):
-    """The limits are float64, and the edges are rounded to `dtype`."""
+    """Bins of equal width from ``low`` to ``high``.
+
+    Those limits are 0-d float64 matrices. The edges between them are rounded to ``dtype``.
+    """
 
     bins: int
     low: Matrix
@@ -45,10 +50,15 @@ class EvenBins(NamedTuple):
     dtype: DType
 
     def left_edges(self, numbers: Matrix) -> Matrix:
+        """Return the lower edge of each of these bins."""
         return (numbers * ((self.high - self.low) / self.bins) + self.low).astype(self.dtype)
 
     def numbers(self, values: Matrix) -> Matrix:
-        """A guess, which rounding may put one off, so the edges have the last word."""
+        """Return the number of the bin that each value falls in.
+
+        Scaling the value gives a guess, which rounding may put one bin off. Comparing the value
+        with that bin's edges corrects it.
+        """
         low, scale = (x.astype(self.dtype) for x in (self.low, self.bins / (self.high - self.low)))
         guess = clip(
             ((values - low) * scale).astype(dtypes.index_type(self.bins + 1)), 0, self.bins - 1
@@ -58,7 +68,42 @@ class EvenBins(NamedTuple):
 
 
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Matrix:
-    """How often each of 0, 1, 2, ... occurs, or its total weight. It waits for the largest."""
+    """Count how often each of the integers 0, 1, 2 and so on occurs.
+
+    Parameters
+    ----------
+    x : array_like
+        A vector of integers or bools. None may be negative.
+    weights : array_like, optional
+        What each element of ``x`` adds to its bin, in place of 1. It has the shape of ``x``.
+    minlength
+        The least length of the result.
+
+    Returns
+    -------
+    Matrix
+        A vector of ``max(x) + 1`` totals, or of ``minlength`` if that is more. Counts are int64.
+        Sums of weights are float64 if the weights or the engine's default float are, and
+        otherwise float32.
+
+    Raises
+    ------
+    ArgumentError
+        If a value is negative.
+
+    Notes
+    -----
+    The shape of the result depends on the data, so the call waits for the device. Inside a
+    capture it raises ``StateError``.
+    There, use ``add_at`` on zeros of a fixed size.
+
+    Examples
+    --------
+    >>> cl.bincount([1, 3, 1]).tolist()
+    [0, 2, 0, 1]
+    >>> cl.bincount([0, 1, 0], weights=[0.5, 2.0, 1.0]).tolist()
+    [1.5, 2.0]
+    """
     (x,) = as_matrices(x)
     if x.ndim != 1:
         raise ShapeError(f"bincount takes a vector; the shape is {x.shape}.")
@@ -82,7 +127,53 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Matrix:
 def histogram(
     x: Any, /, bins: Any = 10, range: Any = None, density: bool = False, weights: Any = None
 ) -> tuple[Matrix, Matrix]:
-    """The count in each bin, and the edges. `bins` is those edges, or a number of equal bins."""
+    """Count how many values fall in each of a row of bins.
+
+    A bin includes its lower edge but not its upper one, except that the last includes both.
+    Values outside all bins are not counted.
+
+    Parameters
+    ----------
+    x : array_like
+        The values, of any shape.
+    bins : int or array_like
+        The number of bins of equal width, or a vector of edges that never decrease. NumPy's
+        named rules, such as ``"auto"``, are refused.
+    range : pair of float, optional
+        The first and the last edge, if ``bins`` is a number. The default is the least and the
+        greatest value.
+    density
+        If true, each total is divided by its bin's width and by the sum of all totals, so that
+        the histogram's area is 1.
+    weights : array_like, optional
+        What each value adds to its bin, in place of 1. It has the shape of ``x``.
+
+    Returns
+    -------
+    totals : Matrix
+        One for each bin. Counts are int64, and densities are floats. Unlike in NumPy, integer
+        weights are summed in 64 bits and 16-bit floats in float32.
+    edges : Matrix
+        The edges, of which there is one more than there are bins.
+
+    Raises
+    ------
+    ArgumentError
+        If the edges decrease, if the bins are too narrow for the type of the values, or if the
+        range comes from values that are not all finite.
+
+    Notes
+    -----
+    With a number of bins and no ``range``, the call waits for the device to check the range. It
+    can still be captured: the error then comes from the wait for the plan. Edges that are given
+    as a matrix are always checked on the device, and their error comes at the next wait or read.
+
+    Examples
+    --------
+    >>> counts, edges = cl.histogram([0.5, 1.0, 1.5, 4.0], bins=2, range=(0, 4))
+    >>> counts.tolist(), edges.tolist()
+    ([3, 1], [0.0, 2.0, 4.0])
+    """
     x, density = as_matrix(x), flag(density, "density")
     weights = _ones(x) if weights is None else _weights_for(x, weights)
     values = widened(x).reshape(-1)
@@ -105,7 +196,7 @@ def histogram(
         if not is_checked:
             is_finite, is_empty = isfinite(even.high - even.low), edges[:-1] >= edges[1:]
             faults = {NOT_FINITE: ~is_finite, TOO_NARROW: is_empty & is_finite}
-    # NumPy sums weights in their own type, where narrow ones overflow.
+    # Narrow weights are widened. NumPy sums them in their own type, where they can overflow.
     summed = widened(weights).astype(total_type(widened(weights).dtype), copy=False)
     totals = _totals(where((values >= low) & (values <= high), numbers, count), count, summed)
     if density:
@@ -117,7 +208,7 @@ def histogram(
 
 
 def _given_edges(bins: Any, x: Matrix) -> Matrix:
-    """Edges from the host keep all their digits, whatever the default float."""
+    """Return the edges to compare with. Those from the host are not rounded to float32."""
     edges = bins if isinstance(bins, Matrix) else asarray(bins, float, engine=x.engine)
     if edges.ndim != 1 or len(edges) < 2:
         raise ShapeError(f"bins is a number, or two edges or more; the shape is {edges.shape}.")
@@ -130,7 +221,10 @@ def _given_edges(bins: Any, x: Matrix) -> Matrix:
 
 
 def _limits(limits: Any, values: Matrix, bins: int) -> tuple[Matrix, Matrix, bool]:
-    """The first edge and the last, and whether the host knows them and has checked the bins."""
+    """Return the first edge, the last edge, and whether the bins have been checked already.
+
+    They have not if the edges come from the data inside a capture, where the host cannot read it.
+    """
     if limits is None and values.size:
         low, high = values.min().astype(float), values.max().astype(float)
         if values._view.runtime.recording:
@@ -166,7 +260,7 @@ def _weights_for(x: Matrix, given: Any) -> Matrix:
 
 
 def _totals(numbers: Matrix, count: int, weights: Matrix) -> Matrix:
-    """The number `count` stands for no bin."""
+    """Sum the weights by bin number. A weight whose number is ``count`` is left out."""
     totals = zeros(count, weights.dtype, engine=numbers.engine)
     add_rows(totals[:, None]._view, numbers._view, weights._view)
     return totals

@@ -23,7 +23,34 @@ PINV_CUTOFF = 1e-15  # NumPy's
 
 
 def matrix_rank(x: Any, /, tol: Any = None, *, rtol: Any = None) -> Matrix:
-    """How many singular values are above `tol`, or else above `rtol` times the largest."""
+    """Count the singular values of each matrix that lie above a cutoff.
+
+    Parameters
+    ----------
+    x : array_like
+        Matrices in the last two axes, of shape ``[..., M, N]``. A vector counts as one row.
+    tol : float or array_like, optional
+        The cutoff itself: one number, or one for each matrix.
+    rtol : float or array_like, optional
+        The cutoff as a share of the largest singular value. Pass this or ``tol``, but not both.
+        The default is ``max(M, N)`` times the epsilon of the type of ``x``. 16-bit floats take
+        the epsilon of float32, and integers that of float64.
+
+    Returns
+    -------
+    Matrix
+        The int64 rank of each matrix. The singular values are computed in float64.
+
+    Notes
+    -----
+    This uses ``svd``, so it waits for the device and cannot be captured. On a GPU it needs the
+    ``linalg`` extra, which brings cuSOLVER.
+
+    Examples
+    --------
+    >>> int(cl.linalg.matrix_rank([[1.0, 2.0], [2.0, 4.0]]))
+    1
+    """
     if tol is not None and rtol is not None:
         raise ArgumentError("matrix_rank takes tol or rtol, but not both.")
     x = as_matrix(x)
@@ -41,7 +68,36 @@ def matrix_rank(x: Any, /, tol: Any = None, *, rtol: Any = None) -> Matrix:
 
 
 def pinv(x: Any, /, rcond: Any = None, *, rtol: Any = None) -> Matrix:
-    """The pseudo-inverse, without the singular values up to `rtol` times the largest."""
+    """Return the Moore-Penrose pseudo-inverse of each matrix.
+
+    Parameters
+    ----------
+    x : array_like
+        Matrices in the last two axes, of shape ``[..., M, N]``.
+    rcond : float or array_like, optional
+        Singular values up to this share of the largest are treated as zero. It is one number,
+        or one for each matrix. The default is 1e-15, or ``min(M, N)`` times the epsilon of
+        float64 if that is larger.
+    rtol : float or array_like, optional
+        The array API standard's name for ``rcond``. Pass only one of the two.
+
+    Returns
+    -------
+    Matrix
+        Matrices of shape ``[..., N, M]``. They are computed in float64 and rounded to the type of
+        ``x``, or for integers to the engine's default float.
+
+    Notes
+    -----
+    This uses ``svd``, so it waits for the device and cannot be captured. On a GPU it needs the
+    ``linalg`` extra, which brings cuSOLVER.
+
+    Examples
+    --------
+    >>> x = cl.asarray([[1.0, 0.0], [0.0, 2.0], [1.0, 1.0]])
+    >>> bool(cl.allclose(cl.linalg.pinv(x) @ x, cl.eye(2), atol=1e-5))
+    True
+    """
     x, cutoff = two_axes(as_matrix(x)), one_of(rcond=rcond, rtol=rtol)
     if cutoff is None:  # the rounding of a large decomposition exceeds NumPy's cutoff
         cutoff = max(PINV_CUTOFF, min(x.shape[-2:]) * EPSILON)
@@ -51,7 +107,47 @@ def pinv(x: Any, /, rcond: Any = None, *, rtol: Any = None) -> Matrix:
 
 
 def lstsq(a: Any, b: Any, /, rcond: Any = None) -> tuple[Matrix, Matrix, Matrix, Matrix]:
-    """The least-squares solution, its squared residuals, the rank and the singular values."""
+    """Find the ``x`` that brings ``a @ x`` closest to ``b``, by least squares.
+
+    If several are equally close, it is the one of least norm. The work is done in float64, and the
+    results are rounded to the float type of the operands.
+
+    Parameters
+    ----------
+    a : array_like
+        One matrix of shape ``[M, N]``. Batches are refused.
+    b : array_like
+        The targets: a vector of shape ``[M]``, or ``[M, K]`` with one problem in each column.
+    rcond : float, optional
+        Singular values up to this share of the largest are treated as zero. The default is
+        ``max(M, N)`` times the epsilon of float64. A value that is not between 0 and 1 means half
+        that epsilon.
+
+    Returns
+    -------
+    solution : Matrix
+        Of shape ``[N]`` or ``[N, K]``.
+    residuals : Matrix
+        The sum of squared errors for each column of ``b``. It is empty unless ``M > N`` and the
+        rank is ``N``.
+    rank : Matrix
+        The rank of ``a``, as a 0-d int32.
+    singular_values : Matrix
+        Those of ``a``, largest first.
+
+    Notes
+    -----
+    This uses ``svd``, so it waits for the device and cannot be captured. On a GPU it needs the
+    ``linalg`` extra, which brings cuSOLVER.
+
+    Examples
+    --------
+    Fit a line through the points (0, 1), (1, 3) and (2, 5).
+
+    >>> solution, _, rank, _ = cl.linalg.lstsq([[0, 1], [1, 1], [2, 1]], [1, 3, 5])
+    >>> cl.round(solution).tolist(), int(rank)
+    ([2.0, 1.0], 2)
+    """
     operands, dtype = with_result_type(a, b)
     x, y = map(_in_float64, operands)
     if x.ndim != 2 or y.ndim not in (1, 2) or len(x) != len(y):
@@ -84,7 +180,11 @@ def _in_float64(x: Matrix) -> Matrix:
 
 
 def _reciprocals(values: Matrix, x: Matrix, counts: Matrix) -> Matrix:
-    """Of the singular values that count. With Inf in `x` none would, and zeros would hide that."""
+    """Return the reciprocals of the singular values that count, and 0 for the others.
+
+    If ``x`` is not finite they are all NaN. No value would count then, and a result of zeros
+    would hide the bad input.
+    """
     return where(isfinite(x).all((-2, -1))[..., None], where(counts, 1 / values, 0), nan)
 
 
@@ -93,7 +193,7 @@ def _is_significant(values: Matrix, rtol: Any) -> Matrix:
 
 
 def _limit(values: Matrix, given: Any) -> Matrix:
-    """One tolerance, or one for each matrix, shaped to broadcast against the singular values."""
+    """Shape one tolerance, or one for each matrix, to broadcast against the singular values."""
     limit = as_matrices(values, given)[1]
     check_broadcast(limit.shape, values.shape[:-1])
     return limit[..., None]

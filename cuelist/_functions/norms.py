@@ -14,7 +14,36 @@ from cuelist.ops.checks import axes_or_all, flag
 
 
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: float = 2) -> Matrix:
-    """The p-norm over these axes, or all. With `ord` 0, the number of values that are not zero."""
+    """Return the norm of the values along some axes, taken together as one vector.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    axis : int or tuple of int, optional
+        The axes to reduce. The default is all of them.
+    keepdims
+        Whether the reduced axes stay in the result, with size 1.
+    ord
+        The p of ``sum(abs(x) ** p) ** (1 / p)``. ``inf`` gives the greatest magnitude, ``-inf``
+        the least, and 0 the number of values that are not zero.
+
+    Returns
+    -------
+    Matrix
+        The norms. Floats keep their type, and others give the engine's default float.
+
+    Notes
+    -----
+    As in NumPy, the values are not scaled first, so the sum of powers can overflow.
+
+    Examples
+    --------
+    >>> float(cl.linalg.vector_norm([3, -4]))
+    5.0
+    >>> float(cl.linalg.vector_norm([3, -4], ord=1))
+    7.0
+    """
     x, power = in_floats(x), real_number(ord, "ord")
     sizes = abs(widened(x))
     if power == 2:
@@ -29,7 +58,34 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: flo
 
 
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Matrix:
-    """Over the last two axes: "fro", "nuc", or plus or minus 1, 2 or inf."""
+    """Return the norm of each matrix in the last two axes.
+
+    Parameters
+    ----------
+    x : array_like
+        The matrices.
+    keepdims
+        Whether those two axes stay in the result, with size 1.
+    ord : {"fro", "nuc", 1, -1, 2, -2, inf, -inf}
+        ``"fro"`` is the root of the sum of squares, and ``"nuc"`` the sum of the singular values.
+        1 is the greatest sum of magnitudes in a column, ``inf`` the greatest in a row, and 2 the
+        greatest singular value. The negative orders take the least in place of the greatest.
+
+    Returns
+    -------
+    Matrix
+        The norms. Floats keep their type, and others give the engine's default float.
+
+    Notes
+    -----
+    The orders ``"nuc"``, 2 and -2 use ``svdvals``, so they wait for the device, cannot be
+    captured, and on a GPU need the ``linalg`` extra.
+
+    Examples
+    --------
+    >>> float(cl.linalg.matrix_norm([[1, -2], [3, 4]], ord=1))
+    6.0
+    """
     x = widened(given := two_axes(in_floats(x)))
     if not isinstance(ord, str | Real) or ord not in ("fro", "nuc", 1, -1, 2, -2, inf, -inf):
         raise ArgumentError(f"ord is 'fro', 'nuc', or plus or minus 1, 2 or inf; got {ord!r:.60}.")
@@ -43,7 +99,35 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Matri
 
 
 def norm(x: Any, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Matrix:
-    """NumPy's `norm`: of vectors over one axis, of matrices over two, or else of all the values."""
+    """Return a vector norm or a matrix norm, chosen by the number of axes as in NumPy.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    ord : float or str, optional
+        An order that ``vector_norm`` takes, over one axis, or that ``matrix_norm`` takes, over
+        two. The default is the root of the sum of squares.
+    axis : int or pair of int, optional
+        The axis of the vectors, or the two axes of the matrices. The default is all axes, of
+        which there may be more than two only if ``ord`` is None.
+    keepdims
+        Whether the reduced axes stay in the result, with size 1.
+
+    Returns
+    -------
+    Matrix
+        The norms. Floats keep their type, and others give the engine's default float.
+
+    Notes
+    -----
+    Over two axes, the orders ``"nuc"``, 2 and -2 wait for the device and cannot be captured.
+
+    Examples
+    --------
+    >>> cl.linalg.norm([[3, 4], [6, 8]], axis=1).tolist()
+    [5.0, 10.0]
+    """
     axes = axes_or_all(axis, (x := in_floats(x)).ndim)
     if axis is not None and len(axes) not in (1, 2):
         raise ShapeError(f"norm takes one axis or two; got {axis}. vector_norm takes any number.")

@@ -1,12 +1,12 @@
-"""Stable sorts, and the largest few."""
+"""Sorting, and picking the largest few values."""
 
 from math import isqrt
 from typing import Any, NamedTuple
 
 from cuelist._array.coercion import as_matrix
 from cuelist._array.matrix import Matrix
-from cuelist._functions.arrange import concat
-from cuelist._functions.create import arange
+from cuelist._functions.joining import concat
+from cuelist._functions.ranges import arange
 from cuelist._functions.select import take_along_axis
 from cuelist._functions.views import broadcast_to, flat_or_axis, moveaxis, row_major
 from cuelist.engine import dtypes
@@ -15,11 +15,13 @@ from cuelist.ops.checks import check_axis, check_choice, flag, integer
 from cuelist.ops.sort import record
 from cuelist.ops.sort.order import Order
 
-SHORT_ROW = 256  # up to here, sorting it whole is as quick as picking from it first
-LEAST_CHUNK = 4
+SHORT_ROW = 256  # up to this length, topk sorts a row whole, which is as quick as picking chunks
+LEAST_CHUNK = 4  # it also sorts the row whole if its chunks would be smaller than this
 
 
 class TopK(NamedTuple):
+    """The result of ``topk``: the largest values, and their indices."""
+
     values: Matrix
     indices: Matrix
 
@@ -33,7 +35,37 @@ def sort(
     descending: bool = False,
     stable: bool | None = None,
 ) -> Matrix:
-    """A sorted copy. It is stable whatever the `kind`, and NaN goes last."""
+    """Return a sorted copy of a matrix.
+
+    The sort is always stable, so equal values keep their order. NaN goes last in both directions.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    axis
+        The axis to sort along. With None, ``x`` is flattened first.
+    kind : {"stable", "quicksort", "mergesort", "heapsort"}, optional
+        NumPy's choice of algorithm. A stable sort is a valid answer for each, so all give the
+        same result.
+    descending
+        Whether the largest value comes first.
+    stable
+        The array API standard's way to choose. The sort is stable either way. Pass this or
+        ``kind``, but not both.
+
+    Returns
+    -------
+    Matrix
+        The sorted values, in the type of ``x``. The method ``x.sort()`` sorts in place instead.
+
+    Examples
+    --------
+    >>> cl.sort([[3, 1, 2], [9, 8, 7]]).tolist()
+    [[1, 2, 3], [7, 8, 9]]
+    >>> cl.sort([1.0, cl.nan, 2.0], descending=True).tolist()
+    [2.0, 1.0, nan]
+    """
     x, axis = flat_or_axis(x, axis)
     return row_major(Matrix(record.sort(x._view, axis, _order(kind, descending, stable))[0]))
 
@@ -47,7 +79,35 @@ def argsort(
     descending: bool = False,
     stable: bool | None = None,
 ) -> Matrix:
-    """The indices that would sort `x`."""
+    """Return the indices that would sort a matrix.
+
+    The sort is always stable, so equal values keep their order. NaN goes last in both directions.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    axis
+        The axis to sort along. With None, ``x`` is flattened first.
+    kind : {"stable", "quicksort", "mergesort", "heapsort"}, optional
+        NumPy's choice of algorithm. A stable sort is a valid answer for each, so all give the
+        same result.
+    descending
+        Whether the largest value comes first.
+    stable
+        The array API standard's way to choose. The sort is stable either way. Pass this or
+        ``kind``, but not both.
+
+    Returns
+    -------
+    Matrix
+        The int64 indices along ``axis``. ``take_along_axis`` turns them into the sorted values.
+
+    Examples
+    --------
+    >>> cl.argsort([30, 10, 20, 10]).tolist()
+    [1, 3, 2, 0]
+    """
     (x, axis), order = flat_or_axis(x, axis), _order(kind, descending, stable)
     return row_major(
         Matrix(record.sort(x._view, axis, order, values=False, places=dtypes.int64)[0])
@@ -55,7 +115,37 @@ def argsort(
 
 
 def topk(x: Any, /, k: int, axis: int = -1) -> TopK:
-    """The `k` largest values and their indices. Among equals the first wins; NaN is above all."""
+    """Return the ``k`` largest values along an axis, and their indices.
+
+    Among equal values the one with the lowest index comes first. NaN counts as larger than all.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    k
+        How many to return.
+    axis
+        The axis to search along. In the results it has size ``k``.
+
+    Returns
+    -------
+    values : Matrix
+        The values, largest first.
+    indices : Matrix
+        Their int64 indices along ``axis``.
+
+    Raises
+    ------
+    OutOfRangeError
+        If the axis has fewer than ``k`` elements.
+
+    Examples
+    --------
+    >>> values, indices = cl.topk([5, 9, 1, 9], 3)
+    >>> values.tolist(), indices.tolist()
+    ([9, 9, 5], [1, 3, 0])
+    """
     x, k = as_matrix(x), integer(k, "k", 0)
     axis = check_axis(axis, x.ndim)
     if k > x.shape[axis]:
@@ -66,7 +156,10 @@ def topk(x: Any, /, k: int, axis: int = -1) -> TopK:
 
 
 def _order(kind: str | None, descending: bool, stable: bool | None) -> Order:
-    """A stable sort is a valid answer for every `kind`, and with `stable=False` too."""
+    """Check the options of a sort, and return its order.
+
+    A stable sort is a valid answer for every ``kind``, and for ``stable=False`` too.
+    """
     if kind is not None:
         check_choice(kind, "kind", "stable", "quicksort", "mergesort", "heapsort")
     if stable is not None:
@@ -77,7 +170,13 @@ def _order(kind: str | None, descending: bool, stable: bool | None) -> Order:
 
 
 def _largest(rows: Matrix, k: int) -> tuple[Matrix, Matrix]:
-    """The k largest values lie in the k chunks with the largest maxima, or in the ragged end."""
+    """Return the ``k`` largest values of each row, and their indices.
+
+    A long row is cut into chunks of about ``sqrt(length / k)`` elements. The largest values must
+    lie in the ``k`` chunks with the largest maxima, or in the elements left over after the last
+    whole chunk, so only those are searched further. For the 2 largest of 1,024 values, it picks
+    2 of 64 chunks by their maxima, and then sorts those 32 values.
+    """
     length = rows.shape[-1]
     chunk = 1 << isqrt(length // max(k, 1)).bit_length() - 1 if rows.size else 1
     if length <= SHORT_ROW or chunk < LEAST_CHUNK or not k:
@@ -86,6 +185,7 @@ def _largest(rows: Matrix, k: int) -> tuple[Matrix, Matrix]:
         return Matrix(both[0])[..., :k].copy(), Matrix(both[1])[..., :k].copy()
     whole, engine = length - length % chunk, rows.engine
     _, best = _largest(rows[:, :whole].reshape(len(rows), -1, chunk).max(-1), k)
+    # The chosen chunks go back into their order in the row, so that the lowest index wins a tie.
     (starts,) = record.sort(best._view, 1, Order(bits=(whole // chunk).bit_length()))
     places = (Matrix(starts)[..., None] * chunk + arange(chunk, engine=engine)).reshape(
         len(rows), -1

@@ -7,9 +7,9 @@ import numpy as np
 
 from cuelist._array.coercion import as_matrices, as_matrix, real_number, unrounded
 from cuelist._array.matrix import Matrix, asarray
-from cuelist._functions.arrange import vstack
 from cuelist._functions.create import full
 from cuelist._functions.elementwise import ceil, floor, isnan, sqrt, square, where
+from cuelist._functions.joining import vstack
 from cuelist._functions.select import take
 from cuelist._functions.sorting import sort
 from cuelist._functions.views import moveaxis, row_major, squeeze
@@ -25,7 +25,35 @@ from cuelist.ops.refusal import refuse_where
 def var(
     x: Any, /, axis: Any = None, *, correction: float = 0, keepdims: bool = False, ddof: float = 0
 ) -> Matrix:
-    """The variance. Its divisor is the count less `correction`, which NumPy calls `ddof`."""
+    """Return the variance over some axes: the mean squared deviation from the mean.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    axis : int or tuple of int, optional
+        The axes to reduce. The default is all of them.
+    correction
+        The sum of squared deviations is divided by the number of values minus this. Pass 1 to
+        estimate from a sample.
+    keepdims
+        Whether the reduced axes stay in the result, with size 1.
+    ddof
+        NumPy's name for ``correction``. Pass only one of the two.
+
+    Returns
+    -------
+    Matrix
+        The variances. Floats keep their type. Integers and bools give the engine's default
+        float, and only the result is rounded to it.
+
+    Examples
+    --------
+    >>> float(cl.var([1, 3]))
+    1.0
+    >>> float(cl.var([1, 3], ddof=1))
+    2.0
+    """
     variance = _variance(x := as_matrix(x), axis, correction, ddof, keepdims)
     return variance.astype(_float_type(x), copy=False)
 
@@ -33,13 +61,75 @@ def var(
 def std(
     x: Any, /, axis: Any = None, *, correction: float = 0, keepdims: bool = False, ddof: float = 0
 ) -> Matrix:
-    """The square root of `var`."""
+    """Return the standard deviation over some axes: the square root of ``var``.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    axis : int or tuple of int, optional
+        The axes to reduce. The default is all of them.
+    correction
+        The sum of squared deviations is divided by the number of values minus this. Pass 1 to
+        estimate from a sample.
+    keepdims
+        Whether the reduced axes stay in the result, with size 1.
+    ddof
+        NumPy's name for ``correction``. Pass only one of the two.
+
+    Returns
+    -------
+    Matrix
+        The standard deviations, in the type that ``var`` gives.
+
+    Examples
+    --------
+    >>> cl.std([[1, 5], [2, 2]], axis=1).tolist()
+    [2.0, 0.0]
+    """
     variance = _variance(x := as_matrix(x), axis, correction, ddof, keepdims)
     return sqrt(variance).astype(_float_type(x), copy=False)
 
 
 def quantile(x: Any, /, q: Any, axis: Any = None, *, keepdims: bool = False) -> Matrix:
-    """The values with a share `q` of the others below them, by linear interpolation."""
+    """Return the value that lies a given share of the way through the sorted values.
+
+    Between two values it interpolates linearly. NumPy's other methods are not offered.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    q : float or array_like
+        One or more shares, from 0 for the least value to 1 for the greatest.
+    axis : int or tuple of int, optional
+        The axes to reduce. The default is all of them.
+    keepdims
+        Whether the reduced axes stay in the result, with size 1.
+
+    Returns
+    -------
+    Matrix
+        The quantiles, with the axes of ``q`` first. One is NaN if any of its values is. Floats
+        keep their type, and integers give the engine's default float. Two cases follow NumPy: an
+        integer ``q`` keeps the type of any ``x``, and a float64 array or a list as ``q`` gives
+        float64 if that is the default float.
+
+    Raises
+    ------
+    ArgumentError
+        If a share is not from 0 to 1. For one in a matrix, the error comes at the next wait or
+        read.
+    ShapeError
+        If a reduced axis is empty.
+    DTypeError
+        If ``x`` holds bools and ``q`` floats.
+
+    Examples
+    --------
+    >>> cl.quantile([10, 20, 30], [0.25, 1.0]).tolist()
+    [15.0, 30.0]
+    """
     x = as_matrix(x)
     shares, given_type = _shares(q, x)
     are_whole = given_type in dtypes.INTEGERS
@@ -68,7 +158,28 @@ def quantile(x: Any, /, q: Any, axis: Any = None, *, keepdims: bool = False) -> 
 
 
 def median(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Matrix:
-    """The middle value, or the mean of the middle two."""
+    """Return the middle value over some axes, or the mean of the middle two.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    axis : int or tuple of int, optional
+        The axes to reduce. The default is all of them.
+    keepdims
+        Whether the reduced axes stay in the result, with size 1.
+
+    Returns
+    -------
+    Matrix
+        The medians. One is NaN if any of its values is, or if there are none. Floats keep their
+        type, and integers and bools give the engine's default float.
+
+    Examples
+    --------
+    >>> float(cl.median([7, 1, 2, 100]))
+    4.5
+    """
     half = full((), 0.5, dtypes.float64, engine=(x := as_matrix(x)).engine)
     low, high = map(unrounded, _neighbours(x, half, axis, keepdims)[:2])
     return where(low == high, low, low / 2 + high / 2).astype(_float_type(x), copy=False)
@@ -77,7 +188,33 @@ def median(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Matrix:
 def cov(
     x: Any, y: Any = None, /, rowvar: bool = True, bias: bool = False, ddof: int | None = None
 ) -> Matrix:
-    """The covariance matrix of the rows, or without `rowvar` of the columns."""
+    """Return the covariance of each pair of variables.
+
+    Parameters
+    ----------
+    x : array_like
+        The observations, with a row for each variable. A vector is one variable.
+    y : array_like, optional
+        Further variables, with as many observations each.
+    rowvar
+        If false, the variables are the columns instead.
+    bias
+        Whether to divide by the number of observations, in place of one less than that.
+    ddof
+        Divide by the number of observations minus this. If given, it overrides ``bias``.
+
+    Returns
+    -------
+    Matrix
+        A square matrix with a row for each variable, or a 0-d one for a single variable. It is
+        float64 if that is the engine's default float. Otherwise floats keep their type, and
+        integers give float32.
+
+    Examples
+    --------
+    >>> cl.cov([1, 2, 3], [6, 4, 2]).tolist()
+    [[1.0, -2.0], [-2.0, 4.0]]
+    """
     given = as_matrices(*[x] if y is None else [x, y])
     if any(m.ndim > 2 for m in given):
         raise ShapeError(f"cov takes at most two axes; got {[m.shape for m in given]}.")

@@ -1,4 +1,8 @@
-"""Functions that give another view of the same elements."""
+"""Functions that give another view of the same elements.
+
+A view shares its storage with the original, so making one records no work, and a write through
+either shows in both. The last few functions here are helpers for the other modules.
+"""
 
 from typing import Any
 
@@ -12,7 +16,28 @@ from cuelist.ops.checks import flag
 
 
 def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Matrix:
-    """A view if strides allow one, else a copy. `copy` insists on one or the other."""
+    """Give the elements another shape, in row-major order.
+
+    Parameters
+    ----------
+    x : array_like
+        The matrix.
+    shape : int or tuple of int
+        The new shape, with the same number of elements. One size may be -1, to have it worked
+        out from the others.
+    copy
+        True always copies. False never does, and raises ``ArgumentError`` if no view is possible.
+
+    Returns
+    -------
+    Matrix
+        By default a view if strides can describe it, and otherwise a copy.
+
+    Examples
+    --------
+    >>> cl.reshape(cl.arange(6), (2, -1)).tolist()
+    [[0, 1, 2], [3, 4, 5]]
+    """
     x = as_matrix(x).copy() if flag(copy, "copy") else as_matrix(x)
     result: Matrix = x.reshape(shape)
     if copy is False and x.ndim and result._view.buffer is not x._view.buffer:
@@ -21,27 +46,113 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Matrix:
 
 
 def ravel(x: Any, /) -> Matrix:
-    """With one axis. As in NumPy, it is a view only if `x` is contiguous."""
+    """Return the elements as a contiguous vector, in row-major order.
+
+    Parameters
+    ----------
+    x : array_like
+        The matrix.
+
+    Returns
+    -------
+    Matrix
+        A view if ``x`` is contiguous, and otherwise a copy.
+
+    Examples
+    --------
+    >>> cl.ravel([[1, 2], [3, 4]]).tolist()
+    [1, 2, 3, 4]
+    """
     return row_major(as_matrix(x)).reshape(-1)
 
 
 def permute_dims(x: Any, /, axes: Any) -> Matrix:
-    """With the axes in this order."""
+    """Put the axes in another order.
+
+    Parameters
+    ----------
+    x : array_like
+        The matrix.
+    axes : tuple of int
+        For each axis of the result, the axis of ``x`` that it is.
+
+    Returns
+    -------
+    Matrix
+        A view of ``x``.
+
+    Examples
+    --------
+    >>> cl.permute_dims(cl.zeros((2, 3, 4)), (2, 0, 1)).shape
+    (4, 2, 3)
+    """
     return as_matrix(x).transpose(axes)
 
 
 def transpose(x: Any, /, axes: Any = None) -> Matrix:
-    """With the axes in this order, or reversed."""
+    """Reverse the order of the axes, or put them in a given order.
+
+    Parameters
+    ----------
+    x : array_like
+        The matrix.
+    axes : tuple of int, optional
+        For each axis of the result, the axis of ``x`` that it is. The default reverses them all.
+
+    Returns
+    -------
+    Matrix
+        A view of ``x``.
+
+    Examples
+    --------
+    >>> cl.transpose([[1, 2], [3, 4]]).tolist()
+    [[1, 3], [2, 4]]
+    """
     return permute_dims(x, axes)
 
 
 def matrix_transpose(x: Any, /) -> Matrix:
-    """With the last two axes swapped."""
+    """Swap the last two axes, as ``x.mT`` does. This transposes each matrix of a batch.
+
+    Parameters
+    ----------
+    x : array_like
+        A matrix with at least two axes.
+
+    Returns
+    -------
+    Matrix
+        A view of ``x``.
+
+    Examples
+    --------
+    >>> cl.matrix_transpose(cl.zeros((5, 2, 3))).shape
+    (5, 3, 2)
+    """
     return as_matrix(x).mT
 
 
 def swapaxes(x: Any, /, axis1: int, axis2: int) -> Matrix:
-    """With two axes swapped."""
+    """Swap two axes.
+
+    Parameters
+    ----------
+    x : array_like
+        The matrix.
+    axis1, axis2
+        The axes to swap.
+
+    Returns
+    -------
+    Matrix
+        A view of ``x``.
+
+    Examples
+    --------
+    >>> cl.swapaxes(cl.zeros((2, 3, 4)), 0, 1).shape
+    (3, 2, 4)
+    """
     order = list(range((x := as_matrix(x)).ndim))
     first, second = (checks.check_axis(axis, x.ndim) for axis in (axis1, axis2))
     order[first], order[second] = second, first
@@ -49,7 +160,27 @@ def swapaxes(x: Any, /, axis1: int, axis2: int) -> Matrix:
 
 
 def moveaxis(x: Any, source: Any, destination: Any, /) -> Matrix:
-    """With some axes in new places, and the others in their order."""
+    """Move some axes to new positions. The others keep their order.
+
+    Parameters
+    ----------
+    x : array_like
+        The matrix.
+    source : int or tuple of int
+        The axes to move.
+    destination : int or tuple of int
+        The position of each in the result.
+
+    Returns
+    -------
+    Matrix
+        A view of ``x``.
+
+    Examples
+    --------
+    >>> cl.moveaxis(cl.zeros((2, 3, 4)), 0, -1).shape
+    (3, 4, 2)
+    """
     x = as_matrix(x)
     moved, places = (checks.check_axes(axes, x.ndim) for axes in (source, destination))
     if len(moved) != len(places):
@@ -61,7 +192,25 @@ def moveaxis(x: Any, source: Any, destination: Any, /) -> Matrix:
 
 
 def expand_dims(x: Any, /, axis: Any = 0) -> Matrix:
-    """With new axes of size 1 at these places of the result."""
+    """Insert axes of size 1.
+
+    Parameters
+    ----------
+    x : array_like
+        The matrix.
+    axis : int or tuple of int
+        The positions of the new axes in the result.
+
+    Returns
+    -------
+    Matrix
+        A view of ``x``.
+
+    Examples
+    --------
+    >>> cl.expand_dims(cl.zeros(3), (0, -1)).shape
+    (1, 3, 1)
+    """
     view, places = as_matrix(x)[...]._view, checks.integers(axis, "axis")
     layout = view.layout
     for place in sorted(checks.check_axes(places, len(layout.shape) + len(places))):
@@ -71,7 +220,30 @@ def expand_dims(x: Any, /, axis: Any = 0) -> Matrix:
 
 
 def squeeze(x: Any, /, axis: Any = None) -> Matrix:
-    """Without these axes of size 1, or without all of them."""
+    """Remove axes of size 1.
+
+    Parameters
+    ----------
+    x : array_like
+        The matrix.
+    axis : int or tuple of int, optional
+        The axes to remove. The default is all that have size 1.
+
+    Returns
+    -------
+    Matrix
+        A view of ``x``.
+
+    Raises
+    ------
+    ShapeError
+        If one of the axes given has another size.
+
+    Examples
+    --------
+    >>> cl.squeeze(cl.zeros((1, 3, 1))).shape
+    (3,)
+    """
     x = as_matrix(x)
     axes = checks.axes_or_all(axis, x.ndim)
     if axis is not None and any(x.shape[number] != 1 for number in axes):
@@ -80,37 +252,157 @@ def squeeze(x: Any, /, axis: Any = None) -> Matrix:
 
 
 def flip(x: Any, /, axis: Any = None) -> Matrix:
-    """Reversed along these axes, or all."""
+    """Reverse the order of the elements along some axes.
+
+    Parameters
+    ----------
+    x : array_like
+        The matrix.
+    axis : int or tuple of int, optional
+        The axes to reverse. The default is all of them.
+
+    Returns
+    -------
+    Matrix
+        A view of ``x``.
+
+    Examples
+    --------
+    >>> cl.flip([[1, 2], [3, 4]], axis=1).tolist()
+    [[2, 1], [4, 3]]
+    """
     matrix = as_matrix(x)
     axes = checks.axes_or_all(axis, matrix.ndim)
     return matrix[*[slice(None, None, -1 if n in axes else 1) for n in range(matrix.ndim)]]
 
 
 def broadcast_to(x: Any, shape: Any) -> Matrix:
-    """A read-only view that repeats `x` to fill `shape`."""
+    """Repeat a matrix to fill a larger shape, without copying it.
+
+    Parameters
+    ----------
+    x : array_like
+        The matrix.
+    shape : int or tuple of int
+        The shape of the result. It may add leading axes, and enlarge axes of size 1.
+
+    Returns
+    -------
+    Matrix
+        A read-only view of ``x``.
+
+    Examples
+    --------
+    >>> cl.broadcast_to([1, 2], (2, 2)).tolist()
+    [[1, 2], [1, 2]]
+    """
     return Matrix(arrange.broadcast_to(as_view(x), shape))
 
 
 def broadcast_shapes(*shapes: Any) -> Shape:
-    """The shape that these broadcast to."""
+    """Return the shape that operands of these shapes would broadcast to.
+
+    Parameters
+    ----------
+    *shapes : int or tuple of int
+        The shapes.
+
+    Returns
+    -------
+    tuple of int
+        The common shape.
+
+    Raises
+    ------
+    ShapeError
+        If they do not broadcast together.
+
+    Examples
+    --------
+    >>> cl.broadcast_shapes((3, 1), (4,))
+    (3, 4)
+    """
     return checks.common_shape(*map(checks.check_shape, shapes))
 
 
 def broadcast_arrays(*matrices: Any) -> tuple[Matrix, ...]:
-    """Views of one shape. Those that repeat their elements are read-only."""
+    """Broadcast several matrices to their common shape, without copying them.
+
+    Parameters
+    ----------
+    *matrices : array_like
+        The matrices.
+
+    Returns
+    -------
+    tuple of Matrix
+        A view of each. Those whose shape had to change are read-only.
+
+    Examples
+    --------
+    >>> x, y = cl.broadcast_arrays([[1], [2]], [3, 4])
+    >>> x.tolist(), y.tolist()
+    ([[1, 1], [2, 2]], [[3, 4], [3, 4]])
+    """
     given = as_matrices(*matrices)
     shape = checks.common_shape(*[x.shape for x in given])
     return tuple([x if x.shape == shape else broadcast_to(x, shape) for x in given])
 
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Matrix, ...]:
-    """A view for each index along `axis`. The elements of a vector are copies, as in `x[0]`."""
+    """Take a matrix apart along an axis. This is the reverse of ``stack``.
+
+    Parameters
+    ----------
+    x : array_like
+        The matrix.
+    axis
+        The axis to remove.
+
+    Returns
+    -------
+    tuple of Matrix
+        A view for each index along that axis. The elements of a vector are copies, as ``x[0]`` is.
+
+    Examples
+    --------
+    >>> [column.tolist() for column in cl.unstack([[1, 2], [3, 4]], axis=1)]
+    [[1, 3], [2, 4]]
+    """
     moved = moveaxis(x, checks.integer(axis, "axis"), 0)
     return tuple(moved)
 
 
 def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Matrix]:
-    """Views of so many equal parts, or of the parts between these indices."""
+    """Cut a matrix into parts along an axis.
+
+    Parameters
+    ----------
+    x : array_like
+        The matrix.
+    indices_or_sections : int or sequence of int
+        The number of equal parts, or the indices before which to cut. If it is a matrix, it is
+        read on the host, which waits for the device and cannot be captured.
+    axis
+        The axis to cut.
+
+    Returns
+    -------
+    list of Matrix
+        Views of the parts, in order.
+
+    Raises
+    ------
+    ShapeError
+        If the number of parts does not divide the size of the axis.
+
+    Examples
+    --------
+    >>> [part.tolist() for part in cl.split(cl.arange(4), 2)]
+    [[0, 1], [2, 3]]
+    >>> [part.tolist() for part in cl.split(cl.arange(4), [1])]
+    [[0], [1, 2, 3]]
+    """
     axis = checks.check_axis(axis, (x := as_matrix(x)).ndim)
     length, bounds = x.shape[axis], indices_or_sections
     if isinstance(bounds, list | tuple | range) or getattr(bounds, "ndim", 0) > 0:
@@ -123,7 +415,32 @@ def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Matrix]:
 
 
 def diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Matrix:
-    """A view whose last axis is a diagonal of these two. A positive `offset` is above the main."""
+    """Return a diagonal of two axes.
+
+    Parameters
+    ----------
+    x : array_like
+        A matrix with at least two axes.
+    offset
+        Which diagonal: 0 is the main one, positive ones lie above it and negative ones below.
+    axis1, axis2
+        The axes that count as the rows and the columns.
+
+    Returns
+    -------
+    Matrix
+        A view without those two axes, and with the diagonal as its last axis. Unlike NumPy's, it
+        can be written to.
+
+    Notes
+    -----
+    As in NumPy, this takes the first two axes by default. ``linalg.diagonal`` takes the last two.
+
+    Examples
+    --------
+    >>> cl.diagonal([[1, 2, 3], [4, 5, 6]], 1).tolist()
+    [2, 6]
+    """
     offset = checks.diagonal_offset(offset, "offset")
     rows = moveaxis(x, (axis1, axis2), (-2, -1))
     view = rows[..., max(-offset, 0) :, max(offset, 0) :]._view
@@ -135,19 +452,25 @@ def diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Matr
 
 
 def row_major(x: Matrix) -> Matrix:
-    """`x`, or a contiguous copy. NumPy's new arrays are contiguous, so their `ravel` is a view."""
+    """Return ``x`` if it is contiguous, and otherwise a contiguous copy.
+
+    Functions pass their results through this because NumPy's new arrays are contiguous, and
+    programs rely on ``ravel`` or ``reshape`` of one being a view.
+    """
     return x if x._view.layout.is_contiguous else x.copy()
 
 
 def with_rank(x: Matrix, least: int) -> Matrix:
+    """Add leading axes of size 1 until ``x`` has at least ``least`` axes."""
     return x.reshape((1,) * (least - x.ndim) + x.shape)
 
 
 def along(x: Matrix, axis: int, start: int | None, stop: int | None) -> Matrix:
+    """Return the slice ``start:stop`` of one axis, which must not be negative."""
     return x[*[slice(None)] * axis, start:stop]
 
 
 def flat_or_axis(x: Any, axis: int | None) -> tuple[Matrix, int]:
-    """As in NumPy, no axis means the only one of the flattened matrix."""
+    """Return the matrix and its checked axis. As in NumPy, an axis of None flattens it first."""
     x = as_matrix(x)
     return (x.reshape(-1), 0) if axis is None else (x, checks.check_axis(axis, x.ndim))

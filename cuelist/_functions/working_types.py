@@ -41,5 +41,8 @@ def in_working_type(*values: Any, rounds_once: bool = False) -> tuple[list[Matri
 
 
 def float64_if_default(x: Matrix, otherwise: DType) -> DType:
-    """The type of a result that NumPy gives in float64, whatever the type of `x`."""
+    """Return the type for a result that NumPy always gives in float64.
+
+    That is float64 if the engine of ``x`` has it as its default float, and else ``otherwise``.
+    """
     return dtypes.float64 if x.engine.default_float == dtypes.float64 else otherwise

@@ -12,7 +12,50 @@ from cuelist.ops.checks import flag
 def from_dlpack(
     source: Any, *, engine: Engine | None = None, device: Any = None, copy: bool | None = None
 ) -> Matrix:
-    """A matrix that shares the memory of another library's tensor on the engine's device."""
+    """Make a matrix that shares the memory of another library's tensor.
+
+    Parameters
+    ----------
+    source
+        An object with ``__dlpack__``, such as a NumPy array or a tensor of PyTorch, CuPy or JAX.
+        It must be on the engine's device. A PyTorch tensor must not require gradients.
+    engine
+        The engine of the result. The default is that of ``source`` if it is a matrix, and
+        otherwise the current engine.
+    device : Engine or str, optional
+        The array API standard's name for ``engine``.
+    copy
+        If true, the values are copied instead, from any device. None and False never copy.
+
+    Returns
+    -------
+    Matrix
+        A matrix over the same memory, which it keeps alive. It is read-only if the source is
+        read-only, repeats its elements, or comes from JAX.
+
+    Raises
+    ------
+    ArgumentError
+        If the memory is on another device or is not aligned to its type. ``asarray`` copies it.
+    DTypeError
+        If cuelist does not have the tensor's type.
+
+    Notes
+    -----
+    Shared memory is read and written when the work runs, not when it is recorded. Its other owner
+    must leave it alone until you have waited for that work. On a GPU, later work waits for what is
+    on the producer's current stream at this call.
+
+    Examples
+    --------
+    >>> host = np.ones(3, np.float32)
+    >>> with cl.Engine("cpu") as engine:
+    ...     shared = cl.from_dlpack(host)
+    ...     shared *= 3
+    ...     engine.wait(engine.submit())
+    >>> host.tolist()
+    [3.0, 3.0, 3.0]
+    """
     engine = engine_for(engine, device)
     dlpack.check_tensor(source)
     if flag(copy, "copy"):

@@ -1,0 +1,262 @@
+"""Element-wise functions that have no row in the table, and are composed of those that do."""
+
+import builtins
+from typing import Any
+
+import numpy as np
+
+from cuelist._array.coercion import as_matrix, comparable, one_of, widened
+from cuelist._array.matrix import Matrix
+from cuelist._functions.data_types import finfo
+from cuelist._functions.elementwise import (
+    abs,
+    isfinite,
+    isnan,
+    maximum,
+    minimum,
+    record_function,
+    where,
+)
+from cuelist.engine import dtypes
+from cuelist.ops.checks import flag, integer
+
+
+def clip(
+    x: Any,
+    /,
+    min: Any = None,
+    max: Any = None,
+    *,
+    out: Matrix | None = None,
+    a_min: Any = None,
+    a_max: Any = None,
+) -> Matrix:
+    """Limit each element to a range.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    min, max : array_like, optional
+        The bounds, which broadcast with ``x``. None leaves that side open. Where ``min`` exceeds
+        ``max``, the result is ``max``.
+    out
+        A matrix to write the result to, in place of a new one.
+    a_min, a_max : array_like, optional
+        NumPy's names for ``min`` and ``max``. Pass only one name for each bound.
+
+    Returns
+    -------
+    Matrix
+        The limited values, in the type of arithmetic on ``x`` and the bounds. NaN stays NaN.
+
+    Notes
+    -----
+    ``cuelist.array_api.clip`` always keeps the type of ``x``, as the standard demands.
+
+    Examples
+    --------
+    >>> cl.clip(cl.arange(5), 1, 3).tolist()
+    [1, 1, 2, 3, 3]
+    """
+    min, max = one_of(min=min, a_min=a_min), one_of(max=max, a_max=a_max)
+    if isinstance(x, (Matrix, np.ndarray)) and x.dtype in dtypes.INTEGERS:
+        # A bound beyond the type's range limits no value, and could not be converted to the type.
+        limits = np.iinfo(x.dtype)
+        min = None if isinstance(min, int) and min < limits.min else min
+        max = None if isinstance(max, int) and max > limits.max else max
+    if max is None:
+        return record_function("copy", out, x) if min is None else maximum(x, min, out=out)
+    return minimum(as_matrix(x) if min is None else maximum(x, min), max, out=out)
+
+
+def round(x: Any, /, decimals: int = 0, *, out: Matrix | None = None) -> Matrix:
+    """Round each element to a number of decimal places. A tie goes to the even neighbour.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    decimals
+        The number of places after the point. A negative one rounds to tens, hundreds and so on.
+    out
+        A matrix to write the result to, in place of a new one.
+
+    Returns
+    -------
+    Matrix
+        The rounded values, in the type of ``x``.
+
+    Examples
+    --------
+    >>> cl.round([0.5, 1.5, 2.5]).tolist()
+    [0.0, 2.0, 2.0]
+    >>> cl.round([149, 151], -2).tolist()
+    [100, 200]
+    """
+    decimals = integer(decimals, "decimals", -300)
+    if decimals == 0 or (decimals > 0 and (x := as_matrix(x)).dtype not in dtypes.FLOATS):
+        return record_function("round", out, x)
+    x, power = as_matrix(x), 10.0 ** min(builtins.abs(decimals), 300)
+    fits_float32 = x.dtype in dtypes.FLOATS and power < finfo(dtypes.float32).max
+    wide = widened(x) if fits_float32 else x.astype(dtypes.float64)
+    rounded = round(wide * power) / power if decimals > 0 else round(wide / power) * power
+    # Scaling may overflow, and then the value is kept as it was.
+    return record_function("copy", out, where(isfinite(rounded), rounded, wide).astype(x.dtype))
+
+
+def real(x: Any, /) -> Matrix:
+    """Return the real part of each element. Every type is real, so that is ``x`` itself.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+
+    Returns
+    -------
+    Matrix
+        ``x``, not a copy, if it is a matrix.
+
+    Examples
+    --------
+    >>> cl.real([1, 2]).tolist()
+    [1, 2]
+    """
+    return as_matrix(x)
+
+
+def conj(x: Any, /) -> Matrix:
+    """Return the complex conjugate of each element. Every type is real, so that is a copy.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+
+    Returns
+    -------
+    Matrix
+        A copy of ``x``.
+
+    Examples
+    --------
+    >>> cl.conj([1, 2]).tolist()
+    [1, 2]
+    """
+    return record_function("copy", None, x)
+
+
+def imag(x: Any, /) -> Matrix:
+    """Return the imaginary part of each element. Every type is real, so that is zero.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+
+    Returns
+    -------
+    Matrix
+        Zeros with the shape and type of ``x``.
+
+    Examples
+    --------
+    >>> cl.imag([1, 2]).tolist()
+    [0, 0]
+    """
+    return where(False, as_matrix(x), False)
+
+
+def nan_to_num(x: Any, /, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Matrix:
+    """Replace NaN and the infinities with finite numbers.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    nan
+        The replacement for NaN.
+    posinf, neginf : float, optional
+        The replacements for positive and negative infinity. The defaults are the greatest and
+        the most negative finite value of the type.
+
+    Returns
+    -------
+    Matrix
+        A copy with those replacements. Integers and bools are copied unchanged.
+
+    Examples
+    --------
+    >>> cl.nan_to_num([1.0, cl.nan, cl.inf], posinf=99).tolist()
+    [1.0, 0.0, 99.0]
+    """
+    x = as_matrix(x)
+    if x.dtype not in dtypes.FLOATS:
+        return record_function("copy", None, x)
+    largest = finfo(x.dtype).max
+    others = where(x == np.inf, largest if posinf is None else posinf, where(isnan(x), nan, x))
+    return where(x == -np.inf, -largest if neginf is None else neginf, others)
+
+
+def isclose(
+    x: Any, y: Any, /, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+) -> Matrix:
+    """Test for each element whether ``abs(x - y) <= atol + rtol * abs(y)``.
+
+    An infinity is close only to an infinity of the same sign. Integers are compared in float64.
+
+    Parameters
+    ----------
+    x, y : array_like
+        The values to compare. They broadcast together.
+    rtol : float or array_like
+        The tolerance as a share of ``abs(y)``.
+    atol : float or array_like
+        The absolute tolerance, which is added to the relative one.
+    equal_nan
+        Whether NaN counts as close to NaN.
+
+    Returns
+    -------
+    Matrix
+        A bool for each element.
+
+    Examples
+    --------
+    >>> cl.isclose([1.0, 2.0], [1.001, 2.1], rtol=0.01).tolist()
+    [True, False]
+    """
+    a, b = (widened(m) if m.dtype in dtypes.FLOATS else m.astype(float) for m in comparable(x, y))
+    is_close = (abs(a - b) <= atol + rtol * abs(b)) & isfinite(b) | (a == b)
+    return is_close | isnan(a) & isnan(b) if flag(equal_nan, "equal_nan") else is_close
+
+
+def allclose(
+    x: Any, y: Any, /, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+) -> Matrix:
+    """Test whether ``isclose`` holds for every element.
+
+    Parameters
+    ----------
+    x, y : array_like
+        The values to compare. They broadcast together.
+    rtol : float or array_like
+        The tolerance as a share of ``abs(y)``.
+    atol : float or array_like
+        The absolute tolerance, which is added to the relative one.
+    equal_nan
+        Whether NaN counts as close to NaN.
+
+    Returns
+    -------
+    Matrix
+        A 0-d bool matrix, where NumPy gives a Python bool. The call does not wait, but using
+        the result in an ``if`` does.
+
+    Examples
+    --------
+    >>> bool(cl.allclose(cl.sqrt([2.0, 3.0]) ** 2, [2, 3]))
+    True
+    """
+    return isclose(x, y, rtol, atol, equal_nan).all()

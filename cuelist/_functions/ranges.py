@@ -1,0 +1,150 @@
+"""Functions that make a vector of evenly spaced values."""
+
+from math import isfinite, nan
+from typing import Any
+
+import numpy as np
+
+from cuelist._array.coercion import real_number
+from cuelist._array.matrix import Matrix
+from cuelist._array.operands import (
+    as_number,
+    runtime_of,
+)
+from cuelist._functions.create import type_or
+from cuelist.engine import dtypes
+from cuelist.engine.engine import Engine, engine_of
+from cuelist.engine.errors import DTypeError
+from cuelist.ops.checks import flag, integer
+from cuelist.ops.creation import record as create
+from cuelist.ops.promotion import Number, result_type
+
+
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1,
+    dtype: Any = None,
+    *,
+    engine: Engine | None = None,
+    device: Any = None,
+) -> Matrix:
+    """Make a vector of values that are a fixed step apart.
+
+    Parameters
+    ----------
+    start
+        The first value. If it is the only bound, it is taken as ``stop`` and the values start at 0.
+    stop
+        The bound at which the values end. It is not included.
+    step
+        The difference between neighbours. It may be negative, but not 0.
+    dtype : dtype, optional
+        The type of the result. The default is int64 if the three numbers are integers, and
+        otherwise the engine's default float.
+    engine
+        The engine that holds the result. The default is the current engine.
+    device : Engine or str, optional
+        The array API standard's name for ``engine``. It may also be the name of that engine's
+        device, such as ``"cpu"``.
+
+    Returns
+    -------
+    Matrix
+        A new vector of ``ceil((stop - start) / step)`` values, or an empty one.
+
+    Notes
+    -----
+    A bound or a step may be a 0-d matrix. It is then read as a number, which waits for the device
+    and raises ``StateError`` inside a capture. There, do arithmetic on a range of fixed length.
+
+    Examples
+    --------
+    >>> cl.arange(4).tolist()
+    [0, 1, 2, 3]
+    >>> cl.arange(1, 0, -0.25).tolist()
+    [1.0, 0.75, 0.5, 0.25]
+    """
+    bounds = (0, start, step) if stop is None else (start, stop, step)
+    first, last, stride = [_number(value, "A bound of arange") for value in bounds]
+    runtime, kinds = runtime_of(engine, device), map(type, (first, last, stride))
+    dtype = type_or(dtype, result_type([dtypes.int64], kinds, runtime.default_float))
+    return Matrix(create.arange(runtime, first, last, stride, dtype))
+
+
+def linspace(
+    start: float,
+    stop: float,
+    num: int = 50,
+    endpoint: bool = True,
+    *,
+    retstep: bool = False,
+    dtype: Any = None,
+    engine: Engine | None = None,
+    device: Any = None,
+) -> Any:
+    """Make a vector of a given number of evenly spaced values.
+
+    Parameters
+    ----------
+    start, stop
+        The ends of the interval. They are single numbers: unlike NumPy, this takes no arrays.
+    num
+        The number of values.
+    endpoint
+        Whether the last value is ``stop``. If not, the values end one step before it.
+    retstep
+        Whether to return the step too.
+    dtype : dtype, optional
+        The type of the result. The default is the engine's default float. The values are
+        computed in float64, and rounded down for an integer type.
+    engine
+        The engine that holds the result. The default is the current engine.
+    device : Engine or str, optional
+        The array API standard's name for ``engine``. It may also be the name of that engine's
+        device, such as ``"cpu"``.
+
+    Returns
+    -------
+    values : Matrix
+        A new vector.
+    step : float
+        Only with ``retstep``: the difference between neighbours, or NaN if there are too few
+        values to define it.
+
+    Notes
+    -----
+    A bound may be a 0-d matrix. It is then read as a number, which waits for the device and
+    raises ``StateError`` inside a capture. There, do arithmetic on a range with fixed bounds.
+
+    Examples
+    --------
+    >>> cl.linspace(0, 1, 5).tolist()
+    [0.0, 0.25, 0.5, 0.75, 1.0]
+    >>> values, step = cl.linspace(0, 1, 2, endpoint=False, retstep=True)
+    >>> values.tolist(), step
+    ([0.0, 0.5], 0.5)
+    """
+    first, last = (float(_number(value, "A bound of linspace")) for value in (start, stop))
+    count, engine = integer(num, "num", 0), engine_of(runtime_of(engine, device))
+    gaps = max(count - flag(endpoint, "endpoint"), 1)
+    step = (last - first) / gaps if isfinite(last - first) else last / gaps - first / gaps
+    values = arange(count, dtype=dtypes.float64, engine=engine) * step + first
+    if endpoint and count > 1:
+        values[-1] = last
+    dtype = type_or(dtype, engine.default_float)
+    values = (values // 1 if dtype in dtypes.INTEGERS else values).astype(dtype, copy=False)
+    return (values, step if count > bool(endpoint) else nan) if flag(retstep, "retstep") else values
+
+
+def _number(value: Any, what: str) -> Number:
+    """Return a bound as a Python number.
+
+    A 0-d matrix is accepted, and read, so that a reduction can be a bound as it can in NumPy.
+    """
+    is_0d = isinstance(value, (Matrix, np.ndarray)) and not value.ndim
+    number = as_number(value.item() if is_0d else value)
+    if number is None:
+        raise DTypeError(f"{what} is a number; got {value!r}.")
+    real_number(number, what)
+    return number
