@@ -1,10 +1,23 @@
-"""Records matrix operations, fuses them into CUDA kernels, and replays them as CUDA graphs."""
+"""Records matrix operations, fuses them into CUDA kernels, and replays them as CUDA graphs.
+
+The functions follow NumPy's. Without a GPU, the same program runs on the CPU. Start with
+``asarray`` to make a matrix, ``jit`` to compile a function, and ``Engine`` to choose a device or
+to capture a plan.
+
+Examples
+--------
+>>> import cuelist as cl
+>>> x = cl.asarray([[1.0, 2.0], [3.0, 4.0]])
+>>> cl.sum(x * 2, axis=1).tolist()
+[6.0, 14.0]
+"""
 
 # fmt: off
 # isort: off
 from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 from os import path as _path
+from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 # In a clone made without symbolic links, engine, ops and kernels_cu are small text files here.
@@ -72,6 +85,7 @@ from cuelist.engine.errors import (
 from cuelist.engine.plan import Plan
 from cuelist.engine.sync.event import Event
 from cuelist._functions.data_types import NamespaceInfo as _NamespaceInfo
+from cuelist._array.matrix import complete_matrix as _complete_matrix
 from cuelist.engine.dtypes import boolean as bool
 from cuelist.engine.dtypes import complex64, complex128
 
@@ -82,11 +96,19 @@ __array_namespace_info__ = _NamespaceInfo
 Array = Matrix
 newaxis = None
 
-if not _TYPE_CHECKING:  # there it would make every misspelt name valid
+
+def _load_submodule(name: str) -> _ModuleType:
+    """Does what `import cuelist.<name>` does, for a module that is built on top of this one."""
+    return _import_module(f"{__name__}.{name}")
+
+
+_complete_matrix(globals(), load_array_api=lambda: _load_submodule("array_api"))
+
+if not _TYPE_CHECKING:  # a type checker would otherwise accept every misspelt name
     def __getattr__(name: str) -> object:
-        """These modules are imported at their first use, since some need an extra."""
+        """Imports these submodules at their first use, since two of them need an extra."""
         if name in ("array_api", "dask", "torch"):
-            return _import_module(f"{__name__}.{name}")
+            return _load_submodule(name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 __all__ = [

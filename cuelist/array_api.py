@@ -1,4 +1,8 @@
-"""The array API standard's namespace: `cuelist`, but where the standard differs from NumPy."""
+"""The namespace of the array API standard, which ``x.__array_namespace__()`` returns.
+
+It has every name of ``cuelist``. Only the functions defined here behave differently, because the
+standard differs from NumPy.
+"""
 
 import builtins
 from typing import Any
@@ -12,14 +16,55 @@ __all__ = cl.__all__
 
 
 def clip(x: Any, /, min: Any = None, max: Any = None) -> cl.Matrix:  # type: ignore[no-redef]
-    """As `cl.clip`, but always in the type of `x`."""
+    """Limit values to a range, as ``cl.clip`` does, but never change their type.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+    min, max : array_like, optional
+        The lowest and the highest value of the result. None sets no limit.
+
+    Returns
+    -------
+    Matrix
+        The limited values, in the type of ``x``.
+
+    Examples
+    --------
+    >>> x = cl.asarray([1, 5, 9], cl.int8)
+    >>> limited = cl.array_api.clip(x, max=cl.asarray(6, cl.int64))
+    >>> print(limited.tolist(), limited.dtype)
+    [1, 5, 6] int8
+    """
     return cl.clip(x := as_matrix(x), min, max).astype(x.dtype, copy=False)
 
 
 def from_dlpack(  # type: ignore[no-redef]
     source: Any, /, *, device: Any = None, copy: builtins.bool | None = None
 ) -> cl.Matrix:
-    """As `cl.from_dlpack`, but with `copy=None` it copies what it cannot share."""
+    """Import another library's tensor, as ``cl.from_dlpack`` does, but copy it if need be.
+
+    Parameters
+    ----------
+    source : tensor
+        Any object with ``__dlpack__``.
+    device : Engine or str, optional
+        The engine of the result. By default the current one.
+    copy
+        None shares the memory if it can, and otherwise copies. True always copies, and False
+        raises `ArgumentError` instead of copying.
+
+    Returns
+    -------
+    Matrix
+        A matrix with the tensor's values.
+
+    Examples
+    --------
+    >>> cl.array_api.from_dlpack(np.arange(3)).tolist()  # shared on the CPU, copied to a GPU
+    [0, 1, 2]
+    """
     try:
         return cl.from_dlpack(source, device=device, copy=copy)
     except cl.ArgumentError:

@@ -1,4 +1,4 @@
-"""A Dask cluster whose workers keep chunks on their devices."""
+"""A Dask cluster whose workers keep chunks on their devices. It needs the extra ``dask``."""
 
 from logging import WARNING
 from typing import Any
@@ -22,10 +22,37 @@ SHARE_FOR_RESULTS = 0.5  # of a device; the rest is for the task that runs
 def cluster(
     workers: int | None = None, *, device_memory: int | str | None = None, **options: Any
 ) -> Any:
-    """A `distributed` cluster with a worker process for each GPU, or two on the CPU without one.
+    """Start a cluster on this machine, with a worker process for each GPU.
 
-    More `workers` than GPUs share them. Each keeps up to `device_memory` of results on its device,
-    by default half its share, and moves the rest to the host. `options` go to the scheduler.
+    Parameters
+    ----------
+    workers
+        How many workers to start. By default one for each GPU, or two on the CPU if there is none.
+        If there are more workers than GPUs, they share them.
+    device_memory
+        How many bytes of results each worker keeps on its device, as a number or as text such as
+        "20 GB". It moves the rest to the host. By default, half of its share of the GPU.
+    **options
+        Passed on to Dask's scheduler.
+
+    Returns
+    -------
+    distributed.SpecCluster
+        The running cluster. Connect to it with ``distributed.Client``, and close it when done.
+
+    Notes
+    -----
+    Each worker imports the main module, so a script must call this under
+    ``if __name__ == "__main__":``.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import distributed
+    >>> with cl.dask.cluster(workers=1) as cluster, distributed.Client(cluster):
+    ...     x = da.from_array(np.arange(6), chunks=3).to_backend("cuelist")
+    ...     print((x * x).to_backend("numpy").compute())
+    [ 0  1  4  9 16 25]
     """
     devices = survey()
     names = list(devices)

@@ -1,4 +1,15 @@
-"""Fourier transforms need complex numbers, so each is refused by name."""
+"""Fourier transforms, which cuelist does not have, since it has no complex numbers.
+
+Calling any of NumPy's transforms here raises a ``DTypeError`` that names it.
+
+Examples
+--------
+>>> try:
+...     cl.fft.rfft(cl.ones(8))
+... except cl.DTypeError as error:
+...     print(error)
+fft.rfft needs complex numbers, which cuelist does not have.
+"""
 
 from collections.abc import Callable
 from typing import NoReturn

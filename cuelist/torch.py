@@ -1,4 +1,7 @@
-"""PyTorch models on cuelist. `torch.compile(model, backend="cuelist")` needs no import of this."""
+"""Tools for PyTorch models that run on cuelist. It needs the extra ``torch``.
+
+``torch.compile(model, backend="cuelist")`` works without importing this module.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -18,7 +21,30 @@ __all__ = ["explain"]
 
 
 def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
-    """Runs the model once, and tells what cuelist launches, what stays in PyTorch, and why."""
+    """Run a model once on cuelist, and report what runs there and what stays in PyTorch.
+
+    Parameters
+    ----------
+    model : callable
+        A module or a function of tensors. It may already be compiled.
+    *args, **kwargs
+        The arguments to call it with.
+
+    Returns
+    -------
+    str
+        The kernels that cuelist launches, and the operators that stay in PyTorch, each with its
+        count. For the latter it also gives the reason.
+
+    Examples
+    --------
+    >>> import torch
+    >>> report = cl.torch.explain(lambda x: torch.relu(x * 2 + 1), torch.ones(8))
+    >>> print(report)
+    Graphs: 1. Plans: 1. Launches in cuelist: 1.
+    ...
+    Operators that stay in PyTorch: 0.
+    """
     graphs: list[Graph] = []
 
     def backend(module: Any, example_inputs: Any) -> Any:

@@ -25,13 +25,14 @@ uint16: DType = np.dtype(np.uint16)
 uint8: DType = np.dtype(np.uint8)
 boolean: DType = np.dtype(np.bool_)
 
-# No matrix has these. Array libraries compare with them, and `resolve` refuses them by name.
+# No matrix has a complex type, and `resolve` refuses them. They exist because libraries that use
+# the array API compare types with them.
 complex64: DType = np.dtype(np.complex64)
 complex128: DType = np.dtype(np.complex128)
 
 
 class Kind(IntEnum):
-    """A Python number changes a matrix's type only if it is of a higher kind."""
+    """The kinds of type, in order. A Python number promotes a matrix only to a higher kind."""
 
     BOOL = 0
     INTEGER = 1
@@ -39,7 +40,11 @@ class Kind(IntEnum):
 
 
 class TypeInfo(NamedTuple):
-    """`promotes_to` holds the types just above this one in the promotion lattice."""
+    """What the engine knows about one element type.
+
+    `arithmetic` is the type that its operations are computed in. `promotes_to` holds the types just
+    above this one in the promotion lattice.
+    """
 
     kind: Kind
     cuda_name: str  # as in kernels_cu/common/types.cuh
@@ -106,4 +111,5 @@ def register_type(dtype: DType) -> DType:
 
 
 def index_type(count: int) -> DType:
+    """The narrower of int32 and int64 that can number `count` elements."""
     return int32 if count < 2**31 else int64

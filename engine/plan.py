@@ -24,7 +24,10 @@ _FAILED = "This matrix was made in a capture that failed, so it has no values."
 
 
 class PlanView:
-    """What can be seen of a compiled program without running it."""
+    """The reports on a compiled program that need no run of it.
+
+    `Plan` inherits them, and the `plan` method of a compiled function returns them alone.
+    """
 
     def __init__(self, runtime: Runtime, schedule: Schedule, lines: list[SourceLine]) -> None:
         self._runtime, self._schedule, self._lines = runtime, schedule, lines
@@ -34,24 +37,91 @@ class PlanView:
 
     @property
     def launches(self) -> tuple[LaunchInfo, ...]:
-        """The kernels after fusion, in order. Those of a loop's body are listed once."""
+        """The kernels that the plan launches, after fusion and in order.
+
+        Those of a loop's body are listed once. Each launch has these attributes:
+
+        ``name``
+            The kernel's name, which is made from what was fused into it.
+        ``route``, ``reason``
+            For a matrix product, how it is computed and why that way. Otherwise they are empty.
+        ``flops``, ``bytes``
+            Its arithmetic, and the bytes that it reads and writes.
+        ``file``, ``line``, ``source``
+            Your line that recorded it. ``source`` joins the place and the text of that line.
+
+        Examples
+        --------
+        >>> x = cl.ones(100)
+        >>> plan = cl.current_engine().capture(lambda: cl.exp(x) * 2 + 1)
+        >>> len(plan.launches)  # three operations have become one kernel
+        1
+        >>> plan.launches[0].bytes  # it reads 100 floats and writes 100
+        800
+        """
         return kernels_of(self._outline)
 
     @property
     def memory_bytes(self) -> int:
-        """The scratch memory that the plan's temporaries share."""
+        """The size of the one block of memory that the plan's temporaries share.
+
+        Examples
+        --------
+        >>> x = cl.ones(100)
+        >>> plan = cl.current_engine().capture(lambda: x * 2 + 1)
+        >>> plan.memory_bytes  # x * 2 is fused away, so it is never stored
+        0
+        """
         return self._schedule.arena_bytes
 
     def explain(self) -> str:
-        """A table of the launches, with the source line, the work and the route of each."""
+        """Describe the launches in a table.
+
+        Returns
+        -------
+        str
+            A row for each launch, with what it waits for, its work, its route and your line that
+            recorded it. Notes below a row give its schedule, and why its results are stored.
+
+        Examples
+        --------
+        >>> x = cl.ones(100)
+        >>> plan = cl.current_engine().capture(lambda: x * 2 + 1)
+        >>> plan.launches[0].name in plan.explain()
+        True
+        """
         return text.explanation(self._summary(), self._outline)
 
     def to_dot(self) -> str:
-        """The graph of the launches, in Graphviz's language."""
+        """Describe the whole graph of launches in Graphviz's language.
+
+        Returns
+        -------
+        str
+            Text for the ``dot`` command.
+
+        Examples
+        --------
+        >>> plan = cl.current_engine().capture(lambda: cl.ones(4) + 1)
+        >>> plan.to_dot().split()[0]
+        'digraph'
+        """
         return dot.as_dot(self._outline)
 
     def to_svg(self) -> str:
-        """The picture that a notebook shows. A large plan is abridged."""
+        """Draw the graph of launches, as a notebook shows it. This needs no Graphviz.
+
+        Returns
+        -------
+        str
+            An SVG picture. That of a large plan is abridged; `to_dot` leaves nothing out.
+
+        Examples
+        --------
+        >>> plan = cl.current_engine().capture(lambda: cl.ones(4) + 1)
+        >>> plan.to_svg().startswith("<svg")
+        True
+        """
         from cuelist.engine.inspection.picture import as_svg  # late, to keep our import quick
 
         return as_svg(self._summary(), self._outline)
@@ -72,10 +142,27 @@ class PlanView:
 
 
 class Plan(PlanView):
-    """What `Engine.capture` returns. `Engine.submit(plan)` replays it."""
+    """A captured program, compiled once and ready to replay. On a GPU it is a CUDA graph.
+
+    ``Engine.capture`` makes a plan, and ``Engine.submit`` replays it. A ``with`` block closes it.
+
+    Attributes
+    ----------
+    outputs
+        Whatever the captured function returned. The matrices in it can be read once the plan has
+        been submitted. Each replay overwrites them, so copy a value that you want to keep.
+
+    Examples
+    --------
+    >>> engine = cl.current_engine()
+    >>> x = cl.asarray([1.0, 2.0])
+    >>> with engine.capture(lambda: x * 10) as plan:
+    ...     engine.submit(plan).wait()
+    >>> plan.outputs.tolist()
+    [10.0, 20.0]
+    """
 
     outputs: Any
-    """Whatever the captured function returned. Each replay overwrites the matrices in it."""
 
     def __init__(self, runtime: Runtime, function: Callable[[], Any]) -> None:
         watch = Watch("The captured function", [("fn", function)], arrays=False)
@@ -94,9 +181,33 @@ class Plan(PlanView):
         super().__init__(runtime, self._replay.schedule, recording.lines)
 
     def profile(self) -> Profile:
-        """Runs what is pending and then the plan, once, and gives the time of each launch.
+        """Run the plan once, and time each of its launches.
 
-        State advances as in any replay. Launches run one at a time, and a loop is one entry.
+        This submits the pending work first, and waits for the plan. It counts as a replay: state
+        advances and outputs are written.
+
+        Returns
+        -------
+        Profile
+            A sequence of timed launches that prints as a table. A whole loop is one entry.
+
+        Raises
+        ------
+        StateError
+            Inside a capture, or if the plan or its engine is closed.
+
+        Notes
+        -----
+        The launches run one at a time, so their total is longer than a replay, in which they
+        overlap. To time a replay, use ``engine.submit(plan, timed=True)``.
+
+        Examples
+        --------
+        >>> x = cl.ones(100)
+        >>> plan = cl.current_engine().capture(lambda: x * 2 + 1)
+        >>> slowest = max(plan.profile(), key=lambda launch: launch.elapsed_ms)
+        >>> slowest.name == plan.launches[0].name
+        True
         """
         from cuelist.engine.inspection.profile import Profile  # late, to keep our import quick
 
@@ -114,7 +225,19 @@ class Plan(PlanView):
         return Profile(runtime.device.label, self._outline, times)
 
     def close(self) -> None:
-        """Frees the graph and the scratch memory. Outputs keep their values. Safe to repeat."""
+        """Free the plan's graph and the memory of its temporaries.
+
+        The outputs keep their values, and replays in flight finish. Closing twice is harmless.
+
+        Examples
+        --------
+        >>> engine = cl.current_engine()
+        >>> plan = engine.capture(lambda: cl.ones(2) * 5)
+        >>> event = engine.submit(plan)
+        >>> plan.close()
+        >>> plan.outputs.tolist()
+        [5.0, 5.0]
+        """
         with self._runtime.lock:
             self._replay.close()
 
@@ -131,6 +254,7 @@ class Plan(PlanView):
 
 
 def replay_of(plan: Plan, runtime: Runtime) -> Replay:
+    """Returns what `submit` starts for a plan, after checking that it belongs to this engine."""
     if not isinstance(plan, Plan) or plan._runtime is not runtime:
         runtime.require_usable()
         raise ArgumentError(f"submit takes a plan from this engine's capture(); got {plan!r}.")

@@ -1,4 +1,4 @@
-"""What users pass, as matrices, for the functions that are written in terms of others."""
+"""Converts arguments to matrices, for the public functions that are composed of other ones."""
 
 from numbers import Real
 from typing import Any
@@ -18,12 +18,12 @@ def as_matrix(value: Any) -> Matrix:
 
 
 def as_matrices(*values: Any) -> list[Matrix]:
-    """On the engine of the matrices among them."""
+    """Converts each value to a matrix, on the engine of the first matrix among them."""
     return list(map(Matrix, as_views(*values)))
 
 
 def promoted(*values: Any) -> list[Matrix]:
-    """In the type that they would have in arithmetic together."""
+    """Converts the values to matrices of the one type that arithmetic on all of them would have."""
     operands = as_operands(*values)
     views = [operand for operand in operands if isinstance(operand, View)]
     numbers = [operand for operand in operands if not isinstance(operand, View)]
@@ -38,7 +38,10 @@ def promoted(*values: Any) -> list[Matrix]:
 
 
 def comparable(x: Any, y: Any) -> list[Matrix]:
-    """With Python numbers rounded only as `<` would round them. The types may differ."""
+    """Converts two values to matrices that compare as `x < y` would. Their types may differ.
+
+    A Python number keeps its exact value, unless it is a float that meets a matrix of floats.
+    """
     operands = as_operands(x, y, is_compared=True)
     given = [Matrix(value) if isinstance(value, View) else value for value in operands]
     matrix = next(value for value in given if isinstance(value, Matrix))
@@ -53,24 +56,30 @@ def comparable(x: Any, y: Any) -> list[Matrix]:
 
 
 def in_floats(value: Any) -> Matrix:
-    """Integers and bools become the default float."""
+    """Converts to a matrix of floats. Integers and bools get the engine's default float."""
     x = as_matrix(value)
     return x if x.dtype in dtypes.FLOATS else x.astype(x.engine.default_float)
 
 
 def widened(x: Matrix) -> Matrix:
-    """For work of several steps, which should round to 16 bits only at its end."""
+    """Converts 16-bit floats to float32, so that work of several steps rounds only at its end."""
     return x.astype(dtypes.arithmetic_type(x.dtype), copy=False)
 
 
 def unrounded(x: Matrix) -> Matrix:
-    """In floats, for work that subtracts close values: float32 would round large integers."""
+    """Converts to floats that are wide enough for work that subtracts close values.
+
+    Integers of 32 bits or more become float64, since float32 would round the large ones.
+    """
     is_large = x.dtype in dtypes.INTEGERS and x.itemsize > 2
     return x.astype(dtypes.float64) if is_large else widened(in_floats(x))
 
 
 def one_of(**names: Any) -> Any:
-    """The value of an argument that NumPy and the array API standard name differently."""
+    """Returns whichever of several synonymous arguments was given, or None.
+
+    NumPy and the array API standard name some arguments differently, and we take both names.
+    """
     given = [value for value in names.values() if value is not None]
     if len(given) > 1:
         raise ArgumentError(f"{' and '.join(names)} mean the same. Pass only one.")

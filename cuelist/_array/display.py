@@ -28,7 +28,7 @@ def as_text(view: View) -> str:
 
 
 def as_html(view: View) -> str | None:
-    """None leaves a notebook to show the text."""
+    """Returns a table for a notebook, or None if the notebook should show the text instead."""
     shape = view.layout.shape
     if len(shape) not in (1, 2) or view.layout.size == 0:
         return None
@@ -53,7 +53,11 @@ def _heading(view: View) -> str:
 
 
 def _caution(view: View) -> str:
-    """A debugger or a log may print at any time, so printing shows an error but leaves it be."""
+    """Returns a remark about an error that is waiting to be raised, or "" if there is none.
+
+    A debugger or a log may print a matrix at any time. So printing mentions the error, but leaves
+    it for the next wait to raise.
+    """
     if error := view.runtime.timeline.first_deferred_error():
         return f"; the next wait will raise: {error}"
     error = failure_in(view)
@@ -71,7 +75,10 @@ def _labels(extent: int) -> list[str]:
 
 
 def _edges(view: View, edge: int) -> Array:
-    """A long axis becomes its first and last `edge` entries, with one more between them."""
+    """Reads the values to show: of a long axis, only the first and the last `edge` entries.
+
+    One more entry stays between those, where the caller prints an ellipsis.
+    """
     layout, long_axes = view.layout, []
     for axis in reversed(range(len(layout.shape))):
         extent, stride = layout.shape[axis], layout.strides[axis]

@@ -1,7 +1,8 @@
-"""DLPack, both ways.
+"""Exports matrices to other libraries, and imports their tensors, through DLPack.
 
-NumPy makes the capsules that we export, so their destructors are native code. It never reads the
-memory, so we hand it any address as unsigned integers, then correct the device and the type.
+NumPy makes the capsules that we export, so that their destructors are native code. NumPy never
+reads the memory, so we can hand it even a GPU address, as an array of unsigned integers. We then
+correct the device and the type in the capsule that it returns.
 """
 
 import ctypes
@@ -85,7 +86,10 @@ class Offer(NamedTuple):
 
 
 def check_strides(view: View, consumer: str) -> None:
-    """PyTorch aborts the process on a negative stride. `consumer` is the module that asks."""
+    """Refuses to export negative strides to PyTorch, which would abort the process.
+
+    `consumer` is the name of the module that asks for the export.
+    """
     if consumer.startswith("torch.") and min(view.layout.strides, default=0) < 0:
         raise RefusedExport("PyTorch cannot share a reversed view. Export x.copy() instead.")
 
@@ -93,6 +97,7 @@ def check_strides(view: View, consumer: str) -> None:
 def export(
     view: View, stream: int | None, max_version: tuple[int, int] | None, *, is_copy: bool
 ) -> object:
+    """Submits pending work and returns a capsule, with the consumer's `stream` ordered after it."""
     runtime = view.runtime
     address = submit_for(view, "export a matrix")
     with runtime.lock:
@@ -134,6 +139,7 @@ def check_tensor(source: Any) -> None:
 
 
 def share(source: Any, runtime: Runtime) -> View:
+    """Returns a view of the memory of a tensor that is on the engine's device."""
     check_tensor(source)
     check_unmasked(source)
     runtime.require_usable()
@@ -165,7 +171,10 @@ def share(source: Any, runtime: Runtime) -> View:
 
 
 def share_on_gpu(source: Any, runtime: Runtime) -> View | None:
-    """None where the values must come by way of the host: that path casts, and names a fault."""
+    """Shares a tensor that is on the engine's GPU, or returns None if that is not possible.
+
+    The caller then copies by way of the host, which can cast the type, or explain what is wrong.
+    """
     if runtime.device.dlpack_device == HOST or runtime.recording:
         return None
     try:
@@ -189,7 +198,7 @@ def host_array(source: Any) -> Array:
 
 
 def lacking(name: str, source: Any) -> DTypeError:
-    """Refuses a type, and spells the cast as the library of `source` does."""
+    """Makes the error for an unsupported type, with the cast spelt as in the tensor's library."""
     message = str(dtypes.unsupported(name))
     if _is_pytorch(source):
         message = re.sub(r"astype\('(\w+)'\)", r"to(torch.\1)", message)
@@ -205,11 +214,12 @@ def _is_pytorch(source: Any) -> bool:
 
 
 def _plain(source: Any) -> Any:
-    """Without what PyTorch attaches to a tensor and DLPack cannot carry."""
+    """Removes from a PyTorch tensor what DLPack cannot carry: gradients and lazy sign changes."""
     return source.detach().resolve_conj().resolve_neg() if _is_pytorch(source) else source
 
 
 def place_of(source: Any) -> tuple[int, int]:
+    """Returns a tensor's DLPack device. Pinned memory counts as the CPU's, managed as the GPU's."""
     kind, number = map(int, source.__dlpack_device__())
     if kind in (CPU, CUDA_HOST):
         return HOST
@@ -217,6 +227,7 @@ def place_of(source: Any) -> tuple[int, int]:
 
 
 def request(source: Any, **options: Any) -> Offer:
+    """Asks a tensor for its capsule, and reads the layout from that."""
     if _is_pytorch(source) and source.is_neg():
         raise ArgumentError("DLPack drops the sign of a lazily negated tensor. Use .resolve_neg().")
     try:
@@ -235,11 +246,11 @@ def request(source: Any, **options: Any) -> Offer:
 
 
 class NotATensor(DTypeError, AttributeError):
-    """NumPy and the array API standard raise an AttributeError."""
+    """An object has no `__dlpack__`. NumPy and the array API standard raise an AttributeError."""
 
 
 class RefusedExport(ArgumentError, BufferError):
-    """The DLPack protocol asks for a BufferError."""
+    """Memory cannot be shared. The DLPack protocol asks for a BufferError."""
 
 
 def _open(capsule: object) -> tuple[_Tensor, _VersionedTensor | None]:
@@ -254,7 +265,7 @@ def _open(capsule: object) -> tuple[_Tensor, _VersionedTensor | None]:
 
 
 def _dtype_of(tensor: _Tensor, source: Any) -> DType:
-    """Any real type that NumPy holds, since `asarray` may have been asked to cast it."""
+    """Returns the tensor's type. It may be one that we lack, since `asarray` can still cast it."""
     family = TYPE_CODES.get(tensor.code, f"DLPack code {tensor.code} of width ")
     name = FLOAT8_CODES.get(tensor.code, f"{family}{tensor.bits}").replace("bool8", "bool")
     if tensor.lanes != 1 or family == "complex" or name not in np.sctypeDict:

@@ -1,13 +1,15 @@
-"""The matrix that users hold."""
+"""The matrix that users hold: a thin wrapper around one of the engine's views.
+
+Its operators and most of its methods unwrap their operands, record an operation from `ops`, and
+wrap the result. The other methods are public functions, which `complete_matrix` adds.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import cache
-from importlib import import_module
+from collections.abc import Callable, Iterator, Mapping
 from operator import getitem
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,6 +25,7 @@ from cuelist._array.operands import (
 )
 from cuelist._array.power import check_exponent, recorder_of
 from cuelist._array.readable import Readable
+from cuelist._array.reduction_docs import reduction_docstring
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array
 from cuelist.engine.engine import Engine
@@ -39,12 +42,18 @@ from cuelist.ops.reduce.record import reduce_as
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
+_FUNCTIONS_AS_METHODS = (
+    "argsort", "clip", "cumprod", "cumsum", "diagonal", "dot", "nonzero", "ravel", "repeat",
+    "round", "searchsorted", "squeeze", "std", "swapaxes", "trace", "var",
+)  # fmt: skip
+
 
 def _unary(name: str) -> Callable[[Matrix], Matrix]:
     return lambda self: Matrix(apply(name, self._view))
 
 
 def _binary(name: str, *, reflected: bool = False) -> Callable[[Matrix, Any], Matrix]:
+    """Makes the operator for an element-wise function. `reflected` swaps its operands."""
     is_compared, is_equality = FUNCTIONS[name].gives_bool, name in ("equal", "not_equal")
     record = recorder_of(name)
 
@@ -65,7 +74,7 @@ def _binary(name: str, *, reflected: bool = False) -> Callable[[Matrix, Any], Ma
 
 
 def _arithmetic(name: str) -> tuple[Callable[[Matrix, Any], Matrix], ...]:
-    """The plain, the reflected and the in-place operator."""
+    """Makes the plain, the reflected and the in-place operator for an element-wise function."""
     plain, record = _binary(name), recorder_of(name)
 
     def in_place(self: Matrix, other: Any) -> Matrix:
@@ -82,6 +91,7 @@ def _arithmetic(name: str) -> tuple[Callable[[Matrix, Any], Matrix], ...]:
 
 
 def _reduction(kind: str) -> Callable[..., Matrix]:
+    """Makes a method such as `sum`. Unlike `cl.sum`, it also takes the `out` that NumPy passes."""
     is_total = kind in ("sum", "prod", "mean")
 
     def method(
@@ -92,7 +102,7 @@ def _reduction(kind: str) -> Callable[..., Matrix]:
         dtype: Any = None,
         out: Any = None,
     ) -> Matrix:
-        # np.sum(x) and its kin call this with `dtype` and `out`.
+        # np.sum(x) and the other reductions of NumPy call this with `dtype` and `out`.
         if dtype is not None and not is_total:
             raise DTypeError(f"{kind} takes no dtype. Convert its result with .astype().")
         if out is None:
@@ -100,12 +110,12 @@ def _reduction(kind: str) -> Callable[..., Matrix]:
         if not isinstance(out, Matrix | np.ndarray):
             raise DTypeError(f"out is a matrix or an array; got {out!r:.60}.")
         if is_total and dtype is None and out.dtype == dtypes.float64:
-            dtype = dtypes.float64  # the caller has asked for those digits
+            dtype = dtypes.float64  # a float64 `out` asks for a total of that accuracy
         _store(Matrix(reduce_as(kind, self._view, axis, keepdims, dtype)), out)
         return out  # type: ignore[return-value]
 
     method.__name__, method.__qualname__ = kind, f"Matrix.{kind}"
-    method.__doc__ = f"The same as cl.{kind}."
+    method.__doc__ = reduction_docstring(kind, is_total)
     return method
 
 
@@ -115,58 +125,161 @@ def _store(result: Matrix, out: Matrix | Array) -> None:
     out[...] = result
 
 
-@cache
-def _package() -> ModuleType:
-    return import_module("cuelist")
+def complete_matrix(
+    public_names: Mapping[str, Any], load_array_api: Callable[[], ModuleType]
+) -> None:
+    """Gives Matrix the parts that come from the layers above it. The package calls this once.
 
-
-def _function(name: str) -> Callable[..., Any]:
-    """A public function as a method. Those are built on this class, so it is found at the call."""
-
-    def method(self: Matrix, *arguments: Any, **options: Any) -> Any:
-        return getattr(_package(), name)(self, *arguments, **options)
-
-    method.__name__, method.__qualname__ = name, f"Matrix.{name}"
-    method.__doc__ = f"The same as cl.{name}."
-    return method
+    The public functions and the array API's namespace are built on Matrix, so this module cannot
+    import them. Each function takes the matrix first, and so serves as a method just as it is.
+    """
+    for name in _FUNCTIONS_AS_METHODS:
+        setattr(Matrix, name, public_names[name])
+    Matrix._sorted, Matrix._taken = public_names["sort"], public_names["take"]
+    Matrix._load_array_api = staticmethod(load_array_api)
 
 
 class Matrix(Readable):
-    """An array of rank 0 to 8 on an engine's device. `cl.asarray`, `cl.zeros` and others make one.
+    """An array of 0 to 8 axes on an engine's device. ``cl.Array`` is another name for this class.
 
-    Operations on it are recorded. Reading it on the host submits them and waits.
+    Make one with a function such as ``cl.asarray`` or ``cl.zeros``. Its type is one of the NumPy
+    dtypes float64, float32, float16, bfloat16, int64, int32, int16, int8, uint64, uint32, uint16,
+    uint8 and bool, which ``cl`` has under those names. Complex types are refused.
+
+    Operations on a matrix are recorded, and run later. Attributes such as `shape` and `dtype` never
+    submit or wait. Reading values on the host does both: that is `numpy`, `tolist` and `item`, and
+    also ``float``, ``int``, ``bool``, ``print`` and ``np.asarray``.
+
+    Notes
+    -----
+    Operators
+        Arithmetic, comparisons, bitwise operators and ``@`` work as in NumPy, with their reflected
+        and in-place forms.
+    Indexing
+        ``x[index]`` and ``x[index] = value`` take integers, slices, ``None`` and ``...``, which
+        give views. They also take masks, and matrices, arrays or lists of integers.
+    Scalars
+        Where NumPy gives a scalar, such as for one element or a full reduction, the result is a
+        0-d matrix that acts as one: ``+=`` rebinds its name instead of writing in place.
+    Protocols
+        A matrix supports ``len``, iteration, ``copy``, pickling by value, DLPack and the array API
+        standard.
+
+    Examples
+    --------
+    >>> x = cl.asarray([[1.0, 2.0], [3.0, 4.0]])
+    >>> y = x @ x.T + 1  # recorded: nothing has run yet
+    >>> y[0] = 0
+    >>> y.tolist()  # submits the work, and waits
+    [[0.0, 0.0], [12.0, 26.0]]
     """
 
     __slots__ = ()
 
     @property
     def T(self) -> Matrix:  # noqa: N802 (NumPy's name)
-        """A view with the axes reversed."""
+        """A view with the axes reversed.
+
+        Examples
+        --------
+        >>> cl.zeros((2, 3, 4)).T.shape
+        (4, 3, 2)
+        """
         return Matrix(arrange.transpose(self._view)) if self._view.layout.shape else self
 
     @property
     def mT(self) -> Matrix:  # noqa: N802 (NumPy's name)
-        """A view with the last two axes swapped."""
+        """A view with the last two axes swapped, which transposes each matrix of a batch.
+
+        Examples
+        --------
+        >>> cl.zeros((2, 3, 4)).mT.shape
+        (2, 4, 3)
+        """
         return Matrix(arrange.swap_last_axes(self._view))
 
     def transpose(self, *axes: Any) -> Matrix:
-        """A view with the axes in this order, or reversed if none is given."""
+        """Return a view with the axes in another order.
+
+        Parameters
+        ----------
+        *axes : int, or one tuple of int
+            For each axis of the result, the axis that it comes from. By default they are reversed.
+
+        Returns
+        -------
+        Matrix
+            A view of the same storage.
+
+        Examples
+        --------
+        >>> cl.zeros((2, 3, 4)).transpose(1, 0, 2).shape
+        (3, 2, 4)
+        """
         view = arrange.transpose(self._view, axes[0] if len(axes) == 1 else axes or None)
         return Matrix(view) if view.layout.shape else self
 
     def reshape(self, *shape: Any) -> Matrix:
-        """A view if strides allow one, else a copy. One size may be -1."""
+        """Return the same elements, in row-major order, with another shape.
+
+        Parameters
+        ----------
+        *shape : int, or one tuple of int
+            The new sizes. One may be -1, which stands for whatever size is left.
+
+        Returns
+        -------
+        Matrix
+            A view if the strides allow one, and otherwise a copy.
+
+        Examples
+        --------
+        >>> cl.arange(6).reshape(2, -1).tolist()
+        [[0, 1, 2], [3, 4, 5]]
+        """
         view = arrange.reshape(self._view, shape[0] if len(shape) == 1 else shape)
         if self._view.layout.shape or not is_scalar(self._view):
             return Matrix(view)
         return Matrix(convert(view)) if view.layout.shape else self
 
     def copy(self) -> Matrix:
-        """A contiguous matrix with storage of its own."""
+        """Copy the matrix on its device.
+
+        Returns
+        -------
+        Matrix
+            A contiguous matrix with storage of its own.
+
+        Examples
+        --------
+        >>> x = cl.zeros(2)
+        >>> kept = x.copy()
+        >>> x += 1
+        >>> kept.tolist()
+        [0.0, 0.0]
+        """
         return Matrix(convert(self._view))
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Matrix:
-        """A copy in another type."""
+        """Convert the elements to another type.
+
+        Parameters
+        ----------
+        dtype : dtype
+            The type of the result.
+        copy
+            If False, a matrix that already has this type is returned itself.
+
+        Returns
+        -------
+        Matrix
+            The converted copy.
+
+        Examples
+        --------
+        >>> cl.asarray([1.75, -2.5]).astype(cl.int32).tolist()
+        [1, -2]
+        """
         dtype = dtypes.resolve(dtype)
         return (
             self
@@ -175,27 +288,124 @@ class Matrix(Readable):
         )
 
     def flatten(self) -> Matrix:
-        """A copy with one axis."""
+        """Copy the elements, in row-major order, into a matrix of one axis.
+
+        Returns
+        -------
+        Matrix
+            Always a copy. `ravel` gives a view where it can.
+
+        Examples
+        --------
+        >>> cl.asarray([[1, 2], [3, 4]]).T.flatten().tolist()
+        [1, 3, 2, 4]
+        """
         return self.copy().reshape(-1)
 
     def conj(self) -> Matrix:
-        """This matrix, since every type is real."""
+        """Return the complex conjugate.
+
+        Returns
+        -------
+        Matrix
+            This matrix itself, since every type is real.
+
+        Examples
+        --------
+        >>> x = cl.ones(2)
+        >>> x.conj() is x
+        True
+        """
         return self
 
     def fill(self, value: Any) -> None:
+        """Set every element to a value, in place.
+
+        Parameters
+        ----------
+        value : number or array_like
+            What to write, as in ``x[...] = value``.
+
+        Examples
+        --------
+        >>> x = cl.empty(3)
+        >>> x.fill(7)
+        >>> x.tolist()
+        [7.0, 7.0, 7.0]
+        """
         self[...] = value
 
     def sort(self, axis: int = -1, kind: str | None = None) -> None:
-        """Sorts in place."""
-        self[...] = _function("sort")(self, axis, kind)
+        """Sort in place, in ascending order with NaN last. ``cl.sort`` gives a sorted copy instead.
+
+        Parameters
+        ----------
+        axis
+            The axis to sort along.
+        kind
+            NumPy's name of an algorithm. Every sort here is stable, whichever is named.
+
+        Examples
+        --------
+        >>> x = cl.asarray([3, 1, 2])
+        >>> x.sort()
+        >>> x.tolist()
+        [1, 2, 3]
+        """
+        self[...] = self._sorted(axis, kind)
 
     def take(self, indices: Any, axis: int | None = None) -> Matrix:
-        """`cl.take`, but by default from the flattened matrix, as in NumPy."""
-        taken: Matrix = _function("take")(self.reshape(-1) if axis is None else self, indices, axis)
-        return taken
+        """Copy the entries at some indices.
+
+        Parameters
+        ----------
+        indices : array_like of int
+            Which entries to take. They may be on the device.
+        axis
+            The axis to take them from. By default the matrix is flattened first, as in NumPy, and
+            unlike in ``cl.take``.
+
+        Returns
+        -------
+        Matrix
+            The entries, with the shape of ``indices`` in place of that axis.
+
+        Examples
+        --------
+        >>> x = cl.asarray([[1, 2], [3, 4]])
+        >>> x.take([3, 0]).tolist()
+        [4, 1]
+        >>> x.take([1], axis=1).tolist()
+        [[2], [4]]
+        """
+        return (self.reshape(-1) if axis is None else self)._taken(indices, axis)
 
     def to_device(self, device: Any, /, *, stream: None = None) -> Matrix:
-        """This matrix if it is on that engine, and otherwise a copy there."""
+        """Return the matrix on another engine, as the array API standard asks.
+
+        Parameters
+        ----------
+        device : Engine or str
+            An engine, or the name of the device of this matrix or of the current engine.
+        stream
+            Must be None, since an engine has its own stream.
+
+        Returns
+        -------
+        Matrix
+            This matrix if it is on that engine already, and otherwise a copy there.
+
+        Notes
+        -----
+        A copy goes by way of the host, so it waits and cannot be captured.
+
+        Examples
+        --------
+        >>> x = cl.ones(2)
+        >>> with cl.Engine("cpu") as host:
+        ...     print(x.to_device(host).engine.device)
+        cpu
+        """
         if stream is not None:
             raise ArgumentError(f"An engine has its own stream; got stream={stream!r}.")
         target = self.engine if str(device) == self.engine.device else engine_for(None, device)
@@ -204,12 +414,27 @@ class Matrix(Readable):
     sum, mean, max, min = map(_reduction, ("sum", "mean", "max", "min"))
     argmax, argmin, any, all = map(_reduction, ("argmax", "argmin", "any", "all"))
     prod = _reduction("prod")
-    std, var, cumsum, cumprod = map(_function, ("std", "var", "cumsum", "cumprod"))
-    dot, trace, diagonal, clip, round = map(
-        _function, ("dot", "trace", "diagonal", "clip", "round")
-    )
-    ravel, squeeze, swapaxes, repeat = map(_function, ("ravel", "squeeze", "swapaxes", "repeat"))
-    argsort, nonzero, searchsorted = map(_function, ("argsort", "nonzero", "searchsorted"))
+
+    # `complete_matrix` sets these. They are declared here for type checkers.
+    argsort: ClassVar[Callable[..., Any]]
+    clip: ClassVar[Callable[..., Any]]
+    cumprod: ClassVar[Callable[..., Any]]
+    cumsum: ClassVar[Callable[..., Any]]
+    diagonal: ClassVar[Callable[..., Any]]
+    dot: ClassVar[Callable[..., Any]]
+    nonzero: ClassVar[Callable[..., Any]]
+    ravel: ClassVar[Callable[..., Any]]
+    repeat: ClassVar[Callable[..., Any]]
+    round: ClassVar[Callable[..., Any]]
+    searchsorted: ClassVar[Callable[..., Any]]
+    squeeze: ClassVar[Callable[..., Any]]
+    std: ClassVar[Callable[..., Any]]
+    swapaxes: ClassVar[Callable[..., Any]]
+    trace: ClassVar[Callable[..., Any]]
+    var: ClassVar[Callable[..., Any]]
+    _sorted: ClassVar[Callable[..., Matrix]]
+    _taken: ClassVar[Callable[..., Matrix]]
+    _load_array_api: ClassVar[staticmethod[[], ModuleType]]
 
     __neg__, __pos__, __abs__ = map(_unary, ("negative", "positive", "abs"))
     __invert__ = _unary("bitwise_invert")
@@ -277,7 +502,7 @@ class Matrix(Readable):
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
         if api_version not in (None, *API_VERSIONS):
             raise ArgumentError(f"api_version is one of {API_VERSIONS}; got {api_version!r}.")
-        return import_module("cuelist.array_api")
+        return Matrix._load_array_api()
 
     def __copy__(self) -> Matrix:
         return self.copy()
@@ -292,6 +517,7 @@ class Matrix(Readable):
 
 
 def unwrapped(index: Any) -> tuple[Any, ...]:
+    """Returns an index as a tuple, with each matrix in it replaced by its view."""
     if not isinstance(index, tuple):
         return (index._view if isinstance(index, Matrix) else index,)
     for item in index:
@@ -308,10 +534,53 @@ def asarray(
     device: Any = None,
     copy: bool | None = None,
 ) -> Matrix:
-    """A new matrix with the values that an array, a tensor, a nested list or a number has now.
+    """Make a matrix from an array, a tensor, a nested list or a number.
 
-    A matrix is returned as it is, unless `dtype`, `engine` or `copy=True` needs a copy. With
-    `copy=False` a tensor's memory is shared too, and whatever needs a copy is refused.
+    The values are copied at the call, so later changes to the source do not show. A matrix is
+    returned as it is, unless ``dtype``, ``engine`` or ``copy=True`` needs a copy. A scalar, such as
+    ``x[0, 0]`` or ``x.sum()``, is copied into a 0-d matrix that ``+=`` changes in place.
+
+    Parameters
+    ----------
+    values : array_like
+        The values. A tensor of another library may be on any device.
+    dtype : dtype, optional
+        The type of the result. By default arrays keep their type, Python's floats get the engine's
+        default float, and Python's ints get int64.
+    engine
+        The engine of the result. By default a matrix stays on its own, and anything else goes to
+        the current one.
+    device : Engine or str, optional
+        The array API standard's name for ``engine``.
+    copy
+        True always copies. False never does: it shares the memory of an array or a tensor on the
+        engine's device, as ``cl.from_dlpack`` does.
+
+    Returns
+    -------
+    Matrix
+        A matrix with those values.
+
+    Raises
+    ------
+    ArgumentError
+        If ``copy`` is False and the result needs a copy.
+    DTypeError
+        If the values have a type that cuelist lacks, such as a complex one.
+
+    Notes
+    -----
+    Unlike NumPy's function, this copies a NumPy array by default.
+
+    Examples
+    --------
+    >>> x = cl.asarray([[1.0, 2.0], [3.0, 4.0]])
+    >>> print(x.shape, x.dtype)
+    (2, 2) float32
+    >>> cl.asarray(x) is x
+    True
+    >>> cl.asarray(np.arange(3), cl.float64).tolist()
+    [0.0, 1.0, 2.0]
     """
     is_matrix, engine = isinstance(values, Matrix), engine_for(engine, device)
     runtime = values._view.runtime if is_matrix and engine is None else runtime_of(engine)
@@ -332,5 +601,6 @@ def asarray(
     raise ArgumentError("copy=False needs a tensor of this type on the engine's device.")
 
 
-# Pickles name this function, so they must find it wherever this file may move.
+# A pickled matrix refers to this function by its module. The public name stays valid if this file
+# moves.
 asarray.__module__ = "cuelist"

@@ -42,7 +42,10 @@ class Wrapper:
 
 
 def engine_for(engine: Engine | None, device: Any) -> Engine | None:
-    """The array API's `device` is an engine, or the name of the current engine's device."""
+    """Merges the arguments `engine` and `device` into one engine, or None if neither is given.
+
+    `device` is the array API's name. It is an engine, or the name of the current engine's device.
+    """
     if device is None:
         return engine
     if isinstance(device, str):
@@ -64,6 +67,7 @@ def runtime_of(engine: Engine | None, device: Any = None) -> Runtime:
 
 
 def runtime_among(values: Sequence[Any]) -> Runtime:
+    """Returns the runtime of the first matrix among the values, or else of the current engine."""
     for value in values:
         if isinstance(value, Wrapper):
             return value._view.runtime
@@ -71,7 +75,7 @@ def runtime_among(values: Sequence[Any]) -> Runtime:
 
 
 def as_number(value: Any) -> Number | None:
-    """Any real number as a Python one, or else None."""
+    """Returns any real number as a Python number, and None for anything else."""
     if python_type := NUMBER_TYPES.get(type(value)):
         return python_type(value)
     if isinstance(value, np.bool_):
@@ -84,7 +88,10 @@ def as_number(value: Any) -> Number | None:
 
 
 def as_typed_number(value: Any) -> Number | NumPyInteger | None:
-    """A NumPy integer keeps its type. A NumPy float does not, so `x / np.sqrt(2)` has that of x."""
+    """Like `as_number`, but a NumPy integer keeps its type, which then takes part in promotion.
+
+    A NumPy float does not keep its type, so that `x / np.sqrt(2)` has the type of `x`.
+    """
     is_integer = isinstance(value, np.integer) and not isinstance(value, np.timedelta64)
     return value if is_integer else as_number(value)
 
@@ -96,7 +103,11 @@ def is_numeric(value: Any) -> bool:
 
 
 def as_operand(value: Any, *partners: Any, is_compared: bool = False) -> Operand:
-    """`value` as an operand beside the matrices among `partners`."""
+    """Converts `value` to a view or a number.
+
+    The other operands, `partners`, decide the engine that an array or a list is copied to, and how
+    many digits Python's floats keep.
+    """
     if isinstance(value, Wrapper):
         return value._view
     number = value if type(value) in DEFAULT_TYPES else as_typed_number(value)
@@ -104,7 +115,10 @@ def as_operand(value: Any, *partners: Any, is_compared: bool = False) -> Operand
 
 
 def as_operands(*values: Any, is_compared: bool = False, out: Any = None) -> list[Operand]:
-    """At least one of the results is a view. `out` counts as a partner of each."""
+    """Converts each value to a view or a number, so that at least one of them is a view.
+
+    `out` takes part in choosing their engine and their digits, as the operands themselves do.
+    """
     operands: list[Operand] = []
     has_view = False
     for value in values:
@@ -131,7 +145,7 @@ def as_view(value: Any) -> View:
 
 
 def as_assigned(value: Any, target: View) -> Operand:
-    """`value` as what is to be written to `target`."""
+    """Converts the right side of `target[...] = value` to a view or a number."""
     if isinstance(value, Wrapper):
         return value._view
     number = as_number(value)
@@ -147,12 +161,13 @@ def as_destination(value: Any, name: str) -> View:
 
 
 def to_host(view: View, *, reports: bool = True) -> Array:
+    """Submits, waits, and returns a copy of the values as a NumPy array."""
     view.runtime.require_outside_capture("read a matrix on the host")
     return download(view if view.layout.is_contiguous else convert(view), reports=reports)
 
 
 def snapshot(value: Any, runtime: Runtime, dtype: DType | None = None) -> View:
-    """A new matrix with the values that `value` has now. It is never a scalar."""
+    """Copies the values that `value` has now into a new view. A 0-d result is never a scalar."""
     return as_array(_copied(value, runtime, dtype))
 
 
@@ -181,7 +196,11 @@ def _snapshot_of_tensor(tensor: Any, runtime: Runtime, dtype: DType | None) -> V
 
 
 def _snapshot_beside(value: Any, partners: Sequence[Any], is_compared: bool = False) -> View:
-    """Python floats keep their digits if they meet float64, or are compared with no other float."""
+    """Copies `value` to the engine of the other operands, `partners`.
+
+    Python's floats usually become the default float. They stay float64 if a partner is float64, or
+    in a comparison where no partner is a float.
+    """
     types = [partner._view.layout.dtype for partner in partners if isinstance(partner, Wrapper)]
     types += [partner.dtype for partner in partners if isinstance(partner, np.ndarray)]
     keeps_digits = dtypes.float64 in types or (is_compared and set(types).isdisjoint(dtypes.FLOATS))
@@ -201,19 +220,19 @@ def _as_ndarray(value: Any) -> Array:
 
 
 def _host_values(value: Any, dtype: DType | None, runtime: Runtime) -> Array:
+    """Converts `value` to a contiguous NumPy array of a supported type, or raises why not."""
     if _is_ready_to_upload(value, dtype, runtime):
         return value  # type: ignore[no-any-return]
     dlpack.check_unmasked(value)
     values = _as_ndarray(value)
     check_rank(values.shape)
     if dtype == dtypes.uint64 and values.dtype.kind == "f" and _holds_python_numbers(value):
-        with suppress(
-            OverflowError, ValueError
-        ):  # NumPy takes ints on both sides of 2**63 for floats
+        # NumPy makes floats of a list that has ints both below and above 2**63, and loses digits.
+        with suppress(OverflowError, ValueError):
             values = np.asarray(value, dtype)
     wants_floats = dtype is not None and dtype in dtypes.FLOATS
     if values.dtype.kind == "O" and wants_floats and all(isinstance(v, Real) for v in values.flat):
-        values = values.astype(dtypes.float64)  # as NumPy holds ints beyond 64 bits
+        values = values.astype(dtypes.float64)  # NumPy holds ints beyond 64 bits as objects
     if values.dtype.kind in "OSUMm" or values.dtype.names:
         what = f"{type(value).__name__} of {values.dtype.name}"
         raise DTypeError(f"A matrix holds numbers that fit its type; got a {what}: {value!r:.60}.")

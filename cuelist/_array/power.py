@@ -1,4 +1,4 @@
-"""Records `base ** exponent`, which integers refuse if the exponent is negative."""
+"""Records `base ** exponent`. As in NumPy, a negative power of integers is an error."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,12 +18,15 @@ NEGATIVE_POWER = "Integers have no negative powers; got {}. Convert to a float."
 
 
 def recorder_of(name: str) -> Callable[..., View]:
-    """`apply`, or what takes its place for this function. Callers look it up once."""
+    """Returns the function that records this element-wise operation. Only "pow" has its own."""
     return _apply_power if name == "pow" else apply
 
 
 def check_exponent(base: Operand, exponent: Operand, given: Any) -> None:
-    """Exponents that were `given` on the host are refused at the caller's line, not at the wait."""
+    """Refuses negative integer exponents that the user has `given` as an array or a list.
+
+    The device would find them too, but its error would come only at the next wait.
+    """
     if isinstance(given, np.ndarray | list | tuple | range) and _gives_integers(base, exponent):
         is_empty = isinstance(base, View) and not base.layout.size
         if not is_empty and (least := np.min(given, initial=0)) < 0:
@@ -50,7 +53,10 @@ def _apply_power(name: str, base: Operand, exponent: Operand, out: View | None =
 
 
 def _checked_on_device(base: Operand, exponent: View, out: View | None) -> View:
-    """If an exponent is refused, `out` keeps all its values."""
+    """Records an integer power, with a check on the device that no exponent is negative.
+
+    If one is, `out` keeps all its old values.
+    """
     result = apply("pow", base, exponent)
     if not result.layout.size:
         return result if out is None else apply("copy", result, out=out)

@@ -15,54 +15,160 @@ from cuelist.ops.elementwise.record import convert
 
 
 class Readable(Wrapper):
-    """The part of Matrix that makes no new matrix."""
+    """The part of Matrix that makes no new matrix: its attributes, and reading it on the host."""
 
     __slots__ = ()
 
     @property
     def shape(self) -> Shape:
+        """The size of each axis, as a tuple.
+
+        Examples
+        --------
+        >>> cl.zeros((2, 3)).shape
+        (2, 3)
+        """
         return self._view.layout.shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes, from 0 to 8.
+
+        Examples
+        --------
+        >>> cl.zeros((2, 3)).ndim
+        2
+        """
         return len(self._view.layout.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements.
+
+        Examples
+        --------
+        >>> cl.zeros((2, 3)).size
+        6
+        """
         return self._view.layout.size
 
     @property
     def nbytes(self) -> int:
+        """The bytes of all the elements: ``size * itemsize``.
+
+        Examples
+        --------
+        >>> cl.zeros((2, 3), cl.float32).nbytes
+        24
+        """
         return self._view.layout.nbytes
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements, as a NumPy dtype.
+
+        Examples
+        --------
+        >>> cl.asarray([1, 2]).dtype
+        dtype('int64')
+        """
         return self._view.layout.dtype
 
     @property
     def engine(self) -> Engine:
+        """The engine that holds the matrix and runs the operations on it.
+
+        Examples
+        --------
+        >>> cl.zeros(2).engine is cl.current_engine()
+        True
+        """
         return engine_of(self._view.runtime)
 
     @property
     def device(self) -> Engine:
-        """The engine, under the array API standard's name."""
+        """The engine, under the name that the array API standard uses.
+
+        Examples
+        --------
+        >>> x = cl.zeros(2)
+        >>> cl.ones(3, device=x.device).engine is x.engine
+        True
+        """
         return engine_of(self._view.runtime)
 
     @property
     def itemsize(self) -> int:
+        """The bytes of one element.
+
+        Examples
+        --------
+        >>> cl.zeros(2, cl.bfloat16).itemsize
+        2
+        """
         return self._view.layout.dtype.itemsize
 
     def numpy(self) -> Array:
-        """A copy on the host."""
+        """Copy the values to the host, as a NumPy array.
+
+        Returns
+        -------
+        numpy.ndarray
+            A new array of the same shape and type. For bfloat16, that is the type of ``ml_dtypes``.
+
+        Notes
+        -----
+        This submits the pending work and waits for it, so it cannot be captured.
+
+        Examples
+        --------
+        >>> (cl.arange(3) * 2).numpy()
+        array([0, 2, 4])
+        """
         return to_host(self._view)
 
     def tolist(self) -> Any:
-        """The values as nested lists of Python numbers."""
+        """Copy the values to the host, as nested lists of Python numbers.
+
+        Returns
+        -------
+        list or number
+            One level of lists for each axis. A 0-d matrix gives a number.
+
+        Notes
+        -----
+        This submits the pending work and waits for it, so it cannot be captured.
+
+        Examples
+        --------
+        >>> cl.eye(2).tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
+        """
         with host_allocation():
             return self.numpy().tolist()
 
     def item(self) -> Any:
-        """The one element, as a Python number."""
+        """Copy the only element to the host, as a Python number.
+
+        Returns
+        -------
+        bool, int or float
+            The element's value.
+
+        Raises
+        ------
+        ShapeError
+            Unless the matrix has exactly one element.
+
+        Notes
+        -----
+        This submits the pending work and waits for it, so it cannot be captured.
+
+        Examples
+        --------
+        >>> cl.arange(4).sum().item()
+        6
+        """
         if self.size != 1:
             raise ShapeError(
                 f"Only a matrix of one element is a Python number or truth value; the shape is "

@@ -7,7 +7,7 @@ import numpy as np
 from cuelist._array.operands import Wrapper, to_host
 from cuelist.engine.errors import ArgumentError, DTypeError
 
-# The function behind each of an array's operators, and our method for a matrix on its right.
+# For the ufunc behind each operator, the method that records it if the matrix is on the right.
 _REFLECTED = {
     "add": "__radd__",
     "subtract": "__rsub__",
@@ -31,7 +31,8 @@ _REFLECTED = {
     "not_equal": "__ne__",
 }
 
-# These would call our method of their name, and so give a matrix where programs expect an array.
+# NumPy would hand these to the matrix's method of the same name, and so return a matrix where
+# programs expect an array. They get a copy on the host instead.
 _ON_HOST = {
     *(np.argsort, np.around, np.clip, np.cumprod, np.cumsum, np.nonzero, np.prod, np.repeat),
     *(np.round, np.searchsorted, np.squeeze, np.std, np.swapaxes, np.take, np.var),
@@ -39,7 +40,7 @@ _ON_HOST = {
 
 
 def run_function(function: Any, types: Any, arguments: Any, options: dict[str, Any]) -> Any:
-    """NumPy's own code runs, as it does for any object that it can convert."""
+    """Runs a NumPy function by NumPy's own code, as for any object that converts to an array."""
     if not all(issubclass(kind, Wrapper | np.ndarray) for kind in types):
         return NotImplemented
     if function in _ON_HOST and arguments:
@@ -50,7 +51,11 @@ def run_function(function: Any, types: Any, arguments: Any, options: dict[str, A
 
 
 def run_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """`array + matrix` is recorded. NumPy does all else, such as `array += matrix`, on copies."""
+    """Runs a ufunc that has met a matrix.
+
+    An operator such as `array + matrix` is recorded. Anything else, such as `array += matrix` or
+    `np.exp(matrix)`, is done by NumPy on copies on the host.
+    """
     name = ufunc.__name__
     written = inputs[:1] if method == "at" else options.get("out", ())
     if any(isinstance(target, Wrapper) for target in written):
@@ -63,9 +68,11 @@ def run_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[st
 
 
 def refuse_torch_function(name: str) -> NoReturn:
-    """After a TypeError, `tensor + matrix` goes on to our own operator.
+    """Raises the error for a PyTorch function that was passed a matrix.
 
-    So would `tensor += matrix`, which would rebind the name and leave the tensor unchanged.
+    After a TypeError, Python goes on from `tensor + matrix` to our reflected operator, as it
+    should. But `tensor += matrix` would then rebind the name and leave the tensor unchanged, so
+    in-place functions get an error that is not a TypeError.
     """
     is_in_place = name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
     kind = ArgumentError if is_in_place else DTypeError

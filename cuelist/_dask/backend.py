@@ -19,7 +19,10 @@ to_cuelist.register((np.ndarray, np.generic, cl.Matrix), as_chunk)
 
 
 def _through_chunks(function: Any, first: Any, *rest: Any, **options: Any) -> Any:
-    """A plain matrix, as a user's own function gives, would send NumPy's function to the host."""
+    """Calls a NumPy function with its first argument as chunks, so that it stays on the device.
+
+    A user's own function may have returned plain matrices, which NumPy would read on the host.
+    """
     first = list(map(as_chunk, first)) if isinstance(first, list | tuple) else as_chunk(first)
     return function(first, *rest, **options)
 
@@ -36,16 +39,17 @@ normalize_token.register(cl.Matrix, lambda x: (type(x).__name__, normalize_token
 
 @dispatch.numel_lookup.register(cl.Matrix)
 def _count(x: cl.Matrix, **options: Any) -> Any:
-    """How many elements a reduction takes in, which needs no values."""
+    """Counts the elements that a reduction takes in, from the shape alone."""
     return as_chunk(dispatch.numel_lookup(np.broadcast_to(False, x.shape), **options))
 
 
 def _created(value: Any, shape: Any, *, dtype: Any = None, meta: Any = None, **options: Any) -> Any:
+    """Makes a Dask array whose chunks are filled with `value` on the device."""
     dtype = np.dtype(np.asarray(value).dtype if dtype is None else dtype)
     numpy = backends.array_creation_dispatch.dispatch("numpy")
-    if meta is not None and not isinstance(meta, cl.Matrix):  # it asks for other chunks than ours
+    if meta is not None and not isinstance(meta, cl.Matrix):  # the caller wants other chunks
         return numpy.full(shape, value, dtype=dtype, meta=meta, **options)
-    # NumPy's blocks are broadcast views, and only lend their shapes.
+    # NumPy's blocks only supply the shapes. They are broadcast views, so they take no memory.
     blocks = numpy.empty(shape, dtype=dtype, **options)
     meta = as_chunk(np.empty((0,) * blocks.ndim, dtype))
     return blocks.map_blocks(_filled_like, value, dtype=dtype, meta=meta)
@@ -56,6 +60,8 @@ def _filled_like(block: Any, value: Any) -> Chunk:
 
 
 class Backend(backends.ArrayBackendEntrypoint):
+    """What Dask calls to create arrays with cuelist's chunks, and to convert others to them."""
+
     RandomState = random.RandomState
     default_bit_generator = random.BitGenerator
 

@@ -27,7 +27,11 @@ _signature = cache(inspect.signature)
 
 
 class Chunk(NDArrayOperatorsMixin, cl.Matrix):
-    """Dask has worked out each result's type as NumPy would, so promotion here is NumPy's."""
+    """A matrix that acts as a NumPy array does, which is what Dask expects of a chunk.
+
+    Dask has already worked out each result's type by NumPy's rules, so a chunk promotes by those
+    rules and not by cuelist's. A function that cuelist lacks runs on the host, with a warning.
+    """
 
     __slots__ = ()
     __array_priority__ = 100.0  # Dask picks a function by the operand with the highest
@@ -108,7 +112,7 @@ for _name in NUMPY_METHODS.split():
 
 
 def as_chunk(values: Any) -> Chunk:
-    """An array is copied to the current engine. A matrix is shared."""
+    """Wraps a matrix as a chunk, without a copy. An array is copied to the current engine first."""
     return Chunk(
         (values if isinstance(values, cl.Matrix) else cl.asarray(np.asarray(values)))._view
     )
@@ -153,6 +157,7 @@ def _outs(options: Any) -> tuple[Any, ...]:
 
 
 def _on_host(function: Any, name: str, arguments: Any, options: Any) -> Any:
+    """Runs a NumPy function on host copies of the chunks, and returns its results as chunks."""
     sizes = []
 
     def download(x: Any) -> Any:

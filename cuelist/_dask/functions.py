@@ -1,8 +1,8 @@
-"""NumPy's functions as cuelist's, with NumPy's types.
+"""NumPy's functions written in terms of cuelist's, giving the types that NumPy would give.
 
 Each has NumPy's parameters in NumPy's order, but only those that it honours. A call with any
-other does not bind, and so runs on the host. `subok` is honoured by doing nothing, since it only
-concerns subclasses of NumPy's array.
+other does not match the signature, and so runs on the host. `subok` is honoured by doing nothing,
+since it only concerns subclasses of NumPy's array.
 """
 
 import math
@@ -35,6 +35,7 @@ _COMPOSED: dict[str, Function] = {
 }
 UFUNCS |= _COMPOSED
 
+# For these, cuelist's function of the same name already does what NumPy's does.
 SAME = """argsort broadcast_to diag diagonal expand_dims flip imag isclose moveaxis nonzero pad
     ravel real repeat roll searchsorted sort squeeze swapaxes tile transpose tril triu"""
 
@@ -75,7 +76,7 @@ def _result_type(*operands: Any) -> Any:
 
 
 def _in_result_type(function: Function, x: Any, dtype: Any = None) -> Any:
-    """`x` in the type that NumPy's function gives for it."""
+    """Converts `x` to the type that this NumPy function would return for it."""
     options = {} if dtype is None else {"dtype": dtype}
     return x.astype(function(np.ones((1, 1), x.dtype), **options).dtype, copy=False)
 

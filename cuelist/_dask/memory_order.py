@@ -10,7 +10,10 @@ from cuelist.ops.checks import check_choice
 
 
 def outermost_first(x: cl.Matrix, order: Any, rank: int) -> list[int]:
-    """The axes of a result of this rank that is made from `x`, from the slowest to the fastest."""
+    """Returns the order in memory that NumPy gives the axes of a result that is made from `x`.
+
+    The result has `rank` axes. The one with the largest stride comes first.
+    """
     order, axes, strides = _letter(order), list(range(rank)), x._view.layout.strides
     if order == "F" or (order == "A" and has_order(x, "F") and not has_order(x, "C")):
         return axes[::-1]
@@ -25,7 +28,7 @@ def has_order(x: cl.Matrix, order: Any) -> bool:
 
 
 def reordered(x: Any, axes: list[int], copy: Callable[[Any], Any]) -> Any:
-    """The values of `x` with `axes` in memory, from a function that makes a row-major copy."""
+    """Copies `x` so that its axes lie in memory in the order `axes`. `copy` copies row-major."""
     if axes == sorted(axes):
         return copy(x)
     return copy(x.transpose(axes)).transpose(np.argsort(axes).tolist())

@@ -41,10 +41,13 @@ class RandomState(Generator):
 
 
 class BitGenerator(np.random.PCG64):
-    """It only carries a seed. Dask hands it to `default_rng` in the package that defines it."""
+    """Carries a chunk's seed, and draws nothing itself.
+
+    Dask passes it to `random.default_rng` of the package that defines its class, which is ours.
+    """
 
     generator_type = Generator
 
 
 class MissingDistribution(cl.ArgumentError, AttributeError):
-    """As an AttributeError, it lets `hasattr` say so."""
+    """cuelist lacks this distribution. It is an AttributeError, so that `hasattr` works."""

@@ -1,4 +1,4 @@
-"""What a worker of `distributed` needs to hold chunks: a task's end, and room on its device."""
+"""Sets up a worker of `distributed`: it submits at each task's end, and spills to the host."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -15,7 +15,10 @@ from cuelist._dask import backend  # noqa: F401 (it registers the chunks)
 
 
 class TaskExecutor(ThreadPoolExecutor):
-    """Submits a task's operations together at its end, so they fuse, and an error is its own."""
+    """Runs tasks, and submits each one's operations together at its end.
+
+    They then fuse, and an error in them is reported as that task's.
+    """
 
     def submit(
         self, function: Callable[..., Any], /, *arguments: Any, **options: Any
@@ -25,6 +28,7 @@ class TaskExecutor(ThreadPoolExecutor):
 
 
 def _finishing(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Runs a task and waits for its work. An error on the device becomes Dask's failure message."""
     outcome, engine = function(*arguments, **options), cl.current_engine()
     try:
         engine.submit()
@@ -43,7 +47,10 @@ def dask_setup(worker: Any) -> None:
 
 
 def spilling_store(device_bytes: int) -> Any:
-    """The results that were used least recently move to the host, once they fill this much."""
+    """Makes a store that keeps `device_bytes` of results on the device and the rest on the host.
+
+    Those that were used least recently move first.
+    """
     on_host = zict.Func(_spill, _restore, {})
     return zict.Buffer({}, on_host, device_bytes, weight=lambda key, value: sizeof(value))
 

@@ -9,6 +9,7 @@ from cuelist.engine.python_state.places import MISSING, is_same
 
 
 def by_name(function: Callable[..., Any], arguments: Any, options: Any) -> dict[str, Any]:
+    """Maps parameter names to a call's arguments. Numbers stand in if the signature is unknown."""
     try:
         return inspect.signature(function).bind(*arguments, **options).arguments
     except (TypeError, ValueError):
@@ -16,7 +17,10 @@ def by_name(function: Callable[..., Any], arguments: Any, options: Any) -> dict[
 
 
 def labelled(named: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """All that nests in tuples, lists and dicts, and the class of any that has methods to call."""
+    """Yields each key and leaf that nests in the arguments' tuples, lists and dicts, with a label.
+
+    For a subclass of those containers it also yields the class, whose methods may read state.
+    """
     for label, value in named.items():
         if (items := _items(value)) is None:
             yield label, value

@@ -1,4 +1,10 @@
-"""`cl.jit`."""
+"""`cl.jit`: finds or makes the trace that serves a call, and binds it to the call's matrices.
+
+A call is split into its matrices and all that lies around them. The layouts of the former and the
+values of the latter are its signature. For each signature a function keeps a few traces, each with
+guards on the Python state that it read. The first trace whose guards hold is launched. If there is
+none, the function is run on placeholders to record a new one.
+"""
 
 import warnings
 from collections.abc import Callable, Hashable, Sequence
@@ -24,24 +30,83 @@ from cuelist.engine.python_state.places import PLAIN_TYPES, Guards, is_same
 from cuelist.engine.python_state.watch import Watch
 from cuelist.engine.runtime.runtime import Runtime, View
 
+# A function keeps up to MAX_TRACES. While they hold more than MAX_TRACED_OPERATIONS together, the
+# oldest are dropped, but only down to FEWEST_TRACES.
 FEWEST_TRACES, MAX_TRACES, MAX_TRACED_OPERATIONS = 32, 512, 1 << 16
-MAX_VARIANTS, TRACES_BEFORE_WARNING = 4, 9
+MAX_VARIANTS = 4  # traces of one signature, for different Python state
+TRACES_BEFORE_WARNING = 9
 
-# An argument without its matrices, and their layouts.
+# One argument, as the structure around its matrices and the layouts of those matrices.
 Described: TypeAlias = tuple[Hashable, Hashable]
 # The traces of one signature, each with the Python state that it rests on. The newest is first.
 Variants: TypeAlias = list[tuple[Guards, Trace]]
 
 
-def jit(function: Callable[..., Any], /) -> "Compiled":
-    """Traces `function` once for each signature, and binds that plan to each call's matrices."""
+def jit(function: Callable[..., Any], /) -> "CompiledFunction":
+    """Compile a function of matrices, so that a call launches fused kernels and skips its Python.
+
+    The first call traces the function: it runs it once to record its operations, and compiles
+    those into a plan. Later calls bind that plan to their own matrices, with no copy. A call means
+    the same as calling the function, and does not wait. Its results are new matrices, writes to
+    arguments and to outer matrices take effect, and random values are drawn anew.
+
+    Parameters
+    ----------
+    function : callable
+        A function or a method. Its arguments and results may nest in tuples, lists and dicts.
+        Arguments that are not arrays must be hashable. NumPy arrays are copied to the engine, and
+        tensors on the engine's device are shared.
+
+    Returns
+    -------
+    CompiledFunction
+        Call it as you would call ``function``.
+
+    Raises
+    ------
+    StateError
+        At a call, if the function does what later calls could not repeat. That includes reading a
+        matrix on the host, storing a new matrix under an outer name, changing a list, a dict or a
+        NumPy array that it was passed, and drawing from NumPy's random generators.
+
+    Notes
+    -----
+    The function is traced once for each signature: the shapes, strides, types and overlaps of its
+    matrices, and the values of its other arguments. It is traced again when Python state that it
+    reads has changed, such as a global or an attribute. So pass a number that keeps changing as a
+    0-d matrix. A function that keeps being traced for new values warns once.
+
+    Inside a capture, a loop or another compiled function, the call is inlined.
+
+    Examples
+    --------
+    >>> @cl.jit
+    ... def scaled_norm(x, scale):
+    ...     print("tracing")
+    ...     return scale * cl.sum(x * x)
+    >>> float(scaled_norm(cl.asarray([1.0, 2.0]), 10))
+    tracing
+    50.0
+    >>> float(scaled_norm(cl.asarray([3.0, 4.0]), 10))  # the same signature
+    250.0
+    >>> float(scaled_norm(cl.asarray([3.0, 4.0]), 2))  # a new value of scale
+    tracing
+    50.0
+    """
     if not callable(function):
         raise ArgumentError(f"jit takes a function; got {function!r:.60}.")
-    return Compiled(function)
+    return CompiledFunction(function)
 
 
-class Compiled:
-    """A function that `cl.jit` has wrapped."""
+class CompiledFunction:
+    """A function that ``cl.jit`` has wrapped. It takes that function's arguments.
+
+    Examples
+    --------
+    >>> double = cl.jit(lambda x: x * 2)
+    >>> double(cl.arange(3)).tolist()
+    [0, 2, 4]
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function, updated=())
@@ -71,7 +136,9 @@ class Compiled:
             self._require_kept(arguments, options, lost)
         if not trace.closes_over(views):
             return trace.call(views)
-        # The function must run once more, and its changes to Python state must not happen twice.
+        # An argument overlaps a matrix that the function also finds by name. The trace takes them
+        # to be separate, so the function runs again, inlined. Its changes to Python state must not
+        # happen twice.
         if watch and not watch.undo():
             raise StateError(
                 f"{self._name} changes an array or an iterator on the host, and takes a matrix "
@@ -80,7 +147,25 @@ class Compiled:
         return self._inlined(arguments, options, views)
 
     def plan(self, /, *arguments: Any, **options: Any) -> PlanView:
-        """What a call with these arguments launches. Nothing runs."""
+        """Show what a call with these arguments would launch, without running it.
+
+        Parameters
+        ----------
+        *arguments, **options
+            The arguments of the call. The function is traced for them if it has not been yet.
+
+        Returns
+        -------
+        PlanView
+            An object with the reports of a ``Plan``: ``launches``, ``memory_bytes``, ``explain``,
+            ``to_dot`` and ``to_svg``. It cannot be submitted or profiled.
+
+        Examples
+        --------
+        >>> activate = cl.jit(lambda x: cl.relu(x * 2 + 1))
+        >>> len(activate.plan(cl.ones(100)).launches)
+        1
+        """
         runtime, views, structure, _ = _take_apart(arguments, options)
         runtime.require_outside_capture("ask for a plan")
         trace, watch = self._trace(runtime, views, structure, arguments, options)
@@ -92,7 +177,7 @@ class Compiled:
         return self if instance is None else _Method(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """Where it has taken its function's name, it is pickled by that."""
+        """Pickles by name if this was used as a decorator, and otherwise by its function."""
         with suppress(ImportError, AttributeError, ValueError):
             if resolve_name(f"{self.__module__}:{self._name}") is self:
                 return str(self._name)
@@ -102,9 +187,10 @@ class Compiled:
         return f"<cl.jit of {self._name}>"
 
     def _run(self, arguments: Any, options: Any, matrices: list[Matrix]) -> tuple[Any, str]:
-        """Gives the results, and a refusal if the function changed a list or dict that it took.
+        """Calls the function with `matrices` in place of the arrays among its arguments.
 
-        It gets copies of those, so the caller would never see the change.
+        Returns its results, and a message if it changed a list or a dict that it was passed. It
+        gets copies of those, so the caller would never see that change.
         """
         given, kept = (with_leaves((arguments, options), iter(matrices)) for _ in range(2))
         results = self._function(*given[0], **given[1])
@@ -118,13 +204,14 @@ class Compiled:
         )
 
     def _inlined(self, arguments: Any, options: Any, views: list[View]) -> Any:
+        """Records the function's operations as an ordinary call would, with no trace."""
         results, refusal = self._run(arguments, options, list(map(Matrix, views)))
         if refusal:
             raise StateError(f"{self._name} {refusal}")
         return map_arrays(results, lambda x: x.copy() if isinstance(x, Matrix) else x)
 
     def _require_kept(self, arguments: Any, options: Any, lost: list[int]) -> None:
-        """`lost` numbers the arrays that the function writes to, but that were copied in."""
+        """Raises if the function writes to an array that was copied in. `lost` numbers those."""
         if lost:
             leaves: list[Any] = []
             flatten((arguments, options), leaves)
@@ -139,7 +226,11 @@ class Compiled:
     def _trace(
         self, runtime: Runtime, views: list[View], structure: Hashable, arguments: Any, options: Any
     ) -> tuple[Trace, Watch | None]:
-        """A trace that serves this call. If it serves no other, its watch comes with it."""
+        """Finds or makes a trace that serves this call.
+
+        A trace that cannot be reused, say because the function changed Python state, is returned
+        with its watch, so that the caller can undo those changes. Any other comes with None.
+        """
         key = runtime, structure, (places := placement(views))
         try:
             variants = self._traces.get(key) or []
@@ -158,7 +249,8 @@ class Compiled:
             cause = changes[0][0].label if changes and changes[0] else ""
             why = f"{self._name} has " + (f"a new value in {cause}" if cause else "a new signature")
             trace, watch, unsettled = self._record(runtime, places, why, arguments, options)
-            # A flag such as `training` may come back. Old matrices would only take up memory.
+            # Keep an older trace only if plain values outdated it: a flag such as `training` may
+            # get its old value back. A trace that holds replaced matrices would only waste memory.
             kept = [
                 variant
                 for variant, changed in zip(variants, changes, strict=True)
@@ -174,7 +266,10 @@ class Compiled:
     def _record(
         self, runtime: Runtime, places: Placement, why: str, arguments: Any, options: Any
     ) -> tuple[Trace, Watch, str]:
-        """Also gives what keeps the trace from serving later calls, if anything does."""
+        """Traces the function while watching Python state.
+
+        The last result names what keeps the trace from serving later calls, or is empty.
+        """
         named = labelled(by_name(self._function, arguments, options))
         roots = [(label, value) for label, value in named if not is_array(value)]
         watch = Watch(self._name, [(self._name, self._function), *roots])
@@ -196,9 +291,13 @@ class Compiled:
         return trace, watch, unsettled
 
     def _count_trace(self, arguments: Any, options: Any, state: str) -> None:
+        """Counts a new trace, and warns once if values keep causing new ones.
+
+        `state` names the Python state that caused this one, or is empty.
+        """
         before, self._last_traced = self._last_traced, self._described(arguments, options)
         changed = [name for name, now in self._last_traced.items() if before.get(name) != now]
-        # Sizes that vary share their planning and their kernels. Other values never come again.
+        # A trace for new sizes alone does not count, since sizes share their planning and kernels.
         if changed and before.keys() == self._last_traced.keys():
             changed = [name for name in changed if before[name][0] != self._last_traced[name][0]]
             if not changed and not state:
@@ -238,7 +337,9 @@ class Compiled:
 
 
 class _Method:
-    def __init__(self, compiled: Compiled, instance: Any) -> None:
+    """A compiled function bound to an instance. Unlike Python's own, it also binds `plan`."""
+
+    def __init__(self, compiled: CompiledFunction, instance: Any) -> None:
         self.__func__, self.__self__ = compiled, instance
         self.plan = MethodType(compiled.plan, instance)
 
@@ -254,7 +355,7 @@ def _is_open(variants: Variants) -> bool:
 
 
 def _latest(traces: dict[Hashable, Variants]) -> dict[Hashable, Variants]:
-    """Without the oldest, as far as the bounds ask. A long function still keeps some."""
+    """Drops the oldest signatures until the traces fit the limits at the top of this module."""
     sizes = [trace.operation_count for variants in traces.values() for _, trace in variants]
     count, operations = len(sizes), sum(sizes)
     while count > (MAX_TRACES if operations <= MAX_TRACED_OPERATIONS else FEWEST_TRACES):
@@ -266,7 +367,11 @@ def _latest(traces: dict[Hashable, Variants]) -> dict[Hashable, Variants]:
 def _take_apart(
     arguments: tuple[Any, ...], options: dict[str, Any]
 ) -> tuple[Runtime, list[View], Hashable, Sequence[int]]:
-    """Gives the arrays as views, all that lies around them, and the numbers of those copied in."""
+    """Splits a call's arguments into their arrays and the rest.
+
+    Returns the engine's runtime, a view for each array, a hashable description of the rest, and
+    the positions of the arrays that had to be copied to the device.
+    """
     views = [value._view for value in arguments if type(value) is Matrix]
     if views and len(views) == len(arguments) and not options:
         return views[0].runtime, views, None, ()

@@ -1,4 +1,9 @@
-"""What a trace rests on: the layouts of the arguments, and how they overlap."""
+"""The part of a signature that describes the matrices: their layouts, and how they overlap.
+
+A trace has one parameter, an address, for each group of matrices that overlap. So `f(x[0], x[1])`
+and `f(x[2], x[5])` share a trace of two parameters if their alignments agree, while
+`f(x[:-1], x[1:])` has one parameter, and the distance between the views is part of its signature.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -9,14 +14,17 @@ from cuelist.engine.runtime.runtime import View
 from cuelist.engine.runtime.storage import Buffer
 from cuelist.ops.elementwise.numpy_scalars import is_scalar
 
-# For a matrix: the first one that shares its parameter, its layout there, whether it is writable,
-# and whether it is a scalar.
+# For one matrix: the number of the first matrix that shares its parameter, its layout within that
+# parameter, whether it is writable, and whether it is a scalar.
 Place = tuple[int, Layout, bool, bool]
 Placement = tuple[Place, ...]
 
 
 def placement(views: Sequence[View]) -> Placement:
-    """Matrices that overlap share a parameter. Of their offsets only the alignment counts."""
+    """Returns the place of each matrix within its parameter.
+
+    Offsets are reduced to what is left past an aligned address, since each call supplies that.
+    """
     places: list[Place] = []
     firsts: dict[Buffer | None, int] = {}
     has_offsets = False
@@ -36,7 +44,10 @@ def placement(views: Sequence[View]) -> Placement:
 
 @lru_cache(maxsize=256)
 def _by_overlap(places: Placement) -> Placement:
-    """Takes, for each matrix, the first in the same buffer. All imports count as one buffer."""
+    """Regroups matrices that share a buffer, so that only those that overlap share a parameter.
+
+    In `places`, each names the first matrix in the same buffer. All imports count as one buffer.
+    """
     found: dict[int, Place] = {}
     for owner in {first for first, *_ in places}:
         spans = [(*x.span, n) for n, (first, x, *_) in enumerate(places) if first == owner]

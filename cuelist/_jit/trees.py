@@ -1,4 +1,4 @@
-"""Matrices that nest in tuples, lists and dicts, apart from all that lies around them."""
+"""Separates arrays from the tuples, lists and dicts that they nest in, and puts them back."""
 
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
@@ -11,7 +11,10 @@ from cuelist.engine.python_state.user_code import is_library_class
 
 
 class Constant(NamedTuple):
-    """`exact` tells apart what compares equal, such as 0.0 and -0.0, and lets NaN equal itself."""
+    """An argument that is not an array, as part of a signature.
+
+    `exact` tells apart values that compare equal, such as 0.0 and -0.0, and lets NaN equal itself.
+    """
 
     kind: type
     exact: Any
@@ -22,7 +25,7 @@ def is_array(value: Any) -> bool:
 
 
 def flatten(tree: Any, leaves: list[Any]) -> Hashable:
-    """Appends the arrays to `leaves`, and describes the rest."""
+    """Appends the arrays in `tree` to `leaves`, and returns a hashable description of the rest."""
     if isinstance(tree, tuple | list):
         return type(tree), *[flatten(item, leaves) for item in tree]
     if isinstance(tree, dict):
@@ -42,7 +45,11 @@ def _has_own_equality(kind: type) -> bool:
 
 
 def _exact_state(value: Any, depth: int = 4) -> object:
-    """Objects that their class calls equal share a trace only if they hold the same, too."""
+    """Describes what an object holds, down to `depth` levels.
+
+    A user's `__eq__` may ignore a field that the function reads. So equal objects share a trace
+    only if this is equal too.
+    """
     if type(value) in PLAIN_TYPES:
         return repr(value)
     if depth and type(value) is tuple:
@@ -57,6 +64,7 @@ def _exact_state(value: Any, depth: int = 4) -> object:
 
 
 def map_arrays(tree: Any, function: Callable[[Any], Any]) -> Any:
+    """Returns a copy of `tree` in which `function` has been applied to each array."""
     if isinstance(tree, tuple | list):
         items = [map_arrays(item, function) for item in tree]
         return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
@@ -68,4 +76,5 @@ def map_arrays(tree: Any, function: Callable[[Any], Any]) -> Any:
 
 
 def with_leaves(tree: Any, leaves: Iterator[Any]) -> Any:
+    """Returns a copy of `tree` whose arrays are replaced by `leaves`, in order."""
     return map_arrays(tree, lambda _: next(leaves))

@@ -27,7 +27,27 @@ class TimedLaunch(LaunchInfo):
 
 
 class Profile(Sequence[TimedLaunch]):
-    """What `Plan.profile` returns: a sequence of timed launches that prints as a table."""
+    """The time of each launch in one run of a plan, which ``Plan.profile`` returns.
+
+    It is a sequence that prints as a table. Each entry has the attributes listed under
+    ``Plan.launches``, and two more: ``start_ms``, which counts from the start of the plan, and
+    ``elapsed_ms``.
+
+    Attributes
+    ----------
+    total_ms : float
+        The sum of the launches' times.
+    device : str
+        Where they were taken: "cpu" or "cuda:N".
+
+    Examples
+    --------
+    >>> profile = cl.current_engine().capture(lambda: cl.ones(4) + 1).profile()
+    >>> len(profile), profile[0].start_ms
+    (1, 0.0)
+    >>> profile.total_ms == profile[0].elapsed_ms
+    True
+    """
 
     def __init__(self, device: str, nodes: Sequence[Node], times_ms: Sequence[float]) -> None:
         self.device = device
@@ -53,7 +73,26 @@ class Profile(Sequence[TimedLaunch]):
         return "\n".join([heading, "", *text.aligned([header, *rows], numeric=range(2, 6))])
 
     def to_chrome_trace(self, path: str | PathLike[str] | None = None) -> str:
-        """The trace as JSON, for Perfetto or chrome://tracing. Given a path, also writes it."""
+        """Export the times as a trace for Perfetto or ``chrome://tracing``.
+
+        Parameters
+        ----------
+        path
+            A file to write the trace to. By default none is written.
+
+        Returns
+        -------
+        str
+            The trace, as JSON.
+
+        Examples
+        --------
+        >>> import json
+        >>> profile = cl.current_engine().capture(lambda: cl.ones(4) + 1).profile()
+        >>> events = json.loads(profile.to_chrome_trace())["traceEvents"]
+        >>> events[-1]["name"] == profile[-1].name
+        True
+        """
         track = {"pid": 0, "tid": 0}
         title: dict[str, Any] = {
             "ph": "M",
@@ -74,7 +113,25 @@ class Profile(Sequence[TimedLaunch]):
         return _saved(json.dumps({"traceEvents": events, "displayTimeUnit": "ns"}), path)
 
     def to_csv(self, path: str | PathLike[str] | None = None) -> str:
-        """One row for each launch. Given a path, also writes it."""
+        """Export the times as a table of comma-separated values.
+
+        Parameters
+        ----------
+        path
+            A file to write the table to. By default none is written.
+
+        Returns
+        -------
+        str
+            A header, and a row for each launch. A cell that a spreadsheet would take for a formula
+            starts with an apostrophe.
+
+        Examples
+        --------
+        >>> profile = cl.current_engine().capture(lambda: cl.ones(4) + 1).profile()
+        >>> print(profile.to_csv().splitlines()[0])
+        "name","route","reason","flops","bytes","file","line","start_ms","elapsed_ms"
+        """
         table = io.StringIO()
         writer = csv.writer(table, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
         writer.writerow(fields_dict(TimedLaunch))
@@ -99,6 +156,7 @@ class Profile(Sequence[TimedLaunch]):
 
 
 def _inert(value: object) -> object:
+    """Returns a cell's value in a form that a spreadsheet will not run as a formula."""
     if not isinstance(value, str):
         return value
     cell = text.printable(value)

@@ -26,8 +26,9 @@ _PADDING = ("EXTENDED_ARG", "PRECALL", "PUSH_NULL", "NOP")
 
 
 class CodeNames(NamedTuple):
-    """What one function names, together with the code nested in it.
+    """The names that one function uses, together with the code nested in it.
 
+    `stored` has the names that are assigned or deleted, and `uses` how each loaded name is used.
     `updated` has each name that is read first and assigned later, with the number of those reads.
     An item's name is its subscript, such as "['lr']".
     """
@@ -80,7 +81,7 @@ def item_name(key: object) -> str:
 
 
 def imported_modules(names: Iterable[str], package: str) -> Iterator[str]:
-    """The modules that import statements with these names may mean, if relative or not."""
+    """Yields each module that an import of these names in `package` may mean, relative or not."""
     parents = package.split(".") if package else []
     for name in sorted(names):
         yield from {name, name.partition(".")[0]}
@@ -104,7 +105,7 @@ def _use(following: list[dis.Instruction]) -> Use:
 
 
 def _item_accesses(steps: list[dis.Instruction]) -> list[tuple[str, bool]]:
-    """Takes the instructions that end in a subscript."""
+    """Returns the reads and assignments of an item by `steps`, whose last one is a subscript."""
     if steps[-2].opname == "COPY":  # as in `totals[key] += x`
         name = item_name(steps[0].argval) if steps[0].opname in _CONSTANT_LOADS else ANY_ITEM
         return [(name, False), (name, True)]
@@ -114,6 +115,7 @@ def _item_accesses(steps: list[dis.Instruction]) -> list[tuple[str, bool]]:
 
 
 def _updated(accesses: list[tuple[str, bool]]) -> Iterator[tuple[str, int]]:
+    """Yields each name that is assigned after being read, with the number of reads before that."""
     reads: dict[str, int] = defaultdict(int)
     assigned_first = set()
     for name, is_assigned in accesses:

@@ -22,7 +22,7 @@ _CLOCKS |= {f"{name}_ns" for name in _CLOCKS} | {"now", "utcnow", "today", "loca
 _FILES = {"open", "input", "load", "loadtxt", "fromfile", "read_text", "read_bytes", "read_csv"}
 _ENTROPY = {"default_rng", "Random", "SystemRandom", "SeedSequence", "RandomState"}
 _ENTROPY |= {"Generator", "urandom", "secrets", "uuid4"}
-# What these packages read serves only themselves.
+# These packages read clocks and files for their own purposes, which no result depends on.
 _UNRELATED = {"importlib", "_frozen_importlib", "logging", "warnings", "tempfile", "threading"}
 _UNRELATED |= {"cuelist", "tqdm", "ipykernel"}
 
@@ -38,7 +38,7 @@ def is_generator(kind: type) -> bool:
 
 
 def global_generators() -> list[tuple[str, Any]]:
-    """Those behind `random.random` and its kin."""
+    """Returns the hidden generators of `random`, `np.random` and PyTorch, each with a label."""
     found: list[tuple[str, Any]] = [("random", random.getstate.__self__)]  # type: ignore[attr-defined]
     if "numpy.random" in sys.modules:
         found.append(("np.random", np.random.get_state.__self__))  # type: ignore[attr-defined]
@@ -60,6 +60,7 @@ def has_other_user_threads() -> bool:
 
 
 def generator_state(generator: Any) -> object:
+    """Returns a value that compares unequal once the generator has been drawn from."""
     if isinstance(generator, random.Random):
         return None if isinstance(generator, random.SystemRandom) else generator.getstate()
     if package_of(type(generator).__module__) == "torch":
@@ -77,7 +78,7 @@ def _comparable(state: Any) -> object:
 
 
 def iterator_state(iterator: Any, depth: int = 4) -> tuple[Any, ...]:
-    """What shows of its position. Some iterators advance with no change in this."""
+    """Returns what can be seen of an iterator's position. Some advance with no change in this."""
     if type(iterator) is count:
         return (repr(iterator),)
     state: list[Any] = [length_hint(iterator)]
@@ -95,7 +96,11 @@ def iterator_state(iterator: Any, depth: int = 4) -> tuple[Any, ...]:
 
 
 class Listener:
-    """Hears this thread read a clock, a file or the system's entropy, which leave no other sign."""
+    """Notices when this thread reads a clock, a file or the system's entropy.
+
+    Those reads change no state that could be compared afterwards, so this is a profiling hook that
+    sees each call of a C function. `clock`, `file` and `entropy` describe what was read, if any.
+    """
 
     def __init__(self, names: Set[str]) -> None:
         self.clock = self.file = self.entropy = ""
@@ -133,7 +138,7 @@ class Listener:
 
 
 def _is_for_the_user(frame: FrameType | None) -> bool:
-    """Whether no unrelated package stands between this call and the recorded function."""
+    """Whether a call was made for the user's code, and not for a package such as `logging`."""
     has_user_frame = False
     while frame:
         package = package_of(frame.f_globals.get("__name__"))

@@ -31,7 +31,10 @@ _PARTS: dict[Any, tuple[str, ...]] = {
 
 
 def parts_of(label: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Bound arguments are labelled as the function names them, such as "self"."""
+    """Yields the values that a bound method, a partial or a like object holds, each with a label.
+
+    A bound argument is labelled with the name of its parameter, such as "self".
+    """
     if type(value) is MethodType:
         yield next(_parameters(value.__func__, label)), value.__self__
     elif issubclass(type(value), partial):
@@ -42,6 +45,7 @@ def parts_of(label: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def passed_by_default(function: FunctionType) -> Iterator[tuple[str, Any]]:
+    """Yields the name and the default value of each parameter that has one."""
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
     yield from zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
     yield from (function.__kwdefaults__ or {}).items()
@@ -72,6 +76,6 @@ def hides_contents(kind: type) -> bool:
 
 
 def host_address(tensor: Any) -> tuple[Any, ...]:
-    """Where a tensor's values lie, which assigning to PyTorch's `.data` changes."""
+    """Returns where a host tensor's values lie. Assigning to PyTorch's `.data` changes that."""
     values = np.from_dlpack(tensor)
     return values.ctypes.data, values.shape, values.strides

@@ -23,6 +23,8 @@ _LARGEST_COPY = 1 << 18  # the bytes of a larger array are kept as a hash
 
 
 class Change(NamedTuple):
+    """A place whose value has changed. `undo` restores it, and is None if that is impossible."""
+
     label: str
     name: str
     old: Any
@@ -46,7 +48,7 @@ class Variable(NamedTuple):
 
 
 class Items:
-    """All that a list, a deque, a set or a dict holds."""
+    """A snapshot of everything in a list, a deque, a set or a dict."""
 
     def __init__(self, label: str, container: Any) -> None:
         self.label, self.container = label, container
@@ -91,7 +93,10 @@ class Items:
 
 
 class AttributeNames:
-    """Which attributes an object has: a new one may hide its class's, or answer `hasattr`."""
+    """A snapshot of which attributes an object has.
+
+    A new attribute matters because it may hide one of the class, or change what `hasattr` says.
+    """
 
     def __init__(self, label: str, owner: object, namespace: Any) -> None:
         self.label, self._owner, self._namespace = label, owner, namespace
@@ -119,7 +124,10 @@ class HostArray:
 
 
 class Guards:
-    """Checks that places still hold what they held. The loops over them all run in C."""
+    """Checks that places still hold what they held.
+
+    Each call of a compiled function does this, so the loops over the places all run in C.
+    """
 
     def __init__(
         self,

@@ -76,8 +76,16 @@ _NOT_IMPLIED |= {"__getstate__", "__setstate__", "__reduce__", "__replace__", "_
 _WRAPPED = {"__wrapped__", "__func__", "__self__"}
 
 
-class Walk:
-    """`roots` are pairs of a label and a value. `unknown` names what could not be looked into."""
+class ReachableState:
+    """The Python state that can be reached from `roots`, which are pairs of a label and a value.
+
+    `variables`, `collections`, `arrays`, `generators`, `iterators` and `views` list what was found.
+    `unknown` is the label of a value that could not be looked into, or is empty. `attributes`,
+    `stored`, `uses` and `updated` merge the `CodeNames` of all the code that was reached.
+
+    With `every_attribute`, attributes are followed even if no code names them. That also turns on
+    by itself when the code uses `getattr` or the like.
+    """
 
     def __init__(self, roots: list[tuple[str, Any]], *, every_attribute: bool = False) -> None:
         self.attributes: set[str] = set()
@@ -92,11 +100,15 @@ class Walk:
         self._own = {package_of(first.__module__)} if is_function else set()
         self._own -= {"cuelist", "numpy", *sys.stdlib_module_names}
         self._libraries: dict[type, bool] = {}
-        known = None
-        while known != (known := (len(self._codes), self.every_attribute)):
+        # New code may name attributes of objects that were already visited, so walk again.
+        while True:
+            known = len(self._codes), self.every_attribute
             self._walk(roots)
+            if known == (len(self._codes), self.every_attribute):
+                break
 
     def _walk(self, roots: list[tuple[str, Any]]) -> None:
+        """Makes one breadth-first pass from the roots, with the attribute names known so far."""
         self.variables: list[Variable] = []
         self.collections: list[Items | AttributeNames] = []
         self.arrays: list[tuple[str, Any]] = []
@@ -143,7 +155,7 @@ class Walk:
             self._instance(label, value)
 
     def _contents(self, label: str, value: Any) -> None:
-        """What an object holds other than in attributes."""
+        """Follows what an object holds other than in attributes, such as a list's items."""
         kind = type(value)
         if issubclass(kind, dict | MappingProxyType | list | deque | set):
             self.collections.append(items := Items(label, value))
@@ -167,7 +179,7 @@ class Walk:
         self._queue += parts_of(label, value)
 
     def _hidden_contents(self, label: str, value: Any) -> None:
-        """Tensors, iterators and containers of other libraries."""
+        """Handles the tensors, iterators and containers of other libraries."""
         kind = type(value)
         if not self._is_library(kind) or package_of(kind.__module__) == "cuelist":
             return
@@ -189,6 +201,7 @@ class Walk:
             self._queue += [(label + item_name(key), value) for key, value in pairs]
 
     def _function(self, function: FunctionType) -> None:
+        """Follows a function's closure, and for the user's code its defaults and globals too."""
         code, space, label = function.__code__, function.__globals__, function.__name__
         is_ours = not self._is_library_module(space)
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
@@ -241,7 +254,10 @@ class Walk:
                     self._entry(f"{label}.{name}", module, space, name)
 
     def _class(self, kind: type, implied: Iterable[str] = ()) -> None:
-        """`implied` are special methods to follow, besides those that any operator may call."""
+        """Follows a class's attributes.
+
+        `implied` names special methods to follow besides those that any operator may call.
+        """
         if not self._is_new(kind, ("class", bool(implied))):
             return
         if self._is_library(kind):
@@ -293,6 +309,7 @@ class Walk:
                         self._variable(f"{label}.{name}", name, read, write, is_named=not is_whole)
 
     def _wanted(self, space: Mapping[str, Any], also: Iterable[str] = ()) -> list[str]:
+        """Returns the names in `space` that reached code may read, and those in `also`."""
         named = self.attributes.union(also)
         every = self.every_attribute
         return [n for n in tuple(space) if n in named or (every and not str(n).startswith("__"))]
@@ -321,13 +338,16 @@ class Walk:
         *,
         is_named: bool = True,
     ) -> None:
-        """With `is_named`, code reaches it only by its name, so we know all of its uses."""
+        """Notes a variable, and queues as much of its value as the code uses.
+
+        `is_named` says that code reaches it only by its name, so that all of its uses are known.
+        """
         if (value := read_or_missing(read)) is MISSING:
             read = partial(read_or_missing, read)
         self.variables.append(Variable(label, name, read, write, value))
         uses = (is_named and self.uses.get(name)) or {WHOLE}
         if type(value) in (list, deque, set) and uses == {APPENDED}:
-            return  # a log, like `print`: nothing that is recorded can depend on it
+            return  # it is only appended to, like a log, so no recorded work can depend on it
         if type(value) is dict and all(use[0] == "item" for use in uses):
             for key in sorted([use[1] for use in uses], key=str):
                 read, write = (
@@ -350,7 +370,6 @@ class Walk:
 
     def _is_library(self, kind: type) -> bool:
         if kind not in self._libraries:
-            self._libraries[kind] = package_of(
-                kind.__module__
-            ) not in self._own and is_library_class(kind)
+            is_own = package_of(kind.__module__) in self._own
+            self._libraries[kind] = not is_own and is_library_class(kind)
         return self._libraries[kind]

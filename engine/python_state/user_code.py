@@ -17,7 +17,10 @@ def package_of(module_name: object) -> str:
 
 
 def is_library(namespace: Mapping[str, Any]) -> bool:
-    """Takes a module's globals. An installed package that imports cuelist is the user's."""
+    """Whether the module with these globals belongs to a library.
+
+    An installed package that imports cuelist counts as the user's code.
+    """
     package, file = package_of(namespace.get("__name__")), namespace.get("__file__")
     if package in ("cuelist", "__main__"):
         return package == "cuelist"
@@ -45,7 +48,10 @@ def _library_folders() -> tuple[str, ...]:
 
 @lru_cache(maxsize=256)
 def _imports_cuelist(package: str, module_count: int) -> bool:
-    """`module_count` makes the cache look again after an import."""
+    """Whether any loaded module of the package holds a module, function or class of cuelist.
+
+    `module_count` is only part of the cache's key, so that the answer is renewed after an import.
+    """
     for name, module in sys.modules.copy().items():
         if package_of(name) == package and type(module) is ModuleType:
             for value in vars(module).copy().values():

@@ -23,7 +23,7 @@ from cuelist.engine.python_state.host_inputs import (
     iterator_state,
 )
 from cuelist.engine.python_state.places import MISSING, Change, Guards, HostArray, is_same
-from cuelist.engine.python_state.reachable import Walk
+from cuelist.engine.python_state.reachable import ReachableState
 from cuelist.engine.runtime.recording import Recording
 from cuelist.engine.runtime.storage import BufferView
 
@@ -31,26 +31,29 @@ Result = TypeVar("Result")
 
 
 class Watch:
-    """Make it before the function runs, call the function through `run`, and then make one check.
+    """Compares the Python state before and after one recording of a function.
 
-    `who` starts the messages. `roots` are the functions and their arguments, each with a label.
-    Without `arrays`, the values of NumPy arrays are not looked at.
+    Make it before the function runs, and call the function through `run`. Then call `check_trace`
+    for `jit`, or `check_replayed` for a capture or a loop.
+
+    `who` starts the error messages. `roots` are the functions and their arguments, each with a
+    label. If `arrays` is False, the values of NumPy arrays are not compared.
     """
 
     def __init__(self, who: str, roots: list[tuple[str, Any]], *, arrays: bool = True) -> None:
         self._who = who
-        self._walk = walk = Walk(roots)
-        watched = [HostArray(*pair) for pair in walk.arrays] if arrays else []
-        self.guards = Guards(walk.variables, walk.collections, watched)
-        self._names = {*walk.uses, *walk.library_names}
-        if any(isinstance(generator, SystemRandom) for _, generator in walk.generators):
+        self._state = state = ReachableState(roots)
+        watched = [HostArray(*pair) for pair in state.arrays] if arrays else []
+        self.guards = Guards(state.variables, state.collections, watched)
+        self._names = {*state.uses, *state.library_names}
+        if any(isinstance(generator, SystemRandom) for _, generator in state.generators):
             self._names.add("SystemRandom")
         self._listener = Listener(self._names)
-        generators = global_generators() + walk.generators
+        generators = global_generators() + state.generators
         self._generators = [(*pair, generator_state(pair[1])) for pair in generators]
-        self._iterators = [(*pair, iterator_state(pair[1])) for pair in walk.iterators]
+        self._iterators = [(*pair, iterator_state(pair[1])) for pair in state.iterators]
         self._changes: list[Change] = []
-        self._unknown = walk.unknown
+        self._unknown = state.unknown
 
     def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
         with self._listener.listening():
@@ -70,7 +73,7 @@ class Watch:
         return changed or self._listener.clock or self._listener.file or self._unknown
 
     def check_replayed(self, recording: Recording, *, is_loop: bool = False) -> None:
-        """For a capture, or for the condition and the body of a loop."""
+        """Refuses the changes that a capture's replays, or a loop's later steps, would not make."""
         self._finish()
         repeat = "later steps" if is_loop else "a replay"
         for label, iterator, before in self._iterators:
@@ -118,39 +121,44 @@ class Watch:
             )
 
     def _drawn_from(self) -> str:
-        reached = [generator for _, generator in self._walk.generators]
+        """Names the host's random generator that the function drew from, or returns ""."""
+        reached = [generator for _, generator in self._state.generators]
         for label, generator, before in self._generators:
             if generator_state(generator) != before:
-                is_named = generator in reached or label in self._walk.library_names
+                is_named = generator in reached or label in self._state.library_names
                 if is_named or not has_other_user_threads():
                     return label
                 self._unknown = label  # either a library drew for us, or another thread did
-        # These two read entropy even with a seed, and then overwrite it.
+        # RandomState(seed) and deepcopy of a generator read entropy too, but then overwrite it.
         is_discarded = not self._names.isdisjoint(["RandomState", "deepcopy"])
-        if is_discarded and CALLED_BARE not in self._walk.uses.get("RandomState", ()):
+        if is_discarded and CALLED_BARE not in self._state.uses.get("RandomState", ()):
             return ""
         return self._listener.entropy
 
     def _is_own(self, change: Change) -> bool:
-        """False for a name that no code of the function assigns: another thread has changed it."""
-        walk, name = self._walk, change.name
+        """Whether the function can have made this change.
+
+        If none of its code assigns the name, then another thread has changed it.
+        """
+        state, name = self._state, change.name
         is_new = change.old is MISSING
-        return not name.isidentifier() or name in walk.stored or walk.every_attribute or is_new
+        return not name.isidentifier() or name in state.stored or state.every_attribute or is_new
 
     def _is_read(self, change: Change) -> bool:
-        walk, name = self._walk, change.name
-        return not name.isidentifier() or name in walk.uses or walk.every_attribute
+        state, name = self._state, change.name
+        return not name.isidentifier() or name in state.uses or state.every_attribute
 
     def _reads_before_assigning(self, change: Change) -> int:
         names = (change.name, ANY_ITEM) if change.name.startswith("[") else (change.name,)
-        return max([count for name, count in self._walk.updated if name in names], default=0)
+        return max([count for name, count in self._state.updated if name in names], default=0)
 
     def _carries_matrix(self, change: Change, read: set[Any]) -> bool:
         """Whether running the function again would read another matrix than this run did."""
         old, new = _views_in(change.old), _views_in(change.new)
         if not old:
-            # `total = 0` outside, and `total = total + x` inside. None is also read to test it,
-            # and a cache that is filled on first use has no other read before that.
+            # The name held no matrix before, as with `total = 0` outside and `total = total + x`
+            # inside. A cache that starts as None and is filled on first use is harmless. It is read
+            # once before it is assigned, to test it, so there only a second read counts.
             needed = 2 if change.old is None or change.old is MISSING else 1
             return bool(new) and self._reads_before_assigning(change) >= needed
         following = new + [None] * len(old)
@@ -160,6 +168,7 @@ class Watch:
         )
 
     def _carries_python_value(self, change: Change) -> bool:
+        """Whether a second run of a loop's body would read a Python value that this run changed."""
         if change.old is change.new or change.new is MISSING:  # an array's values, or a `pop`
             return True
         if change.old is MISSING or _views_in(change.new):
@@ -170,4 +179,5 @@ class Watch:
 
 
 def _views_in(value: Any) -> list[BufferView]:
-    return Walk([("", value)], every_attribute=True).views
+    """Returns the views of all the matrices that can be reached from a value."""
+    return ReachableState([("", value)], every_attribute=True).views

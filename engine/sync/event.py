@@ -9,13 +9,17 @@ from cuelist.engine.errors import Error
 
 
 class Stretch:
-    """Submissions that share the next device event. Until there is one, they are the latest."""
+    """Consecutive submissions that share one device event, since recording one costs host time.
+
+    `device_event` is None until the timeline records it. Until then these are the latest
+    submissions, so waiting for one of them means waiting until the device is idle.
+    """
 
     device_event: DeviceEvent | None = None
 
 
 class Issuer(Protocol):
-    """The timeline that made an event."""
+    """What an event needs of the timeline that made it. That module imports this one."""
 
     def poll(self, event: Event) -> bool: ...
 
@@ -25,9 +29,20 @@ class Issuer(Protocol):
 
 
 class Event:
-    """What `Engine.submit` returns. It completes when that submission and all before it have."""
+    """The handle of one submission, which ``Engine.submit`` returns.
 
-    # These belong to the timeline, which sets them: an __init__ would add a tenth to a replay.
+    It completes when that submission and all earlier ones have ended.
+
+    Examples
+    --------
+    >>> x = cl.ones(3) + 1
+    >>> event = cl.current_engine().submit()  # the device works while Python goes on
+    >>> event.wait()
+    >>> x.tolist()
+    [2.0, 2.0, 2.0]
+    """
+
+    # The timeline sets these directly. An __init__ would add a tenth to the host time of a replay.
     _timeline: Issuer
     _sequence: int
     _stretch: Stretch
@@ -35,14 +50,58 @@ class Event:
     _error: Error | None = None
 
     def is_complete(self) -> bool:
-        """Whether the work has ended. Never waits."""
+        """Tell whether the work has ended, without waiting.
+
+        Returns
+        -------
+        bool
+            True once this submission and all earlier ones have ended.
+
+        Examples
+        --------
+        >>> event = cl.current_engine().submit()
+        >>> event.wait()
+        >>> event.is_complete()
+        True
+        """
         return self._timeline.poll(self)
 
     def wait(self, timeout: float | None = None) -> None:
-        """Waits for the work, for at most `timeout` seconds."""
+        """Wait for this submission, as ``engine.wait(event)`` does.
+
+        Parameters
+        ----------
+        timeout
+            The most seconds to wait. By default there is no limit.
+
+        Raises
+        ------
+        WaitTimeout
+            If the time runs out. The work keeps running.
+        Error
+            If the work failed on the device.
+
+        Examples
+        --------
+        >>> x = cl.ones(3) + 1
+        >>> cl.current_engine().submit().wait(timeout=60)
+        """
         self._timeline.wait(self, timeout)
 
     @property
     def elapsed_ms(self) -> float:
-        """The device time of a `timed=True` submission. Waits for it."""
+        """The milliseconds that the submission took on the device. Reading this waits for it.
+
+        Raises
+        ------
+        StateError
+            Unless it was submitted with ``timed=True``.
+
+        Examples
+        --------
+        >>> x = cl.ones(1000) + 1
+        >>> event = cl.current_engine().submit(timed=True)
+        >>> event.elapsed_ms >= 0
+        True
+        """
         return self._timeline.elapsed_ms(self)
