@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: tutorial lab test lint clean
+.PHONY: tutorial lab quick test lint docs clean
 
 # Options pass through ARGS: make tutorial ARGS="--grid --csv grid.csv"
 tutorial: $(VENV)/.has-plot
@@ -11,6 +11,12 @@ tutorial: $(VENV)/.has-plot
 lab: $(VENV)/.has-lab
 	mkdir -p build
 	$(BIN)/cuelist lab --table --json build/lab.json --csv build/lab.csv --plot build/lab.png $(ARGS)
+
+# For use while you work: the style checks, and the tests that are not marked slow.
+quick: $(VENV)/.has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pytest --numprocesses auto -m "not slow" $(ARGS)
 
 test: $(VENV)/.has-test
 	$(BIN)/pytest --numprocesses auto $(ARGS)
@@ -23,8 +29,13 @@ lint: $(VENV)/.has-lint
 	$(BIN)/mypy --strict -p cuelist -p examples -p benchmarks
 	$(BIN)/lint-imports --no-cache
 
+# Open build/docs/index.html afterwards. Any warning fails the build.
+docs: $(VENV)/.has-docs
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs/site \
+		--doctree-dir build/doctrees $(ARGS) docs build/docs
+
 clean:
-	rm -rf .venv build dist *.egg-info
+	rm -rf .venv build dist docs/reference *.egg-info
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

@@ -49,7 +49,7 @@ def from_dlpack(  # type: ignore[no-redef]
     ----------
     source : tensor
         Any object with ``__dlpack__``.
-    device : Engine or str, optional
+    device : cuelist.Engine or str, optional
         The engine of the result. By default the current one.
     copy
         None shares the memory if it can, and otherwise copies. True always copies, and False

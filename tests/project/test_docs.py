@@ -1,4 +1,4 @@
-"""The docs' code runs, their links lead somewhere, and the reference matches the package."""
+"""The docs' code runs, their links lead somewhere, and the list of names matches the package."""
 
 import inspect
 import re
@@ -9,11 +9,12 @@ import pytest
 
 import cuelist as cl
 from cuelist import oa
+from docs.site.public_names import public_names
 from tests.support.checks import run_script
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-REFERENCE = ROOT / "docs" / "api.md"
+NAMES_BY_TOPIC = ROOT / "docs" / "api.md"
 FENCE = re.compile(r"^ *```(?P<language>\w*)\n(?P<code>.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 
@@ -40,7 +41,7 @@ def anchors_of(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-def public_names(thing):
+def members_of(thing):
     return [name for name in dir(thing) if not name.startswith("_")]
 
 
@@ -67,51 +68,25 @@ def test_relative_links_resolve(page):
     assert broken == []
 
 
-@pytest.fixture
-def public():
-    """Everything public, by its spelling in the reference."""
-    with cl.Engine("cpu") as engine:
-        plan = engine.capture(lambda: cl.ones((2, 2)))
-        profile = plan.profile()
-        owners = {
-            "engine": engine,
-            "event": engine.submit(timed=True),
-            "plan": plan,
-            "profile": profile,
-            "launch": profile[0],
-            "x": plan.outputs,
-            "kernel": cl.Kernel("__global__ void nothing() {}", "nothing"),
-        }
-        found = {name: getattr(cl, name) for name in cl.__all__}
-        for module in ("blas", "linalg"):
-            inside = found.pop(module)
-            found |= {f"{module}.{name}": getattr(inside, name) for name in inside.__all__}
-        for prefix, owner in owners.items():
-            found |= {f"{prefix}.{name}": getattr(owner, name) for name in public_names(owner)}
-        del found["profile.count"], found["profile.index"]  # those of any sequence
-        return found | {"kernel": owners["kernel"]}
+def test_the_list_of_names_has_everything_public_and_nothing_else():
+    spans = {span.removeprefix("cuelist.") for span in code_spans_of(NAMES_BY_TOPIC)}
+    public = {entry.full_name.removeprefix("cuelist."): entry for entry in public_names()}
+    modules = {entry.name for entry in public.values() if inspect.ismodule(entry.value)}
+    modules.remove("cuelist.oa")  # its names are in the tutorial
+    assert {name for name, entry in public.items() if entry.owner in modules} - spans == set()
+
+    rows = re.findall(r"^\|.*\| (`.*`) \|$", prose_of(NAMES_BY_TOPIC), re.MULTILINE)
+    listed = set(re.findall(r"`([^`]+)`", " ".join(rows)))
+    assert listed and listed - set(public) == set()
 
 
-def test_the_reference_names_everything_public(public):
-    named = {span.partition("(")[0] for span in code_spans_of(REFERENCE)}
-    assert set(public) - named == set()
-
-
-def test_the_reference_gives_the_real_signatures(public):
-    calls = re.findall(r"`([\w.]+)\(([^`]*)\)`", prose_of(REFERENCE))
-    assert calls
-    for name, parameters in calls:
-        stated = eval(f"lambda {parameters}: None")
-        assert parameters_of(stated) == parameters_of(public[name]), name
-
-
-def parameters_of(function):
-    parameters = inspect.signature(function).parameters.values()
-    return [(p.name, p.default, p.kind is p.KEYWORD_ONLY) for p in parameters]
+def test_the_package_exports_every_public_name_that_it_has():
+    names = {name for name in members_of(cl) if not inspect.ismodule(getattr(cl, name))}
+    assert names - set(cl.__all__) == set()
 
 
 def test_the_tutorial_names_everything_in_oa():
     named = set(re.findall(r"\w+", " ".join(code_spans_of(ROOT / "docs" / "tutorial.md"))))
     owners = (oa.Engine, oa.FnMatrix, oa.Result, oa.Status)
-    methods = {name for owner in owners for name in public_names(owner)}
+    methods = {name for owner in owners for name in members_of(owner)}
     assert {*oa.__all__, *oa.MatMulPrecision.__members__, *methods} - named == set()

@@ -1,0 +1,97 @@
+"""Finds everything public in cuelist, for the site's reference and for the tests of docstrings.
+
+A module is public if it is a file in cuelist/ whose name has no leading underscore. Its public
+names are its `__all__`. The members of a class are its methods and properties that have no
+leading underscore. So nothing here needs to change when one of those is added.
+"""
+
+import inspect
+import pkgutil
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import cuelist
+from cuelist._jit.compiled import CompiledFunction
+from cuelist.engine.inspection.profile import Profile
+
+# Users get these classes from public functions, although no public module names them.
+UNLISTED_CLASSES = (CompiledFunction, Profile)
+# Users get instances of these, but never call the class, so its parameters are not documented.
+_NEVER_CALLED = (cuelist.Matrix, cuelist.Plan, cuelist.Event, *UNLISTED_CLASSES)
+
+
+class PublicName(NamedTuple):
+    """A module, class, function, method, property or constant.
+
+    `owner` is the full name of its module or class. If the same object is documented under another
+    name, as `linalg.matmul` is under `matmul`, then `alias_of` is that full name.
+    """
+
+    owner: str
+    name: str
+    value: Any
+    alias_of: str = ""
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.owner}.{self.name}" if self.owner else self.name
+
+    @property
+    def is_constant(self) -> bool:
+        value = self.value
+        return not (callable(value) or inspect.ismodule(value) or isinstance(value, property))
+
+
+def public_names() -> list[PublicName]:
+    """Everything public. This imports PyTorch and Dask, as two of the modules need them."""
+    found = list(_in_modules())
+    found += [PublicName(kind.__module__, kind.__name__, kind) for kind in UNLISTED_CLASSES]
+    found = _with_aliases(found)
+    classes = [entry for entry in found if inspect.isclass(entry.value) and not entry.alias_of]
+    return _with_aliases(found + [member for entry in classes for member in _members(entry)])
+
+
+def is_called_by_users(kind: type) -> bool:
+    """Whether a class has a constructor of its own that users are meant to call."""
+    has_constructor = "__init__" in vars(kind)
+    return has_constructor and kind not in _NEVER_CALLED and not issubclass(kind, Exception)
+
+
+def _in_modules() -> Iterator[PublicName]:
+    files = [info.name for info in pkgutil.iter_modules(cuelist.__path__) if not info.ispkg]
+    submodules = [import_module(f"cuelist.{name}") for name in files if not name.startswith("_")]
+    for module in (cuelist, *submodules):
+        yield PublicName("", module.__name__, module)
+        names = getattr(module, "__all__", ())
+        if module is cuelist.array_api:  # it repeats all of cuelist, and replaces a few functions
+            names = [name for name in names if getattr(module, name) is not getattr(cuelist, name)]
+        for name in sorted(names):
+            if not inspect.ismodule(value := getattr(module, name)):
+                yield PublicName(module.__name__, name, value)
+
+
+def _members(entry: PublicName) -> Iterator[PublicName]:
+    inherited = {name for base in entry.value.__mro__ if _is_ours(base) for name in vars(base)}
+    for name in sorted(inherited, key=str.lower):
+        if not name.startswith("_"):
+            value = getattr(entry.value, name)
+            if inspect.isroutine(value) or isinstance(value, property):
+                yield PublicName(entry.full_name, name, value)
+
+
+def _with_aliases(entries: list[PublicName]) -> list[PublicName]:
+    """Each object is documented at its first entry, preferring one with the object's own name."""
+    homes: dict[int, str] = {}
+    for entry in sorted(entries, key=lambda x: getattr(x.value, "__name__", x.name) != x.name):
+        homes.setdefault(id(entry.value), entry.full_name)
+    return [
+        entry
+        if entry.is_constant or homes[id(entry.value)] == entry.full_name
+        else entry._replace(alias_of=homes[id(entry.value)])
+        for entry in entries
+    ]
+
+
+def _is_ours(value: Any) -> bool:
+    return value.__module__.partition(".")[0] == "cuelist"
