@@ -119,6 +119,24 @@ class CompiledFunction:
         self._last_traced: dict[str, Described] = {}
 
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
+        """Start the function's work on these arguments, tracing it first if need be.
+
+        Parameters
+        ----------
+        *arguments, **options
+            The arguments of the wrapped function.
+
+        Returns
+        -------
+        object
+            What that function returns, with new matrices in it. The call does not wait for them.
+
+        Examples
+        --------
+        >>> both = cl.jit(lambda x: {"low": x.min(), "high": x.max()})
+        >>> int(both(cl.arange(5))["high"])
+        4
+        """
         runtime, views, structure, copied = _take_apart(arguments, options)
         runtime.require_usable()
         if recording := runtime.recording:

@@ -2,7 +2,7 @@
 
 A module is public if it is a file in cuelist/ whose name has no leading underscore. Its public
 names are its `__all__`. The members of a class are its methods and properties that have no
-leading underscore. So nothing here needs to change when one of those is added.
+leading underscore, and its `__call__`. So nothing here needs to change when one of those is added.
 """
 
 import inspect
@@ -74,7 +74,7 @@ def _in_modules() -> Iterator[PublicName]:
 def _members(entry: PublicName) -> Iterator[PublicName]:
     inherited = {name for base in entry.value.__mro__ if _is_ours(base) for name in vars(base)}
     for name in sorted(inherited, key=str.lower):
-        if not name.startswith("_"):
+        if not name.startswith("_") or name == "__call__":
             value = getattr(entry.value, name)
             if inspect.isroutine(value) or isinstance(value, property):
                 yield PublicName(entry.full_name, name, value)

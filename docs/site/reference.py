@@ -78,7 +78,8 @@ def directive(entry: PublicName, entries: list[PublicName], *, is_member: bool =
     kind = "class" if is_class(entry) else "method" if is_member else "function"
     if entry.alias_of:
         note = f"The same as `{entry.alias_of}`."
-        return f"{start}.. py:{kind}:: {entry.name}\n\n   {note}\n"
+        parameters = "" if is_class(entry) else "(...)"
+        return f"{start}.. py:{kind}:: {entry.name}{parameters}\n\n   {note}\n"
     if not is_class(entry):
         return (
             f"{start}.. auto{'property' if isinstance(value, property) else kind}:: {entry.name}\n"
