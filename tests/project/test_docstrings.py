@@ -62,6 +62,8 @@ def needs_no_example(entry):
     value = entry.value
     if inspect.ismodule(value) or (inspect.isclass(value) and issubclass(value, Exception)):
         return True
+    if entry.name == "__call__":  # the example of its class shows a call
+        return True
     is_elementwise = getattr(value, "__module__", "") == cl.sin.__module__
     return is_elementwise and set(real_parameters(entry)) <= {"x", "y", "out"}
 
