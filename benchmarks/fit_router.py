@@ -14,8 +14,8 @@ from pathlib import Path
 from benchmarks.fitting import H100, fit
 from benchmarks.tune_router import Trial, problem_of
 from cuelist.ops.gemm import router
-from cuelist.ops.gemm.problem import Problem
-from cuelist.ops.gemm.rates import FITTED, Rates
+from cuelist.ops.gemm.problem import GemmProblem
+from cuelist.ops.gemm.rates import FITTED, GemmRates
 
 
 def load(paths: list[Path]) -> dict[Trial, list[tuple[router.Candidate, float]]]:
@@ -29,11 +29,11 @@ def load(paths: list[Path]) -> dict[Trial, list[tuple[router.Candidate, float]]]
 
 
 @cache
-def as_seen(trial: Trial, swaps_ab: bool) -> Problem:
+def as_seen(trial: Trial, swaps_ab: bool) -> GemmProblem:
     return problem_of(trial).swapped() if swaps_ab else problem_of(trial)
 
 
-def estimate(trial: Trial, candidate: router.Candidate, rates: Rates) -> float:
+def estimate(trial: Trial, candidate: router.Candidate, rates: GemmRates) -> float:
     return router.estimate(candidate.route, as_seen(trial, candidate.swaps_ab), H100, rates)
 
 

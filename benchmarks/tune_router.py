@@ -28,7 +28,7 @@ from cuelist.engine.passes.pipeline import make_schedule
 from cuelist.engine.plan import replay_of
 from cuelist.engine.runtime.binding import encode, still_wanted
 from cuelist.ops.gemm import router
-from cuelist.ops.gemm.problem import Problem, is_mn_major
+from cuelist.ops.gemm.problem import GemmProblem, is_mn_major
 
 MODES = {"fp32": cl.float32, "fast": cl.float32, "bfloat16": cl.bfloat16, "float64": cl.float64}
 BOUNDS = {"fp32": 1e-5, "fast": 2e-5, "bfloat16": 1e-2, "float64": 1e-13}
@@ -74,7 +74,7 @@ def operands(trial: Trial, make: Any) -> tuple[cl.Matrix, cl.Matrix, str]:
 
 
 @cache
-def problem_of(trial: Trial) -> Problem:
+def problem_of(trial: Trial) -> GemmProblem:
     dtype = MODES[trial.mode]
     a, b = (
         contiguous(dtype, (1, rows, trial.k))
@@ -83,7 +83,7 @@ def problem_of(trial: Trial) -> Problem:
         for rows, turn, usual in zip((trial.m, trial.n), trial.layout, "NT", strict=True)
     )
     precision = "fast" if trial.mode == "fast" else "fp32"
-    return Problem(
+    return GemmProblem(
         a, b, precision, result_is_plain=True, result_suits_tma=trial.n * dtype.itemsize % 16 == 0
     )
 

@@ -28,7 +28,7 @@ from cuelist.engine.runtime.binding import encode, rebase, still_wanted
 from cuelist.ops.codegen import nest_launches
 from cuelist.ops.codegen.schedules import search
 from cuelist.ops.codegen.schedules.by_class import best_schedule
-from cuelist.ops.codegen.schedules.search import Scheduled
+from cuelist.ops.codegen.schedules.search import NestSchedule
 from cuelist.ops.codegen.schedules.tiling import Tiling
 
 LARGE = 1 << 26
@@ -111,7 +111,7 @@ def trials() -> Iterator[Trial]:
     yield Trial("softmax", cl.softmax, ((16384, 1024),), cl.float64)
 
 
-def contenders(nest: Nest, target: Target, count: int) -> list[Scheduled]:
+def contenders(nest: Nest, target: Target, count: int) -> list[NestSchedule]:
     """The model's choice first; then the best from other starts, and random steps from them."""
     chooser, best = random.Random(0), best_schedule(nest, target)
     found, ends = {best.tiling: best}, search.explore(nest, target, count=max(count // 3, 1))
@@ -121,11 +121,11 @@ def contenders(nest: Nest, target: Target, count: int) -> list[Scheduled]:
         for _ in range(0 if step < len(walks) else chooser.randint(1, 3)):
             choice = chooser.choice(chooser.choice(list(space.neighbours(choice))))
         if space.time(choice) < SLOWEST_TRIED * best.microseconds and len(found) < count:
-            found.setdefault(space.tiling(choice), space.scheduled(choice))
+            found.setdefault(space.tiling(choice), space.schedule(choice))
     return list(found.values())
 
 
-def forcing(choose: Callable[[Nest, Target], Scheduled]) -> Any:
+def forcing(choose: Callable[[Nest, Target], NestSchedule]) -> Any:
     """Changes the schedules of nests once they are fused, and not the estimates that fuse them."""
     return patch.object(nest_launches, "best_schedule", choose)
 
@@ -138,7 +138,7 @@ def measure(engine: cl.Engine, trial: Trial, count: int) -> list[Timing]:
     code, buffers, _ = encode(recording.entries)
     program, _ = rebase(Program(code, still_wanted(buffers)), ())
 
-    def choose(scheduled: Scheduled | None, nest: Nest, target: Target) -> Scheduled:
+    def choose(scheduled: NestSchedule | None, nest: Nest, target: Target) -> NestSchedule:
         seen.append(nest)
         return scheduled if scheduled and nest == seen[0] else best_schedule(nest, target)
 

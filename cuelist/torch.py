@@ -13,7 +13,7 @@ except ImportError as error:
     raise ImportError('cuelist.torch needs PyTorch: pip install "cuelist[torch]".') from error
 
 from cuelist._torch.backend import compile_graph
-from cuelist._torch.graph import Graph
+from cuelist._torch.graph import CompiledGraph
 from cuelist._torch.partition import TorchStep
 from cuelist._torch.segment import Segment
 
@@ -45,7 +45,7 @@ def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     ...
     Operators that stay in PyTorch: 0.
     """
-    graphs: list[Graph] = []
+    graphs: list[CompiledGraph] = []
 
     def backend(module: Any, example_inputs: Any) -> Any:
         return compile_graph(module, example_inputs, on_graph=graphs.append)
@@ -56,7 +56,10 @@ def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     ):
         torch.compile(plain, backend=backend)(*args, **kwargs)
     steps = [
-        step for graph in graphs for program in graph.programs.values() for step in program.steps
+        step
+        for graph in graphs
+        for partition in graph.partitions.values()
+        for step in partition.steps
     ]
     plans = [step.plan for step in steps if isinstance(step, Segment) and step.plan.launches]
     kernels = Counter(launch.name for plan in plans for launch in plan.launches)

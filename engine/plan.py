@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from cuelist.engine.errors import NOT_PICKLABLE, ArgumentError, DTypeError, StateError
 from cuelist.engine.inspection import dot, text
-from cuelist.engine.inspection.report import LaunchInfo, Node, kernels_of, outline
+from cuelist.engine.inspection.report import LaunchInfo, PlanNode, kernels_of, outline
 from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.log import SourceLine
 from cuelist.engine.python_state.watch import Watch
@@ -134,7 +134,7 @@ class PlanView:
         return f'<div style="overflow-x: auto">{self.to_svg()}</div>'
 
     @cached_property
-    def _outline(self) -> tuple[Node, ...]:
+    def _outline(self) -> tuple[PlanNode, ...]:
         return outline(self._schedule, self._lines)
 
     def _summary(self) -> str:
@@ -171,13 +171,13 @@ class Plan(PlanView):
                 self.outputs = watch.run(function)
                 watch.check_replayed(recording)
             finally:
-                recording.gate.reason = _FAILED
+                recording.restriction.reason = _FAILED
         if not recording.entries:
             raise StateError("The captured function recorded no operation on this engine.")
         with runtime.lock:
             runtime.require_usable()
             routine = runtime.compile(recording, [], "it is captured")
-            self._replay = Replay(routine, recording.gate, runtime.pool, runtime.timeline)
+            self._replay = Replay(routine, recording.restriction, runtime.pool, runtime.timeline)
         super().__init__(runtime, self._replay.schedule, recording.lines)
 
     def profile(self) -> Profile:
@@ -219,7 +219,7 @@ class Plan(PlanView):
             runtime.flush()
             start, device_events = runnable.ready_timed()
             self._replay.start(start, runnable)
-            event = runtime.timeline.conclude()
+            event = runtime.timeline.end_submission()
         event.wait()
         times = [runtime.device.elapsed_ms(*pair) for pair in pairwise(device_events)]
         return Profile(runtime.device.label, self._outline, times)

@@ -103,8 +103,8 @@ def export(
     with runtime.lock:
         is_ordered = runtime.device.hand_over(stream)
     if not is_ordered:
-        runtime.timeline.wait(runtime.timeline.end(), report_all=True)
-    array = array_at(address, view.layout, runtime.lend(view), writable=view.writable)
+        runtime.timeline.wait(runtime.timeline.new_event(), report_all=True)
+    array = array_at(address, view.layout, runtime.export_memory(view), writable=view.writable)
     return export_array(array, runtime.device.dlpack_device, max_version, is_copy=is_copy)
 
 
@@ -167,7 +167,7 @@ def share(source: Any, runtime: Runtime) -> View:
         raise ArgumentError("This memory is not aligned to its type. cl.asarray copies it.")
     # JAX's arrays never change, but the DLPack that it speaks has no flag to say so.
     writable = writable and _library(source) not in ("jax", "jaxlib") and not layout.repeats_itself
-    return runtime.adopt(layout, capsule, writable=writable)
+    return runtime.import_memory(layout, capsule, writable=writable)
 
 
 def share_on_gpu(source: Any, runtime: Runtime) -> View | None:

@@ -187,7 +187,9 @@ def _snapshot_of_tensor(tensor: Any, runtime: Runtime, dtype: DType | None) -> V
     if shared := dlpack.share_on_gpu(tensor, runtime):
         result = convert(shared, dtype)
         submit_for(result, "copy a tensor")
-        runtime.timeline.wait(runtime.timeline.end())  # its owner may change it once we return
+        runtime.timeline.wait(
+            runtime.timeline.new_event()
+        )  # its owner may change it once we return
         return result
     values = dlpack.host_array(tensor)
     if dtype is None and values.dtype.newbyteorder("=") not in dtypes.ALL:

@@ -170,7 +170,13 @@ class Kernel:
 
     @property
     def name(self) -> str:
-        """The name of the ``__global__`` function, as it was given."""
+        """The name of the ``__global__`` function, as it was given.
+
+        Examples
+        --------
+        >>> cl.Kernel("__global__ void nothing() {}", "nothing").name
+        'nothing'
+        """
         return self._definition.source.name
 
     def __call__(self, grid: Any, block: Any, *args: Any, shared_bytes: int = 0) -> None:

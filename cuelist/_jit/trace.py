@@ -66,7 +66,10 @@ class Trace:
                 """Notes a result. One that the function did not make is copied, to be new too."""
                 if isinstance(result, Matrix):
                     runtime.require_values(view := result._view)
-                    if view.buffer.gate is not recording.gate or view.buffer in parameters:
+                    if (
+                        view.buffer.restriction is not recording.restriction
+                        or view.buffer in parameters
+                    ):
                         result = result.copy()
                     self._results.append(result._view)
                 return result
@@ -106,7 +109,7 @@ class Trace:
             if runtime.pending.steps:
                 runtime.flush()
             for view in views:
-                if view.buffer.gate is not None or view.runtime is not runtime:
+                if view.buffer.restriction is not None or view.runtime is not runtime:
                     runtime.check_operand(view)
             for number, offset in self._parameters:
                 view = views[number]

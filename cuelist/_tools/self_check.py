@@ -54,7 +54,7 @@ PROGRAMS: dict[str, tuple[Callable[..., Any], list[tuple[int, ...]]]] = {
 }
 
 
-class Check(NamedTuple):
+class SelfCheck(NamedTuple):
     """One computation, as cuelist and NumPy do it, and the bound on their difference.
 
     One that names a `route` is skipped if the device cannot take that route.
@@ -92,7 +92,7 @@ def outcomes(engine: cl.Engine) -> Iterator[tuple[str, bool, str]]:
             device.target = target
 
 
-def _checks(is_cpu: bool) -> Iterator[Check]:
+def _checks(is_cpu: bool) -> Iterator[SelfCheck]:
     kinds = [("float32", name, bound) for name, bound in PIECES.items()]
     kinds += [(dtype, "fp32", bound) for dtype, bound in BOUNDS.items() if dtype != "float32"]
     for dtype, precision, bound in kinds:
@@ -102,14 +102,14 @@ def _checks(is_cpu: bool) -> Iterator[Check]:
             if precision == "fp32" or "mma" in route:
                 layer = partial(cl.linear, activation="relu", precision=precision)
                 operands = [(m, k), (n, k), (n,)]
-                yield Check(
+                yield SelfCheck(
                     f"product, {label} {route}", layer, _layer, operands, dtype, bound, route
                 )
         for route, queries in ({"": 150} if is_cpu else ATTENTION_ROUTES).items():
             if precision == "fp32" or "mma" in route:
                 attend = partial(cl.attention, causal=True, precision=precision)
                 operands = [(2, 2, queries, 64), (2, 1, 700, 64), (2, 1, 700, 64)]
-                yield Check(
+                yield SelfCheck(
                     f"attention, {label} {route}",
                     attend,
                     _attention,
@@ -118,7 +118,7 @@ def _checks(is_cpu: bool) -> Iterator[Check]:
                     2 * bound,
                     route,
                 )
-    yield Check(
+    yield SelfCheck(
         "product, float32 that falls back",
         partial(_graded, cl),
         partial(_graded, np),
@@ -127,16 +127,16 @@ def _checks(is_cpu: bool) -> Iterator[Check]:
         route="wgmma-scaled",
     )
     for name, (program, shapes) in PROGRAMS.items():
-        yield Check(name, partial(program, cl), partial(program, np), shapes)
-    yield Check(
+        yield SelfCheck(name, partial(program, cl), partial(program, np), shapes)
+    yield SelfCheck(
         "compaction",
         lambda x: cl.nonzero(x > 0, size=9000)[0],
         lambda x: np.flatnonzero(x > 0)[:9000],
         [(50_000,)],
     )
     for name, size in (("small loop", 100), ("large loop", 3_000_000)):
-        yield Check(name, _doubled_in_a_loop, lambda x: x * 32, [(size,)])
-    yield Check("random values", lambda: cl.rand(10**6).mean(), lambda: 0.5, [], bound=1e-2)
+        yield SelfCheck(name, _doubled_in_a_loop, lambda x: x * 32, [(size,)])
+    yield SelfCheck("random values", lambda: cl.rand(10**6).mean(), lambda: 0.5, [], bound=1e-2)
 
 
 def _graded(xp: Any, a: Any, b: Any) -> Any:

@@ -11,7 +11,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
-from cuelist._torch.graph import Graph
+from cuelist._torch.graph import CompiledGraph
 from cuelist._torch.table import entry_for
 from cuelist.engine.engine import check_precision
 from cuelist.engine.errors import ArgumentError
@@ -33,7 +33,7 @@ def compile_graph(
     *,
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
-    on_graph: Callable[[Graph], object] = lambda graph: None,
+    on_graph: Callable[[CompiledGraph], object] = lambda graph: None,
 ) -> Any:
     """`mode` is Inductor's, and changes nothing here."""
     settings = {"precision": None, "fallback": True, **(options or {})}
@@ -50,8 +50,8 @@ def compile_graph(
     for part in parts:
         _check_classes(part)
 
-    def compile_part(part: GraphModule, _: Sequence[Any]) -> Graph:
-        on_graph(graph := Graph(part, precision and check_precision(precision), fallback))
+    def compile_part(part: GraphModule, _: Sequence[Any]) -> CompiledGraph:
+        on_graph(graph := CompiledGraph(part, precision and check_precision(precision), fallback))
         return graph
 
     return aot_autograd(

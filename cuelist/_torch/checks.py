@@ -17,7 +17,7 @@ from cuelist.engine.ir.launch import Frame
 from cuelist.engine.ir.operation import make_step
 from cuelist.engine.layout import ceil_div, contiguous
 from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
-from cuelist.ops.attention.job import without_repeats
+from cuelist.ops.attention.emitter import without_repeats
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
 from cuelist.ops.codegen.parameters import Output, Value
 from cuelist.ops.refusal import refuse_where

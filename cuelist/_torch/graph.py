@@ -18,16 +18,16 @@ from cuelist.engine.errors import ArgumentError
 from cuelist.engine.layout import ALIGNMENT
 from cuelist.engine.runtime import registry
 
-MAX_PROGRAMS, MAX_REMEMBERED = 16, 32
+MAX_PARTITIONS, MAX_REMEMBERED = 16, 32
 
 # Sizes that change at every call, as with a growing cache, are not worth a plan each. Once a graph
 # has this many partitions, new sizes run in PyTorch until they have come this often.
-EAGER_PROGRAMS, SIGHTINGS = 8, 3
+EAGER_PARTITIONS, SIGHTINGS = 8, 3
 
 _lock = RLock()
 
 
-class Graph:
+class CompiledGraph:
     """What the backend returns to PyTorch. A call finds or builds the partition for its inputs."""
 
     def __init__(self, module: GraphModule, precision: str | None, fallback: bool) -> None:
@@ -37,7 +37,7 @@ class Graph:
         fakes = [node.meta.get("val") for node in module.graph.nodes]
         devices = {str(fake.device) for fake in fakes if isinstance(fake, torch.Tensor)}
         self._device = min((name for name in devices if name.startswith("cuda")), default="cpu")
-        self.programs: OrderedDict[Hashable, Partition] = OrderedDict()
+        self.partitions: OrderedDict[Hashable, Partition] = OrderedDict()
         self._sightings: dict[Hashable, int] = {}
 
     def __call__(self, given: list[Any]) -> Any:
@@ -52,12 +52,12 @@ class Graph:
             ],
         )
         with _lock:
-            if partition := self.programs.get(key):
-                self.programs.move_to_end(key)
+            if partition := self.partitions.get(key):
+                self.partitions.move_to_end(key)
             elif self._is_worth_compiling(key):
-                partition = self.programs[key] = self._build(given, precision)
-                if len(self.programs) > MAX_PROGRAMS:
-                    self.programs.popitem(last=False)
+                partition = self.partitions[key] = self._build(given, precision)
+                if len(self.partitions) > MAX_PARTITIONS:
+                    self.partitions.popitem(last=False)
         with torch.no_grad():
             return partition.run(given) if partition else self._module(*given)
 
@@ -65,7 +65,7 @@ class Graph:
         self._sightings[key] = count = self._sightings.pop(key, 0) + 1
         if len(self._sightings) > MAX_REMEMBERED:
             del self._sightings[next(iter(self._sightings))]
-        return not self._fallback or len(self.programs) < EAGER_PROGRAMS or count >= SIGHTINGS
+        return not self._fallback or len(self.partitions) < EAGER_PARTITIONS or count >= SIGHTINGS
 
     def _build(self, given: list[Any], precision: str) -> Partition:
         layers.precision.set(precision)

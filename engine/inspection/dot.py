@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from cuelist.engine.inspection.report import Node, ends_of, predecessors, walk
+from cuelist.engine.inspection.report import PlanNode, ends_of, predecessors, walk
 from cuelist.engine.inspection.text import MAX_SOURCE_WIDTH, caption, shortened
 
 # Graphviz reads HTML entities even in a plain label.
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
-def as_dot(nodes: Sequence[Node]) -> str:
+def as_dot(nodes: Sequence[PlanNode]) -> str:
     edges = (
         f'"{earlier}" -> "{label}";'
         for label, after in predecessors(nodes).items()
@@ -26,7 +26,7 @@ def as_dot(nodes: Sequence[Node]) -> str:
     return f"digraph plan {{\n{statements}}}\n"
 
 
-def _boxes(nodes: Sequence[Node]) -> Iterator[str]:
+def _boxes(nodes: Sequence[PlanNode]) -> Iterator[str]:
     for node in nodes:
         name, cost, source = caption(node)
         lines = (name, cost, shortened(source, MAX_SOURCE_WIDTH))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from cuelist.engine.inspection.report import Node
+from cuelist.engine.inspection.report import PlanNode
 from cuelist.engine.inspection.rows import RowItem, arrange
 from cuelist.engine.inspection.text import caption, launch_count, printable, shortened
 
@@ -24,7 +24,7 @@ PLAIN_FILL, PRODUCT_FILL, LOOP_FILL = "#f6f8fa", "#dbeafe", "#fdf0c8"
 LOOP_OUTLINE = "#b7791f"
 
 
-def as_svg(heading: str, nodes: Sequence[Node]) -> str:
+def as_svg(heading: str, nodes: Sequence[PlanNode]) -> str:
     rows = arrange(nodes)
     widest = max(map(_row_width, rows), default=0)
     width = round(max(widest, len(heading) * CHARACTER_WIDTH)) + 2 * MARGIN

@@ -12,7 +12,7 @@ from typing import Any
 from attrs import asdict, fields_dict, frozen
 
 from cuelist.engine.inspection import text
-from cuelist.engine.inspection.report import LaunchInfo, Node
+from cuelist.engine.inspection.report import LaunchInfo, PlanNode
 
 # A spreadsheet runs a cell that starts with one of these, even after spaces.
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -49,7 +49,7 @@ class Profile(Sequence[TimedLaunch]):
     True
     """
 
-    def __init__(self, device: str, nodes: Sequence[Node], times_ms: Sequence[float]) -> None:
+    def __init__(self, device: str, nodes: Sequence[PlanNode], times_ms: Sequence[float]) -> None:
         self.device = device
         *starts, self.total_ms = accumulate(times_ms, initial=0.0)
         self._launches = tuple(

@@ -33,32 +33,34 @@ class LaunchInfo:
         return f"{_place(self.file, self.line)}  {text}".rstrip()
 
 
-class Node(NamedTuple):
+class PlanNode(NamedTuple):
     """A launch, or a loop with a `body`. The labels within loop "3" are "3.0", "3.1" and so on."""
 
     label: str
     launch: LaunchInfo
     after: tuple[str, ...]
-    body: tuple["Node", ...]
+    body: tuple["PlanNode", ...]
     notes: tuple[str, ...]
 
 
-def outline(schedule: Schedule, lines: Sequence[SourceLine]) -> tuple[Node, ...]:
+def outline(schedule: Schedule, lines: Sequence[SourceLine]) -> tuple[PlanNode, ...]:
     return _nodes(schedule, lines, "")
 
 
-def walk(nodes: Sequence[Node]) -> Iterator[Node]:
+def walk(nodes: Sequence[PlanNode]) -> Iterator[PlanNode]:
     """Every node in order, each loop ahead of its body."""
     for node in nodes:
         yield node
         yield from walk(node.body)
 
 
-def kernels_of(nodes: Sequence[Node]) -> tuple[LaunchInfo, ...]:
+def kernels_of(nodes: Sequence[PlanNode]) -> tuple[LaunchInfo, ...]:
     return tuple(node.launch for node in walk(nodes) if not node.body)
 
 
-def predecessors(nodes: Sequence[Node], entry: tuple[str, ...] = ()) -> dict[str, tuple[str, ...]]:
+def predecessors(
+    nodes: Sequence[PlanNode], entry: tuple[str, ...] = ()
+) -> dict[str, tuple[str, ...]]:
     """The edges with loops opened: a body follows its loop's node, and what is next its body."""
     edges: dict[str, tuple[str, ...]] = {}
     exits: dict[str, tuple[str, ...]] = {}
@@ -69,22 +71,22 @@ def predecessors(nodes: Sequence[Node], entry: tuple[str, ...] = ()) -> dict[str
     return edges
 
 
-def ends_of(node: Node) -> tuple[str, ...]:
+def ends_of(node: PlanNode) -> tuple[str, ...]:
     """The labels of the launches with which `node` ends."""
     followed = {label for inner in node.body for label in inner.after}
     ends = (end for inner in node.body if inner.label not in followed for end in ends_of(inner))
     return tuple(ends) or (node.label,)
 
 
-def _nodes(schedule: Schedule, lines: Sequence[SourceLine], prefix: str) -> tuple[Node, ...]:
+def _nodes(schedule: Schedule, lines: Sequence[SourceLine], prefix: str) -> tuple[PlanNode, ...]:
     nodes = []
     for number, launch in enumerate(schedule.launches):
         label, work, line = f"{prefix}{number}", launch.work, lines[launch.position]
-        body: tuple[Node, ...] = ()
+        body: tuple[PlanNode, ...] = ()
         if isinstance(work, Repeat):
             body = _nodes(work.body, line.body, f"{label}.")
         after = tuple(f"{prefix}{earlier}" for earlier in sorted(schedule.follows[number]))
-        nodes.append(Node(label, _describe(launch, line), after, body, _notes(launch, lines)))
+        nodes.append(PlanNode(label, _describe(launch, line), after, body, _notes(launch, lines)))
     return tuple(nodes)
 
 

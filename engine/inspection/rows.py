@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
-from cuelist.engine.inspection.report import Node, predecessors, walk
+from cuelist.engine.inspection.report import PlanNode, predecessors, walk
 
 MAX_COLUMNS = 4
 ROWS_AT_EACH_END = 8
@@ -16,13 +16,13 @@ class RowItem:
     It holds one node, or several that are drawn as one box, or none if a long edge passes there.
     """
 
-    def __init__(self, row: int, nodes: Sequence[Node] = ()) -> None:
+    def __init__(self, row: int, nodes: Sequence[PlanNode] = ()) -> None:
         self.row = row
         self.nodes = nodes
         self.above: dict[RowItem, None] = {}  # a set that keeps its order
 
 
-def arrange(nodes: Sequence[Node]) -> list[list[RowItem]]:
+def arrange(nodes: Sequence[PlanNode]) -> list[list[RowItem]]:
     """Returns the rows of items. Long edges get empty items, so each joins neighbouring rows."""
     edges = predecessors(nodes)
     rows = [
@@ -40,7 +40,7 @@ def arrange(nodes: Sequence[Node]) -> list[list[RowItem]]:
     return rows
 
 
-def _levels(nodes: Sequence[Node], edges: dict[str, tuple[str, ...]]) -> list[list[Node]]:
+def _levels(nodes: Sequence[PlanNode], edges: dict[str, tuple[str, ...]]) -> list[list[PlanNode]]:
     depths: dict[str, int] = {}
     levels = defaultdict(list)
     for node in walk(nodes):
@@ -49,7 +49,7 @@ def _levels(nodes: Sequence[Node], edges: dict[str, tuple[str, ...]]) -> list[li
     return list(levels.values())
 
 
-def _folded(levels: list[list[Node]]) -> list[list[list[Node]]]:
+def _folded(levels: list[list[PlanNode]]) -> list[list[list[PlanNode]]]:
     """The middle of a long plan becomes one group, as does the end of a wide level."""
     kept = ROWS_AT_EACH_END
     if len(levels) > 3 * kept:

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Sequence
 
-from cuelist.engine.inspection.report import LaunchInfo, Node, kernels_of, walk
+from cuelist.engine.inspection.report import LaunchInfo, PlanNode, kernels_of, walk
 from cuelist.engine.runtime.pool import format_bytes
 
 MAX_LISTED_EDGES = 4
@@ -38,7 +38,7 @@ def work_of(launch: LaunchInfo) -> tuple[str, str]:
     return format_flops(flops) if flops else "", format_bytes(moved) if moved else ""
 
 
-def caption(node: Node) -> list[str]:
+def caption(node: PlanNode) -> list[str]:
     """The lines in a node's box: what it is, what it costs, and where it comes from."""
     launch = node.launch
     cost = ", ".join(filter(None, (launch.route, *work_of(launch))))
@@ -47,7 +47,7 @@ def caption(node: Node) -> list[str]:
     return [printable(line) for line in (f"{node.label}  {launch.name}", cost, launch.source)]
 
 
-def summary(nodes: Sequence[Node], device: str, scratch_bytes: int) -> str:
+def summary(nodes: Sequence[PlanNode], device: str, scratch_bytes: int) -> str:
     kernels = kernels_of(nodes)
     flops, moved = sum(k.flops for k in kernels), sum(k.bytes for k in kernels)
     return (
@@ -58,7 +58,7 @@ def summary(nodes: Sequence[Node], device: str, scratch_bytes: int) -> str:
     )
 
 
-def explanation(heading: str, nodes: Sequence[Node]) -> str:
+def explanation(heading: str, nodes: Sequence[PlanNode]) -> str:
     every = list(walk(nodes))
     header = ("#", "launch", "after", "work", "bytes", "route", "source")
     first, *rows = aligned([header, *map(_row, every)], numeric=(3, 4))
@@ -82,7 +82,7 @@ def aligned(rows: Sequence[Sequence[str]], numeric: Container[int]) -> list[str]
     ]
 
 
-def _row(node: Node) -> tuple[str, ...]:
+def _row(node: PlanNode) -> tuple[str, ...]:
     launch = node.launch
     after = ",".join(node.after)
     if len(node.after) > MAX_LISTED_EDGES:

@@ -63,7 +63,9 @@ class Watch:
         """Returns what keeps the trace from serving later calls, or "" if nothing does."""
         self._finish()
         for change in self._changes:
-            if any(view.buffer.gate is recording.gate for view in _views_in(change.new)):
+            if any(
+                view.buffer.restriction is recording.restriction for view in _views_in(change.new)
+            ):
                 self.refuse(
                     f"stores a matrix in {change.label}, which later calls would not do. Return "
                     f"the matrix, or make {change.label} outside and write it in place: "

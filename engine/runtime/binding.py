@@ -28,7 +28,7 @@ from cuelist.engine.runtime.storage import Buffer
 Entry: TypeAlias = tuple[Step, list[Buffer], bytes]
 
 
-class Place(NamedTuple):
+class BufferOffset(NamedTuple):
     """A symbolic address: `offset` bytes into the buffer that `encode` numbered `buffer`."""
 
     buffer: int
@@ -37,11 +37,11 @@ class Place(NamedTuple):
 
 # Imported buffers may share memory. For each one that overlaps an import at a lower address, this
 # has its number, and its start relative to the lowest import of their group.
-Aliases: TypeAlias = tuple[tuple[int, Place], ...]
+Aliases: TypeAlias = tuple[tuple[int, BufferOffset], ...]
 
 # What tells the slots of a rebased program apart: the slot's start, and the number of its group of
 # overlapping regions. The number is needed because two groups can round down to the same start.
-_SlotKey: TypeAlias = tuple[Place, int]
+_SlotKey: TypeAlias = tuple[BufferOffset, int]
 
 
 class _RegionUse(NamedTuple):
@@ -82,11 +82,11 @@ def aliases_among(buffers: Sequence[Buffer]) -> Aliases:
     aliases: Aliases = ()
     for start, (lowest, *others) in overlapping_runs(spans):
         for number in others:
-            aliases += ((number, Place(lowest, (buffers[number].address or 0) - start)),)
+            aliases += ((number, BufferOffset(lowest, (buffers[number].address or 0) - start)),)
     return aliases
 
 
-def rebase(recorded: Program, aliases: Aliases) -> tuple[Program, tuple[Place, ...]]:
+def rebase(recorded: Program, aliases: Aliases) -> tuple[Program, tuple[BufferOffset, ...]]:
     """Returns the program without its views' offsets, and the address of each of its new slots.
 
     What stays of an offset is its alignment, on which the choice of kernels depends. Regions that
@@ -100,7 +100,7 @@ def rebase(recorded: Program, aliases: Aliases) -> tuple[Program, tuple[Place, .
     for step, regions in steps:
         numbers, layouts = [], []
         for region in regions:
-            key, layout = rebased.get(region) or ((Place(region.slot, 0), 0), region.layout)
+            key, layout = rebased.get(region) or ((BufferOffset(region.slot, 0), 0), region.layout)
             numbers.append(slots.setdefault(key, len(slots)))
             layouts.append(layout)
         reads, writes = tuple(layouts[: len(step.reads)]), tuple(layouts[len(step.reads) :])
@@ -120,7 +120,9 @@ def _steps_with_regions(code: Iterable[Any]) -> Iterator[tuple[Step, list[Region
 
 
 def _rebase_regions(
-    steps: Iterable[tuple[Step, list[Region]]], kept: Sequence[bool], aliases: dict[int, Place]
+    steps: Iterable[tuple[Step, list[Region]]],
+    kept: Sequence[bool],
+    aliases: dict[int, BufferOffset],
 ) -> dict[Region, tuple[_SlotKey, Layout]]:
     """Gives each region of a kept buffer its new slot, and its layout within that slot."""
     is_written: dict[Region, bool] = defaultdict(bool)
@@ -150,5 +152,8 @@ def _rebase_regions(
                 has_own_slot = is_read_only and 2 * layout.distinct.size <= largest
                 base = round_down(use.start if has_own_slot else group_start, ALIGNMENT)
                 offset = aliases[slot].offset if slot in aliases else 0
-                rebased[use.region] = (Place(buffer, base), number), layout.shifted(offset - base)
+                rebased[use.region] = (
+                    (BufferOffset(buffer, base), number),
+                    layout.shifted(offset - base),
+                )
     return rebased

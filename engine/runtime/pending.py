@@ -178,7 +178,14 @@ class PendingWork:
         first, _ = self._work.split(1)
         (step,), operands, _ = first
         # A restriction of the kind StateError comes from a recording, and not from a skipped step.
-        failure = next((b.gate for b in operands if b.gate and b.gate.kind is not StateError), None)
+        failure = next(
+            (
+                b.restriction
+                for b in operands
+                if b.restriction and b.restriction.kind is not StateError
+            ),
+            None,
+        )
         if failure is None:
             try:
                 runnable = self._tiers.bind(first, needed_later=operands)
@@ -190,6 +197,6 @@ class PendingWork:
                 return None
         for buffer in operands[len(step.reads) :]:
             if buffer.address is None:
-                buffer.gate = failure
+                buffer.restriction = failure
         self._work.remover(first)()
         return failure

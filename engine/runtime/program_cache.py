@@ -22,7 +22,7 @@ from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.log import counted, log_work
 from cuelist.engine.passes.pipeline import make_schedule
 from cuelist.engine.runtime import stored_schedules
-from cuelist.engine.runtime.binding import Aliases, Place, aliases_among, rebase
+from cuelist.engine.runtime.binding import Aliases, BufferOffset, aliases_among, rebase
 from cuelist.engine.runtime.storage import Buffer
 
 MAX_PROGRAMS = 1024
@@ -63,7 +63,7 @@ class LinkedProgram(NamedTuple):
     """A loaded program, with the address of each of its `bound_slots` in a recording's buffers."""
 
     loaded: LoadedProgram
-    starts: tuple[Place, ...]
+    starts: tuple[BufferOffset, ...]
 
 
 class ProgramCache:
@@ -78,7 +78,7 @@ class ProgramCache:
     def __init__(self, device: Device) -> None:
         self._device = device
         self.has_seen_imports = False  # until it has, no buffers overlap and none are compared
-        self._recordings = BoundedCache[Any, LinkedProgram](MAX_PROGRAMS, MAX_CODE_LENGTH)
+        self._linked = BoundedCache[Any, LinkedProgram](MAX_PROGRAMS, MAX_CODE_LENGTH)
         self._programs = BoundedCache[Program, LoadedProgram](MAX_PROGRAMS, MAX_CODE_LENGTH)
         if not device.target.is_cpu:
             # Hash the source files now, before an edit or an upgrade can change them.
@@ -91,7 +91,7 @@ class ProgramCache:
     def link(self, recorded: Program, buffers: Sequence[Buffer], why: str) -> LinkedProgram:
         """Finds or compiles the code for a program whose slots are `buffers`."""
         aliases = self.aliases(buffers)
-        if linked := self._recordings.get((recorded, aliases)):
+        if linked := self._linked.get((recorded, aliases)):
             return linked
         with NoCollections():
             program, starts = rebase(recorded, aliases)
@@ -104,7 +104,7 @@ class ProgramCache:
         linked = LinkedProgram(
             loaded, tuple([starts[slot] for slot in loaded.schedule.bound_slots])
         )
-        return self._recordings.remember((recorded, aliases), linked, len(recorded.code))
+        return self._linked.remember((recorded, aliases), linked, len(recorded.code))
 
     def schedule(
         self, program: Program, why: str, *, is_nested: bool = False, is_stored: bool = True
@@ -128,5 +128,5 @@ class ProgramCache:
         return schedule
 
     def clear(self) -> None:
-        self._recordings.clear()
+        self._linked.clear()
         self._programs.clear()

@@ -25,7 +25,7 @@ class Recording:
 
     def __init__(self, parent: Recording | None, reason: str) -> None:
         self.parent = parent
-        self.gate = Restriction(StateError, reason)
+        self.restriction = Restriction(StateError, reason)
         self.entries: list[Entry] = []
         self.lines: list[SourceLine] = []  # the user's line, for each entry
         self.borrowed: dict[int, BufferView] = {}  # by the id of the view's base
@@ -44,12 +44,12 @@ class Recording:
     def borrow(self, views: Iterable[BufferView]) -> None:
         """Keeps alive those of `views` that were not made in this recording."""
         for view in views:
-            if view.buffer.gate is not self.gate:
+            if view.buffer.restriction is not self.restriction:
                 self.borrowed[id(view if view.base is None else view.base)] = view
 
     def is_exempt_from(self, restriction: Restriction) -> bool:
         """Whether the restriction belongs to this recording, or to one that encloses it."""
-        if restriction is self.gate:
+        if restriction is self.restriction:
             return True
         return self.parent is not None and self.parent.is_exempt_from(restriction)
 

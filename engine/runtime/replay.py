@@ -61,13 +61,13 @@ class Replay:
         follows_itself = timeline.submitted == self._last_sequence
         if self._restriction.reason:  # this is the first run
             self._start(runnable.ready(1), runnable)
-            event = timeline.conclude()
+            event = timeline.end_submission()
         elif follows_itself and now - self._last_began < runnable.overlap_seconds:
             # A run may start before the last has ended, but only after one of its own: other work
             # might write what it prefetches. It costs the host more, so it is done only while the
             # last run should still be going.
             timeline.start(runnable.ready_overlapping(), runnable)
-            event = timeline.conclude()
+            event = timeline.end_submission()
         else:
             event = timeline.submit(runnable)
         self._last_sequence, self._last_began = timeline.submitted, now

@@ -129,18 +129,18 @@ class Runtime:
         self._check_restriction(view.buffer)
 
     def _check_restriction(self, buffer: Buffer) -> None:
-        restriction, recording = buffer.gate, self.recording
+        restriction, recording = buffer.restriction, self.recording
         if restriction is None or (recording and recording.is_exempt_from(restriction)):
             return
         if restriction.reason:
             raise restriction.kind(restriction.reason)
-        buffer.gate = None  # it has been lifted, so later uses can skip this check
+        buffer.restriction = None  # it has been lifted, so later uses can skip this check
 
     def require_values(self, *views: View) -> None:
         """Makes the checks of `record` for an operation that turns out not to read `views`."""
         self.require_usable()
         for view in views:
-            if view.buffer.gate is not None or view.runtime is not self:
+            if view.buffer.restriction is not None or view.runtime is not self:
                 with self.lock:
                     self.check_operand(view)
 
@@ -150,7 +150,7 @@ class Runtime:
         if layout.nbytes > self.device.capacity:
             raise self.pool.too_large(layout.nbytes)
         buffer, recording = Buffer(layout.nbytes), self.recording
-        buffer.gate = recording.gate if recording else None
+        buffer.restriction = recording.restriction if recording else None
         return View(self, buffer, layout)
 
     def compute(self, step: Step, reads: Sequence[View], scalars: bytes = b"") -> View:
@@ -177,7 +177,7 @@ class Runtime:
             buffers = []
             for view in operands:
                 buffer = view.buffer
-                if buffer.gate is not None or view.runtime is not self:
+                if buffer.restriction is not None or view.runtime is not self:
                     self.check_operand(view)
                 buffers.append(buffer)
             if step.does_nothing:
@@ -187,7 +187,7 @@ class Runtime:
             else:
                 pending.add(step, buffers, scalars)
 
-    def keep_for(self, recording: Recording) -> None:
+    def borrow_from(self, recording: Recording) -> None:
         """Checks that the matrices which a finished recording borrows may be used here.
 
         If this thread is in another recording, that one borrows them too.
@@ -200,7 +200,7 @@ class Runtime:
     def splice(self, recording: Recording) -> None:
         """Records all the steps of a finished recording again, as if they were called here."""
         with self.lock:
-            self.keep_for(recording)
+            self.borrow_from(recording)
             if outer := self.recording:
                 outer.extend(recording)
             else:
@@ -237,7 +237,7 @@ class Runtime:
         with self.lock:
             return Routine(self.programs, self.pool, recording, parameters, why)
 
-    def adopt(self, layout: Layout, owner: object, *, writable: bool) -> View:
+    def import_memory(self, layout: Layout, owner: object, *, writable: bool) -> View:
         """Returns a view of memory that `owner` keeps alive. The layout's offset is its address."""
         with self.lock:
             self.require_usable()
@@ -245,7 +245,7 @@ class Runtime:
             buffer, handle = self._external_memory.add_import(layout, owner)
             return View(self, buffer, layout.shifted(-(buffer.address or 0)), handle, writable)
 
-    def lend(self, view: View) -> object:
+    def export_memory(self, view: View) -> object:
         """Returns an object that keeps the memory of `view` alive. The view has an address."""
         with self.lock:
             return self._external_memory.add_export(view)
@@ -285,8 +285,8 @@ class Runtime:
                     self.timeline.ask_for_report()  # so that each is blamed only for its own errors
                 replay.start(calls, replayed, repeat)
             if prepared or calls:
-                return self.timeline.conclude(began)
-            return self.timeline.end(began)
+                return self.timeline.end_submission(began)
+            return self.timeline.new_event(began)
 
     def submit_on(self, stream: int, replay: Replay | None, repeat: int, timed: bool) -> Event:
         """Like `submit_with`, but ordered with the work on another library's stream.
@@ -302,7 +302,7 @@ class Runtime:
             self.flush()
             for _ in range(repeat):
                 replay.add_to_capture(stream)
-            return self.timeline.conclude()
+            return self.timeline.end_submission()
 
     def flush(self) -> None:
         """Starts the pending work, for a caller that holds the lock and needs no event."""

@@ -37,7 +37,7 @@ class Buffer:
     ``holder()`` is None once the user can no longer read the buffer.
     """
 
-    __slots__ = ("__weakref__", "address", "gate", "holder", "nbytes")
+    __slots__ = ("__weakref__", "address", "holder", "nbytes", "restriction")
 
     is_imported: ClassVar[bool] = False
     holder: Callable[[], object]
@@ -45,7 +45,7 @@ class Buffer:
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
         self.address: int | None = None
-        self.gate: Restriction | None = None
+        self.restriction: Restriction | None = None
 
     @property
     def byte_range(self) -> tuple[int, int]:

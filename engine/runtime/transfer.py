@@ -47,7 +47,7 @@ def submit_for(view: View, action: str) -> int:
     address, timeline = _start_writers(view, action), view.runtime.timeline
     if timeline.failed_results.has_any:
         # The work in flight may spread that failure to `view`, or overwrite the failed elements.
-        timeline.wait(timeline.end(), report_all=True)
+        timeline.wait(timeline.new_event(), report_all=True)
         _require_results(view)
     return address
 
@@ -84,7 +84,7 @@ def download(view: View, *, reports: bool = True) -> Array:
     with runtime.lock:
         address = _start_writers(view, "read a matrix on the host")
         values = runtime.device.download_later(address, view.layout)
-        event = runtime.timeline.end() if reports else None
+        event = runtime.timeline.new_event() if reports else None
     if event:
         runtime.timeline.wait(event, report_all=True)
     with runtime.lock:

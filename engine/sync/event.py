@@ -8,7 +8,7 @@ from cuelist.engine.devices.interface import DeviceEvent
 from cuelist.engine.errors import Error
 
 
-class Stretch:
+class Epoch:
     """Consecutive submissions that share one device event, since recording one costs host time.
 
     `device_event` is None until the timeline records it. Until then these are the latest
@@ -45,7 +45,7 @@ class Event:
     # The timeline sets these directly. An __init__ would add a tenth to the host time of a replay.
     _timeline: Issuer
     _sequence: int
-    _stretch: Stretch
+    _epoch: Epoch
     _began: DeviceEvent | None = None
     _error: Error | None = None
 

@@ -40,7 +40,7 @@ from cuelist.engine.errors import (
 )
 from cuelist.engine.limits import MAX_IN_FLIGHT
 from cuelist.engine.sync.deferred_errors import DeferredError, DeferredErrors
-from cuelist.engine.sync.event import Event, Stretch
+from cuelist.engine.sync.event import Epoch, Event
 from cuelist.engine.sync.failed_results import FailedResults, LoggedRun
 
 NO_THREADS: frozenset[Thread] = frozenset()
@@ -73,7 +73,7 @@ class Timeline:
         # Progress, counted in entries of the device's queue.
         self.submitted = 0
         self._completed = 0
-        self._epoch = Stretch()  # the open epoch
+        self._epoch = Epoch()  # the open epoch
         self._epoch_start = 0
         self._next_checkpoint = CHECKPOINT_EVERY
         self._checkpoints: deque[tuple[int, DeviceEvent]] = deque()
@@ -89,7 +89,7 @@ class Timeline:
         # Whether another library's graph holds work of ours that may fail. It can run at any time.
         self._is_replayed_elsewhere = False
 
-        self._all_work = self.conclude()  # the latest event of `wait_for_all`
+        self._all_work = self.end_submission()  # the latest event of `wait_for_all`
 
     def __reduce__(self) -> NoReturn:
         raise DTypeError(NOT_PICKLABLE)
@@ -104,7 +104,7 @@ class Timeline:
         if runnable.brief_start:
             return self.submit_brief(runnable.brief_start, dequeue)
         self.start(runnable.ready(1), runnable, dequeue, recorders)
-        return self.conclude()
+        return self.end_submission()
 
     def start(
         self,
@@ -138,10 +138,10 @@ class Timeline:
             self.submitted += runnable.queue_entries
         self._device.check(worst)
 
-    def conclude(self, began: DeviceEvent | None = None) -> Event:
+    def end_submission(self, began: DeviceEvent | None = None) -> Event:
         """Returns the event of the work just started. It is timed from `began`, if given."""
         event = Event()
-        event._timeline, event._sequence, event._stretch = self, self.submitted, self._epoch
+        event._timeline, event._sequence, event._epoch = self, self.submitted, self._epoch
         if began is not None:
             event._began = began
         if self._unwatched_threads:
@@ -185,10 +185,10 @@ class Timeline:
         if outcome[0]:  # the driver's status
             self._device.check(outcome)
         event = Event()
-        event._timeline, event._sequence, event._stretch = self, self.submitted, self._epoch
+        event._timeline, event._sequence, event._epoch = self, self.submitted, self._epoch
         return event
 
-    def end(self, began: DeviceEvent | None = None) -> Event:
+    def new_event(self, began: DeviceEvent | None = None) -> Event:
         """Returns a new event that completes after all that is queued, copies included."""
         with self._lock:
             if self.submitted >= self._next_checkpoint:
@@ -196,7 +196,7 @@ class Timeline:
             self.submitted += 1
             if self._is_replayed_elsewhere:
                 self._unwatched_threads |= {current_thread()}
-            return self.conclude(began)
+            return self.end_submission(began)
 
     def add_to_capture(self, runnable: Runnable, stream: int) -> None:
         """Adds a run to the graph that another library is capturing on `stream`.
@@ -217,9 +217,9 @@ class Timeline:
         with self._lock:
             # Work may lack a report if Ctrl-C cut its submit short, or another library started it.
             if self._unwatched_threads or self._is_replayed_elsewhere:
-                self.end()
+                self.new_event()
             if self._all_work._sequence != self.submitted:
-                self._all_work = self.conclude()
+                self._all_work = self.end_submission()
                 self._close_epoch()
             event = self._all_work
         self.wait(event, timeout, report_all=True)
@@ -229,7 +229,7 @@ class Timeline:
         if self._device.refusal:
             raise self._device.refusal()
         if event._sequence > self._completed and self._device.reached(
-            event._stretch.device_event, 0.0
+            event._epoch.device_event, 0.0
         ):
             self._completed = max(self._completed, event._sequence)
         return event._sequence <= self._completed
@@ -247,8 +247,8 @@ class Timeline:
             self._wait_at_most(event, timeout)
         elif event._sequence > self._completed:
             # While the epoch is open it has no device event, and the wait is for an idle device.
-            if event._stretch.device_event or not device.goes_idle_soon():
-                while not device.reached(event._stretch.device_event, POLL_SECONDS):
+            if event._epoch.device_event or not device.goes_idle_soon():
+                while not device.reached(event._epoch.device_event, POLL_SECONDS):
                     pass
             if event._sequence > self._completed:
                 self._completed = event._sequence
@@ -284,11 +284,11 @@ class Timeline:
         if event._began is None:
             raise StateError("This submission was not timed. Pass timed=True to submit().")
         self.wait(event)
-        return self._device.elapsed_ms(event._began, event._stretch.device_event)
+        return self._device.elapsed_ms(event._began, event._epoch.device_event)
 
     def _close_epoch(self, timed: bool = False) -> DeviceEvent:
         """Records the device event that ends the open epoch, and opens a new one."""
-        device_event, following = self._device.record_event(timed), Stretch()
+        device_event, following = self._device.record_event(timed), Epoch()
         self._epoch.device_event = device_event
         self._epoch, self._epoch_start = following, self.submitted
         return device_event
@@ -310,7 +310,7 @@ class Timeline:
             left = deadline - perf_counter()
             if left <= 0:
                 raise WaitTimeout(f"The work did not end within {timeout} s. It is still running.")
-            self._device.reached(event._stretch.device_event, min(left, POLL_SECONDS))
+            self._device.reached(event._epoch.device_event, min(left, POLL_SECONDS))
 
     def _raise_errors(self, event: Event, report_all: bool) -> None:
         """Ends a wait: reads the reports that are due, and raises an error if there is one."""

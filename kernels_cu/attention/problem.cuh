@@ -1,5 +1,5 @@
 // What the attention kernels share: which keys a query sees, and how scores become weights.
-// ops/attention/job.py declares their parameters.
+// ops/attention/emitter.py declares their parameters.
 //
 // All use an online softmax. For each query they keep the `peak`, which is the greatest score so
 // far, the `total` of the weights exp(score - peak), and the `sums` of the weighted values. When

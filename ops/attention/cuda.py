@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.target import Target
 from cuelist.engine.passes.lowering import Lowering
-from cuelist.ops.attention.job import AttentionEmitter, AttentionRoute
+from cuelist.ops.attention.emitter import AttentionEmitter, AttentionRoute
 from cuelist.ops.attention.problem import AttentionProblem
 from cuelist.ops.attention.routes import decode, fma, tensor_cores
 

@@ -50,17 +50,17 @@ class CudaNest:
         parameters = NestParameters(bound, tiling)
         self.struct, self.blocks = Struct(name), parameters.blocks
         self.struct.members = dict(parameters.members)
-        self.struct.methods, self.shared_bytes = text_of_form(parameters)
+        self.struct.methods, self.shared_bytes = run_method_source(parameters)
 
 
 @lru_cache(maxsize=256)
-def text_of_form(parameters: NestParameters) -> tuple[str, int]:
+def run_method_source(parameters: NestParameters) -> tuple[str, int]:
     """Return the source of the method `run`, and the bytes of shared memory that it needs."""
-    writer = _Writer(parameters)
+    writer = _NestWriter(parameters)
     return writer.method(), writer.shared_bytes
 
 
-class _Writer:
+class _NestWriter:
     """Writes `run`. Its methods take the number of a node or of a store, and most return lines.
 
     The source is cached and reused for other sizes. So nothing here may depend on what the equality
@@ -165,7 +165,7 @@ class _Writer:
         term = self._nest.nodes[number]
         assert isinstance(term, Term)
         scalars = [f"scalar{n}.value" for n in term.scalars]
-        text = expression_of(term).cuda_shortcut(list(map(self._value, term.arguments)), scalars)
+        text = expression_of(term).cuda_fast_path(list(map(self._value, term.arguments)), scalars)
         return f"cast<{cuda_type(term.dtype)}>({text})"
 
     def _with_fast_path(self, number: int) -> list[str]:

@@ -38,11 +38,11 @@ class Expression(ABC):
         return False
 
     @property
-    def shortcut_instructions(self) -> float:
+    def fast_path_instructions(self) -> float:
         """What `cuda_fast_path` costs, or 0 if the function has no fast path."""
         return 0
 
-    def cuda_shortcut(self, arguments: Sequence[str], scalars: Sequence[str]) -> str:
+    def cuda_fast_path(self, arguments: Sequence[str], scalars: Sequence[str]) -> str:
         """Return a cheaper CUDA expression, which clears the bool `is_exact` where it may be wrong.
 
         The kernel then computes `in_cuda` after all. Division by a scalar, for example, has a fast

@@ -20,7 +20,7 @@ from cuelist.ops.codegen.kernel_source import Config, kernel_call
 from cuelist.ops.codegen.parameters import Struct
 from cuelist.ops.codegen.schedules.by_class import best_schedule
 from cuelist.ops.codegen.schedules.peeling import quickest_parts
-from cuelist.ops.codegen.schedules.search import Scheduled
+from cuelist.ops.codegen.schedules.search import NestSchedule
 from cuelist.ops.codegen.schedules.split import split_nest
 from cuelist.ops.codegen.schedules.tiling import Placement
 from cuelist.ops.codegen.terms import indented
@@ -31,7 +31,7 @@ MOST_BLOCKS_PER_SM = 16  # the highest launch bound that every supported GPU acc
 
 def stages(
     bound: BoundNest, target: Target, scratch: Callable[[Layout], Region]
-) -> Iterator[tuple[BoundNest, Scheduled, str]]:
+) -> Iterator[tuple[BoundNest, NestSchedule, str]]:
     """Yield each kernel's nest, its schedule, and a description for `plan.explain()`, in order.
 
     `scratch` allocates the memory through which a split reduction passes its partial results.
@@ -109,7 +109,7 @@ def emit_siblings(group: Group, lowering: Lowering, name: str, flops: int) -> No
     lowering.emit(group, name, call, flops=flops, schedule=descriptions)
 
 
-def _nest_call(name: str, bound: BoundNest, schedule: Scheduled) -> KernelCall:
+def _nest_call(name: str, bound: BoundNest, schedule: NestSchedule) -> KernelCall:
     tiling, registers = schedule.tiling, schedule.registers
     code = CudaNest("Nest", bound, tiling)
     # For a long row in registers, the compiler takes as many registers as it likes. Too few blocks

@@ -92,11 +92,11 @@ class Apply(NestOperation, PointwiseNode, Expression):
         return self.function == "square" or (self.function == "multiply" and has_twins)
 
     @property
-    def shortcut_instructions(self) -> float:
+    def fast_path_instructions(self) -> float:
         divides_by_number = self.function == "divide" and self.is_scalar == (False, True)
         return 4 * (divides_by_number and self.result == dtypes.float32)
 
-    def cuda_shortcut(self, arguments: Sequence[str], scalars: Sequence[str]) -> str:
+    def cuda_fast_path(self, arguments: Sequence[str], scalars: Sequence[str]) -> str:
         return f"op::try_to_divide(cast<f32>({arguments[0]}), {scalars[0]}, is_exact)"
 
     def cuda_at_point(self, code: NodeCode) -> str:

@@ -17,7 +17,7 @@ from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.codegen.expression import expression_of
 from cuelist.ops.gemm import router
 from cuelist.ops.gemm.emitter import ProductEmitter
-from cuelist.ops.gemm.problem import Problem
+from cuelist.ops.gemm.problem import GemmProblem
 from cuelist.ops.gemm.routes.tensor_maps import is_only_stored, result_for_tma
 from cuelist.ops.normalization.operation import Normalization
 
@@ -25,7 +25,7 @@ ACCESS_INSTRUCTIONS = 8  # the cost of loading or storing one element, its wait 
 
 
 def emit_product(
-    group: Group, lowering: Lowering, problem: Problem, norm: Normalization | None
+    group: Group, lowering: Lowering, problem: GemmProblem, norm: Normalization | None
 ) -> None:
     """Append the launches of `group`. `norm` is a normalization of A that is fused in front."""
     readers_of_a, readers_of_b = (
@@ -38,7 +38,7 @@ def emit_product(
         result_is_plain=all(map(is_only_stored, group.members)),
         result_suits_tma=all(map(result_for_tma, group.members)),
         fused_instructions=_round_down(_fused_instructions(group.members[0].fused.nest)),
-        sharers=(_round_down(readers_of_a), _round_down(readers_of_b)),
+        readers=(_round_down(readers_of_a), _round_down(readers_of_b)),
     )
     route, swaps_ab, reason, microseconds = router.choose(problem, lowering.target)
     oriented = problem.swapped() if swaps_ab else problem

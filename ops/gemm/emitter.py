@@ -25,7 +25,7 @@ from cuelist.ops.codegen.epilogue import Epilogue
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
 from cuelist.ops.codegen.parameters import Struct, Value, divisor
 from cuelist.ops.codegen.terms import kernel_name
-from cuelist.ops.gemm.problem import Problem
+from cuelist.ops.gemm.problem import GemmProblem
 from cuelist.ops.normalization.operation import Normalization
 
 FINISH_THREADS = 128
@@ -43,7 +43,7 @@ class ProductEmitter:
         self,
         group: Group,
         lowering: Lowering,
-        problem: Problem,
+        problem: GemmProblem,
         norm: Normalization | None,
         *,
         splits: int,

@@ -6,7 +6,7 @@ x 4 matrices, say, or for an outer product.
 """
 
 from cuelist.engine.ir.target import Target
-from cuelist.ops.gemm.problem import Problem
+from cuelist.ops.gemm.problem import GemmProblem
 
 SMALL_SIDE = 32
 LARGE_BATCH = 256
@@ -14,7 +14,7 @@ THIN_SIDE = 8  # with a K, M or N up to this, moving the bytes takes longer than
 NARROW, TALL = 512, 1 << 14  # the most columns and the fewest rows of a tall, skinny matrix
 
 
-def suits_a_nest(problem: Problem, target: Target) -> bool:
+def suits_a_nest(problem: GemmProblem, target: Target) -> bool:
     """Return whether the product should be a reduction in a loop nest."""
     if target.resident_threads:  # the body of a loop that runs within one kernel has only nests
         return True

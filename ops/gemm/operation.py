@@ -23,7 +23,7 @@ from cuelist.ops.codegen.numpy_nest import with_epilogue
 from cuelist.ops.codegen.terms import kernel_name
 from cuelist.ops.gemm import meaning
 from cuelist.ops.gemm.nest_shapes import suits_a_nest
-from cuelist.ops.gemm.problem import MAX_NORM_BYTES, K, Problem, has_vectors
+from cuelist.ops.gemm.problem import MAX_NORM_BYTES, GemmProblem, K, has_vectors
 from cuelist.ops.normalization.operation import Normalization
 from cuelist.ops.quick.on_cpu import host_call
 from cuelist.ops.quick.product import product_call
@@ -147,10 +147,10 @@ class Product(Primitive, Generic):
 
         emit_product(group, lowering, self._problem(group.lead), self.norm)
 
-    def _problem(self, command: Command) -> Problem:
+    def _problem(self, command: Command) -> GemmProblem:
         # Only the alignment of an address matters to a route.
         a, b = [x.shifted(x.offset % 16 - x.offset) for _, x in command.reads[:2]]
-        return Problem(
+        return GemmProblem(
             a, b, self.precision, has_norm=bool(self.norm), pairs_halves=self.pairs_halves
         )
 

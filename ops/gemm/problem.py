@@ -20,7 +20,7 @@ ROWS, K = 1, 2  # the axes of an operand
 
 
 @frozen(cache_hash=True, slots=False)
-class Problem:
+class GemmProblem:
     """A batch of A @ B.T, with A as [batch, M, K] and B as [batch, N, K]."""
 
     a: Layout
@@ -34,7 +34,7 @@ class Problem:
     fused_instructions: int = 0  # about how many the epilogue spends on each result
     swaps_ab: bool = False  # `a` is the user's B, so the kernel computes the transposed result
     # About how many launches read A, and B. They would share the cost of packing it.
-    sharers: tuple[int, int] = (1, 1)
+    readers: tuple[int, int] = (1, 1)
 
     @cached_property
     def dtype(self) -> DType:
@@ -87,13 +87,13 @@ class Problem:
         """Return the length of each part of split-K. The last part may be shorter."""
         return round_up(ceil_div(self.k, splits), SPLIT_GRAIN)
 
-    def swapped(self) -> "Problem":
+    def swapped(self) -> "GemmProblem":
         """Return B @ A.T, whose result is the transpose of this one's.
 
         Kernels treat A and B differently, so the router tries a product both ways round.
         """
         return evolve(
-            self, a=self.b, b=self.a, sharers=self.sharers[::-1], swaps_ab=not self.swaps_ab
+            self, a=self.b, b=self.a, readers=self.readers[::-1], swaps_ab=not self.swaps_ab
         )
 
 

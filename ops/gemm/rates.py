@@ -20,7 +20,7 @@ BEST_SHARE_OF_PEAK = 0.8  # no FMA kernel is assumed to reach more of the datash
 
 
 @frozen(cache_hash=True)
-class Rates:
+class GemmRates:
     """How fast one SM is at each part of a product.
 
     The defaults were fitted on an H100 by benchmarks/fit_router.py. A `start` is a fixed cost in
@@ -154,11 +154,11 @@ class Rates:
         return self.streaming(nbytes, target) * (1 + self.run_overhead_bytes / run_bytes)
 
 
-FITTED = Rates()
+FITTED = GemmRates()
 
 
 @cache
-def rates_for(target: Target) -> Rates:
+def rates_for(target: Target) -> GemmRates:
     """Return the H100's fitted rates, scaled or capped by the datasheet of this kind of GPU."""
     sheet = datasheet(target)
     return evolve(

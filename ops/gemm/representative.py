@@ -10,7 +10,7 @@ from attrs import evolve
 
 from cuelist.engine.ir.size_classes import LARGEST_EXACT, rounded, rounded_strides
 from cuelist.engine.layout import ALIGNMENT, Layout, Shape, round_up
-from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors, is_mn_major
+from cuelist.ops.gemm.problem import ROWS, GemmProblem, K, has_vectors, is_mn_major
 
 SMALL_FLOPS = 1 << 25  # up to this, the launch itself takes most of the time
 SMALL_GEMV_FLOPS, FEW_ROWS = 1 << 19, 8  # for a GEMV up to this, it takes nearly all of it
@@ -23,7 +23,7 @@ TILE_GRAIN, FINE_GRAIN = 32, 16  # sizes are then rounded up to a multiple of on
 SMALL_NARROW, NARROW, NARROW_BITS = 64, 128, 3
 
 
-def representative(problem: Problem) -> Problem:
+def representative(problem: GemmProblem) -> GemmProblem:
     """Return the problem with rounded sizes. The less a route matters, the coarser the rounding."""
     bits, narrow, grain = BITS, NARROW, TILE_GRAIN
     is_gemv = min(problem.m, problem.n) <= FEW_ROWS

@@ -27,8 +27,8 @@ from cuelist.engine.ir.machine import CLOCK
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div
 from cuelist.ops.gemm.emitter import FINISH_THREADS
-from cuelist.ops.gemm.problem import Problem
-from cuelist.ops.gemm.rates import Rates, rates_for
+from cuelist.ops.gemm.problem import GemmProblem
+from cuelist.ops.gemm.rates import GemmRates, rates_for
 from cuelist.ops.gemm.representative import representative
 from cuelist.ops.gemm.routes import direct, dot, hopper, hopper_scaled, hopper_time, short_k, tiled
 from cuelist.ops.gemm.routes.route import Route
@@ -36,7 +36,7 @@ from cuelist.ops.gemm.routes.route import Route
 SHORTLIST = 4  # the tilings kept for a class of sizes, in case the best is illegal for a member
 RIVAL_TRIES = 4  # how many losing tilings may be estimated, only to find a rival for `explain`
 
-_Source: TypeAlias = Callable[[Problem, Target], Iterator[Route]]
+_Source: TypeAlias = Callable[[GemmProblem, Target], Iterator[Route]]
 _GENERAL: list[_Source] = [dot.tilings, short_k.tilings, tiled.tilings, direct.tilings]
 # These have many tilings, which are not even listed for a product too small to gain from them.
 _HOPPER: list[_Source] = [hopper.tilings, hopper_scaled.tilings]
@@ -76,7 +76,7 @@ class _Tiling(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def choose(problem: Problem, target: Target) -> RouteChoice:
+def choose(problem: GemmProblem, target: Target) -> RouteChoice:
     """Return the legal route with the least estimated time.
 
     Tests and tuning set `target.forced_route`, a pattern for a candidate's name. The best route
@@ -95,7 +95,7 @@ def choose(problem: Problem, target: Target) -> RouteChoice:
     return _explained(best, ranked, 1.0)
 
 
-def rank(problem: Problem, target: Target, rates: Rates | None = None) -> list[Candidate]:
+def rank(problem: GemmProblem, target: Target, rates: GemmRates | None = None) -> list[Candidate]:
     """Return every legal route, fastest first."""
     rates = rates or rates_for(target)
     candidates = [
@@ -109,7 +109,7 @@ def rank(problem: Problem, target: Target, rates: Rates | None = None) -> list[C
 _recently_ranked = lru_cache(maxsize=4)(rank)  # tuning forces one route after another
 
 
-def estimate(route: Route, problem: Problem, target: Target, rates: Rates) -> float:
+def estimate(route: Route, problem: GemmProblem, target: Target, rates: GemmRates) -> float:
     """Return the microseconds of a whole product: the route, the epilogue, and ending split-K."""
     time = route.microseconds(problem, target, rates) + _epilogue_time(
         route, problem, target, rates
@@ -125,7 +125,7 @@ def estimate(route: Route, problem: Problem, target: Target, rates: Rates) -> fl
     return time * rates.swap_slowdown if problem.swaps_ab else time
 
 
-def _epilogue_time(route: Route, problem: Problem, target: Target, rates: Rates) -> float:
+def _epilogue_time(route: Route, problem: GemmProblem, target: Target, rates: GemmRates) -> float:
     """Return the microseconds of fused work on the busiest SM.
 
     A few large tiles leave all that work to a few SMs. With split-K, the last launch does it.
@@ -137,7 +137,7 @@ def _epilogue_time(route: Route, problem: Problem, target: Target, rates: Rates)
 
 
 @lru_cache(maxsize=1024)
-def _shortlist(problem: Problem, target: Target) -> list[tuple[_Tiling, Candidate]]:
+def _shortlist(problem: GemmProblem, target: Target) -> list[tuple[_Tiling, Candidate]]:
     """Return a few good tilings with the best variant of each, fastest first.
 
     Tilings are tried in the order of their lower bounds, and skipped once the bound is slower than
@@ -175,7 +175,7 @@ def _shortlist(problem: Problem, target: Target) -> list[tuple[_Tiling, Candidat
 
 
 def _fit_to_sizes(
-    tiling: _Tiling, like: Route, problem: Problem, target: Target
+    tiling: _Tiling, like: Route, problem: GemmProblem, target: Target
 ) -> Candidate | None:
     """Adapt `like`, a route for the representative, to the exact sizes. Return None if illegal.
 
@@ -194,8 +194,8 @@ def _fit_to_sizes(
 
 
 def _tilings(
-    problem: Problem, target: Target, sources: Sequence[_Source]
-) -> Iterator[tuple[_Tiling, Problem]]:
+    problem: GemmProblem, target: Target, sources: Sequence[_Source]
+) -> Iterator[tuple[_Tiling, GemmProblem]]:
     """Yield each tiling for both orders of the operands, with the problem as its kernel sees it."""
     for oriented in (problem,) if problem.needs_gemv else (problem, problem.swapped()):
         for source in sources:
@@ -204,7 +204,7 @@ def _tilings(
                     yield _Tiling(source, route, oriented.swaps_ab), oriented
 
 
-def _candidate(route: Route, oriented: Problem, target: Target, rates: Rates) -> Candidate:
+def _candidate(route: Route, oriented: GemmProblem, target: Target, rates: GemmRates) -> Candidate:
     name = f"{route.family(oriented)} {route.description()}"
     name += f", split-K by {route.splits}" * (route.splits > 1) + ", swapped" * oriented.swaps_ab
     return Candidate(estimate(route, oriented, target, rates), name, route, oriented.swaps_ab)

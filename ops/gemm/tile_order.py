@@ -15,20 +15,20 @@ A tall, narrow result goes row by row instead. Neighbouring tiles then share A, 
 
 from cuelist.engine.layout import ceil_div
 from cuelist.ops.codegen.parameters import Struct, divisor
-from cuelist.ops.gemm.problem import Problem
+from cuelist.ops.gemm.problem import GemmProblem
 
 BAND_ROWS = 2048
 MOST_TILES_ACROSS_A_NARROW_RESULT = 8
 
 
-def band_height(problem: Problem, tile_m: int, tile_n: int) -> int:
+def band_height(problem: GemmProblem, tile_m: int, tile_n: int) -> int:
     """Return the height of a band, in tiles."""
     down, across = ceil_div(problem.m, tile_m), ceil_div(problem.n, tile_n)
     is_narrow = across <= MOST_TILES_ACROSS_A_NARROW_RESULT and across < down
     return 1 if is_narrow else min(down, BAND_ROWS // tile_m)
 
 
-def tile_order(problem: Problem, splits: int, tile_m: int, tile_n: int) -> Struct:
+def tile_order(problem: GemmProblem, splits: int, tile_m: int, tile_n: int) -> Struct:
     """Return the kernel's `TileOrder`. A layer is all the tiles of one matrix and one part of K."""
     down, across = ceil_div(problem.m, tile_m), ceil_div(problem.n, tile_n)
     height = band_height(problem, tile_m, tile_n)

@@ -34,7 +34,7 @@ class Take(NestOperation, PointwiseNode):
         return not self.guards_write
 
     def define(self, point: Point) -> int:
-        return point.look_up(0, point.load(1))
+        return point.gather(0, point.load(1))
 
     def can_inline(self, step: Step, number: int, result: Layout) -> bool:
         return number == 1 and step.reads[1] == result

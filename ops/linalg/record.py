@@ -37,7 +37,7 @@ def _record(kind: str, operands: Sequence[View]) -> View:
     if kind != "pivots" and not runtime.recording:
         # Programs catch a LinAlgError around the call, to try something else.
         submit_for(result, kind)
-        runtime.timeline.wait(runtime.timeline.end(), report_all=True)
+        runtime.timeline.wait(runtime.timeline.new_event(), report_all=True)
     return result
 
 

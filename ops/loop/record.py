@@ -8,7 +8,7 @@ from cuelist.engine.ir.operation import make_step
 from cuelist.engine.ir.program import SCALAR_BYTES, Program
 from cuelist.engine.layout import Layout, contiguous
 from cuelist.engine.python_state.watch import Watch
-from cuelist.engine.runtime.binding import Place, aliases_among, encode, rebase
+from cuelist.engine.runtime.binding import BufferOffset, aliases_among, encode, rebase
 from cuelist.engine.runtime.recording import Recording
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.ops.elementwise.record import apply, assign, convert, full
@@ -82,7 +82,7 @@ def _record(runtime: Runtime, turn: Recording, goes_on: View) -> None:
             if program.kept[slot]:
                 ends[slot] = max(ends.get(slot, 0), layout.span[1])
 
-    def bytes_at(place: Place, count: int) -> View:
+    def bytes_at(place: BufferOffset, count: int) -> View:
         view = outside[buffers[place.buffer]]
         assert isinstance(view, View)
         return view.with_layout(Layout(dtypes.uint8, (count,), (1,), place.offset))
@@ -91,8 +91,8 @@ def _record(runtime: Runtime, turn: Recording, goes_on: View) -> None:
     writes = [view for slot, view in zip(ends, reads, strict=True) if slot in written]
     # The body reaches these imports through another's address. Listing them keeps them alive, and
     # shows what else they overlap.
-    reads += [bytes_at(Place(number, 0), 0) for number, _ in aliases]
-    condition = places.index(Place(buffers.index(goes_on.buffer), 0))
+    reads += [bytes_at(BufferOffset(number, 0), 0) for number, _ in aliases]
+    condition = places.index(BufferOffset(buffers.index(goes_on.buffer), 0))
     step = make_step(
         Loop(program, tuple(ends), condition),
         tuple([view.layout for view in reads]),
@@ -100,6 +100,6 @@ def _record(runtime: Runtime, turn: Recording, goes_on: View) -> None:
         len(scalars) // SCALAR_BYTES,
     )
     runtime.record(step, reads + writes, scalars)
-    runtime.keep_for(turn)
+    runtime.borrow_from(turn)
     if outer := runtime.recording:
         outer.lines[-1] = outer.lines[-1]._replace(body=tuple(turn.lines))

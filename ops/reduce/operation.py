@@ -37,7 +37,7 @@ class Reduction(NestOperation, ReducingNode):
     def define(self, point: Point) -> int:
         _, reads, ((_, result),), *_ = point.command
         source, shape = reads[0].layout.dtype, reads[0].layout.shape[len(result.shape) :]
-        index, dtype = point.own_index(shape), self._total_type(source)
+        index, dtype = point.reduction_index(shape), self._total_type(source)
         axes = tuple([axis for form in index for axis in form.axes])
         arguments = [
             converted(point, point.load(n, index), source, dtype) for n in range(len(reads))

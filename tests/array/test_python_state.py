@@ -401,7 +401,9 @@ def test_a_numpy_argument_is_refused_although_a_matrix_was_traced(engine):
 
 def test_the_walk_stays_out_of_libraries_and_keeps_nothing_alive(engine):
     logger, x = logging.getLogger("script"), cl.ones(1)
-    walk = reachable.Walk([("f", lambda: (np.linalg.norm(x), cl.sum(x), logger.info(sys.modules)))])
+    walk = reachable.ReachableState(
+        [("f", lambda: (np.linalg.norm(x), cl.sum(x), logger.info(sys.modules)))]
+    )
     assert len(walk.variables) < 20 and not walk.unknown
     held = [cl.ones(1)]
     alive = weakref.ref(held[0])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cuelist as cl
-from cuelist.engine.passes.fusion.draft import MAX_CODE_SIZE
+from cuelist.engine.passes.fusion.partial_group import MAX_CODE_SIZE
 from tests.support.checks import assert_close, assert_same, whole_numbers
 
 

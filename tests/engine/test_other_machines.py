@@ -114,4 +114,4 @@ def test_the_caches_hold_no_large_plan(engine):
     x = cl.ones(4)
     engine.capture(lambda: [cl.rand(4) * x for _ in range(2500)]).close()
     programs = engine._runtime.programs
-    assert not programs._programs and not programs._recordings
+    assert not programs._programs and not programs._linked

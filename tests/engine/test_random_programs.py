@@ -7,7 +7,7 @@ import cuelist as cl
 from cuelist.engine.ir.operation import Role
 from cuelist.engine.passes import pipeline
 from cuelist.engine.passes.fusion import fuser
-from cuelist.engine.passes.fusion.draft import Draft
+from cuelist.engine.passes.fusion.partial_group import PartialGroup
 from cuelist.engine.passes.hazards import Hazards
 from cuelist.engine.passes.quick import trees
 from tests.support.random_programs import check_program, generate
@@ -74,7 +74,7 @@ def test_long_programs_equal_numpy(case, plans_fully):
 @pytest.mark.parametrize(
     ("owner", "rule", "broken"),
     [
-        (Draft, "_checked", lambda self: self),
+        (PartialGroup, "_checked", lambda self: self),
         (Hazards, "conflicts", lambda self, reads, writes: set()),
         (
             trees,

@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from cuelist._torch import pointwise
 from cuelist._torch.backend import decompositions
-from cuelist._torch.graph import Graph
+from cuelist._torch.graph import CompiledGraph
 from cuelist._torch.table import OPERATORS
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # those of PyTorch
@@ -81,7 +81,7 @@ def test_an_operator_equals_eager_with_no_fallback(device, name):
     for dtype in TYPES:
         for info, sample in samples(name, device, dtype):
             module, tensors, expected = traced(info, sample)
-            got = Graph(module, "fp32", fallback=False)(tensors)
+            got = CompiledGraph(module, "fp32", fallback=False)(tensors)
             if name in ("topk", "max", "min", "sort") and dtype != torch.float32:
                 got, expected = got[:1], expected[:1]  # PyTorch picks any of equal values
             if (name, dtype, device) == ("cumsum", torch.bfloat16, "cuda"):  # eager is less exact

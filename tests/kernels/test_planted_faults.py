@@ -6,7 +6,7 @@ from attrs import evolve
 import cuelist as cl
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.ops.codegen import nest_launches
-from cuelist.ops.codegen.cuda_nest import CudaNest, text_of_form
+from cuelist.ops.codegen.cuda_nest import CudaNest, run_method_source
 from cuelist.ops.codegen.schedules.by_class import forget_schedules
 from cuelist.ops.codegen.schedules.structure import Structure
 from cuelist.ops.elementwise.table import FUNCTIONS
@@ -98,9 +98,9 @@ def short_tensor_map_box(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_schedule_outlives_its_fault():
-    text_of_form.cache_clear()
+    run_method_source.cache_clear()
     yield
-    text_of_form.cache_clear()
+    run_method_source.cache_clear()
     forget_schedules()
 
 

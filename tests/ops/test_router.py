@@ -8,7 +8,7 @@ import cuelist as cl
 from cuelist.engine import limits
 from cuelist.engine.layout import contiguous
 from cuelist.ops.gemm import router
-from cuelist.ops.gemm.problem import Problem
+from cuelist.ops.gemm.problem import GemmProblem
 from cuelist.ops.gemm.rates import FITTED
 from cuelist.ops.gemm.routes import pack
 from tests.support.offline import A100, H100, RTX_5090, T4, TARGETS, assert_fits, launches_for
@@ -61,7 +61,7 @@ def test_every_launch_fits_the_device(target, rng):
 
 def test_the_rates_that_are_passed_in_decide_the_ranking():
     operand = contiguous(F32, (1, 3000, 3000))
-    problem = Problem(operand, operand, "fp32")
+    problem = GemmProblem(operand, operand, "fp32")
     slow_start = evolve(FITTED, wgmma_start=1e6)
     assert router.rank(problem, H100, slow_start)[0].name.startswith("mma-x6")
     assert router.rank(problem, H100)[0].name.startswith("wgmma-scaled-x3")
@@ -70,14 +70,14 @@ def test_the_rates_that_are_passed_in_decide_the_ranking():
 @pytest.mark.parametrize("target", [A100, evolve(H100, shared_bytes=99 * 1024)])
 def test_mma_sync_packs_the_operands_of_a_large_product(target):
     operand = contiguous(F32, (1, 2048, 2048))
-    ranked = router.rank(Problem(operand, operand, "fp32"), target)
+    ranked = router.rank(GemmProblem(operand, operand, "fp32"), target)
     assert "in registers" not in next(c.name for c in ranked if c.name.startswith("mma"))
 
 
 def test_heavy_fused_work_is_spread_over_more_sms():
     a, b = contiguous(F32, (1, 256, 512)), contiguous(F32, (1, 192, 512))
-    ranked = router.rank(Problem(a, b, "fp32"), H100)
-    heavy = Problem(a, b, "fp32", fused_instructions=4096)
+    ranked = router.rank(GemmProblem(a, b, "fp32"), H100)
+    heavy = GemmProblem(a, b, "fp32", fused_instructions=4096)
     added = {
         candidate.route.tiles(heavy): router.estimate(candidate.route, heavy, H100, FITTED)
         - candidate.microseconds
@@ -97,16 +97,16 @@ def test_the_estimate_counts_what_is_fused():
 
 def test_every_route_cuts_a_very_long_k():
     operand = contiguous(F32, (1, 256, 2**20))
-    for candidate in router.rank(Problem(operand, operand, "fp32"), H100):
+    for candidate in router.rank(GemmProblem(operand, operand, "fp32"), H100):
         if not candidate.name.startswith("tiny"):  # its lanes cut K further
-            totals = candidate.route.splits * getattr(candidate.route, "turns", 1)
+            totals = candidate.route.splits * getattr(candidate.route, "warps_k", 1)
             assert totals >= 128, candidate.name
 
 
 def test_packing_an_mn_major_operand_is_charged_like_an_aligned_one():
     aligned = contiguous(F32, (1, 2000, 2000))
     mn_major, misaligned = aligned.select_axes([0, 2, 1]), aligned._replace(offset=4)
-    problems = [Problem(x, aligned, "fp32") for x in (aligned, mn_major, misaligned)]
+    problems = [GemmProblem(x, aligned, "fp32") for x in (aligned, mn_major, misaligned)]
     costs = [pack.microseconds((True, False), problem, H100, FITTED) for problem in problems]
     assert costs[0] == costs[1] < costs[2]
 

@@ -68,13 +68,13 @@ def random_schedule(chooser, nest, target):
     slowest = SLOWEST_TRIED * best_schedule(nest, target).microseconds
     assert slowest < inf
     while True:
-        space = search.Space(chooser.choice(list(structures(nest))), target)
+        space = search.SearchSpace(chooser.choice(list(structures(nest))), target)
         choice = chooser.choice(list(space.starts()))
         for _ in range(8):
             step = chooser.choice(chooser.choice(list(space.neighbours(choice))))
             choice = step if space.time(step) < slowest else choice
         if space.time(choice) < slowest:
-            return space.scheduled(choice)
+            return space.schedule(choice)
 
 
 @pytest.mark.parametrize("device", ["emulator", pytest.param("cuda", marks=pytest.mark.gpu)])

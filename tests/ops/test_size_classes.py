@@ -10,12 +10,12 @@ import pytest
 import cuelist as cl
 from cuelist.engine.ir.size_classes import rounded
 from cuelist.engine.layout import contiguous
-from cuelist.engine.passes.fusion import draft
+from cuelist.engine.passes.fusion import partial_group
 from cuelist.ops.codegen import cuda_nest
 from cuelist.ops.codegen.nest_operation import NestOperation
-from cuelist.ops.codegen.schedules import demand, search
+from cuelist.ops.codegen.schedules import resource_usage, search
 from cuelist.ops.gemm import router
-from cuelist.ops.gemm.problem import Problem
+from cuelist.ops.gemm.problem import GemmProblem
 from cuelist.ops.gemm.rates import rates_for
 from tests.ops.test_schedules import PROGRAMS
 from tests.support.checks import assert_same, open_engine, run_script, whole_numbers
@@ -84,7 +84,7 @@ def test_a_schedule_is_the_same_whatever_was_planned_before(program):
 
 def test_a_sweep_over_sizes_needs_few_searches_and_kernels(monkeypatch):
     searches = count_calls(monkeypatch, search, "explore")
-    texts = count_calls(monkeypatch, cuda_nest._Writer, "method")
+    texts = count_calls(monkeypatch, cuda_nest._NestWriter, "method")
     kernels = set()
     for rows in range(1, 401):
         kernels.update(sources_for(H100, classifier, *on_rows(rows)))
@@ -98,7 +98,7 @@ def test_a_repeated_block_is_estimated_once(monkeypatch):
             x = cl.layer_norm(x + cl.linear(x, w), None, None)
         return x
 
-    finished, counts = count_calls(monkeypatch, draft, "finish"), []
+    finished, counts = count_calls(monkeypatch, partial_group, "canonicalize"), []
     for count in (4, 14):
         launches_for(H100, partial(layers, count), ((300, 512), F32), ((512, 512), F32))
         counts.append(len(finished) - sum(counts))
@@ -147,13 +147,13 @@ def random_problems(chooser, count):
             else contiguous(dtype, (batch, k, rows)).select_axes([0, 2, 1])
             for rows in (m, n)
         )
-        yield Problem(
+        yield GemmProblem(
             a.shifted(chooser.choice([0, 0, 0, 8])),
             b,
             chooser.choice(["fp32", "fp32", "fast", "bf16"]),
             result_is_plain=chooser.random() < 0.5,
             result_suits_tma=n % 8 == 0,
-            sharers=(1, chooser.choice([1, 8])),
+            readers=(1, chooser.choice([1, 8])),
         )
 
 
@@ -200,13 +200,16 @@ def test_one_kernel_serves_the_whole_class(device, rng):
 
 @pytest.mark.parametrize("name", ["rows", "columns", "several axes", "a total", "all pairs"])
 def test_a_nest_without_room_in_the_registers_is_still_right(monkeypatch, rng, name):
-    """The fuser is kept from asking, as its shortcuts keep it."""
-    (program, *shapes), found = PROGRAMS[name], count_calls(monkeypatch, search.Space, "plainest")
+    """The fuser is kept from asking, as its heuristics keep it."""
+    (program, *shapes), found = (
+        PROGRAMS[name],
+        count_calls(monkeypatch, search.SearchSpace, "plainest"),
+    )
     arrays = [whole_numbers(rng, shape, largest=3) for shape in shapes]
 
     def without_registers(nest, target):
         with monkeypatch.context() as patch:
-            patch.setattr(demand, "MAX_REGISTERS", 0)
+            patch.setattr(resource_usage, "MAX_REGISTERS", 0)
             return search.search(nest, target)
 
     monkeypatch.setattr("cuelist.ops.codegen.nest_launches.best_schedule", without_registers)

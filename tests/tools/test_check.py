@@ -11,7 +11,7 @@ def test_this_device_passes(device, capsys):
 
 
 def test_a_mismatch_is_shown_and_exits_with_1(monkeypatch, capsys):
-    wrong = self_check.Check("planted", lambda x: x * 2, lambda x: x * 2.001, [(9,)])
+    wrong = self_check.SelfCheck("planted", lambda x: x * 2, lambda x: x * 2.001, [(9,)])
     monkeypatch.setattr(self_check, "_checks", lambda is_cpu: [wrong])
     assert main(["check", "--device", "cpu"]) == 1
     assert "FAILED  planted" in capsys.readouterr().out

@@ -18,7 +18,7 @@ from cuelist._tools.lab.cell import Cell, time_text
 from cuelist._tools.lab.findings import findings
 from cuelist._tools.lab.measure import Trial
 from cuelist._tools.lab.plot import draw
-from cuelist._tools.lab.problem import TOLERANCE, Problem
+from cuelist._tools.lab.problem import TOLERANCE, LabProblem
 from cuelist._tools.tutorial.timing import Budget
 from tests.support.checks import count_slowly
 
@@ -58,7 +58,7 @@ def lab(monkeypatch, capsys, tmp_path):
 
 
 def signed(rng, m, n, k):
-    return Problem(rng.standard_normal((m, n)), rng.standard_normal((n, k)))
+    return LabProblem(rng.standard_normal((m, n)), rng.standard_normal((n, k)))
 
 
 def make_everything_slow(monkeypatch):
@@ -111,16 +111,16 @@ def test_the_naive_kernel_covers_more_rows_than_one_grid(rng):
 
 
 def test_the_operands_are_seeded_integers_from_1_to_10():
-    problem = Problem.draw((20, 30, 40))
+    problem = LabProblem.draw((20, 30, 40))
     assert (problem.a.shape, problem.b.shape, problem.a.dtype) == ((20, 30), (30, 40), np.float64)
     assert set(problem.a.flat) == set(problem.b.flat) == set(range(1, 11))
-    assert np.array_equal(problem.b, Problem.draw((20, 30, 40)).b)
+    assert np.array_equal(problem.b, LabProblem.draw((20, 30, 40)).b)
 
 
 @pytest.mark.parametrize("fault", [1, np.nan, np.inf])
 @pytest.mark.parametrize("place", [(0, 0), (101, 77), (299, 199)])
 def test_the_check_sees_one_wrong_element_anywhere(place, fault):
-    problem = Problem.draw((300, 50, 200))
+    problem = LabProblem.draw((300, 50, 200))
     c = problem.a @ problem.b
     assert problem.error_of(c, WHOLE) == 0
     c[place] += fault
@@ -144,14 +144,14 @@ def test_a_prefix_is_scaled_by_its_share(monkeypatch, full, share):
     monkeypatch.setattr(measure, "perf_counter", lambda: clock[0])
     monkeypatch.setattr(measure, "SLOW_SECONDS", 1)
     method = methods.Method("fake", partial(partial, rows_of_a_32nd_second), in_parts=True)
-    cell = Trial(method, Problem.draw((1000, 6, 7))).measure(full=full)
+    cell = Trial(method, LabProblem.draw((1000, 6, 7))).measure(full=full)
     assert (cell.share, cell.extrapolated, cell.ok) == (share, not full, True)
     assert cell.seconds == pytest.approx(1000 / 32) and inner_sizes == {(6, 7)}
 
 
 def test_a_full_run_checks_beyond_its_prefix(monkeypatch):
     make_everything_slow(monkeypatch)
-    problem = Problem.draw((3, 4, 5))
+    problem = LabProblem.draw((3, 4, 5))
 
     def wrong_in_the_last_row(a, b, c):
         c[...] = a @ b + np.shares_memory(a, problem.a[-1])
@@ -163,14 +163,14 @@ def test_a_full_run_checks_beyond_its_prefix(monkeypatch):
 
 def test_daxpy_on_strided_columns_is_caught():
     method = methods.Method("daxpy", partial(partial, cpu.daxpy), column_major=True)
-    problem = Problem.draw((3, 4, 5))
+    problem = LabProblem.draw((3, 4, 5))
     assert Trial(method, problem).measure().ok
     assert not Trial(evolve(method, column_major=False), problem).measure().ok
 
 
 def test_a_small_product_is_printed_in_full(lab, lab_device):
     code, output = lab(f"2 10 3 --device {lab_device}")
-    problem = Problem.draw((2, 10, 3))
+    problem = LabProblem.draw((2, 10, 3))
     c = "[" + "\n ".join("[{:4g} {:4g} {:4g}]".format(*row) for row in problem.a @ problem.b) + "]"
     assert code == 0 and "\nA =\n" in output and "\nB =\n" in output
     on_cpu = lab_device == "cpu"

@@ -7,7 +7,7 @@ import pytest
 
 import cuelist as cl
 from cuelist._tools.tutorial import report, sections, shapes, timing
-from cuelist._tools.tutorial.accuracy import Check, Operands, check_case
+from cuelist._tools.tutorial.accuracy import AccuracyCheck, Operands, check_case
 from cuelist._tools.tutorial.agenda import agenda_for
 from cuelist._tools.tutorial.sections import Timing, measure_case
 from cuelist._tools.tutorial.shapes import Case
@@ -34,7 +34,7 @@ def test_the_checked_shapes_pass(engine, case):
     ],
 )
 def test_the_wide_bound_needs_bf16_asked_for_and_taken(precision, route, ok):
-    assert Check("case", precision, route, 1e-3).ok == ok
+    assert AccuracyCheck("case", precision, route, 1e-3).ok == ok
 
 
 def skips_the_last_row(a, b, out, precision):
@@ -56,7 +56,7 @@ def test_a_wrong_product_is_never_timed(engine, monkeypatch, product):
     monkeypatch.setattr(cl, "matmul_nt", product)
     assert not check_case(engine, SMALL, ["fp32"])[0].ok
     rows = list(measure_case(engine, SMALL, ["fp32"], sections.TUTORIAL_SECTIONS, ONE_SAMPLE))
-    assert [type(row) is Check and not row.ok for row in rows] == [True] * 6
+    assert [type(row) is AccuracyCheck and not row.ok for row in rows] == [True] * 6
 
 
 def test_a_sampled_check_sees_the_last_element_and_poison_anywhere(engine):
@@ -115,7 +115,7 @@ def test_every_timed_call_does_its_work(engine):
 
 
 def timed(case, section, ours_ms, peer_ms):
-    check = Check(case.name, "fp32", "fma", 0.0)
+    check = AccuracyCheck(case.name, "fp32", "fma", 0.0)
     return Timing(case, section, check, Times(1, ours_ms, None), Times(1, peer_ms, None))
 
 

@@ -14,7 +14,7 @@ from cuelist._tools.cli import files, provenance
 from cuelist._tools.lab import tables
 from cuelist._tools.lab.cell import Cell
 from cuelist._tools.lab.findings import findings
-from cuelist._tools.lab.problem import Problem, Shape, elements_in
+from cuelist._tools.lab.problem import LabProblem, Shape, elements_in
 from cuelist._tools.terminal import with_progress
 from cuelist.engine.devices.cpu.device import host_memory_bytes, processor_name
 
@@ -133,7 +133,7 @@ def _measure(
     steps = [_NamedShape(f"A of {m} x {n} by B of {n} x {k}", (m, n, k)) for m, n, k in shapes]
     with available(engine) as methods:
         for step in with_progress("multiplying", steps):
-            problem = Problem.draw(step.shape)
+            problem = LabProblem.draw(step.shape)
             is_printed = not arguments.table and max(step.shape) <= LARGEST_PRINTED
             if is_printed:
                 tables.print_matrix("A", problem.a)

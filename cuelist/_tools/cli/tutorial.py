@@ -12,7 +12,7 @@ from cuelist._tools.cli import files, provenance
 from cuelist._tools.cli import tutorial_tables as tables
 from cuelist._tools.terminal import with_progress
 from cuelist._tools.tutorial import report, shapes
-from cuelist._tools.tutorial.accuracy import Check, check_case
+from cuelist._tools.tutorial.accuracy import AccuracyCheck, check_case
 from cuelist._tools.tutorial.agenda import agenda_for
 from cuelist._tools.tutorial.sections import Timing, measure_case
 from cuelist.engine.engine import PRECISIONS
@@ -26,7 +26,7 @@ SEED = 0
 @define
 class _Results:
     provenance: dict[str, str | None]
-    checks: list[Check] = Factory(list)
+    checks: list[AccuracyCheck] = Factory(list)
     timings: list[Timing] = Factory(list)
     skipped: list[str] = Factory(list)
 

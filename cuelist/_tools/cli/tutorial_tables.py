@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cuelist._tools.terminal import Column, print_table
-from cuelist._tools.tutorial.accuracy import Check
+from cuelist._tools.tutorial.accuracy import AccuracyCheck
 from cuelist._tools.tutorial.report import Record, check_record, timing_record
 from cuelist._tools.tutorial.sections import Timing
 
@@ -30,7 +30,7 @@ _SUMMARY = (
 )
 
 
-def print_checks(title: str, checks: Sequence[Check]) -> None:
+def print_checks(title: str, checks: Sequence[AccuracyCheck]) -> None:
     rows = [{**check_record(c), "verdict": "ok" if c.ok else "FAILED"} for c in checks]
     print_table(title, _CHECK, rows)
 

@@ -8,7 +8,7 @@ from rich.progress import track
 
 from cuelist._tools.lab.cell import Cell
 from cuelist._tools.lab.methods import Method, Run
-from cuelist._tools.lab.problem import TOLERANCE, Part, Problem
+from cuelist._tools.lab.problem import TOLERANCE, LabProblem, Part
 from cuelist._tools.tutorial.timing import Budget, alternate
 from cuelist.engine.dtypes import Array
 
@@ -20,7 +20,7 @@ BUDGET = Budget(seconds=0.05, min_samples=5, max_seconds=0.25)
 class Trial:
     """One method with the full-size operands of one problem."""
 
-    def __init__(self, method: Method, problem: Problem) -> None:
+    def __init__(self, method: Method, problem: LabProblem) -> None:
         self.method, self.problem = method, problem
         self.lines = method.lines_in(problem)
         self._a, self._b, self._c = method.operands(problem)

@@ -10,7 +10,7 @@ from attrs import frozen
 
 import cuelist as cl
 from cuelist._tools.lab import cpu, gpu
-from cuelist._tools.lab.problem import Part, Problem
+from cuelist._tools.lab.problem import LabProblem, Part
 from cuelist.engine.dtypes import Array
 
 Run = Callable[[], None]
@@ -34,14 +34,14 @@ class Method:
     def device(self) -> str:
         return self.engine.device if self.engine else "cpu"
 
-    def lines_in(self, problem: Problem) -> int:
+    def lines_in(self, problem: LabProblem) -> int:
         return problem.shape[2 if self.column_major else 0]
 
     def part(self, first: int, end: int) -> Part:
         lines, across = slice(first, end), slice(None)
         return (across, lines) if self.column_major else (lines, across)
 
-    def operands(self, problem: Problem) -> tuple[Any, Any, Any]:
+    def operands(self, problem: LabProblem) -> tuple[Any, Any, Any]:
         """A, B and room for C, on this method's device and in its order."""
         m, _, k = problem.shape
         if not self.column_major:

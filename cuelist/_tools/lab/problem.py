@@ -17,7 +17,7 @@ TOLERANCE = 1e-13
 SAMPLED = 64
 
 
-class Problem:
+class LabProblem:
     """The two operands of a product that the lab measures."""
 
     def __init__(self, a: Array, b: Array) -> None:
@@ -25,7 +25,7 @@ class Problem:
         self.shape: Shape = a.shape[0], a.shape[1], b.shape[1]
 
     @classmethod
-    def draw(cls, shape: Shape) -> Problem:
+    def draw(cls, shape: Shape) -> LabProblem:
         """Integers from 1 to 10, as float64."""
         m, n, k = shape
         rng = np.random.default_rng(SEED)

@@ -21,7 +21,7 @@ SAMPLED = 128
 
 
 @frozen
-class Check:
+class AccuracyCheck:
     """The error that one product had, in one precision."""
 
     name: str
@@ -93,13 +93,13 @@ class CheckedPlan:
         self.route = route_of(self.plan)
 
 
-def check_case(engine: cl.Engine, case: Case, precisions: Sequence[str]) -> list[Check]:
+def check_case(engine: cl.Engine, case: Case, precisions: Sequence[str]) -> list[AccuracyCheck]:
     """One check for each precision, with the worse error of positive and signed data."""
     data = [Operands.draw(engine, case, signed=signed) for signed in (False, True)]
     checks = []
     for precision in precisions:
         worst = max((CheckedPlan([each], precision) for each in data), key=lambda run: run.error)
-        checks.append(Check(case.name, precision, worst.route, worst.error))
+        checks.append(AccuracyCheck(case.name, precision, worst.route, worst.error))
     return checks
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from attrs import asdict
 
 from cuelist._tools.tutorial import shapes
-from cuelist._tools.tutorial.accuracy import Check
+from cuelist._tools.tutorial.accuracy import AccuracyCheck
 from cuelist._tools.tutorial.sections import PUBLIC, REPLAY, SUSTAINED, Section, Timing
 from cuelist._tools.tutorial.shapes import Case
 
@@ -24,7 +24,7 @@ _TUTORIAL_GROUPS = (
 _GRID_GROUPS = (("grid", shapes.GRID, SUSTAINED), ("grid", shapes.GRID, REPLAY))
 
 
-def check_record(check: Check) -> Record:
+def check_record(check: AccuracyCheck) -> Record:
     return {**asdict(check), "tolerance": check.tolerance, "ok": check.ok}
 
 

@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 
 import cuelist as cl
 from cuelist._tools.tutorial import timing
-from cuelist._tools.tutorial.accuracy import Check, CheckedPlan, Operands
+from cuelist._tools.tutorial.accuracy import AccuracyCheck, CheckedPlan, Operands
 from cuelist._tools.tutorial.shapes import Case
 from cuelist._tools.tutorial.timing import Budget, Sampler, Times
 
@@ -48,7 +48,7 @@ TUTORIAL_SECTIONS = (PUBLIC, PREALLOCATED, REPLAY, PIPELINE, *BATCHES)
 class Timing:
     case: Case
     section: Section
-    check: Check
+    check: AccuracyCheck
     ours: Times
     peer: Times | None = None
     peer_error: float | None = None
@@ -69,7 +69,7 @@ def measure_case(
     sections: Sequence[Section],
     budget: Budget,
     peer: TorchPeer | None = None,
-) -> Iterator[Timing | Check]:
+) -> Iterator[Timing | AccuracyCheck]:
     """A timing for each precision and section, or the failed check that kept it from timing."""
     batch = max(section.batch for section in sections)
     positive = Operands.draw(engine, case, signed=False)
@@ -96,7 +96,7 @@ class _CaseRunner:
         self._single = CheckedPlan(signed[:1], precision)
         self._positive_errors: dict[str, float] = {}
 
-    def prepare(self, section: Section) -> tuple[Check, Sampler]:
+    def prepare(self, section: Section) -> tuple[AccuracyCheck, Sampler]:
         timed, batch = self._signed[0], section.batch
         run = self._single if batch == 1 else CheckedPlan(self._signed[:batch], self._precision)
         if section in (PUBLIC, PREALLOCATED):
@@ -107,7 +107,7 @@ class _CaseRunner:
             error = max(run.error, self._positive_error(run.route, batch))
             sampler = timing.replays(timed.a.engine, run.plan, section.depth)
         name = f"{timed.case.name} ({section.label})"
-        return Check(name, self._precision, run.route, error), sampler
+        return AccuracyCheck(name, self._precision, run.route, error), sampler
 
     def _positive_error(self, route: str, batch: int) -> float:
         """Positive data shows up biased rounding, which is the route's: once for each is enough."""

@@ -9,11 +9,13 @@ from collections.abc import Hashable, Iterable
 
 from cuelist.engine.ir.nest import Load, Node, Term
 from cuelist.engine.ir.operation import Command, Region
-from cuelist.engine.passes.fusion.draft import Draft
+from cuelist.engine.passes.fusion.partial_group import PartialGroup
 from cuelist.engine.passes.fusion.producers import ProducerAnalysis
 
 
-def decision_key(command: Command, groups: Iterable[Draft], analysis: ProducerAnalysis) -> Hashable:
+def decision_key(
+    command: Command, groups: Iterable[PartialGroup], analysis: ProducerAnalysis
+) -> Hashable:
     """Return a key that describes the command, its likely producers, and the groups."""
     slots: dict[int, int] = {}  # numbered in the order in which they are met
 
@@ -31,7 +33,7 @@ def decision_key(command: Command, groups: Iterable[Draft], analysis: ProducerAn
             return node[:3], node.scalars[0] - command.first_scalar
         return node
 
-    def group_key(group: Draft) -> Hashable:
+    def group_key(group: PartialGroup) -> Hashable:
         return (
             tuple(group.extents),
             tuple(map(node_key, group.nodes)),

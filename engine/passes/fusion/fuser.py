@@ -37,11 +37,11 @@ from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.operation import Command, Region, Role
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Shape
-from cuelist.engine.passes.fusion.draft import NO_EPILOGUE, CannotFuse, Draft
 from cuelist.engine.passes.fusion.fusible import fusible
+from cuelist.engine.passes.fusion.heuristics import LAUNCH_BOUND_POINTS
+from cuelist.engine.passes.fusion.partial_group import NO_EPILOGUE, CannotFuse, PartialGroup
 from cuelist.engine.passes.fusion.producers import ProducerAnalysis
 from cuelist.engine.passes.fusion.profitability import Profitability
-from cuelist.engine.passes.fusion.shortcuts import LAUNCH_BOUND_POINTS
 from cuelist.engine.passes.hazards import Hazards
 from cuelist.engine.passes.slots import Slots
 
@@ -58,7 +58,7 @@ def fuse(commands: Sequence[Command], slots: Slots, target: Target) -> list[Grou
     for command in reversed(commands):
         fuser.place(command)
     return [
-        group.completed() if isinstance(group, Draft) else Group(group)
+        group.completed() if isinstance(group, PartialGroup) else Group(group)
         for group in reversed(fuser.groups)
     ]
 
@@ -71,7 +71,7 @@ class _Fuser:
     """
 
     def __init__(self, analysis: ProducerAnalysis, slots: Slots, target: Target) -> None:
-        self.groups: list[Draft | Command] = []  # an opaque command is a group by itself
+        self.groups: list[PartialGroup | Command] = []  # an opaque command is a group by itself
         self._analysis, self._slots = analysis, slots
         self._profitability = Profitability(analysis, target)
         self._hazards = Hazards()  # what each group reads and writes
@@ -120,7 +120,7 @@ class _Fuser:
         else:
             self._store(command, reason)
 
-    def _try_inlining(self, command: Command, readers: dict[int, Draft]) -> str:
+    def _try_inlining(self, command: Command, readers: dict[int, PartialGroup]) -> str:
         """Inline the command into all of its readers and return "", or return why not."""
         # Inlining delays the command until its last reader runs, so no group before that one may
         # overwrite its inputs. That reader itself may, since a nest loads before it stores.
@@ -144,13 +144,13 @@ class _Fuser:
         """Add the command to the first candidate that can store it at a gain, or a new group."""
         for number in self._candidates_to_store(command):
             group = self.groups[number]
-            if isinstance(group, Draft) and _shapes_may_fit(group, command):
+            if isinstance(group, PartialGroup) and _shapes_may_fit(group, command):
                 with suppress(CannotFuse):
                     joined = group.with_stored(command, reason)
                     if self._profitability.favours_joining(command, group, joined):
                         self._commit(number, joined, command)
                         return
-        self._commit(len(self.groups), Draft(command).with_stored(command, reason), command)
+        self._commit(len(self.groups), PartialGroup(command).with_stored(command, reason), command)
 
     def _candidates_to_store(self, command: Command) -> list[int]:
         """Return the numbers of the groups that might store the command's result, best first.
@@ -170,7 +170,7 @@ class _Fuser:
         del earlier[MAX_RELATED_GROUPS:]
         return earlier if dependent == NO_GROUP else [dependent, *earlier]
 
-    def _place_anchor(self, anchor: Command, readers: dict[int, Draft], reason: str) -> None:
+    def _place_anchor(self, anchor: Command, readers: dict[int, PartialGroup], reason: str) -> None:
         """Make a reader the anchor's epilogue, or else give the anchor a group of its own.
 
         The anchor moves into its epilogue's group, so only its first dependent can be that.
@@ -186,10 +186,10 @@ class _Fuser:
                 if self._profitability.favours_epilogue(joined):
                     self._commit(dependent, joined, anchor)
                     return
-        alone = Draft(anchor).as_epilogue_of(anchor, reason or why_alone)
+        alone = PartialGroup(anchor).as_epilogue_of(anchor, reason or why_alone)
         self._commit(len(self.groups), alone, anchor)
 
-    def _commit(self, number: int, group: Draft | Command, command: Command) -> None:
+    def _commit(self, number: int, group: PartialGroup | Command, command: Command) -> None:
         """Make `group` the group with this number, now that `command` writes its results there."""
         if number == len(self.groups):
             self.groups.append(group)
@@ -198,7 +198,7 @@ class _Fuser:
         self._hazards.add(number, (), command.writes)
         for region in command.writes:
             self._close_loads(region, "a later write changes part of it", writer=number)
-        if isinstance(group, Draft) and command.operation.role is Role.NEST:
+        if isinstance(group, PartialGroup) and command.operation.role is Role.NEST:
             self._note_reads(number, group, command)
             self._group_with_shape[command.writes[0].layout.squeeze().shape] = number
         else:
@@ -207,7 +207,7 @@ class _Fuser:
             for slot, _ in command.reads:
                 self._must_store[slot] = f"{command.operation.name} reads it from memory"
 
-    def _note_reads(self, number: int, group: Draft, command: Command) -> None:
+    def _note_reads(self, number: int, group: PartialGroup, command: Command) -> None:
         """Record that the group with this number now loads the operands of `command`."""
         self._hazards.add(number, command.reads, ())
         for slot, _ in command.reads:
@@ -236,13 +236,13 @@ class _Fuser:
         """Return the earliest group that has a hazard with the command, or `NO_GROUP`."""
         return max(self._hazards.conflicts(command.reads, command.writes), default=NO_GROUP)
 
-    def _partial_group(self, number: int) -> Draft:
+    def _partial_group(self, number: int) -> PartialGroup:
         group = self.groups[number]
-        assert isinstance(group, Draft)
+        assert isinstance(group, PartialGroup)
         return group
 
 
-def _shapes_may_fit(group: Draft, command: Command) -> bool:
+def _shapes_may_fit(group: PartialGroup, command: Command) -> bool:
     """Return False if sizes alone show that `group.with_stored(command)` is not worth trying.
 
     A result that the group does not read must run over some of the group's axes, or over all of

@@ -171,14 +171,14 @@ class Point:
         """Load operand `number` at this point, and at `reduction_index` along its further axes."""
         return self._load(number, [*self.index, *reduction_index], self._box)
 
-    def look_up(self, number: int, index: int) -> int:
+    def gather(self, number: int, index: int) -> int:
         """Load from operand `number`, indexing its last axis with the value of node `index`."""
         slot, layout = self.command.reads[number]
         table = layout.shape[-1], layout.strides[-1]
         access = Access(slot, layout.dtype, address_of(layout, self.index), (), table)
         return self.add(Load(access, (index,)))
 
-    def own_index(self, shape: Shape) -> list[Affine]:
+    def reduction_index(self, shape: Shape) -> list[Affine]:
         """Return an index over `shape`, along axes that this point does not depend on."""
         taken = {axis for form in self.index for axis in form.axes}
         return self._builder.index_over(shape, taken | {axis for axis, *_ in self._box})

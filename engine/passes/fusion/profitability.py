@@ -23,12 +23,12 @@ from cuelist.engine.ir.affine import Affine
 from cuelist.engine.ir.machine import GRAPH_LAUNCH
 from cuelist.engine.ir.operation import Command
 from cuelist.engine.ir.target import Target
-from cuelist.engine.passes.fusion import roofline, shortcuts
+from cuelist.engine.passes.fusion import heuristics, roofline
 from cuelist.engine.passes.fusion.decision_keys import decision_key
-from cuelist.engine.passes.fusion.draft import CannotFuse, Draft
 from cuelist.engine.passes.fusion.fusible import Fusible, element_wise, fusible
+from cuelist.engine.passes.fusion.heuristics import LAUNCH_BOUND_POINTS
+from cuelist.engine.passes.fusion.partial_group import CannotFuse, PartialGroup
 from cuelist.engine.passes.fusion.producers import ProducerAnalysis
-from cuelist.engine.passes.fusion.shortcuts import LAUNCH_BOUND_POINTS
 
 # A fusion is accepted if its time is less than a tolerance times that of the work apart. The usual
 # tolerance is about the estimates' error, so that a tie goes to fewer launches and less memory.
@@ -55,8 +55,8 @@ class Profitability:
     def reason_to_store(
         self,
         command: Command,
-        readers: Mapping[int, Draft],
-        inlined: Mapping[int, Draft],
+        readers: Mapping[int, PartialGroup],
+        inlined: Mapping[int, PartialGroup],
         first_dependent: int,
     ) -> str:
         """Return the reason to store the command's result instead of inlining it, or "".
@@ -84,7 +84,7 @@ class Profitability:
                 return "several kernels read it, and the first of them stores it for less"
         return ""
 
-    def favours_joining(self, command: Command, before: Draft, after: Draft) -> bool:
+    def favours_joining(self, command: Command, before: PartialGroup, after: PartialGroup) -> bool:
         """Return whether this group should store the command's result, rather than a new group."""
         analysis = self._analysis
         producers, is_read = analysis.of(command), bool(before.loads_of(command.writes[0]))
@@ -97,12 +97,12 @@ class Profitability:
         # The reductions that an unrelated command would bring into the group with it.
         reductions = [] if is_read else [c for c in producers.commands if fusible(c).reduces]
         if not reductions:
-            if after.could_be_epilogue and shortcuts.is_free(command, before, after, analysis):
+            if after.could_be_epilogue and heuristics.is_free(command, before, after, analysis):
                 return True
         elif (
             not before.is_pointwise
-            and all(shortcuts.spans_nest(reduction, after) for reduction in reductions)
-            and shortcuts.adds_only_row_reductions(
+            and all(heuristics.spans_nest(reduction, after) for reduction in reductions)
+            and heuristics.adds_only_row_reductions(
                 before, _with_producers(after, producers.commands[1:])
             )
         ):
@@ -111,7 +111,7 @@ class Profitability:
         fused, apart = self._cached("joining", command, [before], compare)
         return fused < TOLERANCE * apart
 
-    def favours_epilogue(self, group: Draft) -> bool:
+    def favours_epilogue(self, group: PartialGroup) -> bool:
         """Return whether a group that has just become an epilogue should stay one.
 
         An anchor's kernel writes along its last axis. If a store is transposed relative to that, it
@@ -122,19 +122,21 @@ class Profitability:
         last = max((axis for axis, extent in enumerate(group.extents) if extent > 1), default=0)
         return all(_has_shortest_step(store.address, last) for store in group.stores)
 
-    def _inlining_clearly_pays(self, command: Command, before: Draft, after: Draft) -> bool:
+    def _inlining_clearly_pays(
+        self, command: Command, before: PartialGroup, after: PartialGroup
+    ) -> bool:
         """Return whether a heuristic accepts inlining the command into its only reader."""
         if fusible(command).reduces:
             return (
                 len(before.loads_of(command.writes[0])) == 1
-                and shortcuts.spans_nest(command, after)
-                and shortcuts.adds_only_row_reductions(before, after)
+                and heuristics.spans_nest(command, after)
+                and heuristics.adds_only_row_reductions(before, after)
             )
-        if shortcuts.is_free(command, before, after, self._analysis):
+        if heuristics.is_free(command, before, after, self._analysis):
             return True
-        return shortcuts.is_cheap_to_repeat(command, before, after, self._analysis, self._target)
+        return heuristics.is_cheap_to_repeat(command, before, after, self._analysis, self._target)
 
-    def _inlining_tolerance(self, command: Command, readers: Sequence[Draft]) -> float:
+    def _inlining_tolerance(self, command: Command, readers: Sequence[PartialGroup]) -> float:
         """Return by what factor inlining may be slower than storing, and still be chosen."""
         result = command.writes[0]
         if self._analysis.of(command).is_large_broadcast and all(
@@ -149,11 +151,11 @@ class Profitability:
         self,
         question: Hashable,
         command: Command,
-        groups: list[Draft],
+        groups: list[PartialGroup],
         ask: Callable[[], Answer],
     ) -> Answer:
         """Return `ask()`, or its earlier answer to the same question about equal work."""
-        if all(map(shortcuts.is_tiny, groups)):  # making the key would take as long as asking
+        if all(map(heuristics.is_tiny, groups)):  # making the key would take as long as asking
             return ask()
         key = question, decision_key(command, groups, self._analysis)
         if (answer := self._answers.get(key)) is None:
@@ -163,8 +165,8 @@ class Profitability:
     def _fused_and_apart(
         self,
         command: Command,
-        before: Sequence[Draft],
-        after: Sequence[Draft],
+        before: Sequence[PartialGroup],
+        after: Sequence[PartialGroup],
         tolerance: float,
     ) -> tuple[float, float]:
         """Return the total time of the groups `after`, and that of `before` plus a new kernel.
@@ -174,7 +176,7 @@ class Profitability:
         enough to show that fusing pays.
         """
         for group in after:
-            if group.could_be_epilogue or shortcuts.surely_has_a_tiling(group):
+            if group.could_be_epilogue or heuristics.surely_has_a_tiling(group):
                 continue
             if not fusible(command).has_schedule(group.bound_nest().nest, self._target):
                 return inf, 0.0
@@ -188,7 +190,7 @@ class Profitability:
         if fused < tolerance * lower_bound:
             return fused, lower_bound
         unchanged = sum(time_of(group, command.writes[0].slot) for group in before)
-        alone = Draft(command).with_stored(command, "")
+        alone = PartialGroup(command).with_stored(command, "")
         apart = unchanged + time_of(_with_producers(alone, pointwise))
 
         # If that does not pay, it still may once the reductions among them are inlined too.
@@ -199,7 +201,7 @@ class Profitability:
                 return all_fused, all_apart
         return fused, apart
 
-    def _launches_apart(self, command: Command, groups: Iterable[Draft]) -> float:
+    def _launches_apart(self, command: Command, groups: Iterable[PartialGroup]) -> float:
         """Return a lower bound on the time of the command and the groups apart: their launches.
 
         Work that could become an epilogue needs no launch, and so counts as nothing.
@@ -213,8 +215,8 @@ class Profitability:
     def _first_should_store(
         self,
         command: Command,
-        readers: Mapping[int, Draft],
-        inlined: Mapping[int, Draft],
+        readers: Mapping[int, PartialGroup],
+        inlined: Mapping[int, PartialGroup],
         first: int,
     ) -> bool:
         """Return whether reader `first` should store the result for the others to load.
@@ -232,28 +234,28 @@ class Profitability:
         repeated = sum(time_of(_with_producers(group, producers)) for group in inlined.values())
         return stored < TOLERANCE * repeated
 
-    def _cost_model(self, command: Command, groups: Iterable[Draft]) -> Callable[..., float]:
+    def _cost_model(self, command: Command, groups: Iterable[PartialGroup]) -> Callable[..., float]:
         """Return the function that estimates a group's time, on both sides of one comparison.
 
         It is a closed formula if all the work is tiny, and otherwise the operation's own estimate.
         Either takes a group and, optionally, the `stored_slot` of `_epilogue_bytes`.
         """
         commands = self._analysis.of(command).commands
-        if all(map(shortcuts.is_tiny, groups)) and not any(fusible(c).reduces for c in commands):
+        if all(map(heuristics.is_tiny, groups)) and not any(fusible(c).reduces for c in commands):
             return self._tiny_time
         return partial(self._estimated_time, fusible(command))
 
-    def _tiny_time(self, group: Draft, stored_slot: int = NO_SLOT) -> float:
+    def _tiny_time(self, group: PartialGroup, stored_slot: int = NO_SLOT) -> float:
         is_epilogue = self._epilogue_bytes(group, stored_slot) > 0
         return roofline.tiny_microseconds(len(group.nodes), is_epilogue=is_epilogue)
 
     def _estimated_time(
-        self, operation: Fusible, group: Draft, stored_slot: int = NO_SLOT
+        self, operation: Fusible, group: PartialGroup, stored_slot: int = NO_SLOT
     ) -> float:
         epilogue_bytes = self._epilogue_bytes(group, stored_slot)
         return operation.estimate(group.bound_nest().nest, self._target, epilogue_bytes)
 
-    def _epilogue_bytes(self, group: Draft, stored_slot: int) -> int:
+    def _epilogue_bytes(self, group: PartialGroup, stored_slot: int) -> int:
         """Return the bytes that the group would not load if it later became an epilogue, or 0.
 
         A load of `stored_slot` does not count: the alternative being estimated stores that slot.
@@ -273,7 +275,7 @@ class Profitability:
         return nbytes
 
 
-def _with_producers(group: Draft, producers: Iterable[Command]) -> Draft:
+def _with_producers(group: PartialGroup, producers: Iterable[Command]) -> PartialGroup:
     """Return the group as it will probably become, with `producers` inlined where legal."""
     for producer in producers:
         if group.loads_of(producer.writes[0]):

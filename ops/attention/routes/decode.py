@@ -14,7 +14,7 @@ from attrs import evolve, frozen
 from cuelist.engine import dtypes
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div, contiguous, power_of_two_above
-from cuelist.ops.attention.job import AttentionEmitter, AttentionRoute
+from cuelist.ops.attention.emitter import AttentionEmitter, AttentionRoute
 from cuelist.ops.attention.problem import AttentionProblem
 from cuelist.ops.codegen.parameters import Null, Output
 

@@ -12,7 +12,7 @@ from attrs import frozen
 from cuelist.engine import dtypes
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div, round_up
-from cuelist.ops.attention.job import AttentionEmitter, AttentionRoute
+from cuelist.ops.attention.emitter import AttentionEmitter, AttentionRoute
 from cuelist.ops.attention.problem import AttentionProblem
 
 SIDE = 16  # a block is a square of SIDE x SIDE threads

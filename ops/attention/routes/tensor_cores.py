@@ -17,7 +17,7 @@ from cuelist.engine import dtypes
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div, round_up
-from cuelist.ops.attention.job import AttentionEmitter, AttentionRoute, without_repeats
+from cuelist.ops.attention.emitter import AttentionEmitter, AttentionRoute, without_repeats
 from cuelist.ops.attention.problem import AttentionProblem
 from cuelist.ops.gemm.routes.route import arithmetic_name
 from cuelist.ops.gemm.routes.tensor_maps import BOX_ROW_BYTES, tensor_map

@@ -13,14 +13,14 @@ from cuelist.engine.ir.nest import Nest
 from cuelist.engine.ir.target import Target
 from cuelist.ops.codegen.schedules.cost import FITTED
 from cuelist.ops.codegen.schedules.representative import is_launch_bound, representative
-from cuelist.ops.codegen.schedules.search import Scheduled, plainest_schedule, search
+from cuelist.ops.codegen.schedules.search import NestSchedule, plainest_schedule, search
 
 _search_once = lru_cache(maxsize=1024)(search)
 _plainest_once = lru_cache(maxsize=256)(plainest_schedule)
 
 
 @lru_cache(maxsize=256)
-def best_schedule(nest: Nest, target: Target) -> Scheduled:
+def best_schedule(nest: Nest, target: Target) -> NestSchedule:
     """Return the tiling that this nest will run with, and its estimate."""
     standard = representative(nest)
     found = _search_once(standard, target)

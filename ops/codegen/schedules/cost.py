@@ -16,7 +16,7 @@ from attrs import evolve, frozen
 from cuelist.engine.ir.machine import CLOCK, H100, datasheet, whole_sm_count
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div
-from cuelist.ops.codegen.schedules.demand import Demand, l2_bytes
+from cuelist.ops.codegen.schedules.resource_usage import ResourceUsage, l2_bytes
 from cuelist.ops.codegen.schedules.tiling import WARP
 
 # A tiling that passes one of these limits is penalised rather than refused, so that the search
@@ -92,7 +92,7 @@ def rates_for(target: Target) -> NestRates:
     )
 
 
-def microseconds(usage: Demand, target: Target, rates: NestRates) -> float:
+def microseconds(usage: ResourceUsage, target: Target, rates: NestRates) -> float:
     """Return the estimated time of a kernel, with its launch and any penalties."""
     # The busiest SM runs `per_sm` blocks, `concurrent` at a time. After a few waves the blocks no
     # longer start together, so a last wave that is not full counts only in part.

@@ -19,7 +19,7 @@ from cuelist.engine.ir.affine import Access, Affine, Box, ranges_of
 from cuelist.engine.ir.nest import BoundNest, Index, Load, Nest, Select, Store
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ALIGNMENT, round_up
-from cuelist.engine.passes.fusion.finishing import finish
+from cuelist.engine.passes.fusion.canonicalization import canonicalize
 from cuelist.ops.codegen.schedules.by_class import best_schedule
 from cuelist.ops.codegen.schedules.cost import FITTED
 
@@ -113,4 +113,4 @@ def _restricted_to(nest: Nest, window: Sequence[range]) -> BoundNest:
         elif isinstance(node, Index):
             nodes[number] = node._replace(form=shifted(node.form))
     stores = [Store(moved(access), arguments) for access, arguments in nest.stores]
-    return finish(list(map(len, window)), nodes, replaced, stores)
+    return canonicalize(list(map(len, window)), nodes, replaced, stores)

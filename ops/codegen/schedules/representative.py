@@ -20,7 +20,7 @@ from cuelist.engine.ir.size_classes import (
     rounded_strides,
 )
 from cuelist.engine.layout import ALIGNMENT, Shape, round_down
-from cuelist.engine.passes.fusion.shortcuts import LAUNCH_BOUND_POINTS
+from cuelist.engine.passes.fusion.heuristics import LAUNCH_BOUND_POINTS
 from cuelist.ops.codegen.schedules.tiling import MAX_VECTOR
 
 # An extent is rounded up to so many leading bits. More bits give narrower classes, and so more

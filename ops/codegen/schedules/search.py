@@ -34,7 +34,7 @@ from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ALIGNMENT, ceil_div, power_of_two_above
 from cuelist.ops.codegen.combiners import COMBINERS
 from cuelist.ops.codegen.schedules.cost import FITTED, MAX_SERIAL_ADDS, microseconds, rates_for
-from cuelist.ops.codegen.schedules.demand import Tally
+from cuelist.ops.codegen.schedules.resource_usage import UsageCounter
 from cuelist.ops.codegen.schedules.structure import Structure, dimensions_in, structures
 from cuelist.ops.codegen.schedules.tiling import MAX_VECTOR, WARP, Dimension, Placement, Tiling
 
@@ -75,7 +75,7 @@ class TilingSettings(NamedTuple):
     waves: float = 1.0
 
 
-class Scheduled(NamedTuple):
+class NestSchedule(NamedTuple):
     """A tiling, with the estimates of its time and of the registers that a thread needs."""
 
     microseconds: float  # infinite if no tiling fits the GPU
@@ -84,30 +84,30 @@ class Scheduled(NamedTuple):
     wanted_splits: int = 1  # what `Tiling.with_splits` was given; by_class.py needs it again
 
 
-def search(nest: Nest, target: Target) -> Scheduled:
+def search(nest: Nest, target: Target) -> NestSchedule:
     """Return the best schedule that the search finds. `best_schedule` caches this."""
     space, settings = min(explore(nest, target), key=lambda end: end[0].time(end[1]))
     if space.time(settings) < inf:
-        return space.scheduled(settings)
+        return space.schedule(settings)
     # No tiling that was tried fits in the registers. The fuser avoids such nests, but it makes some
     # fusions without asking for an estimate. The kernel may then spill, but it is still right.
     return plainest_schedule(nest, target)
 
 
-def plainest_schedule(nest: Nest, target: Target) -> Scheduled:
+def plainest_schedule(nest: Nest, target: Target) -> NestSchedule:
     """Return a schedule that needs few registers and no search."""
-    space = Space(next(structures(nest)), target)
-    return space.scheduled(space.plainest())
+    space = SearchSpace(next(structures(nest)), target)
+    return space.schedule(space.plainest())
 
 
 def explore(
     nest: Nest, target: Target, count: int = DESCENTS
-) -> list[tuple["Space", TilingSettings]]:
+) -> list[tuple["SearchSpace", TilingSettings]]:
     """Descend from the `count` best starting points, and return where each descent ends."""
     # A descent finds only a local minimum, so the starts are taken from different families.
-    best_of_family: dict[object, tuple[float, Space, TilingSettings]] = {}
+    best_of_family: dict[object, tuple[float, SearchSpace, TilingSettings]] = {}
     for structure in structures(nest):
-        space = Space(structure, target)
+        space = SearchSpace(structure, target)
         for settings in space.starts():
             family = space, settings.order[:2], IN_REGISTERS in settings.items, settings.cluster
             time = space.time(settings)
@@ -120,7 +120,7 @@ def explore(
     return [(space, space.descend(settings)) for _, space, settings in starts]
 
 
-class Space:
+class SearchSpace:
     """All the tilings of a nest for one grouping of its axes, with their estimates cached.
 
     Where `target.resident_threads` is set, the nest is one phase of a kernel that runs a whole
@@ -130,7 +130,7 @@ class Space:
 
     def __init__(self, structure: Structure, target: Target) -> None:
         self._structure, self._target = structure, target
-        self._counter, self._rates = Tally(structure, target), rates_for(target)
+        self._counter, self._rates = UsageCounter(structure, target), rates_for(target)
         self._numbers = range(len(structure.groups))  # of the dimensions
         self._extents = [structure.nest.volume(axes) for axes in structure.groups]
         self._widest_vectors = tuple([self._widest_vector(number) for number in self._numbers])
@@ -249,17 +249,17 @@ class Space:
                 for d in tiling.dimensions
                 if d.placement is Placement.REGISTERS
             )
-            usage = self._counter.demand(tiling) if covers_extents else None
+            usage = self._counter.usage_of(tiling) if covers_extents else None
             time = microseconds(usage, self._target, self._rates) if usage else inf
             self._times[tiling] = time
         return time
 
     # From settings to a tiling.
 
-    def scheduled(self, settings: TilingSettings) -> Scheduled:
+    def schedule(self, settings: TilingSettings) -> NestSchedule:
         tiling = self.tiling(settings)
         _, splits = self._choose_split(self._unsplit_tiling(settings), settings.waves)
-        return Scheduled(self.time(settings), tiling, self._counter.registers(tiling), splits)
+        return NestSchedule(self.time(settings), tiling, self._counter.registers(tiling), splits)
 
     def tiling(self, settings: TilingSettings) -> Tiling:
         tiling = self._unsplit_tiling(settings)

@@ -14,7 +14,7 @@ from cuelist.engine.ir.affine import Access, Affine
 from cuelist.engine.ir.nest import BoundNest, Load, Reduce, Store
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.layout import Layout, contiguous
-from cuelist.engine.passes.fusion.finishing import finish
+from cuelist.engine.passes.fusion.canonicalization import canonicalize
 from cuelist.ops.codegen.combiners import COMBINERS
 from cuelist.ops.codegen.schedules.tiling import Dimension, Placement, Tiling
 
@@ -59,7 +59,7 @@ def split_nest(
         merged[number] = len(nodes) - 1
 
     dimensions = (*tiling.dimensions, Dimension((block_axis,), divided.blocks, Placement.GRID))
-    first = finish(extents, nodes, {}, first_stores, keeps_axes=True)
+    first = canonicalize(extents, nodes, {}, first_stores, keeps_axes=True)
     first_tiling = Tiling(dimensions, (*tiling.order, len(tiling.dimensions)), tiling.threads)
-    second = finish(extents, nodes, merged, second_stores)
+    second = canonicalize(extents, nodes, merged, second_stores)
     return first.rebound(slots, bound.scalars), first_tiling, second.rebound(slots, bound.scalars)

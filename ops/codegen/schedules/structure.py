@@ -95,7 +95,7 @@ class Structure:
             number: instructions
             for number, term in enumerate(nodes)
             if isinstance(term, Term)
-            and (instructions := expression_of(term).shortcut_instructions)
+            and (instructions := expression_of(term).fast_path_instructions)
             and all(free[number] & ~free[n] for n, x in enumerate(nodes) if isinstance(x, Load))
         }
 

@@ -20,8 +20,8 @@ from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout, ceil_div
 from cuelist.ops.codegen.kernel_source import Config
 from cuelist.ops.gemm.emitter import ProductEmitter
-from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors
-from cuelist.ops.gemm.rates import Rates, overlapped
+from cuelist.ops.gemm.problem import ROWS, GemmProblem, K, has_vectors
+from cuelist.ops.gemm.rates import GemmRates, overlapped
 from cuelist.ops.gemm.routes.route import Route, arithmetic_name, split_counts
 from cuelist.ops.gemm.tile_order import tile_order
 
@@ -31,16 +31,16 @@ LONGEST_SUM_PER_WARP, LONGEST_SUM = 4096, 16384  # values of K; beyond them accu
 FEWEST_STEPS_WITH_PREFETCH = 16
 
 
-def tilings(problem: Problem, target: Target) -> Iterator[DirectRoute]:
+def tilings(problem: GemmProblem, target: Target) -> Iterator[DirectRoute]:
     """Yield the arrangements of a block's warps that the product is large enough to keep busy."""
     if target.capability < 80 or problem.dtype != dtypes.float32:
         return
     if not all(x.strides[_contiguous_axis(x)] == 1 for x in (problem.a, problem.b)):
         return
     for warps_m, warps_n, warps in product((1, 2), (1, 2), (4, WARPS_PER_SM)):
-        route = DirectRoute(warps_m, warps_n, turns := warps // (warps_m * warps_n))
+        route = DirectRoute(warps_m, warps_n, warps_k := warps // (warps_m * warps_n))
         is_filled = problem.m > (warps_m - 1) * SIDE and problem.n > (warps_n - 1) * SIDE
-        if is_filled and (warps == 4 or problem.k > turns * STEP_K / 2):
+        if is_filled and (warps == 4 or problem.k > warps_k * STEP_K / 2):
             yield route
 
 
@@ -50,39 +50,39 @@ class DirectRoute(Route):
 
     warps_m: int
     warps_n: int
-    turns: int
+    warps_k: int
 
     @property
     def warps(self) -> int:
-        return self.warps_m * self.warps_n * self.turns
+        return self.warps_m * self.warps_n * self.warps_k
 
     @property
     def blocks_per_sm(self) -> int:
         return WARPS_PER_SM // self.warps
 
-    def family(self, problem: Problem) -> str:
+    def family(self, problem: GemmProblem) -> str:
         return f"mma-{arithmetic_name(problem.dtype, problem.pieces)}"
 
     def description(self) -> str:
-        tiles = f"{self.warps_m * SIDE}x{self.warps_n * SIDE}x{self.turns * STEP_K}"
+        tiles = f"{self.warps_m * SIDE}x{self.warps_n * SIDE}x{self.warps_k * STEP_K}"
         return f"tiles {tiles}, split in registers"
 
-    def variants(self, problem: Problem, target: Target) -> Iterator[DirectRoute]:
+    def variants(self, problem: GemmProblem, target: Target) -> Iterator[DirectRoute]:
         room = target.sm_count * self.blocks_per_sm
-        longest = min(LONGEST_SUM, self.turns * LONGEST_SUM_PER_WARP)
+        longest = min(LONGEST_SUM, self.warps_k * LONGEST_SUM_PER_WARP)
         for splits in split_counts(problem, self.tiles(problem), room, longest):
             yield evolve(self, splits=splits)
 
-    def least_microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+    def least_microseconds(self, problem: GemmProblem, target: Target, rates: GemmRates) -> float:
         warp_steps = problem.flops / (2 * SIDE * SIDE * STEP_K * target.sm_count)
         cycles = warp_steps * rates.direct_cycles_per_piece * problem.pieces
         return rates.direct_start + (cycles + rates.direct_tile_latency) / CLOCK
 
-    def tiles(self, problem: Problem) -> int:
+    def tiles(self, problem: GemmProblem) -> int:
         tiles = ceil_div(problem.m, self.warps_m * SIDE) * ceil_div(problem.n, self.warps_n * SIDE)
         return problem.total_batch * self.splits * tiles
 
-    def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+    def microseconds(self, problem: GemmProblem, target: Target, rates: GemmRates) -> float:
         per_sm, pieces = ceil_div(self.tiles(problem), target.sm_count), problem.pieces
         waves = ceil_div(per_sm, self.blocks_per_sm)
         warps = self.warps * per_sm / waves  # that run together on an SM
@@ -93,7 +93,7 @@ class DirectRoute(Route):
         loading = warps * (_load_cycles(problem.a, rates) + _load_cycles(problem.b, rates))
         splitting = warps * rates.direct_cycles_per_piece * pieces + rates.direct_step_latency
         step = overlapped(multiplying, loading, splitting)
-        epilogue = rates.direct_cycles_per_subtile * 2 * warps / self.turns
+        epilogue = rates.direct_cycles_per_subtile * 2 * warps / self.warps_k
         tile = self._steps(problem) * step + epilogue + rates.direct_tile_latency
 
         memory = rates.streaming(problem.operand_bytes + problem.result_bytes, target)
@@ -126,8 +126,8 @@ class DirectRoute(Route):
             shared_bytes=self.warps * SIDE * SIDE * 4,
         )
 
-    def _steps(self, problem: Problem) -> int:
-        return ceil_div(min(problem.k_per_split(self.splits), problem.k), STEP_K * self.turns)
+    def _steps(self, problem: GemmProblem) -> int:
+        return ceil_div(min(problem.k_per_split(self.splits), problem.k), STEP_K * self.warps_k)
 
 
 def _contiguous_axis(operand: Layout) -> int:
@@ -139,7 +139,7 @@ def _in_vectors(operand: Layout) -> bool:
     return has_vectors(operand, axis) and operand.shape[axis] % 4 == 0
 
 
-def _load_cycles(operand: Layout, rates: Rates) -> float:
+def _load_cycles(operand: Layout, rates: GemmRates) -> float:
     """Return the cycles in which one warp loads one step of the operand."""
     is_mn_major = _contiguous_axis(operand) == ROWS
     cycles = rates.direct_cycles_per_mn_load if is_mn_major else rates.direct_cycles_per_k_load

@@ -31,8 +31,8 @@ from cuelist.engine.layout import Layout, ceil_div, power_of_two_above, round_up
 from cuelist.ops.codegen.kernel_source import Config
 from cuelist.ops.codegen.parameters import Struct, Value
 from cuelist.ops.gemm.emitter import ProductEmitter
-from cuelist.ops.gemm.problem import MAX_NORM_BYTES, ROWS, K, Problem, has_vectors
-from cuelist.ops.gemm.rates import Rates, overlapped
+from cuelist.ops.gemm.problem import MAX_NORM_BYTES, ROWS, GemmProblem, K, has_vectors
+from cuelist.ops.gemm.rates import GemmRates, overlapped
 from cuelist.ops.gemm.routes.route import Route, split_counts
 from cuelist.ops.normalization.operation import Normalization
 
@@ -46,7 +46,7 @@ MAX_RUNS_WITH_NORM = MAX_NORM_BYTES // (16 * MAX_LANES)
 MAX_ROUNDS = 256  # the most additions into one float32 total; more would need split-K
 
 
-def tilings(problem: Problem, target: Target) -> Iterator[DotRoute]:
+def tilings(problem: GemmProblem, target: Target) -> Iterator[DotRoute]:
     """Yield each small tile with each size of team that suits it."""
     width = 16 // problem.dtype.itemsize
     all_rows = power_of_two_above(problem.m)
@@ -105,14 +105,14 @@ class DotRoute(Route):
     def threads(self) -> int:
         return max(128, self.lanes) if self.lanes_adjacent else 256
 
-    def family(self, problem: Problem) -> str:
+    def family(self, problem: GemmProblem) -> str:
         return "gemv" if problem.m <= FEW_ROWS else "tiny"
 
     def description(self) -> str:
         across = "" if self.lanes_adjacent else " across B's rows"
         return f"tiles {self.rows}x{self.columns} on {self.lanes} threads{across}"
 
-    def variants(self, problem: Problem, target: Target) -> Iterator[DotRoute]:
+    def variants(self, problem: GemmProblem, target: Target) -> Iterator[DotRoute]:
         runs = ceil_div(problem.k, self.lanes * self.run)
         if problem.has_norm:  # the team must hold the whole row, so there is only one round
             if runs <= MAX_RUNS_WITH_NORM and runs * self.columns <= MAX_RUNS_HELD:
@@ -131,18 +131,18 @@ class DotRoute(Route):
             if route.tiles(problem) < 2**31 and not (problem.pairs_halves and splits > 1):
                 yield route
 
-    def least_microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+    def least_microseconds(self, problem: GemmProblem, target: Target, rates: GemmRates) -> float:
         loads = problem.flops / 2 * (1 / self.rows + 1 / self.columns) / target.sm_count
         loading = loads * problem.dtype.itemsize / rates.dot_load_bytes_per_cycle
         setup = rates.dot_cycles_per_instruction * rates.dot_setup_instructions
         cycles = max(loading, setup + rates.dot_round_latency)
         return rates.dot_start + rates.dot_tail_per_round + cycles / CLOCK
 
-    def tiles(self, problem: Problem) -> int:
+    def tiles(self, problem: GemmProblem) -> int:
         teams = ceil_div(problem.m, self.rows) * ceil_div(problem.n, self.columns)
         return problem.total_batch * self.splits * ceil_div(teams * self.lanes, self.threads)
 
-    def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+    def microseconds(self, problem: GemmProblem, target: Target, rates: GemmRates) -> float:
         tile = self.rows * self.columns
         length = min(problem.k_per_split(self.splits), problem.k)
         rounds = ceil_div(length, self.lanes * self.run * self.at_once)
@@ -173,7 +173,7 @@ class DotRoute(Route):
         tail = rates.dot_tail_per_round * rounds  # the last teams work alone
         return rates.dot_start + tail + overlapped(cycles / CLOCK, memory)
 
-    def _cost_per_value(self, problem: Problem, target: Target) -> tuple[float, float]:
+    def _cost_per_value(self, problem: GemmProblem, target: Target) -> tuple[float, float]:
         """Return the instructions, and the bytes of cache traffic, for one value of K of a tile."""
         itemsize, is_half = problem.dtype.itemsize, problem.dtype in dtypes.HALF_FLOATS
         is_slow = problem.dtype == dtypes.float64 and not has_fast_float64(target)
@@ -219,7 +219,7 @@ class DotRoute(Route):
             "gemm/dot.cu", config, {"norms": norms}, blocks=blocks, threads=self.threads
         )
 
-    def _blocks_per_sm(self, problem: Problem, norm: Normalization | None) -> int:
+    def _blocks_per_sm(self, problem: GemmProblem, norm: Normalization | None) -> int:
         """Return the launch bound that limits a thread's registers, or 0 for no limit.
 
         Without one, the compiler widens the weights to float32 before a fused norm has finished,
@@ -233,7 +233,7 @@ class DotRoute(Route):
         registers = round_up(spare + per_row * (self.columns + 2), 8)
         return max(1, REGISTERS_PER_SM // (registers * self.threads))
 
-    def _loads(self, problem: Problem) -> tuple[int, int]:
+    def _loads(self, problem: GemmProblem) -> tuple[int, int]:
         """Return how the kernel loads A, and B."""
         fits = self.run * problem.dtype.itemsize <= 16 and self.run > 1
         a, b = (

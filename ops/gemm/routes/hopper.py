@@ -25,8 +25,8 @@ from cuelist.engine.layout import ceil_div, round_up
 from cuelist.ops.codegen.kernel_source import MAX_BLOCKS, Config
 from cuelist.ops.codegen.parameters import Struct, Value
 from cuelist.ops.gemm.emitter import ProductEmitter
-from cuelist.ops.gemm.problem import ROWS, Problem
-from cuelist.ops.gemm.rates import Rates
+from cuelist.ops.gemm.problem import ROWS, GemmProblem
+from cuelist.ops.gemm.rates import GemmRates
 from cuelist.ops.gemm.routes import hopper_time, pack, tensor_maps
 from cuelist.ops.gemm.routes.hopper_kernel import HopperKernel, is_read_mn_major
 from cuelist.ops.gemm.routes.route import arithmetic_name, split_counts
@@ -59,7 +59,7 @@ class ScaledInputs(NamedTuple):
     summaries: list[dict[str, Value]]  # the row summaries of A and B, for each product
 
 
-def tilings(problem: Problem, target: Target) -> Iterator[HopperRoute]:
+def tilings(problem: GemmProblem, target: Target) -> Iterator[HopperRoute]:
     """Yield each size of tile and step, with each choice of the operands that the kernel splits."""
     if target.capability != 90 or problem.dtype == dtypes.float64:
         return
@@ -81,7 +81,7 @@ def tilings(problem: Problem, target: Target) -> Iterator[HopperRoute]:
 
 
 def _variants(
-    tiling: HopperRoute, problem: Problem, target: Target, longest: int
+    tiling: HopperRoute, problem: GemmProblem, target: Target, longest: int
 ) -> Iterator[HopperRoute]:
     """Yield the tiling's variants, whether or not enough stages fit in shared memory."""
     # K is whole, or a second launch adds its parts. Multicast and TMA stores are options.
@@ -109,7 +109,7 @@ def _variants(
     yield from (evolve(tiling, cluster_splits=count) for count in counts[-2:])
 
 
-def _store_box_counts(problem: Problem, tile_n: int) -> set[int]:
+def _store_box_counts(problem: GemmProblem, tile_n: int) -> set[int]:
     """Return the values of `store_boxes` to try, which are {0} if TMA cannot store the result.
 
     Boxes for the whole tile free the warps soonest. Fewer boxes leave more room for the stages.
@@ -131,7 +131,7 @@ def _store_box_counts(problem: Problem, tile_n: int) -> set[int]:
 class HopperRoute(HopperKernel):
     """The Hopper kernel on 16-bit operands, or on bfloat16 pieces of float32 ones."""
 
-    def family(self, problem: Problem) -> str:
+    def family(self, problem: GemmProblem) -> str:
         return f"wgmma-{arithmetic_name(problem.dtype, problem.pieces)}"
 
     def description(self) -> str:
@@ -141,19 +141,19 @@ class HopperRoute(HopperKernel):
         extras += f", bulk stores by {self.store_boxes}" * bool(self.store_boxes)
         return f"tiles {self.tile_m}x{self.tile_n}x{self.step_k}{extras}"
 
-    def variants(self, problem: Problem, target: Target) -> Iterator[HopperRoute]:
+    def variants(self, problem: GemmProblem, target: Target) -> Iterator[HopperRoute]:
         return self._variants_that_fit(problem, target, LONGEST_SUM[problem.pieces])
 
-    def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+    def microseconds(self, problem: GemmProblem, target: Target, rates: GemmRates) -> float:
         kernel = hopper_time.microseconds(self, self._as_multiplied(problem), target, rates)
         return self._with_preparation(kernel, problem, target, rates)
 
-    def least_microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+    def least_microseconds(self, problem: GemmProblem, target: Target, rates: GemmRates) -> float:
         kernel = hopper_time.least_microseconds(self, self._as_multiplied(problem), target, rates)
         return self._with_preparation(kernel, problem, target, rates)
 
     def _variants_that_fit(
-        self, problem: Problem, target: Target, longest: int
+        self, problem: GemmProblem, target: Target, longest: int
     ) -> Iterator[HopperRoute]:
         """Yield the variants with enough stages. One total may sum up to `longest` values of K."""
         most = MOST_TILES_THAT_SPLIT_B * target.sm_count if self.splits_b else MAX_BLOCKS // 2
@@ -162,12 +162,12 @@ class HopperRoute(HopperKernel):
                 if route.stages(problem, target) >= (4 if route.tile_m == 64 else 3):
                     yield route
 
-    def _as_multiplied(self, problem: Problem) -> Problem:
+    def _as_multiplied(self, problem: GemmProblem) -> GemmProblem:
         """Return the problem as the main loop sees it. The scaled route overrides this."""
         return problem
 
     def _with_preparation(
-        self, kernel: float, problem: Problem, target: Target, rates: Rates
+        self, kernel: float, problem: GemmProblem, target: Target, rates: GemmRates
     ) -> float:
         """Add the time of preparing the operands to the main kernel's microseconds."""
         packing = pack.microseconds(self.packs(problem), problem, target, rates)
@@ -183,7 +183,7 @@ class HopperRoute(HopperKernel):
         b = packed[-problem.products :] if packs_b else emitter.b
         self._emit_kernel(emitter, problem, a, b, packed)
 
-    def _operand_maps(self, problem: Problem, a: Region, b: Region) -> list[Value]:
+    def _operand_maps(self, problem: GemmProblem, a: Region, b: Region) -> list[Value]:
         """Return the tensor maps of those operands that TMA copies."""
         return [
             tensor_maps.of_operand(operand, rows, self.step_k, multicast)
@@ -200,7 +200,7 @@ class HopperRoute(HopperKernel):
     def _emit_kernel(
         self,
         emitter: ProductEmitter,
-        problem: Problem,
+        problem: GemmProblem,
         a: Sequence[Region],
         b: Sequence[Region],
         packed: Sequence[Region],
@@ -264,7 +264,7 @@ class HopperRoute(HopperKernel):
             b_is_constant and not a_is_constant and not self.splits_b,
         )
 
-    def _threads(self, problem: Problem, fallback: HopperRoute | None) -> int:
+    def _threads(self, problem: GemmProblem, fallback: HopperRoute | None) -> int:
         """Return the size of a block: 256 consumers, and the producers.
 
         One producer warp is enough to drive TMA. They are a whole warpgroup if they have more work
@@ -280,7 +280,7 @@ class HopperRoute(HopperKernel):
         )
         return 384 if has_work or needs_registers else 288
 
-    def _config(self, problem: Problem, stages: int, fallback: HopperRoute | None) -> Config:
+    def _config(self, problem: GemmProblem, stages: int, fallback: HopperRoute | None) -> Config:
         unpacked = fallback or self  # the configuration that may read operands in place
         gathers_a, gathers_b = unpacked.copies_by_element(problem)
         packs_a, packs_b = unpacked.packs(problem)

@@ -17,7 +17,7 @@ from attrs import frozen
 from cuelist.engine import dtypes
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout, ceil_div, round_up
-from cuelist.ops.gemm.problem import ROWS, Problem, is_mn_major
+from cuelist.ops.gemm.problem import ROWS, GemmProblem, is_mn_major
 from cuelist.ops.gemm.routes.route import Route
 from cuelist.ops.gemm.routes.tensor_maps import BOX_ROW_BYTES, BOX_ROWS, tma_axis
 
@@ -53,23 +53,23 @@ class HopperKernel(Route):
     def cluster(self) -> int:
         return self.multicast * self.cluster_splits
 
-    def tiles(self, problem: Problem) -> int:
+    def tiles(self, problem: GemmProblem) -> int:
         down = round_up(ceil_div(problem.m, self.tile_m), self.multicast)
         across = ceil_div(problem.n, self.tile_n)
         return problem.total_batch * self.splits * self.cluster_splits * down * across
 
-    def steps(self, problem: Problem) -> int:
+    def steps(self, problem: GemmProblem) -> int:
         """Return the number of steps along K that a block takes for one tile."""
         k = min(problem.k_per_split(self.splits), problem.k)
         return ceil_div(k, self.cluster_splits * self.step_k)
 
-    def stages(self, problem: Problem, target: Target) -> int:
+    def stages(self, problem: GemmProblem, target: Target) -> int:
         """Return how many stages fit. Warpgroups that take alternate steps need an even number."""
         room = target.shared_bytes - self.other_bytes
         fitting = min(MAX_STAGES, room // self.stage_bytes(problem))
         return fitting - fitting % 2 if self.tile_m == 64 else fitting
 
-    def stage_bytes(self, problem: Problem) -> int:
+    def stage_bytes(self, problem: GemmProblem) -> int:
         """Return the size of a stage, which must equal STAGE_BYTES in hopper/format.cuh."""
         a_element_bytes = 4 if self.splits_a else 2 * problem.pieces
         b_element_bytes = 2 * problem.pieces
@@ -83,11 +83,11 @@ class HopperKernel(Route):
         per_warp = max(self.store_boxes, 1) * BOX_ROWS * BOX_ROW_BYTES
         return OTHER_SHARED_BYTES + CONSUMER_WARPS * per_warp
 
-    def accumulators(self, problem: Problem) -> int:
+    def accumulators(self, problem: GemmProblem) -> int:
         """Return a consumer thread's accumulators. Pieces need a second set, for a step's sums."""
         return self.tile_n // 2 * min(problem.pieces, 2)
 
-    def copied_rows(self, problem: Problem) -> tuple[int, int]:
+    def copied_rows(self, problem: GemmProblem) -> tuple[int, int]:
         """Return how many rows of A, and of B, are copied into each stage.
 
         TMA is slower to fill a row past the edge with zeros than to copy one. So an operand that is
@@ -102,7 +102,7 @@ class HopperKernel(Route):
         )
         return a, b
 
-    def copied_bytes(self, problem: Problem) -> tuple[int, int]:
+    def copied_bytes(self, problem: GemmProblem) -> tuple[int, int]:
         """Return how many bytes of A, and of B, are copied into each stage."""
         (a_rows, b_rows), as_pieces = self.copied_rows(problem), 2 * problem.pieces
         return (
@@ -110,11 +110,11 @@ class HopperKernel(Route):
             b_rows * self.step_k * (4 if self.splits_b else as_pieces),
         )
 
-    def works_between_steps(self, problem: Problem) -> bool:
+    def works_between_steps(self, problem: GemmProblem) -> bool:
         """Return whether a warpgroup leaves the tensor cores after each step, to split or add."""
         return self.splits_a or problem.pieces > 1
 
-    def splits_a_ahead(self, problem: Problem) -> bool:
+    def splits_a_ahead(self, problem: GemmProblem) -> bool:
         """Return whether the consumers have the registers to split the next step's A early.
 
         They then do so while the tensor cores multiply the current step.
@@ -125,18 +125,18 @@ class HopperKernel(Route):
         held += self._registers_lost_to_producers(problem)
         return self.splits_a and self.tile_m == 128 and held <= MAX_HELD_REGISTERS
 
-    def _registers_lost_to_producers(self, problem: Problem) -> int:
+    def _registers_lost_to_producers(self, problem: GemmProblem) -> int:
         """Return what a consumer gives up if producers copy by element, or are two warpgroups."""
         return (8 * any(self.copies_by_element(problem)) * (1 + self.splits_b)) + 16 * self.splits_b
 
-    def copies_by_element(self, problem: Problem) -> tuple[bool, bool]:
+    def copies_by_element(self, problem: GemmProblem) -> tuple[bool, bool]:
         """Return whether A, and B, are copied without TMA. The kernel calls that gathering."""
         return (
             self.splits_a and not tma_axis(problem.a),
             self.splits_b and not tma_axis(problem.b),
         )
 
-    def packs(self, problem: Problem) -> tuple[bool, bool]:
+    def packs(self, problem: GemmProblem) -> tuple[bool, bool]:
         """Return whether an earlier launch must pack A, and B."""
         if problem.dtype == dtypes.float32:
             return not self.splits_a, not self.splits_b

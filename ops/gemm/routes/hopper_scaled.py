@@ -21,8 +21,8 @@ from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div
 from cuelist.ops.codegen.parameters import Value
 from cuelist.ops.gemm.emitter import ProductEmitter, input_struct
-from cuelist.ops.gemm.problem import Problem
-from cuelist.ops.gemm.rates import Rates
+from cuelist.ops.gemm.problem import GemmProblem
+from cuelist.ops.gemm.rates import GemmRates
 from cuelist.ops.gemm.routes import hopper, scale
 from cuelist.ops.gemm.routes.hopper import HopperRoute, ScaledInputs
 from cuelist.ops.gemm.routes.tensor_maps import tma_axis
@@ -33,7 +33,7 @@ SHORTEST_K, LONGEST_K = 128, 2**20
 FALLBACK_STEP_K = 32  # as in kernels_cu/gemm/hopper/format.cuh
 
 
-def tilings(problem: Problem, target: Target) -> Iterator[ScaledHopperRoute]:
+def tilings(problem: GemmProblem, target: Target) -> Iterator[ScaledHopperRoute]:
     if problem.pieces != 3 or not SHORTEST_K <= problem.k <= LONGEST_K:
         return
     for route in hopper.tilings(_in_two_pieces(problem), target):
@@ -42,7 +42,7 @@ def tilings(problem: Problem, target: Target) -> Iterator[ScaledHopperRoute]:
 
 
 @lru_cache(maxsize=4)
-def _in_two_pieces(problem: Problem) -> Problem:
+def _in_two_pieces(problem: GemmProblem) -> GemmProblem:
     return evolve(problem, precision="fast")
 
 
@@ -50,22 +50,22 @@ def _in_two_pieces(problem: Problem) -> Problem:
 class ScaledHopperRoute(HopperRoute):
     """The Hopper kernel on scaled float16 pieces. B is always packed, and A unless `splits_a`."""
 
-    def family(self, problem: Problem) -> str:
+    def family(self, problem: GemmProblem) -> str:
         return "wgmma-scaled-x3"
 
-    def splits_a_ahead(self, problem: Problem) -> bool:
+    def splits_a_ahead(self, problem: GemmProblem) -> bool:
         """Also count the registers that are lost if the fallback has to copy by element."""
         is_aligned = tma_axis(problem.a) and tma_axis(problem.b)
         return super().splits_a_ahead(problem) and bool(is_aligned or self.tile_n < 128)
 
-    def variants(self, problem: Problem, target: Target) -> Iterator[HopperRoute]:
+    def variants(self, problem: GemmProblem, target: Target) -> Iterator[HopperRoute]:
         return self._variants_that_fit(_in_two_pieces(problem), target, hopper.LONGEST_SUM[3])
 
-    def _as_multiplied(self, problem: Problem) -> Problem:
+    def _as_multiplied(self, problem: GemmProblem) -> GemmProblem:
         return _in_two_pieces(problem)
 
     def _with_preparation(
-        self, kernel: float, problem: Problem, target: Target, rates: Rates
+        self, kernel: float, problem: GemmProblem, target: Target, rates: GemmRates
     ) -> float:
         preparing = scale.microseconds(self.packs(problem), problem, target, rates)
         checks = ceil_div(self.tiles(problem), target.sm_count) * rates.scaled_cycles_per_check

@@ -16,8 +16,8 @@ from math import ceil
 from cuelist.engine.ir.machine import CLOCK
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div
-from cuelist.ops.gemm.problem import Problem
-from cuelist.ops.gemm.rates import Rates, overlapped
+from cuelist.ops.gemm.problem import GemmProblem
+from cuelist.ops.gemm.rates import GemmRates, overlapped
 from cuelist.ops.gemm.routes.hopper_kernel import HopperKernel
 from cuelist.ops.gemm.routes.tensor_maps import BOX_ROW_BYTES
 from cuelist.ops.gemm.tile_order import band_height
@@ -25,7 +25,9 @@ from cuelist.ops.gemm.tile_order import band_height
 CLUSTER_SPEEDUP = 1.02  # multicast loads draw less power, which shows only in long runs
 
 
-def microseconds(kernel: HopperKernel, problem: Problem, target: Target, rates: Rates) -> float:
+def microseconds(
+    kernel: HopperKernel, problem: GemmProblem, target: Target, rates: GemmRates
+) -> float:
     """Estimate the kernel's time."""
     load = _load_cycles(kernel, problem, target, rates)
     splitting = _b_split_cycles(kernel, problem, rates)
@@ -48,7 +50,7 @@ def microseconds(kernel: HopperKernel, problem: Problem, target: Target, rates: 
 
 
 def least_microseconds(
-    tiling: HopperKernel, problem: Problem, target: Target, rates: Rates
+    tiling: HopperKernel, problem: GemmProblem, target: Target, rates: GemmRates
 ) -> float:
     """Return a lower bound for all variants of the tiling.
 
@@ -68,29 +70,29 @@ def least_microseconds(
     return rates.wgmma_start + overlapped(compute, memory)
 
 
-def floor(rates: Rates) -> float:
+def floor(rates: GemmRates) -> float:
     """Return a lower bound in microseconds for every tiling and every product."""
     cycles = rates.wgmma_tile_latency + _shortest_epilogue(rates)
     return rates.wgmma_start + cycles / CLOCK / CLUSTER_SPEEDUP
 
 
-def _shortest_epilogue(rates: Rates) -> float:
+def _shortest_epilogue(rates: GemmRates) -> float:
     return min(rates.wgmma_cycles_per_box, rates.wgmma_cycles_per_subtile / 2)
 
 
-def _cheapest_split_k(rates: Rates) -> float:
+def _cheapest_split_k(rates: GemmRates) -> float:
     """Return the fewest cycles that adding the parts of K costs, in a cluster or in a launch."""
     in_cluster = rates.wgmma_cycles_per_cluster_sum - _shortest_epilogue(rates)
     return min(in_cluster, rates.finish_start * CLOCK / rates.scaled_splitting_slowdown)
 
 
-def _outgrows_cache(problem: Problem, target: Target, rates: Rates) -> bool:
+def _outgrows_cache(problem: GemmProblem, target: Target, rates: GemmRates) -> bool:
     """Return whether even the smaller operand's pieces are far too large for L2."""
     smaller = min(problem.m, problem.n) * problem.k * 2 * problem.pieces
     return smaller > 2 * rates.cache_capacity_per_sm * target.sm_count
 
 
-def _multiply_cycles(kernel: HopperKernel, problem: Problem, rates: Rates) -> float:
+def _multiply_cycles(kernel: HopperKernel, problem: GemmProblem, rates: GemmRates) -> float:
     """Return the consumers' cycles for one step.
 
     The two warpgroups share the tensor cores, so a step takes the products of both. It also takes
@@ -108,7 +110,7 @@ def _multiply_cycles(kernel: HopperKernel, problem: Problem, rates: Rates) -> fl
     return overlapped(2 * on_tensor_cores, on_tensor_cores + between_steps) * kernel.tile_m / 128
 
 
-def _shared_memory_bytes(kernel: HopperKernel, problem: Problem) -> int:
+def _shared_memory_bytes(kernel: HopperKernel, problem: GemmProblem) -> int:
     """Return the bytes of shared memory written and read in a step, which bound narrow tiles."""
     pieces = problem.pieces
     products = pieces * (pieces + 1) // 2
@@ -120,7 +122,7 @@ def _shared_memory_bytes(kernel: HopperKernel, problem: Problem) -> int:
     return sum(kernel.copied_bytes(problem)) + after_copy
 
 
-def _b_split_cycles(kernel: HopperKernel, problem: Problem, rates: Rates) -> float:
+def _b_split_cycles(kernel: HopperKernel, problem: GemmProblem, rates: GemmRates) -> float:
     """Return the producers' cycles to split one step of B, or 0 if they do not split it."""
     squares = kernel.splits_b * kernel.tile_n * kernel.step_k / (32 * 32)
     cycles = rates.wgmma_cycles_per_b_square * squares * problem.pieces
@@ -130,12 +132,14 @@ def _b_split_cycles(kernel: HopperKernel, problem: Problem, rates: Rates) -> flo
     return cycles
 
 
-def _gathered_bytes(kernel: HopperKernel, problem: Problem) -> int:
+def _gathered_bytes(kernel: HopperKernel, problem: GemmProblem) -> int:
     """Return the bytes of a stage that are copied element by element."""
     return sum(compress(kernel.copied_bytes(problem), kernel.copies_by_element(problem)))
 
 
-def _load_cycles(kernel: HopperKernel, problem: Problem, target: Target, rates: Rates) -> float:
+def _load_cycles(
+    kernel: HopperKernel, problem: GemmProblem, target: Target, rates: GemmRates
+) -> float:
     """Return the cycles to load one stage, which the SM's own rate or the rate of L2 bounds."""
     a_bytes, b_bytes = kernel.copied_bytes(problem)
     a_rows, b_rows = kernel.copied_rows(problem)
@@ -163,7 +167,7 @@ def _load_cycles(kernel: HopperKernel, problem: Problem, target: Target, rates: 
     return max(alone, together) + gathered / rates.wgmma_gather_bytes_per_cycle
 
 
-def _epilogue_cycles(kernel: HopperKernel, problem: Problem, rates: Rates) -> float:
+def _epilogue_cycles(kernel: HopperKernel, problem: GemmProblem, rates: GemmRates) -> float:
     """Return the cycles to store one tile, through TMA or through gemm/epilogue.cuh."""
     if kernel.store_boxes:
         boxes = kernel.tile_n * problem.dtype.itemsize // BOX_ROW_BYTES

@@ -20,27 +20,29 @@ from cuelist.engine.layout import ceil_div, contiguous, round_up
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
 from cuelist.ops.codegen.parameters import Output, Struct, Value
 from cuelist.ops.gemm.emitter import ProductEmitter
-from cuelist.ops.gemm.problem import K, Problem, has_vectors, is_mn_major, unique_matrices
-from cuelist.ops.gemm.rates import Rates
+from cuelist.ops.gemm.problem import GemmProblem, K, has_vectors, is_mn_major, unique_matrices
+from cuelist.ops.gemm.rates import GemmRates
 
 THREADS = 256
 # As in the kernel: a thread's values of K, and a block's tile of an MN-major operand.
 RUN, MN_MAJOR_ROWS, MN_MAJOR_K = 8, 32, 64
 
 
-def microseconds(packs: Sequence[bool], problem: Problem, target: Target, rates: Rates) -> float:
+def microseconds(
+    packs: Sequence[bool], problem: GemmProblem, target: Target, rates: GemmRates
+) -> float:
     """Estimate this product's share of the packing. `packs` says whether A, and B, are packed."""
-    packed = list(compress(zip((problem.a, problem.b), problem.sharers, strict=True), packs))
+    packed = list(compress(zip((problem.a, problem.b), problem.readers, strict=True), packs))
     if not packed:
         return 0.0
     # An MN-major operand is read along its rows, which is as quick as reading vectors.
     elements = problem.products * sum(
         unique_matrices(x).size
         * (1 if has_vectors(x, K) or is_mn_major(x) else rates.pack_unaligned_slowdown)
-        / sharers
-        for x, sharers in packed
+        / readers
+        for x, readers in packed
     )
-    start = rates.pack_start / min(sharers for _, sharers in packed)
+    start = rates.pack_start / min(readers for _, readers in packed)
     moved = elements * (problem.dtype.itemsize + 2 * problem.pieces)
     return start + rates.streaming(moved, target) * rates.pack_slowdown
 

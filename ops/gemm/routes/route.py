@@ -17,8 +17,8 @@ from cuelist.engine.dtypes import DType
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div
 from cuelist.ops.gemm.emitter import ProductEmitter
-from cuelist.ops.gemm.problem import SPLIT_GRAIN, Problem
-from cuelist.ops.gemm.rates import Rates
+from cuelist.ops.gemm.problem import SPLIT_GRAIN, GemmProblem
+from cuelist.ops.gemm.rates import GemmRates
 
 MAX_PARTIAL_BYTES = 128 << 20  # of scratch memory, for the partial results of split-K
 
@@ -30,7 +30,7 @@ class Route(ABC):
     splits: int = 1
 
     @abstractmethod
-    def family(self, problem: Problem) -> str:
+    def family(self, problem: GemmProblem) -> str:
         """Return the name that users see as a launch's route, such as "wgmma-bf16"."""
 
     @abstractmethod
@@ -38,19 +38,19 @@ class Route(ABC):
         """Return what sets it apart within its family, such as "tiles 128x256x64"."""
 
     @abstractmethod
-    def tiles(self, problem: Problem) -> int:
+    def tiles(self, problem: GemmProblem) -> int:
         """Return the number of work items that one block takes whole, over all parts of K."""
 
     @abstractmethod
-    def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+    def microseconds(self, problem: GemmProblem, target: Target, rates: GemmRates) -> float:
         """Estimate the time of packing and of the main kernel. `router.estimate` adds the rest."""
 
     @abstractmethod
-    def variants(self, problem: Problem, target: Target) -> Iterator[Route]:
+    def variants(self, problem: GemmProblem, target: Target) -> Iterator[Route]:
         """Yield the legal routes with this tiling. They differ in split-K, and in details."""
 
     @abstractmethod
-    def least_microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+    def least_microseconds(self, problem: GemmProblem, target: Target, rates: GemmRates) -> float:
         """Return a cheap lower bound on the router's estimate for any variant of this tiling."""
 
     @abstractmethod
@@ -65,7 +65,7 @@ def arithmetic_name(dtype: DType, pieces: int) -> str:
     return {dtypes.float64: "f64", dtypes.float16: "f16", dtypes.bfloat16: "bf16"}[dtype]
 
 
-def split_counts(problem: Problem, blocks: int, room: int, longest: int) -> list[int]:
+def split_counts(problem: GemmProblem, blocks: int, room: int, longest: int) -> list[int]:
     """Return the factors of split-K that are worth estimating, in ascending order.
 
     The kernel has `blocks` blocks without split-K, and the GPU runs `room` at once. The factors

@@ -19,8 +19,8 @@ from cuelist.engine.layout import Layout, ceil_div, contiguous
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
 from cuelist.ops.codegen.parameters import Null, Output, Value
 from cuelist.ops.gemm.emitter import ProductEmitter
-from cuelist.ops.gemm.problem import K, Problem, has_vectors, is_mn_major, unique_matrices
-from cuelist.ops.gemm.rates import Rates
+from cuelist.ops.gemm.problem import GemmProblem, K, has_vectors, is_mn_major, unique_matrices
+from cuelist.ops.gemm.rates import GemmRates
 from cuelist.ops.gemm.routes import pack
 
 THREADS, BLOCKS_PER_SM, RUNS_AT_ONCE = 256, 4, 4
@@ -34,13 +34,15 @@ class ScaledOperand(NamedTuple):
     pieces: Region
 
 
-def microseconds(packs: Sequence[bool], problem: Problem, target: Target, rates: Rates) -> float:
+def microseconds(
+    packs: Sequence[bool], problem: GemmProblem, target: Target, rates: GemmRates
+) -> float:
     """Estimate this product's share of the launch. `packs` says whether A, and B, are packed.
 
     The launch is bound either by its memory traffic, or by the rounds of loads along one row.
     """
     moved = slowest_row = 0.0
-    for x, sharers, is_packed in zip((problem.a, problem.b), problem.sharers, packs, strict=True):
+    for x, readers, is_packed in zip((problem.a, problem.b), problem.readers, packs, strict=True):
         if is_mn_major(x):
             slowdown = rates.scale_mn_major_slowdown
         else:
@@ -49,10 +51,10 @@ def microseconds(packs: Sequence[bool], problem: Problem, target: Target, rates:
         rounds = ceil_div(problem.k, per_round)
         element_bytes = rates.scale_packed_bytes if is_packed else rates.scale_read_bytes
         element_bytes += rates.scale_idle_bytes * (rounds * per_round / problem.k - 1)
-        moved += problem.products * unique_matrices(x).size * element_bytes * slowdown / sharers
+        moved += problem.products * unique_matrices(x).size * element_bytes * slowdown / readers
         passes = 2 if is_packed else 1  # a row's scale is known only after the first
-        slowest_row = max(slowest_row, passes * rounds * rates.scale_round / sharers)
-    start = rates.scale_start / min(problem.sharers)
+        slowest_row = max(slowest_row, passes * rounds * rates.scale_round / readers)
+    start = rates.scale_start / min(problem.readers)
     return start + max(rates.streaming(moved, target), slowest_row)
 
 

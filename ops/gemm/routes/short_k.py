@@ -19,8 +19,8 @@ from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div
 from cuelist.ops.codegen.kernel_source import Config
 from cuelist.ops.gemm.emitter import ProductEmitter
-from cuelist.ops.gemm.problem import Problem, is_mn_major
-from cuelist.ops.gemm.rates import Rates, overlapped
+from cuelist.ops.gemm.problem import GemmProblem, is_mn_major
+from cuelist.ops.gemm.rates import GemmRates, overlapped
 from cuelist.ops.gemm.routes.route import Route
 from cuelist.ops.gemm.tile_order import tile_order
 
@@ -31,7 +31,7 @@ RESULTS_OF_A_LANE = (2, 1), (4, 1), (4, 2), (4, 4), (8, 2), (8, 4), (16, 4)  # r
 MOST_FUSED_INSTRUCTIONS = 1024
 
 
-def tilings(problem: Problem, target: Target) -> Iterator[ShortKRoute]:
+def tilings(problem: GemmProblem, target: Target) -> Iterator[ShortKRoute]:
     """Yield the tiles that fit in shared memory, and are not far wider than the result."""
     if problem.dtype != dtypes.float32 or problem.k > LONGEST_K or problem.swaps_ab:
         return
@@ -57,26 +57,26 @@ class ShortKRoute(Route):
     def tile(self) -> tuple[int, int]:
         return self.warps * self.rows, 32 * self.columns
 
-    def family(self, problem: Problem) -> str:
+    def family(self, problem: GemmProblem) -> str:
         return "short-k"
 
     def description(self) -> str:
         return "tiles {}x{} on {} warps".format(*self.tile, self.warps)
 
-    def variants(self, problem: Problem, target: Target) -> Iterator[ShortKRoute]:
+    def variants(self, problem: GemmProblem, target: Target) -> Iterator[ShortKRoute]:
         yield self
 
-    def least_microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+    def least_microseconds(self, problem: GemmProblem, target: Target, rates: GemmRates) -> float:
         return rates.short_k_start
 
-    def tiles(self, problem: Problem) -> int:
+    def tiles(self, problem: GemmProblem) -> int:
         tile_m, tile_n = self.tile
         return problem.total_batch * ceil_div(problem.m, tile_m) * ceil_div(problem.n, tile_n)
 
-    def shared_bytes(self, problem: Problem) -> int:
+    def shared_bytes(self, problem: GemmProblem) -> int:
         return ceil_div(problem.k, SLICE_K) * (sum(self.tile) + 2) * SLICE_K * 4
 
-    def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+    def microseconds(self, problem: GemmProblem, target: Target, rates: GemmRates) -> float:
         # One warp's instructions: FMAs and reads of shared memory, copies, stores and setup.
         slices, results = ceil_div(problem.k, SLICE_K), self.rows * self.columns
         copies = sum(self.tile) * ceil_div(problem.k, 16) / (2 * self.warps)

@@ -28,8 +28,8 @@ from cuelist.engine.layout import Layout, ceil_div
 from cuelist.ops.codegen.kernel_source import Config
 from cuelist.ops.codegen.parameters import Struct
 from cuelist.ops.gemm.emitter import ProductEmitter, input_struct
-from cuelist.ops.gemm.problem import ROWS, K, Problem, has_vectors, is_mn_major
-from cuelist.ops.gemm.rates import Rates, overlapped
+from cuelist.ops.gemm.problem import ROWS, GemmProblem, K, has_vectors, is_mn_major
+from cuelist.ops.gemm.rates import GemmRates, overlapped
 from cuelist.ops.gemm.routes import pack
 from cuelist.ops.gemm.routes.route import Route, arithmetic_name, split_counts
 from cuelist.ops.gemm.tile_order import tile_order
@@ -83,7 +83,7 @@ FLOAT64_SHAPES = (
 )
 
 
-def tilings(problem: Problem, target: Target) -> Iterator[TiledRoute]:
+def tilings(problem: GemmProblem, target: Target) -> Iterator[TiledRoute]:
     """Yield the tile shapes for FMA, and those for the tensor cores that this GPU has."""
     options = [(shape, False) for shape in FMA_SHAPES]
     if problem.dtype == dtypes.float64:
@@ -100,7 +100,7 @@ class TiledRoute(Route):
     shape: TileShape
     on_tensor_cores: bool
 
-    def family(self, problem: Problem) -> str:
+    def family(self, problem: GemmProblem) -> str:
         return (
             f"mma-{arithmetic_name(problem.dtype, problem.pieces)}"
             if self.on_tensor_cores
@@ -110,7 +110,7 @@ class TiledRoute(Route):
     def description(self) -> str:
         return f"tiles {self.shape.m}x{self.shape.n} by {self.shape.row_bytes} bytes"
 
-    def variants(self, problem: Problem, target: Target) -> Iterator[TiledRoute]:
+    def variants(self, problem: GemmProblem, target: Target) -> Iterator[TiledRoute]:
         slices = self.shape.row_bytes // self.shape.slice_bytes
         if (self.stages(problem, target) - 1) * slices >= FEWEST_SLICES_AHEAD:
             room = target.sm_count * self.shape.blocks_per_sm
@@ -118,16 +118,16 @@ class TiledRoute(Route):
             for splits in split_counts(problem, self.tiles(problem), room, longest):
                 yield evolve(self, splits=splits)
 
-    def least_microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+    def least_microseconds(self, problem: GemmProblem, target: Target, rates: GemmRates) -> float:
         cycles = self._multiply_cycles(problem.flops / 2 / target.sm_count, problem, target, rates)
         return rates.tiled_start + (cycles + rates.tiled_tile_latency) / CLOCK
 
-    def stages(self, problem: Problem, target: Target) -> int:
+    def stages(self, problem: GemmProblem, target: Target) -> int:
         """Return the pipeline's depth. Beyond three stages, it leaves room for the other blocks."""
         fitting = target.shared_bytes // self._stage_bytes(problem)
         return min(MAX_STAGES, fitting, max(3, fitting // self.shape.blocks_per_sm))
 
-    def microseconds(self, problem: Problem, target: Target, rates: Rates) -> float:
+    def microseconds(self, problem: GemmProblem, target: Target, rates: GemmRates) -> float:
         shape, stage_bytes = self.shape, self._stage_bytes(problem)
         warps, step_k = self._warps, shape.row_bytes // self._stored_bytes(problem)
         packs = self._packs(problem, problem.a), self._packs(problem, problem.b)
@@ -196,7 +196,7 @@ class TiledRoute(Route):
             packed=list(packed.values()),
         )
 
-    def tiles(self, problem: Problem) -> int:
+    def tiles(self, problem: GemmProblem) -> int:
         layer = ceil_div(problem.m, self.shape.m) * ceil_div(problem.n, self.shape.n)
         return problem.total_batch * self.splits * layer
 
@@ -205,7 +205,7 @@ class TiledRoute(Route):
         return self.shape.warps_m * self.shape.warps_n
 
     def _multiply_cycles(
-        self, multiply_adds: float, problem: Problem, target: Target, rates: Rates
+        self, multiply_adds: float, problem: GemmProblem, target: Target, rates: GemmRates
     ) -> float:
         """Return an SM's cycles for so many multiply-adds. Two pieces take 3 each, and three 6."""
         is_float64, pieces = problem.dtype == dtypes.float64, self._pieces(problem)
@@ -217,15 +217,15 @@ class TiledRoute(Route):
             rate = rates.tiled_float64_mma_per_cycle if is_float64 else rates.mma_per_cycle
         return multiply_adds * pieces * (pieces + 1) / 2 / rate
 
-    def _pieces(self, problem: Problem) -> int:
+    def _pieces(self, problem: GemmProblem) -> int:
         return problem.pieces if self.on_tensor_cores else 1
 
-    def _stored_bytes(self, problem: Problem) -> int:
+    def _stored_bytes(self, problem: GemmProblem) -> int:
         """Return the size of an element, or of one piece of it, in shared memory."""
         is_split = self.on_tensor_cores and problem.dtype == dtypes.float32
         return 2 if is_split else problem.dtype.itemsize
 
-    def _stage_bytes(self, problem: Problem) -> int:
+    def _stage_bytes(self, problem: GemmProblem) -> int:
         return self._pieces(problem) * (self.shape.m + self.shape.n) * self.shape.row_bytes
 
     def _load(self, operand: Layout) -> int:
@@ -236,7 +236,7 @@ class TiledRoute(Route):
             return VECTORS_ALONG_ROWS
         return ELEMENTS_ALONG_ROWS if is_mn_major(operand) else ELEMENTS_ALONG_K
 
-    def _packs(self, problem: Problem, operand: Layout) -> bool:
+    def _packs(self, problem: GemmProblem, operand: Layout) -> bool:
         """Return whether an earlier launch must pack this operand."""
         if not self.on_tensor_cores or problem.dtype == dtypes.float64:
             return False

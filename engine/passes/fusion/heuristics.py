@@ -15,8 +15,8 @@ from cuelist.engine.ir.operation import Command
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Shape
 from cuelist.engine.passes.fusion import roofline
-from cuelist.engine.passes.fusion.draft import Draft
 from cuelist.engine.passes.fusion.fusible import element_wise, fusible
+from cuelist.engine.passes.fusion.partial_group import PartialGroup
 from cuelist.engine.passes.fusion.producers import ProducerAnalysis
 
 LAUNCH_BOUND_POINTS = 1 << 16  # up to this size, a nest's launch costs more than its work
@@ -34,7 +34,9 @@ MAX_ROW_STATE_BYTES = 400  # of one row's accumulators and results. Loads need t
 MAX_MULTI_REDUCTION_POINTS = 1 << 20  # in a larger nest, the registers of many totals may slow it
 
 
-def is_free(command: Command, before: Draft, after: Draft, analysis: ProducerAnalysis) -> bool:
+def is_free(
+    command: Command, before: PartialGroup, after: PartialGroup, analysis: ProducerAnalysis
+) -> bool:
     """Return whether the command is element-wise work that costs nothing extra in this group.
 
     That holds if each element is still computed only once, or if the nest is too small for repeats
@@ -57,8 +59,8 @@ def is_free(command: Command, before: Draft, after: Draft, analysis: ProducerAna
 
 def is_cheap_to_repeat(
     command: Command,
-    before: Draft,
-    after: Draft,
+    before: PartialGroup,
+    after: PartialGroup,
     analysis: ProducerAnalysis,
     target: Target,
 ) -> bool:
@@ -98,7 +100,7 @@ def is_cheap_to_repeat(
     return extra_time < MAX_REPEAT_SHARE * roofline.round_trip(result.layout.nbytes, target)
 
 
-def adds_only_row_reductions(before: Draft, after: Draft) -> bool:
+def adds_only_row_reductions(before: PartialGroup, after: PartialGroup) -> bool:
     """Return whether the group gains only reductions that each block can finish for its own rows.
 
     A row is the points that differ only along the reduced axes, which must be the same for all the
@@ -140,12 +142,12 @@ def adds_only_row_reductions(before: Draft, after: Draft) -> bool:
     )
 
 
-def spans_nest(reduction: Command, group: Draft) -> bool:
+def spans_nest(reduction: Command, group: PartialGroup) -> bool:
     """Return whether the reduction has one term for each point of the nest, so none is repeated."""
     return reduction.reads[0].layout.size == prod(group.extents)
 
 
-def surely_has_a_tiling(group: Draft) -> bool:
+def surely_has_a_tiling(group: PartialGroup) -> bool:
     """Return whether the group can simply give each point a thread.
 
     That takes pointwise work whose stores use every axis, so that no two threads store to one
@@ -155,12 +157,12 @@ def surely_has_a_tiling(group: Draft) -> bool:
     return group.is_pointwise and all(len(store.address.steps) == rank for store in group.stores)
 
 
-def is_tiny(group: Draft) -> bool:
+def is_tiny(group: PartialGroup) -> bool:
     """Return whether the group takes hardly longer than its launch, whatever its tiling."""
     return prod(group.extents) <= TINY_POINTS and surely_has_a_tiling(group)
 
 
-def _are_independent(reductions: Sequence[Reduce], group: Draft) -> bool:
+def _are_independent(reductions: Sequence[Reduce], group: PartialGroup) -> bool:
     """Return whether none of the reductions needs the result of a reduction."""
     stack, seen = [number for node in reductions for number in node.arguments], set()
     while stack:
@@ -172,7 +174,7 @@ def _are_independent(reductions: Sequence[Reduce], group: Draft) -> bool:
     return True
 
 
-def _works_in_place(command: Command, group: Draft) -> bool:
+def _works_in_place(command: Command, group: PartialGroup) -> bool:
     """Return whether the command reads a slot that the group stores to."""
     slots = {slot for slot, _ in command.reads}
     return any(store.slot in slots for store in group.stores)

@@ -53,7 +53,7 @@ def l2_bytes(target: Target) -> float:
 
 
 @define
-class Demand:
+class ResourceUsage:
     """What one kernel uses. A run is a contiguous stretch of memory, as in traffic.py."""
 
     blocks: int
@@ -105,7 +105,7 @@ class _NestSummary(NamedTuple):
     access_groups: list[AccessGroup]
 
 
-class Tally:
+class UsageCounter:
     """Counts the usage of many tilings of one structure.
 
     A search asks about hundreds of tilings. So the nodes are summarised once for each set of looped
@@ -128,7 +128,7 @@ class Tally:
         most = 1 if self._target.resident_threads else self._sheet.blocks
         return min(most, fitting) if registers <= MAX_REGISTERS else 0
 
-    def demand(self, tiling: Tiling) -> Demand | None:
+    def usage_of(self, tiling: Tiling) -> ResourceUsage | None:
         """Return what the tiling uses, or None if it is illegal or does not fit on an SM."""
         looped = tiling.looped
         loop_plan, registers = self._structure.loop_plan(looped), self.registers(tiling)
@@ -136,7 +136,7 @@ class Tally:
         # A cluster can merge each reduction only once (see merge.cuh), so it cannot have loops.
         if loop_plan is None or not blocks_per_sm or (looped and tiling.cluster > 1):
             return None
-        usage = Demand(
+        usage = ResourceUsage(
             tiling.blocks,
             tiling.threads,
             registers,
@@ -170,7 +170,9 @@ class Tally:
             reductions[kind, structure.free[number], scope, body] += 1
         return _NestSummary(instructions, reductions, access_groups(structure, plan))
 
-    def _count_reductions(self, usage: Demand, tiling: Tiling, reductions: _Reductions) -> None:
+    def _count_reductions(
+        self, usage: ResourceUsage, tiling: Tiling, reductions: _Reductions
+    ) -> None:
         """Add the cost of merging the threads' partial results, as merge.cuh does it."""
         for (node, free, scope, body), copies in reductions.items():
             reduced, combiner = self._structure.mask_of(node.axes), COMBINERS[node.combiner]
@@ -199,7 +201,9 @@ class Tally:
                 values = results * len(combiner.partials) * tiling.dimensions[tiling.split].blocks
                 usage.partial_bytes += values * node.dtype.itemsize
 
-    def _count_traffic(self, usage: Demand, tiling: Tiling, groups: list[AccessGroup]) -> None:
+    def _count_traffic(
+        self, usage: ResourceUsage, tiling: Tiling, groups: list[AccessGroup]
+    ) -> None:
         """Add the instructions, the bytes and the stalls of all loads and stores."""
         dimensions, blocks, sm_count = tiling.dimensions, usage.blocks, self._target.sm_count
         concurrent = min(ceil_div(blocks, sm_count), usage.blocks_per_sm)  # blocks on one SM
@@ -282,7 +286,7 @@ class Tally:
 
 
 def _count_instructions(
-    usage: Demand, tiling: Tiling, per_point: dict[tuple[int, Scope], float]
+    usage: ResourceUsage, tiling: Tiling, per_point: dict[tuple[int, Scope], float]
 ) -> None:
     """Add the nodes' own arithmetic, the overhead of loops, and the arithmetic on indices."""
     for (mask, scope), instructions in per_point.items():

@@ -24,7 +24,7 @@ from cuelist.engine.ir.nest import (
 )
 
 
-def finish(
+def canonicalize(
     extents: Sequence[int],
     nodes: Sequence[Node],
     replaced: Mapping[int, int],

@@ -26,7 +26,7 @@ from cuelist.engine.ir.group import Group, StoreReason
 from cuelist.engine.ir.nest import BoundNest, Load, Produced, Select, Store, with_axes
 from cuelist.engine.ir.operation import Command, Region
 from cuelist.engine.layout import Layout
-from cuelist.engine.passes.fusion.finishing import finish
+from cuelist.engine.passes.fusion.canonicalization import canonicalize
 from cuelist.engine.passes.fusion.fusible import NestBuilder, NotAffine, Point, fusible
 from cuelist.engine.passes.fusion.index_maps import (
     AxisSplit,
@@ -50,7 +50,7 @@ class CannotFuse(Exception):
     """A command cannot join a group. The message says why, and `explain` shows it."""
 
 
-class Draft(NestBuilder):
+class PartialGroup(NestBuilder):
     """A nest under construction, with its stores and the fields of the `Group` that it will become.
 
     `with_inlined`, `with_stored` and `as_epilogue_of` each make a copy, change it with the private
@@ -95,7 +95,7 @@ class Draft(NestBuilder):
         """Return the nest that the group would be if no more commands joined it."""
         if self._bound_nest is None:
             stores = list(self.stores.values())[::-1]
-            self._bound_nest = finish(
+            self._bound_nest = canonicalize(
                 self.extents, self.nodes, self.replaced, stores, keeps_axes=bool(self.anchor)
             )
         return self._bound_nest
@@ -104,7 +104,7 @@ class Draft(NestBuilder):
         """Return the final form of the group, once no more commands will join it."""
         return Group(self.lead, self.bound_nest(), self.names, self.stored[::-1])
 
-    def with_inlined(self, command: Command) -> Draft:
+    def with_inlined(self, command: Command) -> PartialGroup:
         """Return the group with the command's value in place of each open load of its result."""
         group = self._copy_for(command)
         values = group._inline(command)
@@ -113,7 +113,7 @@ class Draft(NestBuilder):
             raise CannotFuse("all of its indices must be checked, and it is read only in part")
         return group._checked()
 
-    def with_stored(self, command: Command, reason: str) -> Draft:
+    def with_stored(self, command: Command, reason: str) -> PartialGroup:
         """Return the group with the command inlined where it is read, and its result stored."""
         group, result = self._copy_for(command), command.writes[0]
         # A closed load needs the result in memory before the kernel starts.
@@ -129,7 +129,7 @@ class Draft(NestBuilder):
         group.stored += (StoreReason(command.position, reason),)
         return group._checked()
 
-    def as_epilogue_of(self, anchor: Command, reason: str) -> Draft:
+    def as_epilogue_of(self, anchor: Command, reason: str) -> PartialGroup:
         """Return the group as the epilogue of `anchor`. A `reason` makes it store that result.
 
         The group takes on the axes of the anchor's kernel, and its load of the result becomes a
@@ -178,8 +178,8 @@ class Draft(NestBuilder):
         self.replaced[self.open_loads.pop(second)] = self.add(Produced(second.dtype, half=1))
         return halved
 
-    def _copy(self) -> Draft:
-        group = object.__new__(Draft)  # several times quicker than copy.copy
+    def _copy(self) -> PartialGroup:
+        group = object.__new__(PartialGroup)  # several times quicker than copy.copy
         group.__dict__ = vars(self).copy()
         group._bound_nest = None
         group.extents, group.nodes = list(self.extents), list(self.nodes)
@@ -187,7 +187,7 @@ class Draft(NestBuilder):
         group.stores, group.replaced = dict(self.stores), dict(self.replaced)
         return group
 
-    def _copy_for(self, command: Command) -> Draft:
+    def _copy_for(self, command: Command) -> PartialGroup:
         """Return a copy whose `lead`, `names` and `is_pointwise` already count `command` in."""
         group, operation = self._copy(), fusible(command)
         if operation.reduces and self.is_pointwise:
@@ -281,7 +281,7 @@ class Draft(NestBuilder):
     def _overlaps(self, access: Access, region: Region) -> bool:
         return access.slot == region.slot and access.overlaps(region.layout, self.extents)
 
-    def _checked(self) -> Draft:
+    def _checked(self) -> PartialGroup:
         """Return this group, or raise `CannotFuse` if it is too large or its threads would race."""
         loads = [*self.open_loads, *self.closed_loads]
         max_code_size, max_loads = MAX_CODE_SIZE, MAX_LOADS
