@@ -6,7 +6,7 @@ and on the activations for 512 tokens of this project's manual. A test holds the
 
 import argparse
 from functools import partial
-from pathlib import Path
+from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ def main() -> None:
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS)
-    text = (Path(__file__).parents[1] / "docs/plans.md").read_text("utf-8")
+    text = topics["execmodel"]  # English prose that comes with Python
     for name in parser.parse_args().models:
         model = transformers.AutoModel.from_pretrained(name).float().requires_grad_(False)
         verdicts: list[NDArray[np.bool_]] = []

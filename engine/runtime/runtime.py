@@ -108,15 +108,15 @@ class Runtime:
             raise self.device.refusal()
 
     def require_outside_capture(
-        self, action: str, way_out: str = "Do it after submitting the plan."
+        self, action: str, way_out: str = "Do it outside, with the results."
     ) -> None:
         """Raises if the engine is unusable, or if `action` is tried inside a recording."""
         if self.device.refusal:
             raise self.device.refusal()
         if self._recordings and self.recording:
             raise StateError(
-                f"Cannot {action} inside a capture or a loop body, where work is only recorded. "
-                + way_out
+                f"Cannot {action} inside a capture, a jit function or a loop body, where work is "
+                f"only recorded. {way_out}"
             )
 
     def check_operand(self, view: View) -> None:
