@@ -19,11 +19,18 @@ from cuelist.engine.ir.chain import SITE_COUNT, leaves_of
 from cuelist.engine.ir.launch import KernelCall, TensorMap
 from cuelist.engine.layout import contiguous, round_up
 from tests.support.emulator import build
+from tests.support.emulator.permissions import (
+    READABLE,
+    READABLE_EARLY,
+    WRITABLE,
+    declarations_of,
+    permissions_of,
+    placed,
+)
 from tests.support.emulator.tensor_maps import stand_in_encoder
 from tests.support.offline import H100, assert_fits
 
 MAX_CLUSTER = 16
-READABLE, WRITABLE = 1, 2
 
 _one_at_a_time = threading.RLock()  # the runtime's state is global
 
@@ -38,6 +45,7 @@ class Launch(ctypes.Structure):
         ("block", ctypes.c_uint32 * 3),
         ("cluster", ctypes.c_uint32),
         ("shared_bytes", ctypes.c_uint32),
+        ("starts_early", ctypes.c_uint64),
         ("table", ctypes.c_void_p),
         ("ranges", ctypes.POINTER(Range)),
         ("range_count", ctypes.c_uint64),
@@ -62,14 +70,16 @@ class EmulatedExecutable(Executable):
                 assert_fits(launch.work, device.target)
 
     def bind(self, addresses, scalars):
-        return EmulatedFrame(self._schedule, addresses, scalars, self._worker)
+        return EmulatedFrame(self._schedule, addresses, scalars, self._worker, is_outermost=True)
 
 
 class EmulatedFrame(HostFrame):
     """Loops, the scrambled order and the poisoning of temporaries are the CPU device's."""
 
-    def __init__(self, schedule, addresses, scalars, worker):
+    def __init__(self, schedule, addresses, scalars, worker, *, is_outermost=False):
         super().__init__(schedule, addresses, scalars, worker)
+        self._is_outermost = is_outermost
+        self._written = {placed(r, self.address_of) for x in schedule.launches for r in x.writes}
         self._failure = np.zeros((SITE_COUNT, 3), np.int64)
         with _one_at_a_time, stand_in_encoder():
             parameters = Parameters.of(schedule, self._failure.ctypes.data)
@@ -79,9 +89,17 @@ class EmulatedFrame(HostFrame):
     def _launch(self, launch):
         if not isinstance(launch.work, KernelCall):
             return super()._launch(launch)
-        declared = _declared(launch, self.address_of)
+        declared = declarations_of(launch, self.address_of, self._is_readable_early)
         table = self._tables[id(launch)]
         return _emulate(launch.work, table, declared, self._arguments, self._failure, self._worker)
+
+    def _is_readable_early(self, layout):
+        """Whether a kernel may read this while the kernel before it still runs.
+
+        Later launches count as writers too, since a replay can overlap the one before it. In a
+        loop's body nothing qualifies, and nor does it in a chain: neither knows what runs before it.
+        """
+        return self._is_outermost and not any(map(layout.overlaps, self._written))
 
 
 class EmulatedChain(Executable):
@@ -113,57 +131,27 @@ def _launches_of(call, addresses):
     """Each kernel with its grid, and what it may touch."""
     if not call.sizes:
         frame = HostFrame(call.schedule, addresses, b"", None)
-        return [(x.work, _declared(x, frame.address_of)) for x in call.schedule.launches]
+        return [(x.work, declarations_of(x, frame.address_of)) for x in call.schedule.launches]
     reads, scratch = leaves_of(call.tree), contiguous(cl.uint8, (call.scratch_bytes,))
     layouts = zip(addresses, [*reads, call.tree[0].writes[0], scratch], strict=True)
     declared = [
-        (address + layout.offset, layout, READABLE | WRITABLE * (number >= len(reads)))
+        (layout.shifted(address), READABLE | WRITABLE * (number >= len(reads)))
         for number, (address, layout) in enumerate(layouts)
     ]
     kernel = call.schedule.launches[0].work
     return [(evolve(kernel, grid=(blocks, 1, 1)), declared) for blocks, _ in call.sizes]
 
 
-def _declared(launch, address_of):
-    declared = [(address_of(r), r.layout, READABLE) for r in launch.reads]
-    return declared + [(address_of(r), r.layout, READABLE | WRITABLE) for r in launch.writes]
-
-
 def _emulate(call, table, declared, arguments, failure, worker):
-    permissions, given = _permissions(declared), arguments.memory
+    permissions, given = permissions_of(declared), arguments.memory
     permissions[failure.ctypes.data] = np.full(failure.nbytes, READABLE | WRITABLE, np.uint8)
-    permissions[given.ctypes.data] = np.full(given.nbytes, READABLE, np.uint8)
+    permissions[given.ctypes.data] = np.full(given.nbytes, READABLE | READABLE_EARLY, np.uint8)
     with _one_at_a_time:
         fault = _run(call, table, permissions)
     assert not fault, f"In {call.source.name}, {fault}."
     for site in np.flatnonzero(failure[:, 0]).tolist():
         worker.fail(reported_failure(*failure[site, 1:].tolist()), site)
         failure[site] = 0
-
-
-def _permissions(declared):
-    """What may be done to each byte, for each run of overlapping regions, by its address."""
-    runs = []
-    spans = [
-        (address, layout._replace(offset=address), allowed) for address, layout, allowed in declared
-    ]
-    for _, layout, allowed in sorted(spans, key=lambda item: item[1].span):
-        low, high = layout.span
-        if not runs or low >= runs[-1][1]:
-            runs.append([low, high, []])
-        runs[-1][1] = max(runs[-1][1], high)
-        runs[-1][2].append((layout, allowed))
-    permissions = {}
-    for low, high, regions in runs:
-        permissions[low] = bytes_ = np.zeros(high - low, np.uint8)
-        for layout, allowed in regions:
-            if layout.size:
-                itemsize, axes = layout.dtype.itemsize, np.flatnonzero(layout.strides)
-                layout = layout.select_axes(axes)  # noqa: PLW2901
-                strides = (*(stride * itemsize for stride in layout.strides), 1)
-                shape, offset = (*layout.shape, itemsize), layout.offset - low
-                np.ndarray(shape, np.uint8, bytes_, offset, strides)[...] |= allowed
-    return permissions
 
 
 def _run(call, table, permissions):
@@ -173,7 +161,8 @@ def _run(call, table, permissions):
         Range(start, allowed.size, allowed.ctypes.data, bool((allowed & WRITABLE).any()))
         for start, allowed in permissions.items()
     ]
-    launch = Launch(call.grid, call.block, cluster, call.shared_bytes, table)
+    starts_early = call.source.is_ours  # users' kernels need not wait, so they never start early
+    launch = Launch(call.grid, call.block, cluster, call.shared_bytes, starts_early, table)
     launch.ranges, launch.range_count = (Range * len(ranges))(*ranges), len(ranges)
     for rank in range(cluster):
         library = build.kernel(call.source, rank)

@@ -1,13 +1,17 @@
 // Checks each access of a kernel before it happens. The compiler's thread sanitizer places the
 // calls; its own runtime is not linked.
 #include <algorithm>
+#include <cstring>
 
 #include "state.h"
 
 namespace {
 
 struct Access { u32 thread, time; };
-struct History { Access write, first_read, last_read; };  // of one byte
+struct History {  // of one byte
+  Access write, first_read, last_read;
+  Source source;
+};
 
 std::vector<std::vector<History>> of_ranges;
 std::vector<History> of_dynamic[MAX_CLUSTER], of_static[MAX_CLUSTER];
@@ -25,28 +29,72 @@ bool is_ordered(Access earlier) {
   return earlier.time < since;
 }
 
-void note(History* history, size_t bytes, bool is_write, bool is_shared) {
+// Neighbouring bytes mostly have the same history, so `update` runs once for each run of them.
+template <class F> void for_each_history(History* first, size_t bytes, F update) {
+  for (History *byte = first, *end = first + bytes; byte < end;) {
+    History* run_end = byte + 1;
+    while (run_end < end && !memcmp(run_end, byte, sizeof(History))) ++run_end;
+    update(*byte);
+    std::fill(byte + 1, run_end, *byte);
+    byte = run_end;
+  }
+}
+
+void note(History& byte, bool is_write, bool is_shared) {
   const Access mine = {current->id, now};
   const auto require_order = [&](Access earlier) {
     if ((is_shared && earlier.time < cluster_started_at) || is_ordered(earlier)) return;
     fail("races with thread %u of block %u on %s memory", (earlier.thread - 1) % MAX_THREADS,
          (earlier.thread - 1) / MAX_THREADS, is_shared ? "shared" : "global");
   };
-  for (History* byte = history; byte < history + bytes; ++byte) {
-    require_order(byte->write);
-    if (is_write) {
-      require_order(byte->first_read);
-      require_order(byte->last_read);
-      *byte = {mine};
-    } else {
-      const bool is_stale = is_shared && byte->first_read.time < cluster_started_at;
-      (is_stale || is_ordered(byte->first_read) ? byte->first_read : byte->last_read) = mine;
-    }
+  if (byte.source == Source::COPY_IN_FLIGHT)
+    fail("%s shared memory before a copy to it has landed", is_write ? "writes" : "reads");
+  require_order(byte.write);
+  if (is_write) {
+    require_order(byte.first_read);
+    require_order(byte.last_read);
+    byte = {mine};
+  } else {
+    const bool is_stale = is_shared && byte.first_read.time < cluster_started_at;
+    (is_stale || is_ordered(byte.first_read) ? byte.first_read : byte.last_read) = mine;
   }
 }
 
 bool lies_in(const void* address, size_t bytes, const void* start, size_t size) {
   return size >= bytes && size_t((const char*)address - (const char*)start) <= size - bytes;
+}
+
+// Gives null for an address that is not in the shared memory of any block of the cluster.
+History* history_of_shared(const void* pointer, size_t bytes) {
+  const char* address = (const char*)pointer;
+  for (u32 rank = 0; rank < launch->cluster; ++rank) {
+    const char* dynamic = (char*)blocks[rank].shared + DYNAMIC_SHARED_ADDRESS;
+    const auto [start, shared, end] = launch->images[rank];
+    History* history = nullptr;
+    if (lies_in(address, bytes, dynamic, launch->shared_bytes))
+      history = &of_dynamic[rank][address - dynamic];
+    else if (lies_in(address, bytes, shared, end - shared))
+      history = &of_static[rank][address - shared];
+    if (history && blocks[rank].barrier.expected == 0) fail("reaches into a block that has exited");
+    if (history) return history;
+  }
+  return nullptr;
+}
+
+template <class F> void for_each_shared(const void* address, size_t bytes, F update) {
+  History* history = history_of_shared(address, bytes);
+  if (!history) fail("leaves its shared memory");
+  for_each_history(history, bytes, update);
+}
+
+void check_permissions(const u8* permissions, size_t bytes, bool is_write) {
+  const char* verb = is_write ? "writes" : "reads";
+  u8 allowed = 0xff;
+  for (size_t byte = 0; byte < bytes; ++byte) allowed &= permissions[byte];
+  if (!(allowed & (is_write ? WRITABLE : READABLE)))
+    fail("%s a byte that the launch does not declare it %s", verb, verb);
+  if (!current->has_awaited_previous_kernel && (is_write || !(allowed & READABLE_EARLY)))
+    fail("%s memory that an earlier kernel may still use, before it has waited for that", verb);
 }
 
 bool is_private(const void* address) {
@@ -72,32 +120,49 @@ void begin_checks() {
   now = 0;
 }
 
-void check_access(const void* pointer, size_t bytes, bool is_write, bool may_race) {
-  const char *address = (const char*)pointer, *verb = is_write ? "writes" : "reads";
+void check_access(const void* address, size_t bytes, bool is_write, bool may_race) {
   if (is_private(address)) return;
+  const auto note_all = [&](History* history, bool is_shared) {
+    if (may_race)
+      for_each_history(history, bytes, [&](History& byte) { note(byte, is_write, is_shared); });
+  };
   for (u64 i = 0; i < launch->range_count; ++i) {
     const Range& range = launch->ranges[i];
     if (!lies_in(address, bytes, range.start, range.size)) continue;
-    const size_t offset = address - range.start;
-    for (size_t byte = offset; byte < offset + bytes; ++byte)
-      if (!(range.permissions[byte] & (is_write ? WRITABLE : READABLE)))
-        fail("%s a byte that the launch does not declare it %s", verb, verb);
-    if (range.is_written && may_race) note(&of_ranges[i][offset], bytes, is_write, false);
+    const size_t offset = (const char*)address - range.start;
+    check_permissions(range.permissions + offset, bytes, is_write);
+    if (range.is_written) note_all(&of_ranges[i][offset], false);
     return;
   }
-  for (u32 rank = 0; rank < launch->cluster; ++rank) {
-    const char* dynamic = (char*)blocks[rank].shared + DYNAMIC_SHARED_ADDRESS;
+  if (History* history = history_of_shared(address, bytes)) return note_all(history, true);
+  for (u32 rank = 0; rank < launch->cluster && !is_write; ++rank) {  // the kernel's constants
     const auto [start, shared, end] = launch->images[rank];
-    History* history = nullptr;
-    if (lies_in(address, bytes, dynamic, launch->shared_bytes))
-      history = &of_dynamic[rank][address - dynamic];
-    else if (lies_in(address, bytes, shared, end - shared))
-      history = &of_static[rank][address - shared];
-    if (history && blocks[rank].barrier.expected == 0) fail("%s a block that has exited", verb);
-    if (history && may_race) note(history, bytes, is_write, true);
-    if (history || (!is_write && lies_in(address, bytes, start, shared - start))) return;
+    if (lies_in(address, bytes, start, shared - start)) return;
   }
-  fail("%s %zu bytes outside all that the launch declares", verb, bytes);
+  fail("%s %zu bytes outside all that the launch declares", is_write ? "writes" : "reads", bytes);
+}
+
+// TMA and wgmma see what a thread wrote only after that thread's proxy fence.
+void check_asynchronous_read(const void* shared, size_t bytes) {
+  for_each_shared(shared, bytes, [](History& byte) {
+    note(byte, false, true);
+    if (byte.source == Source::TMA || byte.write.time < cluster_started_at) return;
+    const Thread& writer = thread_with_id(byte.write.thread);
+    if (writer.published_at <= byte.write.time)
+      fail("lets TMA or wgmma read what thread %d wrote, with no proxy fence between",
+           writer.number);
+  });
+}
+
+void note_copy_start(const void* shared, size_t bytes) {
+  for_each_shared(shared, bytes, [](History& byte) {
+    note(byte, true, true);
+    byte.source = Source::COPY_IN_FLIGHT;
+  });
+}
+
+void note_landing(const void* shared, size_t bytes, const Thread& starter, Source source) {
+  for_each_shared(shared, bytes, [&](History& byte) { byte = {{starter.id, now}, {}, {}, source}; });
 }
 
 extern "C" {
@@ -111,6 +176,7 @@ void __tsan_write_range(void* address, size_t bytes) { check_access(address, byt
 void __tsan_init() {}
 
 void emu_fence() { current->has_fenced = true; }
+void emu_proxy_fence() { current->published_at = ++now; }
 
 void emu_atomic(void* address, int bytes) {
   check_access(address, bytes, true, false);

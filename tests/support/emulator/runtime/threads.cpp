@@ -15,6 +15,7 @@ Thread threads[POOL];
 int threads_made;
 jmp_buf scheduler;
 char message[512];
+u32 standstills;  // how often no thread could run, and no copy was waited for
 
 // Unlike swapcontext, these make no system call.
 __attribute__((noinline)) void switch_to(jmp_buf to, jmp_buf from) {
@@ -32,13 +33,22 @@ void arrive(Barrier& barrier, bool waits = true) {
   const u32 generation = barrier.generation;
   ++barrier.arrived;
   release_if_complete(barrier);
-  if (waits) wait_while(&barrier.generation, generation);
+  if (waits && barrier.generation == generation) yield_while(&barrier.generation, generation);
+}
+
+void check_exit() {
+  const bool is_last_of_block = my_block().barrier.expected == 1;
+  check_nothing_in_flight(is_last_of_block);
+  // The next kernel waits only for this one, so this one must not end before its predecessor.
+  if (is_last_of_block && launch->starts_early && !my_block().has_awaited_previous_kernel)
+    fail("exits last, and the block has not waited for the previous kernel");
 }
 
 void serve() {
   switch_to(scheduler, current->context);
   while (true) {
     launch->entries[current->rank](launch->table);
+    check_exit();
     current->is_done = true;
     my_warp().alive &= ~(1u << current->number % 32);
     for (Barrier* barrier : {&my_warp().barrier, &my_block().barrier, &cluster_barrier}) {
@@ -58,6 +68,7 @@ __attribute__((noinline)) void make_thread(int number) {
   if (!_setjmp(scheduler)) setcontext(&context);
 }
 
+u32 volume(Dim3 size) { return size.x * size.y * size.z; }
 Dim3 unravel(u32 n, Dim3 size) { return {n % size.x, n / size.x % size.y, n / size.x / size.y}; }
 
 void start_cluster(u32 first_block, int size) {
@@ -67,6 +78,7 @@ void start_cluster(u32 first_block, int size) {
     Block& block = blocks[rank];
     block.barrier = {0, size};
     block.acquired_at = 0;
+    block.has_awaited_previous_kernel = false;
     for (Barrier& barrier : block.named) barrier = {};
     for (Warp& warp : block.warps) warp.barrier = {}, warp.alive = warp.synced_at = 0;
     memset(block.shared + DYNAMIC_SHARED_ADDRESS, 0xff, launch->shared_bytes);
@@ -77,7 +89,10 @@ void start_cluster(u32 first_block, int size) {
       thread.id = 1 + (first_block + rank) * MAX_THREADS + number;
       thread.rank = rank, thread.number = number;
       thread.is_done = thread.has_fenced = false;
-      thread.waited_at = thread.acquired_at = 0, thread.waits_on = nullptr;
+      thread.has_awaited_previous_kernel = !launch->starts_early;
+      thread.waited_at = thread.acquired_at = thread.published_at = 0;
+      thread.waits_on = nullptr, thread.awaited_barrier = nullptr;
+      thread.copies.clear(), thread.stores.clear(), thread.products.clear();
       ++block.warps[number / 32].barrier.expected;
       block.warps[number / 32].alive |= 1u << number % 32;
     }
@@ -101,13 +116,28 @@ bool run_warp(int first, int end) {
   return has_run;
 }
 
+// The thread that this wakes makes the copies land.
+bool wake_a_thread_that_waits_for_copies(int count) {
+  for (Thread* thread = threads; thread < threads + count; ++thread)
+    if (thread->awaited_barrier && thread->awaited_barrier->copies_in_flight) {
+      thread->waits_on = nullptr;
+      return true;
+    }
+  return false;
+}
+
+// Asynchronous work ends only when no thread can run: first copies, and then wgmma. So a producer
+// refills a stage at the first moment that the kernel's barriers let it.
 void run_cluster(int size) {
   const int count = launch->cluster * size;
+  bool was_at_standstill = false;
   while (cluster_barrier.expected && !*message) {
     bool has_run = false;
     for (int first = 0; first < count; first += 32)
       has_run |= run_warp(first, first + 32 < count ? first + 32 : count);
-    if (!has_run) strcpy(message, "its threads wait for each other for ever");
+    if (has_run || wake_a_thread_that_waits_for_copies(count)) was_at_standstill = false;
+    else if (was_at_standstill) strcpy(message, "its threads wait for each other for ever");
+    else was_at_standstill = true, ++standstills;
   }
 }
 
@@ -122,11 +152,16 @@ void fail(const char* format, ...) {
   _longjmp(scheduler, 1);
 }
 
-void wait_while(const u32* word, u32 value) {
-  while (*word == value) {
-    current->waits_on = word, current->waits_while = value;
-    switch_to(scheduler, current->context);
-  }
+void yield_while(const u32* word, u32 value) {
+  current->waits_on = word, current->waits_while = value;
+  switch_to(scheduler, current->context);
+}
+
+void wait_until_no_thread_can_run() { yield_while(&standstills, standstills); }
+
+const Thread& thread_with_id(u32 id) {
+  const u32 rank = (id - 1) / MAX_THREADS % launch->cluster;
+  return threads[rank * volume(launch->block) + (id - 1) % MAX_THREADS];
 }
 
 extern "C" {
@@ -138,10 +173,10 @@ const char* emu_launch(const Launch* given) {
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (*message) threads_made = 0;  // they stopped in the middle of a kernel
   launch = given, *message = 0;
-  const auto volume = [](Dim3 size) { return size.x * size.y * size.z; };
   const int size = volume(launch->block);
   while (threads_made < size * int(launch->cluster)) make_thread(threads_made++);
   begin_checks();
+  forget_copies();
   for (u32 first = 0; first < volume(launch->grid) && !*message; first += launch->cluster) {
     start_cluster(first, size);
     run_cluster(size);
@@ -153,6 +188,10 @@ const Coordinates* emu_coordinates() { return &current->coordinates; }
 void emu_fail(const char* why) { fail("finds that %s", why); }
 void emu_sync_block() { arrive(my_block().barrier); }
 void emu_sync_cluster() { arrive(cluster_barrier); }
+
+void emu_await_previous_kernel() {
+  current->has_awaited_previous_kernel = my_block().has_awaited_previous_kernel = true;
+}
 
 void emu_sync_warp() {
   arrive(my_warp().barrier);

@@ -3,7 +3,7 @@
 
 DEVICE bool elect_one() { return lane_number() == 0; }
 DEVICE void barrier_init(u32 barrier, u32 arrivals) { emu_mbarrier_init(barrier, arrivals); }
-DEVICE void publish_barriers() {}
+DEVICE void publish_barriers() { emu_proxy_fence(); }
 DEVICE void barrier_arrive(u32 barrier) { emu_mbarrier_arrive(barrier, -1, 0); }
 DEVICE void barrier_arrive_for(u32 barrier, u32 count) {
   while (count--) barrier_arrive(barrier);

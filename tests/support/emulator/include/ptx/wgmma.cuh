@@ -3,9 +3,8 @@
 
 DEVICE u64 with_low_half(u64 description, u32 low) { return description >> 32 << 32 | low; }
 DEVICE void wgmma_begin() {}
-DEVICE void wgmma_commit() {}
-// One lane frees a stage for its whole warp, whose products must have ended by then.
-template <int STILL_PENDING> DEVICE void wgmma_await() { __syncwarp(); }
+DEVICE void wgmma_commit() { emu_commit_wgmma(); }
+template <int STILL_PENDING> DEVICE void wgmma_await() { emu_await_wgmma(STILL_PENDING); }
 template <class T> DEVICE void pin(T&) {}
 template <int COUNT> DEVICE void give_up_registers() {}
 template <int COUNT> DEVICE void claim_registers() {}
