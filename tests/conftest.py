@@ -16,6 +16,7 @@ from cuelist.engine.devices.cpu import executable
 from cuelist.engine.runtime.program_cache import ProgramCache
 from cuelist.ops.loop import resident
 from tests.support.checks import open_engine
+from tests.support.routes import forced  # noqa: F401 (a fixture)
 
 SEED = 2024
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]

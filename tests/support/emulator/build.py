@@ -30,6 +30,7 @@ FOR_RUNTIME = [
 ]
 FOR_KERNELS = [
     *("-O1", "-w", "-fpermissive", "-ffp-contract=off", "-fvisibility=hidden", "-fno-exceptions"),
+    "-fwrapv",  # or an offset that overflows 32 bits might be computed in 64, and pass
     *("-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0", "-nostdlib"),
     *(f"-I{Path(kernels_cu.__file__).parent}", "-include", "cuda.h", "-xc++", "-", "-lgcc"),
 ]

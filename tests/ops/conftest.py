@@ -1,3 +1,0 @@
-from tests.support.routes import forced
-
-__all__ = ["forced"]
