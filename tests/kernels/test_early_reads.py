@@ -39,6 +39,17 @@ def test_an_operand_that_an_earlier_launch_writes(forced, route, operands, side)
 
 
 @each_route
+def test_an_input_of_the_epilogue_that_an_earlier_launch_writes(forced, route, operands):
+    a, b, x, weights = operands
+
+    def program():
+        bias = cl.cumsum(weights[:, 0], 0)
+        return cl.linear(x, weights, bias)
+
+    assert_same(forced(program), (exact(a, b) + b[:, 0].astype(float).cumsum()).astype(route.dtype))
+
+
+@each_route
 def test_weights_that_the_previous_replay_writes(forced, route, operands):
     a, b, x, weights = operands
 

@@ -26,7 +26,7 @@ ROUTES = [
 
 
 def spread_out(values, axis=0):
-    """A matrix with these values, whose first and last entries along `axis` are over 2**32 apart."""
+    """A matrix of these values, whose ends along `axis` lie over 2**32 elements apart."""
     moved = np.moveaxis(values, axis, 0)
     stride = (2**32 // (len(moved) - 1) // 1024 + 1) * 1024
     with TemporaryFile() as file:

@@ -103,6 +103,15 @@ def check(engine, route, q, k, v, is_forced=True, **options):
     return plan
 
 
+@on_each_device(FAMILIES[:2])
+def test_one_block_goes_round_its_rings_many_times(engine, route, device):
+    """Only a stage that is filled again shows whether it was released too soon."""
+    if device != "cpu":
+        gpu = engine._runtime.device
+        gpu.target = evolve(gpu.target, sm_count=1)
+    check(engine, route, *operands(route, batch=1))
+
+
 @on_each_device(FAMILIES + VARIANTS)
 def test_full_and_causal(engine, route):
     q, k, v = operands(route, batch=1)

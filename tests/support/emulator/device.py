@@ -89,17 +89,20 @@ class EmulatedFrame(HostFrame):
     def _launch(self, launch):
         if not isinstance(launch.work, KernelCall):
             return super()._launch(launch)
-        declared = declarations_of(launch, self.address_of, self._is_readable_early)
+        declared = declarations_of(launch, self.address_of, partial(self._may_read_early, launch))
         table = self._tables[id(launch)]
         return _emulate(launch.work, table, declared, self._arguments, self._failure, self._worker)
 
-    def _is_readable_early(self, layout):
+    def _may_read_early(self, launch, layout):
         """Whether a kernel may read this while the kernel before it still runs.
 
-        Later launches count as writers too, since a replay can overlap the one before it. In a
-        loop's body nothing qualifies, and nor does it in a chain: neither knows what runs before it.
+        It must have been compiled for a constant operand, as any other kernel also serves programs
+        that write its inputs. And no launch may write the memory, not even a later one, since a
+        replay can overlap the one before it. In a loop's body or in a chain nothing qualifies,
+        because neither knows what runs before it.
         """
-        return self._is_outermost and not any(map(layout.overlaps, self._written))
+        is_told_so = "_CONSTANT = true" in launch.work.source.text
+        return is_told_so and self._is_outermost and not any(map(layout.overlaps, self._written))
 
 
 class EmulatedChain(Executable):

@@ -162,7 +162,8 @@ void note_copy_start(const void* shared, size_t bytes) {
 }
 
 void note_landing(const void* shared, size_t bytes, const Thread& starter, Source source) {
-  for_each_shared(shared, bytes, [&](History& byte) { byte = {{starter.id, now}, {}, {}, source}; });
+  const History landed = {{starter.id, now}, {}, {}, source};
+  for_each_shared(shared, bytes, [&](History& byte) { byte = landed; });
 }
 
 extern "C" {
