@@ -5,6 +5,8 @@ with all of it sent to the full planner. That planner's CUDA kernels also run in
 with `quick=True` so do the generic ones.
 """
 
+import gc
+import os
 import random
 from functools import cache
 
@@ -15,6 +17,7 @@ import cuelist as cl
 from cuelist.engine.devices.cpu import executable
 from cuelist.engine.runtime.program_cache import ProgramCache
 from cuelist.ops.loop import resident
+from tests.support import slow
 from tests.support.checks import open_engine
 from tests.support.routes import forced  # noqa: F401 (a fixture)
 
@@ -31,6 +34,33 @@ def why_no_gpu():
             raise  # a GPU that is there but fails must not pass as skipped tests
         return str(error)
     return None
+
+
+def pytest_configure(config):
+    # The workers already take every core. More threads in NumPy or PyTorch would only spin.
+    if config.getoption("numprocesses", None):
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the garbage collector from walking the imported libraries again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_ignore_collect(collection_path, config):
+    """A run without the slow tests does not even import their files."""
+    return (config.option.markexpr == "not slow" and slow.is_slow_file(collection_path)) or None
+
+
+def pytest_itemcollected(item):
+    if slow.is_slow(item):
+        item.add_marker(pytest.mark.slow)
 
 
 def pytest_runtest_setup(item):

@@ -179,6 +179,7 @@ def test_the_engine_submits_by_itself_past_the_stated_length(engine):
     assert_same(x, [MAX_PENDING_OPERATIONS] * 4)
 
 
+@pytest.mark.slow
 def test_a_million_dependent_operations_need_no_submit(engine):
     x, one, usage = cl.asarray(0), cl.asarray(1), []
     for _ in range(10):

@@ -110,6 +110,7 @@ def test_every_interrupt_arrives_and_leaks_nothing(device):
     assert run_script(source, device) == ["0"]
 
 
+@pytest.mark.slow
 def test_the_caches_hold_no_large_plan(engine):
     x = cl.ones(4)
     engine.capture(lambda: [cl.rand(4) * x for _ in range(2500)]).close()

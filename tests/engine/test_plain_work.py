@@ -25,6 +25,7 @@ def planned(caplog):
 
 
 @pytest.mark.parametrize("length", [1, 7, 100, 129, 333, 1500])
+@pytest.mark.slow
 def test_a_loop_of_any_length_is_planned_once_while_its_scalars_and_offsets_change(
     engine, planned, length
 ):
@@ -194,6 +195,7 @@ def test_the_cpu_searches_no_gpu_schedule():
     assert run_script(source, "cpu") == ["[]"]
 
 
+@pytest.mark.slow
 def test_host_memory_stays_flat_over_ever_new_shapes(engine):
     """All the lengths are long: a short sum has one launch less, and takes less room in a cache."""
     x, total, blocks = cl.asarray(np.ones(25_000, np.int32)), 0, []

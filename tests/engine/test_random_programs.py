@@ -64,6 +64,7 @@ def test_short_programs_equal_numpy(engine, device, case):
 
 @pytest.mark.parametrize("case", range(CASES))
 @pytest.mark.parametrize("plans_fully", [False, True])
+@pytest.mark.slow
 def test_long_programs_equal_numpy(case, plans_fully):
     with cl.Engine("cpu") as engine:
         engine._runtime.tiers.always_plans_fully = plans_fully

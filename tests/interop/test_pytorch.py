@@ -9,6 +9,8 @@ import pytest
 import cuelist as cl
 from tests.support.checks import TYPES, assert_same, count_slowly, raises, whole_numbers
 
+pytestmark = pytest.mark.slow  # importing PyTorch takes seconds
+
 SLOW_CYCLES = 10**8
 
 

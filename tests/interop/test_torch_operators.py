@@ -34,7 +34,11 @@ SAMPLES = {"cpu": 40, "cuda": 4}  # on a GPU, each compiles kernels of its own
 def database():
     # The import would forbid every later test to set PyTorch's flags.
     with warnings.catch_warnings(action="ignore"), torch.backends.__allow_nonbracketed_mutation():
+        from torch.testing._internal import common_utils
         from torch.testing._internal.common_methods_invocations import op_db
+        from torch.testing._internal.opinfo import core
+    # This searches the whole stack for a test of `unittest`, which takes longer than our tests do.
+    common_utils.extract_test_fn = core.extract_test_fn = lambda: None
     return op_db
 
 

@@ -63,6 +63,7 @@ def test_a_source_may_define_the_standard_names_itself():
     assert compiles(cl.Kernel(source, "f"))
 
 
+@pytest.mark.slow
 def test_nvidias_headers_come_with_the_extra(engine, monkeypatch):
     kernel = cl.Kernel(WITH_NVIDIAS, "total", reference=lambda x, to: to.fill(x.sum()))
     if len(user_headers._folders()) < 2:

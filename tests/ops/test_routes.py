@@ -248,7 +248,11 @@ def test_few_rows_by_a_matrix_that_is_not_transposed(forced, route, rng):
         check_in_parents(forced, rng, route.dtype, sizes, (0, 8, 1), aligned, (False, True))
 
 
-@each(FAMILIES + VARIANTS + emulated(FAMILIES), emulate=False)
+# With these, the epilogue runs in a kernel of its own.
+WITH_SPLIT_K = [route for route in VARIANTS if "split-K" in route.pattern]
+
+
+@each(FAMILIES + VARIANTS + emulated(FAMILIES + WITH_SPLIT_K), emulate=False)
 def test_epilogues_and_horizontal_fusion(forced, route, rng):
     m, n, k = route.tile
     shapes = ((m, k), (n, k), (n,), (m, n))
@@ -394,6 +398,7 @@ def test_beta_zero_ignores_nan_on_a_ragged_shape(forced, route, rng):
 
 
 @each(WITH_LONG_K_AND_MANY_ROWS, emulate=False)
+@pytest.mark.slow
 def test_a_very_long_k_gives_the_same_bits_at_every_replay(forced, route):
     a, b = (cl.randn((rows, 10**6), route.dtype) for rows in (32, fewest_columns(route, 32)))
     first, changed = forced(lambda: cl.matmul_nt(a, b)), cl.zeros((), cl.int64)

@@ -68,6 +68,7 @@ def test_a_representative_is_no_smaller_and_no_better_aligned(bits, width):
 
 
 @pytest.mark.parametrize("program", [classifier, statistics])
+@pytest.mark.slow
 def test_a_schedule_is_the_same_whatever_was_planned_before(program):
     def plan(rows):
         launches = launches_for(H100, program, *on_rows(rows))
@@ -82,6 +83,7 @@ def test_a_schedule_is_the_same_whatever_was_planned_before(program):
         assert {rows: plan(rows) for rows in order} == alone
 
 
+@pytest.mark.slow
 def test_a_sweep_over_sizes_needs_few_searches_and_kernels(monkeypatch):
     searches = count_calls(monkeypatch, search, "explore")
     texts = count_calls(monkeypatch, cuda_nest._NestWriter, "method")

@@ -50,6 +50,7 @@ def test_types_both_ways(engine, rng, dtype):
 @pytest.mark.emulated(False)
 @pytest.mark.parametrize("dtype", [cl.float32, cl.float64, cl.int16, cl.uint8], ids=str)
 @pytest.mark.parametrize("shape", [(1_000_003,), (3000, 100), (200, 1000), (140, 9000)], ids=str)
+@pytest.mark.slow
 def test_large_sorts(engine, rng, dtype, shape):
     a = (rng.normal(size=shape) * 50).astype(np.int64 if dtype.kind != "f" else dtype).astype(dtype)
     check_sort(a, cl.asarray(a))
