@@ -42,15 +42,9 @@ def pytest_configure(config):
         os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_collection():
+def pytest_collection_finish():
     """Keeps the garbage collector from walking the imported libraries again and again."""
-    gc.disable()
-    try:
-        return (yield)
-    finally:
-        gc.freeze()
-        gc.enable()
+    gc.freeze()
 
 
 def pytest_ignore_collect(collection_path, config):
