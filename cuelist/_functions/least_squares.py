@@ -11,7 +11,8 @@ from cuelist._array.coercion import as_matrices, as_matrix, one_of, real_number
 from cuelist._array.matrix import Matrix
 from cuelist._functions.data_types import finfo
 from cuelist._functions.elementwise import isfinite, square, where
-from cuelist._functions.factorisations import svd, svdvals, two_axes
+from cuelist._functions.factorisations import svd, svdvals
+from cuelist._functions.matrix_batches import two_axes
 from cuelist._functions.working_types import with_result_type
 from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError, ShapeError
@@ -43,8 +44,7 @@ def matrix_rank(x: Any, /, tol: Any = None, *, rtol: Any = None) -> Matrix:
 
     Notes
     -----
-    This uses ``svd``, so it waits for the device and cannot be captured. On a GPU it needs the
-    ``linalg`` extra, which brings cuSOLVER.
+    This uses `svd`, whose notes say which sizes can be captured, and which need an extra.
 
     Examples
     --------
@@ -89,8 +89,7 @@ def pinv(x: Any, /, rcond: Any = None, *, rtol: Any = None) -> Matrix:
 
     Notes
     -----
-    This uses ``svd``, so it waits for the device and cannot be captured. On a GPU it needs the
-    ``linalg`` extra, which brings cuSOLVER.
+    This uses `svd`, whose notes say which sizes can be captured, and which need an extra.
 
     Examples
     --------
@@ -137,8 +136,8 @@ def lstsq(a: Any, b: Any, /, rcond: Any = None) -> tuple[Matrix, Matrix, Matrix,
 
     Notes
     -----
-    This uses ``svd``, so it waits for the device and cannot be captured. On a GPU it needs the
-    ``linalg`` extra, which brings cuSOLVER.
+    It waits for the device, and cannot be captured. It uses `svd`, which on a GPU needs the
+    ``linalg`` extra for large matrices.
 
     Examples
     --------

@@ -7,7 +7,8 @@ from typing import Any
 from cuelist._array.coercion import in_floats, real_number, widened
 from cuelist._array.matrix import Matrix
 from cuelist._functions.elementwise import abs, sqrt, square
-from cuelist._functions.factorisations import svdvals, two_axes
+from cuelist._functions.factorisations import svdvals
+from cuelist._functions.matrix_batches import two_axes
 from cuelist._functions.views import expand_dims, moveaxis
 from cuelist.engine.errors import ArgumentError, ShapeError
 from cuelist.ops.checks import axes_or_all, flag
@@ -121,7 +122,7 @@ def norm(x: Any, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -
 
     Notes
     -----
-    Over two axes, the orders ``"nuc"``, 2 and -2 wait for the device and cannot be captured.
+    Over two axes, the orders ``"nuc"``, 2 and -2 use `svd`, and wait as it does.
 
     Examples
     --------

@@ -117,8 +117,9 @@ class Lowering:
         """Return how many groups could share a copy that `derive` makes of `region`.
 
         If the program writes to the slot, its readers may see different values, so the answer is 1.
+        It is also 1 for a region that only an operation's own lowering knows, such as a block.
         """
-        return 1 if region.slot in self._written else self._readers[region]
+        return 1 if region.slot in self._written else max(self._readers[region], 1)
 
     def derive(self, source: Region, recipe: Hashable, make: Callable[[], Derived]) -> Derived:
         """Return something made from `source`, such as a repacked copy, and share it among readers.

@@ -1,8 +1,8 @@
 // A small matrix in registers. Each lane of a team holds one row.
 #pragma once
 #include "common/across_lanes.cuh"
+#include "linalg/matrix.cuh"
 
-using Real = Config::Real;
 constexpr int N = Config::N, LANES = Config::LANES;
 
 struct Team {

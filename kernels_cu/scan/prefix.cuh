@@ -1,7 +1,7 @@
 // Prefixes across the threads of a team, and across the tiles of a row. The order is fixed.
 #pragma once
+#include "common/published.cuh"
 #include "nest/combiners.cuh"
-#include "ptx/relaxed.cuh"
 
 template <class State> using ValueOf = decltype(State{}.value);
 template <class State> DEVICE ValueOf<State> combine(ValueOf<State> a, ValueOf<State> b) {
@@ -38,29 +38,6 @@ template <class State, int WARPS, class T> DEVICE Prefix<T> prefix_of_warps(T va
     return {__shfl_sync(ALL_LANES, all.before, warp % WARPS), all.total};
   }
 }
-
-// A total that other blocks wait for. Each word holds 32 of its bits, and a mark that it is there.
-template <class T> struct Published {
-  static constexpr int WORDS = sizeof(T) / 4;
-  u64 words[WORDS];
-
-  DEVICE static void write(u64* to, T value) {
-    u32 parts[WORDS];
-    memcpy(parts, &value, sizeof(T));
-    UNROLL for (int i = 0; i < WORDS; ++i) store_relaxed(to + i, 1ull << 32 | parts[i]);
-  }
-  DEVICE void poll(const u64* from) {
-    UNROLL for (int i = 0; i < WORDS; ++i) words[i] = load_relaxed(from + i);
-  }
-  DEVICE T await(const u64* from) {
-    while (!words[0] || !words[WORDS - 1]) poll(from);
-    u32 parts[WORDS];
-    UNROLL for (int i = 0; i < WORDS; ++i) parts[i] = u32(words[i]);
-    T value;
-    memcpy(&value, parts, sizeof(T));
-    return value;
-  }
-};
 
 // All that comes before this tile. The tiles are the leaves of a tree with 32 branches, and the
 // last tile under each node publishes its total. So no tile waits for a chain of others, and the

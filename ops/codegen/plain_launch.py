@@ -23,7 +23,7 @@ class Launcher:
     """Emits the launches of one group."""
 
     def __init__(self, group: Group, lowering: Lowering) -> None:
-        self._group, self._lowering = group, lowering
+        self.group, self.lowering = group, lowering
         self.target = lowering.target
 
     def launch(
@@ -53,11 +53,11 @@ class Launcher:
         )
         reads = [value for value in parameters.values() if isinstance(value, Region)]
         writes = [value.region for value in parameters.values() if isinstance(value, Output)]
-        self._lowering.emit(self._group, name, call, reads=reads, writes=writes)
+        self.lowering.emit(self.group, name, call, reads=reads, writes=writes)
 
     def scratch(self, dtype: dtypes.DType, shape: Shape) -> Region:
         """Return contiguous temporary memory, whose contents are undefined."""
-        return self._lowering.scratch(contiguous(dtype, shape))
+        return self.lowering.scratch(contiguous(dtype, shape))
 
     def cleared_words(self, count: int) -> Region:
         """Return `count` temporary 64-bit words, after emitting a launch that sets them to zero."""

@@ -1,4 +1,4 @@
-"""The functions of meaning.py through cuSOLVER, on the engine's stream.
+"""`eigh`, and `qr` and `svd` of large matrices, through cuSOLVER, on the engine's stream.
 
 cuSOLVER stores matrices by columns, so each of its matrices is the transpose of a contiguous one.
 """
@@ -12,7 +12,7 @@ import numpy as np
 from cuelist.engine import dtypes
 from cuelist.engine.devices.cuda import libraries
 from cuelist.engine.dtypes import DType
-from cuelist.engine.errors import INDEFINITE, SINGULAR, DeviceError, Error, reported_failure
+from cuelist.engine.errors import DeviceError, Error
 from cuelist.engine.layout import contiguous
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.transfer import download, submit_for
@@ -30,43 +30,18 @@ try:
 except ImportError as error:
     raise DeviceError(MISSING, "DEVICE_NOT_FOUND") from error
 
-LOWER, NOT_TRANSPOSED = 0, 0
+LOWER = 0
 DATA_TYPES = {dtypes.float32: 0, dtypes.float64: 1}
 
 _handles: dict[str, list[tuple[int, int]]] = {}  # idle ones, by GPU
 
 
 class Solver:
+    tries_polar = True
+
     def __init__(self, runtime: Runtime, dtype: DType) -> None:
         self._runtime, self._dtype, self._type = runtime, dtype, DATA_TYPES[dtype]
         self._workspaces: list[Any] = []
-
-    def solve(self, a: View, b: View) -> list[View]:
-        (factors, exchanges, infos), x = self._lu(a), _by_columns(b)
-        self._check(infos, SINGULAR)
-        (_, n, columns), t = b.layout.shape, self._type
-        with self._calling(factors, exchanges, x, infos) as (context, matrices):
-            for lu, rows, given, info in matrices:
-                operands = t, lu, n, rows, t, given, n, info
-                cusolverDn.xgetrs(*context, NOT_TRANSPOSED, n, columns, *operands)
-        return [swap_last_axes(x)]
-
-    def pivots(self, a: View) -> list[View]:
-        factors, exchanges, _ = self._lu(a)
-        batch, n, _ = a.layout.shape
-        diagonal = factors.with_layout(
-            factors.layout._replace(shape=(batch, n), strides=(n * n, n + 1))
-        )
-        stays = apply("equal", exchanges, arange(self._runtime, 1, n + 1, 1, dtypes.int64))
-        return [apply("where", stays, diagonal, apply("negative", diagonal))]
-
-    def cholesky(self, a: View) -> list[View]:
-        factors, infos, n = _by_columns(a), self._infos(a), a.layout.shape[1]
-        with self._calling(factors, infos) as (context, matrices):
-            for matrix, info in matrices:
-                self._run("xpotrf", (*context, LOWER, n, self._type, matrix, n, self._type), info)
-        self._check(infos, INDEFINITE)
-        return [swap_last_axes(self._upper_triangle(factors))]
 
     def eigh(self, a: View, *, vectors: bool) -> list[View]:
         (batch, n, _), t = a.layout.shape, self._type
@@ -104,6 +79,8 @@ class Solver:
         if m < n:  # cuSOLVER takes only tall matrices
             results = self.svd(swap_last_axes(a), vectors=vectors, full=full)[::-1]
             return [swap_last_axes(x) if len(x.layout.shape) == 3 else x for x in results]
+        if self.tries_polar and (quick := self._polar_svd(a, vectors=vectors, full=full)):
+            return quick
         job = ord("N" if not vectors else "A" if full else "S")
         u = self._new(batch, (m if full else n) if vectors else 0, m)
         spoilt, values, vh, infos = (
@@ -120,16 +97,23 @@ class Solver:
             raise not_converged("svd")
         return [swap_last_axes(u), values, swap_last_axes(vh)] if vectors else [values]
 
-    def _lu(self, a: View) -> tuple[View, View, View]:
-        (batch, n, _), t = a.layout.shape, self._type
-        factors, infos = _by_columns(a), self._infos(a)
-        exchanges = self._runtime.new_view(contiguous(dtypes.int64, (batch, n)))
-        with self._calling(factors, exchanges, infos) as (context, matrices):
-            for matrix, rows, info in matrices:
-                arguments = *context, n, n, t, matrix, n
-                room = self._room(*cusolverDn.xgetrf_buffer_size(*arguments, t))
-                cusolverDn.xgetrf(*arguments, rows, t, *room, info)
-        return factors, exchanges, infos
+    def _polar_svd(self, a: View, *, vectors: bool, full: bool) -> list[View] | None:
+        """Through the polar decomposition, which is several times quicker than the classic method.
+
+        It perturbs a matrix that is nearly singular, and then there is no result.
+        """
+        (batch, m, n), t = a.layout.shape, self._type
+        spoilt, values, infos = _by_columns(a), self._new(batch, n), self._infos(a)
+        u, vh = self._new(batch, m if full else n, m), self._new(batch, n, n)
+        with self._calling(spoilt, values, u, vh, infos) as (context, matrices):
+            for matrix, found, left, right, info in matrices:
+                operands = t, matrix, m, t, found, t, left, m, t, right, n, t
+                arguments = *context, int(vectors), int(not full), m, n, *operands
+                if self._run("xgesvdp", arguments, info):
+                    return None
+        if download(infos).any():
+            return None
+        return [swap_last_axes(u), values, vh] if vectors else [values]
 
     @contextmanager
     def _calling(self, *batches: View) -> Iterator[tuple[tuple[int, int], list[tuple[int, ...]]]]:
@@ -158,9 +142,9 @@ class Solver:
                 idle.append(context)
                 self._workspaces.clear()
 
-    def _run(self, name: str, arguments: tuple[int, ...], info: int, *batch: int) -> None:
+    def _run(self, name: str, arguments: tuple[int, ...], info: int, *batch: int) -> Any:
         room = self._room(*getattr(cusolverDn, f"{name}_buffer_size")(*arguments, *batch))
-        getattr(cusolverDn, name)(*arguments, *room, info, *batch)
+        return getattr(cusolverDn, name)(*arguments, *room, info, *batch)
 
     def _room(self, device_bytes: int, host_bytes: int) -> tuple[int, int, int, int]:
         """The matrices of a batch have one size, and take turns in one workspace."""
@@ -175,10 +159,6 @@ class Solver:
 
     def _infos(self, a: View) -> View:
         return full(self._runtime, a.layout.shape[:1], 0, dtypes.int32)
-
-    def _check(self, infos: View, fault: int) -> None:
-        if (failed := np.flatnonzero(download(infos))).size:
-            raise reported_failure(int(failed[0]), fault)
 
     def _upper_triangle(self, view: View) -> View:
         rows, columns = (

@@ -1,55 +1,153 @@
-"""Sends a factorisation to our own kernels, or to the device's library."""
+"""Records factorisations, or calls the device's library for those that have no kernel of ours.
+
+The operands of each function have one float type, of 32 or 64 bits, and the same leading axes,
+which are a batch. None is empty. The results have those leading axes too.
+"""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
+from typing import TypeAlias
 
 import numpy as np
 
-from cuelist.engine.ir.operation import make_step
-from cuelist.engine.layout import contiguous
+from cuelist.engine import dtypes
+from cuelist.engine.dtypes import DType
+from cuelist.engine.ir.operation import Step, make_step
+from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.runtime.runtime import View
 from cuelist.engine.runtime.transfer import download, submit_for, upload
 from cuelist.ops.arrange import as_contiguous, as_shape
-from cuelist.ops.linalg import meaning
-from cuelist.ops.linalg.operation import MAX_ORDER, Factor
+from cuelist.ops.creation.record import arange
+from cuelist.ops.elementwise.record import apply
+from cuelist.ops.linalg import meaning, operation, orthogonal, small
 
-WAY_OUT = f"Only solve, inv, cholesky and det can be captured, up to {MAX_ORDER} by {MAX_ORDER}."
+Result: TypeAlias = tuple[DType, Shape]  # for one matrix of the batch
+
+WAY_OUT = (
+    "Do it before or after the capture. Cholesky, LU and the solves can be captured at any size; "
+    "eigh, qr and svd for small matrices."
+)
 
 
-def factor(kind: str, operands: Sequence[View], **options: bool) -> list[View]:
-    """`kind` names a function of meaning.py. The operands have one float type and one batch shape,
-    and are not empty.
+def cholesky(a: View) -> View:
+    return _record(operation.Cholesky(), [a], [_like(a)])[0]
+
+
+def solve(a: View, b: View) -> View:
+    return _record(operation.Solve(), [a, b], [_like(b)])[0]
+
+
+def solve_triangular(a: View, b: View, *, lower: bool, unit_diagonal: bool) -> View:
+    return _record(operation.SolveTriangular(lower, unit_diagonal), [a, b], [_like(b)])[0]
+
+
+def cho_solve(lower_factor: View, b: View) -> View:
+    return _record(operation.ChoSolve(), [lower_factor, b], [_like(b)])[0]
+
+
+def lu_factor(a: View, *, refuses_singular: bool = True) -> list[View]:
+    pivots = dtypes.int32, (min(a.layout.shape[-2:]),)
+    return _record(operation.LuFactor(refuses_singular), [a], [_like(a), pivots])
+
+
+def lu_solve(factors: View, pivots: View, b: View, *, transposes: bool) -> View:
+    return _record(operation.LuSolve(transposes), [factors, pivots, b], [_like(b)])[0]
+
+
+def signed_pivots(a: View) -> View:
+    """Numbers whose product is the determinant: U's diagonal, with the signs of the exchanges."""
+    order = a.layout.shape[-1]
+    if order <= small.MAX_ORDER:
+        return _record(operation.SignedPivots(), [a], [_like(a, order)])[0]
+    factors, pivots = lu_factor(a, refuses_singular=False)
+    strides = (*factors.layout.strides[:-2], order + 1)
+    diagonal = factors.with_layout(Layout(a.layout.dtype, pivots.layout.shape, strides))
+    stays = apply("equal", pivots, arange(a.runtime, 0, order, 1, dtypes.int32))
+    return apply("where", stays, diagonal, apply("negative", diagonal))
+
+
+def qr(a: View, *, full: bool) -> list[View]:
+    rows, columns = a.layout.shape[-2:]
+    if not orthogonal.suits_one_block(_flat_shape(a), full=full and rows > columns):
+        return _call_library("qr", a, full=full)
+    inner = rows if full else min(rows, columns)
+    return _record(operation.Qr(full), [a], [_like(a, rows, inner), _like(a, inner, columns)])
+
+
+def svd(a: View, *, vectors: bool, full: bool) -> list[View]:
+    rows, columns = a.layout.shape[-2:]
+    if not orthogonal.suits_one_block(_flat_shape(a), full=full):
+        return _call_library("svd", a, vectors=vectors, full=full)
+    count = min(rows, columns)
+    left, right = (rows, columns) if full else (count, count)
+    results = [_like(a, rows, left), _like(a, count), _like(a, right, columns)]
+    return _record(operation.Svd(vectors, full), [a], results if vectors else results[1:2])
+
+
+def eigh(a: View, *, vectors: bool) -> list[View]:
+    order = a.layout.shape[-1]
+    if order > orthogonal.MAX_EIGH_ORDER:
+        return _call_library("eigh", a, vectors=vectors)
+    return _record(
+        operation.SymmetricEigen(vectors), [a], [_like(a, order), _like(a)][: 1 + vectors]
+    )
+
+
+def _like(matrix: View, *shape: int) -> Result:
+    """One result of the batch, in the type of `matrix`, and by default in its shape."""
+    return matrix.layout.dtype, shape or matrix.layout.shape[-2:]
+
+
+def _flat_shape(matrix: View) -> Shape:
+    shape = matrix.layout.shape
+    return (prod(shape[:-2]), *shape[-2:])
+
+
+@lru_cache(maxsize=1024)
+def _step(
+    factorisation: operation.Factorisation, reads: tuple[Layout, ...], results: tuple[Result, ...]
+) -> tuple[Step | None, list[Layout]]:
+    """The step, which sees the batch as one axis, and the layouts of the results as users see them.
+
+    There is no step if the leading axes of an operand cannot be viewed as one.
     """
-    batch = operands[0].layout.shape[:-2]
-    flat = [as_shape(view, (prod(batch), *view.layout.shape[-2:])) for view in operands]
-    if kind in ("solve", "cholesky", "pivots") and flat[0].layout.shape[1] <= MAX_ORDER:
-        results = [_record(kind, flat)]
-    else:
-        results = _call_library(kind, flat, options)
-    return [as_shape(view, batch + view.layout.shape[1:]) for view in results]
+    batch = reads[0].shape[:-2]
+    count = prod(batch)
+    flat = [x for read in reads if (x := read.reshape((count, *read.shape[len(batch) :])))]
+    writes = tuple([contiguous(dtype, (count, *shape)) for dtype, shape in results])
+    step = make_step(factorisation, tuple(flat), writes) if len(flat) == len(reads) else None
+    return step, [contiguous(dtype, batch + shape) for dtype, shape in results]
 
 
-def _record(kind: str, operands: Sequence[View]) -> View:
-    runtime, last = operands[0].runtime, operands[-1].layout
-    layout = contiguous(last.dtype, last.shape[:2] if kind == "pivots" else last.shape)
-    step = make_step(Factor(kind), tuple([view.layout for view in operands]), (layout,))
-    result = runtime.compute(step, operands)
-    if kind != "pivots" and not runtime.recording:
+def _record(
+    factorisation: operation.Factorisation, operands: Sequence[View], wanted: Sequence[Result]
+) -> list[View]:
+    step, layouts = _step(factorisation, tuple([view.layout for view in operands]), tuple(wanted))
+    if step is None:
+        return _record(factorisation, [as_contiguous(view) for view in operands], wanted)
+    runtime = operands[0].runtime
+    results = [runtime.new_view(layout) for layout in layouts]
+    runtime.record(step, (*operands, *results))
+    if factorisation.may_fail and not runtime.recording:
         # Programs catch a LinAlgError around the call, to try something else.
-        submit_for(result, kind)
+        submit_for(results[0], factorisation.name)
         runtime.timeline.wait(runtime.timeline.new_event(), report_all=True)
-    return result
+    return results
 
 
-def _call_library(kind: str, operands: Sequence[View], options: dict[str, bool]) -> list[View]:
-    runtime, dtype = operands[0].runtime, operands[0].layout.dtype
-    runtime.require_outside_capture("call a library's factorisation", WAY_OUT)
-    runtime.require_values(*operands)
+def _call_library(name: str, a: View, **options: bool) -> list[View]:
+    """`name` is that of a function of meaning.py, and of a method of cusolver.py's `Solver`."""
+    runtime, dtype, batch = a.runtime, a.layout.dtype, a.layout.shape[:-2]
+    runtime.require_outside_capture(f"call a library's {name}", WAY_OUT)
+    runtime.require_values(a)
+    flat = as_shape(a, _flat_shape(a))
     if runtime.device.dlpack_stream is not None:
         from cuelist.ops.linalg.cusolver import Solver  # late, as it needs an extra
 
-        results: list[View] = getattr(Solver(runtime, dtype), kind)(*operands, **options)
-        return results
-    with np.errstate(all="ignore"):
-        arrays = getattr(meaning, kind)(*[download(as_contiguous(x)) for x in operands], **options)
-    return [upload(runtime, np.ascontiguousarray(array, dtype)) for array in arrays]
+        results = getattr(Solver(runtime, dtype), name)(flat, **options)
+    else:
+        with np.errstate(all="ignore"):
+            arrays = getattr(meaning, name)(download(as_contiguous(flat)), **options)
+        results = [upload(runtime, np.ascontiguousarray(array, dtype)) for array in arrays]
+    return [as_shape(view, batch + view.layout.shape[1:]) for view in results]

@@ -1,6 +1,7 @@
 """Products, linear algebra and BLAS, against NumPy."""
 
 import numpy as np
+import scipy.linalg
 
 import cuelist as cl
 from tests.support.checks import FLOATS, TYPES
@@ -136,6 +137,48 @@ def pinv(x, **options):
     return inverse if inverse.dtype.kind == "f" else inverse.astype(float)
 
 
+def solve_triangular(a, b, trans=0, lower=False, unit_diagonal=False):
+    """SciPy's meaning, with NumPy's rules for types and for a batch."""
+    if trans not in (0, 1, 2, "N", "T", "C"):
+        raise ValueError
+    a = np.asarray(a)
+    np.linalg.det(a.astype(float))  # it refuses what is not square
+    triangle = np.tril(a) if lower else np.triu(a)
+    if unit_diagonal:
+        triangle[..., range(a.shape[-1]), range(a.shape[-1])] = 1
+    return np.linalg.solve(triangle if trans in (0, "N") else triangle.mT, b)
+
+
+def cho_solve(xp, factor, b, lower=False):
+    if xp is cl:
+        return cl.linalg.cho_solve((factor, lower), b)
+    halfway = solve_triangular(factor, b, int(not lower), lower)
+    columns = halfway[..., None] if np.ndim(b) == 1 else halfway
+    x = solve_triangular(factor, columns, int(bool(lower)), lower)
+    return x[..., 0] if np.ndim(b) == 1 else x
+
+
+def lu_factor(a):
+    a = np.asarray(a)
+    dtype = np.linalg.qr(a, "r").dtype
+    factors, pivots = (
+        np.empty(a.shape, dtype),
+        np.empty((*a.shape[:-2], min(a.shape[-2:])), np.int32),
+    )
+    for matrix in np.ndindex(a.shape[:-2] if a.size else (0,)):
+        factors[matrix], pivots[matrix] = scipy.linalg.lu_factor(a[matrix].astype(dtype))
+    return factors, pivots
+
+
+def lu_solve(xp, a, b, trans=0):
+    a = xp.asarray(a, xp.float64)  # factors of 16 bits would be rounded on the way
+    if xp is cl:
+        return cl.linalg.lu_solve(cl.linalg.lu_factor(a), b, trans)
+    if trans not in (0, 1, 2):
+        raise ValueError
+    return np.linalg.solve(np.swapaxes(a, -1, -2) if trans else a, b)
+
+
 def written(target, values):
     if target.shape != np.shape(values):
         raise ValueError
@@ -214,6 +257,33 @@ CASES = [
         Case(f"linalg.{name}", regular(".nn", ".nn", "mn"), **FACTORISES)
         for name in ("inv", "det", "slogdet")
     ],
+    Case(
+        "linalg.solve_triangular",
+        regular(".nn"),
+        shaped("n", ".nk", special=False),
+        trans=one_of(0, 1, "T", "C"),
+        lower=flag,
+        unit_diagonal=flag,
+        reference=solve_triangular,
+        **FACTORISES,
+    ),
+    Case(
+        "linalg.cho_solve",
+        regular(".nn"),
+        shaped("n", ".nk", special=False),
+        lower=flag,
+        call=cho_solve,
+        **FACTORISES,
+    ),
+    Case("linalg.lu_factor", regular(".mn"), reference=lu_factor, **FACTORISES),
+    Case(
+        "linalg.lu_solve",
+        regular(".nn"),
+        floats("n", ".nk"),
+        trans=one_of(0, 1, 2),
+        call=lu_solve,
+        **FACTORISES,
+    ),
     Case("linalg.cholesky", regular(".nn"), upper=flag, **FACTORISES),
     Case(
         "linalg.eigh",

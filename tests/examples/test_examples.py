@@ -2,13 +2,19 @@
 
 import numpy as np
 import pytest
+import scipy.stats
 
 import cuelist as cl
-from examples import conjugate_gradient, mlp
+from examples import conjugate_gradient, gaussian_process, mlp
 
 
 @pytest.mark.parametrize(
-    ("example", "report"), [(conjugate_gradient, "error against NumPy"), (mlp, "Accuracy")]
+    ("example", "report"),
+    [
+        (conjugate_gradient, "error against NumPy"),
+        (mlp, "Accuracy"),
+        (gaussian_process, "three deviations"),
+    ],
 )
 def test_an_example_passes_its_own_check(device, capsys, example, report):
     example.main(device)
@@ -35,6 +41,24 @@ def test_the_solver_takes_one_turn_for_each_distinct_eigenvalue(engine):
 
     x, steps = conjugate_gradient.solve(a, b * 0)
     assert (int(steps), x.numpy().any()) == (0, False)
+
+
+def test_the_gaussian_process_follows_its_definition(engine, rng):
+    x, queries, scales = rng.normal(size=(70, 2)), rng.normal(size=(5, 2)), np.array([0.1, 1, 9])
+    y = np.sin(x).sum(1)
+    found = gaussian_process.fit(*map(cl.asarray, (x, y, queries, scales)))
+    both = np.concatenate([x, queries])
+    joint = np.exp(-0.5 * ((both[:, None] - both) ** 2).sum(-1))
+    gram, between = joint[:70, :70] + gaussian_process.NOISE**2 * np.eye(70), joint[70:, :70]
+    gain = between @ np.linalg.inv(gram)
+    assert float(found.length_scale) == 1
+    assert float(found.log_likelihood) == pytest.approx(
+        scipy.stats.multivariate_normal(cov=gram).logpdf(y)
+    )
+    np.testing.assert_allclose(found.mean.numpy(), gain @ y, rtol=1e-9)
+    np.testing.assert_allclose(
+        found.deviation.numpy() ** 2, 1 - np.diag(gain @ between.T), rtol=1e-9
+    )
 
 
 def numpy_loss(parameters, x, labels):

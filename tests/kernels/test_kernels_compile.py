@@ -100,6 +100,19 @@ def test_general_kernels(target):
         (lambda x: (cl.nonzero(x, size=9), cl.histogram(x), cl.searchsorted(x[0], x)), rows),
         (lambda x, i: cl.add_at(x, i, 1), rows, ((50,), cl.int32)),
         (lambda x: (cl.linalg.inv(x), cl.linalg.cholesky(x), cl.linalg.det(x)), ((9, 6, 6), F64)),
+        (
+            lambda x: (cl.linalg.inv(x), cl.linalg.cho_solve((cl.linalg.cholesky(x), True), x[0])),
+            ((99, 99), F64),
+        ),
+        (
+            lambda x: (
+                cl.linalg.qr(x[:40, :9]),
+                cl.linalg.svd(x[:9, :9]),
+                cl.linalg.eigh(x[:9, :9]),
+                cl.linalg.lu_factor(x),
+            ),
+            ((9000, 20), F32),
+        ),
         (lambda x, i: put(x, i, x[i] + 1), rows, ((5,), cl.int32)),
     ]
     kernels = [source for program in programs for source in sources_for(target, *program)]

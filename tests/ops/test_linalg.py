@@ -68,8 +68,8 @@ def test_in_a_plan_the_wait_raises(engine):
     x[1] = x[0]
     with pytest.raises(cl.LinAlgError, match="singular"):
         engine.wait(engine.submit(plan))
-    with raises(cl.StateError, "32 by 32"):
-        engine.capture(lambda: linalg.eigh(x))
+    with raises(cl.StateError, "a library's eigh"):
+        engine.capture(lambda: linalg.eigh(cl.eye(33)))
 
 
 @each_type

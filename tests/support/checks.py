@@ -92,7 +92,8 @@ def assert_same(matrix, expected, dtype=None):
 def assert_close(matrix, expected, bound):
     """The largest error, relative to the largest expected value, is within `bound`."""
     assert matrix.shape == np.shape(expected)
-    error = np.abs(matrix.numpy().astype(np.float64) - expected).max(initial=0)
+    got = matrix if isinstance(matrix, np.ndarray) else matrix.numpy()
+    error = np.abs(got.astype(np.float64) - expected).max(initial=0)
     assert error <= bound * max(np.abs(expected).max(initial=0), 1e-6)
 
 

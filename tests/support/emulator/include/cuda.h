@@ -35,6 +35,8 @@ UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh)
 UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh) UNARY(ceil) UNARY(floor) UNARY(trunc) UNARY(rint)
 BINARY(atan2) BINARY(copysign) BINARY(hypot) BINARY(nextafter) BINARY(fmod) BINARY(pow)
 BINARY(fmax) BINARY(fmin) UNARY(erf) UNARY(erfc)
+template <class T> int ilogb(T x) { return __builtin_ilogb(x); }
+template <class T> T scalbn(T x, int exponent) { return T(__builtin_scalbn(x, exponent)); }
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 template <class T> T rsqrt(T x) { return T(1 / sqrt(double(x))); }

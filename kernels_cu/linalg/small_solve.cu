@@ -12,7 +12,9 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   const bool exists = team.number < p.teams && team.row < N;
   i64 matrix = lesser(team.number, p.teams - 1);
   const i64 column = peel(matrix, p.teams_per_matrix) * COLUMNS;
-  Real a[N], b[COLUMNS + !COLUMNS];
+  // What is to be subtracted from b is summed apart, for four steps at a time. A large b is then
+  // rounded less often, and one that shrinks as it is eliminated still has small sums.
+  Real a[N], b[COLUMNS + !COLUMNS], sums[COLUMNS + !COLUMNS] = {};
   team.load(a, p, matrix);
   const Real* given = p.b + matrix * p.b_strides[0] + team.row * p.b_strides[1];
   UNROLL for (int j = 0; j < COLUMNS; ++j)
@@ -29,30 +31,33 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     const Real pivot = team.from(best, a[k]);
     if (team.row == best) step = k, diagonal = is_odd && !COLUMNS ? -pivot : pivot;
     const bool changes = is_left && team.row != best && pivot != 0;
-    const Real factor = -a[k] / pivot;
+    const Real factor = Divisor::of(pivot).divide(a[k]);
     // Without FMA, rows in a simple ratio more often cancel exactly, and show as singular.
-    const auto subtract = [&](Real& value) {
-      const Real above = team.from(best, value);
-      if (changes) value += factor * above;
-    };
-    UNROLL for (int j = k + 1; j < N; ++j) subtract(a[j]);
-    UNROLL for (int j = 0; j < COLUMNS; ++j) subtract(b[j]);
+    UNROLL for (int j = k + 1; j < N; ++j) {
+      const Real above = team.from(best, a[j]);
+      if (changes) a[j] -= factor * above;
+    }
+    UNROLL for (int j = 0; j < COLUMNS; ++j) {
+      const Real above = team.from(best, b[j] - sums[j]);
+      if (changes) sums[j] = fma(factor, above, sums[j]);
+      if (k % 4 == 3) b[j] -= sums[j], sums[j] = 0;
+    }
   }
 
   if constexpr (COLUMNS == 0) {
     if (exists) p.result[matrix * N + step] = diagonal;
   } else {
     if (exists && diagonal == 0) report(p.failure, matrix, SINGULAR);
+    const Divisor by_diagonal = Divisor::of(diagonal);
     UNROLL for (int k = N - 1; k >= 0; --k) {
       const int owner = __ffs(team.vote(step == k)) - 1;
       UNROLL for (int j = 0; j < COLUMNS; ++j) {
-        if (step == k) b[j] /= diagonal;
-        const Real solved = team.from(owner, b[j]);
-        if (step < k) b[j] = fma(-a[k], solved, b[j]);
+        const Real solved = team.from(owner, by_diagonal.divide(b[j] - sums[j]));
+        if (step < k) sums[j] = fma(a[k], solved, sums[j]);
       }
     }
     UNROLL for (int j = 0; j < COLUMNS; ++j)
       if (exists && column + j < p.columns)
-        p.result[(matrix * N + step) * p.columns + column + j] = b[j];
+        p.result[(matrix * N + step) * p.columns + column + j] = by_diagonal.divide(b[j] - sums[j]);
   }
 }

@@ -1,0 +1,46 @@
+"""Lowers factorisations of up to 32 rows. Each lane holds one row in registers, and a warp takes
+several matrices if they are smaller.
+"""
+
+from cuelist.engine.ir.launch import FailureWord
+from cuelist.engine.ir.operation import Region
+from cuelist.engine.layout import ceil_div, power_of_two_above
+from cuelist.ops.codegen.kernel_source import Config
+from cuelist.ops.codegen.parameters import Output
+from cuelist.ops.codegen.plain_launch import Launcher
+from cuelist.ops.linalg.blocks import inputs
+
+MAX_ORDER = 32
+MAX_COLUMNS, THREADS = 8, 128  # a team of lanes solves for up to MAX_COLUMNS right-hand sides
+
+
+def cholesky(launcher: Launcher, a: Region, factor: Region) -> None:
+    _launch(launcher, "linalg/small_cholesky.cu", a, a, 0, factor)
+
+
+def solve(launcher: Launcher, a: Region, b: Region, x: Region) -> None:
+    _launch(launcher, "linalg/small_solve.cu", a, b, b.layout.shape[2], x)
+
+
+def signed_pivots(launcher: Launcher, a: Region, pivots: Region) -> None:
+    _launch(launcher, "linalg/small_solve.cu", a, a, 0, pivots)
+
+
+def _launch(
+    launcher: Launcher, file: str, a: Region, b: Region, columns: int, result: Region
+) -> None:
+    """`columns` counts the right-hand sides in `b`."""
+    batch, order, _ = a.layout.shape
+    lanes, teams_per_matrix = power_of_two_above(order), max(ceil_div(columns, MAX_COLUMNS), 1)
+    held = min(columns, MAX_COLUMNS)
+    config: Config = {"Real": a.layout.dtype, "N": order, "LANES": lanes, "COLUMNS": held}
+    parameters = inputs(a=a, b=b)
+    parameters |= {
+        "columns": columns,
+        "result": Output(result),
+        "teams": batch * teams_per_matrix,
+        "teams_per_matrix": teams_per_matrix,
+        "failure": FailureWord(),
+    }
+    blocks = ceil_div(batch * teams_per_matrix * lanes, THREADS)
+    launcher.launch(file, config, parameters, blocks=blocks, threads=THREADS)
