@@ -26,16 +26,21 @@ template <class Work> DEVICE void for_each_in_teams(int first, int end, Work wor
     work(index < end ? index : end - 1, index < end);
 }
 
-// Hands out the block's working memory.
+// Hands out the block's working memory. What does not fit in shared memory goes to `spill`, in
+// global memory, so a kernel takes its busiest arrays first.
 struct Workspace {
-  Real* next;
+  Real *shared, *spill;
+  i64 room;
 
   DEVICE explicit Workspace(const Parameters& p)
-      : next(Config::SPILLS ? p.spill + blockIdx.x * p.spill_per_block
-                            : reinterpret_cast<Real*>(dynamic_shared())) {}
+      : shared(reinterpret_cast<Real*>(dynamic_shared())),
+        spill(p.spill + blockIdx.x * p.spill_per_block), room(p.shared_elements) {}
+
   DEVICE Real* take(i64 count) {
-    next += count;
-    return next - count;
+    count = ceil_div<i64>(count, VECTOR) * VECTOR;
+    if (Config::SPILLS && count > room) return (spill += count) - count;
+    room -= count;
+    return (shared += count) - count;
   }
 };
 

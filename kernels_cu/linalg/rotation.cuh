@@ -17,8 +17,8 @@ struct alignas(2 * sizeof(Real)) Rotation {
     return copysign(1 / (size + hypotenuse), ratio);
   }
   DEVICE static Rotation with_tangent(Real tangent) {
-    const Real secant = sqrt(fma(tangent, tangent, Real(1)));
-    return {tangent / secant, tangent / (1 + secant)};
+    const Real cosine = rsqrt(fma(tangent, tangent, Real(1))), sine = tangent * cosine;
+    return {sine, sine / (1 + cosine)};
   }
 
   // Written as small corrections to x and y, so that a small rotation adds almost no error.

@@ -13,7 +13,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   begin_kernel();
   const int n = p.columns;
   Workspace workspace(p);
-  const Columns a(workspace, p.rows, n), w(workspace, n, n), v(workspace, n, p.inner ? n : 0);
+  const Columns w(workspace, n, n), v(workspace, n, p.inner ? n : 0), a(workspace, p.rows, n);
   const Columns buffers(workspace, p.rows, p.inner ? team_count() : 0);
   Real *const taus = workspace.take(n), *const norms = workspace.take(n);
   int* const by_size = reinterpret_cast<int*>(workspace.take(n));

@@ -37,7 +37,6 @@ _handles: dict[str, list[tuple[int, int]]] = {}  # idle ones, by GPU
 
 
 class Solver:
-    tries_polar = True
 
     def __init__(self, runtime: Runtime, dtype: DType) -> None:
         self._runtime, self._dtype, self._type = runtime, dtype, DATA_TYPES[dtype]
@@ -46,12 +45,15 @@ class Solver:
     def eigh(self, a: View, *, vectors: bool) -> list[View]:
         (batch, n, _), t = a.layout.shape, self._type
         basis, values, infos = _by_columns(a), self._new(batch, n), self._infos(a)
-        with self._calling(basis, values, infos) as (context, ((matrix, found, info), *_)):
-            arguments = *context, int(vectors), LOWER, n, t, matrix, n, t, found, t
-            if batch == 1:
-                self._run("xsyevd", arguments, info)
-            else:
-                self._run("xsyev_batched", arguments, info, batch)
+        # In float64, the batched call takes as long as four single ones for large matrices.
+        in_turn = batch == 1 or (self._dtype == dtypes.float64 and batch < 4 and n > 128)
+        with self._calling(basis, values, infos) as (context, matrices):
+            for matrix, found, info in matrices if in_turn else matrices[:1]:
+                arguments = *context, int(vectors), LOWER, n, t, matrix, n, t, found, t
+                if in_turn:
+                    self._run("xsyevd", arguments, info)
+                else:
+                    self._run("xsyev_batched", arguments, info, batch)
         if download(infos).any():
             raise not_converged("eigh")
         return [values, swap_last_axes(basis)][: 1 + vectors]
@@ -79,7 +81,12 @@ class Solver:
         if m < n:  # cuSOLVER takes only tall matrices
             results = self.svd(swap_last_axes(a), vectors=vectors, full=full)[::-1]
             return [swap_last_axes(x) if len(x.layout.shape) == 3 else x for x in results]
-        if self.tries_polar and (quick := self._polar_svd(a, vectors=vectors, full=full)):
+        if self._dtype == dtypes.float32:
+            # In float64 it takes about as long, and a float32 matrix is seldom near to singular.
+            wide = Solver(self._runtime, dtypes.float64)
+            results = wide.svd(convert(a, dtypes.float64), vectors=vectors, full=full)
+            return [convert(x, dtypes.float32) for x in results]
+        if quick := self._polar_svd(a, vectors=vectors, full=full):
             return quick
         job = ord("N" if not vectors else "A" if full else "S")
         u = self._new(batch, (m if full else n) if vectors else 0, m)

@@ -2,7 +2,7 @@
 
 from cuelist.engine.ir.launch import FailureWord
 from cuelist.engine.ir.operation import Region
-from cuelist.engine.layout import Shape, ceil_div, power_of_two_above, round_up
+from cuelist.engine.layout import Shape, ceil_div, power_of_two_above
 from cuelist.ops.codegen.kernel_source import Config
 from cuelist.ops.codegen.parameters import Null, Output, Value
 from cuelist.ops.codegen.plain_launch import Launcher
@@ -33,7 +33,7 @@ def qr(launcher: Launcher, a: Region, q: Region, r: Region) -> None:
     (_, rows, columns), inner = a.layout.shape, q.layout.shape[2]
     dtype = a.layout.dtype
     lanes, teams = _lanes_and_teams(rows, max(columns, inner))
-    workspace = pitch(dtype, rows) * (columns + teams) + columns
+    workspace = pitch(dtype, rows) * (columns + teams) + pitch(dtype, columns)
     parameters = outputs(q=q, r=r) | {"inner": inner}
     _launch(launcher, "linalg/qr.cu", a, parameters, lanes, teams, workspace)
 
@@ -45,7 +45,7 @@ def svd(launcher: Launcher, a: Region, *results: Region) -> None:
         results = tuple(transposed(x) if len(x.layout.shape) == 3 else x for x in results[::-1])
     dtype, (_, rows, columns) = a.layout.dtype, a.layout.shape
     lanes, teams = _lanes_and_teams(rows, columns // 2)  # a team rotates a pair of columns
-    workspace = pitch(dtype, rows) * columns + pitch(dtype, columns) * columns + 3 * columns
+    workspace = pitch(dtype, rows) * columns + pitch(dtype, columns) * columns + 3 * pitch(dtype, columns)
     parameters: dict[str, Value]
     if len(results) == 1:
         (values,), inner = results, 0
@@ -95,14 +95,16 @@ def _launch(
 ) -> None:
     """`workspace` counts the elements that the kernel takes from its `Workspace`."""
     dtype, (batch, rows, columns) = a.layout.dtype, a.layout.shape
-    workspace = round_up(workspace, 16 // dtype.itemsize)
-    spills = workspace * dtype.itemsize + STATIC_SHARED_BYTES > launcher.target.shared_bytes
+    room = (launcher.target.shared_bytes - STATIC_SHARED_BYTES) // dtype.itemsize
+    spills = workspace > room
+    # Shared memory that can hold none of the matrices is of more use as cache.
+    in_shared = 0 if spills and min(rows, columns) ** 2 > room else min(workspace, room)
     # THREADS is only a bound, so that near sizes share a kernel.
     config: Config = {"Real": dtype, "THREADS": MAX_THREADS, "LANES": lanes, "SPILLS": spills}
     spill = Output(launcher.scratch(dtype, (batch, workspace))) if spills else Null(dtype)
     parameters |= inputs(source=a) | {"rows": rows, "columns": columns}
-    parameters |= {"spill": spill, "spill_per_block": workspace}
-    shared_bytes = 0 if spills else workspace * dtype.itemsize
+    parameters |= {"spill": spill, "spill_per_block": workspace, "shared_elements": in_shared}
+    shared_bytes = in_shared * dtype.itemsize
     launcher.launch(
         file, config, parameters, blocks=batch, threads=lanes * teams, shared_bytes=shared_bytes
     )

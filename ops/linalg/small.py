@@ -11,7 +11,7 @@ from cuelist.ops.codegen.plain_launch import Launcher
 from cuelist.ops.linalg.blocks import inputs
 
 MAX_ORDER = 32
-MAX_COLUMNS, THREADS = 8, 128  # a team of lanes solves for up to MAX_COLUMNS right-hand sides
+MAX_COLUMNS, THREADS = 16, 128  # a team of lanes solves for up to MAX_COLUMNS right-hand sides
 
 
 def cholesky(launcher: Launcher, a: Region, factor: Region) -> None:

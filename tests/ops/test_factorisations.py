@@ -268,7 +268,7 @@ def test_qr_and_svd_in_one_block(engine, rng, shape, dtype, spills):
     a, bound, count = rng.normal(size=shape).astype(dtype), BOUNDS[dtype], min(shape[-2:])
     x, target = cl.asarray(a), device.target
     if spills:
-        device.target = evolve(target, shared_bytes=1 << 10)
+        device.target = evolve(target, shared_bytes=(1 << 10) + 300)
     results = [
         (linalg.qr(x, mode), linalg.svd(x, mode == "complete"), mode)
         for mode in ("reduced", "complete")
