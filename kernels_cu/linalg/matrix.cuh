@@ -20,7 +20,7 @@ template <class T> struct Matrix {
     return {&(*this)(row, column), row_stride, column_stride};
   }
   DEVICE bool is_column_major() const {
-    return row_stride * row_stride < column_stride * column_stride;
+    return max(row_stride, -row_stride) < max(column_stride, -column_stride);
   }
 };
 

@@ -68,3 +68,17 @@ def test_attention(engine, rng, queries, axis):
     shapes = [(2, 2, tokens, 32) for tokens in (queries, 70, 70)]
     q, k, v = (spread_out(rng.standard_normal(shape, np.float32), axis) for shape in shapes)
     assert_close(cl.attention(q, k, v), reference(q, k, v), 2e-6)
+
+
+@pytest.mark.parametrize("device", ["emulator"])
+@pytest.mark.parametrize("axis", [0, 1, 2], ids=["batch", "rows", "columns"])
+def test_factorisations(engine, rng, axis):
+    noise = rng.standard_normal((2, 33, 33), np.float32)
+    a = noise + noise.mT + 40 * np.eye(33, dtype=np.float32)
+    x = spread_out(a, axis)
+    assert_close(cl.linalg.cholesky(x), np.linalg.cholesky(a), 2e-6)
+    for columns in (1, 33):
+        b = x[..., :columns]
+        assert_close(cl.linalg.solve(x, b), np.linalg.solve(a, b.numpy()), 2e-6)
+        expected = np.linalg.solve(np.triu(a), b.numpy())
+        assert_close(cl.linalg.solve_triangular(x, b), expected, 2e-6)
