@@ -88,6 +88,10 @@ from cuelist._functions.data_types import NamespaceInfo as _NamespaceInfo
 from cuelist._array.matrix import complete_matrix as _complete_matrix
 from cuelist.engine.dtypes import boolean as bool
 from cuelist.engine.dtypes import complex64, complex128
+from cuelist import _new_complex, _new_arrays, _new_numerics
+from cuelist._new_complex import *  # noqa: F403
+from cuelist._new_arrays import *  # noqa: F403
+from cuelist._new_numerics import *  # noqa: F403
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
@@ -142,4 +146,5 @@ __all__ = [
     "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values", "unstack", "var",
     "vecdot", "vstack", "where", "while_loop", "zeros", "zeros_like",
 ]
+__all__ += _new_complex.__all__ + _new_arrays.__all__ + _new_numerics.__all__
 # fmt: on
