@@ -24,9 +24,6 @@ uint32: DType = np.dtype(np.uint32)
 uint16: DType = np.dtype(np.uint16)
 uint8: DType = np.dtype(np.uint8)
 boolean: DType = np.dtype(np.bool_)
-
-# No matrix has a complex type, and `resolve` refuses them. They exist because libraries that use
-# the array API compare types with them.
 complex64: DType = np.dtype(np.complex64)
 complex128: DType = np.dtype(np.complex128)
 
@@ -37,6 +34,7 @@ class Kind(IntEnum):
     BOOL = 0
     INTEGER = 1
     FLOAT = 2
+    COMPLEX = 3
 
 
 class TypeInfo(NamedTuple):
@@ -47,15 +45,15 @@ class TypeInfo(NamedTuple):
     """
 
     kind: Kind
-    cuda_name: str  # as in kernels_cu/common/types.cuh
+    cuda_name: str  # as in types.cuh and complex.cuh of kernels_cu/common/
     arithmetic: DType
     promotes_to: tuple[DType, ...]
     significand_bits: int = 0
 
 
 TYPES = {
-    float64: TypeInfo(Kind.FLOAT, "f64", float64, (), 53),
-    float32: TypeInfo(Kind.FLOAT, "f32", float32, (float64,), 24),
+    float64: TypeInfo(Kind.FLOAT, "f64", float64, (complex128,), 53),
+    float32: TypeInfo(Kind.FLOAT, "f32", float32, (float64, complex64), 24),
     float16: TypeInfo(Kind.FLOAT, "f16", float32, (float32,), 11),
     bfloat16: TypeInfo(Kind.FLOAT, "bf16", float32, (float32,), 8),
     int64: TypeInfo(Kind.INTEGER, "i64", int64, (float16, bfloat16)),
@@ -67,9 +65,13 @@ TYPES = {
     uint16: TypeInfo(Kind.INTEGER, "u16", uint16, (int32, uint32)),
     uint8: TypeInfo(Kind.INTEGER, "u8", uint8, (int16, uint16)),
     boolean: TypeInfo(Kind.BOOL, "bool", boolean, (int8, uint8)),
+    complex128: TypeInfo(Kind.COMPLEX, "c128", complex128, (), 53),
+    complex64: TypeInfo(Kind.COMPLEX, "c64", complex64, (complex128,), 24),
 }
 ALL = tuple(TYPES)
 FLOATS = tuple([dtype for dtype in ALL if TYPES[dtype].kind is Kind.FLOAT])
+COMPLEXES = (complex128, complex64)
+INEXACT = FLOATS + COMPLEXES
 INTEGERS = tuple([dtype for dtype in ALL if TYPES[dtype].kind is Kind.INTEGER])
 HALF_FLOATS = tuple([dtype for dtype in FLOATS if TYPES[dtype].arithmetic != dtype])
 
@@ -94,15 +96,28 @@ def resolve(requested: Any) -> DType:
 
 
 def unsupported(name: str) -> DTypeError:
-    cast = ".astype('float32')"
-    if name.startswith("complex"):
-        cast = ".real and .imag, as two matrices"
+    cast = ".astype('complex64')" if name.startswith("complex") else ".astype('float32')"
     return DTypeError(f"cuelist has no {name} type. Convert the data first, with {cast}.")
 
 
 def arithmetic_type(dtype: DType) -> DType:
     """The type that arithmetic on `dtype` is done in, before rounding back."""
     return TYPES[dtype].arithmetic
+
+
+def real_type(dtype: DType) -> DType:
+    """The type of a complex type's parts. Any other type is returned itself."""
+    return dtype if dtype.kind != "c" else float64 if dtype == complex128 else float32
+
+
+def complex_type(dtype: DType) -> DType:
+    """The least complex type that holds every value of a float or complex type."""
+    return complex128 if dtype in (float64, complex128) else complex64
+
+
+def widest_type(dtype: DType) -> DType:
+    """float64 for a float type, and complex128 for a complex one. Any other is returned itself."""
+    return complex128 if dtype.kind == "c" else float64 if dtype in FLOATS else dtype
 
 
 def register_type(dtype: DType) -> DType:

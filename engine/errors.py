@@ -59,7 +59,7 @@ class DTypeError(Error, TypeError):
     Examples
     --------
     >>> try:
-    ...     cl.zeros(2, cl.complex64)
+    ...     cl.zeros(2, "datetime64[s]")
     ... except cl.DTypeError as error:
     ...     print(error.code)
     DTYPE_MISMATCH

@@ -10,7 +10,7 @@ from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ArgumentError
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.elementwise.record import as_type, escapes_half, full
-from cuelist.ops.promotion import DEFAULT_TYPES, Number, NumPyInteger, result_type
+from cuelist.ops.promotion import Number, NumPyInteger, result_type
 
 
 def as_matrix(value: Any) -> Matrix:
@@ -45,7 +45,7 @@ def comparable(x: Any, y: Any) -> list[Matrix]:
     operands = as_operands(x, y, is_compared=True)
     given = [Matrix(value) if isinstance(value, View) else value for value in operands]
     matrix = next(value for value in given if isinstance(value, Matrix))
-    if matrix.dtype in dtypes.FLOATS and float in map(type, given):
+    if matrix.dtype in dtypes.INEXACT and not {float, complex}.isdisjoint(map(type, given)):
         return promoted(*given)
     return [
         value
@@ -56,9 +56,9 @@ def comparable(x: Any, y: Any) -> list[Matrix]:
 
 
 def in_floats(value: Any) -> Matrix:
-    """Converts to a matrix of floats. Integers and bools get the engine's default float."""
+    """Converts to a matrix of floats or complex numbers. Others get the default float."""
     x = as_matrix(value)
-    return x if x.dtype in dtypes.FLOATS else x.astype(x.engine.default_float)
+    return x if x.dtype in dtypes.INEXACT else x.astype(x.engine.default_float)
 
 
 def widened(x: Matrix) -> Matrix:
@@ -87,8 +87,8 @@ def one_of(**names: Any) -> Any:
 
 
 def real_number(value: Any, name: str) -> float:
-    if type(value) not in DEFAULT_TYPES and not isinstance(value, Real):
-        raise ArgumentError(f"{name} is a number; got {value!r:.60}.")
+    if type(value) not in (float, int) and not isinstance(value, Real):
+        raise ArgumentError(f"{name} is a real number; got {value!r:.60}.")
     try:
         return float(value)
     except OverflowError:
@@ -96,6 +96,8 @@ def real_number(value: Any, name: str) -> float:
 
 
 def _exact_type(number: Number | NumPyInteger) -> DType:
+    if isinstance(number, complex):
+        return dtypes.complex128
     if isinstance(number, float) or not -(2**63) <= number < 2**64:
         return dtypes.float64
     return dtypes.int64 if number < 2**63 else dtypes.uint64

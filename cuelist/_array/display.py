@@ -65,7 +65,7 @@ def _caution(view: View) -> str:
 
 
 def _cell(value: np.generic) -> str:
-    return f"{value:.6g}" if isinstance(value, np.floating) else str(value)
+    return f"{value:.6g}" if isinstance(value, np.inexact) else str(value)
 
 
 def _labels(extent: int) -> list[str]:

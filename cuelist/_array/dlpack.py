@@ -1,8 +1,8 @@
 """Exports matrices to other libraries, and imports their tensors, through DLPack.
 
 NumPy makes the capsules that we export, so that their destructors are native code. NumPy never
-reads the memory, so we can hand it even a GPU address, as an array of unsigned integers. We then
-correct the device and the type in the capsule that it returns.
+reads the memory, so we can hand it even a GPU address, as an array of a type that it knows. We
+then correct the device and the type in the capsule that it returns.
 """
 
 import ctypes
@@ -116,7 +116,8 @@ def export_array(
             "This matrix is read-only, and the consumer's DLPack is too old to be told so. "
             "Export a .copy() of it."
         )
-    capsule = array.view(f"u{array.itemsize}").__dlpack__(max_version=max_version)
+    plain = array if array.dtype.kind == "c" else array.view(f"u{array.itemsize}")
+    capsule = plain.__dlpack__(max_version=max_version)
     tensor, managed = _open(capsule)
     tensor.device_type, tensor.device_id = device
     if array.size == 0:
@@ -230,6 +231,8 @@ def request(source: Any, **options: Any) -> Offer:
     """Asks a tensor for its capsule, and reads the layout from that."""
     if _is_pytorch(source) and source.is_neg():
         raise ArgumentError("DLPack drops the sign of a lazily negated tensor. Use .resolve_neg().")
+    if _is_pytorch(source) and source.is_conj():
+        raise ArgumentError("DLPack cannot carry a lazily conjugated tensor. Use .resolve_conj().")
     try:
         try:
             capsule = source.__dlpack__(max_version=VERSION, **options)
@@ -268,6 +271,6 @@ def _dtype_of(tensor: _Tensor, source: Any) -> DType:
     """Returns the tensor's type. It may be one that we lack, since `asarray` can still cast it."""
     family = TYPE_CODES.get(tensor.code, f"DLPack code {tensor.code} of width ")
     name = FLOAT8_CODES.get(tensor.code, f"{family}{tensor.bits}").replace("bool8", "bool")
-    if tensor.lanes != 1 or family == "complex" or name not in np.sctypeDict:
+    if tensor.lanes != 1 or name not in np.sctypeDict:
         raise lacking(name if tensor.lanes == 1 else f"{name}x{tensor.lanes}", source)
     return np.dtype(name)

@@ -32,12 +32,13 @@ from cuelist.engine.engine import Engine
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.ops import arrange
 from cuelist.ops.checks import flag
+from cuelist.ops.complex_parts import IMAGINARY, REAL, part_of
 from cuelist.ops.elementwise.numpy_scalars import as_array, is_scalar
-from cuelist.ops.elementwise.record import apply, convert
+from cuelist.ops.elementwise.record import apply, as_scalar, convert, full
 from cuelist.ops.elementwise.table import FUNCTIONS
 from cuelist.ops.gemm.record import matmul
 from cuelist.ops.indexing import brackets as indexing
-from cuelist.ops.promotion import DEFAULT_TYPES, check_storable
+from cuelist.ops.promotion import DEFAULT_TYPES, check_convertible, check_storable
 from cuelist.ops.reduce.record import reduce_as
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
@@ -109,8 +110,8 @@ def _reduction(kind: str) -> Callable[..., Matrix]:
             return Matrix(reduce_as(kind, self._view, axis, keepdims, dtype))
         if not isinstance(out, Matrix | np.ndarray):
             raise DTypeError(f"out is a matrix or an array; got {out!r:.60}.")
-        if is_total and dtype is None and out.dtype == dtypes.float64:
-            dtype = dtypes.float64  # a float64 `out` asks for a total of that accuracy
+        if is_total and dtype is None and out.dtype in (dtypes.float64, dtypes.complex128):
+            dtype = out.dtype  # such an `out` asks for a total of that accuracy
         _store(Matrix(reduce_as(kind, self._view, axis, keepdims, dtype)), out)
         return out  # type: ignore[return-value]
 
@@ -122,6 +123,7 @@ def _reduction(kind: str) -> Callable[..., Matrix]:
 def _store(result: Matrix, out: Matrix | Array) -> None:
     if out.shape != result.shape:
         raise ShapeError(f"out has the shape {out.shape}, but the result has {result.shape}.")
+    check_convertible(result.dtype, out.dtype)
     out[...] = result
 
 
@@ -144,7 +146,7 @@ class Matrix(Readable):
 
     Make one with a function such as ``cl.asarray`` or ``cl.zeros``. Its type is one of the NumPy
     dtypes float64, float32, float16, bfloat16, int64, int32, int16, int8, uint64, uint32, uint16,
-    uint8 and bool, which ``cl`` has under those names. Complex types are refused.
+    uint8, bool, complex128 and complex64, which ``cl`` has under those names.
 
     Operations on a matrix are recorded, and run later. Attributes such as `shape` and `dtype` never
     submit or wait. Reading values on the host does both: that is `numpy`, `tolist` and `item`, and
@@ -197,6 +199,54 @@ class Matrix(Readable):
         (2, 4, 3)
         """
         return Matrix(arrange.swap_last_axes(self._view))
+
+    @property
+    def real(self) -> Matrix:
+        """The real parts, as a view that can be written. A real matrix gives itself.
+
+        Examples
+        --------
+        >>> z = cl.asarray([1 + 2j, 3 + 4j])
+        >>> z.real *= 10
+        >>> z.tolist()
+        [(10+2j), (30+4j)]
+        """
+        return self._part(REAL) if self.dtype.kind == "c" else self
+
+    @real.setter
+    def real(self, values: Any) -> None:
+        self._write_part(REAL, values)
+
+    @property
+    def imag(self) -> Matrix:
+        """The imaginary parts, as a view that can be written. A real matrix gives read-only zeros.
+
+        Examples
+        --------
+        >>> z = cl.zeros(2, cl.complex64)
+        >>> z.imag = [1, 2]
+        >>> z.tolist()
+        [1j, 2j]
+        """
+        if self.dtype.kind == "c":
+            return self._part(IMAGINARY)
+        runtime = self._view.runtime
+        runtime.require_values(self._view)
+        zero = full(runtime, (), 0, self.dtype)
+        return Matrix(zero if is_scalar(self._view) else arrange.broadcast_to(zero, self.shape))
+
+    @imag.setter
+    def imag(self, values: Any) -> None:
+        if self.dtype.kind != "c":
+            raise DTypeError(f"A {self.dtype} matrix has no imaginary parts. Use a complex type.")
+        self._write_part(IMAGINARY, values)
+
+    def _part(self, part: int) -> Matrix:
+        view = part_of(self._view, part)
+        return Matrix(as_scalar(view) if is_scalar(self._view) else view)
+
+    def _write_part(self, part: int, values: Any) -> None:
+        (Matrix(part_of(self._view, part)) if self.dtype.kind == "c" else self)[...] = values
 
     def transpose(self, *axes: Any) -> Matrix:
         """Return a view with the axes in another order.
@@ -275,6 +325,11 @@ class Matrix(Readable):
         Matrix
             The converted copy.
 
+        Raises
+        ------
+        DTypeError
+            If it would drop imaginary parts, where NumPy only warns. Convert `real` instead.
+
         Examples
         --------
         >>> cl.asarray([1.75, -2.5]).astype(cl.int32).tolist()
@@ -308,15 +363,16 @@ class Matrix(Readable):
         Returns
         -------
         Matrix
-            This matrix itself, since every type is real.
+            A copy with its imaginary parts negated. A real matrix gives itself, as in NumPy.
 
         Examples
         --------
-        >>> x = cl.ones(2)
-        >>> x.conj() is x
-        True
+        >>> cl.asarray([1 + 2j]).conj().tolist()
+        [(1-2j)]
         """
-        return self
+        return Matrix(apply("conj", self._view)) if self.dtype.kind == "c" else self
+
+    conjugate = conj
 
     def fill(self, value: Any) -> None:
         """Set every element to a value, in place.
@@ -566,7 +622,7 @@ def asarray(
     ArgumentError
         If ``copy`` is False and the result needs a copy.
     DTypeError
-        If the values have a type that cuelist lacks, such as a complex one.
+        If the values have a type that cuelist lacks, or are complex while ``dtype`` is real.
 
     Notes
     -----

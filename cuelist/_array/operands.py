@@ -21,11 +21,18 @@ from cuelist.ops.checks import check_rank
 from cuelist.ops.creation.record import from_host
 from cuelist.ops.elementwise.numpy_scalars import as_array
 from cuelist.ops.elementwise.record import Operand, convert, full
-from cuelist.ops.promotion import DEFAULT_TYPES, Number, NumberOverflow, NumPyInteger, default_type
+from cuelist.ops.promotion import (
+    DEFAULT_TYPES,
+    Number,
+    NumberOverflow,
+    NumPyInteger,
+    check_convertible,
+    default_type,
+)
 
 # The commonest types of numbers, and the Python type of each. The checks for the rest are slow.
 NUMBER_TYPES: dict[type, type[Number]] = {
-    bool: bool, int: int, float: float,
+    bool: bool, int: int, float: float, complex: complex,
     np.int32: int, np.int64: int, np.float32: float, np.float64: float,
 }  # fmt: skip
 
@@ -75,7 +82,7 @@ def runtime_among(values: Sequence[Any]) -> Runtime:
 
 
 def as_number(value: Any) -> Number | None:
-    """Returns any real number as a Python number, and None for anything else."""
+    """Returns any number as a Python number, and None for anything else."""
     if python_type := NUMBER_TYPES.get(type(value)):
         return python_type(value)
     if isinstance(value, np.bool_):
@@ -84,7 +91,9 @@ def as_number(value: Any) -> Number | None:
         return None
     if isinstance(value, Integral):
         return int(value)
-    return float(value) if isinstance(value, Real | dtypes.bfloat16.type) else None
+    if isinstance(value, Real | dtypes.bfloat16.type):
+        return float(value)
+    return complex(value) if isinstance(value, Complex) else None
 
 
 def as_typed_number(value: Any) -> Number | NumPyInteger | None:
@@ -200,12 +209,13 @@ def _snapshot_of_tensor(tensor: Any, runtime: Runtime, dtype: DType | None) -> V
 def _snapshot_beside(value: Any, partners: Sequence[Any], is_compared: bool = False) -> View:
     """Copies `value` to the engine of the other operands, `partners`.
 
-    Python's floats usually become the default float. They stay float64 if a partner is float64, or
-    in a comparison where no partner is a float.
+    Python's floats usually become the default float. They stay float64 if a partner is float64 or
+    complex128, or in a comparison where no partner is a float.
     """
     types = [partner._view.layout.dtype for partner in partners if isinstance(partner, Wrapper)]
     types += [partner.dtype for partner in partners if isinstance(partner, np.ndarray)]
-    keeps_digits = dtypes.float64 in types or (is_compared and set(types).isdisjoint(dtypes.FLOATS))
+    is_double = dtypes.float64 in types or dtypes.complex128 in types
+    keeps_digits = is_double or (is_compared and set(types).isdisjoint(dtypes.INEXACT))
     if keeps_digits and _holds_python_numbers(value):
         value = _as_ndarray(value)
     return snapshot(value, runtime_among(partners))
@@ -232,18 +242,18 @@ def _host_values(value: Any, dtype: DType | None, runtime: Runtime) -> Array:
         # NumPy makes floats of a list that has ints both below and above 2**63, and loses digits.
         with suppress(OverflowError, ValueError):
             values = np.asarray(value, dtype)
-    wants_floats = dtype is not None and dtype in dtypes.FLOATS
+    wants_floats = dtype is not None and dtype in dtypes.INEXACT
     if values.dtype.kind == "O" and wants_floats and all(isinstance(v, Real) for v in values.flat):
         values = values.astype(dtypes.float64)  # NumPy holds ints beyond 64 bits as objects
     if values.dtype.kind in "OSUMm" or values.dtype.names:
         what = f"{type(value).__name__} of {values.dtype.name}"
         raise DTypeError(f"A matrix holds numbers that fit its type; got a {what}: {value!r:.60}.")
-    if values.dtype.kind == "c":
-        raise dtypes.unsupported(values.dtype.name)
     is_plain = _holds_python_numbers(value)
     if dtype is None:
-        is_plain_float = is_plain and values.dtype == dtypes.float64
-        dtype = runtime.default_float if is_plain_float else dtypes.resolve(values.dtype)
+        dtype = dtypes.resolve(values.dtype)
+        if is_plain and dtype in (dtypes.float64, dtypes.complex128):
+            dtype = default_type(complex if dtype.kind == "c" else float, runtime.default_float)
+    check_convertible(values.dtype, dtype)
     if values.size * dtype.itemsize > runtime.device.capacity:  # a broadcast view may be vast
         raise runtime.pool.too_large(values.size * dtype.itemsize)
     with np.errstate(all="ignore"), host_allocation():

@@ -9,7 +9,7 @@ from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.elementwise.record import Operand, apply, as_type, convert
-from cuelist.ops.elementwise.table import QUICK_POWERS
+from cuelist.ops.elementwise.table import QUICK_POWERS, TAKES_COMPLEX
 from cuelist.ops.promotion import check_storable, result_type
 from cuelist.ops.reduce.record import reduce
 from cuelist.ops.refusal import refuse_where
@@ -37,16 +37,19 @@ def _gives_integers(base: Operand, exponent: Operand) -> bool:
     operands = base, exponent
     types = [x.layout.dtype for x in operands if isinstance(x, View)]
     numbers = [type(x) for x in operands if not isinstance(x, View)]
-    return result_type(types, numbers) not in dtypes.FLOATS
+    return result_type(types, numbers) not in dtypes.INEXACT
 
 
 def _apply_power(name: str, base: Operand, exponent: Operand, out: View | None = None) -> View:
     if isinstance(exponent, View):
         if exponent.layout.dtype.kind == "i" and _gives_integers(base, exponent):
             return _checked_on_device(base, exponent, out)
-    elif isinstance(base, View) and base.layout.dtype in dtypes.FLOATS:
-        if exponent in QUICK_POWERS:
-            return apply(QUICK_POWERS[float(exponent)], base, out=out)
+    elif isinstance(exponent, complex):
+        pass  # the result is complex, even if the exponent equals one of the quick powers
+    elif isinstance(base, View) and base.layout.dtype in dtypes.INEXACT:
+        quick = QUICK_POWERS.get(exponent)
+        if quick and (base.layout.dtype.kind != "c" or quick in TAKES_COMPLEX):
+            return apply(quick, base, out=out)
     elif exponent < 0 and _gives_integers(base, exponent):
         raise ArgumentError(NEGATIVE_POWER.format(exponent))
     return apply(name, base, exponent, out=out)

@@ -11,7 +11,8 @@ from cuelist.engine import dtypes
 from cuelist.engine.engine import Engine
 from cuelist.engine.layout import Layout, Shape
 
-DTYPES = {getattr(torch, dtype.name): dtype for dtype in dtypes.ALL}
+# Complex operators stay in PyTorch. The table's entries are written for real numbers.
+DTYPES = {getattr(torch, t.name): t for t in dtypes.ALL if t not in dtypes.COMPLEXES}
 TORCH_DTYPES = {dtype: theirs for theirs, dtype in DTYPES.items()}
 SYMBOLIC = torch.SymInt, torch.SymFloat, torch.SymBool
 

@@ -84,6 +84,11 @@ class Operation:
         return self.may_fail and not self.writes_through_table
 
     @property
+    def instructions(self) -> float:
+        """Roughly what one evaluation in a nest costs, where an addition of float32 costs 1."""
+        return 2
+
+    @property
     def name(self) -> str:
         """The name that `explain` shows."""
         return type(self).__name__.lower()

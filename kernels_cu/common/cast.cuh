@@ -12,6 +12,8 @@ template <class To, class From> DEVICE To cast(From x) {
   if constexpr (is_same<To, From>) return x;
   else if constexpr (is_half<From>) return cast<To>(widen(x));
   else if constexpr (is_same<To, bool>) return x != 0;
+  else if constexpr (is_complex<To> && is_complex<From>) return To(x.re, x.im);
+  else if constexpr (is_complex<To>) return To(typename To::Part(x));
   else if constexpr (is_same<To, f16>) return to_f16(Either<is_same<From, f64>, f64, f32>(x));
   else if constexpr (is_same<To, bf16>) return to_bf16(f32(x));
   else if constexpr (is_real<To> || !is_real<From>) return To(x);

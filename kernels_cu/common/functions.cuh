@@ -6,7 +6,8 @@
 namespace op {
 
 // Signed overflow is undefined in C++, and wraps in NumPy.
-template <class T> using Wrapping = Either<is_real<T>, T, Either<sizeof(T) == 8, u64, u32>>;
+template <class T>
+using Wrapping = Either<is_real<T> || is_complex<T>, T, Either<sizeof(T) == 8, u64, u32>>;
 
 template <class T> DEVICE T add(T a, T b) { return T(Wrapping<T>(a) + Wrapping<T>(b)); }
 template <class T> DEVICE T subtract(T a, T b) { return T(Wrapping<T>(a) - Wrapping<T>(b)); }
@@ -26,6 +27,11 @@ template <class T> DEVICE T magnitude(T x) {
 template <class T> DEVICE T sign(T x) { return x != x ? x : T(int(x > 0) - int(is_negative(x))); }
 template <class T> DEVICE T maximum(T a, T b) { return a > b || a != a ? a : b; }
 template <class T> DEVICE T minimum(T a, T b) { return a < b || a != a ? a : b; }
+template <class T> DEVICE T maximum_of_numbers(T a, T b) { return a >= b || b != b ? a : b; }
+template <class T> DEVICE T minimum_of_numbers(T a, T b) { return a <= b || b != b ? a : b; }
+template <class T> DEVICE T heaviside(T x, T at_zero) { return x != x ? x : x == 0 ? at_zero : T(x > 0); }
+template <class T> DEVICE T to_radians(T x) { return x * T(0.017453292519943295); }
+template <class T> DEVICE T to_degrees(T x) { return x * T(57.29577951308232); }
 template <class T> DEVICE T relu(T x) { return maximum(x, T(0)); }
 
 #define ROUNDING(name, function)                           \
@@ -62,6 +68,12 @@ template <class T> DEVICE Division<T> divmod(T a, T b) {
     const bool went_up = rest != 0 && is_negative(rest) != is_negative(b);
     return {T(quotient - went_up), T(went_up ? rest + b : rest)};
   }
+}
+
+// The remainder with the dividend's sign. The least integer % -1 would overflow.
+template <class T> DEVICE T truncated_remainder(T a, T b) {
+  if constexpr (is_real<T>) return fmod(a, b);
+  else return b == 0 || (is_negative(b) && b == T(-1)) ? T(0) : T(a % b);
 }
 
 // a / b, for a `b` that is the same at every point, so that its reciprocal is found only once. One

@@ -17,8 +17,12 @@ template <class T> struct Published {
   DEVICE void poll(const u64* from) {
     UNROLL for (int i = 0; i < WORDS; ++i) words[i] = load_relaxed(from + i);
   }
+  DEVICE bool is_incomplete() const {
+    if constexpr (WORDS == 4) return !words[0] || !words[1] || !words[2] || !words[3];
+    else return !words[0] || !words[WORDS - 1];
+  }
   DEVICE T await(const u64* from) {
-    while (!words[0] || !words[WORDS - 1]) poll(from);
+    while (is_incomplete()) poll(from);
     u32 parts[WORDS];
     UNROLL for (int i = 0; i < WORDS; ++i) parts[i] = u32(words[i]);
     T value;

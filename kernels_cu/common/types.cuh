@@ -13,6 +13,7 @@ using f32 = float;
 using f64 = double;
 struct f16 { u16 bits; };
 struct bf16 { u16 bits; };
+template <class T> struct Complex;  // complex.cuh defines it, for the kernels that use it
 
 #define DEVICE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
@@ -25,6 +26,8 @@ template <class A, class B> constexpr bool is_same = false;
 template <class A> constexpr bool is_same<A, A> = true;
 template <class T> constexpr bool is_half = is_same<T, f16> || is_same<T, bf16>;
 template <class T> constexpr bool is_real = is_same<T, f32> || is_same<T, f64>;
+template <class T> constexpr bool is_complex = false;
+template <class T> constexpr bool is_complex<Complex<T>> = true;
 template <class T>
 constexpr bool is_signed = is_same<T, i8> || is_same<T, i16> || is_same<T, i32> || is_same<T, i64>;
 

@@ -22,6 +22,9 @@ template <class T> struct SumOfSquares : Sum<T> {
 template <class T> struct Dot : Sum<T> {
   DEVICE void take(T a, T b) {
     if constexpr (is_real<T>) this->value = fma(a, b, this->value);
+    else if constexpr (is_complex<T>)
+      this->value = {fma(a.re, b.re, fma(-a.im, b.im, this->value.re)),
+                     fma(a.re, b.im, fma(a.im, b.re, this->value.im))};
     else Sum<T>::take(op::multiply(a, b));
   }
 };
@@ -36,6 +39,8 @@ template <class T> struct Prod {
 // The starting value of a maximum or a minimum: an infinity, or the end of an integer type's range.
 template <class T, bool GREATEST> DEVICE T worst() {
   if constexpr (is_real<T>) return T(__uint_as_float(GREATEST ? 0xff800000 : 0x7f800000));
+  else if constexpr (is_complex<T>)
+    return {worst<typename T::Part, GREATEST>(), worst<typename T::Part, GREATEST>()};
   else if constexpr (!is_signed<T>) return GREATEST ? T(0) : ~T(0);
   else return T((1ull << (8 * sizeof(T) - 1)) - !GREATEST);
 }

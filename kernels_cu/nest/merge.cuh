@@ -52,7 +52,7 @@ DEVICE void merge_lanes(State (&states)[COUNT]) {
 // gives it memory of its own, and may be merged only once.
 template <int BLOCKS, int NUMBER, class State, int COUNT>
 DEVICE void merge_blocks(State (&states)[COUNT]) {
-  __shared__ u64 words[BLOCKS * ceil_div<int>(sizeof(states), 8)];
+  alignas(u64) alignas(State) __shared__ u64 words[BLOCKS * ceil_div<int>(sizeof(states), 8)];
   State* of_block = reinterpret_cast<State*>(words);
   State* mine = of_block + blockIdx.x % BLOCKS * COUNT;
   if (threadIdx.x < BLOCKS) EACH(i, COUNT, 1) *in_block(mine + i, threadIdx.x) = states[i];

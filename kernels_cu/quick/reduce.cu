@@ -13,7 +13,7 @@ using State = Formula::State;
 // Merges the states of the threads that share a result into the first of them, through shared
 // memory between warps and then by shuffles. The order of the merges depends only on `lanes`.
 DEVICE void merge_lanes(State& state, int lane, int lanes, int apart) {
-  __shared__ u64 words[ceil_div<int>(THREADS * sizeof(State), 8)];
+  alignas(u64) alignas(State) __shared__ u64 words[ceil_div<int>(THREADS * sizeof(State), 8)];
   State* states = reinterpret_cast<State*>(words);
   int half = lanes / 2;
   for (; half * apart >= WARP; half /= 2) {

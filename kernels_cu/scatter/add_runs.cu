@@ -18,7 +18,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     const i64 at = first + lesser(i, count - 1), place = Config::HAS_PLACES ? p.places[at] : at;
     const auto value = p.values[place * p.value_stride + column * p.value_column_stride];
     rows[i] = p.rows[at];
-    sums[i] = i < count ? cast<Total>(value) : 0;
+    sums[i] = i < count ? cast<Total>(value) : Total(0);
   }
   UNROLL for (int i = 1; i < CHUNK; ++i)
     if (rows[i] == rows[i - 1]) sums[i] = op::add(sums[i - 1], sums[i]);

@@ -33,7 +33,8 @@ class Combiner(NamedTuple):
 
 def _sum(axes: Shape, values: Array) -> Any:
     # NumPy adds rows one after another, which in float32 would lose more than the GPU does.
-    return np.add.reduce(values, axes, "f8" if values.dtype.kind == "f" else None, keepdims=True)
+    wide = {"f": "f8", "c": "c16"}.get(values.dtype.kind)
+    return np.add.reduce(values, axes, wide, keepdims=True)
 
 
 def _keeping_axes(function: Callable[..., Any], axes: Shape, values: Array) -> Any:

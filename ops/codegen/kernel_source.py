@@ -57,6 +57,8 @@ def kernel_call(
         f"#define CLUSTER_ATTRIBUTE {attribute}\n"
         f'struct Config {{\n{members}}};\n{struct.declarations()}#include "{file}"\n'
     )
+    if "c64" in text or "c128" in text:  # other kernels are spared the time to compile this
+        text = f'#include "common/complex_functions.cuh"\n{text}'
     x, y = (block, 1) if isinstance(block, int) else block
     source = KernelSource(name, text)
     return KernelCall(source, (blocks, 1, 1), (x, y, 1), (struct.words(),), shared_bytes)

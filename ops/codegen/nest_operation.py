@@ -10,10 +10,12 @@ from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import Frame
 from cuelist.engine.ir.machine import GRAPH_LAUNCH
 from cuelist.engine.ir.nest import Nest, Term
+from cuelist.engine.ir.operation import Operation
 from cuelist.engine.ir.target import Target
 from cuelist.engine.passes.fusion import roofline
 from cuelist.engine.passes.fusion.fusible import Fusible
 from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
+from cuelist.ops.codegen.complex_part import ComplexPart
 from cuelist.ops.codegen.numpy_nest import NumpyNest
 from cuelist.ops.codegen.terms import kernel_name
 
@@ -51,6 +53,9 @@ class NestOperation(Fusible, Primitive):
         from cuelist.ops.codegen.schedules import cost
 
         return cost.rates_for(target).launch_microseconds
+
+    def complex_part(self, is_imaginary: bool) -> Operation:
+        return ComplexPart(is_imaginary)
 
     def in_numpy(self, group: Group) -> HostLaunch:
         nests = [NumpyNest(member.fused) for member in group.members]

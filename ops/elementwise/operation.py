@@ -1,7 +1,7 @@
 """A function of the table, and concatenation, as parts of a nest or an expression tree."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,7 +17,13 @@ from cuelist.engine.passes.fusion.fusible import Point
 from cuelist.ops.codegen.expression import Expression
 from cuelist.ops.codegen.nest_operation import NestOperation
 from cuelist.ops.codegen.parameters import cuda_type
-from cuelist.ops.elementwise.table import FUNCTIONS, INSTRUCTIONS, LONG_FUNCTION
+from cuelist.ops.elementwise.complex_meanings import make_complex
+from cuelist.ops.elementwise.table import (
+    COMPLEX_INSTRUCTIONS,
+    FUNCTIONS,
+    INSTRUCTIONS,
+    LONG_FUNCTION,
+)
 from cuelist.ops.quick.node import NodeCode
 from cuelist.ops.quick.pointwise import PointwiseNode
 
@@ -47,23 +53,34 @@ class Apply(NestOperation, PointwiseNode, Expression):
 
     @property
     def instructions(self) -> float:
-        count = INSTRUCTIONS.get(self.function, 1) + (self.result in dtypes.HALF_FLOATS)
-        return count * (1 if self.types[-1].itemsize < 8 else 2 if count < 4 else 5)
+        count = self._single_precision_instructions + (self.result in dtypes.HALF_FLOATS)
+        is_narrow = dtypes.real_type(self.types[-1]).itemsize < 8
+        return count * (1 if is_narrow else 2 if count < 4 else 5)
+
+    @property
+    def _single_precision_instructions(self) -> int:
+        if self.types[-1].kind == "c":
+            return COMPLEX_INSTRUCTIONS[self.function]
+        return INSTRUCTIONS.get(self.function, 1)
 
     @property
     def code_size(self) -> int:
-        return 5 if INSTRUCTIONS.get(self.function, 1) > LONG_FUNCTION else 1
+        return 5 if self._single_precision_instructions > LONG_FUNCTION else 1
 
     @property
     def scalar_types(self) -> list[DType]:
-        return [t for t, is_scalar in zip(self.types, self.is_scalar, strict=True) if is_scalar]
+        """A complex number is passed as two scalars, which are its parts."""
+        types: list[DType] = []
+        for dtype in compress(self.types, self.is_scalar):
+            types += [dtypes.real_type(dtype)] * 2 if dtype.kind == "c" else [dtype]
+        return types
 
     def define(self, point: Point) -> int:
         _, reads, ((_, result),), first_scalar, *_ = point.command
         arguments = tuple(map(point.load, range(len(reads))))
         if self.is_copy and reads[0].layout.dtype == result.dtype:
             return arguments[0]
-        scalars = tuple(range(first_scalar, first_scalar + sum(self.is_scalar)))
+        scalars = tuple(range(first_scalar, first_scalar + len(self.scalar_types)))
         return point.add(Term(self, result.dtype, arguments, scalars))
 
     def evaluate(self, arguments: Sequence[Array], scalars: Sequence[Any]) -> Array:
@@ -71,7 +88,9 @@ class Apply(NestOperation, PointwiseNode, Expression):
         sources = iter(arguments), iter(scalars)
         for dtype, is_scalar in zip(self.types, self.is_scalar, strict=True):
             value = next(sources[is_scalar])
-            if value.dtype != dtype:
+            if is_scalar and dtype.kind == "c":
+                value = make_complex(value, next(sources[is_scalar]))
+            elif value.dtype != dtype:
                 value = value.astype(dtype)
             if dtype.itemsize == 2 and function.widens and dtype in dtypes.HALF_FLOATS:
                 value = value.astype(dtypes.float32)
@@ -80,10 +99,13 @@ class Apply(NestOperation, PointwiseNode, Expression):
 
     def in_cuda(self, arguments: Sequence[str], scalars: Sequence[str]) -> str:
         function, sources = FUNCTIONS[self.function], (iter(arguments), iter(scalars))
-        operands = [
-            f"cast<{cuda_type(dtype)}>({next(sources[is_scalar])})"
-            for dtype, is_scalar in zip(self.types, self.is_scalar, strict=True)
-        ]
+        operands = []
+        for dtype, is_scalar in zip(self.types, self.is_scalar, strict=True):
+            kind, value = cuda_type(dtype), next(sources[is_scalar])
+            if is_scalar and dtype.kind == "c":
+                operands.append(f"{kind}({value}, {next(sources[is_scalar])})")
+            else:
+                operands.append(f"cast<{kind}>({value})")
         operands = [f"widen({text})" for text in operands] if function.widens else operands
         return f"cast<{cuda_type(self.result)}>({function.cuda.format(*operands)})"
 

@@ -129,7 +129,7 @@ def _apply_in_float32(
 
 def _has_float_matrix(operands: Sequence[Operand]) -> bool:
     for operand in operands:
-        if isinstance(operand, View) and operand.layout.dtype in dtypes.FLOATS:
+        if isinstance(operand, View) and operand.layout.dtype in dtypes.INEXACT:
             return True
     return False
 
@@ -147,7 +147,7 @@ def _comparable(operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
 
 def _widened_integer(number: Number | NumPyInteger, partner: DType) -> Operand:
     """One that 64 bits of the partner's sign cannot hold compares as infinity does."""
-    if isinstance(number, float | bool):
+    if isinstance(number, float | complex | bool):
         return number
     if 0 <= (number := int(number)) <= 127:  # every integer type holds these
         return number

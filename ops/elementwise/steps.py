@@ -13,8 +13,15 @@ from cuelist.engine.ir.operation import Step, make_step
 from cuelist.engine.layout import Layout, Shape, contiguous, new_layout
 from cuelist.ops.checks import check_broadcast, common_shape
 from cuelist.ops.elementwise.operation import Apply
-from cuelist.ops.elementwise.table import FUNCTIONS, Takes
-from cuelist.ops.promotion import DEFAULT_TYPES, as_float, check_storable, result_type
+from cuelist.ops.elementwise.table import FUNCTIONS, TAKES_COMPLEX, Takes
+from cuelist.ops.promotion import (
+    DEFAULT_TYPES,
+    as_float,
+    check_convertible,
+    check_real,
+    check_storable,
+    result_type,
+)
 
 _copy_to = cache(Apply.copy_to)
 
@@ -35,13 +42,15 @@ def copy_step(source: Layout | None, target: Layout) -> Step:
     """With no source, it fills `target` with a number."""
     operation = _copy_to(target.dtype, source is None)
     if source is None:
-        return make_step(operation, (), (target,), 1)
+        return make_step(operation, (), (target,), len(operation.scalar_types))
+    check_convertible(source.dtype, target.dtype)
     return make_step(operation, (fit(source, target.shape),), (target,))
 
 
 @lru_cache(maxsize=4096)
 def convert_step(source: Layout, dtype: DType | None) -> Step:
     result = contiguous(source.dtype if dtype is None else dtype, source.shape)
+    check_convertible(source.dtype, result.dtype)
     return make_step(_copy_to(result.dtype, False), (source,), (result,))
 
 
@@ -71,7 +80,7 @@ def apply_step(
         else:
             types += (kind,)
     shape = common_shape(*[x.shape for x in reads]) if needs_broadcast else reads[0].shape
-    if out is not None and out.dtype == dtypes.float64:
+    if out is not None and dtypes.real_type(out.dtype) == dtypes.float64:
         default_float = dtypes.float64  # the caller has asked for those digits
     operation = _operation(name, types, default_float)
     if out is None:
@@ -82,7 +91,9 @@ def apply_step(
         needs_broadcast = True
     if needs_broadcast:
         reads = tuple([layout.broadcast(out.shape) for layout in reads])
-    return make_step(operation, reads, (out,), len(kinds) - len(reads))
+    return make_step(
+        operation, reads, (out,), 0 if len(kinds) == len(reads) else len(operation.scalar_types)
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -99,8 +110,16 @@ def _operation(name: str, types: tuple[DType | type, ...], default_float: DType)
         name,
         (dtypes.boolean,) * (len(types) - len(values)) + converted,
         tuple([isinstance(kind, type) for kind in types]),
-        dtypes.boolean if FUNCTIONS[name].gives_bool else dtype,
+        _result_type(name, dtype),
     )
+
+
+def _result_type(name: str, operands: DType) -> DType:
+    if FUNCTIONS[name].gives_bool:
+        return dtypes.boolean
+    if name == "complex":
+        return dtypes.complex_type(operands)
+    return dtypes.real_type(operands) if name == "abs" else operands
 
 
 def _operand_type(
@@ -108,19 +127,22 @@ def _operand_type(
 ) -> DType:
     dtype = result_type(matrices, numbers, default_float)
     takes, is_bool = FUNCTIONS[name].takes, dtype == dtypes.boolean
+    if name not in TAKES_COMPLEX:
+        check_real(name, dtype)
     if (takes is Takes.NUMBERS and is_bool) or (takes is Takes.INTEGERS and dtype in dtypes.FLOATS):
         raise DTypeError(f"{name} does not take {dtype.name}. Convert it with .astype().")
     if takes is Takes.AS_FLOAT:
         return as_float(dtype, default_float)
     if takes is Takes.AS_BOOL:
         return dtypes.boolean
-    if FUNCTIONS[name].gives_bool and dtype in dtypes.FLOATS and _would_round(matrices, numbers):
-        return dtypes.float64
+    if FUNCTIONS[name].gives_bool and dtype in dtypes.INEXACT and _would_round(matrices, numbers):
+        return dtypes.widest_type(dtype)
     is_counted = takes is Takes.AS_NUMBER or name.endswith("shift")
     return dtypes.int8 if is_bool and is_counted else dtype
 
 
 def _would_round(matrices: list[DType], numbers: list[type]) -> bool:
     """Whether a comparison in a narrow float could round integers, or a number towards them."""
-    exact = [dtype for dtype in matrices if dtype not in dtypes.FLOATS]
-    return bool(exact if float in numbers else [dtype for dtype in exact if dtype.itemsize > 1])
+    exact = [dtype for dtype in matrices if dtype not in dtypes.INEXACT]
+    has_fractions = float in numbers or complex in numbers
+    return bool(exact if has_fractions else [dtype for dtype in exact if dtype.itemsize > 1])

@@ -1,7 +1,8 @@
 """The element-wise functions. A new one is a row here, and a line in cuelist/_functions/.
 
 Operands are promoted to one type, and 16-bit floats are then widened to float32. Both meanings
-work on those values, and the result is rounded back.
+work on those values, and the result is rounded back. A function refuses complex operands unless it
+is listed in `TAKES_COMPLEX`.
 """
 
 import math
@@ -11,6 +12,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from cuelist.ops.elementwise import complex_meanings
+from cuelist.ops.elementwise.complex_meanings import make_complex
 
 
 class Takes(Enum):
@@ -51,7 +55,7 @@ def _exact_gelu(x: Any) -> Any:
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    if base.dtype.kind == "f":
+    if base.dtype.kind in "fc":
         return np.power(base, exponent)
     whole = np.power(base, np.where(exponent < 0, exponent & 1, exponent))
     return np.where((exponent < 0) & (np.abs(base) != 1), 0, whole)
@@ -62,7 +66,7 @@ def _to_the(exponent: float, base: Any) -> Any:
 
 
 def _keeping_integers(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda x: function(x) if x.dtype.kind == "f" else x.copy()
+    return lambda x: function(x) if x.dtype.kind in "fc" else x.copy()
 
 
 def _float_function(name: str, numpy: Callable[..., Any], arity: int = 1) -> tuple[str, Function]:
@@ -89,22 +93,37 @@ FUNCTIONS: dict[str, Function] = {
     "sign": Function(Takes.NUMBERS, np.sign, "op::sign({0})"),
     "maximum": Function(Takes.ANY, np.maximum, "op::maximum({0}, {1})"),
     "minimum": Function(Takes.ANY, np.minimum, "op::minimum({0}, {1})"),
+    "fmax": Function(Takes.ANY, np.fmax, "op::maximum_of_numbers({0}, {1})"),
+    "fmin": Function(Takes.ANY, np.fmin, "op::minimum_of_numbers({0}, {1})"),
+    "fmod": Function(Takes.AS_NUMBER, np.fmod, "op::truncated_remainder({0}, {1})"),
+    # Complex numbers. Only "complex" takes real operands
+    "complex": Function(Takes.AS_FLOAT, make_complex, "op::make_complex({0}, {1})"),
+    "conj": Function(Takes.ANY, np.conj, "op::conjugate({0})"),
+    "times_i": Function(Takes.ANY, lambda z: make_complex(-z.imag, z.real), "op::times_i({0})"),
+    "swap_parts": Function(
+        Takes.ANY, lambda z: make_complex(z.imag, z.real), "op::swap_parts({0})"
+    ),
     # Rounding
     "ceil": Function(Takes.ANY, _keeping_integers(np.ceil), "op::round_up({0})"),
     "floor": Function(Takes.ANY, _keeping_integers(np.floor), "op::round_down({0})"),
     "trunc": Function(Takes.ANY, _keeping_integers(np.trunc), "op::round_to_zero({0})"),
     "round": Function(Takes.ANY, _keeping_integers(np.rint), "op::round_to_even({0})"),
+    "rint": Function(Takes.AS_FLOAT, np.rint, "op::round_to_even({0})"),
     # Functions of floats
     **dict(
         _float_function(name, getattr(np, name))
         for name in (
-            *("sqrt", "exp", "expm1", "log", "log1p", "log2", "log10"),
+            *("fabs", "sqrt", "cbrt", "exp", "exp2", "log", "log2", "log10"),
             *("sin", "cos", "tan", "asin", "acos", "atan"),
             *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
         )
     ),
     **dict(_float_function(name, getattr(np, name), 2) for name in ("atan2", "copysign")),
     **dict(_float_function(name, _from_math(getattr(math, name))) for name in ("erf", "erfc")),
+    **dict(_float_function(name, getattr(complex_meanings, name)) for name in ("expm1", "log1p")),
+    "heaviside": Function(Takes.AS_FLOAT, np.heaviside, "op::heaviside({0}, {1})"),
+    "deg2rad": Function(Takes.AS_FLOAT, np.deg2rad, "op::to_radians({0})"),
+    "rad2deg": Function(Takes.AS_FLOAT, np.rad2deg, "op::to_degrees({0})"),
     "rsqrt": Function(Takes.AS_FLOAT, lambda x: 1 / np.sqrt(x), "rsqrt({0})"),
     "hypot": Function(Takes.AS_FLOAT, np.hypot, "op::hypotenuse({0}, {1})"),
     "logaddexp": Function(Takes.AS_FLOAT, np.logaddexp, "op::log_add_exp({0}, {1})"),
@@ -155,13 +174,30 @@ INSTRUCTIONS = {
     name: count
     for count, names in {
         5: "inverse_root rsqrt",
-        9: "divide reciprocal sqrt exp",
+        9: "divide reciprocal sqrt exp exp2",
         15: "inverse_square root_cubed inverse_root_cubed nextafter",
         22: "sigmoid silu gelu tanh expm1 log log1p log2 log10 asin acos atan sinh cosh",
-        30: "erf erfc exact_gelu",
-        40: "sin cos tan floor_divide remainder atan2 asinh acosh atanh hypot logaddexp",
+        30: "erf erfc exact_gelu cbrt",
+        40: "sin cos tan floor_divide remainder fmod atan2 asinh acosh atanh hypot logaddexp",
         70: "pow",
     }.items()
     for name in names.split()
 }
+# The same for complex64, for every function that takes complex operands.
+COMPLEX_INSTRUCTIONS = {
+    name: count
+    for count, names in {
+        1: "copy positive conj times_i swap_parts",
+        2: "where add subtract negative round rint equal not_equal isfinite isinf isnan",
+        3: "logical_and logical_or logical_xor logical_not",
+        6: "multiply square less less_equal greater greater_equal maximum minimum fmax fmin",
+        30: "abs",
+        40: "divide reciprocal",
+        60: "exp exp2 sign sqrt",
+        100: "rsqrt expm1 log log1p log2 log10 sin cos tan sinh cosh tanh atan atanh",
+        200: "pow asin acos asinh acosh",
+    }.items()
+    for name in names.split()
+}
+TAKES_COMPLEX = frozenset(COMPLEX_INSTRUCTIONS)
 LONG_FUNCTION = 30  # with their rare paths these take hundreds, so fewer of them share a kernel

@@ -12,6 +12,7 @@ SMALL_SIDE = 32
 LARGE_BATCH = 256
 THIN_SIDE = 8  # with a K, M or N up to this, moving the bytes takes longer than the FMAs
 NARROW, TALL = 512, 1 << 14  # the most columns and the fewest rows of a tall, skinny matrix
+SMALL_COMPLEX_SIDE = 16
 
 
 def suits_a_nest(problem: GemmProblem, target: Target) -> bool:
@@ -29,3 +30,13 @@ def suits_a_nest(problem: GemmProblem, target: Target) -> bool:
         return True  # a tall matrix times a tiny one
     # A tall matrix times a few vectors, on either side.
     return short <= THIN_SIDE and min(long, k) <= NARROW and problem.batch * max(long, k) >= TALL
+
+
+def complex_suits_a_nest(m: int, n: int, k: int, target: Target) -> bool:
+    """Return whether a complex product should be a reduction, and not become a real product.
+
+    A nest reads the operands as they are, in one launch. That wins if there is little arithmetic.
+    """
+    if target.is_cpu:
+        return m == n == 1
+    return min(m, n) == 1 or 2 * k <= THIN_SIDE or max(m, n, k) <= SMALL_COMPLEX_SIDE

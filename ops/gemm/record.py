@@ -19,8 +19,11 @@ from cuelist.engine.ir.operation import Step, make_step
 from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.limits import MAX_PRODUCT_SIZE
 from cuelist.engine.runtime.runtime import View
+from cuelist.ops.arrange import as_shape, swap_last_axes
 from cuelist.ops.checks import check_rank, check_writable, common_shape
 from cuelist.ops.elementwise.record import apply, as_type, assign, convert, full
+from cuelist.ops.gemm.complex_product import complex_product
+from cuelist.ops.gemm.nest_shapes import complex_suits_a_nest
 from cuelist.ops.gemm.operation import Product
 from cuelist.ops.promotion import result_type
 from cuelist.ops.reduce.operation import Reduction
@@ -46,7 +49,7 @@ def product(
     out: View | None = None,
     dtype: DType | None = None,
 ) -> View:
-    """Record the product of two views of one float type, and return the result or `out`.
+    """Record the product of two views of one float or complex type, and return the result or `out`.
 
     B is [N, K] if `b_is_transposed`, and otherwise [..., K, N]. `out` may overlap the operands.
     `dtype` is the result's type, if that is to be wider than the operands'.
@@ -63,7 +66,9 @@ def product(
             assign(out, product(a, b, b_is_transposed, precision))
         return out
 
-    # There is no step yet, so the product is empty or an operand has to be copied.
+    # There is no step yet, so the product is complex or empty, or an operand has to be copied.
+    if a.layout.dtype in dtypes.COMPLEXES:
+        return _complex_matmul(a, swap_last_axes(b) if b_is_transposed else b, precision)
     form = _form(a.layout, b.layout, b_is_transposed)
     result = contiguous(dtype or a.layout.dtype, form.shape)
     if form.a.size == 0 or form.b.size == 0:
@@ -85,9 +90,48 @@ def matmul(a: View, b: View, precision: str, out: View | None = None) -> View:
             and min(a.layout.dtype.itemsize, b.layout.dtype.itemsize) > 1
         ):
             return _matmul_in_float32(a, b, dtype, out)
+        if dtype in dtypes.COMPLEXES:  # a real operand stays real, which halves the work
+            part = dtypes.real_type(dtype)
+            a, b = (as_type(x, dtype if x.layout.dtype.kind == "c" else part) for x in (a, b))
+            return _stored(_complex_matmul(a, b, precision), out)
         a, b = as_type(a, dtype), as_type(b, dtype)
-    if dtype in dtypes.FLOATS:
+    if dtype in dtypes.INEXACT:
         return product(a, b, False, precision, out)
+    return _stored(_as_reduction(a, b), out)
+
+
+def _complex_matmul(a: View, b: View, precision: str) -> View:
+    """Record `a @ b`, where one operand is complex, and the other may be real."""
+    left, right, shape = _any_form(a.layout, b.layout, False)
+    batch, (m, k), n = prod(left.shape[:-2]), left.shape[-2:], right.shape[-2]
+    # A nest would convert a real operand, which is wasteful if that is the larger one.
+    is_mostly_real = (left if m > n else right).dtype.kind != "c" and m * n > 1
+    suits_nest = complex_suits_a_nest(m, n, k, a.runtime.device.target) and not is_mostly_real
+    if suits_nest or not batch * m * n * k:
+        dtype = result_type([left.dtype, right.dtype])
+        return _as_reduction(as_type(a, dtype), as_type(b, dtype))
+
+    def multiply(rows: View, columns: View) -> View:
+        return product(rows, swap_last_axes(columns), False, precision)
+
+    result = complex_product(
+        a.with_layout(_without_repeats(left)), b.with_layout(_without_repeats(right)), multiply
+    )
+    whole = result.with_layout(result.layout.broadcast((*left.shape[:-2], m, n)))
+    return as_shape(whole if whole.layout.size == result.layout.size else convert(whole), shape)
+
+
+def _without_repeats(layout: Layout) -> Layout:
+    """Shrink the leading axes along which an operand is broadcast, so that it is expanded once."""
+    for axis, stride in enumerate(layout.strides[:-2]):
+        if stride == 0:
+            layout = layout.narrow(axis, 0, 1)
+    return layout
+
+
+def _as_reduction(a: View, b: View) -> View:
+    """Record `a @ b`, for operands of any one type, as a sum in a loop nest."""
+    dtype = a.layout.dtype
     left, right, shape = _any_form(a.layout, b.layout, False)
     if left.size and not shape:  # NumPy gives a scalar, so the result must not be a view
         step = make_step(Reduction("dot"), (a.layout, b.layout), (contiguous(dtype, ()),))
@@ -101,6 +145,10 @@ def matmul(a: View, b: View, precision: str, out: View | None = None) -> View:
     else:
         a.runtime.require_values(a, b)
         result = full(a.runtime, shape, 0, dtype)
+    return result
+
+
+def _stored(result: View, out: View | None) -> View:
     if out:
         _check_out(out.layout, result.layout)
         assign(out, result)
@@ -164,12 +212,12 @@ def _step(
     out: Layout | None,
     dtype: DType | None,
 ) -> Step | None:
-    """Check the layouts and return the step, or None if the product is empty or needs a copy."""
+    """Check the layouts. Return the step, or None for a complex or empty product, or for a copy."""
     form = _form(a, b, b_is_transposed)
     result = contiguous(dtype or a.dtype, form.shape)
     if out:
         _check_out(out, result)
-    if form.a.size == 0 or form.b.size == 0:
+    if form.a.size == 0 or form.b.size == 0 or a.dtype in dtypes.COMPLEXES:
         return None
     return _canonical_step(form.a, form.b, out or result, precision)
 
@@ -210,7 +258,7 @@ def _check_out(out: Layout, result: Layout) -> None:
 
 
 def _form(a: Layout, b: Layout, b_is_transposed: bool) -> Form:
-    if a.dtype != b.dtype or a.dtype not in dtypes.FLOATS:
+    if a.dtype != b.dtype or a.dtype not in dtypes.INEXACT:
         raise DTypeError(
             f"A product takes two matrices of one float type; got {a.dtype} and {b.dtype}. "
             "Convert with .astype()."

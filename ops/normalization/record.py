@@ -10,10 +10,11 @@ from cuelist.engine.runtime.runtime import View
 from cuelist.ops.checks import check_axis
 from cuelist.ops.elementwise.record import as_type
 from cuelist.ops.normalization.operation import Normalization
-from cuelist.ops.promotion import as_float, result_type, scalar_word
+from cuelist.ops.promotion import as_float, check_real, result_type, scalar_word
 
 
 def softmax(x: View, axis: int) -> View:
+    check_real("softmax", x.layout.dtype)
     operation = Normalization("softmax", check_axis(axis, len(x.layout.shape)))
     return _record(operation, [as_type(x, as_float(x.layout.dtype, x.runtime.default_float))], b"")
 
@@ -34,6 +35,7 @@ def norm(kind: str, x: View, weight: View | None, bias: View | None, eps: float)
     dtype = as_float(
         result_type([view.layout.dtype for view in (x, *parameters)]), x.runtime.default_float
     )
+    check_real(kind, dtype)
     operation = Normalization(kind, len(shape) - 1, weight is not None, bias is not None)
     # Integers beside 16-bit floats are converted to float32, so that only the result is rounded.
     wide = dtypes.arithmetic_type(dtype)

@@ -81,7 +81,7 @@ class Reduction(NestOperation, ReducingNode):
         return total / dtype.type(prod(whole[len(shape) :])) if self.kind == "mean" else total
 
     def _total_type(self, dtype: DType) -> DType:
-        if dtype in dtypes.FLOATS:
+        if dtype in dtypes.INEXACT:
             return dtypes.arithmetic_type(dtype)
         if self.kind == "mean":
             return dtypes.float64

@@ -10,7 +10,7 @@ from cuelist.engine.ir.operation import Step, make_step
 from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.checks import check_axes, check_axis, flag
-from cuelist.ops.elementwise.record import as_type, full
+from cuelist.ops.elementwise.record import apply, as_type, full
 from cuelist.ops.promotion import as_float, total_type
 from cuelist.ops.reduce.operation import Reduction, reduced_last
 
@@ -34,7 +34,19 @@ def reduce(kind: str, view: View, axis: Any, keepdims: bool) -> View:
         return _over_nothing(kind, view, axes, keepdims)
     if kind in AS_EXTREME:
         view, kind = as_type(view, dtypes.boolean), AS_EXTREME[kind]
+    elif layout.dtype.kind == "c" and kind.startswith("arg"):
+        view, kind = _is_extreme(kind.removeprefix("arg"), view, axis), "argmax"
     return runtime.compute(_step(kind, view.layout, axes, keepdims, runtime.default_float), (view,))
+
+
+def _is_extreme(kind: str, view: View, axis: Any) -> View:
+    """Marks the complex numbers that equal their "max" or "min", or that are NaN.
+
+    The first mark is their argmax or argmin. A single pass would need accumulators of 32 bytes, and
+    the kernels have room for 16.
+    """
+    is_equal = apply("equal", view, reduce(kind, view, axis, True))
+    return apply("logical_or", is_equal, apply("isnan", view))
 
 
 def _over_nothing(kind: str, view: View, axes: Shape | None, keepdims: bool) -> View:

@@ -23,7 +23,7 @@ class Scan(Primitive):
     def in_numpy(self, group: Group) -> HostLaunch:
         (source,), (result,) = group.lead.reads, group.lead.writes
         # NumPy adds one after another, which in float32 would lose more than the GPU does.
-        wide = dtypes.float64 if result.layout.dtype in dtypes.FLOATS else result.layout.dtype
+        wide = dtypes.widest_type(result.layout.dtype)
         function = np.multiply if self.multiplies else np.add
 
         def run(frame: Frame) -> None:

@@ -21,7 +21,7 @@ class ScatterAdd(Primitive):
     def in_numpy(self, group: Group) -> HostLaunch:
         def run(frame: Frame) -> None:
             target, rows, values = map(frame.array, group.lead.reads)
-            wide = dtypes.float64 if target.dtype in dtypes.FLOATS else target.dtype
+            wide = dtypes.widest_type(target.dtype)
             exists = rows < len(target)
             touched, numbers = np.unique(rows[exists], return_inverse=True)
             sums = target[touched].astype(wide)

@@ -42,7 +42,7 @@ def add_at(view: View, index: tuple[Any, ...], value: Operand) -> None:
         value = full(view.runtime, (), value, dtypes.arithmetic_type(own) if is_rounded else own)
     if kind_of(value.layout.dtype) > kind_of(dtype):  # as in `np.add.at`, signs may differ
         check_storable(value.layout.dtype, dtype)
-    if value.layout.dtype not in dtypes.FLOATS:
+    if value.layout.dtype not in dtypes.INEXACT:
         value = as_type(value, dtypes.arithmetic_type(dtype))
     value = convert(value) if value.overlaps(view) else value
     shape, picked = shape_of(selection), len(indices)

@@ -60,6 +60,10 @@ class Fusible(Operation, ABC):
     def least_estimate(self, target: Target) -> float:
         """Return a lower bound on the estimate of any nest that is not an epilogue."""
 
+    @abstractmethod
+    def complex_part(self, is_imaginary: bool) -> Operation:
+        """Return the operation of a term that takes one part of this operation's complex value."""
+
     @property
     def is_copy(self) -> bool:
         """Whether it only copies its one operand, perhaps to another type."""
@@ -69,11 +73,6 @@ class Fusible(Operation, ABC):
     def code_size(self) -> int:
         """How much code it adds to a kernel, where plain arithmetic adds 1."""
         return 1
-
-    @property
-    def instructions(self) -> float:
-        """Roughly what one evaluation costs, where an addition of float32 costs 1."""
-        return 2
 
     def parts_to_store(self, command: Command) -> list[Command]:
         """Return commands to use instead of this one if its result is stored, or an empty list.

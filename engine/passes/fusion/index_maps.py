@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from cuelist.engine.dtypes import DType, real_type
 from cuelist.engine.ir.affine import Access, Affine, ranges_of
 from cuelist.engine.ir.operation import Command, Region
 from cuelist.engine.layout import Layout, Shape, merge_axes, new_layout
@@ -88,6 +89,18 @@ def locate(load: Access, extents: Shape, result: Layout) -> list[Affine] | AxisS
             if not rest and 1 < inner < extents[axis] and extents[axis] % inner == 0:
                 return AxisSplit(axis, inner)
     return None
+
+
+def whole_numbers(load: Access, dtype: DType) -> tuple[Access, bool] | None:
+    """Return the load of the complex numbers whose parts `load` reads, and if those are imaginary.
+
+    Return None unless it reads the same part, of numbers of type `dtype`, at every point.
+    """
+    offset, steps = load.address
+    if load.dtype == dtype or load.dtype != real_type(dtype) or any(step % 2 for _, step in steps):
+        return None
+    address = Affine(offset // 2, tuple([(axis, step // 2) for axis, step in steps]))
+    return load._replace(dtype=dtype, address=address), offset % 2 == 1
 
 
 def is_one_to_one(load: Access, extents: Sequence[int], result: Layout) -> bool:

@@ -23,7 +23,7 @@ from math import inf, prod
 
 from cuelist.engine.ir.affine import Access, Affine, address_of
 from cuelist.engine.ir.group import Group, StoreReason
-from cuelist.engine.ir.nest import BoundNest, Load, Produced, Select, Store, with_axes
+from cuelist.engine.ir.nest import BoundNest, Load, Produced, Select, Store, Term, with_axes
 from cuelist.engine.ir.operation import Command, Region
 from cuelist.engine.layout import Layout
 from cuelist.engine.passes.fusion.canonicalization import canonicalize
@@ -33,6 +33,7 @@ from cuelist.engine.passes.fusion.index_maps import (
     in_memory_order,
     is_one_to_one,
     locate,
+    whole_numbers,
 )
 
 # These bound a generated kernel, and so its compile time and its registers.
@@ -203,6 +204,8 @@ class PartialGroup(NestBuilder):
             return {}
         if operation.writes_through_table:
             raise CannotFuse(RACES)
+        if command.writes[0].layout.dtype.kind == "c":
+            self._load_whole_numbers(command)
         ordered = in_memory_order(command) if operation.operands_line_up else command
         indices, values = self._locate_loads(ordered.writes[0]), {}
         # Remove all the loads before defining any value. A command such as `x += 1` loads the same
@@ -216,6 +219,19 @@ class PartialGroup(NestBuilder):
             point = Point(self, ordered, index, load.box)
             values[load] = self.replaced[number] = self._define(point)
         return values
+
+    def _load_whole_numbers(self, command: Command) -> None:
+        """Turn each open load of a part of the command's complex result into a load and a term.
+
+        `z.real[i]` becomes `real(z[i])`, and the command can then be inlined in place of `z[i]`.
+        """
+        result = command.writes[0]
+        for load in self.loads_of(result):
+            if found := whole_numbers(load, result.layout.dtype):
+                whole, is_imaginary = found
+                part = fusible(command).complex_part(is_imaginary)
+                term = Term(part, load.dtype, (self.add(Load(whole)),))
+                self.replaced[self.open_loads.pop(load)] = self.add(term)
 
     def _store_of_inlined(self, command: Command, values: dict[Access, int]) -> Store | None:
         """Return a store of the result that reuses one of the inlined `values`, if one will do.
@@ -300,7 +316,9 @@ class PartialGroup(NestBuilder):
         # A load may overlap a store only if each point reads the very element that it writes.
         written = {store.slot for store in self.stores}
         for store, load in product(self.stores, [load for load in loads if load.slot in written]):
-            is_in_place = load.address == store.address and not load.table and not store.table
+            # Addresses count elements, so those of `z` and `z.real` cannot be compared.
+            is_same_element = (load.dtype, load.address) == (store.dtype, store.address)
+            is_in_place = is_same_element and not load.table and not store.table
             if not is_in_place and self._overlaps(load, store.region(self.extents)):
                 raise CannotFuse(RACES)
         return self

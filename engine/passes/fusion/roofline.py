@@ -16,7 +16,7 @@ from cuelist.engine.ir.machine import (
 from cuelist.engine.ir.nest import Nest, Reduce, Term
 from cuelist.engine.ir.operation import Command
 from cuelist.engine.ir.target import Target
-from cuelist.engine.passes.fusion.fusible import Fusible, fusible
+from cuelist.engine.passes.fusion.fusible import fusible
 
 LOAD_INSTRUCTIONS = 5  # including those that compute its address
 NODE_CYCLES = 4  # the latency from one instruction to the next that needs its result
@@ -38,7 +38,6 @@ def nest_microseconds(nest: Nest, target: Target) -> float:
     instructions = 0.0
     for node, axes in zip(nest.nodes, nest.free_axes, strict=True):
         if isinstance(node, Term):
-            assert isinstance(node.operation, Fusible)
             instructions += node.operation.instructions * nest.volume(axes)
         else:
             instructions += nest.volume(axes.union(node.axes) if isinstance(node, Reduce) else axes)

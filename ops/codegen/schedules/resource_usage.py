@@ -193,7 +193,7 @@ class UsageCounter:
                 usage.shuffles += repeats * shuffles
                 usage.barriers += repeats if warps > 1 else 0
                 usage.cluster_barriers += copies if blocks > 1 else 0
-            if combiner.is_sum and node.dtype == dtypes.float32:
+            if combiner.is_sum and dtypes.real_type(node.dtype) == dtypes.float32:
                 adds = tiling.points_per_thread(reduced) * tiling.iterations(body[len(scope) :])
                 usage.serial_adds = max(usage.serial_adds, adds)
             if tiling.split is not None and reduced >> tiling.split & 1:

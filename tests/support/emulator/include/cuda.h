@@ -34,7 +34,8 @@ UNARY(fabs) UNARY(sqrt) UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(lo
 UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh)
 UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh) UNARY(ceil) UNARY(floor) UNARY(trunc) UNARY(rint)
 BINARY(atan2) BINARY(copysign) BINARY(hypot) BINARY(nextafter) BINARY(fmod) BINARY(pow)
-BINARY(fmax) BINARY(fmin) UNARY(erf) UNARY(erfc)
+BINARY(fmax) BINARY(fmin) UNARY(erf) UNARY(erfc) UNARY(cbrt) UNARY(exp2)
+template <class T> void sincos(T x, T* sine, T* cosine) { *sine = sin(x), *cosine = cos(x); }
 template <class T> int ilogb(T x) { return __builtin_ilogb(x); }
 template <class T> T scalbn(T x, int exponent) { return T(__builtin_scalbn(x, exponent)); }
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
