@@ -1,8 +1,9 @@
 """Four routines of BLAS, from its levels 1 to 3.
 
 All but ``dot`` work in place on their last argument, and return it. The matrices of one call have
-one float type, and 16-bit floats are computed in float32. ``alpha`` and ``beta`` are numbers or 0-d
-matrices. A matrix stays on the device, so its value can change between the replays of a plan.
+one float type, real or complex. 16-bit floats are computed in float32, and nothing is conjugated.
+``alpha`` and ``beta`` are numbers or 0-d matrices. A matrix stays on the device, so its value can
+change between the replays of a plan.
 """
 
 from typing import Any
@@ -177,8 +178,8 @@ def _check(name: str, needs: str, views: list[View], shapes: list[tuple[int, ...
     if (found := [view.layout.shape for view in views]) != shapes:
         raise ShapeError(f"{name} needs {needs}; got {', '.join(map(str, found))}.")
     types = [view.layout.dtype for view in views]
-    if len(set(types)) > 1 or types[0] not in dtypes.FLOATS:
-        raise DTypeError(f"{name} takes one float type; got {', '.join(map(str, types))}.")
+    if len(set(types)) > 1 or types[0] not in dtypes.INEXACT:
+        raise DTypeError(f"{name} takes one float type, real or complex; got {', '.join(map(str, types))}.")
 
 
 def _widened(view: View) -> View:

@@ -10,11 +10,18 @@ from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ArgumentError
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.elementwise.record import as_type, escapes_half, full
-from cuelist.ops.promotion import Number, NumPyInteger, result_type
+from cuelist.ops.promotion import Number, NumPyInteger, check_real, result_type
 
 
 def as_matrix(value: Any) -> Matrix:
     return value if isinstance(value, Matrix) else asarray(value)
+
+
+def as_real_matrix(name: str, value: Any) -> Matrix:
+    """Converts to a matrix for the function `name`, which refuses complex numbers."""
+    x = as_matrix(value)
+    check_real(name, x.dtype)
+    return x
 
 
 def as_matrices(*values: Any) -> list[Matrix]:

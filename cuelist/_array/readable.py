@@ -12,6 +12,7 @@ from cuelist.engine.engine import Engine, engine_of
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError, host_allocation
 from cuelist.engine.layout import Shape
 from cuelist.ops.elementwise.record import convert
+from cuelist.ops.promotion import check_convertible
 
 
 class Readable(Wrapper):
@@ -180,9 +181,11 @@ class Readable(Wrapper):
         return bool(self.item())
 
     def __int__(self) -> int:
+        check_convertible(self.dtype, dtypes.int64)
         return int(self.item())
 
     def __float__(self) -> float:
+        check_convertible(self.dtype, dtypes.float64)
         return float(self.item())
 
     def __complex__(self) -> complex:

@@ -53,7 +53,12 @@ class Chunk(NDArrayOperatorsMixin, cl.Matrix):
         return as_chunk(copy_in_order(cl.Matrix(self._view), order))
 
     def conj(self) -> "Chunk":
-        return self
+        return as_chunk(super().conj()) if self.dtype.kind == "c" else self
+
+    conjugate = conj
+
+    def _part(self, part: int) -> "Chunk":
+        return as_chunk(super()._part(part))
 
     def reshape(self, *shape: Any, order: Any = "C") -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape, order=order)
@@ -65,7 +70,7 @@ class Chunk(NDArrayOperatorsMixin, cl.Matrix):
         function = UFUNCS.get(ufunc.__name__)
         if method != "__call__" or function is None or options.keys() - {"dtype", "out"}:
             return _on_host(getattr(ufunc, method), ufunc.__name__, inputs, options)
-        kinds = [type(x) if type(x) in (int, float) else _dtype_of(x) for x in inputs]
+        kinds = [type(x) if type(x) in (int, float, complex) else _dtype_of(x) for x in inputs]
         (out,), wanted = _outs(options), options.get("dtype")
         signature = (*[None] * len(inputs), None if wanted is None else np.dtype(wanted))
         # Given the type of `out`, NumPy refuses a result that it would not store there.

@@ -22,18 +22,8 @@ Function = Callable[..., Any]
 UFUNCS: dict[str, Function] = {
     ufunc.__name__: getattr(cl, name)
     for name in cl.__all__
-    if isinstance(ufunc := getattr(np, name, None), np.ufunc)
+    if isinstance(ufunc := getattr(np, name, None), np.ufunc) and ufunc.nout == 1
 }
-_COMPOSED: dict[str, Function] = {
-    "fabs": cl.abs,
-    "rint": cl.round,
-    "exp2": lambda x: 2.0**x,
-    "fmax": lambda x, y: cl.where((y > x) | (x != x), y, x),
-    "fmin": lambda x, y: cl.where((y < x) | (x != x), y, x),
-    **dict.fromkeys(("deg2rad", "radians"), lambda x: x * (math.pi / 180)),
-    **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * (180 / math.pi)),
-}
-UFUNCS |= _COMPOSED
 
 # For these, cuelist's function of the same name already does what NumPy's does.
 SAME = """argsort broadcast_to diag diagonal expand_dims flip imag isclose moveaxis nonzero pad
@@ -95,7 +85,7 @@ def _reducing(
     name: str, x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
 ) -> Any:
     x = _in_result_type(getattr(np, name), x, dtype)
-    if name == "mean" and x.dtype not in dtypes.FLOATS:
+    if name == "mean" and x.dtype not in dtypes.INEXACT:
         raise NeedsHost
     return getattr(cl, name)(x, axis, keepdims=keepdims).astype(x.dtype, copy=False)
 
@@ -105,7 +95,8 @@ def _spread(
 ) -> Any:
     if dtype is not None and not (np.can_cast(x.dtype, dtype) and np.dtype(dtype).kind == "f"):
         raise NeedsHost  # NumPy rounds only some of its steps to such a type
-    x = _in_result_type(getattr(np, name), x, dtype)
+    if x.dtype not in dtypes.COMPLEXES:  # the result is real, but a complex operand must stay so
+        x = _in_result_type(getattr(np, name), x, dtype)
     return getattr(cl, name)(x, axis, ddof=ddof, keepdims=keepdims)
 
 
@@ -119,7 +110,7 @@ def _extreme(name: str, x: Any, axis: Any = None, *, keepdims: bool = False) -> 
 
 
 def _without_nan(x: Any, neutral: float) -> Any:
-    return cl.where(cl.isnan(x), neutral, x) if x.dtype in dtypes.FLOATS else x
+    return cl.where(cl.isnan(x), neutral, x) if x.dtype in dtypes.INEXACT else x
 
 
 def _reducing_without_nan(
@@ -138,7 +129,7 @@ def _extreme_without_nan(
     name: str, neutral: float, x: Any, axis: Any = None, *, keepdims: bool = False
 ) -> Any:
     result = _extreme(name, _without_nan(x, neutral), axis, keepdims=keepdims)
-    if x.dtype not in dtypes.FLOATS:
+    if x.dtype not in dtypes.INEXACT:
         return result
     is_all_nan = cl.all(cl.isnan(x), axis, keepdims=keepdims)
     if not name.startswith("arg"):
@@ -161,8 +152,13 @@ def _round(x: Any, decimals: int = 0) -> Any:
     return cl.round(_in_result_type(np.round, x), decimals)
 
 
+def _in_floats(x: Any) -> Any:
+    """Converts integers and bools to the float type in which NumPy computes their functions."""
+    return x if x.dtype in dtypes.INEXACT else _in_result_type(np.angle, x)
+
+
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    x = x if x.dtype in dtypes.FLOATS else x.astype(cl.float64)
+    x = x if x.dtype in dtypes.INEXACT else x.astype(cl.float64)
     return cl.linalg.norm(x, ord, axis, keepdims)
 
 
@@ -277,6 +273,7 @@ FUNCTIONS |= {
     np.result_type: _result_type,
     np.shape: lambda x: as_matrix(x).shape,
     np.ndim: lambda x: as_matrix(x).ndim,
-    np.iscomplexobj: lambda x: False,
+    np.iscomplexobj: lambda x: x.dtype in dtypes.COMPLEXES,
+    np.angle: lambda z, deg=False: cl.angle(_in_floats(z), deg),
     np.linalg.norm: _norm,
 }

@@ -126,7 +126,7 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Matrix:
     if isinstance(repeats, int | np.integer):
         return _repeat_evenly(x, axis, integer(repeats, "repeats", 0), each_element=True)
     _, counts = as_matrices(x, repeats)
-    if counts.size and counts.dtype in dtypes.FLOATS:
+    if counts.size and counts.dtype in dtypes.INEXACT:
         raise DTypeError(f"repeats are integers; got {counts.dtype}.")
     counts = broadcast_to(counts.astype(dtypes.int64), x.shape[axis])
     if isinstance(repeats, Matrix):

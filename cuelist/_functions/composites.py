@@ -5,19 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from cuelist._array.coercion import as_matrix, comparable, one_of, widened
+from cuelist._array.coercion import as_matrix, as_real_matrix, comparable, in_floats, one_of, widened
 from cuelist._array.matrix import Matrix
+from cuelist._functions.complex_numbers import on_each_part
 from cuelist._functions.data_types import finfo
 from cuelist._functions.elementwise import (
     abs,
+    floor_divide,
     isfinite,
     isnan,
     maximum,
     minimum,
     record_function,
+    remainder,
+    sin,
     where,
 )
 from cuelist.engine import dtypes
+from cuelist.engine.errors import DTypeError
 from cuelist.ops.checks import flag, integer
 
 
@@ -95,9 +100,11 @@ def round(x: Any, /, decimals: int = 0, *, out: Matrix | None = None) -> Matrix:
     [100, 200]
     """
     decimals = integer(decimals, "decimals", -300)
-    if decimals == 0 or (decimals > 0 and (x := as_matrix(x)).dtype not in dtypes.FLOATS):
+    if decimals == 0 or (decimals > 0 and (x := as_matrix(x)).dtype not in dtypes.INEXACT):
         return record_function("round", out, x)
     x, power = as_matrix(x), 10.0 ** min(builtins.abs(decimals), 300)
+    if x.dtype in dtypes.COMPLEXES:
+        return record_function("copy", out, on_each_part(lambda part: round(part, decimals), x))
     fits_float32 = x.dtype in dtypes.FLOATS and power < finfo(dtypes.float32).max
     wide = widened(x) if fits_float32 else x.astype(dtypes.float64)
     rounded = round(wide * power) / power if decimals > 0 else round(wide / power) * power
@@ -106,7 +113,7 @@ def round(x: Any, /, decimals: int = 0, *, out: Matrix | None = None) -> Matrix:
 
 
 def real(x: Any, /) -> Matrix:
-    """Return the real part of each element. Every type is real, so that is ``x`` itself.
+    """Return the real part of each element, as ``x.real`` does.
 
     Parameters
     ----------
@@ -116,39 +123,41 @@ def real(x: Any, /) -> Matrix:
     Returns
     -------
     Matrix
-        ``x``, not a copy, if it is a matrix.
+        A view of a complex matrix, which can be written. A real matrix gives itself.
 
     Examples
     --------
-    >>> cl.real([1, 2]).tolist()
-    [1, 2]
+    >>> cl.real([1 + 2j, 3]).tolist()
+    [1.0, 3.0]
     """
-    return as_matrix(x)
+    return as_matrix(x).real
 
 
-def conj(x: Any, /) -> Matrix:
-    """Return the complex conjugate of each element. Every type is real, so that is a copy.
+def conj(x: Any, /, *, out: Matrix | None = None) -> Matrix:
+    """Return the complex conjugate of each element.
 
     Parameters
     ----------
     x : array_like
         The values.
+    out
+        A matrix to write the result to, in place of a new one.
 
     Returns
     -------
     Matrix
-        A copy of ``x``.
+        The values with their imaginary parts negated. Real values are just copied.
 
     Examples
     --------
-    >>> cl.conj([1, 2]).tolist()
-    [1, 2]
+    >>> cl.conj([1 + 2j]).tolist()
+    [(1-2j)]
     """
-    return record_function("copy", None, x)
+    return record_function("conj", out, x)
 
 
 def imag(x: Any, /) -> Matrix:
-    """Return the imaginary part of each element. Every type is real, so that is zero.
+    """Return the imaginary part of each element.
 
     Parameters
     ----------
@@ -158,14 +167,15 @@ def imag(x: Any, /) -> Matrix:
     Returns
     -------
     Matrix
-        Zeros with the shape and type of ``x``.
+        A view of a complex matrix, which can be written. A real matrix gives new zeros.
 
     Examples
     --------
-    >>> cl.imag([1, 2]).tolist()
-    [0, 0]
+    >>> cl.imag([1 + 2j, 3]).tolist()
+    [2.0, 0.0]
     """
-    return where(False, as_matrix(x), False)
+    x = as_matrix(x)
+    return x.imag if x.dtype in dtypes.COMPLEXES else where(False, x, False)
 
 
 def nan_to_num(x: Any, /, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Matrix:
@@ -184,7 +194,8 @@ def nan_to_num(x: Any, /, *, nan: float = 0.0, posinf: Any = None, neginf: Any =
     Returns
     -------
     Matrix
-        A copy with those replacements. Integers and bools are copied unchanged.
+        A copy with those replacements. Integers and bools are copied unchanged, and each part of a
+        complex number is treated by itself.
 
     Examples
     --------
@@ -192,6 +203,8 @@ def nan_to_num(x: Any, /, *, nan: float = 0.0, posinf: Any = None, neginf: Any =
     [1.0, 0.0, 99.0]
     """
     x = as_matrix(x)
+    if x.dtype in dtypes.COMPLEXES:
+        return on_each_part(lambda part: nan_to_num(part, nan=nan, posinf=posinf, neginf=neginf), x)
     if x.dtype not in dtypes.FLOATS:
         return record_function("copy", None, x)
     largest = finfo(x.dtype).max
@@ -227,7 +240,7 @@ def isclose(
     >>> cl.isclose([1.0, 2.0], [1.001, 2.1], rtol=0.01).tolist()
     [True, False]
     """
-    a, b = (widened(m) if m.dtype in dtypes.FLOATS else m.astype(float) for m in comparable(x, y))
+    a, b = (widened(m) if m.dtype in dtypes.INEXACT else m.astype(float) for m in comparable(x, y))
     is_close = (abs(a - b) <= atol + rtol * abs(b)) & isfinite(b) | (a == b)
     return is_close | isnan(a) & isnan(b) if flag(equal_nan, "equal_nan") else is_close
 
@@ -260,3 +273,108 @@ def allclose(
     True
     """
     return isclose(x, y, rtol, atol, equal_nan).all()
+
+
+def divmod(x: Any, y: Any, /, *, out: Any = None) -> tuple[Matrix, Matrix]:
+    """Return the quotient rounded down, and the remainder, of each pair of elements.
+
+    Parameters
+    ----------
+    x, y : array_like
+        The dividends and the divisors. They broadcast, and are promoted to one type.
+    out : tuple of two Matrix, optional
+        Where to write the two results. Either may be None.
+
+    Returns
+    -------
+    quotient, remainder : Matrix
+        ``x // y`` and ``x % y``.
+
+    Examples
+    --------
+    >>> [part.tolist() for part in cl.divmod([7, -7], 2)]
+    [[3, -4], [1, 1]]
+    """
+    results = floor_divide(x, y), remainder(x, y)
+    if out is None:
+        return results
+    if not isinstance(out, tuple) or len(out) != 2:
+        raise DTypeError(f"out is a tuple of two matrices, one for each result; got {out!r:.60}.")
+    # Both results exist before either is stored, since `out` may hold an operand.
+    quotient, rest = (
+        result if target is None else record_function("copy", target, result)
+        for result, target in zip(results, out, strict=True)
+    )
+    return quotient, rest
+
+
+def sinc(x: Any, /) -> Matrix:
+    """Return ``sin(pi * x) / (pi * x)`` for each element, which is 1 at 0.
+
+    Parameters
+    ----------
+    x : array_like
+        Real or complex values.
+
+    Returns
+    -------
+    Matrix
+        The normalized sinc function. Integers and bools give the engine's default float.
+
+    Examples
+    --------
+    >>> (cl.sinc([0, 0.5]) * 100).round().tolist()
+    [100.0, 64.0]
+    """
+    angle = widened(x := in_floats(x)) * np.pi
+    return where(angle == 0, 1, sin(angle) / angle).astype(x.dtype, copy=False)
+
+
+def isposinf(x: Any, /, out: Matrix | None = None) -> Matrix:
+    """Test whether each element is positive infinity.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values.
+    out
+        A matrix to write the result to, in place of a new one.
+
+    Returns
+    -------
+    Matrix
+        Bools.
+
+    Examples
+    --------
+    >>> cl.isposinf([cl.inf, -cl.inf, 1.0]).tolist()
+    [True, False, False]
+    """
+    return record_function("equal", out, as_real_matrix("isposinf", x), np.inf)
+
+
+def isneginf(x: Any, /, out: Matrix | None = None) -> Matrix:
+    """Test whether each element is negative infinity.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values.
+    out
+        A matrix to write the result to, in place of a new one.
+
+    Returns
+    -------
+    Matrix
+        Bools.
+
+    Examples
+    --------
+    >>> cl.isneginf([cl.inf, -cl.inf, 1.0]).tolist()
+    [False, True, False]
+    """
+    return record_function("equal", out, as_real_matrix("isneginf", x), -np.inf)
+
+
+# NumPy's other spellings
+around, conjugate = round, conj

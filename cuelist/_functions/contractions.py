@@ -119,6 +119,7 @@ def vecdot(a: Any, b: Any, /, *, axis: int = -1) -> Matrix:
     ----------
     a, b : array_like
         The operands. They need the same size along ``axis``, and their other axes broadcast.
+        A complex ``a`` is conjugated.
     axis
         The axis along which the vectors lie, in each operand.
 
@@ -136,7 +137,7 @@ def vecdot(a: Any, b: Any, /, *, axis: int = -1) -> Matrix:
     x, y = _with_vectors_last(operands, axis)
     if x.shape[-1] != y.shape[-1]:
         raise ShapeError(f"The vectors have {x.shape[-1]} and {y.shape[-1]} elements.")
-    return (x * y).sum(-1).astype(dtype, copy=False)
+    return (x.conj() * y).sum(-1).astype(dtype, copy=False)
 
 
 def cross(a: Any, b: Any, /, *, axis: int = -1) -> Matrix:

@@ -22,8 +22,8 @@ KINDS: dict[str, tuple[DType, ...]] = {
     "unsigned integer": tuple([dtype for dtype in dtypes.INTEGERS if dtype.kind == "u"]),
     "integral": dtypes.INTEGERS,
     "real floating": dtypes.FLOATS,
-    "complex floating": (),
-    "numeric": dtypes.INTEGERS + dtypes.FLOATS,
+    "complex floating": dtypes.COMPLEXES,
+    "numeric": dtypes.INTEGERS + dtypes.INEXACT,
 }
 
 
@@ -81,7 +81,7 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> M
         The values.
     dtype : dtype
         The type of the result. As in NumPy, ``float`` means float64. Floats become integers by
-        rounding toward zero.
+        rounding toward zero. Complex numbers cannot become floats or integers: take ``x.real``.
     copy
         If false, a matrix that already has this type is returned itself.
     device : Engine or str, optional
@@ -107,7 +107,7 @@ def finfo(dtype: Any, /) -> FloatInfo:
     Parameters
     ----------
     dtype : dtype or Matrix
-        A float type, or a matrix or an array that has one.
+        A float type, or a matrix or an array that has one. A complex type stands for its parts'.
 
     Returns
     -------
@@ -125,7 +125,7 @@ def finfo(dtype: Any, /) -> FloatInfo:
     >>> cl.finfo(cl.float16).max
     65504.0
     """
-    if (dtype := _type_of(dtype)) not in dtypes.FLOATS:
+    if (dtype := dtypes.real_type(_type_of(dtype))) not in dtypes.FLOATS:
         raise DTypeError(f"finfo takes a float type; got {dtype}. Use iinfo for integers.")
     info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     limits = info.eps, info.max, info.min, info.smallest_normal, info.smallest_normal
@@ -201,7 +201,7 @@ def result_type(*operands: Any) -> DType:
     ----------
     *operands : Matrix, dtype or number
         One or more matrices, arrays, types or numbers. A Python number changes the result only
-        if it is of a higher kind than the rest, in the order bool, integer, float.
+        if it is of a higher kind than the rest, in the order bool, integer, float, complex.
 
     Returns
     -------
@@ -226,9 +226,9 @@ def result_type(*operands: Any) -> DType:
         raise ArgumentError("result_type needs a matrix or a type.")
     numbers = [type(number) for number in map(as_typed_number, operands) if number is not None]
     types = [_type_of(operand) for operand in operands if as_number(operand) is None]
-    if float not in numbers or set(types) & set(dtypes.FLOATS):
-        return promotion.result_type(types, numbers)
-    return runtime_among(operands).default_float
+    if {float, complex}.isdisjoint(numbers) or set(types) & set(dtypes.INEXACT):
+        return promotion.result_type(types, numbers)  # this needs no engine, and so opens none
+    return promotion.result_type(types, numbers, runtime_among(operands).default_float)
 
 
 def can_cast(source: Any, target: Any, /) -> bool:
@@ -251,7 +251,8 @@ def can_cast(source: Any, target: Any, /) -> bool:
     (True, False)
     """
     source, target = _type_of(source), _type_of(target)
-    if source in dtypes.INTEGERS and target in dtypes.FLOATS:
+    if source in dtypes.INTEGERS and target in dtypes.INEXACT:
+        target = dtypes.real_type(target)
         return source.itemsize < target.itemsize or target == dtypes.float64  # as NumPy has it
     return promotion.promote(source, target) == target
 
@@ -282,12 +283,12 @@ class NamespaceInfo:
         """Return a tuple that holds only the current engine."""
         return (current_engine(),)
 
-    def default_dtypes(self, *, device: Any = None) -> dict[str, DType | None]:
+    def default_dtypes(self, *, device: Any = None) -> dict[str, DType]:
         """Return the default type of each kind on the engine ``device``, or on the current one."""
-        floats = {"real floating": engine_of(runtime_of(None, device)).default_float}
+        default_float = engine_of(runtime_of(None, device)).default_float
         return {
-            **floats,
-            "complex floating": None,
+            "real floating": default_float,
+            "complex floating": dtypes.complex_type(default_float),
             "integral": dtypes.int64,
             "indexing": dtypes.int64,
         }

@@ -12,7 +12,7 @@ from cuelist._array.power import check_exponent, recorder_of
 from cuelist._functions.select import nonzero
 from cuelist.ops.checks import check_choice
 from cuelist.ops.elementwise.record import apply
-from cuelist.ops.elementwise.table import FUNCTIONS, Takes
+from cuelist.ops.elementwise.table import FUNCTIONS, TAKES_COMPLEX, Takes
 from cuelist.ops.promotion import DEFAULT_TYPES
 
 # The parts of the generated docstrings.
@@ -55,6 +55,8 @@ def _documented(function: Any, name: str, summary: str, operands: str, details: 
     """Give a function that a factory made its public name and its docstring."""
     row = FUNCTIONS[name]
     result = "Bools." if row.gives_bool else _RESULT_TYPES[row.takes]
+    if name not in TAKES_COMPLEX:
+        operands += " Complex numbers are refused."
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"""For each element, {summary}.
 
@@ -64,7 +66,7 @@ Parameters
 out
     A matrix to write the result to, which is then returned. The operands broadcast to its
     shape. Its type must not be of a lower kind than the result's, in the order bool, unsigned
-    integer, signed integer, float.
+    integer, signed integer, float, complex.
 
 Returns
 -------
@@ -176,7 +178,11 @@ def gelu(x: Any, /, approximate: str = "tanh", *, out: Matrix | None = None) -> 
     return record_function("exact_gelu" if is_exact else "gelu", out, x)
 
 
-abs = _unary("abs", "return the magnitude of ``x``")
+abs = _unary(
+    "abs",
+    "return the magnitude of ``x``",
+    _note("Complex numbers give floats.") + _example("abs([3 + 4j]).round()", "[5.0]"),
+)
 acos = _unary("acos", "return the angle from 0 to pi whose cosine is ``x``")
 acosh = _unary("acosh", "return the inverse hyperbolic cosine of ``x``")
 asin = _unary("asin", "return the angle from -pi/2 to pi/2 whose sine is ``x``")
@@ -188,13 +194,17 @@ bitwise_invert = _unary(
     "flip every bit, as ``~x`` does",
     _example("bitwise_invert([0, 5])", "[-1, -6]"),
 )
+cbrt = _unary("cbrt", "return the cube root of ``x``, which has its sign")
 ceil = _unary("ceil", "round ``x`` up to a whole number")
 cos = _unary("cos", "return the cosine of ``x``, an angle in radians")
 cosh = _unary("cosh", "return the hyperbolic cosine of ``x``")
+deg2rad = _unary("deg2rad", "convert the angle ``x`` from degrees to radians")
 erf = _unary("erf", "return the error function of ``x``")
 erfc = _unary("erfc", "return ``1 - erf(x)``, in a way that stays accurate for large ``x``")
 exp = _unary("exp", "raise e to the power ``x``")
+exp2 = _unary("exp2", "raise 2 to the power ``x``")
 expm1 = _unary("expm1", "return ``exp(x) - 1``, in a way that stays accurate near 0")
+fabs = _unary("fabs", "return the magnitude of ``x`` as a float")
 floor = _unary("floor", "round ``x`` down to a whole number")
 isfinite = _unary("isfinite", "test whether ``x`` is neither infinite nor NaN")
 isinf = _unary("isinf", "test whether ``x`` is positive or negative infinity")
@@ -206,6 +216,7 @@ log2 = _unary("log2", "return the logarithm of ``x`` to base 2")
 logical_not = _unary("logical_not", "test whether ``x`` is zero")
 negative = _unary("negative", "return ``-x``")
 positive = _unary("positive", "return ``+x``, which is a copy")
+rad2deg = _unary("rad2deg", "convert the angle ``x`` from radians to degrees")
 reciprocal = _unary(
     "reciprocal",
     "return ``1 / x``",
@@ -214,6 +225,11 @@ reciprocal = _unary(
 )
 relu = _unary(
     "relu", "return ``maximum(x, 0)``, the ReLU activation", _example("relu([-2, 3])", "[0, 3]")
+)
+rint = _unary(
+    "rint",
+    "round ``x`` to the nearest whole number, and a tie to the even one",
+    _example("rint([0.5, 1.5, 2.7])", "[0.0, 2.0, 3.0]"),
 )
 rsqrt = _unary("rsqrt", "return ``1 / sqrt(x)``")
 sigmoid = _unary(
@@ -224,7 +240,7 @@ sigmoid = _unary(
 sign = _unary(
     "sign",
     "return -1, 0 or 1 by the sign of ``x``, or NaN for NaN",
-    _example("sign([-5, 0, 2])", "[-1, 0, 1]"),
+    _note("A complex number gives ``x / abs(x)``, or 0 for 0.") + _example("sign([-5, 0, 2])", "[-1, 0, 1]"),
 )
 signbit = _unary(
     "signbit",
@@ -238,7 +254,7 @@ silu = _unary(
 )
 sin = _unary("sin", "return the sine of ``x``, an angle in radians")
 sinh = _unary("sinh", "return the hyperbolic sine of ``x``")
-sqrt = _unary("sqrt", "return the square root of ``x``, or NaN if it is negative")
+sqrt = _unary("sqrt", "return the square root of ``x``, or NaN if it is real and negative")
 square = _unary("square", "return ``x * x``")
 tan = _unary("tan", "return the tangent of ``x``, an angle in radians")
 tanh = _unary("tanh", "return the hyperbolic tangent of ``x``")
@@ -282,8 +298,29 @@ floor_divide = _binary(
     "return ``x // y``, the quotient rounded down",
     _note("An integer divided by 0 gives 0.") + _example("floor_divide([7, -7], 2)", "[3, -4]"),
 )
+fmax = _binary(
+    "fmax",
+    "return the greater of ``x`` and ``y``, or the other if one is NaN",
+    _example("fmax([1.0, 5.0, cl.nan], 2)", "[2.0, 5.0, 2.0]"),
+)
+fmin = _binary(
+    "fmin",
+    "return the lesser of ``x`` and ``y``, or the other if one is NaN",
+    _example("fmin([1.0, 5.0, cl.nan], 2)", "[1.0, 2.0, 2.0]"),
+)
+fmod = _binary(
+    "fmod",
+    "return the remainder of ``x / y`` that has the sign of ``x``, as in C",
+    _note("The remainder of an integer divided by 0 is 0.")
+    + _example("fmod([7, -7], 3)", "[1, -1]"),
+)
 greater = _binary("greater", "test whether ``x > y``")
 greater_equal = _binary("greater_equal", "test whether ``x >= y``")
+heaviside = _binary(
+    "heaviside",
+    "return 0 if ``x`` is negative, 1 if it is positive, and ``y`` if it is zero",
+    _example("heaviside([-2, 0, 3], 0.5)", "[0.0, 0.5, 1.0]"),
+)
 hypot = _binary(
     "hypot",
     "return ``sqrt(x * x + y * y)``, without overflow in the squares",
@@ -336,3 +373,5 @@ subtract = _binary("subtract", "return ``x - y``")
 # NumPy's spellings
 arccos, arccosh, arcsin, arcsinh, arctan, arctanh = acos, acosh, asin, asinh, atan, atanh
 absolute, arctan2, mod, power = abs, atan2, remainder, pow
+invert, left_shift, right_shift = bitwise_invert, bitwise_left_shift, bitwise_right_shift
+degrees, radians, true_divide = rad2deg, deg2rad, divide

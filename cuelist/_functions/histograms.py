@@ -8,7 +8,7 @@ import numpy as np
 
 from cuelist._array.coercion import (
     as_matrices,
-    as_matrix,
+    as_real_matrix,
     in_floats,
     real_number,
     unrounded,
@@ -107,7 +107,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Matrix:
     (x,) = as_matrices(x)
     if x.ndim != 1:
         raise ShapeError(f"bincount takes a vector; the shape is {x.shape}.")
-    if x.size and x.dtype in dtypes.FLOATS:
+    if x.size and x.dtype in dtypes.INEXACT:
         raise DTypeError(f"bincount takes integers; got {x.dtype}.")
     size, wide = integer(minlength, "minlength", 0), x.astype(dtypes.int64, copy=False)
     if x.size:
@@ -118,7 +118,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Matrix:
         size = max(size, needed)
     if weights is None:
         return _totals(wide, size, _ones(x))
-    weights = _weights_for(x, weights)
+    weights = as_real_matrix("bincount", _weights_for(x, weights))
     dtype = float64_if_default(x, widened(in_floats(weights)).dtype)
     summed = weights.astype(dtype, copy=False) if dtype == dtypes.float64 else unrounded(weights)
     return _totals(wide, size, summed).astype(dtype, copy=False)
@@ -174,7 +174,7 @@ def histogram(
     >>> counts.tolist(), edges.tolist()
     ([3, 1], [0.0, 2.0, 4.0])
     """
-    x, density = as_matrix(x), flag(density, "density")
+    x, density = as_real_matrix("histogram", x), flag(density, "density")
     weights = _ones(x) if weights is None else _weights_for(x, weights)
     values = widened(x).reshape(-1)
     dtype = as_float(values.dtype, x.engine.default_float)
@@ -200,7 +200,9 @@ def histogram(
     summed = widened(weights).astype(total_type(widened(weights).dtype), copy=False)
     totals = _totals(where((values >= low) & (values <= high), numbers, count), count, summed)
     if density:
-        shares = totals.astype(dtypes.float64) / diff(unrounded(edges)) / totals.sum()
+        if totals.dtype in dtypes.COMPLEXES:
+            dtype = dtypes.complex_type(dtype)
+        shares = totals.astype(dtypes.widest_type(dtype)) / diff(unrounded(edges)) / totals.sum()
         totals = shares.astype(float64_if_default(x, dtype), copy=False)
     for message, is_bad in faults.items():
         refuse_where(is_bad._view, ArgumentError, message, result=totals._view)
@@ -213,7 +215,7 @@ def _given_edges(bins: Any, x: Matrix) -> Matrix:
     if edges.ndim != 1 or len(edges) < 2:
         raise ShapeError(f"bins is a number, or two edges or more; the shape is {edges.shape}.")
     if isinstance(bins, Matrix):
-        return edges
+        return as_real_matrix("histogram", edges)
     on_host = np.asarray(bins)
     if (on_host[:-1] > on_host[1:]).any():
         raise ArgumentError(EDGES_FALL)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cuelist._array.coercion import in_floats, widened
+from cuelist._array.coercion import as_real_matrix, in_floats, widened
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_number, as_operand, as_view, as_views
 from cuelist._functions.elementwise import exp, isfinite, log, where
@@ -60,7 +60,7 @@ def logsumexp(x: Any, /, axis: Any = None, keepdims: bool = False) -> Matrix:
     >>> round(float(cl.logsumexp([1000.0, 1000.0])), 2)
     1000.69
     """
-    x = in_floats(x)
+    x = in_floats(as_real_matrix("logsumexp", x))
     if x.size == 0:
         return log(exp(x).sum(axis, keepdims=keepdims))
     peak = _finite_peak(widened(x), axis)
@@ -88,7 +88,8 @@ def log_softmax(x: Any, axis: int = -1) -> Matrix:
     >>> cl.log_softmax([0.0, -1000.0]).tolist()
     [0.0, -1000.0]
     """
-    axis = check_axis(axis, (x := in_floats(x)).ndim)
+    x = in_floats(as_real_matrix("log_softmax", x))
+    axis = check_axis(axis, x.ndim)
     shifted = widened(x) - _finite_peak(widened(x), axis) if x.size else widened(x)
     return (shifted - log(exp(shifted).sum(axis, keepdims=True))).astype(x.dtype, copy=False)
 

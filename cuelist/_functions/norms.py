@@ -6,10 +6,12 @@ from typing import Any
 
 from cuelist._array.coercion import in_floats, real_number, widened
 from cuelist._array.matrix import Matrix
-from cuelist._functions.elementwise import abs, sqrt, square
+from cuelist._functions.complex_numbers import squared_magnitude
+from cuelist._functions.elementwise import abs, sqrt
 from cuelist._functions.factorisations import svdvals
 from cuelist._functions.matrix_batches import two_axes
 from cuelist._functions.views import expand_dims, moveaxis
+from cuelist.engine.dtypes import real_type
 from cuelist.engine.errors import ArgumentError, ShapeError
 from cuelist.ops.checks import axes_or_all, flag
 
@@ -48,14 +50,14 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: flo
     x, power = in_floats(x), real_number(ord, "ord")
     sizes = abs(widened(x))
     if power == 2:
-        result = sqrt(square(widened(x)).sum(axis, keepdims=keepdims))
+        result = sqrt(squared_magnitude(widened(x)).sum(axis, keepdims=keepdims))
     elif power == -inf or (power == inf and x.size):
         result = (sizes.max if power > 0 else sizes.min)(axis, keepdims=keepdims)
     elif power in (0, 1, inf):
         result = (sizes if power else sizes != 0).sum(axis, keepdims=keepdims)
     else:
         result = (sizes**power).sum(axis, keepdims=keepdims) ** (1 / power)
-    return result.astype(x.dtype, copy=False)
+    return result.astype(real_type(x.dtype), copy=False)
 
 
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Matrix:
@@ -95,7 +97,7 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Matri
     else:
         sizes = svdvals(x) if ord in (2, -2) else abs(x).sum(-2 if ord in (1, -1) else -1)
         result = vector_norm(sizes, axis=-1, ord=float(ord) * inf)
-    result = result.astype(given.dtype, copy=False)
+    result = result.astype(real_type(given.dtype), copy=False)
     return result[..., None, None] if flag(keepdims, "keepdims") else result
 
 

@@ -1,6 +1,7 @@
 """Functions that make a vector of evenly spaced values."""
 
-from math import isfinite, nan
+from cmath import isfinite
+from math import nan
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from cuelist.engine.engine import Engine, engine_of
 from cuelist.engine.errors import DTypeError
 from cuelist.ops.checks import flag, integer
 from cuelist.ops.creation import record as create
-from cuelist.ops.promotion import Number, result_type
+from cuelist.ops.promotion import Number, default_type, result_type
 
 
 def arange(
@@ -67,14 +68,16 @@ def arange(
     """
     bounds = (0, start, step) if stop is None else (start, stop, step)
     first, last, stride = [_number(value, "A bound of arange") for value in bounds]
+    if complex in map(type, (first, last, stride)):
+        raise DTypeError("arange takes real bounds. For complex ones, use linspace.")
     runtime, kinds = runtime_of(engine, device), map(type, (first, last, stride))
     dtype = type_or(dtype, result_type([dtypes.int64], kinds, runtime.default_float))
     return Matrix(create.arange(runtime, first, last, stride, dtype))
 
 
 def linspace(
-    start: float,
-    stop: float,
+    start: complex,
+    stop: complex,
     num: int = 50,
     endpoint: bool = True,
     *,
@@ -96,8 +99,8 @@ def linspace(
     retstep
         Whether to return the step too.
     dtype : dtype, optional
-        The type of the result. The default is the engine's default float. The values are
-        computed in float64, and rounded down for an integer type.
+        The type of the result. The default is the engine's default float, or its complex type if a
+        bound is complex. The values are computed in double precision, and rounded down for an integer type.
     engine
         The engine that holds the result. The default is the current engine.
     device : Engine or str, optional
@@ -108,7 +111,7 @@ def linspace(
     -------
     values : Matrix
         A new vector.
-    step : float
+    step : float or complex
         Only with ``retstep``: the difference between neighbours, or NaN if there are too few
         values to define it.
 
@@ -125,14 +128,14 @@ def linspace(
     >>> values.tolist(), step
     ([0.0, 0.5], 0.5)
     """
-    first, last = (float(_number(value, "A bound of linspace")) for value in (start, stop))
+    first, last = (_number(value, "A bound of linspace") * 1.0 for value in (start, stop))
     count, engine = integer(num, "num", 0), engine_of(runtime_of(engine, device))
     gaps = max(count - flag(endpoint, "endpoint"), 1)
     step = (last - first) / gaps if isfinite(last - first) else last / gaps - first / gaps
     values = arange(count, dtype=dtypes.float64, engine=engine) * step + first
     if endpoint and count > 1:
         values[-1] = last
-    dtype = type_or(dtype, engine.default_float)
+    dtype = type_or(dtype, default_type(type(step), engine.default_float))
     values = (values // 1 if dtype in dtypes.INTEGERS else values).astype(dtype, copy=False)
     return (values, step if count > bool(endpoint) else nan) if flag(retstep, "retstep") else values
 
@@ -146,5 +149,5 @@ def _number(value: Any, what: str) -> Number:
     number = as_number(value.item() if is_0d else value)
     if number is None:
         raise DTypeError(f"{what} is a number; got {value!r}.")
-    real_number(number, what)
+    real_number(number.real, what)
     return number

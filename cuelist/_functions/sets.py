@@ -206,7 +206,7 @@ def unique(
     found = unique_all(x) if return_index or return_inverse else None
     values, counts = (found.values, found.counts) if found else unique_counts(x)
     count = len(values)
-    if values.dtype in dtypes.FLOATS:  # each NaN is listed, at the end; keep only the first
+    if values.dtype in dtypes.INEXACT:  # each NaN is listed, at the end; keep only the first
         count = min(count, int((values == values).sum()) + 1)
     counts = concat([counts[: count - 1], counts[count - 1 :].sum(keepdims=True)])[:count]
     extras = [found.indices[:count]] if found and return_index else []

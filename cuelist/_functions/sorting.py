@@ -3,7 +3,7 @@
 from math import isqrt
 from typing import Any, NamedTuple
 
-from cuelist._array.coercion import as_matrix
+from cuelist._array.coercion import as_real_matrix
 from cuelist._array.matrix import Matrix
 from cuelist._functions.joining import concat
 from cuelist._functions.ranges import arange
@@ -146,7 +146,7 @@ def topk(x: Any, /, k: int, axis: int = -1) -> TopK:
     >>> values.tolist(), indices.tolist()
     ([9, 9, 5], [1, 3, 0])
     """
-    x, k = as_matrix(x), integer(k, "k", 0)
+    x, k = as_real_matrix("topk", x), integer(k, "k", 0)
     axis = check_axis(axis, x.ndim)
     if k > x.shape[axis]:
         raise OutOfRangeError(f"k is {k}, but the axis has {x.shape[axis]} elements.")

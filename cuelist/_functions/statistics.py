@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cuelist._array.coercion import as_matrices, as_matrix, real_number, unrounded
+from cuelist._array.coercion import as_matrices, as_matrix, as_real_matrix, real_number, unrounded
 from cuelist._array.matrix import Matrix, asarray
+from cuelist._functions.complex_numbers import squared_magnitude
 from cuelist._functions.create import full
-from cuelist._functions.elementwise import ceil, floor, isnan, sqrt, square, where
+from cuelist._functions.elementwise import ceil, floor, isnan, sqrt, where
 from cuelist._functions.joining import vstack
 from cuelist._functions.select import take
 from cuelist._functions.sorting import sort
@@ -55,7 +56,7 @@ def var(
     2.0
     """
     variance = _variance(x := as_matrix(x), axis, correction, ddof, keepdims)
-    return variance.astype(_float_type(x), copy=False)
+    return variance.astype(dtypes.real_type(_float_type(x)), copy=False)
 
 
 def std(
@@ -88,7 +89,7 @@ def std(
     [2.0, 0.0]
     """
     variance = _variance(x := as_matrix(x), axis, correction, ddof, keepdims)
-    return sqrt(variance).astype(_float_type(x), copy=False)
+    return sqrt(variance).astype(dtypes.real_type(_float_type(x)), copy=False)
 
 
 def quantile(x: Any, /, q: Any, axis: Any = None, *, keepdims: bool = False) -> Matrix:
@@ -130,7 +131,7 @@ def quantile(x: Any, /, q: Any, axis: Any = None, *, keepdims: bool = False) -> 
     >>> cl.quantile([10, 20, 30], [0.25, 1.0]).tolist()
     [15.0, 30.0]
     """
-    x = as_matrix(x)
+    x = as_real_matrix("quantile", x)
     shares, given_type = _shares(q, x)
     are_whole = given_type in dtypes.INTEGERS
     if x.dtype == dtypes.boolean and not are_whole:
@@ -227,7 +228,8 @@ def cov(
     if lost % 1:
         raise ArgumentError(f"ddof is a whole number; got {ddof}.")
     dtype = float64_if_default(rows, _float_type(*given))
-    return squeeze((centred @ centred.T / max(rows.shape[1] - lost, 0)).astype(dtype, copy=False))
+    products = centred @ centred.conj().T
+    return squeeze((products / max(rows.shape[1] - lost, 0)).astype(dtype, copy=False))
 
 
 def _float_type(*matrices: Matrix) -> DType:
@@ -238,7 +240,7 @@ def _variance(x: Matrix, axis: Any, correction: float, ddof: float, keepdims: bo
     if real_number(correction, "correction") and real_number(ddof, "ddof"):
         raise ArgumentError("correction and ddof are two names for one argument. Pass only one.")
     count, wide = prod(x.shape[number] for number in axes_or_all(axis, x.ndim)), unrounded(x)
-    squares = square(wide - wide.mean(axis, keepdims=True)).sum(axis, keepdims=keepdims)
+    squares = squared_magnitude(wide - wide.mean(axis, keepdims=True)).sum(axis, keepdims=keepdims)
     return squares / max(count - correction - real_number(ddof, "ddof"), 0)
 
 
@@ -267,6 +269,6 @@ def _neighbours(x: Matrix, shares: Matrix, axis: Any, keepdims: bool) -> tuple[M
     ordered = moveaxis(ordered, -1, 0)
     place = shares * (len(ordered) - 1)
     low, high = (take(ordered, side(place).astype(dtypes.int64), axis=0) for side in (floor, ceil))
-    if x.dtype in dtypes.FLOATS:
-        low, high = (where(isnan(ordered[-1]), nan, side) for side in (low, high))
+    if x.dtype in dtypes.INEXACT:  # NaN is sorted last
+        low, high = (where(isnan(ordered[-1]), ordered[-1], side) for side in (low, high))
     return low, high, (place - floor(place)).reshape(shares.shape + (1,) * len(kept))

@@ -17,12 +17,12 @@ def with_result_type(*values: Any) -> tuple[list[Matrix], DType]:
     keeps the type of a float matrix, as it does in arithmetic.
     """
     matrices = as_matrices(*values)
-    types = [
-        matrix.dtype
-        for value, matrix in zip(values, matrices, strict=True)
-        if type(value) is Matrix or type(as_number(value)) is not float
-    ]
-    numbers = [float] * (len(types) < len(values))
+    types, numbers = [], []
+    for value, matrix in zip(values, matrices, strict=True):
+        if type(value) is not Matrix and (kind := type(as_number(value))) in (float, complex):
+            numbers.append(kind)
+        else:
+            types.append(matrix.dtype)
     return matrices, result_type(types, numbers, matrices[0]._view.runtime.default_float)
 
 
@@ -45,4 +45,6 @@ def float64_if_default(x: Matrix, otherwise: DType) -> DType:
 
     That is float64 if the engine of ``x`` has it as its default float, and else ``otherwise``.
     """
-    return dtypes.float64 if x.engine.default_float == dtypes.float64 else otherwise
+    if x.engine.default_float != dtypes.float64:
+        return otherwise
+    return dtypes.complex128 if otherwise in dtypes.COMPLEXES else dtypes.float64

@@ -24,6 +24,7 @@ template <class T> DEVICE T magnitude(T x) {
   else return is_negative(x) ? negative(x) : x;
 }
 
+template <class T> DEVICE T conjugate(T x) { return x; }
 template <class T> DEVICE T sign(T x) { return x != x ? x : T(int(x > 0) - int(is_negative(x))); }
 template <class T> DEVICE T maximum(T a, T b) { return a > b || a != a ? a : b; }
 template <class T> DEVICE T minimum(T a, T b) { return a < b || a != a ? a : b; }

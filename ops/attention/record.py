@@ -134,7 +134,7 @@ def _broadcast_lengths(length: View, batch: Shape) -> View:
 
 
 def _broadcast_mask(mask: View, scores: Shape) -> View:
-    if mask.layout.dtype in dtypes.INTEGERS:
+    if mask.layout.dtype not in (dtypes.boolean, *dtypes.FLOATS):
         raise DTypeError(
             f"mask is bool, or floats to add to the scores; got {mask.layout.dtype}. "
             "For ones and zeros, pass `mask != 0`."

@@ -71,7 +71,10 @@ def _pointer(parameter: Parameter, argument: Operand, where: str) -> View:
         raise DTypeError(f"{where} takes a matrix; got the number {argument!r}.")
     layout = argument.layout
     if not parameter.takes(layout.dtype):
-        raise DTypeError(f"{where} takes {parameter.type_name}; got a matrix of {layout.dtype}.")
+        advice = " Declare it as float2* or double2*." if layout.dtype.kind == "c" else ""
+        raise DTypeError(
+            f"{where} takes {parameter.type_name}; got a matrix of {layout.dtype}.{advice}"
+        )
     if (layout.size and not layout.is_contiguous) or layout.offset % parameter.alignment:
         raise ArgumentError(
             f"{where} is a bare pointer, so its matrix must be contiguous and aligned; got a view "
@@ -83,6 +86,8 @@ def _pointer(parameter: Parameter, argument: Operand, where: str) -> View:
 def _scalar(parameter: Parameter, argument: Operand, where: str) -> bytes:
     if isinstance(argument, View):
         raise DTypeError(f"{where} takes a number; got a matrix. Declare it as a pointer.")
+    if isinstance(argument, complex):
+        raise DTypeError(f"{where} takes a real number; got {argument!r}. Pass each part by itself.")
     if isinstance(argument, float) and "float" not in parameter.type_name:
         raise DTypeError(f"{where} takes {parameter.type_name}; got the float {argument!r}.")
     return scalar_word(argument, np.dtype(parameter.type_name))

@@ -54,7 +54,12 @@ class Parameter(NamedTuple):
     alignment: int = 1
 
     def takes(self, dtype: dtypes.DType) -> bool:
-        """With no header for 16-bit floats, a kernel may take their bits as unsigned short."""
+        """With no header for 16-bit floats, a kernel may take their bits as unsigned short.
+
+        It takes complex numbers as float2 or double2, which have their size as their alignment.
+        """
+        if dtype in dtypes.COMPLEXES and self.alignment == dtype.itemsize:
+            dtype = dtypes.real_type(dtype)
         as_bits = self.type_name == "uint16" and dtype in dtypes.HALF_FLOATS
         return as_bits or self.type_name in ("void", dtype.name)
 

@@ -96,9 +96,9 @@ FUNCTIONS: dict[str, Function] = {
     "fmax": Function(Takes.ANY, np.fmax, "op::maximum_of_numbers({0}, {1})"),
     "fmin": Function(Takes.ANY, np.fmin, "op::minimum_of_numbers({0}, {1})"),
     "fmod": Function(Takes.AS_NUMBER, np.fmod, "op::truncated_remainder({0}, {1})"),
-    # Complex numbers. Only "complex" takes real operands
+    # Complex numbers. The last two serve the expansion of a product's operand
     "complex": Function(Takes.AS_FLOAT, make_complex, "op::make_complex({0}, {1})"),
-    "conj": Function(Takes.ANY, np.conj, "op::conjugate({0})"),
+    "conj": Function(Takes.ANY, _keeping_integers(np.conj), "op::conjugate({0})"),
     "times_i": Function(Takes.ANY, lambda z: make_complex(-z.imag, z.real), "op::times_i({0})"),
     "swap_parts": Function(
         Takes.ANY, lambda z: make_complex(z.imag, z.real), "op::swap_parts({0})"

@@ -86,7 +86,7 @@ def _emit_passes(
 def emit_search(
     launcher: Launcher, table: Region, sought: Region, places: Region, after_equals: bool
 ) -> None:
-    config = _keys(table.layout.dtype, Order()) | {"AFTER_EQUALS": after_equals}
+    config = _keys(dtypes.real_type(table.layout.dtype), Order()) | {"AFTER_EQUALS": after_equals}
     parameters: dict[str, Value] = {"sorted": table, "length": table.layout.size}
     parameters |= {"sought": sought, "count": sought.layout.size, "places": Output(places)}
     launcher.launch(

@@ -8,7 +8,9 @@ from cuelist.engine.layout import contiguous
 from cuelist.engine.limits import MAX_SORTED_LENGTH
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.arrange import as_contiguous, as_rows, as_shape, move_axis
-from cuelist.ops.elementwise.record import as_type, convert, full
+from cuelist.ops.complex_parts import IMAGINARY, REAL, part_of
+from cuelist.ops.elementwise.record import apply, as_type, convert, full
+from cuelist.ops.indexing.record import take_along
 from cuelist.ops.promotion import result_type
 from cuelist.ops.sort.operation import Search, Sort
 from cuelist.ops.sort.order import Order
@@ -26,6 +28,10 @@ def sort(
         raise ArgumentError(
             f"A sorted axis has at most {MAX_SORTED_LENGTH} elements; got {length}."
         )
+    if view.layout.dtype in dtypes.COMPLEXES:
+        found = _complex_places(view, axis, order)
+        ordered = [take_along(view, found, axis)] if values else []
+        return ordered if places is None else [*ordered, as_type(found, places)]
     view = move_axis(view, axis, last)
     rows = as_rows(view, length)
     results = [runtime.new_view(contiguous(dtype, view.layout.shape)) for dtype in types]
@@ -35,6 +41,24 @@ def sort(
     return [move_axis(result, last, axis) for result in results]
 
 
+def _complex_places(view: View, axis: int, order: Order) -> View:
+    """The places that sort complex numbers as NumPy does, by one stable sort for each key.
+
+    The numbers fall into four classes, by which of their parts are NaN: neither, the imaginary, the
+    real, and both. Within a class the real parts decide, and then the imaginary ones.
+    """
+    real, imaginary = part_of(view, REAL), part_of(view, IMAGINARY)
+    real_is_nan, imaginary_is_nan = (
+        as_type(apply("isnan", part), dtypes.uint8) for part in (real, imaginary)
+    )
+    classes = apply("add", apply("multiply", real_is_nan, 2), imaginary_is_nan)
+    (found,) = sort(imaginary, axis, order, values=False, places=dtypes.int64)
+    for key, own in ((real, order), (classes, Order(descending=order.nan_first))):
+        (moved,) = sort(take_along(key, found, axis), axis, own, values=False, places=dtypes.int64)
+        found = take_along(found, moved, axis)
+    return found
+
+
 def search(table: View, sought: View, *, after_equals: bool) -> View:
     """Where in the sorted vector each value would go."""
     runtime, shape = table.runtime, sought.layout.shape
@@ -42,8 +66,9 @@ def search(table: View, sought: View, *, after_equals: bool) -> View:
         runtime.require_values(table, sought)
         return full(runtime, shape, 0, dtypes.int64)
     types = [view.layout.dtype for view in (table, sought)]
-    is_mixed = (types[0] in dtypes.FLOATS) != (types[1] in dtypes.FLOATS)
-    dtype = dtypes.float64 if is_mixed else result_type(types)  # as in a comparison
+    dtype = result_type(types)
+    if (types[0] in dtypes.INEXACT) != (types[1] in dtypes.INEXACT):  # as in a comparison
+        dtype = dtypes.widest_type(dtype)
     operands = [
         as_shape(as_contiguous(as_type(x, dtype)), (x.layout.size,)) for x in (table, sought)
     ]

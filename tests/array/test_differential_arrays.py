@@ -259,6 +259,7 @@ CASES = [
         density=flag,
         weights=each_element(special=False, low=0),
         reference=histogram,
+        refuses="takes real numbers|would drop the imaginary",
         own_types="The edges and the weights have results of their own",
     ),
 ]

@@ -6,7 +6,7 @@ import operator
 import numpy as np
 
 import cuelist as cl
-from tests.support.checks import FLOATS, INTEGERS
+from tests.support.checks import COMPLEXES, FLOATS, INTEGERS
 from tests.support.differential import Case, differential_test
 from tests.support.operands import (
     MATRIX_FORMS,
@@ -22,20 +22,22 @@ from tests.support.operands import (
 UNARY = """abs bitwise_invert ceil floor isfinite isinf isnan logical_not negative positive sign
     signbit square trunc"""
 FLOAT_UNARY = """acos acosh asin asinh atan atanh cos cosh exp expm1 log log10 log1p log2 reciprocal
-    sin sinh sqrt tan tanh"""
-FLOAT_BINARY = "atan2 hypot logaddexp"
+    sin sinh sqrt tan tanh cbrt deg2rad exp2 fabs rad2deg rint"""
+FLOAT_BINARY = "atan2 heaviside hypot logaddexp"
 BINARY = """add bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor
-    copysign divide equal floor_divide greater greater_equal less less_equal
+    copysign divide equal floor_divide fmax fmin fmod greater greater_equal less less_equal
     logical_and logical_or logical_xor maximum minimum multiply not_equal pow remainder subtract"""
 ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
 NO_WIDENING = "A tuple of integers does not widen a float"
+PARTS = ("real", "imag")
 COMPARISONS = "lt le gt ge eq ne"
 
 matrix, numpy_matrix = array(forms=MATRIX_FORMS), array(None, NUMPY_TYPES, MATRIX_FORMS)
+target = array((3,), [cl.float32, *COMPLEXES], WRITABLE_FORMS)
 tolerance = one_of(0, 0.5, 99)
 bound = one_of(None, partner(), integer(-300, 300))
-numbers = array(types=FLOATS + INTEGERS)
-floats = array(types=[cl.float16, cl.float32, cl.float64])
+numbers = array(types=FLOATS + INTEGERS + COMPLEXES)
+floats = array(types=[cl.float16, cl.float32, cl.float64, *COMPLEXES])
 
 
 def out(draw):
@@ -76,10 +78,15 @@ def gelu(x, approximate="tanh"):
 FORMULAS = {
     "erf": np.vectorize(math.erf, [float]),
     "erfc": np.vectorize(math.erfc, [float]),
-    "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "silu": lambda x: x / (1 + np.exp(-x)),
 }
+
+
+def rsqrt(x, out=None):
+    if np.iscomplexobj(x):
+        return np.divide(1, np.sqrt(x), out=out)
+    return of_floats(lambda x: 1 / np.sqrt(x))(x, out=out)
 
 
 def relu(x, out=None):
@@ -103,6 +110,14 @@ def adds_to_an_alias(xp, x, y):
     return element, total
 
 
+def sets(part):
+    return lambda xp, x, values: setattr(x, part, values)
+
+
+def two_outs(draw):
+    return tuple([draw.array(None, [cl.int64, cl.float64], WRITABLE_FORMS) for _ in range(2)])
+
+
 def nan(draw):
     return draw.operand([np.nan, 1])
 
@@ -117,7 +132,8 @@ CASES = [
     ],
     *[Case(name, array(), out=out, reference=of_floats(f)) for name, f in FORMULAS.items()],
     Case("gelu", array(), approximate=one_of("tanh", "none"), out=out, reference=of_floats(gelu)),
-    Case("relu", array(), out=out, reference=relu),
+    Case("rsqrt", array(), out=out, reference=rsqrt),
+    Case("relu", array(), out=out, reference=relu, refuses="takes real numbers"),
     Case("nextafter", *[array(None, [cl.float32], MATRIX_FORMS)] * 2, out=out, ulps=0),
     Case("where", array(types=[cl.bool, *INTEGERS]), partner(), partner(), refuses="not fit"),
     Case("where", array()),
@@ -134,7 +150,14 @@ CASES = [
     Case("round", numbers, decimals=integer(-2, 2), out=out, accepts="divide"),
     Case("real", matrix),
     Case("imag", matrix),
-    Case("conj", floats),
+    Case("conj", floats, out=out),
+    Case("angle", floats, deg=flag),
+    Case("sinc", floats, ulps=32),  # the rounding error of pi * x grows with x
+    *[Case(name, array(), out=out) for name in ("isposinf", "isneginf")],
+    Case("divmod", array(), partner()),
+    Case("divmod", *[array(None, [cl.int64])] * 2, out=two_outs),
+    *[Case(f"Matrix.{name}", matrix, call=called(operator.attrgetter(name))) for name in PARTS],
+    *[Case(f"Matrix.{name} =", target, array(one_of((), (3,))), call=sets(name)) for name in PARTS],
     Case(
         "nan_to_num",
         floats,

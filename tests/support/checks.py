@@ -16,6 +16,7 @@ import cuelist as cl
 FLOATS = [cl.float64, cl.float32, cl.float16, cl.bfloat16]
 INTEGERS = [cl.int64, cl.int32, cl.int16, cl.int8, cl.uint64, cl.uint32, cl.uint16, cl.uint8]
 TYPES = [*FLOATS, *INTEGERS, cl.bool]
+COMPLEXES = [cl.complex128, cl.complex64]
 EPSILON = dict(zip(FLOATS, (2.0**-52, 2.0**-23, 2.0**-10, 2.0**-7), strict=True))
 
 _CONTRACT = {
@@ -93,7 +94,7 @@ def assert_close(matrix, expected, bound):
     """The largest error, relative to the largest expected value, is within `bound`."""
     assert matrix.shape == np.shape(expected)
     got = matrix if isinstance(matrix, np.ndarray) else matrix.numpy()
-    error = np.abs(got.astype(np.float64) - expected).max(initial=0)
+    error = np.abs(got.astype(complex if got.dtype.kind == "c" else float) - expected).max(initial=0)
     assert error <= bound * max(np.abs(expected).max(initial=0), 1e-6)
 
 

@@ -22,7 +22,8 @@ import numpy as np
 import pytest
 
 import cuelist as cl
-from tests.support.checks import EPSILON, FLOATS, open_engine
+from cuelist.engine.dtypes import real_type
+from tests.support.checks import COMPLEXES, EPSILON, FLOATS, open_engine
 from tests.support.operands import MATRIX_FORMS, Draw, Operand
 
 TRIALS = int(os.environ.get("DIFFERENTIAL_TRIALS", "24"))
@@ -31,6 +32,10 @@ KEYWORD_TRIALS = 400  # these run only NumPy, and stop once each keyword has sho
 BAD_ARGUMENTS = ("bad", 1.5, -9, (0, 0))
 # NumPy's errors for a flag such as 1.5, which we take as true.
 ANY_TRUTH = "integer argument expected|interpreted as an integer"
+# The factorisations, and the functions that rest on them, get no complex operands.
+REAL_ONLY = re.compile(
+    r"linalg\.(cho|det|eig|inv|lstsq|lu_|matrix_(norm|power|rank)|norm|pinv|qr|slogdet|solve|svd)"
+)
 
 
 class Case:
@@ -64,6 +69,7 @@ class Case:
 
     def trial(self, number):
         draw = Draw(np.random.default_rng([zlib.crc32(self.name.encode()), number]))
+        draw.allows_complex = not REAL_ONLY.match(self.name)
         for generator in self.arguments:
             draw.arguments.append(draw.value(generator))
         keywords = {name: draw.value(g) for name, g in self.keywords.items() if draw.chance(0.5)}
@@ -106,6 +112,8 @@ def run(case, trial, xp, floats=None):
         source = item.source.copy()
         if xp is np and item.dtype in FLOATS and (floats or item.dtype == cl.bfloat16):
             source = source.astype(floats or np.float32)  # NumPy has no bfloat16 of its own
+        elif xp is np and item.dtype in COMPLEXES and floats:
+            source = source.astype(np.result_type(floats, np.complex64))
         elif xp is cl and item.form in MATRIX_FORMS:
             source = cl.asarray(source)
         outcome.sources.append((item, source))
@@ -117,6 +125,7 @@ def run(case, trial, xp, floats=None):
         with warnings.catch_warnings():
             if xp is np:
                 warnings.simplefilter("ignore")
+                warnings.simplefilter("error", np.exceptions.ComplexWarning)  # we refuse those
             outcome.results = _flattened(case.function(xp)(*arguments, **keywords))
         outcome.values = [np.array(result) for result in outcome.results]
         if xp is cl:
@@ -232,9 +241,9 @@ def _float_type(operands):
     """The type of a float result by our rules: integers and single numbers never widen a float."""
     default = cl.current_engine().default_float
     types = [
-        default if x.form == "python" else x.dtype
+        default if x.form == "python" else real_type(x.dtype)
         for x in operands
-        if x.dtype in FLOATS and (x.ndim or x.form not in ("python", "scalar"))
+        if real_type(x.dtype) in FLOATS and (x.ndim or x.form not in ("python", "scalar"))
     ]
     return reduce(cl.result_type, types) if types else default
 
@@ -243,17 +252,21 @@ def _check_type(ours, theirs, operands, has_own_types):
     """Float types may differ only where our rules do. Otherwise they are NumPy's exactly."""
     if ours == theirs:
         return
+    assert (ours in COMPLEXES) == (theirs in COMPLEXES), f"the type is {ours}, not {theirs}"
+    is_complex, ours, theirs = ours in COMPLEXES, real_type(ours), real_type(theirs)
     rules_differ = cl.current_engine().default_float == cl.float32 or any(
-        x.dtype.kind != "f" or (not x.ndim and x.form in ("python", "scalar")) for x in operands
+        x.dtype.kind not in "fc" or (not x.ndim and x.form in ("python", "scalar")) for x in operands
     )
     allowed = [_float_type(operands)]
     # Without a matrix, a number stands in for one.
     if has_own_types or not any(x.form in MATRIX_FORMS for x in operands):
-        allowed += [x.dtype for x in operands] + [cl.current_engine().default_float]
+        allowed += [real_type(x.dtype) for x in operands] + [cl.current_engine().default_float]
     if cl.current_engine().default_float == cl.float32 and not any(
-        x.dtype == cl.float64 and x.form != "python" for x in operands
+        real_type(x.dtype) == cl.float64 and x.form != "python" for x in operands
     ):
         allowed += [cl.float32] * (theirs == cl.float64)
+    if is_complex:  # its parts have at least 32 bits
+        allowed = [cl.float32 if dtype.itemsize == 2 else dtype for dtype in allowed]
     is_allowed = (rules_differ or has_own_types) and theirs in FLOATS and ours in FLOATS
     assert is_allowed and ours in allowed, f"the type is {ours}, not {theirs}"
 
@@ -264,7 +277,9 @@ def _check_values(ours, theirs, exact, ulps, operands):
     A 16-bit result may be rounded once. Only the error of float32 grows with the largest value.
     """
     exact = exact if exact.shape == theirs.shape else theirs
-    if ours.dtype not in FLOATS:
+    if ours.dtype in COMPLEXES:
+        is_right = _are_close_complex(ours, theirs, exact, ulps, operands)
+    elif ours.dtype not in FLOATS:
         is_right = (ours == theirs) | (ours == exact)
     else:
         with np.errstate(all="ignore"):
@@ -277,6 +292,21 @@ def _check_values(ours, theirs, exact, ulps, operands):
             is_right = (wide == theirs) | (wide == rounded) | (np.isnan(wide) & np.isnan(exact))
             is_right |= np.isfinite(exact) & (np.abs(wide - exact) <= bound)
     assert np.all(is_right), f"the values are\n{ours!r}, not\n{exact!r}"
+
+
+def _are_close_complex(ours, theirs, exact, ulps, operands):
+    """Finite values are compared by their distance. The others only need to be not finite.
+
+    Which parts of those are infinite and which are NaN rests on the order of the operations.
+    tests/ops/test_complex_functions.py holds each function to its exact special values.
+    """
+    with np.errstate(all="ignore"):
+        is_double = ours.dtype == cl.complex128 and _float_type(operands) == cl.float64
+        scale = np.abs(exact[np.isfinite(exact)]).max(initial=1)
+        bound = ulps * EPSILON[cl.float64 if is_double else cl.float32] * scale
+        is_finite = np.isfinite(theirs.astype(ours.dtype)) & np.isfinite(exact.astype(ours.dtype))
+        is_near = (ours == theirs) | (np.abs(ours - exact) <= bound)
+        return is_near | (~is_finite & ~np.isfinite(ours))
 
 
 def _check_sharing(ours, theirs, our_sources, their_sources):

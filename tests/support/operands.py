@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 import cuelist as cl
-from tests.support.checks import TYPES
+from tests.support import checks
 
 MATRIX_FORMS = ("plain", "plain", "plain", "strided", "reversed", "transposed", "broadcast")
 WRITABLE_FORMS = MATRIX_FORMS[:-1]
 HOST_FORMS = ("array", "python", "scalar")  # "python" is a nested list, or a number if 0-d
 FORMS = MATRIX_FORMS + HOST_FORMS
+TYPES = checks.TYPES + checks.COMPLEXES
 NUMPY_TYPES = [dtype for dtype in TYPES if dtype != cl.bfloat16]
 
 
@@ -60,6 +61,7 @@ class Draw:
         self.shape = self.new_shape()
         self.dtype = self.pick(*TYPES, cl.float32, cl.float64, cl.int64)
         self.arguments = []  # the positional ones that have been drawn so far
+        self.allows_complex = True
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -106,6 +108,11 @@ class Draw:
         dtype = np.dtype(dtype)
         if dtype == cl.bool:
             return np.asarray(self.rng.random(shape) < 0.5)
+        if dtype.kind == "c":
+            values = np.empty(shape, dtype)
+            values.real = self.values(shape, values.real.dtype, low, high, special)
+            values.imag = self.values(shape, values.real.dtype, low, high, special)
+            return values
         if dtype.kind in "iu":
             low = max(low, 0) if dtype.kind == "u" else low
             values = np.array(self.rng.integers(low, high + 1, shape), dtype)
@@ -145,6 +152,7 @@ class Draw:
 
     def array(self, shape=None, types=TYPES, forms=FORMS, **options):
         """An operand, by default of the trial's shape. `options` are those of `values`."""
+        types = [t for t in types if self.allows_complex or np.dtype(t).kind != "c"]
         dtype = self.dtype if self.dtype in types and self.chance(0.7) else self.pick(*types)
         shape = self.shape if shape is None else self.value(shape)
         return self.operand(self.values(shape, dtype, **options), forms)
