@@ -179,7 +179,9 @@ def _check(name: str, needs: str, views: list[View], shapes: list[tuple[int, ...
         raise ShapeError(f"{name} needs {needs}; got {', '.join(map(str, found))}.")
     types = [view.layout.dtype for view in views]
     if len(set(types)) > 1 or types[0] not in dtypes.INEXACT:
-        raise DTypeError(f"{name} takes one float type, real or complex; got {', '.join(map(str, types))}.")
+        raise DTypeError(
+            f"{name} takes one float type, real or complex; got {', '.join(map(str, types))}."
+        )
 
 
 def _widened(view: View) -> View:

@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from cuelist._array.coercion import as_matrix, as_real_matrix, comparable, in_floats, one_of, widened
+from cuelist._array.coercion import (
+    as_matrix,
+    as_real_matrix,
+    comparable,
+    in_floats,
+    one_of,
+    widened,
+)
 from cuelist._array.matrix import Matrix
 from cuelist._functions.complex_numbers import on_each_part
 from cuelist._functions.data_types import finfo

@@ -240,7 +240,8 @@ sigmoid = _unary(
 sign = _unary(
     "sign",
     "return -1, 0 or 1 by the sign of ``x``, or NaN for NaN",
-    _note("A complex number gives ``x / abs(x)``, or 0 for 0.") + _example("sign([-5, 0, 2])", "[-1, 0, 1]"),
+    _note("A complex number gives ``x / abs(x)``, or 0 for 0.")
+    + _example("sign([-5, 0, 2])", "[-1, 0, 1]"),
 )
 signbit = _unary(
     "signbit",

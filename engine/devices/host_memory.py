@@ -22,7 +22,7 @@ class _Span:
         self.__array_interface__ = {
             "version": 3,
             "data": (address, not writable),
-            "typestr": f"=u{itemsize}",
+            "typestr": f"|V{itemsize}",  # plain bytes, since this protocol has no bfloat16
             "shape": layout.shape,
             "strides": tuple([stride * itemsize for stride in layout.strides]),
         }

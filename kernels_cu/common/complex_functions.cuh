@@ -166,7 +166,8 @@ OF_COMPLEX atanh(Complex<T> z) {
   const T x = fabs(z.re), y = z.im;
   if (op::larger_part(z) > op::FAR_FROM_ONE<T>) {
     const T re = isinf(z) ? T(0) : (Complex<T>(1) / z).re;
-    return {copysign(re, z.re), isnan(y) ? y : copysign(T(op::HALF_PI), y)};
+    const bool is_known = isinf(y) || !isnan(z);
+    return {copysign(re, z.re), is_known ? copysign(T(op::HALF_PI), y) : x + y};
   }
   const bool is_at_pole = x == 1 && fabs(y) < 1 / op::FAR_FROM_ONE<T>;  // y * y may underflow
   const T re = is_at_pole ? (T(op::LN_2) - log(fabs(y))) / 2

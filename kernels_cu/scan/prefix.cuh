@@ -30,7 +30,9 @@ template <class State, int WARPS, class T> DEVICE Prefix<T> prefix_of_warps(T va
   if constexpr (WARPS == 1) {
     return {State{}.value, value};
   } else {
-    __shared__ T of_warp[WARP];
+    // In the emulator, g++ would run a constructor for a bare static array of complex numbers.
+    __shared__ struct { T values[WARP]; } shared;
+    T* of_warp = shared.values;
     const int warp = threadIdx.x / WARP;
     if (threadIdx.x % WARP == 0) of_warp[warp] = value;
     __syncthreads();

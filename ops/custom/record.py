@@ -87,7 +87,9 @@ def _scalar(parameter: Parameter, argument: Operand, where: str) -> bytes:
     if isinstance(argument, View):
         raise DTypeError(f"{where} takes a number; got a matrix. Declare it as a pointer.")
     if isinstance(argument, complex):
-        raise DTypeError(f"{where} takes a real number; got {argument!r}. Pass each part by itself.")
+        raise DTypeError(
+            f"{where} takes a real number; got {argument!r}. Pass each part by itself."
+        )
     if isinstance(argument, float) and "float" not in parameter.type_name:
         raise DTypeError(f"{where} takes {parameter.type_name}; got the float {argument!r}.")
     return scalar_word(argument, np.dtype(parameter.type_name))

@@ -31,3 +31,30 @@ def log1p(z: Any) -> Any:
     near_zero = make_complex(np.log1p(x * (2 + x) + y * y) / 2, np.arctan2(y, 1 + x))
     is_small = (np.abs(x) < 0.5) & (np.abs(y) < 0.5)
     return np.where(is_small, near_zero, np.log(make_complex(1 + x, y)))
+
+
+def divide(a: Any, b: Any) -> Any:
+    """NumPy overflows on the way to a complex quotient if a part is huge or the divisor is tiny."""
+    if b.dtype.kind != "c":
+        return np.divide(a, b)
+    info, divisor = np.finfo(b.dtype), _larger_part(b)
+    is_huge = np.fmax(_larger_part(a), divisor) > info.max / 8
+    scale = np.where(divisor < info.tiny, 1 / info.eps, np.where(is_huge, 0.125, 1))
+    scale = np.where(divisor == 0, 1, scale)
+    return np.divide(_scaled(a, scale), _scaled(b, scale))
+
+
+def sign(z: Any) -> Any:
+    """NumPy divides a complex number by its magnitude, which may overflow."""
+    if z.dtype.kind != "c":
+        return np.sign(z)
+    return np.sign(_scaled(z, np.where(_larger_part(z) > 2, 0.5, 1)))
+
+
+def _larger_part(z: Any) -> Any:
+    return np.fmax(np.abs(z.real), np.abs(z.imag))
+
+
+def _scaled(z: Any, factor: Any) -> Any:
+    factor = factor.astype(z.real.dtype)
+    return make_complex(z.real * factor, z.imag * factor)

@@ -129,7 +129,11 @@ def _operand_type(
     takes, is_bool = FUNCTIONS[name].takes, dtype == dtypes.boolean
     if name not in TAKES_COMPLEX:
         check_real(name, dtype)
-    if (takes is Takes.NUMBERS and is_bool) or (takes is Takes.INTEGERS and dtype in dtypes.FLOATS):
+    if (
+        (takes is Takes.NUMBERS and is_bool)
+        or (takes is Takes.INTEGERS and dtype in dtypes.FLOATS)
+        or (takes is Takes.COMPLEX and dtype not in dtypes.COMPLEXES)
+    ):
         raise DTypeError(f"{name} does not take {dtype.name}. Convert it with .astype().")
     if takes is Takes.AS_FLOAT:
         return as_float(dtype, default_float)

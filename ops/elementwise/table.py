@@ -21,6 +21,7 @@ class Takes(Enum):
     ANY = auto()
     NUMBERS = auto()  # bools are refused, as in NumPy
     INTEGERS = auto()  # or bools
+    COMPLEX = auto()
     AS_NUMBER = auto()  # bools become int8
     AS_FLOAT = auto()  # integers and bools become the default float
     AS_BOOL = auto()
@@ -81,7 +82,7 @@ FUNCTIONS: dict[str, Function] = {
     "add": Function(Takes.ANY, np.add, "op::add({0}, {1})"),
     "subtract": Function(Takes.NUMBERS, np.subtract, "op::subtract({0}, {1})"),
     "multiply": Function(Takes.ANY, np.multiply, "op::multiply({0}, {1})"),
-    "divide": Function(Takes.AS_FLOAT, np.divide, "{0} / {1}"),
+    "divide": Function(Takes.AS_FLOAT, complex_meanings.divide, "{0} / {1}"),
     "floor_divide": Function(Takes.AS_NUMBER, np.floor_divide, "op::divmod({0}, {1}).quotient"),
     "remainder": Function(Takes.AS_NUMBER, np.remainder, "op::divmod({0}, {1}).remainder"),
     "pow": Function(Takes.AS_NUMBER, _power, "op::power({0}, {1})"),
@@ -90,7 +91,7 @@ FUNCTIONS: dict[str, Function] = {
     "negative": Function(Takes.NUMBERS, np.negative, "op::negative({0})"),
     "positive": Function(Takes.NUMBERS, np.positive, "{0}"),
     "abs": Function(Takes.ANY, np.abs, "op::magnitude({0})"),
-    "sign": Function(Takes.NUMBERS, np.sign, "op::sign({0})"),
+    "sign": Function(Takes.NUMBERS, complex_meanings.sign, "op::sign({0})"),
     "maximum": Function(Takes.ANY, np.maximum, "op::maximum({0}, {1})"),
     "minimum": Function(Takes.ANY, np.minimum, "op::minimum({0}, {1})"),
     "fmax": Function(Takes.ANY, np.fmax, "op::maximum_of_numbers({0}, {1})"),
@@ -99,9 +100,9 @@ FUNCTIONS: dict[str, Function] = {
     # Complex numbers. The last two serve the expansion of a product's operand
     "complex": Function(Takes.AS_FLOAT, make_complex, "op::make_complex({0}, {1})"),
     "conj": Function(Takes.ANY, _keeping_integers(np.conj), "op::conjugate({0})"),
-    "times_i": Function(Takes.ANY, lambda z: make_complex(-z.imag, z.real), "op::times_i({0})"),
+    "times_i": Function(Takes.COMPLEX, lambda z: make_complex(-z.imag, z.real), "op::times_i({0})"),
     "swap_parts": Function(
-        Takes.ANY, lambda z: make_complex(z.imag, z.real), "op::swap_parts({0})"
+        Takes.COMPLEX, lambda z: make_complex(z.imag, z.real), "op::swap_parts({0})"
     ),
     # Rounding
     "ceil": Function(Takes.ANY, _keeping_integers(np.ceil), "op::round_up({0})"),

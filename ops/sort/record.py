@@ -9,7 +9,7 @@ from cuelist.engine.limits import MAX_SORTED_LENGTH
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.arrange import as_contiguous, as_rows, as_shape, move_axis
 from cuelist.ops.complex_parts import IMAGINARY, REAL, part_of
-from cuelist.ops.elementwise.record import apply, as_type, convert, full
+from cuelist.ops.elementwise.record import apply, as_type, full
 from cuelist.ops.indexing.record import take_along
 from cuelist.ops.promotion import result_type
 from cuelist.ops.sort.operation import Search, Sort
@@ -23,7 +23,8 @@ def sort(
     runtime, length, last = view.runtime, view.layout.shape[axis], len(view.layout.shape) - 1
     types = [view.layout.dtype] * values + ([] if places is None else [places])
     if view.layout.size == 0:
-        return [convert(view, dtype) for dtype in types]
+        runtime.require_values(view)
+        return [runtime.new_view(contiguous(dtype, view.layout.shape)) for dtype in types]
     if length > MAX_SORTED_LENGTH:
         raise ArgumentError(
             f"A sorted axis has at most {MAX_SORTED_LENGTH} elements; got {length}."

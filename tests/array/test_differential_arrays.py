@@ -56,7 +56,7 @@ def ordered(x, axis=-1, kind=None, *, descending=False, stable=None):
     """Return the stable order with NaN last, by NumPy, which has no `descending`."""
     np.sort(x, axis, kind, stable=stable)
     x = np.ravel(x) if axis is None else np.asarray(x)
-    keys = -x.astype(float) if descending else x
+    keys = -x.astype(np.result_type(x, float)) if descending else x
     return x, np.argsort(keys, -1 if axis is None else axis, stable=True)
 
 
@@ -249,7 +249,7 @@ CASES = [
         weights=each_element(),
         minlength=integer(-1, 12),
         reference=bincount,
-        refuses="takes integers",
+        refuses="takes integers|takes real numbers",
     ),
     Case(
         "histogram",

@@ -6,7 +6,7 @@ import operator
 import numpy as np
 
 import cuelist as cl
-from tests.support.checks import COMPLEXES, FLOATS, INTEGERS
+from tests.support.checks import COMPLEXES, FLOATS, INTEGERS, TYPES
 from tests.support.differential import Case, differential_test
 from tests.support.operands import (
     MATRIX_FORMS,
@@ -26,16 +26,18 @@ FLOAT_UNARY = """acos acosh asin asinh atan atanh cos cosh exp expm1 log log10 l
 FLOAT_BINARY = "atan2 heaviside hypot logaddexp"
 BINARY = """add bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor
     copysign divide equal floor_divide fmax fmin fmod greater greater_equal less less_equal
-    logical_and logical_or logical_xor maximum minimum multiply not_equal pow remainder subtract"""
+    logical_and logical_or logical_xor maximum minimum multiply not_equal remainder subtract"""
 ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
 NO_WIDENING = "A tuple of integers does not widen a float"
+POWER_ULPS = 128  # a complex x ** y is exp(y * log(x)), whose error grows with that exponent
 PARTS = ("real", "imag")
 COMPARISONS = "lt le gt ge eq ne"
 
 matrix, numpy_matrix = array(forms=MATRIX_FORMS), array(None, NUMPY_TYPES, MATRIX_FORMS)
 target = array((3,), [cl.float32, *COMPLEXES], WRITABLE_FORMS)
 tolerance = one_of(0, 0.5, 99)
-bound = one_of(None, partner(), integer(-300, 300))
+# NumPy's clip does not pass on a NaN in a complex bound, though its maximum does.
+bound = one_of(None, partner(TYPES), partner(COMPLEXES, special=False), integer(-300, 300))
 numbers = array(types=FLOATS + INTEGERS + COMPLEXES)
 floats = array(types=[cl.float16, cl.float32, cl.float64, *COMPLEXES])
 
@@ -100,7 +102,8 @@ def called(function):
 def operator_case(name, *operands):
     """The reflected operator is the plain one with a matrix on its right."""
     function = getattr(operator, f"__{name}__", None) or getattr(operator, f"__{name[1:]}__")
-    return Case(f"Matrix.__{name}__", *operands, call=called(function))
+    ulps = POWER_ULPS if "pow" in name else None
+    return Case(f"Matrix.__{name}__", *operands, call=called(function), complex_ulps=ulps)
 
 
 def adds_to_an_alias(xp, x, y):
@@ -125,6 +128,7 @@ def nan(draw):
 CASES = [
     *[Case(name, array(), out=out) for name in UNARY.split()],
     *[Case(name, array(), partner(), out=out) for name in BINARY.split()],
+    Case("pow", array(), partner(), out=out, complex_ulps=POWER_ULPS),
     *[Case(name, array(), out=out, reference=in_floats(name)) for name in FLOAT_UNARY.split()],
     *[
         Case(name, array(), partner(), out=out, reference=in_floats(name))
@@ -160,7 +164,8 @@ CASES = [
     *[Case(f"Matrix.{name} =", target, array(one_of((), (3,))), call=sets(name)) for name in PARTS],
     Case(
         "nan_to_num",
-        floats,
+        # A list would get the default float, and with it another largest value than in NumPy.
+        array(None, [cl.float16, cl.float32, cl.float64, *COMPLEXES], (*MATRIX_FORMS, "array")),
         nan=integer(1, 3),
         posinf=integer(1, 3),
         neginf=-2.5,

@@ -109,7 +109,7 @@ def test_types_may_be_spelt_as_in_numpy(engine):
     ]
 
 
-@pytest.mark.parametrize("name", ["float8_e4m3fn", "complex64"])
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "int4"])
 def test_an_unsupported_type_is_named(engine, name):
     for misuse in (
         lambda: cl.zeros(1, name),

@@ -52,8 +52,7 @@ def test_asarray_takes_a_snapshot_on_either_device_and_casts(engine, cupy):
         with raises(cl.ArgumentError, "cuda:0", "asarray"):
             cl.from_dlpack(array, engine=host)
     assert_same(cl.asarray(short), np.int16([1, 2]))
-    with raises(cl.DTypeError, "complex64"):
-        cl.asarray(cupy.asarray(np.complex64([1j])))
+    assert_same(cl.asarray(cupy.asarray(np.complex64([1j]))), np.complex64([1j]))
     assert_same(cl.asarray(short, cl.int32), np.int32([1, 2]))
 
 

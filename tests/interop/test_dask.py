@@ -30,6 +30,7 @@ xp.concatenate([x, n], 1), xp.stack([x, x]), xp.broadcast_to(x, (2, 20, 12)), x 
 x.T @ x, x @ np.ones(12), n @ n.T, xp.tensordot(x, x, (0, 0))
 -x.astype("f4") ** 2, xp.dot(x, x.T), xp.einsum("ij,kj", x, n), xp.clip(n, 2, 5.1)
 xp.nanmax(gaps, 1), xp.nanmin(gaps), xp.nanargmax(gaps, 0), xp.nancumsum(gaps, 0)
+(z := x + 1j * n).conj().T @ z, z.real, z.imag, abs(z), xp.angle(z), z.mean(0), z.var(), xp.exp(z)
 """.strip().splitlines()
 
 

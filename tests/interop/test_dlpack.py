@@ -146,8 +146,6 @@ def test_an_export_that_numpy_refuses_raises_its_error_and_leaks_nothing(engine,
 def test_what_cannot_be_shared_is_named(cpu):
     with raises(cl.DTypeError, "asarray"):
         cl.from_dlpack([1.0])
-    with raises(cl.DTypeError, "complex64"):
-        cl.from_dlpack(np.ones(2, np.complex64))
     with raises(cl.ArgumentError):
         cl.from_dlpack(np.ones(2, ">f4"))
     assert cl.from_dlpack(np.ones((0, 2))).shape == (0, 2)

@@ -41,8 +41,7 @@ def test_its_arrays_stay_immutable(engine, put):
 def test_asarray_crosses_devices_and_casts(engine, put):
     short = put(np.int16([1, 2]))
     assert_same(cl.asarray(short), np.int16([1, 2]))
-    with raises(cl.DTypeError, "complex64"):
-        cl.asarray(put(np.complex64([1j])))
+    assert_same(cl.asarray(put(np.complex64([1j]))), np.complex64([1j]))
     assert_same(cl.asarray(short, cl.int32), np.int32([1, 2]))
     with cl.Engine("cpu"):
         assert_same(cl.asarray(put(np.float32([1, 2]))), np.float32([1, 2]))

@@ -88,8 +88,9 @@ def test_a_type_that_we_lack_is_named_with_its_cast(engine, device, torch):
             with raises(cl.DTypeError, name, f".to(torch.{cast})"):
                 take(tensor)
         assert_same(cl.asarray(tensor, cast), np.arange(3, dtype=cast))
-    with raises(cl.DTypeError, "complex64"):
-        cl.asarray(plain * 1j)
+    assert_same(cl.asarray((plain * 1j).conj()), np.complex64([0, -1j, -2j]))
+    with raises(cl.ArgumentError, "resolve_conj"):
+        cl.from_dlpack((plain * 1j).conj())
 
 
 def test_what_sharing_would_lose_is_refused(engine, device, torch):

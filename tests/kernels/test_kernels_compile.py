@@ -16,7 +16,7 @@ from cuelist.engine.devices.cpu.executable import HostChain
 from cuelist.engine.ir.chain import Chain
 from cuelist.kernels_cu import sources
 from cuelist.ops.elementwise.record import apply
-from cuelist.ops.elementwise.table import FUNCTIONS
+from cuelist.ops.elementwise.table import FUNCTIONS, TAKES_COMPLEX
 from tests.support import sass
 from tests.support.offline import H100, TARGETS, assert_fits, launches_for, sources_for
 
@@ -139,13 +139,24 @@ def test_every_element_wise_function(dtype, compile_quickly):
                 results.append(apply(name, *[x._view, y._view, x._view][:arity]))
             except cl.DTypeError:
                 continue
-        assert len(results) >= len(FUNCTIONS) - 6  # at most those on bits are refused
+        # At most the six functions of bits, and the two of complex numbers only, are refused.
+        assert len(results) >= (len(TAKES_COMPLEX) if dtype.kind == "c" else len(FUNCTIONS) - 8)
         return results
 
     kernels = sources_for(H100, everything, ((64,), dtype), ((64,), dtype))
     for source in kernels:
         # The front end finds what can go wrong here, in a fraction of a whole compile's time.
         assert compile_quickly(source).ptx
+
+
+@pytest.mark.parametrize("dtype", dtypes.COMPLEXES, ids=str)
+def test_complex_kernels(dtype):
+    def families(z, rows):
+        cl.add_at(z, rows, 1j)
+        scans = z.cumsum(), z[:99].cumprod(0), cl.searchsorted(z[0], z[1])
+        return scans, z.sum(), z / z.max(1, keepdims=True), z @ z[0], cl.sqrt(z[:99] @ z[:64].T)
+
+    compile_all(sources_for(H100, families, ((512, 16384), dtype), ((9,), cl.int32)), H100)
 
 
 def layer(precision):

@@ -121,7 +121,6 @@ def test_what_needs_complex_numbers_is_refused_by_name(engine):
     for name, call in [
         ("linalg.eig", linalg.eig),
         ("fft.rfft", cl.fft.rfft),
-        ("complex64", lambda x: x.astype(cl.complex64)),
     ]:
         with raises(cl.DTypeError, name):
             call(x)

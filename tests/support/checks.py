@@ -94,7 +94,9 @@ def assert_close(matrix, expected, bound):
     """The largest error, relative to the largest expected value, is within `bound`."""
     assert matrix.shape == np.shape(expected)
     got = matrix if isinstance(matrix, np.ndarray) else matrix.numpy()
-    error = np.abs(got.astype(complex if got.dtype.kind == "c" else float) - expected).max(initial=0)
+    error = np.abs(got.astype(complex if got.dtype.kind == "c" else float) - expected).max(
+        initial=0
+    )
     assert error <= bound * max(np.abs(expected).max(initial=0), 1e-6)
 
 

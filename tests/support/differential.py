@@ -50,15 +50,17 @@ class Case:
     no_effect:  the reason for each keyword that cannot change NumPy's result, or is not drawn
     own_types:  the reason why a float result may keep one operand's type, or have the default
     ulps:       the error allowed in float32 and float64, relative to the largest value or 1
+    complex_ulps: the same for complex results, if that must be more
     """
 
     def __init__(
         self, name, /, *arguments, call=None, reference=None, accepts=None, refuses=None,
-        no_effect=(), own_types=None, ulps=8, **keywords,
+        no_effect=(), own_types=None, ulps=8, complex_ulps=None, **keywords,
     ):  # fmt: skip
         self.name, self.arguments, self.keywords = name, arguments, keywords
         self.call, self.reference, self.accepts, self.refuses = call, reference, accepts, refuses
         self.no_effect, self.own_types, self.ulps = dict(no_effect), own_types, ulps
+        self.complex_ulps = complex_ulps or ulps
 
     def function(self, xp):
         if xp is np and self.reference:
@@ -155,15 +157,18 @@ def compare(case, trial):
         expected, has_own_types = precise, True
     precise = expected if precise.error else precise
     operands = [operand for operand, _ in got.sources]
+    # A float32 result does not gain digits by being stored in a float64 `out`.
+    inputs = [operand for operand in operands if operand is not trial.keywords.get("out")]
+    inputs = inputs if any(operand.dtype.kind in "fc" for operand in inputs) else operands
     assert len(got.values) == len(expected.values), "the number of results differs"
     for ours, theirs, exact in zip(got.values, expected.values, precise.values, strict=True):
         assert ours.shape == theirs.shape, f"the shape is {ours.shape}, not {theirs.shape}"
         _check_type(ours.dtype, theirs.dtype, operands, has_own_types)
-        _check_values(ours, theirs, exact, case.ulps, operands)
+        _check_values(ours, theirs, exact, case, inputs)
     for (_, ours), (_, theirs), (_, exact) in zip(
         got.sources, expected.sources, precise.sources, strict=True
     ):
-        _check_values(np.array(ours), theirs, exact, case.ulps, operands)
+        _check_values(np.array(ours), theirs, exact, case, inputs)
     for ours, theirs in zip(got.results, expected.results, strict=True):
         if isinstance(ours, cl.Matrix) and ours.size:
             _check_sharing(ours, theirs, got.sources, expected.sources)
@@ -255,7 +260,8 @@ def _check_type(ours, theirs, operands, has_own_types):
     assert (ours in COMPLEXES) == (theirs in COMPLEXES), f"the type is {ours}, not {theirs}"
     is_complex, ours, theirs = ours in COMPLEXES, real_type(ours), real_type(theirs)
     rules_differ = cl.current_engine().default_float == cl.float32 or any(
-        x.dtype.kind not in "fc" or (not x.ndim and x.form in ("python", "scalar")) for x in operands
+        x.dtype.kind not in "fc" or (not x.ndim and x.form in ("python", "scalar"))
+        for x in operands
     )
     allowed = [_float_type(operands)]
     # Without a matrix, a number stands in for one.
@@ -271,14 +277,14 @@ def _check_type(ours, theirs, operands, has_own_types):
     assert is_allowed and ours in allowed, f"the type is {ours}, not {theirs}"
 
 
-def _check_values(ours, theirs, exact, ulps, operands):
+def _check_values(ours, theirs, exact, case, operands):
     """Each value is NumPy's, or is near what NumPy gives in float64.
 
     A 16-bit result may be rounded once. Only the error of float32 grows with the largest value.
     """
     exact = exact if exact.shape == theirs.shape else theirs
     if ours.dtype in COMPLEXES:
-        is_right = _are_close_complex(ours, theirs, exact, ulps, operands)
+        is_right = _are_close_complex(ours, theirs, exact, case.complex_ulps, operands)
     elif ours.dtype not in FLOATS:
         is_right = (ours == theirs) | (ours == exact)
     else:
@@ -287,7 +293,7 @@ def _check_values(ours, theirs, exact, ulps, operands):
             wide, exact = ours.astype(float), exact.astype(float)
             is_double = ours.dtype == cl.float64 == _float_type(operands)
             scale = np.abs(exact[np.isfinite(exact)]).max(initial=1)
-            bound = ulps * EPSILON[cl.float64 if is_double else cl.float32] * scale
+            bound = case.ulps * EPSILON[cl.float64 if is_double else cl.float32] * scale
             bound = bound + EPSILON[ours.dtype] / 2 * np.abs(exact)
             is_right = (wide == theirs) | (wide == rounded) | (np.isnan(wide) & np.isnan(exact))
             is_right |= np.isfinite(exact) & (np.abs(wide - exact) <= bound)

@@ -129,6 +129,7 @@ class Draw:
 
     def operand(self, values, forms=FORMS):
         """These values in one of `forms`. "broadcast" repeats their first row."""
+        values = values if self.allows_complex else np.real(values)
         values, form = np.array(values, order="C"), self.pick(*forms)
         is_unfit = {
             "reversed": not values.ndim,
@@ -152,7 +153,6 @@ class Draw:
 
     def array(self, shape=None, types=TYPES, forms=FORMS, **options):
         """An operand, by default of the trial's shape. `options` are those of `values`."""
-        types = [t for t in types if self.allows_complex or np.dtype(t).kind != "c"]
         dtype = self.dtype if self.dtype in types and self.chance(0.7) else self.pick(*types)
         shape = self.shape if shape is None else self.value(shape)
         return self.operand(self.values(shape, dtype, **options), forms)
