@@ -71,7 +71,7 @@ TYPES = {
 ALL = tuple(TYPES)
 FLOATS = tuple([dtype for dtype in ALL if TYPES[dtype].kind is Kind.FLOAT])
 COMPLEXES = (complex128, complex64)
-INEXACT = FLOATS + COMPLEXES
+INEXACT = frozenset(FLOATS + COMPLEXES)  # recording asks for this often, and a set is quicker
 INTEGERS = tuple([dtype for dtype in ALL if TYPES[dtype].kind is Kind.INTEGER])
 HALF_FLOATS = tuple([dtype for dtype in FLOATS if TYPES[dtype].arithmetic != dtype])
 

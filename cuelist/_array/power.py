@@ -47,7 +47,7 @@ def _apply_power(name: str, base: Operand, exponent: Operand, out: View | None =
     elif isinstance(exponent, complex):
         pass  # the result is complex, even if the exponent equals one of the quick powers
     elif isinstance(base, View) and base.layout.dtype in dtypes.INEXACT:
-        quick = QUICK_POWERS.get(exponent)
+        quick = QUICK_POWERS[float(exponent)] if exponent in QUICK_POWERS else None
         if quick and (base.layout.dtype.kind != "c" or quick in TAKES_COMPLEX):
             return apply(quick, base, out=out)
     elif exponent < 0 and _gives_integers(base, exponent):

@@ -23,7 +23,7 @@ KINDS: dict[str, tuple[DType, ...]] = {
     "integral": dtypes.INTEGERS,
     "real floating": dtypes.FLOATS,
     "complex floating": dtypes.COMPLEXES,
-    "numeric": dtypes.INTEGERS + dtypes.INEXACT,
+    "numeric": dtypes.INTEGERS + dtypes.FLOATS + dtypes.COMPLEXES,
 }
 
 

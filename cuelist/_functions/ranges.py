@@ -67,9 +67,7 @@ def arange(
     [1.0, 0.75, 0.5, 0.25]
     """
     bounds = (0, start, step) if stop is None else (start, stop, step)
-    first, last, stride = [_number(value, "A bound of arange") for value in bounds]
-    if complex in map(type, (first, last, stride)):
-        raise DTypeError("arange takes real bounds. For complex ones, use linspace.")
+    first, last, stride = map(_real_bound, bounds)
     runtime, kinds = runtime_of(engine, device), map(type, (first, last, stride))
     dtype = type_or(dtype, result_type([dtypes.int64], kinds, runtime.default_float))
     return Matrix(create.arange(runtime, first, last, stride, dtype))
@@ -100,7 +98,8 @@ def linspace(
         Whether to return the step too.
     dtype : dtype, optional
         The type of the result. The default is the engine's default float, or its complex type if a
-        bound is complex. The values are computed in double precision, and rounded down for an integer type.
+        bound is complex. The values are computed in double precision, and rounded down for an
+        integer type.
     engine
         The engine that holds the result. The default is the current engine.
     device : Engine or str, optional
@@ -138,6 +137,13 @@ def linspace(
     dtype = type_or(dtype, default_type(type(step), engine.default_float))
     values = (values // 1 if dtype in dtypes.INTEGERS else values).astype(dtype, copy=False)
     return (values, step if count > bool(endpoint) else nan) if flag(retstep, "retstep") else values
+
+
+def _real_bound(value: Any) -> float:
+    number = _number(value, "A bound of arange")
+    if isinstance(number, complex):
+        raise DTypeError(f"arange takes real bounds; got {number}. For complex ones, use linspace.")
+    return number
 
 
 def _number(value: Any, what: str) -> Number:

@@ -3,7 +3,8 @@
 
 using Total = Config::Total;
 using State = Either<Config::MULTIPLIES, Prod<Total>, Sum<Total>>;
-constexpr int AT_ONCE = 32;  // loads in flight; short chains of additions also round less
+// The loads in flight. Short chains of additions also round less.
+constexpr int AT_ONCE = is_complex<Total> ? 16 : 32;
 
 extern "C" __global__ void __launch_bounds__(Config::THREADS)
 KERNEL_NAME(const __grid_constant__ Parameters p) {

@@ -11,7 +11,7 @@ from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.transfer import upload
 from cuelist.ops.creation.operation import Iota
 from cuelist.ops.elementwise.record import apply, as_type, assign, convert, full
-from cuelist.ops.promotion import Number, scalar_word
+from cuelist.ops.promotion import scalar_word
 
 IOTA = Iota()
 
@@ -31,7 +31,7 @@ def eye(runtime: Runtime, rows: int, columns: int, diagonal: int, dtype: DType) 
     return result
 
 
-def arange(runtime: Runtime, start: Number, stop: Number, step: Number, dtype: DType) -> View:
+def arange(runtime: Runtime, start: float, stop: float, step: float, dtype: DType) -> View:
     if step == 0 or not all(map(isfinite, (start, stop, step))):
         raise ArgumentError(f"arange needs finite bounds and a step; got {start}, {stop}, {step}.")
     if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int):

@@ -37,7 +37,9 @@ def emit_scan(launcher: Launcher, source: Region, result: Region, multiplies: bo
         min(32, power_of_two_above(runs) // 2), power_of_two_above(ceil_div(runs, most_runs))
     )
     if lanes > MOST_LANES:
-        lanes, most_runs = TILE_LANES, LARGE_RUNS if rows * length >= LARGE_SCAN else most_runs
+        # Complex totals leave no registers for more runs.
+        is_large = rows * length >= LARGE_SCAN and total not in dtypes.COMPLEXES
+        lanes, most_runs = TILE_LANES, LARGE_RUNS if is_large else most_runs
     held = min(most_runs, power_of_two_above(ceil_div(runs, lanes)))
     tiles, threads = ceil_div(runs, lanes * held), max(THREADS, lanes)
     threads = lanes if tiles > 1 else threads

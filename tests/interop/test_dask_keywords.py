@@ -35,7 +35,7 @@ VALUES = {
     "rtol": "0.3", "atol": "1", "equal_nan": "True", "side": "'right'", "sorter": "[2,1,0]",
     "mode": "'wrap'", "nan": "5", "posinf": "6", "neginf": "7", "ord": "1", "optimize": "True",
     "a_min": "9", "a_max": "9", "min": "9", "max": "9", "device": "'cpu'", "constant_values": "7",
-    "descending": "True",
+    "descending": "True", "deg": "True",
 }  # fmt: skip
 UNLISTED = {np.einsum: ["dtype", "order", "casting"], np.pad: ["constant_values"]}
 TESTED_APART = {"out", "like"}

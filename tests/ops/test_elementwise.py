@@ -256,7 +256,7 @@ def test_refused_operations_leave_the_operands_alone(engine):
         whole /= 2
     for misuse in (
         *(lambda: x & x, lambda: ~x, lambda: x << 1, lambda: -truth, lambda: truth - truth),
-        *(lambda: x + "1", lambda: x + None, lambda: x * 1j, lambda: cl.exp(x, out=np.ones(2))),
+        *(lambda: x + "1", lambda: x + None, lambda: x % 1j, lambda: cl.exp(x, out=np.ones(2))),
     ):
         with raises(cl.DTypeError):
             misuse()
