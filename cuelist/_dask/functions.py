@@ -6,6 +6,7 @@ since it only concerns subclasses of NumPy's array.
 """
 
 import math
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -43,6 +44,11 @@ def astype(
     copy: Any = True,
 ) -> Any:
     _check_cast(x, dtype, casting)
+    if x.dtype.kind == "c" and np.dtype(dtype).kind not in "cb":
+        # Dask casts its own samples like this, and silences NumPy's warning while it does.
+        message = f"Converting {x.dtype} to {np.dtype(dtype)} drops the imaginary parts."
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
+        return copy_in_order(x.real, order, dtype)
     if not copy and x.dtype == dtypes.resolve(dtype) and has_order(x, order):
         return x
     return copy_in_order(x, order, dtype)
