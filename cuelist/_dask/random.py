@@ -19,10 +19,16 @@ class Generator(cl.random.Generator):
     def _result(self, values: cl.Matrix) -> Chunk:
         return as_chunk(values)
 
-    def _standard(self, distribution: str, size: Any, dtype: Any, out: Any) -> cl.Matrix:
+    def _standard(self, draw: Any, size: Any, dtype: Any, out: Any, *parameters: Any) -> cl.Matrix:
         if out is not None:
             raise cl.ArgumentError("A Dask array is drawn chunk by chunk, so it takes no out=.")
-        return super()._standard(distribution, size, dtype, out)
+        return super()._standard(draw, size, dtype, out, *parameters)
+
+    def choice(self, a: Any, *arguments: Any, **options: Any) -> Any:
+        """Dask expects a sample from an array to have the same kind of chunks as that array."""
+        if isinstance(a, np.ndarray):
+            return a[super().choice(len(a), *arguments, **options).numpy()]
+        return super().choice(a, *arguments, **options)
 
     def __getattr__(self, name: str) -> Any:
         raise MissingDistribution(
@@ -30,14 +36,8 @@ class Generator(cl.random.Generator):
         )
 
 
-class RandomState(Generator):
+class RandomState(Generator, cl.random.RandomState):
     """NumPy's older interface, which `dask.array.random.normal` and its kin call."""
-
-    random_sample, randint = Generator.random, Generator.integers
-
-    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> cl.Matrix:
-        """Here the bounds may come in either order."""
-        return super().uniform(np.minimum(low, high), np.maximum(low, high), size)
 
 
 class BitGenerator(np.random.PCG64):

@@ -1,11 +1,9 @@
-"""Random matrices from the engine's own stream. ``cuelist.random`` has separate generators."""
+"""Random matrices from the engine's own stream. ``cuelist.random`` has NumPy's interface."""
 
 from typing import Any
 
 from cuelist._array.matrix import Matrix
-from cuelist._array.operands import (
-    runtime_of,
-)
+from cuelist._array.operands import runtime_of
 from cuelist._functions.create import type_or
 from cuelist.engine import dtypes
 from cuelist.engine.engine import Engine
@@ -112,11 +110,13 @@ def randint(
     """
     low, high = integers((low, high), "(low, high)")
     dtype = type_or(dtype, dtypes.int64)
-    drawn = random.draw_integers(runtime_of(engine), low, high, check_shape(shape), dtype)
+    state = random.engine_state(runtime_of(engine))
+    drawn = random.draw_integers(state, low, high, check_shape(shape), dtype)
     return Matrix(as_array(drawn))
 
 
 def _draw_floats(distribution: str, shape: Any, dtype: Any, engine: Engine | None) -> Matrix:
     runtime = runtime_of(engine)
     dtype = type_or(dtype, runtime.default_float)
-    return Matrix(as_array(random.draw_floats(runtime, distribution, check_shape(shape), dtype)))
+    state = random.engine_state(runtime)
+    return Matrix(as_array(random.draw_floats(state, distribution, check_shape(shape), dtype)))

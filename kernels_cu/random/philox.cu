@@ -1,11 +1,13 @@
 // Philox4x64-10 (Salmon, Moraes, Dror and Shaw, 2011). Each thread turns one block into values.
-// The key is the seed, and the counter is the block's number from 1 the draw's number, and the
-// number of the attempt.
+// The key is the seed. The counter holds the block's number from 1, the draw's number, and the
+// number of the attempt. ops/random/distribution.py lists the parameters of each distribution.
+#include "random/unit_interval.cuh"
 
-enum { UNIFORM, NORMAL, INTEGER };
+enum { RAND, RANDN, RANDINT, UNIFORM, NORMAL, LOGNORMAL, EXPONENTIAL };
+constexpr int KIND = Config::DISTRIBUTION;
 using Word = Either<Config::WORD_BYTES == 8, u64, u32>;
 using Real = Either<Config::WORD_BYTES == 8, f64, f32>;
-using Value = Either<Config::DISTRIBUTION == INTEGER, i64, Real>;
+using Value = Either<KIND == RANDINT, i64, Real>;
 constexpr int COUNT = 32 / Config::WORD_BYTES, WORD_BITS = 8 * Config::WORD_BYTES;
 
 DEVICE Vector<u64, 4> philox(Vector<u64, 4> x, u64 key0) {
@@ -20,6 +22,28 @@ DEVICE Vector<u64, 4> philox(Vector<u64, 4> x, u64 key0) {
   return x;
 }
 
+// A 64-bit division would cost more than the random bits do. The quotient that comes from the
+// reciprocal, which is (2^64 - 1) / divisor, is at most 1 too small.
+DEVICE u64 modulo(u64 x, u64 divisor, u64 reciprocal) {
+  const u64 rest = x - __umul64hi(x, reciprocal) * divisor;
+  return rest < divisor ? rest : rest - divisor;
+}
+
+// Takes a value of the standard distribution to the one with the given parameters.
+template <class P> DEVICE Value transform(Value x, const P& p) {
+  if constexpr (KIND == UNIFORM) {
+    const Real low = p.numbers[0].value, high = p.numbers[1].value, y = x * (high - low) + low;
+    return y < high ? y : low;  // rounding may reach `high`, which the range excludes
+  } else if constexpr (KIND == NORMAL || KIND == LOGNORMAL) {
+    const Real y = x * p.numbers[1].value + p.numbers[0].value;
+    return KIND == NORMAL ? y : exp(y);
+  } else if constexpr (KIND == EXPONENTIAL) {
+    return x * p.numbers[0].value;
+  } else {
+    return x;
+  }
+}
+
 template <class P> DEVICE Vector<Value, COUNT> distribute(u64 number, const P& p) {
   const auto attempt = [&](u64 n) {
     return philox({{number + 1, u64(p.seed_and_draw[1]), n}}, p.seed_and_draw[0]);
@@ -29,12 +53,18 @@ template <class P> DEVICE Vector<Value, COUNT> distribute(u64 number, const P& p
   const auto word = [&](int i) { return Word(block[i / PER_LONG] >> (i % PER_LONG * 32)); };
   Vector<Value, COUNT> values;
   UNROLL for (int i = 0; i < COUNT; ++i) {
-    if constexpr (Config::DISTRIBUTION == INTEGER) {
-      const u64 low = p.low.value, span = p.span.value;
+    if constexpr (KIND == RANDINT) {
+      const u64 low = p.numbers[0].value, span = p.numbers[1].value;  // a span of 0 is 2^64
+      u64 offset = modulo(block[i], span, p.numbers[2].value);
       // A word in the last, partial run of `span` values would favour the low ones.
-      for (u64 n = 1; span && block[i] - block[i] % span > -span; ++n) block[i] = attempt(n)[i];
-      values[i] = Value(low + (span ? word(i) % span : word(i)));
-    } else if constexpr (Config::DISTRIBUTION == UNIFORM) {
+      for (u64 n = 1; block[i] - offset > -span; ++n) {
+        block[i] = attempt(n)[i];
+        offset = modulo(block[i], span, p.numbers[2].value);
+      }
+      values[i] = Value(low + offset);
+    } else if constexpr (KIND == EXPONENTIAL) {
+      values[i] = -log(open_unit<Real>(word(i)));
+    } else if constexpr (KIND == RAND || KIND == UNIFORM) {
       constexpr Real STEP = 1 / Real(1ull << Config::UNIFORM_BITS);
       values[i] = Real(word(i) >> (WORD_BITS - Config::UNIFORM_BITS)) * STEP;
     } else if (i % 2 == 0) {  // Box and Muller
@@ -45,6 +75,7 @@ template <class P> DEVICE Vector<Value, COUNT> distribute(u64 number, const P& p
       values[i + 1] = radius * sinpi(half_turns);
     }
   }
+  UNROLL for (int i = 0; i < COUNT; ++i) values[i] = transform(values[i], p);
   return values;
 }
 

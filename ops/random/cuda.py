@@ -1,16 +1,25 @@
 """Draws random values on a GPU."""
 
-from cuelist.engine import dtypes
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import KernelCall, ScalarWord
+from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div
 from cuelist.ops.codegen.epilogue import Epilogue
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
 from cuelist.ops.codegen.parameters import Value
-from cuelist.ops.random.distribution import NAMES, Distribution
+from cuelist.ops.random.distribution import PARAMETERS, Distribution
 
 THREADS = 256
 BLOCK_BYTES = 32  # what one evaluation of Philox gives
+MAX_ITEMS, BLOCKS_PER_SM = 16, 8
+
+
+def items_per_thread(count: int, target: Target) -> int:
+    """Return how many elements a thread takes in the kernels that loop over them.
+
+    More elements share the thread's preparations, but there must be blocks enough to fill the GPU.
+    """
+    return min(ceil_div(count, THREADS * BLOCKS_PER_SM * target.sm_count), MAX_ITEMS)
 
 
 def draw_call(distribution: Distribution, group: Group, name: str) -> KernelCall:
@@ -18,7 +27,7 @@ def draw_call(distribution: Distribution, group: Group, name: str) -> KernelCall
     count = command.writes[0].layout.size
     code = Epilogue(group.fused)
     config: Config = {
-        "DISTRIBUTION": NAMES.index(distribution.name),
+        "DISTRIBUTION": list(PARAMETERS).index(distribution.name),
         "WORD_BYTES": distribution.word_bytes,
         "UNIFORM_BITS": distribution.uniform_bits,
     }
@@ -28,8 +37,7 @@ def draw_call(distribution: Distribution, group: Group, name: str) -> KernelCall
         "count": count,
         "in_vectors": code.allows_vectors(per_thread),
     }
-    if distribution.name == "randint":
-        parameters["low"] = ScalarWord(command.first_scalar, dtypes.int64)
-        parameters["span"] = ScalarWord(command.first_scalar + 1, dtypes.int64)
+    if numbers := distribution.scalar_numbers(command):
+        parameters["numbers"] = [ScalarWord(n, distribution.parameter_type) for n in numbers]
     blocks = ceil_div(count, THREADS * per_thread)
     return kernel_call(name, "random/philox.cu", config, parameters, blocks=blocks, block=THREADS)

@@ -4,14 +4,33 @@ from attrs import frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
+from cuelist.engine.ir.operation import Command
 
-NAMES = ("rand", "randn", "randint")  # as in kernels_cu/random/philox.cu
+# The distributions that take a fixed number of bits for each value, in the order of
+# kernels_cu/random/philox.cu, and their parameters. Those are numbers, passed as scalars.
+PARAMETERS = {
+    "rand": (),
+    "randn": (),
+    "randint": ("low", "span", "reciprocal of the span"),
+    "uniform": ("low", "high"),
+    "normal": ("loc", "scale"),
+    "lognormal": ("mean", "sigma"),
+    "exponential": ("scale",),
+}
 
 
 @frozen
 class Distribution:
     name: str
     dtype: DType
+
+    @property
+    def parameter_type(self) -> DType:
+        return dtypes.uint64 if self.name == "randint" else dtypes.arithmetic_type(self.dtype)
+
+    def scalar_numbers(self, command: Command) -> range:
+        """Return which of the program's scalars are the parameters of this draw."""
+        return range(command.first_scalar, command.first_scalar + len(PARAMETERS[self.name]))
 
     @property
     def word_bytes(self) -> int:

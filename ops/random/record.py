@@ -1,60 +1,110 @@
-"""Random values from Philox4x64-10, the generator that NumPy also has.
+"""Records draws of random values.
 
-An engine's state is its seed and the number of draws so far. It lives on the device and advances
-through a recorded operation, so a replay or a turn of a loop draws what a plain call would.
+The state of a stream is its seed and the number of draws so far. It lives on the device and
+advances through a recorded operation, so a replay or a turn of a loop draws what a plain call
+would. The values of a draw depend only on its operands, of which the state is the first.
 """
+
+from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ArgumentError, DTypeError
-from cuelist.engine.ir.operation import make_step
-from cuelist.engine.layout import Shape, contiguous
+from cuelist.engine.ir.operation import Step, make_step
+from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.transfer import upload
-from cuelist.ops.elementwise.record import apply
+from cuelist.ops.arrange import broadcast_to
+from cuelist.ops.elementwise.record import apply, full
 from cuelist.ops.promotion import scalar_word
-from cuelist.ops.random.distribution import Distribution
+from cuelist.ops.random.distribution import PARAMETERS, Distribution
 from cuelist.ops.random.operation import Draw
-
-
-def draw_floats(
-    runtime: Runtime, distribution: str, shape: Shape, dtype: DType, state: View | None = None
-) -> View:
-    if dtype not in dtypes.FLOATS:
-        raise DTypeError(
-            f"{distribution} makes floats, not {dtype.name}. Use randint for integers."
-        )
-    return _draw(runtime, Distribution(distribution, dtype), shape, b"", state)
-
-
-def draw_integers(
-    runtime: Runtime, low: int, high: int, shape: Shape, dtype: DType, state: View | None = None
-) -> View:
-    if dtype not in dtypes.INTEGERS:
-        raise DTypeError(f"randint makes integers, not {dtype.name}.")
-    if low >= high:
-        raise ArgumentError(f"randint needs low < high; got {low} and {high}.")
-    for bound in (low, high - 1):
-        scalar_word(bound, dtype)
-    scalars = np.array([low % 2**64, (high - low) % 2**64], np.uint64).tobytes()
-    return _draw(runtime, Distribution("randint", dtype), shape, scalars, state)
+from cuelist.ops.random.permutation import LEAST_LENGTH, Permutation
+from cuelist.ops.random.rejection import RejectionDraw
+from cuelist.ops.sort.order import Order
+from cuelist.ops.sort.record import sort
 
 
 def new_state(runtime: Runtime, seed: int) -> View:
     return upload(runtime, np.array([seed, 0], np.uint64).view(np.int64))
 
 
-def _draw(
-    runtime: Runtime, distribution: Distribution, shape: Shape, scalars: bytes, state: View | None
-) -> View:
+def engine_state(runtime: Runtime) -> View:
+    """Return the state of the engine's own stream, which is made at its first use."""
     with runtime.lock:
-        if state is None:
-            state = runtime.random_state = runtime.random_state or new_state(runtime, runtime.seed)
-        result = contiguous(distribution.dtype, shape)
-        step = make_step(Draw(distribution), (state.layout,), (result,), len(scalars) // 8)
-        values = runtime.compute(step, (state,), scalars)
-        draws = state.with_layout(state.layout.narrow(0, 1, 1))
+        state = runtime.random_state = runtime.random_state or new_state(runtime, runtime.seed)
+    return state
+
+
+def draw_floats(state: View, name: str, shape: Shape, dtype: DType, *numbers: float) -> View:
+    """Draw from a distribution of `PARAMETERS`. The caller has checked the `numbers`."""
+    if dtype not in dtypes.FLOATS:
+        raise DTypeError(f"{name} makes floats, not {dtype.name}. Use randint for integers.")
+    real = dtypes.arithmetic_type(dtype)
+    scalars = b"".join([scalar_word(number, real) for number in numbers])
+    return _draw(_draw_step(name, dtype, shape, state.layout), (state,), scalars)
+
+
+def draw_integers(state: View, low: int, high: int, shape: Shape, dtype: DType) -> View:
+    if dtype not in dtypes.INTEGERS:
+        raise DTypeError(f"randint makes integers, not {dtype.name}.")
+    if low >= high:
+        raise ArgumentError(f"randint needs low < high; got {low} and {high}.")
+    for bound in (low, high - 1):
+        scalar_word(bound, dtype)
+    span = high - low
+    scalars = np.array([low % 2**64, span % 2**64, (2**64 - 1) // span], np.uint64).tobytes()
+    return _draw(_draw_step("randint", dtype, shape, state.layout), (state,), scalars)
+
+
+def draw_by_rejection(
+    state: View, name: str, shape: Shape, dtype: DType, parameters: Sequence[View | float]
+) -> View:
+    """Draw with one of `SAMPLERS`, in float32, float64 or int64, from its two parameters.
+
+    The caller has checked them if both are numbers. Otherwise the draw checks them on the device.
+    """
+    matrices = [broadcast_to(x, shape) for x in parameters if isinstance(x, View)]
+    if 0 in shape:
+        state.runtime.require_values(state, *matrices)
+        return full(state.runtime, shape, 0, dtype)
+    numbers = [scalar_word(x, dtypes.float64) for x in parameters if not isinstance(x, View)]
+    operation = RejectionDraw(name, tuple([isinstance(x, View) for x in parameters]))
+    reads = tuple([view.layout for view in (state, *matrices)])
+    step = make_step(operation, reads, (contiguous(dtype, shape),), len(numbers))
+    return _draw(step, (state, *matrices), b"".join(numbers))
+
+
+def draw_distinct(state: View, length: int, count: int) -> View:
+    """Draw the first `count` values of a random permutation of the numbers below `length`."""
+    if length >= LEAST_LENGTH and count:
+        result = contiguous(dtypes.int64, (count,))
+        return _draw(make_step(Permutation(length), (state.layout,), (result,)), (state,))
+    # Among so few keys of 64 bits, the chance of a tie is below 1e-12.
+    keys = draw_integers(state, 0, 2**64, (length if count else 0,), dtypes.uint64)
+    (order,) = sort(keys, 0, Order(), values=False, places=dtypes.int64)
+    return order.with_layout(order.layout.narrow(0, 0, count))
+
+
+@lru_cache(maxsize=256)
+def _draw_step(name: str, dtype: DType, shape: Shape, state: Layout) -> Step:
+    operation = Draw(Distribution(name, dtype))
+    return make_step(operation, (state,), (contiguous(dtype, shape),), len(PARAMETERS[name]))
+
+
+@lru_cache(maxsize=16)
+def _draw_count(state: Layout) -> Layout:
+    return state.narrow(0, 1, 1)
+
+
+def _draw(step: Step, reads: Sequence[View], scalars: bytes = b"") -> View:
+    """Record a draw, and then advance its state. No other thread can draw between the two."""
+    state = reads[0]
+    with state.runtime.lock:
+        values = state.runtime.compute(step, reads, scalars)
+        draws = state.with_layout(_draw_count(state.layout))
         apply("add", draws, 1, out=draws)
     return values
