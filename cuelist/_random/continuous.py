@@ -22,6 +22,8 @@ from cuelist.ops.checks import (
 
 
 class Continuous(Source):
+    """The generator's methods for uniform, normal and exponential values, and their kin."""
+
     def random(self, size: Any = None, dtype: Any = None, out: Any = None) -> Matrix:
         """Draw values that are uniform from 0 up to, but without, 1.
 
@@ -227,7 +229,7 @@ class Continuous(Source):
         dtype, (scale,) = self._in_floats(scale=scale)
         shape = draw_shape(size, scale)
         check = Check(scale < 0, "exponential needs a scale of 0 or more.")
-        if _are_numbers(scale):
+        if isinstance(scale, np.generic):
             return self._result(self._floats("exponential", shape, dtype, scale))
         return self._result(check.guard(self._exponentials(shape, dtype) * scale))
 
@@ -261,5 +263,5 @@ class Continuous(Source):
         return self._result(check.guard(standard * scale + loc))
 
 
-def _are_numbers(*parameters: Any) -> bool:
-    return all(isinstance(x, np.generic) for x in parameters)
+def _are_numbers(first: Any, second: Any) -> bool:
+    return isinstance(first, np.generic) and isinstance(second, np.generic)

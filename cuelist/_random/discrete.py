@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from cuelist._functions.elementwise import ceil, log1p, maximum, where
 from cuelist._random.parameters import Check, as_parameter, draw_shape, whole
 from cuelist._random.source import Source
 from cuelist.engine import dtypes
+from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import DTypeError
 from cuelist.engine.layout import Shape
 from cuelist.ops.checks import (
@@ -20,6 +22,8 @@ from cuelist.ops.random import record
 
 
 class Discrete(Source):
+    """The generator's methods for uniform integers and counts."""
+
     def integers(
         self,
         low: Any,
@@ -58,14 +62,8 @@ class Discrete(Source):
         low, high = (0, low) if high is None else (low, high)
         low, high = whole(low, "low"), whole(high, "high")
         shape, dtype = draw_shape(size, low, high), dtypes.resolve(int if dtype is None else dtype)
-        if dtype not in (*dtypes.INTEGERS, dtypes.boolean):
-            raise DTypeError(f"integers makes integers or bools, not {dtype.name}.")
         is_bool, excluded = dtype == dtypes.boolean, int(not flag(endpoint, "endpoint"))
-        least, most = (0, 1) if is_bool else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        message = (
-            f"integers needs low {'<' if excluded else '<='} high, "
-            f"and values that fit {dtype.name}: from {least} to {most}."
-        )
+        least, most, message = _limits(dtype, excluded)
         if isinstance(high, int):  # 2**64 is a valid bound, but no matrix can be compared with it
             high, excluded = high - excluded, 0
         for bound in (low, high):
@@ -177,6 +175,19 @@ class Discrete(Source):
         middle = upper * count
         carry = middle + _high_word(lower, count) < middle
         return where(count == 0, upper, _high_word(upper, count) + carry)
+
+
+@cache
+def _limits(dtype: DType, excluded: int) -> tuple[int, int, str]:
+    """Return the least and the greatest value of a type, and the error message for bad bounds."""
+    if dtype not in (*dtypes.INTEGERS, dtypes.boolean):
+        raise DTypeError(f"integers makes integers or bools, not {dtype.name}.")
+    least, most = (0, 1) if dtype == dtypes.boolean else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    message = (
+        f"integers needs low {'<' if excluded else '<='} high, "
+        f"and values that fit {dtype.name}: from {least} to {most}."
+    )
+    return least, most, message
 
 
 def _high_word(x: Matrix, y: Matrix) -> Matrix:

@@ -19,6 +19,8 @@ ONE, TWO = np.float64(1), np.float64(2)
 
 
 class GammaFamily(Source):
+    """The generator's methods for the gamma, beta, chi-squared and t distributions."""
+
     def standard_gamma(
         self, shape: Any, size: Any = None, dtype: Any = None, out: Any = None
     ) -> Matrix:

@@ -28,6 +28,8 @@ NOT_A_COVARIANCE = "multivariate_normal needs cov to be symmetric and positive s
 
 
 class Multivariate(Source):
+    """The generator's methods for normal and Dirichlet vectors."""
+
     def multivariate_normal(
         self,
         mean: Any,

@@ -69,7 +69,10 @@ def whole(value: Any, name: str) -> Any:
 
 def draw_shape(size: Any, *parameters: Any) -> Shape:
     """Return the shape of a draw: ``size`` if given, and else that of the parameters together."""
-    common = common_shape(*[getattr(parameter, "shape", ()) for parameter in parameters])
+    common: Shape = ()
+    for parameter in parameters:
+        if own := getattr(parameter, "shape", ()):
+            common = common_shape(common, own)
     if size is None:
         return common
     shape = check_shape(size)

@@ -27,6 +27,8 @@ from cuelist.ops.random import record
 
 
 class Sampling(Source):
+    """The generator's methods for choices and permutations."""
+
     def choice(
         self,
         a: Any,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cuelist._array.coercion import real_number
 from cuelist._array.matrix import Matrix, asarray
 from cuelist._array.operands import as_number
 from cuelist._random.parameters import Check, as_parameter, draw_shape
@@ -21,6 +22,8 @@ from cuelist.ops.checks import (
 )
 from cuelist.ops.random import record
 from cuelist.ops.random.rejection import SAMPLERS
+
+_PYTHON_NUMBERS = {int, float}
 
 
 class Source:
@@ -50,7 +53,7 @@ class Source:
         """Return a draw as the user gets it. Dask's generator overrides this to give a chunk."""
         return values if values.ndim else values[()]  # one value is a scalar, as in NumPy
 
-    def _floats(self, name: str, shape: Shape, dtype: DType, *numbers: float) -> Matrix:
+    def _floats(self, name: str, shape: Shape, dtype: DType, *numbers: Any) -> Matrix:
         return Matrix(record.draw_floats(self._stream, name, shape, dtype, *numbers))
 
     def _exponentials(self, shape: Shape, dtype: DType) -> Matrix:
@@ -91,6 +94,9 @@ class Source:
 
     def _in_floats(self, **given: Any) -> tuple[DType, list[Any]]:
         """Like `_with_float_type`, but the parameters are converted to that type."""
+        if _PYTHON_NUMBERS.issuperset(map(type, given.values())):  # the common case, more quickly
+            dtype = self._default_float
+            return dtype, [dtype.type(real_number(x, name)) for name, x in given.items()]
         dtype, parameters = self._with_float_type(**given)
         return dtype, [x if x.dtype == dtype else x.astype(dtype) for x in parameters]
 

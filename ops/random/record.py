@@ -5,6 +5,7 @@ advances through a recorded operation, so a replay or a turn of a loop draws wha
 would. The values of a draw depend only on its operands, of which the state is the first.
 """
 
+import struct
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -18,7 +19,8 @@ from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.transfer import upload
 from cuelist.ops.arrange import broadcast_to
-from cuelist.ops.elementwise.record import apply, full
+from cuelist.ops.elementwise.record import full
+from cuelist.ops.elementwise.steps import apply_step
 from cuelist.ops.promotion import scalar_word
 from cuelist.ops.random.distribution import PARAMETERS, Distribution
 from cuelist.ops.random.operation import Draw
@@ -26,6 +28,8 @@ from cuelist.ops.random.permutation import LEAST_LENGTH, Permutation
 from cuelist.ops.random.rejection import RejectionDraw
 from cuelist.ops.sort.order import Order
 from cuelist.ops.sort.record import sort
+
+_ONE = scalar_word(1, dtypes.int64)
 
 
 def new_state(runtime: Runtime, seed: int) -> View:
@@ -56,7 +60,7 @@ def draw_integers(state: View, low: int, high: int, shape: Shape, dtype: DType) 
     for bound in (low, high - 1):
         scalar_word(bound, dtype)
     span = high - low
-    scalars = np.array([low % 2**64, span % 2**64, (2**64 - 1) // span], np.uint64).tobytes()
+    scalars = struct.pack("=3Q", low % 2**64, span % 2**64, (2**64 - 1) // span)
     return _draw(_draw_step("randint", dtype, shape, state.layout), (state,), scalars)
 
 
@@ -96,8 +100,10 @@ def _draw_step(name: str, dtype: DType, shape: Shape, state: Layout) -> Step:
 
 
 @lru_cache(maxsize=16)
-def _draw_count(state: Layout) -> Layout:
-    return state.narrow(0, 1, 1)
+def _counting_step(state: Layout) -> Step:
+    """Return the step that adds a scalar to the number of draws, in place."""
+    draws = state.narrow(0, 1, 1)
+    return apply_step("add", (draws, int), draws, dtypes.float32)
 
 
 def _draw(step: Step, reads: Sequence[View], scalars: bytes = b"") -> View:
@@ -105,6 +111,5 @@ def _draw(step: Step, reads: Sequence[View], scalars: bytes = b"") -> View:
     state = reads[0]
     with state.runtime.lock:
         values = state.runtime.compute(step, reads, scalars)
-        draws = state.with_layout(_draw_count(state.layout))
-        apply("add", draws, 1, out=draws)
+        state.runtime.record(_counting_step(state.layout), (state, state), _ONE)
     return values

@@ -10,7 +10,7 @@ from tests.support.offline import H100, sources_for
 def test_the_samplers_compile_without_spills():
     def program(narrow, wide):
         rng = cl.random
-        with_matrices = rng.gamma(narrow), rng.beta(wide, narrow), rng.binomial(9, narrow)
+        with_matrices = rng.gamma(narrow), rng.beta(narrow[0], narrow), rng.binomial(9, wide)
         with_numbers = rng.poisson(3, 9), rng.permutation(5000), rng.lognormal(0, 1, 9)
         return with_matrices, with_numbers, rng.uniform(size=9), rng.exponential(size=9)
 
