@@ -12,7 +12,7 @@ from cuelist._functions.joining import stack
 from cuelist._functions.select import take
 from cuelist._functions.views import flat_or_axis
 from cuelist.engine import dtypes
-from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError, StateError
+from cuelist.engine.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError, StateError
 from cuelist.engine.layout import Layout
 from cuelist.engine.runtime.recording import Recording
 from cuelist.ops.elementwise.operation import Apply
@@ -145,10 +145,13 @@ def compress(condition: Any, a: Any, axis: int | None = None) -> Matrix:
     >>> cl.compress([False, True], [[1, 2], [3, 4]], axis=1).tolist()
     [[2], [4]]
     """
-    places = true_places(left_in_place(condition, "condition"), "compress")
+    mask = left_in_place(condition, "condition")
+    places = true_places(mask, "compress")
     if isinstance(places, Matrix) and not isinstance(a, Matrix):
         a = asarray(a, engine=places.engine)
     x, axis = flat_or_axis(a, axis)
+    if mask.size > (length := x.shape[axis]) and mask[length:].any():
+        raise OutOfRangeError(f"The condition is true past the end of an axis of size {length}.")
     return take(x, places, axis)
 
 

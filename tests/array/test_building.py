@@ -166,6 +166,17 @@ def test_overlapping_windows_feed_sums_and_products(engine, rng):
     assert_same(windows[::4] @ cl.asarray(weights), expected[::4] @ weights)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [cl.float32, cl.float16], ids=str)
+def test_overlapping_windows_feed_a_large_product(rng, dtype):
+    """These rows are aligned, so TMA may load them, with a stride that is below their length."""
+    values, weights = (whole_numbers(rng, shape, dtype, 1) for shape in (2**15, (512, 1024)))
+    with cl.Engine("cuda"):
+        product = sliding_window_view(cl.asarray(values), 512)[::8] @ cl.asarray(weights)
+        expected = numpy_windows(values, 512)[::8].astype(np.float32) @ weights.astype(np.float32)
+        assert_same(product, expected.astype(dtype))
+
+
 def test_windows_are_read_only_and_follow_their_source(engine):
     x = cl.arange(5)
     windows = sliding_window_view(x, 3)

@@ -3,7 +3,7 @@
 import numpy as np
 
 import cuelist as cl
-from tests.support.checks import INTEGERS, TYPES
+from tests.support.checks import COMPLEXES, INTEGERS
 from tests.support.differential import Case, differential_test
 from tests.support.operands import (
     FORMS,
@@ -20,8 +20,7 @@ from tests.support.operands import (
     partner,
 )
 
-REAL_TYPES = [kind for kind in TYPES if kind.kind != "c"]
-WIDE_TYPES = [cl.float64, cl.float32, cl.int64]
+WIDE_TYPES = [cl.float64, cl.float32, cl.int64, *COMPLEXES]
 ON_HOST = ("array", "python")
 ENGINE = {"engine": "tests/array/test_building.py passes it"}
 ONLY_SAVES_WORK = {"assume_unique": "It gives the same result for operands that keep its promise"}
@@ -34,7 +33,7 @@ vector = array(of_rank(1, 1, 1, 1, 0, 2))
 repeating = array(low=-2, high=2)
 shaped = array(forms=[*MATRIX_FORMS, "array"])  # for functions of NumPy's that misread a list
 target = array(forms=WRITABLE_FORMS, special=False)
-small_values = partner(REAL_TYPES, low=0, special=False)  # every type holds these
+small_values = partner(low=0, special=False)  # every type holds these, unless they are complex
 sections = one_of(integer(0, 4), [1], [1, 3], (3, 1), [-1], [], np.array([2, 9]))
 mode = one_of("raise", "wrap", "clip")
 order = one_of("C", "F")
@@ -129,7 +128,7 @@ def powers_case(name, bounds, **keywords):
         partner(WIDE_TYPES, special=False, **bounds),
         num=size,
         endpoint=flag,
-        dtype=one_of(cl.float32, cl.float64),
+        dtype=one_of(cl.float32, cl.float64, cl.complex128),
         axis=one_of(0, -1, 1),
         no_effect=ENGINE,
         own_types="A float32 bound is not widened by the other, or by the base",
