@@ -145,6 +145,7 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Matrix:
     x, axis = flat_or_axis(_beside(arr, obj), axis)
     length = x.shape[axis]
     removed: slice | Indices
+    count: int | None
     if isinstance(obj, slice):
         removed, count = obj, len(_sliced_range(obj, length))
     else:

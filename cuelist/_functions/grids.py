@@ -218,7 +218,7 @@ def _slice_values(item: slice, dtype: DType | None = None, engine: Engine | None
     start = 0 if item.start is None else item.start
     step = 1 if item.step is None else item.step
     if isinstance(step, complex | np.complexfloating):
-        return linspace(start, item.stop, int(abs(step)), dtype=dtype, engine=engine)
+        return linspace(start, item.stop, int(abs(complex(step))), dtype=dtype, engine=engine)
     return arange(start, item.stop, step, dtype, engine=engine)
 
 

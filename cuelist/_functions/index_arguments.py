@@ -51,11 +51,11 @@ def within(
     by good ones, so that later work does not report a second, misleading error.
     """
     message = f"Index {{}} is out of range for {what}."
-    is_bad = (indices < low) | (indices > high)
     if not isinstance(indices, Matrix):
-        if is_bad.any():
-            raise kind(message.format(indices[is_bad][0]))
+        if (bad := indices[(indices < low) | (indices > high)]).size:
+            raise kind(message.format(bad[0]))
         return indices
+    is_bad = (indices < low) | (indices > high)
     safe: Matrix = indices.clip(low, high)
     refuse_where(is_bad._view, kind, message, value=indices.copy()._view, result=safe._view)
     return safe

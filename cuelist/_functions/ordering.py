@@ -100,7 +100,8 @@ def lexsort(keys: Any, axis: int = -1) -> Matrix:
     >>> cl.lexsort((days, months)).tolist()
     [2, 0, 1]
     """
-    if not (isinstance(keys, list | tuple) or getattr(keys, "ndim", 0)) or not len(keys):
+    is_sequence = isinstance(keys, list | tuple) or getattr(keys, "ndim", 0) > 0
+    if not is_sequence or not len(keys):
         raise DTypeError(f"keys is a sequence of one or more matrices; got {keys!r:.60}.")
     first, *others = as_matrices(*keys)
     if any(key.shape != first.shape for key in others):

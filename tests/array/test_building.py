@@ -189,9 +189,11 @@ def test_windows_are_read_only_and_follow_their_source(engine):
         sliding_window_view(x, 3, writeable=True)
 
 
-@pytest.mark.parametrize("builder", [cl.mgrid, cl.r_], ids=["mgrid", "r_"])
-def test_the_examples_of_the_bracket_objects_run(engine, builder):
-    test = doctest.DocTestParser().get_doctest(builder.__doc__, {"cl": cl}, "", None, None)
+@pytest.mark.parametrize(
+    "owner", [cl.mgrid, cl.r_, sliding_window_view], ids=["mgrid", "r_", "windows"]
+)
+def test_the_examples_that_the_reference_does_not_list_run(engine, owner):
+    test = doctest.DocTestParser().get_doctest(owner.__doc__, {"cl": cl}, "", None, None)
     failed, attempted = doctest.DocTestRunner(verbose=False).run(test)
     assert attempted and not failed
 
