@@ -1,0 +1,174 @@
+"""Polynomials, as vectors of coefficients that start with the highest power's."""
+
+from typing import Any
+
+from cuelist._array.coercion import real_number
+from cuelist._array.matrix import Matrix
+from cuelist._functions.complex_parts import (
+    conjugated,
+    in_double_precision,
+    require_real,
+    squared_magnitude,
+)
+from cuelist._functions.create import zeros
+from cuelist._functions.elementwise import sqrt, where
+from cuelist._functions.factorisations import qr, svd
+from cuelist._functions.joining import concat
+from cuelist._functions.least_squares import EPSILON
+from cuelist._functions.ranges import arange
+from cuelist._functions.working_types import in_working_type, with_result_type
+from cuelist.engine import dtypes
+from cuelist.engine.errors import ArgumentError, ShapeError
+from cuelist.ops.checks import check_choice, flag, integer
+
+# The most elements of a matrix that our own `qr` and `svd` take, with no library and no wait.
+BLOCK_ELEMENTS = 8192
+
+
+def polyval(p: Any, x: Any) -> Matrix:
+    """Evaluate a polynomial, by Horner's rule.
+
+    Parameters
+    ----------
+    p : array_like
+        The coefficients along the first axis, from the highest power's to the constant.
+    x : array_like
+        Where to evaluate.
+
+    Returns
+    -------
+    Matrix
+        The values, in the common type of the operands.
+
+    Examples
+    --------
+    >>> cl.polyval([2, 0, 1], [0, 1, 3]).tolist()
+    [1, 3, 19]
+    """
+    (coefficients, points), dtype = in_working_type(p, x)
+    if not coefficients.ndim:
+        raise ShapeError("p is a vector of coefficients; got a single number.")
+    result = zeros(points.shape, points.dtype, engine=points.engine)
+    for coefficient in coefficients:
+        result = result * points + coefficient
+    return result.astype(dtype, copy=False)
+
+
+def polyfit(
+    x: Any,
+    y: Any,
+    deg: int,
+    rcond: float | None = None,
+    full: bool = False,
+    w: Any = None,
+    cov: bool | str = False,
+) -> Any:
+    """Fit a polynomial to points, by least squares in float64.
+
+    Parameters
+    ----------
+    x : array_like
+        The points' coordinates, as a vector.
+    y : array_like
+        Their values: a vector, or a matrix with a column for each fit.
+    deg
+        The degree of the polynomial.
+    rcond
+        Singular values up to this share of the largest count as zero. The default is ``len(x)``
+        times the epsilon of float64, for a float32 ``x`` too.
+    full
+        Whether to return the diagnostics of the fit too.
+    w : array_like, optional
+        A factor for each point's residual, such as the reciprocal of its standard deviation.
+    cov : bool or "unscaled"
+        Whether to return the covariance of the coefficients too. It is scaled by the residuals per
+        degree of freedom, unless this is "unscaled". Pass this or ``full``, but not both.
+
+    Returns
+    -------
+    Matrix or tuple
+        The coefficients, from the highest power's to the constant. They are float64 if that is the
+        engine's default float, and otherwise have the common float type of ``x`` and ``y``. With
+        ``full``, the tuple is ``(coefficients, residuals, rank, singular_values, rcond)``, as from
+        ``lstsq``. With ``cov``, it is ``(coefficients, covariance)``.
+
+    Notes
+    -----
+    Up to degree 63 it does not wait, and can be captured, unless ``full`` is set. So it cannot warn
+    of a poorly conditioned fit as NumPy does: ask for ``full``, and compare the rank with
+    ``deg + 1``. Values that are not finite give NaN.
+
+    Examples
+    --------
+    >>> cl.polyfit([0, 1, 2, 3], [1, 6, 15, 28], 2).round(3).tolist()
+    [2.0, 3.0, 1.0]
+    """
+    (first, _), dtype = with_result_type(x, y)
+    if (default := first.engine.default_float) == dtypes.float64 or dtype.kind in "biu":
+        dtype = dtypes.complex128 if dtype.kind == "c" else default
+    points, values = in_double_precision(x, first), in_double_precision(y, first)
+    count, order, full = points.size, integer(deg, "deg", 0) + 1, flag(full, "full")
+    if points.ndim != 1 or not count or values.ndim > 2 or values.shape[:1] != (count,):
+        shapes = f"{points.shape} and {values.shape}"
+        raise ShapeError(
+            f"polyfit needs x as [n], and y as [n] or [n, k], with n > 0; got {shapes}."
+        )
+    cov = check_choice(cov, "cov", "unscaled") if isinstance(cov, str) else flag(cov, "cov")
+    if full and cov:
+        raise ArgumentError("full and cov each choose what polyfit returns. Pass only one.")
+    if cov is True and count <= order:
+        raise ArgumentError(f"To scale cov needs over {order} points. Pass cov='unscaled'.")
+    rcond = count * EPSILON if rcond is None else real_number(rcond, "rcond")
+
+    powers = points[:, None] ** arange(order - 1, -1, -1, engine=points.engine)
+    columns = values if values.ndim == 2 else values[:, None]
+    if w is not None:
+        if (weights := in_double_precision(w, first)).shape != (count,):
+            raise ShapeError(f"w needs the shape {points.shape}; got {weights.shape}.")
+        require_real("polyfit, in w,", weights)
+        powers, columns = powers * weights[:, None], columns * weights[:, None]
+    # Powers differ hugely in size. Columns of one length make the problem far better conditioned.
+    lengths = sqrt(squared_magnitude(powers).sum(0))
+    lengths = where(lengths == 0, 1, lengths)
+    powers = powers / lengths
+
+    short_powers, short_columns = _with_few_rows(powers, columns)
+    u, s, vh = svd(short_powers, full_matrices=False)
+    v, counts = conjugated(vh).T, s > s[0] * (rcond if 0 < rcond < 1 else EPSILON / 2)
+    solution = (v * where(counts, 1 / s, 0)) @ (conjugated(u).T @ short_columns)
+    coefficients = (solution / lengths[:, None]).reshape(order, *values.shape[1:]).astype(dtype)
+    if not full and not cov:
+        return coefficients
+    residuals = squared_magnitude(columns - powers @ solution).sum(0)
+    if full:
+        rank, real_type = counts.sum().astype(dtypes.int32), coefficients.real.dtype
+        residuals = residuals[: None if count > order == int(rank) else 0]
+        return coefficients, residuals.astype(real_type), rank, s.astype(real_type), rcond
+    root = v / s / lengths[:, None]
+    # The covariance does not exist if the points do not determine the fit.
+    covariance = where(counts.sum() == order, root @ conjugated(root).T, float("nan"))
+    covariance = covariance[..., None] if values.ndim == 2 else covariance
+    if cov is True:
+        covariance = covariance * residuals / (count - order)
+    return coefficients, covariance.astype(dtype)
+
+
+def _with_few_rows(a: Matrix, b: Matrix) -> tuple[Matrix, Matrix]:
+    """Return a least-squares problem of few rows, with the solution and singular values of this.
+
+    Each block of rows is replaced by the R of its QR factorisation, and its part of `b` by Qᵀ times
+    that. Repeating this is the tall-skinny QR, which is as stable as one large factorisation.
+    """
+    order = a.shape[1]
+    rows = BLOCK_ELEMENTS // order
+    while len(a) > rows >= 2 * order:
+        q, r = qr(_in_blocks(a, rows))
+        a = r.reshape(-1, order)
+        b = (conjugated(q).mT @ _in_blocks(b, rows)).reshape(len(a), b.shape[1])
+    return a, b
+
+
+def _in_blocks(x: Matrix, rows: int) -> Matrix:
+    """Return a batch of matrices with so many rows of `x` each. Zeros fill up the last."""
+    padded = concat([x, zeros((-len(x) % rows, x.shape[1]), x.dtype, engine=x.engine)])
+    return padded.reshape(len(padded) // rows, rows, x.shape[1])

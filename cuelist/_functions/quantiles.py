@@ -1,0 +1,333 @@
+"""Percentiles, and quantiles that leave out NaN.
+
+The values are sorted, which puts NaN last. Each of NumPy's methods is then a formula for a place
+among those that count, from 0 for the first. A place that is not whole lies between two values.
+"""
+
+from collections.abc import Callable
+from math import nan, prod
+from typing import Any
+
+import numpy as np
+
+from cuelist._array.coercion import as_matrix, unrounded
+from cuelist._array.matrix import Matrix, asarray
+from cuelist._functions.complex_parts import require_real
+from cuelist._functions.composites import clip, round
+from cuelist._functions.cumulative import cumsum
+from cuelist._functions.elementwise import ceil, floor, isfinite, isnan, maximum, where
+from cuelist._functions.reduction_options import stored, weights_along, with_parameters
+from cuelist._functions.select import take_along_axis
+from cuelist._functions.sorting import argsort
+from cuelist._functions.statistics import median
+from cuelist._functions.views import broadcast_to, moveaxis, row_major, with_rank
+from cuelist._functions.working_types import float64_if_default
+from cuelist.engine import dtypes
+from cuelist.engine.dtypes import DType
+from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
+from cuelist.ops.checks import axes_or_all, check_choice, flag
+from cuelist.ops.promotion import as_float
+from cuelist.ops.refusal import refuse_where
+from cuelist.ops.sort.unstable import sort_last_axis
+
+Formula = Callable[[Any, Matrix], Matrix]
+
+
+def _plotting_position(offset: float) -> Formula:
+    """Make the formula of Hyndman and Fan's methods in which alpha and beta are both `offset`."""
+    return lambda n, q: n * q + (offset + q * (1 - offset - offset)) - 1
+
+
+# The place of the share `q` among `n` values. These methods always pick one of the values.
+PICKING: dict[str, Formula] = {
+    "lower": lambda n, q: floor((n - 1) * q),
+    "higher": lambda n, q: ceil((n - 1) * q),
+    "nearest": lambda n, q: round((n - 1) * q),
+    "inverted_cdf": lambda n, q: ceil(n * q - 1),
+    "closest_observation": lambda n, q: round(n * q) - 1,
+}
+METHODS: dict[str, Formula] = {
+    "linear": lambda n, q: (n - 1) * q,
+    "midpoint": lambda n, q: (floor((n - 1) * q) + ceil((n - 1) * q)) / 2,
+    "averaged_inverted_cdf": lambda n, q: (ceil(n * q - 1) + floor(n * q)) / 2,
+    "interpolated_inverted_cdf": lambda n, q: n * q - 1,
+    "hazen": _plotting_position(1 / 2),
+    "weibull": _plotting_position(0),
+    "median_unbiased": _plotting_position(1 / 3),
+    "normal_unbiased": _plotting_position(3 / 8),
+    **PICKING,
+}
+
+SHARES = "float or array_like", "One or more shares, from 0 for the least value to 1."
+PERCENTAGES = "float or array_like", "One or more percentages, from 0 for the least value to 100."
+OPTIONS = {
+    "method": (
+        "str",
+        'How to estimate between two values: "linear", "lower", "higher", "nearest",\n'
+        '    "midpoint", or any other of NumPy\'s methods.',
+    ),
+    "weights": (
+        "array_like, optional",
+        'How much each value counts, for the method "inverted_cdf" only. They have the shape\n'
+        "    of ``a``, or of its axes ``axis``.",
+    ),
+}
+
+
+@with_parameters(q=PERCENTAGES, **OPTIONS)
+def percentile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: Any = None,
+) -> Matrix:
+    """Return the value that lies a given percentage of the way through the sorted values.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Returns
+    -------
+    Matrix
+        The percentiles, with the axes of ``q`` first. One is NaN if any of its values is. The type
+        is that of ``quantile``, or that of ``a`` if the method always picks one of the values.
+
+    Raises
+    ------
+    ArgumentError
+        If ``q`` is out of range. For one in a matrix, the error comes at the next wait or read.
+    ShapeError
+        If a reduced axis is empty.
+
+    Examples
+    --------
+    >>> cl.percentile([10, 20, 30], [25, 100]).tolist()
+    [15.0, 30.0]
+    """
+    flag(overwrite_input, "overwrite_input")
+    return stored(quantiles(a, q, 100, axis, method, keepdims, weights, skips_nan=False), out)
+
+
+@with_parameters(q=PERCENTAGES, **OPTIONS)
+def nanpercentile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: Any = None,
+) -> Matrix:
+    """Return percentiles of the values that are not NaN.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Returns
+    -------
+    Matrix
+        What ``percentile`` gives for the values that count. A result is NaN if there are none.
+
+    Raises
+    ------
+    ArgumentError
+        If ``q`` is out of range. For one in a matrix, the error comes at the next wait or read.
+    ShapeError
+        If a reduced axis is empty.
+
+    Examples
+    --------
+    >>> float(cl.nanpercentile([10, cl.nan, 30], 25))
+    15.0
+    """
+    flag(overwrite_input, "overwrite_input")
+    return stored(quantiles(a, q, 100, axis, method, keepdims, weights, skips_nan=True), out)
+
+
+@with_parameters(q=SHARES, **OPTIONS)
+def nanquantile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: Any = None,
+) -> Matrix:
+    """Return quantiles of the values that are not NaN.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Returns
+    -------
+    Matrix
+        What ``quantile`` gives for the values that count. A result is NaN if there are none.
+
+    Raises
+    ------
+    ArgumentError
+        If ``q`` is out of range. For one in a matrix, the error comes at the next wait or read.
+    ShapeError
+        If a reduced axis is empty.
+
+    Examples
+    --------
+    >>> float(cl.nanquantile([10, cl.nan, 30], 0.25))
+    15.0
+    """
+    flag(overwrite_input, "overwrite_input")
+    return stored(quantiles(a, q, 1, axis, method, keepdims, weights, skips_nan=True), out)
+
+
+@with_parameters()
+def nanmedian(
+    a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
+) -> Matrix:
+    """Return the median of the values that are not NaN, over some axes.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Returns
+    -------
+    Matrix
+        The medians, in the type that ``median`` gives. One is NaN if no value counts.
+
+    Examples
+    --------
+    >>> float(cl.nanmedian([7, cl.nan, 1, 2]))
+    2.0
+    """
+    flag(overwrite_input, "overwrite_input")
+    x = as_matrix(a)
+    if x.dtype.kind in "biu" or not x.size:
+        return stored(median(x, axis, keepdims=keepdims), out)
+    lines = _lines(x, axis, keepdims)
+    ordered, count = Matrix(sort_last_axis(lines._view)), (lines == lines).sum(-1)
+    # If nothing counts, the places are -1 and 0, and both hold NaN.
+    low, high = (unrounded(_at(ordered, place)) for place in ((count - 1) // 2, count // 2))
+    return stored(where(low == high, low, low / 2 + high / 2).astype(x.dtype, copy=False), out)
+
+
+def quantiles(
+    a: Any,
+    q: Any,
+    whole: int,
+    axis: Any,
+    method: str,
+    keepdims: bool,
+    weights: Any,
+    *,
+    skips_nan: bool,
+) -> Matrix:
+    """Return the quantiles at the shares `q / whole`."""
+    x, formula = as_matrix(a), METHODS[check_choice(method, "method", *METHODS)]
+    require_real("A quantile", x)
+    lines = _lines(x, axis, keepdims)
+    if not lines.shape[-1]:
+        raise ShapeError(f"A quantile has no value over an empty axis; the shape is {x.shape}.")
+    shares, given_type, faults = _shares(q, whole, x)
+    shares = shares.reshape(shares.shape + (1,) * (lines.ndim - 1))
+    # As in NumPy, a share that is the integer 0 or 1 picks a value, which keeps its type.
+    picks = method in PICKING or (method == "linear" and whole == 1 and given_type.kind in "biu")
+    if x.dtype == dtypes.boolean and not picks:
+        raise DTypeError("This method interpolates, which bools cannot. Convert with .astype().")
+    may_hold_nan = x.dtype in dtypes.FLOATS
+
+    if weights is None:
+        ordered = Matrix(sort_last_axis(lines._view))
+        count: Any = lines.shape[-1]
+        if skips_nan and may_hold_nan:
+            count = maximum((lines == lines).sum(-1), 1)  # if all are NaN, the first is the result
+        place = formula(count, shares)
+        place = place if method == "linear" else clip(place, 0, count - 1)
+    elif method == "inverted_cdf":
+        given = weights_along(x, asarray(weights, dtypes.float64, engine=x.engine), axis)
+        masses = _lines(broadcast_to(given, x.shape), axis, keepdims)
+        ordered, place, is_bad = _weighted_places(lines, masses, shares, skips_nan)
+        faults["The weights must be finite, not negative, and not all zero."] = is_bad
+    else:
+        raise ArgumentError(f"Only the method 'inverted_cdf' takes weights; got {method!r}.")
+
+    result = _at(ordered, place)
+    if not picks:
+        dtype = as_float(x.dtype, x.engine.default_float)
+        if given_type == dtypes.float64 and type(q) is not float:
+            dtype = float64_if_default(x, dtype)
+        result = _between(result, _at(ordered, ceil(place)), place % 1, dtype)
+    if may_hold_nan and not skips_nan:
+        result = where(isnan(ordered[..., -1]), nan, result)
+    for message, is_bad in faults.items():
+        refuse_where(row_major(is_bad)._view, ArgumentError, message, result=result._view)
+    return result
+
+
+def _lines(x: Matrix, axis: Any, keepdims: bool) -> Matrix:
+    """Return `x` with the result's axes, and one more that runs through each result's values."""
+    axes, keeps = axes_or_all(axis, x.ndim), flag(keepdims, "keepdims")
+    kept = [1 if n in axes else size for n, size in enumerate(x.shape) if keeps or n not in axes]
+    count = prod(x.shape[number] for number in axes)
+    return moveaxis(x, axes, range(-len(axes), 0)).reshape(*kept, count)
+
+
+def _shares(q: Any, whole: int, x: Matrix) -> tuple[Matrix, DType, dict[str, Matrix]]:
+    """Return `q / whole` in float64, the type of `q`, and the checks that are left to the device."""
+    shares = asarray(q, dtypes.float64, engine=x.engine)
+    shares = shares if whole == 1 else shares / whole
+    if isinstance(q, Matrix):
+        is_bad = ~((shares >= 0) & (shares <= 1))
+        message = f"A value of q, held on the device, is not from 0 to {whole}."
+        return where(is_bad, 0, shares), q.dtype, {message: is_bad}
+    given = np.asarray(q)
+    if not np.all((given >= 0) & (given <= whole)):
+        raise ArgumentError(f"q is from 0 to {whole}; got {q!r:.60}.")
+    # NumPy's division by 100 turns an array of integers into float64.
+    is_divided_array = whole != 1 and given.dtype.kind in "biu" and type(q) is not int
+    return shares, dtypes.float64 if is_divided_array else given.dtype, {}
+
+
+def _weighted_places(
+    lines: Matrix, weights: Matrix, shares: Matrix, skips_nan: bool
+) -> tuple[Matrix, Matrix, Matrix]:
+    """Return the sorted lines, where their weights reach each share, and whether any is bad."""
+    order = argsort(lines)
+    ordered, masses = take_along_axis(lines, order), take_along_axis(weights, order)
+    running = cumsum(where(ordered == ordered, masses, 0) if skips_nan else masses, -1)
+    total = running[..., -1:]
+    is_short = (running / total < shares[..., None]) | (running == 0)
+    is_weightless = (
+        (total == 0) & (ordered[..., :1] == ordered[..., :1]) if skips_nan else total == 0
+    )
+    is_bad = (masses < 0) | ~isfinite(total) | is_weightless
+    return ordered, clip(is_short.sum(-1), None, lines.shape[-1] - 1), is_bad.any()
+
+
+def _at(ordered: Matrix, place: Matrix) -> Matrix:
+    """Pick from each line at `place`, rounded down. It has any axes of `q`, and then the lines'."""
+    index = place.astype(dtypes.int64, copy=False)[..., None]
+    return take_along_axis(with_rank(ordered, index.ndim), index)[..., 0]
+
+
+def _between(low: Matrix, high: Matrix, weight: Matrix, dtype: DType) -> Matrix:
+    """Interpolate from the nearer of two values, so that the result is exact at both ends."""
+    low, high = (
+        m.astype(dtype, copy=False) if dtype == dtypes.float64 else unrounded(m)
+        for m in (low, high)
+    )
+    weight, span = weight.astype(low.dtype, copy=False), high - low
+    between = where(weight < 0.5, low + span * weight, high - span * (1 - weight))
+    return where(low == high, low, between).astype(dtype, copy=False)
