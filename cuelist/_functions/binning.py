@@ -9,9 +9,9 @@ import numpy as np
 from cuelist._array.coercion import as_matrices, comparable, unrounded, widened
 from cuelist._array.matrix import Matrix
 from cuelist._functions import histograms
-from cuelist._functions.complex_parts import require_real
 from cuelist._functions.cumulative import diff
 from cuelist._functions.elementwise import isfinite, minimum, where
+from cuelist._functions.inexact_types import fits_float32
 from cuelist._functions.ranges import arange
 from cuelist._functions.select import searchsorted
 from cuelist._functions.views import row_major
@@ -19,7 +19,7 @@ from cuelist._functions.working_types import float64_if_default, with_result_typ
 from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError, ShapeError
 from cuelist.ops.checks import flag, integer
-from cuelist.ops.promotion import as_float
+from cuelist.ops.promotion import as_float, check_real
 from cuelist.ops.refusal import refuse_where
 
 NOT_MONOTONIC = "The edges in bins must all rise or all fall. Sort them."
@@ -58,7 +58,7 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Matrix:
     [0, 2, 3]
     """
     (values, edges), side = comparable(x, bins), "left" if flag(right, "right") else "right"
-    require_real("digitize", values, edges)
+    check_real("digitize", values.dtype, edges.dtype)
     if edges.ndim != 1:
         raise ShapeError(f"bins is a vector; the shape is {edges.shape}.")
     if len(edges) < 2:
@@ -121,13 +121,14 @@ def histogram2d(
     if xs.ndim != 1 or xs.shape != ys.shape:
         raise ShapeError(f"x and y are vectors of one length; got {xs.shape} and {ys.shape}.")
     masses = histograms._ones(xs) if weights is None else histograms._weights_for(xs, weights)
-    require_real("histogram2d", xs, ys, masses)
+    check_real("histogram2d", xs.dtype, ys.dtype, masses.dtype)
     limits = (None, None) if range is None else range
     if not _is_sequence(limits) or len(limits) != 2:
         raise ArgumentError(f"range is a pair of (low, high); got {range!r:.60}.")
     each_bins = bins if _is_sequence(bins) and len(bins) == 2 else (bins, bins)
     faults: Faults = []
-    working = dtypes.arithmetic_type(dtype) if dtype in dtypes.FLOATS else dtypes.float64
+    are_narrow = dtype in dtypes.FLOATS and all(map(fits_float32, (xs, ys)))
+    working = dtypes.float32 if are_narrow else dtypes.float64
     xs, ys = xs.astype(working, copy=False), ys.astype(working, copy=False)
     edges = [_edges(*each, faults) for each in zip((xs, ys), each_bins, limits, strict=True)]
 
@@ -141,7 +142,7 @@ def histogram2d(
         masses = masses.astype(total_type) if total_type == dtypes.float64 else unrounded(masses)
     totals = histograms._totals(cells, prod(shape), masses).reshape(shape)
     if density is not None and flag(density, "density"):
-        widths, heights = (diff(each.astype(dtypes.float64)) for each in edges)
+        widths, heights = (diff(unrounded(each)) for each in edges)
         totals = totals / widths[:, None] / heights / totals.sum()
     totals = totals.astype(total_type, copy=False)
     for message, is_bad in faults:

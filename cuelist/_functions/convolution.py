@@ -9,7 +9,7 @@ from math import isqrt
 from typing import Any
 
 from cuelist._array.matrix import Matrix
-from cuelist._functions.complex_parts import conjugated, from_parts, is_complex
+from cuelist._functions.complex_numbers import from_parts
 from cuelist._functions.create import full
 from cuelist._functions.joining import concat
 from cuelist._functions.products import matmul_nt
@@ -88,7 +88,7 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Matrix:
     [21, 32]
     """
     (x, y), dtype = with_result_type(a, v)
-    x, y = _vectors("correlate", x, conjugated(y))
+    x, y = _vectors("correlate", x, y.conj())
     if len(y) > len(x):  # then `a` slides along `v`, from its far end
         return _sliding_sums(y[::-1], x[::-1], mode, (len(x) - 1) // 2, dtype)
     return _sliding_sums(x, y, mode, len(y) // 2, dtype)
@@ -115,7 +115,7 @@ def _sliding_sums(
     }[check_choice(mode, "mode", "full", "same", "valid")]
     working = dtypes.register_type(dtype)
     x, y = signal.astype(working, copy=False), taps.astype(working, copy=False)
-    if not is_complex(x):
+    if x.dtype not in dtypes.COMPLEXES:
         return _real_sums(x, y, start, count).astype(dtype, copy=False)
     real = _real_sums(x.real, y.real, start, count) - _real_sums(x.imag, y.imag, start, count)
     imag = _real_sums(x.real, y.imag, start, count) + _real_sums(x.imag, y.real, start, count)

@@ -14,9 +14,9 @@ from typing import Any
 from cuelist._array.coercion import as_matrices, as_matrix, real_number, unrounded, widened
 from cuelist._array.matrix import Matrix, asarray
 from cuelist._functions import elementwise, reduce
-from cuelist._functions.complex_parts import is_complex, is_inexact, squared_magnitude
+from cuelist._functions.complex_numbers import squared_magnitude
 from cuelist._functions.cumulative import cumprod, cumsum
-from cuelist._functions.data_types import finfo, iinfo
+from cuelist._functions.data_types import iinfo
 from cuelist._functions.reduction_options import mask_for, stored, with_parameters
 from cuelist._functions.views import broadcast_to, row_major
 from cuelist.engine import dtypes
@@ -152,7 +152,7 @@ def nanvar(
     """
     x, dtype = _for_averaging(as_matrix(a), _total_type(dtype, out))
     variance = _variance(x, axis, _lost_degrees(ddof, correction), keepdims, where, mean)
-    return stored(variance.astype(_real_type(dtype), copy=False), out)
+    return stored(variance.astype(dtypes.real_type(dtype), copy=False), out)
 
 
 @with_parameters()
@@ -187,7 +187,7 @@ def nanstd(
     """
     x, dtype = _for_averaging(as_matrix(a), _total_type(dtype, out))
     variance = _variance(x, axis, _lost_degrees(ddof, correction), keepdims, where, mean)
-    return stored(elementwise.sqrt(variance).astype(_real_type(dtype), copy=False), out)
+    return stored(elementwise.sqrt(variance).astype(dtypes.real_type(dtype), copy=False), out)
 
 
 @with_parameters()
@@ -362,7 +362,7 @@ def _counted(x: Matrix, where: Any) -> Matrix:
 
 def _filled(x: Matrix, where: Any, filler: float) -> Matrix:
     """Replace the values that do not count, without changing the type."""
-    if where is True and not is_inexact(x):
+    if where is True and x.dtype not in dtypes.INEXACT:
         return x
     return elementwise.where(_counted(x, where), x, bool(filler) if x.dtype.kind == "b" else filler)
 
@@ -380,16 +380,16 @@ def _total_type(dtype: Any, out: Any) -> Any:
     return dtypes.float64 if wants_float64 else dtype
 
 
-def _real_type(dtype: DType) -> DType:
-    return finfo(dtype).dtype if dtype.kind == "c" else dtype
-
-
 def _for_averaging(x: Matrix, dtype: Any) -> tuple[Matrix, DType]:
     """Return `x` in the floats to compute in, and the type of its mean."""
     if dtype is None:
-        return (widened(x), x.dtype) if is_inexact(x) else (unrounded(x), x.engine.default_float)
+        return (
+            (widened(x), x.dtype)
+            if x.dtype in dtypes.INEXACT
+            else (unrounded(x), x.engine.default_float)
+        )
     converted = x.astype(dtype, copy=False)
-    if not is_inexact(converted):
+    if converted.dtype not in dtypes.INEXACT:
         raise DTypeError(f"dtype is a float type here; got {converted.dtype}.")
     return widened(converted), converted.dtype
 
@@ -412,9 +412,7 @@ def _variance(x: Matrix, axis: Any, ddof: float, keepdims: bool, where: Any, mea
     else:
         mean = broadcast_to(as_matrices(x, mean)[1], x.shape)
     deviations = elementwise.where(_counted(x, where), x - mean, 0)
-    # `square` reads its operand once, so that it fuses.
-    squares = squared_magnitude(deviations) if is_complex(x) else elementwise.square(deviations)
-    total = reduce.sum(squares, axis, keepdims)
+    total = reduce.sum(squared_magnitude(deviations), axis, keepdims)
     count = reduce.sum(_counted(x, where), axis, keepdims)
     if not ddof:
         return total / count
@@ -424,9 +422,9 @@ def _variance(x: Matrix, axis: Any, ddof: float, keepdims: bool, where: Any, mea
 
 def _loser(kind: str, x: Matrix) -> Any:
     """Return the value of this type that never beats another in a "max" or a "min"."""
-    if is_inexact(x):
+    if x.dtype in dtypes.INEXACT:
         bound = -inf if kind == "max" else inf
-        return complex(bound, bound) if is_complex(x) else bound
+        return complex(bound, bound) if x.dtype in dtypes.COMPLEXES else bound
     if x.dtype == dtypes.boolean:
         return kind == "min"
     return iinfo(x.dtype).min if kind == "max" else iinfo(x.dtype).max
@@ -439,7 +437,7 @@ def _extreme(kind: str, x: Matrix, axis: Any, keepdims: bool, initial: Any, wher
         shape = reduce.any(_counted(x, where), axis, keepdims).shape
         return broadcast_to(_initial_for(x, initial), shape).copy()
     best: Matrix = getattr(reduce, kind)(_filled(x, where, _loser(kind, x)), axis, keepdims)
-    if is_inexact(x):
+    if x.dtype in dtypes.INEXACT:
         best = elementwise.where(reduce.any(_counted(x, where), axis, keepdims), best, nan)
     if initial is None:
         return best
@@ -450,7 +448,7 @@ def _extreme(kind: str, x: Matrix, axis: Any, keepdims: bool, initial: Any, wher
 
 def _place_of_extreme(kind: str, x: Matrix, axis: Any, keepdims: bool) -> Matrix:
     place: Matrix = getattr(reduce, f"arg{kind}")(_filled(x, True, _loser(kind, x)), axis, keepdims)
-    if is_inexact(x):
+    if x.dtype in dtypes.INEXACT:
         is_bad = row_major(reduce.all(elementwise.isnan(x), axis, keepdims))
         message = f"nanarg{kind} has no index for values that are all NaN. Leave those out first."
         refuse_where(is_bad._view, ArgumentError, message, result=place._view)

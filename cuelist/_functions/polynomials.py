@@ -1,18 +1,17 @@
 """Polynomials, as vectors of coefficients that start with the highest power's."""
 
+import warnings
 from typing import Any
+
+from numpy.exceptions import RankWarning
 
 from cuelist._array.coercion import real_number
 from cuelist._array.matrix import Matrix
-from cuelist._functions.complex_parts import (
-    conjugated,
-    in_double_precision,
-    require_real,
-    squared_magnitude,
-)
+from cuelist._functions.complex_numbers import squared_magnitude
 from cuelist._functions.create import zeros
 from cuelist._functions.elementwise import sqrt, where
 from cuelist._functions.factorisations import qr, svd
+from cuelist._functions.inexact_types import in_double_precision
 from cuelist._functions.joining import concat
 from cuelist._functions.least_squares import EPSILON
 from cuelist._functions.ranges import arange
@@ -20,8 +19,9 @@ from cuelist._functions.working_types import in_working_type, with_result_type
 from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError, ShapeError
 from cuelist.ops.checks import check_choice, flag, integer
+from cuelist.ops.promotion import check_real
 
-# The most elements of a matrix that our own `qr` and `svd` take, with no library and no wait.
+# The most elements of a matrix that our own `qr` and `svd` take, with no library.
 BLOCK_ELEMENTS = 8192
 
 
@@ -92,11 +92,20 @@ def polyfit(
         ``full``, the tuple is ``(coefficients, residuals, rank, singular_values, rcond)``, as from
         ``lstsq``. With ``cov``, it is ``(coefficients, covariance)``.
 
+    Raises
+    ------
+    LinAlgError
+        If ``x`` or ``w`` holds NaN or Inf.
+
+    Warns
+    -----
+    numpy.exceptions.RankWarning
+        If the points do not determine the fit, and ``full`` is not set. A capture does not warn.
+
     Notes
     -----
-    Up to degree 63 it does not wait, and can be captured, unless ``full`` is set. So it cannot warn
-    of a poorly conditioned fit as NumPy does: ask for ``full``, and compare the rank with
-    ``deg + 1``. Values that are not finite give NaN.
+    A plain call waits for the device, as ``svd`` does. Up to degree 63 it needs no extra, and can
+    be captured unless ``full`` is set.
 
     Examples
     --------
@@ -125,7 +134,7 @@ def polyfit(
     if w is not None:
         if (weights := in_double_precision(w, first)).shape != (count,):
             raise ShapeError(f"w needs the shape {points.shape}; got {weights.shape}.")
-        require_real("polyfit, in w,", weights)
+        check_real("polyfit, in w,", weights.dtype)
         powers, columns = powers * weights[:, None], columns * weights[:, None]
     # Powers differ hugely in size. Columns of one length make the problem far better conditioned.
     lengths = sqrt(squared_magnitude(powers).sum(0))
@@ -134,23 +143,29 @@ def polyfit(
 
     short_powers, short_columns = _with_few_rows(powers, columns)
     u, s, vh = svd(short_powers, full_matrices=False)
-    v, counts = conjugated(vh).T, s > s[0] * (rcond if 0 < rcond < 1 else EPSILON / 2)
-    solution = (v * where(counts, 1 / s, 0)) @ (conjugated(u).T @ short_columns)
+    v, counts = vh.conj().T, s > s[0] * (rcond if 0 < rcond < 1 else EPSILON / 2)
+    solution = (v * where(counts, 1 / s, 0)) @ (u.conj().T @ short_columns)
     coefficients = (solution / lengths[:, None]).reshape(order, *values.shape[1:]).astype(dtype)
+    if not full and not first._view.runtime.recording and counts.sum() < order:
+        message = "The points do not determine this fit. Lower deg, or centre x around zero."
+        warnings.warn(message, RankWarning, stacklevel=2)
     if not full and not cov:
         return coefficients
     residuals = squared_magnitude(columns - powers @ solution).sum(0)
+    real_type = dtypes.real_type(dtype)
     if full:
-        rank, real_type = counts.sum().astype(dtypes.int32), coefficients.real.dtype
+        rank = counts.sum().astype(dtypes.int32)
         residuals = residuals[: None if count > order == int(rank) else 0]
         return coefficients, residuals.astype(real_type), rank, s.astype(real_type), rcond
     root = v / s / lengths[:, None]
     # The covariance does not exist if the points do not determine the fit.
-    covariance = where(counts.sum() == order, root @ conjugated(root).T, float("nan"))
+    covariance = where(counts.sum() == order, root @ root.conj().T, float("nan"))
     covariance = covariance[..., None] if values.ndim == 2 else covariance
     if cov is True:
         covariance = covariance * residuals / (count - order)
-    return coefficients, covariance.astype(dtype)
+    return coefficients, covariance.astype(
+        dtype if covariance.dtype in dtypes.COMPLEXES else real_type
+    )
 
 
 def _with_few_rows(a: Matrix, b: Matrix) -> tuple[Matrix, Matrix]:
@@ -164,7 +179,7 @@ def _with_few_rows(a: Matrix, b: Matrix) -> tuple[Matrix, Matrix]:
     while len(a) > rows >= 2 * order:
         q, r = qr(_in_blocks(a, rows))
         a = r.reshape(-1, order)
-        b = (conjugated(q).mT @ _in_blocks(b, rows)).reshape(len(a), b.shape[1])
+        b = (q.conj().mT @ _in_blocks(b, rows)).reshape(len(a), b.shape[1])
     return a, b
 
 

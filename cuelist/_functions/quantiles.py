@@ -12,8 +12,7 @@ import numpy as np
 
 from cuelist._array.coercion import as_matrix, unrounded
 from cuelist._array.matrix import Matrix, asarray
-from cuelist._functions.complex_parts import require_real
-from cuelist._functions.composites import clip, round
+from cuelist._functions.composites import clip
 from cuelist._functions.cumulative import cumsum
 from cuelist._functions.elementwise import ceil, floor, isfinite, isnan, maximum, where
 from cuelist._functions.reduction_options import stored, weights_along, with_parameters
@@ -26,11 +25,21 @@ from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.ops.checks import axes_or_all, check_choice, flag
-from cuelist.ops.promotion import as_float
+from cuelist.ops.promotion import as_float, check_real
 from cuelist.ops.refusal import refuse_where
 from cuelist.ops.sort.unstable import sort_last_axis
 
-Formula = Callable[[Any, Matrix], Matrix]
+# Shares and places are matrices. But a single share from the host is a NumPy float, and so is its
+# place if the number of values is known. That saves recording a dozen operations.
+Formula = Callable[[Any, Any], Any]
+
+
+def _floor(place: Any) -> Any:
+    return floor(place) if isinstance(place, Matrix) else np.floor(place)
+
+
+def _ceil(place: Any) -> Any:
+    return ceil(place) if isinstance(place, Matrix) else np.ceil(place)
 
 
 def _plotting_position(offset: float) -> Formula:
@@ -40,16 +49,16 @@ def _plotting_position(offset: float) -> Formula:
 
 # The place of the share `q` among `n` values. These methods always pick one of the values.
 PICKING: dict[str, Formula] = {
-    "lower": lambda n, q: floor((n - 1) * q),
-    "higher": lambda n, q: ceil((n - 1) * q),
-    "nearest": lambda n, q: round((n - 1) * q),
-    "inverted_cdf": lambda n, q: ceil(n * q - 1),
-    "closest_observation": lambda n, q: round(n * q) - 1,
+    "lower": lambda n, q: _floor((n - 1) * q),
+    "higher": lambda n, q: _ceil((n - 1) * q),
+    "nearest": lambda n, q: ((n - 1) * q).round(),
+    "inverted_cdf": lambda n, q: _ceil(n * q - 1),
+    "closest_observation": lambda n, q: (n * q).round() - 1,
 }
 METHODS: dict[str, Formula] = {
     "linear": lambda n, q: (n - 1) * q,
-    "midpoint": lambda n, q: (floor((n - 1) * q) + ceil((n - 1) * q)) / 2,
-    "averaged_inverted_cdf": lambda n, q: (ceil(n * q - 1) + floor(n * q)) / 2,
+    "midpoint": lambda n, q: (_floor((n - 1) * q) + _ceil((n - 1) * q)) / 2,
+    "averaged_inverted_cdf": lambda n, q: (_ceil(n * q - 1) + _floor(n * q)) / 2,
     "interpolated_inverted_cdf": lambda n, q: n * q - 1,
     "hazen": _plotting_position(1 / 2),
     "weibull": _plotting_position(0),
@@ -236,12 +245,13 @@ def quantiles(
 ) -> Matrix:
     """Return the quantiles at the shares `q / whole`."""
     x, formula = as_matrix(a), METHODS[check_choice(method, "method", *METHODS)]
-    require_real("A quantile", x)
+    check_real("A quantile", x.dtype)
     lines = _lines(x, axis, keepdims)
     if not lines.shape[-1]:
         raise ShapeError(f"A quantile has no value over an empty axis; the shape is {x.shape}.")
     shares, given_type, faults = _shares(q, whole, x)
-    shares = shares.reshape(shares.shape + (1,) * (lines.ndim - 1))
+    if not isinstance(shares, float):
+        shares = shares.reshape(shares.shape + (1,) * (lines.ndim - 1))
     # As in NumPy, a share that is the integer 0 or 1 picks a value, which keeps its type.
     picks = method in PICKING or (method == "linear" and whole == 1 and given_type.kind in "biu")
     if x.dtype == dtypes.boolean and not picks:
@@ -253,22 +263,26 @@ def quantiles(
         count: Any = lines.shape[-1]
         if skips_nan and may_hold_nan:
             count = maximum((lines == lines).sum(-1), 1)  # if all are NaN, the first is the result
+            shares = asarray(shares, dtypes.float64, engine=x.engine)
         place = formula(count, shares)
-        place = place if method == "linear" else clip(place, 0, count - 1)
+        place = place if method == "linear" else place.clip(0, count - 1)
     elif method == "inverted_cdf":
         given = weights_along(x, asarray(weights, dtypes.float64, engine=x.engine), axis)
         masses = _lines(broadcast_to(given, x.shape), axis, keepdims)
+        shares = asarray(shares, dtypes.float64, engine=x.engine)
         ordered, place, is_bad = _weighted_places(lines, masses, shares, skips_nan)
         faults["The weights must be finite, not negative, and not all zero."] = is_bad
     else:
         raise ArgumentError(f"Only the method 'inverted_cdf' takes weights; got {method!r}.")
 
     result = _at(ordered, place)
-    if not picks:
+    if picks:
+        result = result.copy()  # a view would keep all the sorted values in memory
+    else:
         dtype = as_float(x.dtype, x.engine.default_float)
         if given_type == dtypes.float64 and type(q) is not float:
             dtype = float64_if_default(x, dtype)
-        result = _between(result, _at(ordered, ceil(place)), place % 1, dtype)
+        result = _between(result, _at(ordered, _ceil(place)), place % 1, dtype)
     if may_hold_nan and not skips_nan:
         result = where(isnan(ordered[..., -1]), nan, result)
     for message, is_bad in faults.items():
@@ -284,8 +298,10 @@ def _lines(x: Matrix, axis: Any, keepdims: bool) -> Matrix:
     return moveaxis(x, axes, range(-len(axes), 0)).reshape(*kept, count)
 
 
-def _shares(q: Any, whole: int, x: Matrix) -> tuple[Matrix, DType, dict[str, Matrix]]:
-    """Return `q / whole` in float64, the type of `q`, and the checks that are left to the device."""
+def _shares(q: Any, whole: int, x: Matrix) -> tuple[Any, DType, dict[str, Matrix]]:
+    """Return `q / whole` in float64, the type of `q`, and the checks left to the device."""
+    if type(q) in (int, float) and 0 <= q <= whole:
+        return np.float64(q / whole), np.dtype(type(q)), {}
     shares = asarray(q, dtypes.float64, engine=x.engine)
     shares = shares if whole == 1 else shares / whole
     if isinstance(q, Matrix):
@@ -296,7 +312,7 @@ def _shares(q: Any, whole: int, x: Matrix) -> tuple[Matrix, DType, dict[str, Mat
     if not np.all((given >= 0) & (given <= whole)):
         raise ArgumentError(f"q is from 0 to {whole}; got {q!r:.60}.")
     # NumPy's division by 100 turns an array of integers into float64.
-    is_divided_array = whole != 1 and given.dtype.kind in "biu" and type(q) is not int
+    is_divided_array = whole != 1 and given.dtype.kind in "biu"
     return shares, dtypes.float64 if is_divided_array else given.dtype, {}
 
 
@@ -316,18 +332,24 @@ def _weighted_places(
     return ordered, clip(is_short.sum(-1), None, lines.shape[-1] - 1), is_bad.any()
 
 
-def _at(ordered: Matrix, place: Matrix) -> Matrix:
+def _at(ordered: Matrix, place: Any) -> Matrix:
     """Pick from each line at `place`, rounded down. It has any axes of `q`, and then the lines'."""
+    if isinstance(place, float):
+        return ordered[..., int(place)]
     index = place.astype(dtypes.int64, copy=False)[..., None]
     return take_along_axis(with_rank(ordered, index.ndim), index)[..., 0]
 
 
-def _between(low: Matrix, high: Matrix, weight: Matrix, dtype: DType) -> Matrix:
+def _between(low: Matrix, high: Matrix, weight: Any, dtype: DType) -> Matrix:
     """Interpolate from the nearer of two values, so that the result is exact at both ends."""
     low, high = (
         m.astype(dtype, copy=False) if dtype == dtypes.float64 else unrounded(m)
         for m in (low, high)
     )
-    weight, span = weight.astype(low.dtype, copy=False), high - low
-    between = where(weight < 0.5, low + span * weight, high - span * (1 - weight))
+    span = high - low
+    if isinstance(weight, float):
+        between = low + span * weight if weight < 0.5 else high - span * (1 - weight)
+    else:
+        weight = weight.astype(low.dtype, copy=False)
+        between = where(weight < 0.5, low + span * weight, high - span * (1 - weight))
     return where(low == high, low, between).astype(dtype, copy=False)

@@ -6,15 +6,10 @@ from typing import Any
 from cuelist._array.coercion import as_matrix, real_number
 from cuelist._array.matrix import Matrix, asarray
 from cuelist._array.operands import as_number
-from cuelist._functions.complex_parts import (
-    from_parts,
-    in_double_precision,
-    in_inexact_type,
-    is_complex,
-    require_real,
-)
+from cuelist._functions.complex_numbers import from_parts
 from cuelist._functions.cumulative import cumsum, diff
 from cuelist._functions.elementwise import where
+from cuelist._functions.inexact_types import fits_float32, in_double_precision, in_inexact_type
 from cuelist._functions.joining import concat
 from cuelist._functions.select import take
 from cuelist._functions.sorting import argsort
@@ -24,6 +19,7 @@ from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.ops.checks import axes_or_all, check_axis, integer
+from cuelist.ops.promotion import check_real
 from cuelist.ops.sort.interpolation import interpolate
 
 
@@ -163,7 +159,7 @@ def interp(
         return Matrix(interpolate(points._view, knots._view, *[part._view for part in table]))
 
     table = [values, *ends]
-    if is_complex(values):
+    if values.dtype in dtypes.COMPLEXES:
         return from_parts(evaluated(*[m.real for m in table]), evaluated(*[m.imag for m in table]))
     return evaluated(*table).astype(dtype, copy=False)
 
@@ -176,7 +172,7 @@ def unwrap(p: Any, discont: float | None = None, axis: int = -1, *, period: floa
     p : array_like
         The angles.
     discont
-        Smaller jumps than this are kept. It is half the period by default, and never counts as less.
+        Smaller jumps than this are kept. The default, and the least that matters, is half a period.
     axis
         The axis along which the sequence runs.
     period
@@ -194,7 +190,7 @@ def unwrap(p: Any, discont: float | None = None, axis: int = -1, *, period: floa
     [340, 350, 360, 370]
     """
     x, half = as_matrix(p), real_number(period, "period") / 2
-    require_real("unwrap", x)
+    check_real("unwrap", x.dtype)
     axis = check_axis(axis, x.ndim)
     threshold = half if discont is None else real_number(discont, "discont")
     if x.dtype in dtypes.INTEGERS and type(as_number(period)) is int:
@@ -218,9 +214,9 @@ def _number_or_matrix(spacing: Any, x: Matrix) -> Any:
 
 def _rounded_for(x: Matrix, factor: Any) -> Any:
     """Round a factor to the type of `x`, so that it does not widen a whole matrix of results."""
-    if not isinstance(factor, Matrix) or is_complex(factor):
+    if not isinstance(factor, Matrix) or factor.dtype in dtypes.COMPLEXES:
         return factor
-    return factor.astype(x.real.dtype, copy=False)
+    return factor.astype(dtypes.real_type(x.dtype), copy=False)
 
 
 def _along_axis(vector: Matrix, axis: int, x: Matrix) -> Matrix:
@@ -233,7 +229,7 @@ def _derivative(x: Matrix, axis: int, spacing: Any, edge_order: int) -> Matrix:
     if length <= edge_order:
         raise ShapeError(f"gradient needs {edge_order + 1} samples along axis {axis} of {x.shape}.")
     if isinstance(spacing, Matrix):
-        require_real("The spacing of gradient", spacing)
+        check_real("The spacing of gradient", spacing.dtype)
 
     def part(start: int, stop: int | None) -> Matrix:
         return along(x, axis, start, stop)
@@ -275,11 +271,10 @@ def _slope_at_end(
 def _interp_operands(x: Any, xp: Any, fp: Any, is_periodic: bool) -> tuple[list[Matrix], DType]:
     """Return the points, the knots and the values in the types to compute in, and the result's."""
     (points, knots, values), dtype = with_result_type(x, xp, fp)
-    require_real("interp, in x and xp,", points, knots)
+    check_real("interp, in x and xp,", points.dtype, knots.dtype)
     if (default := values.engine.default_float) == dtypes.float64 or dtype.kind in "biu":
-        dtype = dtypes.complex128 if is_complex(values) else default
-    # The coordinates stay in float32 only if it holds them all exactly.
-    are_narrow = all(m.dtype == dtypes.float32 or m.itemsize <= 2 for m in (points, knots))
+        dtype = dtypes.complex128 if values.dtype in dtypes.COMPLEXES else default
+    are_narrow = fits_float32(points) and fits_float32(knots)
     place_type = dtypes.float32 if are_narrow and not is_periodic else dtypes.float64
     points, knots = points.astype(place_type, copy=False), knots.astype(place_type, copy=False)
     return [points, knots, values.astype(dtypes.arithmetic_type(dtype), copy=False)], dtype

@@ -5,10 +5,11 @@ from typing import Any
 
 from cuelist._array.coercion import as_matrix, comparable
 from cuelist._array.matrix import Matrix
-from cuelist._functions.complex_parts import from_parts, in_inexact_type, is_complex
+from cuelist._functions.complex_numbers import on_each_part
 from cuelist._functions.composites import clip
 from cuelist._functions.create import full
 from cuelist._functions.elementwise import isnan, sqrt
+from cuelist._functions.inexact_types import in_inexact_type
 from cuelist._functions.reduction_options import stored, weights_along, with_parameters
 from cuelist._functions.statistics import cov
 from cuelist._functions.views import broadcast_to, diagonal, row_major
@@ -128,13 +129,13 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
             given = [m.astype(dtype, copy=False) for m in given]
     covariance = cov(*given, rowvar=rowvar)
     if dtype is None:
-        dtype = covariance.dtype if usual.kind == "c" else float64_if_default(covariance, usual)
+        dtype = float64_if_default(covariance, usual)
     if not covariance.ndim:
         return (covariance / covariance).astype(dtype, copy=False)
     spread = sqrt(diagonal(covariance).real)
     ratios = covariance / spread[:, None] / spread
-    if is_complex(ratios):
-        return from_parts(clip(ratios.real, -1, 1), clip(ratios.imag, -1, 1)).astype(dtype)
+    if ratios.dtype in dtypes.COMPLEXES:
+        return on_each_part(lambda part: clip(part, -1, 1), ratios).astype(dtype, copy=False)
     return clip(ratios, -1, 1).astype(dtype, copy=False)
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 from cuelist._array.matrix import Matrix
-from cuelist._functions.complex_parts import conjugated
 from cuelist._functions.contractions import tensordot
 from cuelist._functions.views import with_rank
 from cuelist._functions.working_types import in_working_type
@@ -54,7 +53,7 @@ def vdot(a: Any, b: Any, /) -> Matrix:
     (x, y), dtype = in_working_type(a, b, rounds_once=True)
     if x.size != y.size:
         raise ShapeError(f"vdot needs as many elements in both; got {x.shape} and {y.shape}.")
-    return (conjugated(x).reshape(-1) @ y.reshape(-1)).astype(dtype, copy=False)
+    return (x.conj().reshape(-1) @ y.reshape(-1)).astype(dtype, copy=False)
 
 
 def kron(a: Any, b: Any) -> Matrix:

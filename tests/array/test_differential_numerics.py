@@ -1,10 +1,11 @@
 """Reductions that leave out NaN, percentiles, bins and numerical methods, against NumPy."""
 
 import numpy as np
+import pytest
 
 import cuelist as cl
 from cuelist._functions.quantiles import METHODS
-from tests.support.checks import FLOATS, INTEGERS
+from tests.support.checks import COMPLEXES, FLOATS, INTEGERS
 from tests.support.differential import ANY_TRUTH, Case, differential_test
 from tests.support.operands import (
     WRITABLE_FORMS,
@@ -35,7 +36,7 @@ def gappy(low=-8, high=8, infinities=True):
     def generate(draw):
         dtype = draw.pick(draw.dtype, *WIDE_FLOATS)
         values = draw.values(draw.shape, dtype, low, high, special=infinities)
-        if dtype in FLOATS:
+        if dtype in FLOATS + COMPLEXES:
             values[draw.rng.random(draw.shape) < 0.3] = np.nan
         return draw.operand(values)
 
@@ -85,15 +86,30 @@ def without_overflow(function):
         is_exact = isinstance(x, np.ndarray | list) and np.asarray(x).dtype.kind in "biu"
         return np.asarray(x, np.int64) if is_exact else x
 
-    return lambda x, *others, **options: function(widened(x), *others, **options)
+    return lambda y, **options: function(widened(y), **options)
 
 
 def in_floats(function):
-    """With integers, NumPy's result is that of the plain function, which is Inf for a large ddof."""
+    """For integers NumPy calls the plain function, which gives Inf if ddof is too large."""
 
     def reference(x, **options):
         x = np.asarray(x)
-        return function(x if x.dtype.kind == "f" else x.astype(float), **options)
+        return function(x if x.dtype.kind in "fc" else x.astype(float), **options)
+
+    return reference
+
+
+def on_array(name):
+    """For a list, NumPy takes another path, on which values that are all NaN beat `initial`."""
+    return lambda x, **options: getattr(np, name)(np.asarray(x), **options)
+
+
+def with_axes_of_q(name, **fixed):
+    """For an operand with no elements, NumPy's functions that skip NaN lose the axes of `q`."""
+
+    def reference(x, q, **options):
+        function = getattr(np, name if np.size(x) else name.removeprefix("nan"))
+        return function(x, q, **fixed, **options)
 
     return reference
 
@@ -116,12 +132,20 @@ def quantile_cases(name, whole, values):
         "accepts": "cannot reshape",
     }
     return [
-        Case(name, values, shares(whole), method=one_of(*METHODS), **options),
+        Case(
+            name,
+            values,
+            shares(whole),
+            method=one_of(*METHODS),
+            reference=with_axes_of_q(name),
+            **options,
+        ),
         Case(
             name,
             values,
             shares(whole),
             call=lambda xp, x, q, **more: getattr(xp, name)(x, q, method="inverted_cdf", **more),
+            reference=with_axes_of_q(name, method="inverted_cdf"),
             weights=lambda draw: draw.array(draw.shape, SIGNED, low=1, special=False),
             **options,
         ),
@@ -129,9 +153,8 @@ def quantile_cases(name, whole, values):
 
 
 points = array((12,), SIGNED, special=False)
-samples = array(one_of((5,), (3, 4), (4, 3, 3), of_rank(0, 1, 2)), [*FLOATS, *INTEGERS])
+samples = array(one_of((5,), (3, 4), (4, 3, 3), of_rank(0, 1, 2)), [*FLOATS, *INTEGERS, *COMPLEXES])
 reducing = {"axis": axes, "keepdims": flag, "where": mask, "no_effect": OWN_OUT}
-CHOSEN_TYPE = "dtype chooses it"
 
 CASES = [
     *[
@@ -147,12 +170,16 @@ CASES = [
             ddof=one_of(1, 2, 0.5),
             correction=1,
             mean=1.5,
+            refuses="would drop the imaginary parts",
             reference=in_floats(getattr(np, name)),
             **reducing,
         )
         for name in ("nanvar", "nanstd")
     ],
-    *[Case(name, gappy(), initial=integer(0, 3), **reducing) for name in ("nanmax", "nanmin")],
+    *[
+        Case(name, gappy(), initial=integer(0, 3), reference=on_array(name), **reducing)
+        for name in ("nanmax", "nanmin")
+    ],
     *[
         Case(name, gappy(), axis=axis, keepdims=flag, no_effect=OWN_OUT)
         for name in ("nanargmax", "nanargmin")
@@ -172,10 +199,24 @@ CASES = [
     *quantile_cases("percentile", 100, one_of(finite, finite, gappy(infinities=False))),
     *quantile_cases("nanpercentile", 100, gappy(infinities=False)),
     *quantile_cases("nanquantile", 1, gappy(infinities=False)),
-    Case("average", array(), axis=axes, weights=weights, returned=flag, keepdims=flag),
+    Case(
+        "average",
+        array(),
+        axis=axes,
+        weights=weights,
+        returned=flag,
+        keepdims=flag,
+        accepts="division by zero",
+    ),
     Case("ptp", array(), axis=axes, keepdims=flag, no_effect=OWN_OUT),
-    Case("corrcoef", array(of_rank(1, 2, 2, 2, 3)), rowvar=flag, dtype=float_type),
-    Case("corrcoef", array(), array(), rowvar=flag),
+    # For no variables at all, NumPy's result is float64 whatever the operands and `dtype` are.
+    Case(
+        "corrcoef",
+        array(one_of((4,), (3, 5), (1, 4), (2, 1), (2, 2, 2))),
+        rowvar=flag,
+        dtype=float_type,
+    ),
+    Case("corrcoef", array((3, 4)), array(one_of((4,), (3,), (3, 4))), rowvar=flag),
     Case(
         "array_equal",
         gappy(),
@@ -231,7 +272,11 @@ CASES = [
         period=one_of(4, 5, 2.5),
         ulps=32,
     ),
-    Case("polyval", array(of_rank(1, 1, 1, 0), low=-2, high=2), array(low=-2, high=2)),
+    Case(
+        "polyval",
+        array(one_of((1,), (3,), (4,), (3, 1), ()), low=-2, high=2),
+        array(low=-2, high=2),
+    ),
     Case(
         "polyfit",
         rising(lambda _: 7, WIDE_FLOATS),
@@ -246,14 +291,16 @@ CASES = [
             else xp.polyfit(*arguments, full=full, **options)
         ),
         own_types="The weights are not data",
+        accepts="float16 is unsupported",
         ulps=256,
     ),
     Case(
         "polyfit",
         rising(lambda _: 7, WIDE_FLOATS),
-        array(one_of((7,), (7, 2)), SIGNED, special=False),
+        array(one_of((7,), (7, 2)), SIGNED + COMPLEXES, special=False),
         integer(0, 2),
         cov=one_of(True, "unscaled"),
+        accepts="float16 is unsupported",
         ulps=256,
     ),
     Case("inner", array(), partner()),
@@ -261,4 +308,5 @@ CASES = [
     Case("kron", array(), array(of_rank(0, 1, 2))),
 ]
 
+pytestmark = pytest.mark.filterwarnings("ignore::numpy.exceptions.RankWarning")
 test_against_numpy = differential_test(CASES)
