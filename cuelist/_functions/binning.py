@@ -174,8 +174,9 @@ def _edges(values: Matrix, bins: Any, limits: Any, faults: Faults) -> Matrix:
         limits = list(limits) if _is_sequence(limits) else limits
     low, high, is_checked = histograms._limits(limits, values, count)
     steps = arange(count + 1, engine=values.engine)
+    low, high = low.astype(values.dtype), high.astype(values.dtype)
     left_edges = histograms.EvenBins(count, low, high, values.dtype).left_edges(steps)
-    edges = where(steps == count, high.astype(values.dtype), left_edges)
+    edges = where(steps == count, high, left_edges)
     if not is_checked:
         is_finite = isfinite(high - low)
         faults.append((histograms.NOT_FINITE, ~is_finite))

@@ -276,14 +276,14 @@ def nanargmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = Fal
     Raises
     ------
     ArgumentError
-        If all the values of a result are NaN. The error comes at the next wait or read.
+        If all the values of a result are NaN. For a matrix, that comes at the next wait or read.
 
     Examples
     --------
     >>> cl.nanargmax([[1, cl.nan], [3, 5]], axis=1).tolist()
     [0, 1]
     """
-    return stored(_place_of_extreme("max", as_matrix(a), axis, keepdims), out)
+    return stored(_place_of_extreme("max", a, axis, keepdims), out)
 
 
 @with_parameters(axis=ONE_AXIS)
@@ -302,14 +302,14 @@ def nanargmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = Fal
     Raises
     ------
     ArgumentError
-        If all the values of a result are NaN. The error comes at the next wait or read.
+        If all the values of a result are NaN. For a matrix, that comes at the next wait or read.
 
     Examples
     --------
     >>> cl.nanargmin([[1, cl.nan], [3, 5]], axis=1).tolist()
     [0, 0]
     """
-    return stored(_place_of_extreme("min", as_matrix(a), axis, keepdims), out)
+    return stored(_place_of_extreme("min", a, axis, keepdims), out)
 
 
 @with_parameters(axis=ONE_AXIS)
@@ -446,10 +446,14 @@ def _extreme(kind: str, x: Matrix, axis: Any, keepdims: bool, initial: Any, wher
     return elementwise.where(is_beaten | (best != best), start, best)
 
 
-def _place_of_extreme(kind: str, x: Matrix, axis: Any, keepdims: bool) -> Matrix:
+def _place_of_extreme(kind: str, a: Any, axis: Any, keepdims: bool) -> Matrix:
+    x = as_matrix(a)
     place: Matrix = getattr(reduce, f"arg{kind}")(_filled(x, True, _loser(kind, x)), axis, keepdims)
     if x.dtype in dtypes.INEXACT:
         is_bad = row_major(reduce.all(elementwise.isnan(x), axis, keepdims))
         message = f"nanarg{kind} has no index for values that are all NaN. Leave those out first."
+        # Data from the host is refused at the call, unless a capture forbids the wait.
+        if x is not a and not x._view.runtime.recording and is_bad.any():
+            raise ArgumentError(message)
         refuse_where(is_bad._view, ArgumentError, message, result=place._view)
     return place

@@ -209,7 +209,7 @@ def unwrap(p: Any, discont: float | None = None, axis: int = -1, *, period: floa
 def _number_or_matrix(spacing: Any, x: Matrix) -> Any:
     """Return a distance as a float, or coordinates with all their digits, to be subtracted."""
     number = as_number(spacing)
-    return in_double_precision(spacing, x) if number is None else float(number)
+    return in_double_precision(spacing, x) if number is None else real_number(number, "A distance")
 
 
 def _rounded_for(x: Matrix, factor: Any) -> Any:

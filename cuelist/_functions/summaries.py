@@ -127,7 +127,7 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
             raise DTypeError(f"dtype must be able to hold {usual} coefficients; got {dtype}.")
         if dtype in (dtypes.float64, dtypes.complex128):
             given = [m.astype(dtype, copy=False) for m in given]
-    covariance = cov(*given, rowvar=rowvar)
+    covariance = cov(given[0], None if y is None else given[1], rowvar)
     if dtype is None:
         dtype = float64_if_default(covariance, usual)
     if not covariance.ndim:
