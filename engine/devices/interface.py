@@ -14,7 +14,7 @@ from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import ArgumentError, Error, host_allocation
 from cuelist.engine.finalizers import Releases
 from cuelist.engine.ir.chain import Chain
-from cuelist.engine.ir.launch import KernelSource
+from cuelist.engine.ir.launch import KernelSource, LibraryPlanKey
 from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout
@@ -148,6 +148,16 @@ class Device(ABC):
         A device that runs no kernels answers as the largest GPU would.
         """
         return 1024, self.target.shared_bytes
+
+    def work_bytes(self, key: LibraryPlanKey) -> int:
+        """The scratch memory that a library needs for this plan. The caller holds the lock.
+
+        It raises if the library is missing or refuses the plan. The CPU calls no such library.
+        """
+        return 0
+
+    def check_raised(self, error: BaseException) -> None:  # noqa: B027 (as for `work_bytes`)
+        """Raises an error of ours if `error`, which came out of a `Start`, is a library's."""
 
     @abstractmethod
     def check(self, outcome: Any) -> None:

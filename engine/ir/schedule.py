@@ -5,7 +5,7 @@ from __future__ import annotations
 from attrs import frozen
 
 from cuelist.engine.ir.group import StoreReason
-from cuelist.engine.ir.launch import HostCall, KernelCall
+from cuelist.engine.ir.launch import HostCall, KernelCall, LibraryCall
 from cuelist.engine.ir.operation import Region
 
 
@@ -32,7 +32,7 @@ class Launch:
     """
 
     name: str
-    work: KernelCall | HostCall | Repeat
+    work: KernelCall | LibraryCall | HostCall | Repeat
     reads: tuple[Region, ...]
     writes: tuple[Region, ...]
     position: int  # of the recorded operation that it is shown under

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 from attrs import evolve
 
 from cuelist.engine.ir.group import Group
-from cuelist.engine.ir.launch import Frame, HostCall, KernelCall
+from cuelist.engine.ir.launch import Frame, HostCall, KernelCall, LibraryCall
 from cuelist.engine.ir.operation import Operation, Region
 from cuelist.engine.ir.schedule import Launch, Repeat
 from cuelist.engine.ir.target import Target
@@ -137,7 +137,7 @@ class Lowering:
         self,
         group: Group,
         name: str,
-        work: KernelCall | HostCall | Repeat,
+        work: KernelCall | LibraryCall | HostCall | Repeat,
         *,
         reads: Sequence[Region] | None = None,
         writes: Sequence[Region] | None = None,

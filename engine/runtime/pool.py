@@ -138,7 +138,7 @@ class Pool:
         too_much_is_idle = memory.reserved - memory.in_use > allowance
         address = None if too_much_is_idle else self._device.allocate(size)
         if address is None:
-            self._free_idle_blocks()
+            self.free_idle_blocks()
             address = self._device.allocate(size)
         if address is None:
             raise self.too_large(size)
@@ -146,7 +146,8 @@ class Pool:
         self._reserved += size
         free_list.append(_idle_lease(address))
 
-    def _free_idle_blocks(self) -> None:
+    def free_idle_blocks(self) -> None:
+        """Waits for all work, and gives every block that is not in use back to the device."""
         self._finish_work()
         for addresses in self._free.values():
             while addresses:

@@ -131,8 +131,11 @@ class Timeline:
             if dequeue:
                 dequeue()
             worst = max(calls, default=None)  # success is 0, so this is an error if any is
-        except BaseException:
-            deque(calls, maxlen=0)
+        except BaseException as error:
+            try:
+                deque(calls, maxlen=0)
+            finally:
+                self._device.check_raised(error)
             raise
         finally:
             self.submitted += runnable.queue_entries

@@ -13,7 +13,7 @@ from cuda.bindings import driver as cu
 
 from cuelist.engine.devices import foreign_capture
 from cuelist.engine.devices.cuda import compiler
-from cuelist.engine.devices.cuda.capture_mode import RELAXED, relaxed
+from cuelist.engine.devices.cuda.capture_mode import RELAXED, capture_lock, relaxed
 from cuelist.engine.devices.cuda.driver import Status, context_for, start, this_thread
 from cuelist.engine.devices.cuda.executable import CudaExecutable
 from cuelist.engine.devices.cuda.loading import Loader
@@ -24,7 +24,7 @@ from cuelist.engine.devices.interface import Device, DeviceEvent, Report
 from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import ArgumentError, DeviceError
 from cuelist.engine.ir.chain import Chain
-from cuelist.engine.ir.launch import KernelSource
+from cuelist.engine.ir.launch import KernelSource, LibraryPlanKey
 from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.layout import Layout
 
@@ -129,6 +129,16 @@ class CudaDevice(Device):
         kernel = self.stream.modules.load([source])[source]
         return kernel.most_threads, kernel.most_shared_bytes
 
+    def work_bytes(self, key: LibraryPlanKey) -> int:
+        return self.stream.library_plans.work_bytes(key)
+
+    def check_raised(self, error: BaseException) -> None:
+        if failure := self.stream.library_plans.describe_failure(error):
+            # Some results were never written, and nothing says which.
+            reason = f"{failure}, so results are lost. Close this engine and open another."
+            self.refusal = partial(DeviceError, reason)
+            raise self.refusal() from None
+
     def check(self, outcome: Any) -> None:
         if outcome and outcome[0]:
             raise self.context.error_for(outcome[0])
@@ -221,10 +231,12 @@ class CudaDevice(Device):
         if self._has_exported and not foreign_capture.is_under_way():
             self.context.enter()
             if cu.cuDriverGetVersion()[1] < CONTEXT_EVENTS:
-                self.check(cu.cuCtxSynchronize())
+                with capture_lock:
+                    self.check(cu.cuCtxSynchronize())
                 return
             device_event = self.stream.new_event(timed=False)
-            self.check(cu.cuCtxRecordEvent(self.context.handle, device_event.handle))
+            with capture_lock:
+                self.check(cu.cuCtxRecordEvent(self.context.handle, device_event.handle))
             self.check(cu.cuStreamWaitEvent(self._handle, device_event.handle, 0))
 
     def abandon_work(self) -> None:
