@@ -1,4 +1,4 @@
-"""What one launch runs: a kernel with its parameters on a GPU, or a Python function on the CPU.
+"""What one launch runs: a kernel or a library's call on a GPU, or a Python function on the CPU.
 
 Addresses and scalars are not known until the launch, so parameters hold placeholders for them.
 """
@@ -69,6 +69,33 @@ class KernelCall:
     block: Dim3
     parameters: tuple[tuple[Word, ...], ...]
     shared_bytes: int = 0
+
+
+class LibraryPlanKey(NamedTuple):
+    """Names what a library prepares once for calls of one shape, such as a plan of cuFFT.
+
+    `arguments` are what the library makes it from. They are plain numbers and tuples of them, so
+    that a schedule can be stored on disk.
+    """
+
+    library: str
+    arguments: tuple[Any, ...]
+
+
+@frozen
+class LibraryCall:
+    """A call to a library that only queues work on a stream, so that it can be captured.
+
+    It is given the addresses of its `operands`, and the numbers in `options`. Its scratch memory,
+    if it needs any, is `work_area`. Only the library knows how large that must be, and lowering may
+    not ask it. So the operation asks `Device.work_bytes` when it is recorded, and keeps the answer
+    as a field, which makes it part of every cache's key.
+    """
+
+    plan: LibraryPlanKey
+    operands: tuple[Region, ...]
+    work_area: Region | None
+    options: tuple[int, ...] = ()
 
 
 class Frame(Protocol):

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any, NamedTuple
+from operator import call
+from typing import Any, NamedTuple, TypeAlias
 
 from cuda.bindings import driver as cu
 
@@ -14,10 +15,11 @@ from cuelist.engine.devices.cuda.arguments import Template
 from cuelist.engine.devices.cuda.capture_mode import relaxed
 from cuelist.engine.devices.cuda.driver import this_thread
 from cuelist.engine.devices.cuda.graph import GraphBuilder, GraphNode, with_edge_data
+from cuelist.engine.devices.cuda.library_call import LibraryPlan
 from cuelist.engine.devices.cuda.modules import LoadedKernel
 from cuelist.engine.devices.cuda.stream import Stream
 from cuelist.engine.devices.interface import DeviceEvent, Executable, Runnable, Start
-from cuelist.engine.ir.launch import Dim3
+from cuelist.engine.ir.launch import Dim3, LibraryPlanKey
 from cuelist.engine.ir.program import SCALAR_BYTES
 
 MAX_QUEUED = 256  # more launches than this go as one graph, or they would fill the driver's queue
@@ -41,13 +43,32 @@ class LoopLaunch(NamedTuple):
     set_condition: LoadedKernel
 
 
+class LibraryLaunch(NamedTuple):
+    """A library's call. It names its plan but does not hold it, so that the plan can be evicted.
+
+    `places` has an address's number and an offset, for each operand and then for the work area.
+    """
+
+    key: LibraryPlanKey
+    places: Sequence[tuple[int, int]]
+    work_bytes: int
+    options: tuple[int, ...]
+
+    def words(self, addresses: Sequence[int]) -> list[int]:
+        """Returns what `LibraryPlan.calls` takes."""
+        return [*[addresses[n] + offset for n, offset in self.places], *self.options]
+
+
+LoadedLaunch: TypeAlias = KernelLaunch | LibraryLaunch | LoopLaunch
+
+
 class CudaExecutable(Executable):
     """Launches with their kernels loaded. The first `direct_starts` of a binding need no graph."""
 
     def __init__(
         self,
         stream: Stream,
-        launches: Sequence[KernelLaunch | LoopLaunch],
+        launches: Sequence[LoadedLaunch],
         follows: Sequence[Sequence[int]] | None,
         template: Template,
         *,
@@ -61,6 +82,7 @@ class CudaExecutable(Executable):
         self.follows = follows  # None if each launch follows the one before it
         self.has_dependent_launch, self.direct_starts = has_dependent_launch, direct_starts
         self.may_fail, self.is_brief, self.overlap_seconds = may_fail, is_brief, overlap_seconds
+        self.calls_library = LibraryLaunch in map(type, launches)
 
     def bind(self, addresses: Sequence[int], scalars: bytes) -> CudaRunnable:
         self.stream.context.enter()
@@ -75,10 +97,12 @@ class CudaExecutable(Executable):
         return self._stream_launches(follows_ours=True)
 
     def _stream_launches(self, *, follows_ours: bool) -> tuple[list[Any], list[Any]]:
-        """The configuration and the function of each launch."""
+        """The configuration and the function of each kernel's launch."""
         configs, functions = [], []
         for launch in self.launches:
-            assert isinstance(launch, KernelLaunch)
+            if not isinstance(launch, KernelLaunch):
+                follows_ours = False  # a kernel starts early only after one of ours
+                continue
             kernel, grid, block, shared_bytes, is_ours = launch
             starts_early = follows_ours and is_ours and self.has_dependent_launch
             configs.append(self.stream.launch_config(grid, block, shared_bytes, starts_early))
@@ -100,6 +124,8 @@ class CudaRunnable(Runnable):
         self._scalars = scalars
         self._arguments = executable.template.fill(addresses, scalars)
         self._starts = 0
+        self._keeps_graphs = False
+        self._plans_in_foreign_graphs: tuple[LibraryPlan, ...] = ()
         self.may_fail, self.is_brief = executable.may_fail, executable.is_brief
         self.overlap_seconds = executable.overlap_seconds
 
@@ -113,9 +139,11 @@ class CudaRunnable(Runnable):
         executable, tables = self._executable, self._arguments.tables
         if not tables or (self._starts <= executable.direct_starts and not self._graphs):
             self.queue_entries = max(len(tables), 1)
+            if executable.calls_library:
+                return self._ready_with_library_calls()
             configs, functions = executable.stream_launches
             return map(cu.cuLaunchKernelEx, configs, functions, tables, [0] * len(tables))
-        self.optimize_for_replay()
+        self._build_once()
         if self.overlap_seconds and repeat * len(tables) <= MAX_QUEUED:
             later = [self.ready_overlapping() for _ in range(repeat - 1)]
             self.queue_entries = 1 + len(later) * len(tables)
@@ -128,6 +156,22 @@ class CudaRunnable(Runnable):
         self.queue_entries = len(graphs)
         return map(cu.cuGraphLaunch, graphs, [stream] * len(graphs))
 
+    def _ready_with_library_calls(self) -> Start:
+        """Returns a start with no graph, in which each library is called in its turn."""
+        executable, stream = self._executable, self._stream
+        kernels = zip(*executable.stream_launches, strict=True)
+        calls: list[Callable[[], Any]] = []
+        plans = []
+        for launch, table in zip(executable.launches, self._arguments.tables, strict=True):
+            if isinstance(launch, LibraryLaunch):
+                plans.append(plan := stream.library_plans.get(launch.key, launch.work_bytes))
+                calls += plan.calls(int(stream.handle), launch.words(self._addresses))
+            else:
+                calls.append(partial(cu.cuLaunchKernelEx, *next(kernels), table, 0))
+        # The cache may have evicted a plan already, so the start itself holds them to its end.
+        calls.append(plans.clear)
+        return filter(None, map(call, calls))  # only the driver's calls give a status
+
     def ready_overlapping(self) -> Start:
         if this_thread.context is not self._context:
             self._context.enter()
@@ -137,6 +181,20 @@ class CudaRunnable(Runnable):
         return map(cu.cuLaunchKernelEx, configs, functions, tables, [0] * len(tables))
 
     def optimize_for_replay(self) -> None:
+        self._keeps_graphs = True
+        self._build_once()
+
+    def drop_graphs(self) -> None:
+        """Lets go of the graphs, and so of their library plans. Later starts make them again.
+
+        A captured plan keeps its graphs, because its replays must stay quick.
+        """
+        if not self._keeps_graphs:
+            releases, self._graphs, self._releases, self._starts = self._releases, {}, {}, 0
+            self._stream.releases.extend(releases.values())
+
+    def _build_once(self) -> None:
+        """Makes the graph of one run, unless there is one."""
         if "once" not in self._graphs and self._arguments.tables:
             graph = self._build("once", self._add_to)
             if self.is_brief and not self.may_fail:
@@ -152,6 +210,9 @@ class CudaRunnable(Runnable):
         last = [
             node.handle for node in self._add_to(graph, [GraphNode(h, False) for h in found[4]])
         ]
+        self._plans_in_foreign_graphs = tuple(
+            {*self._plans_in_foreign_graphs, *graph.library_plans}
+        )
         replace = cu.CUstreamUpdateCaptureDependencies_flags.CU_STREAM_SET_CAPTURE_DEPENDENCIES
         context.checked(
             with_edge_data("cuStreamUpdateCaptureDependencies")(
@@ -204,10 +265,13 @@ class CudaRunnable(Runnable):
         self._context.enter()
         with GraphBuilder(self._context, self._executable.has_dependent_launch) as graph:
             fill(graph)
-            self._graphs[name] = graph.instantiate()
-        self._releases[name] = self._stream.own_graph(self._graphs[name])
+            instance = graph.instantiate()
+        self._releases[name] = self._stream.own_graph(instance, graph.library_plans)
         self._stream.releases.after_death(self, self._releases[name])
-        return self._graphs[name]
+        for plan in graph.library_plans:
+            plan.graph_owners.add(self)
+        self._graphs[name] = instance
+        return instance
 
     def _add_to(self, graph: GraphBuilder, after: Sequence[GraphNode] = ()) -> list[GraphNode]:
         """Adds every launch, and returns the nodes that no other follows."""
@@ -236,6 +300,9 @@ class CudaRunnable(Runnable):
                 block=launch.block,
                 shared_bytes=launch.shared_bytes,
             )
+        if isinstance(launch, LibraryLaunch):
+            plan = self._stream.library_plans.get(launch.key, launch.work_bytes)
+            return graph.add_library_call(plan, launch.words(self._addresses), after)
         *addresses, flag = [self._addresses[n] + offset for n, offset in launch.places]
         turn = launch.body.bind(addresses, self._scalars[launch.first_scalar * SCALAR_BYTES :])
         condition, setter = graph.new_condition(), launch.set_condition

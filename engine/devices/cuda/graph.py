@@ -1,4 +1,7 @@
-"""Builds CUDA graphs from explicit nodes. With no stream capture, no other thread can break one."""
+"""Builds CUDA graphs from explicit nodes, so that no other thread can break one.
+
+Only a library's call needs stream capture. It is captured by itself, and added as a child graph.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ from cuda.bindings import driver as cu
 
 from cuelist.engine.devices.cuda.control import parameter_table
 from cuelist.engine.devices.cuda.driver import Context
+from cuelist.engine.devices.cuda.library_call import LibraryPlan, capture
 from cuelist.engine.devices.cuda.modules import LoadedKernel
 from cuelist.engine.ir.launch import Dim3
 
@@ -33,12 +37,16 @@ class GraphNode(NamedTuple):
 
 
 class GraphBuilder:
-    """Adds nodes and edges to a new CUDA graph, or to the existing one that `handle` names."""
+    """Adds nodes and edges to a new CUDA graph, or to the existing one that `handle` names.
+
+    The graph may run only while its `library_plans` are alive. They include those of its loops.
+    """
 
     def __init__(self, context: Context, dependent_launch: bool, handle: Any = None) -> None:
         self._context = context
         self._dependent_launch = dependent_launch
         self._handle = context.checked(cu.cuGraphCreate(0)) if handle is None else handle
+        self.library_plans: list[LibraryPlan] = []
         self._early_edge = cu.CUgraphEdgeData()
         self._early_edge.type = cu.CUgraphDependencyType.CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC
         self._early_edge.from_port = cu.CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC
@@ -68,6 +76,19 @@ class GraphBuilder:
         table = parameter_table(*values)
         return self.add_kernel(kernel, ctypes.addressof(table), after)
 
+    def add_library_call(
+        self, plan: LibraryPlan, words: Sequence[int], after: Sequence[GraphNode]
+    ) -> GraphNode:
+        """A library's kernels do not wait by themselves, so its edges are all ordinary ones."""
+        child = capture(self._context, plan, words)
+        try:  # the node gets a copy of the child
+            added = cu.cuGraphAddChildGraphNode(self._handle, None, 0, child)
+        finally:
+            cu.cuGraphDestroy(child)
+        self.library_plans.append(plan)
+        node = GraphNode(self._context.checked(added), allows_dependent_launch=False)
+        return self._connect(node, after)
+
     def add_event(self, event: Any, after: Sequence[GraphNode]) -> GraphNode:
         handle = self._context.checked(cu.cuGraphAddEventRecordNode(self._handle, None, 0, event))
         return self._connect(GraphNode(handle, allows_dependent_launch=False), after)
@@ -94,6 +115,7 @@ class GraphBuilder:
         body = GraphBuilder(
             self._context, self._dependent_launch, parameters.conditional.phGraph_out[0]
         )
+        body.library_plans = self.library_plans
         return self._connect(GraphNode(handle, allows_dependent_launch=False), after), body
 
     def instantiate(self) -> Any:

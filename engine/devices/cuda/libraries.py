@@ -17,6 +17,7 @@ _CUBLAS = {"cublasLt": "nvidia-cublas", "cublas": "nvidia-cublas"}
 _NEEDS = {
     "nvrtc": {"nvrtc-builtins": "nvidia-cuda-nvrtc", "nvrtc": "nvidia-cuda-nvrtc"},
     "cublas": _CUBLAS,
+    "cufft": {"nvJitLink": "nvidia-nvjitlink", "cufft": "nvidia-cufft"},
     "cusolver": {
         "nvJitLink": "nvidia-nvjitlink",
         **_CUBLAS,
@@ -43,7 +44,7 @@ def files_of(package: str, pattern: str) -> list[Path]:
 
 
 def prefer_matching(library: str) -> None:
-    """Call this before the first use of "nvrtc", "cublas" or "cusolver"."""
+    """Call this before the first use of "nvrtc", "cublas", "cufft" or "cusolver"."""
     if IS_CUDA_12:
         for name, package in _NEEDS[library].items():
             for path in files_of(package, f"lib{name}.so.*"):

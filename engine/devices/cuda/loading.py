@@ -12,13 +12,16 @@ from cuelist.engine.devices.cuda.executable import (
     MAX_QUEUED,
     CudaExecutable,
     KernelLaunch,
+    LibraryLaunch,
+    LoadedLaunch,
     LoopLaunch,
 )
 from cuelist.engine.devices.cuda.modules import LoadedKernel
 from cuelist.engine.devices.cuda.overlap import overlap_seconds
 from cuelist.engine.devices.cuda.stream import Stream
 from cuelist.engine.ir.chain import Call, Chain
-from cuelist.engine.ir.launch import FailureWord, KernelCall, KernelSource
+from cuelist.engine.ir.launch import FailureWord, KernelCall, KernelSource, LibraryCall
+from cuelist.engine.ir.operation import Region
 from cuelist.engine.ir.schedule import Launch, Repeat, Schedule
 from cuelist.engine.ir.target import Target
 
@@ -33,7 +36,7 @@ class _Part(NamedTuple):
     """A schedule that is ready to be part of chains."""
 
     parameters: Parameters
-    launches: list[KernelLaunch]
+    launches: list[LoadedLaunch]
     may_fail: bool
 
 
@@ -44,18 +47,7 @@ class Loader:
 
     def schedule(self, schedule: Schedule, target: Target) -> CudaExecutable:
         kernels, may_fail = self._load([schedule]), _may_fail(schedule)
-        launches: list[KernelLaunch | LoopLaunch] = []
-        places = schedule.places()
-        for launch in schedule.launches:
-            if isinstance(work := launch.work, Repeat):
-                operands = [
-                    (places[slot][0], places[slot][1] + layout.offset)
-                    for slot, layout in (*work.operands, work.condition)
-                ]
-                body, setter = self.schedule(work.body, target), kernels[control.SET_CONDITION]
-                launches.append(LoopLaunch(body, operands, work.first_scalar, setter))
-            elif isinstance(work, KernelCall):
-                launches.append(_launch_of(work, kernels))
+        launches = self._launches(schedule, kernels, target)
         is_direct = len(launches) <= MAX_QUEUED and LoopLaunch not in map(type, launches)
         return CudaExecutable(
             self._stream,
@@ -75,17 +67,19 @@ class Loader:
         if missing := [schedule for schedule in schedules if schedule not in parts]:
             kernels = self._load(missing)
             for schedule in missing:
-                own = [_launch_of(call, kernels) for call in kernel_calls(schedule)]
+                own = self._launches(schedule, kernels, target)
                 may_fail = _may_fail(schedule)
                 part = _Part(self._parameters(schedule, may_fail), own, may_fail)
                 parts[schedule] = self._parts[schedule] = part
-        launches: list[KernelLaunch] = []
+        launches: list[LoadedLaunch] = []
+        first_address = 0  # the number of the call's first address among those of the chain
         for call in chain.calls:
             own = parts[call.schedule].launches
             if not call.sizes:
-                launches += own
+                launches += [_renumbered(launch, first_address) for launch in own]
             for (blocks, _), (kernel, _, *others) in zip(call.sizes, own, strict=False):
                 launches.append(KernelLaunch._make((kernel, (blocks, 1, 1), *others)))
+            first_address += len(call.schedule.bound_slots) + 1
         parameters = [parts[call.schedule].parameters for call in chain.calls]
         return CudaExecutable(
             self._stream,
@@ -97,6 +91,30 @@ class Loader:
             is_brief=len(launches) <= BRIEF_LAUNCHES and _is_brief(launches, chain.calls),
             direct_starts=CHAIN_STARTS_BEFORE_GRAPH,
         )
+
+    def _launches(
+        self, schedule: Schedule, kernels: dict[KernelSource, LoadedKernel], target: Target
+    ) -> list[LoadedLaunch]:
+        launches: list[LoadedLaunch] = []
+        places = schedule.places()
+
+        def place_of(region: Region) -> tuple[int, int]:
+            number, offset = places[region.slot]
+            return number, offset + region.layout.offset
+
+        for launch in schedule.launches:
+            if isinstance(work := launch.work, Repeat):
+                operands = list(map(place_of, (*work.operands, work.condition)))
+                body, setter = self.schedule(work.body, target), kernels[control.SET_CONDITION]
+                launches.append(LoopLaunch(body, operands, work.first_scalar, setter))
+            elif isinstance(work, LibraryCall):
+                # With no work area, any address will do in its place.
+                operands = list(map(place_of, (*work.operands, work.work_area or work.operands[0])))
+                work_bytes = work.work_area.layout.nbytes if work.work_area else 0
+                launches.append(LibraryLaunch(work.plan, operands, work_bytes, work.options))
+            elif isinstance(work, KernelCall):
+                launches.append(_launch_of(work, kernels))
+        return launches
 
     def _load(self, schedules: Sequence[Schedule]) -> dict[KernelSource, LoadedKernel]:
         sources = [call.source for schedule in schedules for call in kernel_calls(schedule)]
@@ -127,9 +145,14 @@ def _launch_of(call: KernelCall, kernels: dict[KernelSource, LoadedKernel]) -> K
     return KernelLaunch(kernel, call.grid, call.block, call.shared_bytes, is_ours)
 
 
-def _is_brief(
-    launches: Sequence[KernelLaunch | LoopLaunch], work: Sequence[Launch] | Sequence[Call]
-) -> bool:
+def _renumbered(launch: LoadedLaunch, first_address: int) -> LoadedLaunch:
+    """Returns the launch as part of a chain. `Parameters.of_chain` does this for kernels."""
+    if not isinstance(launch, LibraryLaunch):
+        return launch
+    return launch._replace(places=[(first_address + n, offset) for n, offset in launch.places])
+
+
+def _is_brief(launches: Sequence[LoadedLaunch], work: Sequence[Launch] | Sequence[Call]) -> bool:
     return (
         all(isinstance(launch, KernelLaunch) and launch.is_ours for launch in launches)
         and sum(part.flops for part in work) <= BRIEF_FLOPS

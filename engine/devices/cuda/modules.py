@@ -12,7 +12,7 @@ from typing import Any
 from cuda.bindings import driver as cu
 
 from cuelist.engine.devices import foreign_capture
-from cuelist.engine.devices.cuda.capture_mode import relaxed
+from cuelist.engine.devices.cuda.capture_mode import capture_lock, relaxed
 from cuelist.engine.devices.cuda.compiler import KernelBinary, compile_and_store, stored_binary
 from cuelist.engine.devices.cuda.driver import Context
 from cuelist.engine.ir.launch import KernelSource
@@ -94,7 +94,8 @@ class Modules:
 
     def _unload_unused(self) -> None:
         if (count := len(self._unused)) >= UNLOAD_BATCH and not foreign_capture.is_under_way():
-            self._context.checked(cu.cuCtxSynchronize())
+            with capture_lock:
+                self._context.checked(cu.cuCtxSynchronize())
             for _ in range(count):
                 cu.cuModuleUnload(self._unused.popleft())
 

@@ -1,7 +1,7 @@
 """An engine's stream, with the graphs, events and words of memory that its launches use."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from cuelist.engine.devices.cuda.capture_mode import relaxed
 from cuelist.engine.devices.cuda.completion_flag import CompletionFlag
 from cuelist.engine.devices.cuda.driver import Context
 from cuelist.engine.devices.cuda.failures import Failures
+from cuelist.engine.devices.cuda.library_plans import LibraryPlans
 from cuelist.engine.devices.cuda.modules import modules_of
 from cuelist.engine.devices.cuda.staging import Staging
 from cuelist.engine.finalizers import Lease, Releases
@@ -47,6 +48,7 @@ class Stream:
         self.context = context
         self.releases = releases
         self.modules = modules_of(context)
+        self.library_plans = LibraryPlans(context, releases)
         self.completion_flag: CompletionFlag
         self.staging: Staging
         try:
@@ -57,7 +59,7 @@ class Stream:
             word = context.checked(cu.cuMemHostAlloc(4, cu.CU_MEMHOSTALLOC_DEVICEMAP))
             self.completion_flag = CompletionFlag(self.handle, int(word))
             self.staging = Staging(context, self.handle)
-        self._graphs: dict[int, Any] = {}
+        self._graphs: dict[int, tuple[Any, Sequence[object]]] = {}
         self._graph_keys = itertools.count()
         self.launch_config = lru_cache(MAX_LAUNCH_CONFIGS)(partial(_launch_config, self.handle))
 
@@ -71,16 +73,19 @@ class Stream:
         """The address at which a repeated plan counts its replays down."""
         return int(self.context.checked(cu.cuMemAlloc(4)))
 
-    def own_graph(self, graph: Any) -> Callable[[], None]:
-        """Returns the call that destroys `graph`, which closing the stream does too."""
+    def own_graph(self, graph: Any, needs: Sequence[object]) -> Callable[[], None]:
+        """Returns the call that destroys `graph`, which closing the stream does too.
+
+        The objects that it `needs` are kept alive until then.
+        """
         key = next(self._graph_keys)  # the driver reuses its handles
-        self._graphs[key] = graph
+        self._graphs[key] = graph, needs
         return partial(self._destroy_graph, key)
 
     @relaxed()
     def _destroy_graph(self, key: int) -> None:
-        if graph := self._graphs.pop(key, None):
-            cu.cuGraphExecDestroy(graph)
+        if owned := self._graphs.pop(key, None):
+            cu.cuGraphExecDestroy(owned[0])
 
     def new_event(self, timed: bool) -> CudaEvent:
         spares = self.context.spare_events[timed]
@@ -98,6 +103,7 @@ class Stream:
     def close(self) -> None:
         for key in list(self._graphs):
             self._destroy_graph(key)
+        self.library_plans.close()
         if "failures" in vars(self):
             self.failures.close()
         if "counter" in vars(self):
