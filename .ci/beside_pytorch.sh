@@ -14,7 +14,7 @@ for build in "${builds[@]}"; do
     python3 -m venv --without-pip "$scratch/cuda-$version"
     python=$scratch/cuda-$version/bin/python
     # shellcheck disable=SC2086
-    python3 -m pip --python "$python" install --quiet "${wheel}[headers]" $pins \
+    python3 -m pip --python "$python" install --quiet "${wheel}[fft,headers]" $pins \
         pytest pytest-timeout pytest-xdist nvidia-cuda-nvdisasm
     "$python" -m cuelist info | grep "NVRTC  *$version"
     "$python" -m pytest -q --numprocesses auto -m "not gpu" tests/kernels/test_kernels_compile.py \

@@ -1,11 +1,14 @@
 """NVIDIA's libraries and headers are those of the CUDA in use, whatever else is installed."""
 
 import tomllib
+from importlib import import_module
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
 
 import cuelist as cl
+from cuelist.ops.fft.cuda import KINDS
 
 libraries = pytest.importorskip("cuelist.engine.devices.cuda.libraries", reason="needs CUDA")
 compiler = pytest.importorskip("cuelist.engine.devices.cuda.compiler")
@@ -14,6 +17,7 @@ user_headers = pytest.importorskip("cuelist.engine.devices.cuda.user_headers")
 FOR_CUDA_12 = {
     "nvidia-cublas-cu12": "cublas/lib/libcublas.so.12 cublas/lib/libcublasLt.so.12 "
     "cublas/lib/libnvblas.so.12",
+    "nvidia-cufft-cu12": "cufft/lib/libcufft.so.11 cufft/lib/libcufftw.so.11",
     "nvidia-cusolver-cu12": "cusolver/lib/libcusolver.so.11 cusolver/lib/libcusolverMg.so.11",
     "nvidia-cusparse-cu12": "cusparse/lib/libcusparse.so.12",
     "nvidia-nvjitlink-cu12": "nvjitlink/lib/libnvJitLink.so.12",
@@ -23,6 +27,7 @@ FOR_CUDA_12 = {
 }
 FOR_CUDA_13 = {
     "nvidia-cublas": "cu13/lib/libcublas.so.13 cu13/lib/libcublasLt.so.13",
+    "nvidia-cufft": "cu13/lib/libcufft.so.12",
     "nvidia-cusolver": "cu13/lib/libcusolver.so.12",
     "nvidia-cuda-runtime": "cu13/include/cuda_fp16.h",
     "nvidia-cuda-cccl": "cu13/include/cccl/cub/cub.cuh",
@@ -46,7 +51,7 @@ def both_versions(tmp_path, monkeypatch):
 
 def test_no_extra_fixes_the_version_of_cuda():
     settings = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
-    for extra in ("lab", "linalg", "headers"):
+    for extra in ("fft", "lab", "linalg", "headers"):
         requirements = settings["project"]["optional-dependencies"][extra]
         (nvidias,) = [line for line in requirements if line.startswith(("nvidia", "cuda"))]
         assert nvidias.startswith("cuda-toolkit[") and "]>=12." in nvidias
@@ -57,6 +62,7 @@ def test_no_extra_fixes_the_version_of_cuda():
     ("library", "expected"),
     [
         ("cublas", "cublasLt.so.12 cublas.so.12"),
+        ("cufft", "nvJitLink.so.12 cufft.so.11"),
         ("cusolver", "nvJitLink.so.12 cublasLt.so.12 cublas.so.12 cusparse.so.12 cusolver.so.11"),
     ],
 )
@@ -88,3 +94,16 @@ def test_the_installed_headers_have_the_version_of_nvrtc():
         "one",
     )
     assert compiler.compile_source(kernel._definition.source, "sm_90a").binary.cubin
+
+
+def test_the_installed_cufft_is_that_of_the_bindings():
+    """Calling it takes a driver. Its own major version is one below CUDA's."""
+    pytest.importorskip("nvmath", reason="needs the extra fft")
+    if not any(each.name.startswith("nvidia-cufft") for each in distributions()):
+        pytest.skip("needs the extra fft")
+    cufft = import_module("cuelist.engine.devices.cuda.cufft").cufft
+    assert cufft.Result.ALLOC_FAILED == 2
+    assert {kind.name: kind.value for kind in cufft.Type} == dict(KINDS.values())
+    installed = [path.name for path in libraries.files_of("nvidia-cufft", "libcufft.so.*")]
+    assert installed == ["libcufft.so.11" if libraries.IS_CUDA_12 else "libcufft.so.12"]
+    libraries.prefer_matching("cufft")

@@ -1,9 +1,12 @@
-"""Makes a CPU engine lower for a GPU, and run each kernel call in the emulator."""
+"""Makes a CPU engine lower for a GPU, and run each kernel call in the emulator.
+
+Calls to cuFFT go to its stand-in.
+"""
 
 import ctypes
 import re
 import threading
-from functools import partial
+from functools import cache, partial
 from math import prod
 from types import SimpleNamespace
 
@@ -16,8 +19,9 @@ from cuelist.engine.devices.cuda.arguments import TENSOR_MAP_WORDS, Parameters, 
 from cuelist.engine.devices.interface import Executable
 from cuelist.engine.errors import reported_failure
 from cuelist.engine.ir.chain import SITE_COUNT, leaves_of
-from cuelist.engine.ir.launch import KernelCall, TensorMap
+from cuelist.engine.ir.launch import KernelCall, LibraryCall, TensorMap
 from cuelist.engine.layout import contiguous, round_up
+from tests.support import fake_cufft
 from tests.support.emulator import build
 from tests.support.emulator.permissions import (
     READABLE,
@@ -59,7 +63,22 @@ def emulate(engine, target=H100):
     device.target, device.runs_cuda_source = target, True
     device.load = lambda schedule: EmulatedExecutable(schedule, device)
     device.load_chain = lambda chain: EmulatedChain(chain, device)
+    device.work_bytes = lambda key: _library_plan(key).work_bytes
     return engine
+
+
+@cache
+def _library_plan(key):
+    return fake_cufft.plan_class()(*key.arguments)
+
+
+def _call_library(work, address_of):
+    plan, area = _library_plan(work.plan), work.work_area
+    assert plan.work_bytes <= (area.layout.nbytes if area else 0)
+    words = [*map(address_of, work.operands), address_of(area) if area else 0, *work.options]
+    with _one_at_a_time, np.errstate(all="ignore"):
+        for call in plan.calls(1, words):
+            call()
 
 
 class EmulatedExecutable(Executable):
@@ -87,6 +106,8 @@ class EmulatedFrame(HostFrame):
         self._tables = dict(zip(map(id, schedule.launches), self._arguments.tables, strict=True))
 
     def _launch(self, launch):
+        if isinstance(launch.work, LibraryCall):
+            return _call_library(launch.work, self.address_of)
         if not isinstance(launch.work, KernelCall):
             return super()._launch(launch)
         declared = declarations_of(launch, self.address_of, partial(self._may_read_early, launch))
@@ -123,9 +144,13 @@ class EmulatedChain(Executable):
         tables, left, jobs = iter(arguments.tables), iter(addresses), []
         for call in calls:
             own = [next(left) for _ in range(len(call.schedule.bound_slots) + 1)]
-            for kernel, declared in _launches_of(call, own):
-                assert_fits(kernel, self._device.target)
-                run = partial(_emulate, kernel, next(tables), declared, arguments, failure, worker)
+            for (work, declared), table in zip(_launches_of(call, own), tables, strict=False):
+                if isinstance(work, LibraryCall):
+                    address_of = HostFrame(call.schedule, own, b"", None).address_of
+                    run = partial(_call_library, work, address_of)
+                else:
+                    assert_fits(work, self._device.target)
+                    run = partial(_emulate, work, table, declared, arguments, failure, worker)
                 jobs.append(SimpleNamespace(run=run))
         return HostChainRun(jobs, worker)
 
