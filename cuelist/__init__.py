@@ -25,79 +25,110 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 if _path.isfile(_path.join(__path__[0], "engine")):
     __path__.append(_path.dirname(__path__[0]))
 
-from cuelist import blas, fft, linalg, random
-from cuelist._array.matrix import Matrix, asarray
+from cuelist import blas, fft, lib, linalg, random
+from cuelist._array.matrix import Matrix, asarray, complete_matrix as _complete_matrix
 from cuelist._functions.arrange import diag, meshgrid, pad, repeat, roll, tile, tril, triu
+from cuelist._functions.assembling import append, block, column_stack, delete, dstack, insert
+from cuelist._functions.binning import digitize, histogram2d
+from cuelist._functions.complex_numbers import angle
 from cuelist._functions.composites import (
-    allclose, clip, conj, imag, isclose, nan_to_num, real, round,
+    allclose, around, clip, conj, conjugate, divmod, imag, isclose, isneginf, isposinf, nan_to_num,
+    real, round, sinc,
 )
+from cuelist._functions.conditions import compress, extract, piecewise, select
 from cuelist._functions.contractions import cross, dot, outer, tensordot, trace, vecdot
 from cuelist._functions.control import Kernel, while_loop
+from cuelist._functions.convolution import convolve, correlate
+from cuelist._functions.coordinates import (
+    argwhere, diag_indices, ravel_multi_index, tril_indices, tril_indices_from, triu_indices,
+    triu_indices_from, unravel_index,
+)
+from cuelist._functions.copying import (
+    asanyarray, ascontiguousarray, copy, copyto, fill_diagonal, put, put_along_axis,
+)
 from cuelist._functions.create import (
     array, empty, empty_like, eye, full, full_like, ones, ones_like, zeros, zeros_like,
 )
 from cuelist._functions.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
-from cuelist._functions.data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
+from cuelist._functions.data_types import (
+    NamespaceInfo as _NamespaceInfo, astype, can_cast, finfo, iinfo, isdtype, result_type,
+)
 from cuelist._functions.draws import rand, randint, randn
 from cuelist._functions.einsum import einsum
 from cuelist._functions.elementwise import (
     abs, absolute, acos, acosh, add, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh,
     asin, asinh, atan, atan2, atanh, bitwise_and, bitwise_invert, bitwise_left_shift, bitwise_or,
-    bitwise_right_shift, bitwise_xor, ceil, copysign, cos, cosh, divide, equal, erf, erfc, exp,
-    expm1, floor, floor_divide, gelu, greater, greater_equal, hypot, isfinite, isinf, isnan, less,
-    less_equal, log, log10, log1p, log2, logaddexp, logical_and, logical_not, logical_or,
-    logical_xor, maximum, minimum, mod, multiply, negative, nextafter, not_equal, positive, pow,
-    power, reciprocal, relu, remainder, rsqrt, sigmoid, sign, signbit, silu, sin, sinh, sqrt,
-    square, subtract, tan, tanh, trunc, where,
+    bitwise_right_shift, bitwise_xor, cbrt, ceil, copysign, cos, cosh, deg2rad, degrees, divide,
+    equal, erf, erfc, exp, exp2, expm1, fabs, floor, floor_divide, fmax, fmin, fmod, gelu, greater,
+    greater_equal, heaviside, hypot, invert, isfinite, isinf, isnan, left_shift, less, less_equal,
+    log, log10, log1p, log2, logaddexp, logical_and, logical_not, logical_or, logical_xor, maximum,
+    minimum, mod, multiply, negative, nextafter, not_equal, positive, pow, power, rad2deg, radians,
+    reciprocal, relu, remainder, right_shift, rint, rsqrt, sigmoid, sign, signbit, silu, sin, sinh,
+    sqrt, square, subtract, tan, tanh, true_divide, trunc, where,
 )
+from cuelist._functions.files import load, save, savez, savez_compressed
+from cuelist._functions.geometric_ranges import geomspace, logspace
+from cuelist._functions.grids import c_, fromfunction, index_exp, indices, ix_, mgrid, ogrid, r_, s_
 from cuelist._functions.histograms import bincount, histogram
 from cuelist._functions.joining import concat, concatenate, hstack, stack, vstack
 from cuelist._functions.layers import (
     attention, layer_norm, log_softmax, logsumexp, rms_norm, softmax,
 )
+from cuelist._functions.nan_reductions import (
+    nanargmax, nanargmin, nancumprod, nancumsum, nanmax, nanmean, nanmin, nanprod, nanstd, nansum,
+    nanvar,
+)
+from cuelist._functions.ordering import argpartition, lexsort, partition
+from cuelist._functions.polynomials import polyfit, polyval
 from cuelist._functions.products import linear, matmul, matmul_nt
+from cuelist._functions.quantiles import nanmedian, nanpercentile, nanquantile, percentile
 from cuelist._functions.ranges import arange, linspace
 from cuelist._functions.reduce import (
     all, any, argmax, argmin, count_nonzero, max, mean, min, prod, sum,
 )
+from cuelist._functions.sampled_functions import gradient, interp, trapezoid, unwrap
 from cuelist._functions.select import (
     add_at, flatnonzero, nonzero, searchsorted, take, take_along_axis,
 )
+from cuelist._functions.set_operations import intersect1d, setdiff1d, setxor1d, union1d
 from cuelist._functions.sets import (
     isin, unique, unique_all, unique_counts, unique_inverse, unique_values,
 )
 from cuelist._functions.sorting import argsort, sort, topk
+from cuelist._functions.special_matrices import (
+    bartlett, blackman, diagflat, hamming, hanning, identity, tri, vander,
+)
 from cuelist._functions.statistics import cov, median, quantile, std, var
+from cuelist._functions.summaries import array_equal, average, corrcoef, ptp
+from cuelist._functions.tensor_products import inner, kron, vdot
+from cuelist._functions.view_shorthands import (
+    array_split, atleast_1d, atleast_2d, atleast_3d, dsplit, fliplr, flipud, hsplit, rollaxis,
+    rot90, vsplit,
+)
 from cuelist._functions.views import (
     broadcast_arrays, broadcast_shapes, broadcast_to, diagonal, expand_dims, flip, matrix_transpose,
     moveaxis, permute_dims, ravel, reshape, split, squeeze, swapaxes, transpose, unstack,
 )
-from cuelist._jit.compiled import jit
 from cuelist._interop.sharing import from_dlpack
+from cuelist._jit.compiled import jit
 from cuelist.engine.dtypes import (
-    bfloat16, float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64,
+    bfloat16, boolean as bool, complex128, complex64, float16, float32, float64, int16, int32,
+    int64, int8, uint16, uint32, uint64, uint8,
 )
 from cuelist.engine.engine import Engine, current_engine
 from cuelist.engine.errors import (
-    ArgumentError, CompileError, DeviceError, DTypeError, Error, LinAlgError, OutOfMemoryError,
+    ArgumentError, CompileError, DTypeError, DeviceError, Error, LinAlgError, OutOfMemoryError,
     OutOfRangeError, ShapeError, StateError, WaitTimeout,
 )
 from cuelist.engine.plan import Plan
 from cuelist.engine.sync.event import Event
-from cuelist._functions.data_types import NamespaceInfo as _NamespaceInfo
-from cuelist._array.matrix import complete_matrix as _complete_matrix
-from cuelist.engine.dtypes import boolean as bool
-from cuelist.engine.dtypes import complex64, complex128
-from cuelist import _new_complex, _new_arrays, _new_numerics
-from cuelist._new_complex import *  # noqa: F403
-from cuelist._new_arrays import *  # noqa: F403
-from cuelist._new_numerics import *  # noqa: F403
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 __array_namespace_info__ = _NamespaceInfo
 
 Array = Matrix
+amax, amin = max, min
 newaxis = None
 
 
@@ -119,32 +150,47 @@ __all__ = [
     "ArgumentError", "Array", "CompileError", "DTypeError", "DeviceError", "Engine", "Error",
     "Event", "Kernel", "LinAlgError", "Matrix", "OutOfMemoryError", "OutOfRangeError", "Plan",
     "ShapeError", "StateError", "WaitTimeout", "abs", "absolute", "acos", "acosh", "add", "add_at",
-    "all", "allclose", "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
-    "arctan2", "arctanh", "argmax", "argmin", "argsort", "array", "asarray", "asin", "asinh",
-    "astype", "atan", "atan2", "atanh", "attention", "bfloat16", "bincount", "bitwise_and",
-    "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
-    "blas", "complex64", "complex128", "fft", "jit", "random",
-    "bool", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "can_cast", "ceil",
-    "clip", "concat", "concatenate", "conj", "copysign", "cos", "cosh", "count_nonzero", "cov",
-    "cross", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "current_engine", "diag",
-    "diagonal", "diff", "divide", "dot", "e", "einsum", "empty", "empty_like", "equal", "erf",
-    "erfc", "exp", "expand_dims", "expm1", "eye", "finfo", "flatnonzero", "flip", "float16",
-    "float32", "float64", "floor", "floor_divide", "from_dlpack", "full", "full_like", "gelu",
-    "greater", "greater_equal", "histogram", "hstack", "hypot", "iinfo", "imag", "inf", "int16",
-    "int32", "int64", "int8", "isclose", "isdtype", "isfinite", "isin", "isinf", "isnan",
-    "layer_norm", "less", "less_equal", "linalg", "linear", "linspace", "log", "log10", "log1p",
+    "all", "allclose", "amax", "amin", "angle", "any", "append", "arange", "arccos", "arccosh",
+    "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "argpartition",
+    "argsort", "argwhere", "around", "array", "array_equal", "array_split", "asanyarray", "asarray",
+    "ascontiguousarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d",
+    "atleast_2d", "atleast_3d", "attention", "average", "bartlett", "bfloat16", "bincount",
+    "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift",
+    "bitwise_xor", "blackman", "blas", "block", "bool", "broadcast_arrays", "broadcast_shapes",
+    "broadcast_to", "c_", "can_cast", "cbrt", "ceil", "clip", "column_stack", "complex128",
+    "complex64", "compress", "concat", "concatenate", "conj", "conjugate", "convolve", "copy",
+    "copysign", "copyto", "corrcoef", "correlate", "cos", "cosh", "count_nonzero", "cov", "cross",
+    "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "current_engine", "deg2rad",
+    "degrees", "delete", "diag", "diag_indices", "diagflat", "diagonal", "diff", "digitize",
+    "divide", "divmod", "dot", "dsplit", "dstack", "e", "einsum", "empty", "empty_like", "equal",
+    "erf", "erfc", "exp", "exp2", "expand_dims", "expm1", "extract", "eye", "fabs", "fft",
+    "fill_diagonal", "finfo", "flatnonzero", "flip", "fliplr", "flipud", "float16", "float32",
+    "float64", "floor", "floor_divide", "fmax", "fmin", "fmod", "from_dlpack", "fromfunction",
+    "full", "full_like", "gelu", "geomspace", "gradient", "greater", "greater_equal", "hamming",
+    "hanning", "heaviside", "histogram", "histogram2d", "hsplit", "hstack", "hypot", "identity",
+    "iinfo", "imag", "index_exp", "indices", "inf", "inner", "insert", "int16", "int32", "int64",
+    "int8", "interp", "intersect1d", "invert", "isclose", "isdtype", "isfinite", "isin", "isinf",
+    "isnan", "isneginf", "isposinf", "ix_", "jit", "kron", "layer_norm", "left_shift", "less",
+    "less_equal", "lexsort", "lib", "linalg", "linear", "linspace", "load", "log", "log10", "log1p",
     "log2", "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
-    "logsumexp", "matmul", "matmul_nt", "matrix_transpose", "max", "maximum", "mean", "median",
-    "meshgrid", "min", "minimum", "mod", "moveaxis", "multiply", "nan", "nan_to_num", "negative",
-    "newaxis", "nextafter", "nonzero", "not_equal", "ones", "ones_like", "outer", "pad",
-    "permute_dims", "pi", "positive", "pow", "power", "prod", "quantile", "rand", "randint",
-    "randn", "ravel", "real", "reciprocal", "relu", "remainder", "repeat", "reshape", "result_type",
-    "rms_norm", "roll", "round", "rsqrt", "searchsorted", "sigmoid", "sign", "signbit", "silu",
-    "sin", "sinh", "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack", "std",
-    "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile",
-    "topk", "trace", "transpose", "tril", "triu", "trunc", "uint16", "uint32", "uint64", "uint8",
-    "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values", "unstack", "var",
-    "vecdot", "vstack", "where", "while_loop", "zeros", "zeros_like",
+    "logspace", "logsumexp", "matmul", "matmul_nt", "matrix_transpose", "max", "maximum", "mean",
+    "median", "meshgrid", "mgrid", "min", "minimum", "mod", "moveaxis", "multiply", "nan",
+    "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean",
+    "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum", "nanvar",
+    "negative", "newaxis", "nextafter", "nonzero", "not_equal", "ogrid", "ones", "ones_like",
+    "outer", "pad", "partition", "percentile", "permute_dims", "pi", "piecewise", "polyfit",
+    "polyval", "positive", "pow", "power", "prod", "ptp", "put", "put_along_axis", "quantile", "r_",
+    "rad2deg", "radians", "rand", "randint", "randn", "random", "ravel", "ravel_multi_index",
+    "real", "reciprocal", "relu", "remainder", "repeat", "reshape", "result_type", "right_shift",
+    "rint", "rms_norm", "roll", "rollaxis", "rot90", "round", "rsqrt", "s_", "save", "savez",
+    "savez_compressed", "searchsorted", "select", "setdiff1d", "setxor1d", "sigmoid", "sign",
+    "signbit", "silu", "sin", "sinc", "sinh", "softmax", "sort", "split", "sqrt", "square",
+    "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan",
+    "tanh", "tensordot", "tile", "topk", "trace", "transpose", "trapezoid", "tri", "tril",
+    "tril_indices", "tril_indices_from", "triu", "triu_indices", "triu_indices_from", "true_divide",
+    "trunc", "uint16", "uint32", "uint64", "uint8", "union1d", "unique", "unique_all",
+    "unique_counts", "unique_inverse", "unique_values", "unravel_index", "unstack", "unwrap",
+    "vander", "var", "vdot", "vecdot", "vsplit", "vstack", "where", "while_loop", "zeros",
+    "zeros_like",
 ]
-__all__ += _new_complex.__all__ + _new_arrays.__all__ + _new_numerics.__all__
 # fmt: on

@@ -162,6 +162,6 @@ def check_broadcast(shape: Shape, target: Shape) -> None:
 def check_writable(view: View) -> None:
     if not view.writable:
         raise ArgumentError(
-            "This matrix is read-only: it is a broadcast view, or read-only memory of another "
-            "library. Write to a .copy() of it."
+            "This matrix is read-only: it is a broadcast view, a view of sliding windows, or "
+            "read-only memory of another library. Write to a .copy() of it."
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 from cuelist._array.coercion import as_matrices, in_floats
@@ -227,7 +228,7 @@ def _solve_with(solver: Callable[[View, View], View], name: str, a: Any, b: Any)
 
 
 def _transposes(trans: Any) -> bool:
-    if not any(trans == choice for choice in (0, 1, 2, "N", "T", "C")):
+    if not isinstance(trans, Integral | str) or trans not in (0, 1, 2, "N", "T", "C"):
         raise ArgumentError(f"trans must be 0, 1, 2, 'N', 'T' or 'C'; got {trans!r}.")
     return trans not in (0, "N")
 

@@ -297,7 +297,11 @@ class ReachableState:
             else:
                 wanted = list(space) if is_whole else self._wanted(space, _WRAPPED)
                 self._attributes(label, value, space, wanted, is_named=not is_whole)
-                self.variables.append(Variable(label, "", partial(vars, value), None, space))
+                self.variables.append(
+                    Variable(
+                        label, "", partial(object.__getattribute__, value, "__dict__"), None, space
+                    )
+                )
         for base in kind.__mro__:
             if "__slots__" in vars(base) and (is_whole or not is_private):
                 for name in list(vars(base)) if is_whole else self._wanted(vars(base)):

@@ -37,7 +37,6 @@ _handles: dict[str, list[tuple[int, int]]] = {}  # idle ones, by GPU
 
 
 class Solver:
-
     def __init__(self, runtime: Runtime, dtype: DType) -> None:
         self._runtime, self._dtype, self._type = runtime, dtype, DATA_TYPES[dtype]
         self._workspaces: list[Any] = []

@@ -45,7 +45,9 @@ def svd(launcher: Launcher, a: Region, *results: Region) -> None:
         results = tuple(transposed(x) if len(x.layout.shape) == 3 else x for x in results[::-1])
     dtype, (_, rows, columns) = a.layout.dtype, a.layout.shape
     lanes, teams = _lanes_and_teams(rows, columns // 2)  # a team rotates a pair of columns
-    workspace = pitch(dtype, rows) * columns + pitch(dtype, columns) * columns + 3 * pitch(dtype, columns)
+    workspace = (
+        pitch(dtype, rows) * columns + pitch(dtype, columns) * columns + 3 * pitch(dtype, columns)
+    )
     parameters: dict[str, Value]
     if len(results) == 1:
         (values,), inner = results, 0

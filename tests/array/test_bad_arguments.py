@@ -10,6 +10,8 @@ import cuelist as cl
 from tests.support.checks import assert_works
 
 NOT_SWEPT = {"Engine", "Event", "Plan", "Matrix", "Array", "current_engine"}
+# These pass on the errors of the file system, or of the function that they are given.
+NOT_SWEPT |= {"save", "savez", "savez_compressed", "load", "fromfunction"}
 OWNERS = {"": cl, "linalg.": cl.linalg, "blas.": cl.blas}
 FUNCTIONS = {
     prefix + name: value

@@ -23,7 +23,7 @@ REASONS = {
 
 
 def test_every_public_function_has_a_case_or_a_reason():
-    modules = {"": cl, "linalg.": cl.linalg, "blas.": cl.blas}
+    modules = {"": cl, "linalg.": cl.linalg, "blas.": cl.blas, "fft.": cl.fft}
     public = {
         prefix + name: getattr(module, name)
         for prefix, module in modules.items()

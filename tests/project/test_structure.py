@@ -25,7 +25,11 @@ MAY_LOOK_UP = {
     "cuelist.engine.python_state.user_code": "tells the user's modules from libraries",
 }
 # Classes that take the name of another on purpose, because another library's interface has it.
-MIRRORS = {"cuelist.oa.Engine", "cuelist._dask.random.Generator"}
+MIRRORS = {
+    "cuelist.oa.Engine",
+    "cuelist._dask.random.Generator",
+    "cuelist._dask.random.RandomState",
+}
 
 
 @pytest.fixture(scope="module")
