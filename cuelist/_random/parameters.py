@@ -59,7 +59,7 @@ def as_parameter(value: Any, name: str) -> Any:
 def whole(value: Any, name: str) -> Any:
     """Return a bound as a Python int, or an array or a matrix of integers. 1e6 is accepted."""
     number = as_number(value)
-    if number is not None and number % 1 == 0:
+    if isinstance(number, int | float) and number % 1 == 0:
         return int(number)
     bound = as_parameter(value, name)
     if bound.dtype.kind not in "biu":

@@ -110,7 +110,7 @@ def test_out_is_filled_and_returned(method):
         ("chisquare(0)", cl.ArgumentError),
         ("standard_t(-1)", cl.ArgumentError),
         ("poisson([1, 1e16])", cl.ArgumentError),
-        ("poisson(1j)", cl.DTypeError),
+        ("poisson(1j)", cl.ArgumentError),
         ("binomial(2.5, 0.5)", cl.ArgumentError),
         ("binomial(2**53, 0.5)", cl.ArgumentError),
         ("binomial(5, 1.1)", cl.ArgumentError),

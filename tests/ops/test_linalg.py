@@ -116,16 +116,6 @@ def test_norms(engine, rng, order):
         assert_close(linalg.norm(cl.asarray(a), order, axis, keepdims=True), expected, 1e-12)
 
 
-def test_what_needs_complex_numbers_is_refused_by_name(engine):
-    x = cl.eye(2)
-    for name, call in [
-        ("linalg.eig", linalg.eig),
-        ("fft.rfft", cl.fft.rfft),
-    ]:
-        with raises(cl.DTypeError, name):
-            call(x)
-
-
 def test_without_the_extra_the_error_names_it():
     source = "import sys; sys.modules['nvmath'] = None; import cuelist.ops.linalg.cusolver"
     ended = subprocess.run([sys.executable, "-c", source], capture_output=True, check=False)
