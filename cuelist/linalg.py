@@ -1,12 +1,13 @@
 """Linear algebra on the matrices in the last two axes, with the names of NumPy and of SciPy."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 from cuelist._array.coercion import as_matrix, widened
 from cuelist._array.matrix import Matrix
 from cuelist._functions import contractions, views
 from cuelist._functions.contractions import cross, outer, tensordot, vecdot
 from cuelist._functions.factorisations import eigh, eigvalsh, qr, svd, svdvals
+from cuelist._functions.general_eigenvalues import eig, eigvals
 from cuelist._functions.least_squares import lstsq, matrix_rank, pinv
 from cuelist._functions.linear_systems import cho_solve, inv, lu_solve, solve, solve_triangular
 from cuelist._functions.matrix_batches import identity_like, square
@@ -15,7 +16,7 @@ from cuelist._functions.products import matmul
 from cuelist._functions.triangular_factors import cholesky, det, lu_factor, slogdet
 from cuelist._functions.views import matrix_transpose
 from cuelist.engine.dtypes import HALF_FLOATS
-from cuelist.engine.errors import LinAlgError, needs_complex
+from cuelist.engine.errors import LinAlgError
 from cuelist.ops.checks import integer
 
 __all__ = [
@@ -72,16 +73,6 @@ def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Matrix:
     [3, 11]
     """
     return contractions.trace(x, offset, -2, -1, dtype)
-
-
-def eig(x: Any, /) -> NoReturn:
-    """Refused, since its results are complex. `eigh` takes symmetric matrices."""
-    raise needs_complex("linalg.eig")
-
-
-def eigvals(x: Any, /) -> NoReturn:
-    """Refused, like `eig`."""
-    raise needs_complex("linalg.eigvals")
 
 
 def matrix_power(x: Any, n: int, /) -> Matrix:

@@ -1,4 +1,4 @@
-"""The orthogonal factorisations: eigenvectors of symmetric matrices, QR and the SVD."""
+"""The orthogonal factorisations: eigenvectors of Hermitian matrices, QR and the SVD."""
 
 from typing import Any, NamedTuple
 
@@ -32,21 +32,22 @@ class SVD(NamedTuple):
 
 
 def eigh(x: Any, /, UPLO: str = "L") -> Eigh:  # noqa: N803 (NumPy's name)
-    """Return the eigenvalues and eigenvectors of each symmetric matrix.
+    """Return the eigenvalues and eigenvectors of each symmetric or Hermitian matrix.
 
     Parameters
     ----------
     x : array_like
-        Symmetric matrices, of shape ``[..., n, n]``.
+        Symmetric or Hermitian matrices, of shape ``[..., n, n]``. Of the diagonal, only the real
+        parts are read.
     UPLO : {"L", "U"}
         Whether the lower or the upper triangle is read.
 
     Returns
     -------
     eigenvalues : Matrix
-        Of shape ``[..., n]``, in rising order.
+        Real numbers of shape ``[..., n]``, in rising order.
     eigenvectors : Matrix
-        Orthonormal columns, in the same order. The sign of each is arbitrary.
+        Orthonormal columns, in the same order. The sign or complex phase of each is arbitrary.
 
     Raises
     ------
@@ -56,7 +57,7 @@ def eigh(x: Any, /, UPLO: str = "L") -> Eigh:  # noqa: N803 (NumPy's name)
 
     Notes
     -----
-    cuelist's own kernel takes matrices of up to 32 rows, and can be captured. Larger ones go to a
+    cuelist's own kernel takes real matrices of up to 32 rows, and can be captured. Others go to a
     library, which waits for the device, cannot be captured, and on a GPU needs the ``linalg``
     extra.
 
@@ -78,14 +79,15 @@ def eigvalsh(x: Any, /, UPLO: str = "L") -> Matrix:  # noqa: N803 (NumPy's name)
     Parameters
     ----------
     x : array_like
-        Symmetric matrices, of shape ``[..., n, n]``.
+        Symmetric or Hermitian matrices, of shape ``[..., n, n]``. Of the diagonal, only the real
+        parts are read.
     UPLO : {"L", "U"}
         Whether the lower or the upper triangle is read.
 
     Returns
     -------
     Matrix
-        Of shape ``[..., n]``, in rising order.
+        Real numbers of shape ``[..., n]``, in rising order.
 
     Examples
     --------
@@ -118,9 +120,9 @@ def qr(x: Any, /, mode: str = "reduced") -> QR:
     Notes
     -----
     cuelist's own kernel does the work if neither ``x`` nor Q has more elements in one matrix than
-    8,192 times the number of matrices in the batch. That can be captured. Larger matrices go to a
-    library, which waits for the device, cannot be captured, and on a GPU needs the ``linalg``
-    extra.
+    8,192 times the number of matrices in the batch. That can be captured. Larger matrices, and all
+    complex ones, go to a library, which waits for the device, cannot be captured, and on a GPU
+    needs the ``linalg`` extra.
 
     Examples
     --------
@@ -153,9 +155,9 @@ def svd(x: Any, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     U : Matrix
         The left singular vectors, as columns.
     S : Matrix
-        The singular values, of shape ``[..., k]``, in falling order.
+        The real singular values, of shape ``[..., k]``, in falling order.
     Vh : Matrix
-        The right singular vectors, as rows.
+        The conjugates of the right singular vectors, as rows.
 
     Raises
     ------
@@ -165,7 +167,8 @@ def svd(x: Any, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
 
     Notes
     -----
-    Small matrices and large batches can be captured, and need no extra. The rule is that of `qr`.
+    Small real matrices and large batches of them can be captured, and need no extra. The rule is
+    that of `qr`.
 
     Examples
     --------
@@ -194,7 +197,7 @@ def svdvals(x: Any, /) -> Matrix:
     Returns
     -------
     Matrix
-        Of shape ``[..., min(m, n)]``, in falling order.
+        Real numbers of shape ``[..., min(m, n)]``, in falling order.
 
     Examples
     --------
@@ -209,4 +212,4 @@ def svdvals(x: Any, /) -> Matrix:
 
 def _with_triangle_below(x: Any, triangle: str) -> Matrix:
     x = square(in_floats(x))
-    return x if check_choice(triangle, "UPLO", "L", "U") == "L" else x.mT
+    return x if check_choice(triangle, "UPLO", "L", "U") == "L" else x.conj().mT

@@ -1,4 +1,4 @@
-"""The rank, the pseudo-inverse and least squares. As in NumPy, they are computed in float64.
+"""The rank, the pseudo-inverse and least squares. As in NumPy, they use double precision.
 
 Ordinary data needs that: a line over the years 2000 to 2020 has a singular value of a millionth of
 the largest, which float32 cannot tell from rounding.
@@ -9,15 +9,16 @@ from typing import Any
 
 from cuelist._array.coercion import as_matrices, as_matrix, one_of, real_number
 from cuelist._array.matrix import Matrix
+from cuelist._functions.complex_numbers import squared_magnitude
 from cuelist._functions.data_types import finfo
-from cuelist._functions.elementwise import isfinite, square, where
+from cuelist._functions.elementwise import isfinite, where
 from cuelist._functions.factorisations import svd, svdvals
 from cuelist._functions.matrix_batches import two_axes
 from cuelist._functions.working_types import with_result_type
 from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError, ShapeError
 from cuelist.ops.checks import check_broadcast
-from cuelist.ops.promotion import as_float
+from cuelist.ops.promotion import as_float, check_real
 
 EPSILON = 2.0**-52  # of float64
 PINV_CUTOFF = 1e-15  # NumPy's
@@ -44,7 +45,7 @@ def matrix_rank(x: Any, /, tol: Any = None, *, rtol: Any = None) -> Matrix:
 
     Notes
     -----
-    This uses `svd`, whose notes say which sizes can be captured, and which need an extra.
+    This uses `svd`, whose notes say which matrices can be captured, and which need an extra.
 
     Examples
     --------
@@ -56,12 +57,12 @@ def matrix_rank(x: Any, /, tol: Any = None, *, rtol: Any = None) -> Matrix:
     x = as_matrix(x)
     if x.ndim < 2:
         x = x.reshape(1, x.size)
-    values = svdvals(_in_float64(x))
+    values = svdvals(_in_double_precision(x))
     if tol is not None:
         return (values > _limit(values, tol)).sum(-1)
     if rtol is None:
         # The epsilon of a 16-bit type, times 128 rows, would put the cutoff above every value.
-        is_float = x.dtype in dtypes.FLOATS
+        is_float = x.dtype in dtypes.INEXACT
         epsilon = finfo(dtypes.arithmetic_type(x.dtype)).eps if is_float else EPSILON
         rtol = max(x.shape[-2:]) * epsilon
     return _is_significant(values, rtol).sum(-1)
@@ -84,12 +85,12 @@ def pinv(x: Any, /, rcond: Any = None, *, rtol: Any = None) -> Matrix:
     Returns
     -------
     Matrix
-        Matrices of shape ``[..., N, M]``. They are computed in float64 and rounded to the type of
-        ``x``, or for integers to the engine's default float.
+        Matrices of shape ``[..., N, M]``. They are computed in double precision and rounded to the
+        type of ``x``, or for integers to the engine's default float.
 
     Notes
     -----
-    This uses `svd`, whose notes say which sizes can be captured, and which need an extra.
+    This uses `svd`, whose notes say which matrices can be captured, and which need an extra.
 
     Examples
     --------
@@ -100,16 +101,17 @@ def pinv(x: Any, /, rcond: Any = None, *, rtol: Any = None) -> Matrix:
     x, cutoff = two_axes(as_matrix(x)), one_of(rcond=rcond, rtol=rtol)
     if cutoff is None:  # the rounding of a large decomposition exceeds NumPy's cutoff
         cutoff = max(PINV_CUTOFF, min(x.shape[-2:]) * EPSILON)
-    u, s, vh = svd(_in_float64(x), full_matrices=False)
-    inverse = vh.mT * _reciprocals(s, x, _is_significant(s, cutoff))[..., None, :] @ u.mT
+    u, s, vh = svd(_in_double_precision(x), full_matrices=False)
+    reciprocals = _reciprocals(s, x, _is_significant(s, cutoff))
+    inverse = vh.conj().mT * reciprocals[..., None, :] @ u.conj().mT
     return inverse.astype(as_float(x.dtype, x.engine.default_float), copy=False)
 
 
 def lstsq(a: Any, b: Any, /, rcond: Any = None) -> tuple[Matrix, Matrix, Matrix, Matrix]:
     """Find the ``x`` that brings ``a @ x`` closest to ``b``, by least squares.
 
-    If several are equally close, it is the one of least norm. The work is done in float64, and the
-    results are rounded to the float type of the operands.
+    If several are equally close, it is the one of least norm. The work is done in double precision,
+    and the results are rounded to the precision of the operands.
 
     Parameters
     ----------
@@ -137,7 +139,7 @@ def lstsq(a: Any, b: Any, /, rcond: Any = None) -> tuple[Matrix, Matrix, Matrix,
     Notes
     -----
     It waits for the device, and cannot be captured. It uses `svd`, which on a GPU needs the
-    ``linalg`` extra for large matrices.
+    ``linalg`` extra for large or complex matrices.
 
     Examples
     --------
@@ -148,21 +150,22 @@ def lstsq(a: Any, b: Any, /, rcond: Any = None) -> tuple[Matrix, Matrix, Matrix,
     ([2.0, 1.0], 2)
     """
     operands, dtype = with_result_type(a, b)
-    x, y = map(_in_float64, operands)
+    x, y = map(_in_double_precision, operands)
     if x.ndim != 2 or y.ndim not in (1, 2) or len(x) != len(y):
         raise ShapeError(f"lstsq needs [m, n] and [m] or [m, k]; got {x.shape} and {y.shape}.")
     cutoff = _lstsq_cutoff(x, rcond)
     (u, s, vh), columns = svd(x, full_matrices=False), y if y.ndim == 2 else y[:, None]
     counts = _is_significant(s, cutoff)
-    solution, rank = vh.T @ (_reciprocals(s, x, counts)[:, None] * (u.T @ columns)), counts.sum()
+    solution = vh.conj().T @ (_reciprocals(s, x, counts)[:, None] * (u.conj().T @ columns))
+    rank = counts.sum()
     is_determined = len(x) > x.shape[1] == int(rank)
-    residuals = square(columns - x @ solution).sum(0)[: None if is_determined else 0]
+    residuals = squared_magnitude(columns - x @ solution).sum(0)[: None if is_determined else 0]
     dtype = as_float(dtype, x.engine.default_float)
     return (
         solution.reshape(x.shape[1], *y.shape[1:]).astype(dtype, copy=False),
-        residuals.astype(dtype, copy=False),
+        residuals.astype(dtypes.real_type(dtype), copy=False),
         rank.astype(dtypes.int32),
-        s.astype(dtype, copy=False),
+        s.astype(dtypes.real_type(dtype), copy=False),
     )
 
 
@@ -174,8 +177,8 @@ def _lstsq_cutoff(x: Matrix, rcond: Any) -> float:
     return cutoff if 0 < cutoff < 1 else EPSILON / 2
 
 
-def _in_float64(x: Matrix) -> Matrix:
-    return x.astype(dtypes.float64, copy=False)
+def _in_double_precision(x: Matrix) -> Matrix:
+    return x.astype(dtypes.complex128 if x.dtype.kind == "c" else dtypes.float64, copy=False)
 
 
 def _reciprocals(values: Matrix, x: Matrix, counts: Matrix) -> Matrix:
@@ -194,5 +197,6 @@ def _is_significant(values: Matrix, rtol: Any) -> Matrix:
 def _limit(values: Matrix, given: Any) -> Matrix:
     """Shape one tolerance, or one for each matrix, to broadcast against the singular values."""
     limit = as_matrices(values, given)[1]
+    check_real("A cutoff for singular values", limit.dtype)
     check_broadcast(limit.shape, values.shape[:-1])
     return limit[..., None]

@@ -1,7 +1,6 @@
 """Solves linear systems, from a matrix or from its factors."""
 
 from collections.abc import Callable
-from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -18,7 +17,7 @@ from cuelist.ops.checks import common_shape, flag
 from cuelist.ops.linalg import record
 from cuelist.ops.promotion import as_float
 
-WORKING_TYPES = {dtypes.float32, dtypes.float64}
+WORKING_TYPES = {dtypes.float32, dtypes.float64, *dtypes.COMPLEXES}
 
 
 def solve(a: Any, b: Any, /) -> Matrix:
@@ -114,10 +113,11 @@ def solve_triangular(
     >>> cl.linalg.solve_triangular([[2.0, 0.0], [1.0, 4.0]], [2.0, 9.0], lower=True).tolist()
     [1.0, 2.0]
     """
-    transposes, has_ones = _transposes(trans), flag(unit_diagonal, "unit_diagonal")
+    (transposes, conjugates), has_ones = _read_trans(trans), flag(unit_diagonal, "unit_diagonal")
     is_lower = flag(lower, "lower") != transposes
 
     def substitute(triangle: View, sides: View) -> View:
+        triangle = record.conjugate(triangle) if conjugates else triangle
         triangle = swap_last_axes(triangle) if transposes else triangle
         return record.solve_triangular(triangle, sides, lower=is_lower, unit_diagonal=has_ones)
 
@@ -155,7 +155,8 @@ def cho_solve(c_and_lower: tuple[Any, bool], b: Any) -> Matrix:
     is_lower = flag(lower, "lower")
 
     def substitute_twice(triangle: View, sides: View) -> View:
-        return record.cho_solve(triangle if is_lower else swap_last_axes(triangle), sides)
+        triangle = triangle if is_lower else swap_last_axes(record.conjugate(triangle))
+        return record.cho_solve(triangle, sides)
 
     return _solve_with(substitute_twice, "cho_solve", factor, b)
 
@@ -200,16 +201,18 @@ def lu_solve(lu_and_piv: tuple[Any, Any], b: Any, trans: int = 0) -> Matrix:
             f"Factors of shape {factors.shape} need pivots of shape {factors.shape[:-1]}; "
             f"got {pivots.shape}."
         )
-    substitute = partial(record.lu_solve, transposes=_transposes(trans))
+    transposes, conjugates = _read_trans(trans)
 
     def solver(lu: View, sides: View) -> View:
-        return substitute(lu, broadcast_to(pivots, lu.layout.shape[:-1])._view, sides)
+        exchanges = broadcast_to(pivots, lu.layout.shape[:-1])._view
+        lu = record.conjugate(lu) if conjugates else lu
+        return record.lu_solve(lu, exchanges, sides, transposes=transposes)
 
     return _solve_with(solver, "lu_solve", factors, b)
 
 
 def _solve_with(solver: Callable[[View, View], View], name: str, a: Any, b: Any) -> Matrix:
-    """Calls `solver` with square matrices and columns, in one float type and of one batch."""
+    """Calls `solver` with square matrices and columns, in one type and of one batch."""
     if type(a) is type(b) is Matrix and a.dtype == b.dtype and a.dtype in WORKING_TYPES:
         x, y, dtype = a, b, a.dtype  # the same in less time, which counts for small matrices
     else:
@@ -227,10 +230,11 @@ def _solve_with(solver: Callable[[View, View], View], name: str, a: Any, b: Any)
     return result[..., 0] if y.ndim == 1 else result
 
 
-def _transposes(trans: Any) -> bool:
+def _read_trans(trans: Any) -> tuple[bool, bool]:
+    """Return whether SciPy's `trans` asks for a transpose, and whether for a conjugate."""
     if not isinstance(trans, Integral | str) or trans not in (0, 1, 2, "N", "T", "C"):
         raise ArgumentError(f"trans must be 0, 1, 2, 'N', 'T' or 'C'; got {trans!r}.")
-    return trans not in (0, "N")
+    return trans not in (0, "N"), trans in (2, "C")
 
 
 def _pair(given: Any, message: str) -> tuple[Any, Any]:

@@ -34,7 +34,8 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: flo
     Returns
     -------
     Matrix
-        The norms. Floats keep their type, and others give the engine's default float.
+        The norms. Floats keep their type, complex numbers give that of their parts, and others give
+        the engine's default float.
 
     Notes
     -----
@@ -77,12 +78,13 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Matri
     Returns
     -------
     Matrix
-        The norms. Floats keep their type, and others give the engine's default float.
+        The norms. Floats keep their type, complex numbers give that of their parts, and others give
+        the engine's default float.
 
     Notes
     -----
-    The orders ``"nuc"``, 2 and -2 use ``svdvals``, so they wait for the device, cannot be
-    captured, and on a GPU need the ``linalg`` extra.
+    The orders ``"nuc"``, 2 and -2 use `svd`, and wait as it does. Its notes say which matrices can
+    be captured, and which need an extra.
 
     Examples
     --------
@@ -120,7 +122,8 @@ def norm(x: Any, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -
     Returns
     -------
     Matrix
-        The norms. Floats keep their type, and others give the engine's default float.
+        The norms. Floats keep their type, complex numbers give that of their parts, and others give
+        the engine's default float.
 
     Notes
     -----

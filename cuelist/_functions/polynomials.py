@@ -105,7 +105,8 @@ def polyfit(
     Notes
     -----
     A plain call waits for the device, as ``svd`` does. Up to degree 63 it needs no extra, and can
-    be captured unless ``full`` is set.
+    be captured unless ``full`` is set. A complex ``x`` cannot be captured, and on a GPU needs the
+    ``linalg`` extra.
 
     Examples
     --------
@@ -174,12 +175,14 @@ def _with_few_rows(a: Matrix, b: Matrix) -> tuple[Matrix, Matrix]:
     Each block of rows is replaced by the R of its QR factorisation, and its part of `b` by Qᵀ times
     that. Repeating this is the tall-skinny QR, which is as stable as one large factorisation.
     """
+    if a.dtype in dtypes.COMPLEXES:  # a library factors these, and would take the blocks in turn
+        return a, b
     order = a.shape[1]
     rows = BLOCK_ELEMENTS // order
     while len(a) > rows >= 2 * order:
         q, r = qr(_in_blocks(a, rows))
         a = r.reshape(-1, order)
-        b = (q.conj().mT @ _in_blocks(b, rows)).reshape(len(a), b.shape[1])
+        b = (q.mT @ _in_blocks(b, rows)).reshape(len(a), b.shape[1])
     return a, b
 
 

@@ -19,15 +19,15 @@ class Slogdet(NamedTuple):
 
 
 def cholesky(x: Any, /, *, upper: bool = False) -> Matrix:
-    """Return the lower triangular ``L`` for which ``L @ L.mT`` is ``x``.
+    """Return the lower triangular ``L`` for which ``L @ L.conj().mT`` is ``x``.
 
     Parameters
     ----------
     x : array_like
-        Symmetric, positive definite matrices, of shape ``[..., n, n]``. Only the lower triangle is
-        read.
+        Symmetric or Hermitian, positive definite matrices, of shape ``[..., n, n]``. Only the lower
+        triangle is read, and of the diagonal only the real parts.
     upper : bool
-        Read the upper triangle instead, and return ``L.mT``.
+        Read the upper triangle instead, and return ``L.conj().mT``.
 
     Returns
     -------
@@ -48,6 +48,7 @@ def cholesky(x: Any, /, *, upper: bool = False) -> Matrix:
     x, is_upper = square(in_floats(x)), flag(upper, "upper")
     if not x.size:
         return x.copy()
+    # The transpose of a Hermitian matrix is its conjugate, so `upper` needs no further conjugation.
     (lower,) = as_results([record.cholesky(widened(x.mT if is_upper else x)._view)], x.dtype)
     return lower.mT.copy() if is_upper else lower
 
@@ -105,7 +106,7 @@ def det(x: Any, /) -> Matrix:
     >>> float(cl.linalg.det([[1.0, 3.0], [2.0, 2.0]]))
     -4.0
     """
-    pivots = _signed_pivots(x := in_floats(x)).astype(dtypes.float64)
+    pivots = _signed_pivots(x := in_floats(x)).astype(dtypes.widest_type(x.dtype))
     plain = pivots.prod(-1)  # a part of it may leave the range of floats when the whole does not
     by_logs = sign(pivots).prod(-1) * exp(log(abs(pivots)).sum(-1))
     return where(isfinite(plain) & (plain != 0), plain, by_logs).astype(x.dtype)
@@ -122,9 +123,9 @@ def slogdet(x: Any, /) -> Slogdet:
     Returns
     -------
     sign : Matrix
-        1 or -1, or 0 for a singular matrix.
+        1 or -1, or a complex number of magnitude 1. It is 0 for a singular matrix.
     logabsdet : Matrix
-        The natural logarithm, which is ``-inf`` for a singular matrix.
+        The natural logarithm, which is real. It is ``-inf`` for a singular matrix.
 
     Examples
     --------
@@ -133,10 +134,11 @@ def slogdet(x: Any, /) -> Slogdet:
     (-1.0, 232.6)
     """
     pivots = _signed_pivots(x := in_floats(x))
-    parts = sign(pivots).prod(-1) + 0, log(abs(pivots)).sum(-1)  # adding 0 turns -0 into 0
-    return Slogdet(*[part.astype(x.dtype, copy=False) for part in parts])
+    signs = sign(pivots).prod(-1) + 0  # adding 0 turns -0 into 0
+    logarithms = log(abs(pivots)).sum(-1).astype(dtypes.real_type(x.dtype), copy=False)
+    return Slogdet(signs.astype(x.dtype, copy=False), logarithms)
 
 
 def _signed_pivots(x: Matrix) -> Matrix:
     x = widened(square(x))
-    return Matrix(record.signed_pivots(x._view)) if x.size else no_values(x)
+    return Matrix(record.signed_pivots(x._view)) if x.size else no_values(x, x.dtype)

@@ -16,7 +16,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   if (!is_on_diagonal) {
     const auto mirror = matrix_of(p.mirror, p.mirror_strides, own.matrix);
     write_tile(mirror.from(own.down * TILE, own.across * TILE), own.rows, own.columns,
-               [](int, int) { return Real(0); });
+               [](int, int) { return Element(0); });
   }
 
   // Sum over the tiles to the left.
@@ -30,7 +30,9 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   // Factor a tile on the diagonal, or solve with the factor above this tile.
   if (is_on_diagonal) {
     bool is_definite = true;
-    own.finish_panels(own.tile, [&](int first) { is_definite &= factor_panel(own.tile, first, own.columns); });
+    own.finish_panels(own.tile, [&](int first) {
+      is_definite &= factor_panel(own.tile, first, own.columns);
+    });
     if (threadIdx.x == 0 && !is_definite) report(p.failure, own.matrix, INDEFINITE);
   } else {
     diagonal_row.await(own.across + 1);
@@ -40,6 +42,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   }
 
   write_tile(factor.from(own.down * TILE, own.across * TILE), own.rows, own.columns,
-             [&](int row, int column) { return is_on_diagonal && column > row ? 0 : own.tile[row][column]; });
+             [&](int row, int column) {
+               return is_on_diagonal && column > row ? 0 : own.tile[row][column];
+             });
   if (p.progress) own_row.announce(own.across + 1);
 }

@@ -36,7 +36,9 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     return;
   }
   const int exponent = scaling.exponent();
-  for_each_element([&](int row, int column) { a[row][column] = scalbn(a[row][column], -exponent); });
+  for_each_element([&](int row, int column) {
+    a[row][column] = scalbn(a[row][column], -exponent);
+  });
   __syncthreads();
 
   // A thread always works on the same pair of columns.

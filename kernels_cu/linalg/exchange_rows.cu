@@ -15,7 +15,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   __shared__ int pivots[Config::MAX_COUNT], sources[MOVES], destinations[MOVES];
   const int thread = threadIdx.x, count = p.count;
   i64 number = blockIdx.x;
-  const i64 other_column = peel(number, ceil_div<i64>(p.columns - count, WARP)) * WARP + thread % WARP;
+  const i64 other_column =
+      peel(number, ceil_div<i64>(p.columns - count, WARP)) * WARP + thread % WARP;
   const i64 column = other_column < p.first ? other_column : other_column + count;
 
   if (thread < count) pivots[thread] = p.pivots[number * p.pivots_stride + thread] - p.first;
@@ -32,7 +33,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   __syncthreads();
 
   const auto matrix = matrix_of(p.matrix, p.matrix_strides, number);
-  Real values[MOVES / WARPS];
+  Element values[MOVES / WARPS];
   UNROLL for (int i = 0, move = thread / WARP; i < MOVES / WARPS; ++i, move += WARPS)
     if (sources[move] >= 0 && column < p.columns) values[i] = matrix(sources[move], column);
   __syncthreads();

@@ -87,7 +87,8 @@ DEVICE void make_reflector(const Columns& a, Real* taus, int k, bool is_chosen) 
   // The squares are of scaled elements, since those of the elements themselves could overflow.
   Real largest = fabs(top), squares = 0;
   bool has_nonzero = false;
-  for (int i = first; i < end; i += LANES) largest = fmax(largest, fabs(x[i])), has_nonzero |= x[i] != 0;
+  for (int i = first; i < end; i += LANES)
+    largest = fmax(largest, fabs(x[i])), has_nonzero |= x[i] != 0;
   largest = largest_in_team(largest);
   const Divisor by_largest = Divisor::of(largest);
   for (int i = first; i < end; i += LANES) {
@@ -118,15 +119,17 @@ DEVICE void factor_qr(const Columns& a, Real* taus) {
   __syncthreads();
   NO_UNROLL for (int k = -1; k < steps; ++k) {
     if (k >= 0)
-      for_each_in_teams(k + 1, a.count, [&](int column, bool exists) { reflect(a, taus, k, a[column], exists); });
+      for_each_in_teams(k + 1, a.count, [&](int column, bool exists) {
+        reflect(a, taus, k, a[column], exists);
+      });
     if (threadIdx.x < WARP && k + 1 < steps) make_reflector(a, taus, k + 1, team_number() == 0);
     __syncthreads();
   }
 }
 
-// Computes the first `count` columns of Q B, and calls `store(row, column, value)` for each element.
-// `element_of_b(row, column)` gives B. If B is diagonal, the later reflectors leave a column as it
-// is, and are skipped. `buffers` has a column for each team.
+// Computes the first `count` columns of Q B, and calls `store(row, column, value)` for each
+// element. `element_of_b(row, column)` gives B. If B is diagonal, the later reflectors leave a
+// column as it is, and are skipped. `buffers` has a column for each team.
 template <class ElementOfB, class Store>
 DEVICE void multiply_by_q(const Columns& a, const Real* taus, const Columns& buffers, int count,
                           bool b_is_diagonal, ElementOfB element_of_b, Store store) {
@@ -136,7 +139,8 @@ DEVICE void multiply_by_q(const Columns& a, const Real* taus, const Columns& buf
     for (int i = lane_in_team(); i < a.rows; i += LANES) x[i] = element_of_b(i, column);
     __syncwarp();
     const int last_in_warp = __shfl_sync(ALL_LANES, column, WARP - 1);
-    for (int k = b_is_diagonal ? min(last, last_in_warp) : last; k >= 0; --k) reflect(a, taus, k, x, exists);
+    for (int k = b_is_diagonal ? min(last, last_in_warp) : last; k >= 0; --k)
+      reflect(a, taus, k, x, exists);
     if (exists)
       for (int i = lane_in_team(); i < a.rows; i += LANES) store(i, column, x[i]);
   });

@@ -15,8 +15,8 @@
 constexpr int CLUSTER = Config::CLUSTER, MAX_COLUMNS = Config::MAX_COLUMNS;
 
 // The dot product of the first `count` elements. Both rows are padded to whole vectors.
-DEVICE Real dot(const Real* a, const Real* b, int count) {
-  Real sums[2] = {};
+DEVICE Element dot(const Element* a, const Element* b, int count) {
+  Element sums[2] = {};
   int k = 0;
   _Pragma("unroll 2") for (; k + VECTOR < count; k += VECTOR) {
     const auto left = load_vector<VECTOR>(a + k), right = load_vector<VECTOR>(b + k);
@@ -32,7 +32,9 @@ extern "C" __global__ void CLUSTER_ATTRIBUTE __launch_bounds__(Config::THREADS)
 KERNEL_NAME(const __grid_constant__ Parameters p) {
   begin_kernel();
   __shared__ Candidate of_warps[WARP], of_blocks[2][CLUSTER];
-  alignas(16) __shared__ Real best_rows[2][CLUSTER][MAX_COLUMNS];
+  // The emulator cannot load a kernel whose static shared array has a type with constructors.
+  alignas(16) __shared__ Real best_parts[2 * CLUSTER * MAX_COLUMNS * (1 + IS_COMPLEX)];
+  const auto best_rows = reinterpret_cast<Element(*)[CLUSTER][MAX_COLUMNS]>(best_parts);
   __shared__ int pivots[MAX_COLUMNS];
   const int thread = threadIdx.x, threads = blockDim.x, lane = thread % WARP, warp = thread / WARP;
   const int columns = p.columns, pitch = p.pitch, rank = blockIdx.x % CLUSTER;
@@ -41,9 +43,12 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   const int rows = max(0, min(share, int(p.rows) - first_row));
 
   // U is kept transposed, so that its columns can be read as vectors. An int follows each row.
-  Real* const u_columns = reinterpret_cast<Real*>(dynamic_shared());
-  Real* const panel = Config::SPILLS ? p.spill + blockIdx.x * p.spill_per_block : u_columns + columns * pitch;
-  const auto row_at = [&](int row) { return panel + Either<Config::SPILLS, i64, int>(row) * pitch; };
+  Element* const u_columns = reinterpret_cast<Element*>(dynamic_shared());
+  Element* const panel =
+      Config::SPILLS ? p.spill + blockIdx.x * p.spill_per_block : u_columns + columns * pitch;
+  const auto row_at = [&](int row) {
+    return panel + Either<Config::SPILLS, i64, int>(row) * pitch;
+  };
   int* const positions = reinterpret_cast<int*>(row_at(share));
 
   // Load the rows. Several loads of a thread are in flight together.
@@ -51,7 +56,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   const int own_first = thread < rows_at_once * columns ? thread / columns : rows;
   const auto source = matrix_of(p.source, p.source_strides, matrix).from(first_row, own_column);
   for (int row = own_first; row < rows; row += 8 * rows_at_once) {
-    Real values[8];
+    Element values[8];
     UNROLL for (int i = 0; i < 8; ++i)
       if (row + i * rows_at_once < rows) values[i] = source(row + i * rows_at_once, 0);
     UNROLL for (int i = 0; i < 8; ++i)
@@ -67,8 +72,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     NO_UNROLL for (int row = thread; row < rows; row += threads) {
       const int position = positions[row];
       if (position < k) continue;
-      Real* const values = row_at(row);
-      const Real value = values[k] - dot(values, u_columns + k * pitch, k);
+      Element* const values = row_at(row);
+      const Element value = values[k] - dot(values, u_columns + k * pitch, k);
       values[k] = value;
       const Candidate candidate = Candidate::of(value, position, row);
       if (candidate.beats(best)) best = candidate;
@@ -78,11 +83,11 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     if (lane == best_lane(best)) of_warps[warp] = best;
     __syncthreads();
     best = of_warps[best_of(of_warps, threads / WARP)];
-    const Real* pivot_row = row_at(best.row);
+    const Element* pivot_row = row_at(best.row);
     if constexpr (CLUSTER > 1) {
       // Steps take turns at two buffers, since a quick block may be one step ahead of a slow one.
       if (warp < CLUSTER) {
-        Real* const to = in_block(best_rows[k % 2][rank], warp);
+        Element* const to = in_block(best_rows[k % 2][rank], warp);
         for (int column = lane; column < columns; column += WARP) to[column] = pivot_row[column];
         if (lane == 0) *in_block(&of_blocks[k % 2][rank], warp) = best;
       }
@@ -92,9 +97,9 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     }
 
     // 3. Compute row k of U, exchange the positions, and divide. A zero pivot has only zeros below.
-    const Real pivot = pivot_row[k];
+    const Element pivot = pivot_row[k];
     if (const int column = threads - 1 - thread; column > k && column < columns) {
-      Real* const of_u = u_columns + column * pitch;
+      Element* const of_u = u_columns + column * pitch;
       of_u[k] = pivot_row[column] - dot(pivot_row, of_u, k);
     }
     const Divisor divisor = Divisor::of(pivot == 0 ? 1 : pivot);
@@ -121,5 +126,6 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     result(position, own_column) =
         own_column > position ? u_columns[own_column * pitch + position] : row_at(row)[own_column];
   }
-  if (rank == 0 && thread < columns) p.pivots[matrix * p.pivots_stride + thread] = p.first + pivots[thread];
+  if (rank == 0 && thread < columns)
+    p.pivots[matrix * p.pivots_stride + thread] = p.first + pivots[thread];
 }

@@ -19,7 +19,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   const auto given = p.pivots + number * p.pivots_strides[0];
   int source_row = first_row + thread;
   for (int turn = 0; turn < chunks; ++turn) {
-    const int first = (p.undoes ? turn : chunks - 1 - turn) * CHUNK, count = min(CHUNK, order - first);
+    const int first = (p.undoes ? turn : chunks - 1 - turn) * CHUNK;
+    const int count = min(CHUNK, order - first);
     __syncthreads();
     _Pragma("unroll 4") for (int k = thread; k < count; k += THREADS) {
       const i64 pivot = given[(first + k) * p.pivots_strides[1]];
@@ -38,7 +39,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   const u32 columns = lesser<i64>(COLUMNS, p.columns - first_column);
   const u32 size = min(ROWS, order - first_row) * columns;
   for (u32 first = thread; first < size; first += 4 * THREADS) {
-    Real values[4];
+    Element values[4];
     UNROLL for (u32 i = 0, place = first; i < 4; ++i, place += THREADS)
       if (place < size) values[i] = source(sources[place / columns], place % columns);
     UNROLL for (u32 i = 0, place = first; i < 4; ++i, place += THREADS)

@@ -10,8 +10,10 @@ struct alignas(16) Candidate {
   u32 words[WORDS];
   int row;  // where its block holds it
 
-  // Zeros, as in `Candidate{}`, lose to every real candidate.
-  DEVICE static Candidate of(Real value, int position, int row) {
+  // Zeros, as in `Candidate{}`, lose to every row.
+  DEVICE static Candidate of(Element element, int position, int row) {
+    // The mask below drops the sign of a real element.
+    const Real value = IS_COMPLEX ? pivot_size(element) : real_part(element);
     u32 parts[WORDS - 1];
     memcpy(parts, &value, sizeof(Real));
     Candidate candidate;

@@ -12,7 +12,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   a.for_each([&](int row, int column) { a[column][row] = source(row, column); });
   factor_qr(a, taus);
 
-  const auto q = matrix_of(p.q, p.q_strides, blockIdx.x), r = matrix_of(p.r, p.r_strides, blockIdx.x);
+  const auto q = matrix_of(p.q, p.q_strides, blockIdx.x);
+  const auto r = matrix_of(p.r, p.r_strides, blockIdx.x);
   a.for_each([&](int row, int column) {
     if (row < p.inner) r(row, column) = row <= column ? a[column][row] : 0;
   });

@@ -63,7 +63,9 @@ template <class ValueAt> DEVICE int rank_among(int own, int count, ValueAt value
 struct Scaling {
   Real largest = 0;
 
-  DEVICE void add(Real value) { largest = fmax(largest, value == value ? fabs(value) : 1 / Real(0)); }
+  DEVICE void add(Real value) {
+    largest = fmax(largest, value == value ? fabs(value) : 1 / Real(0));
+  }
   // Gives whether all the elements are finite.
   DEVICE bool settle() {
     largest = across_lanes(largest, blockDim.x, [](Real x, Real y) { return fmax(x, y); });

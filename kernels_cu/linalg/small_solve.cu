@@ -14,33 +14,33 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   const i64 column = peel(matrix, p.teams_per_matrix) * COLUMNS;
   // What is to be subtracted from b is summed apart, for four steps at a time. A large b is then
   // rounded less often, and one that shrinks as it is eliminated still has small sums.
-  Real a[N], b[COLUMNS + !COLUMNS], sums[COLUMNS + !COLUMNS] = {};
+  Element a[N], b[COLUMNS + !COLUMNS], sums[COLUMNS + !COLUMNS] = {};
   team.load(a, p, matrix);
-  const Real* given = p.b + matrix * p.b_strides[0] + team.row * p.b_strides[1];
+  const Element* given = p.b + matrix * p.b_strides[0] + team.row * p.b_strides[1];
   UNROLL for (int j = 0; j < COLUMNS; ++j)
     b[j] = exists && column + j < p.columns ? given[(column + j) * p.b_strides[2]] : 0;
 
   int step = N;  // at which this row is the pivot's
-  Real diagonal = 1;
+  Element diagonal = 1;
   UNROLL for (int k = 0; k < N; ++k) {
     const bool is_left = team.row < N && step == N;
-    const Real size = !is_left ? -1 : a[k] != a[k] ? worst<Real, false>() : fabs(a[k]);
+    const Real size = !is_left ? -1 : a[k] != a[k] ? worst<Real, false>() : pivot_size(a[k]);
     const Real largest = across_lanes(size, LANES, [](Real x, Real y) { return fmax(x, y); });
     const int best = __ffs(team.vote(size == largest)) - 1;
     const bool is_odd = __popc(team.vote(is_left && team.row < best)) % 2;
-    const Real pivot = team.from(best, a[k]);
+    const Element pivot = team.from(best, a[k]);
     if (team.row == best) step = k, diagonal = is_odd && !COLUMNS ? -pivot : pivot;
     const bool changes = is_left && team.row != best && pivot != 0;
-    const Real factor = Divisor::of(pivot).divide(a[k]);
+    const Element factor = Divisor::of(pivot).divide(a[k]);
     // Without FMA, rows in a simple ratio more often cancel exactly, and show as singular.
     UNROLL for (int j = k + 1; j < N; ++j) {
-      const Real above = team.from(best, a[j]);
-      if (changes) a[j] -= factor * above;
+      const Element above = team.from(best, a[j]);
+      if (changes) a[j] = a[j] - factor * above;
     }
     UNROLL for (int j = 0; j < COLUMNS; ++j) {
-      const Real above = team.from(best, b[j] - sums[j]);
+      const Element above = team.from(best, b[j] - sums[j]);
       if (changes) sums[j] = fma(factor, above, sums[j]);
-      if (k % 4 == 3) b[j] -= sums[j], sums[j] = 0;
+      if (k % 4 == 3) b[j] = b[j] - sums[j], sums[j] = 0;
     }
   }
 
@@ -52,7 +52,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     UNROLL for (int k = N - 1; k >= 0; --k) {
       const int owner = __ffs(team.vote(step == k)) - 1;
       UNROLL for (int j = 0; j < COLUMNS; ++j) {
-        const Real solved = team.from(owner, by_diagonal.divide(b[j] - sums[j]));
+        const Element solved = team.from(owner, by_diagonal.divide(b[j] - sums[j]));
         if (step < k) sums[j] = fma(a[k], solved, sums[j]);
       }
     }

@@ -45,10 +45,12 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     UNROLL for (int k = 0; k < TILE / 4; ++k)
       coefficients[k] = row < count ? own_rows(row, tile * TILE + 4 * k + in_row) : 0;
     if (threadIdx.x < TILE)
-      earlier[tile % 2][threadIdx.x] = Published<Real>{}.await(published + (tile * TILE + threadIdx.x) * WORDS);
+      earlier[tile % 2][threadIdx.x] =
+          Published<Real>{}.await(published + (tile * TILE + threadIdx.x) * WORDS);
     __syncthreads();
     Real sum = 0;
-    UNROLL for (int k = 0; k < TILE / 4; ++k) sum = fma(coefficients[k], earlier[tile % 2][4 * k + in_row], sum);
+    UNROLL for (int k = 0; k < TILE / 4; ++k)
+      sum = fma(coefficients[k], earlier[tile % 2][4 * k + in_row], sum);
     total += sum;
   }
   total = sum_across_lanes(total, 4);
@@ -62,8 +64,9 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   const Real between = diagonal_block[2 * lane + 1][2 * lane];
   Real sums[2] = {};
   _Pragma("unroll 4") for (int turn = 0; 2 * turn < count; ++turn) {
-    const Vector<Real, 2> coefficients[] = {load_vector<2>(&diagonal_block[2 * lane][2 * turn]),
-                                            load_vector<2>(&diagonal_block[2 * lane + 1][2 * turn])};
+    const Vector<Real, 2> coefficients[] = {
+        load_vector<2>(&diagonal_block[2 * lane][2 * turn]),
+        load_vector<2>(&diagonal_block[2 * lane + 1][2 * turn])};
     x[0] = divisors[0].divide(rests[0] - sums[0]);
     x[1] = divisors[1].divide(rests[1] - fma(between, x[0], sums[1]));
     const Real found[] = {__shfl_sync(ALL_LANES, x[0], turn), __shfl_sync(ALL_LANES, x[1], turn)};

@@ -1,5 +1,6 @@
 // result = source - a times the transpose of b, for the updates within a factorisation that are
-// too small to repay the start of a tensor-core product. With a depth of 0 it only copies.
+// too small to repay the start of a tensor-core product. With a depth of 0 it only copies. If it
+// CONJUGATES, it takes the conjugate transpose of b.
 #include "linalg/tiles.cuh"
 
 extern "C" __global__ void __launch_bounds__(Config::THREADS, Config::BLOCKS_PER_SM)

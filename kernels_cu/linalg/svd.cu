@@ -36,7 +36,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   if (!orthogonalise(w, v) && threadIdx.x == 0) report(p.failure, blockIdx.x, p.not_converged_code);
   for_each_in_teams(0, n, [&](int column, bool exists) {
     Real squares = 0;
-    for (int i = lane_in_team(); i < n; i += LANES) squares = fma(w[column][i], w[column][i], squares);
+    for (int i = lane_in_team(); i < n; i += LANES)
+      squares = fma(w[column][i], w[column][i], squares);
     squares = sum_across_lanes(squares, LANES);
     if (exists && lane_in_team() == 0) norms[column] = sqrt(squares);
   });
@@ -51,10 +52,13 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   __syncthreads();
 
   // U = Q V. Its columns past V's, if it is square, are those of Q.
-  const auto u = matrix_of(p.u, p.u_strides, blockIdx.x), vh = matrix_of(p.vh, p.vh_strides, blockIdx.x);
+  const auto u = matrix_of(p.u, p.u_strides, blockIdx.x);
+  const auto vh = matrix_of(p.vh, p.vh_strides, blockIdx.x);
   multiply_by_q(
       a, taus, buffers, p.inner, false,
-      [&](int row, int column) { return row < n && column < n ? v[by_size[column]][row] : Real(row == column); },
+      [&](int row, int column) {
+        return row < n && column < n ? v[by_size[column]][row] : Real(row == column);
+      },
       [&](int row, int column, Real value) { u(row, column) = value; });
   __syncthreads();
 
@@ -64,6 +68,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   factor_qr(sorted, taus);
   multiply_by_q(
       sorted, taus, buffers, n, true,
-      [&](int row, int column) { return row == column ? copysign(Real(1), sorted[row][row]) : Real(0); },
+      [&](int row, int column) {
+        return row == column ? copysign(Real(1), sorted[row][row]) : Real(0);
+      },
       [&](int row, int column, Real value) { vh(column, row) = value; });
 }

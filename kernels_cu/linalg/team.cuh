@@ -9,7 +9,7 @@ struct Team {
   int row = threadIdx.x % LANES, first_lane = threadIdx.x % WARP - row;
   i64 number = (i64(blockIdx.x) * Config::THREADS + threadIdx.x) / LANES;
 
-  DEVICE Real from(int lane, Real value) const {
+  template <class T> DEVICE T from(int lane, T value) const {
     return __shfl_sync(ALL_LANES, value, first_lane + lane);
   }
   DEVICE u32 vote(bool yes) const {
@@ -17,8 +17,8 @@ struct Team {
   }
 
   // A lane without a row gets zeros.
-  DEVICE void load(Real (&values)[N], const Parameters& p, i64 matrix) const {
-    const Real* first = p.a + matrix * p.a_strides[0] + row * p.a_strides[1];
+  DEVICE void load(Element (&values)[N], const Parameters& p, i64 matrix) const {
+    const Element* first = p.a + matrix * p.a_strides[0] + row * p.a_strides[1];
     UNROLL for (int j = 0; j < N; ++j) values[j] = row < N ? first[j * p.a_strides[2]] : 0;
   }
 };

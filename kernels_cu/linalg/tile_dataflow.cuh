@@ -1,5 +1,6 @@
 // Finds X with X Lᵀ = source, where L is lower triangular. That is a triangular solve if L is
-// given, and a Cholesky factorisation if L is the top of X itself.
+// given, and a Cholesky factorisation if L is the top of X itself. The latter CONJUGATES: for
+// complex matrices, each transpose here is then a conjugate transpose.
 //
 // Each block computes one tile of X, from the tiles to its left:
 //
@@ -51,7 +52,7 @@ struct DataflowTile {
   }
 
   // Adds X[i, k] L[j, k]ᵀ to the sums. The caller has waited for both.
-  template <class T> DEVICE void add_step(Matrix<Real> x, Matrix<T> triangle, i64 k) {
+  template <class T> DEVICE void add_step(Matrix<Element> x, Matrix<T> triangle, i64 k) {
     __syncthreads();  // the wait is over, and the previous step has read its operands
     const LoadedTile of_x(x.from(down * TILE, k * TILE), rows, TILE);
     const LoadedTile of_triangle(triangle.from(across * TILE, k * TILE), columns, TILE);
@@ -70,7 +71,8 @@ struct DataflowTile {
       __syncthreads();
       finish(first);
       __syncthreads();
-      if (own_first > first && own_first < columns) sums.add_product(tile, triangle, first, first + PANEL);
+      if (own_first > first && own_first < columns)
+        sums.add_product(tile, triangle, first, first + PANEL);
     }
   }
 
@@ -80,7 +82,7 @@ struct DataflowTile {
     const auto block = triangle.from(across * TILE, across * TILE);
     const LoadedTile loaded(block, columns, columns);
     const bool has_element = threadIdx.x < columns && !has_unit_diagonal;
-    const Real element = has_element ? block(threadIdx.x, threadIdx.x) : 1;
+    const Element element = has_element ? block(threadIdx.x, threadIdx.x) : 1;
     loaded.store(right);
     if (threadIdx.x < TILE) divisors()[threadIdx.x] = Divisor::of(element);
     return element == 0;

@@ -4,15 +4,18 @@
 #include "linalg/tiles.cuh"
 
 // Replaces each row c of the panel that starts at column `first` by the x for which L x = c. L is
-// the 16 x 16 block on the diagonal of `triangle`, and `divisors` has the diagonal itself.
-DEVICE void solve_panel(SharedTile& tile, const SharedTile& triangle, const Divisor* divisors, int first) {
+// the 16 x 16 block on the diagonal of `triangle`, and `divisors` has the diagonal itself. A kernel
+// that CONJUGATES solves with the conjugate of L, whose diagonal must be real.
+DEVICE void solve_panel(SharedTile& tile, const SharedTile& triangle, const Divisor* divisors,
+                        int first) {
   if (threadIdx.x >= TILE) return;
-  Real* row = &tile[threadIdx.x][first];
+  Element* row = &tile[threadIdx.x][first];
   auto x = load_vector<PANEL>(row);
   UNROLL for (int j = 0; j < PANEL; ++j) {
     const auto coefficients = load_vector<PANEL>(&triangle[first + j][first]);
-    Real sum = 0;
-    UNROLL for (int k = 0; k < j; ++k) sum = fma(coefficients[k], x[k], sum);
+    Element sum = 0;
+    UNROLL for (int k = 0; k < j; ++k)
+      sum = fma(conjugate_if<Config::CONJUGATES>(coefficients[k]), x[k], sum);
     x[j] = divisors[first + j].divide(x[j] - sum);
   }
   store_vector(row, x);
@@ -29,18 +32,19 @@ DEVICE bool factor_panel(SharedTile& tile, int first, int order) {
   const bool has_rows_below = first_below < order, takes_part = warp == 0 || has_rows_below;
   const bool is_below = lane >= PANEL && has_rows_below;
   const int row = (is_below ? first_below : first) + lane % PANEL;
-  Vector<Real, PANEL> x;
+  Vector<Element, PANEL> x;
   Real diagonal = 1;  // the rows past the matrix's end act as those of an identity
   if (takes_part) {
     x = load_vector<PANEL>(&tile[row][first]);
-    if (row < order) diagonal = tile[row][first + lane % PANEL];
+    if (row < order) diagonal = real_part(tile[row][first + lane % PANEL]);
   }
   __syncthreads();  // warp 0 is about to overwrite the block that all have read
   if (!takes_part) return true;
 
   // `squares` repeats the one of `sums` that lies on the diagonal. It needs no value from another
   // lane, which takes a shuffle out of the chain from one pivot to the next.
-  Real sums[PANEL] = {}, squares = 0;
+  Element sums[PANEL] = {};
+  Real squares = 0;
   bool is_definite = true;
   UNROLL for (int k = 0; k < PANEL; ++k) {
     const Real pivot = __shfl_sync(ALL_LANES, diagonal - squares, k);
@@ -48,12 +52,14 @@ DEVICE bool factor_panel(SharedTile& tile, int first, int order) {
     // The root and the quotient are estimated from one reciprocal root, and corrected once.
     const Real reciprocal = rsqrt(pivot), rough_root = pivot * reciprocal;
     const Real root = fma(fma(-rough_root, rough_root, pivot), reciprocal / 2, rough_root);
-    const Real rest = x[k] - sums[k], rough = rest * reciprocal;
-    const Real quotient = fma(fma(-rough, root, rest), reciprocal, rough);
+    const Element quotient = on_parts(x[k] - sums[k], [&](Real rest) {
+      const Real rough = rest * reciprocal;
+      return fma(fma(-rough, root, rest), reciprocal, rough);
+    });
     x[k] = lane == k ? root : quotient;
-    squares = fma(quotient, quotient, squares);
+    squares = add_square(quotient, squares);
     UNROLL for (int j = k + 1; j < PANEL; ++j)
-      sums[j] = fma(quotient, __shfl_sync(ALL_LANES, quotient, j), sums[j]);
+      sums[j] = fma(quotient, conjugate(__shfl_sync(ALL_LANES, quotient, j)), sums[j]);
   }
   if (is_below || (warp == 0 && lane < PANEL)) store_vector(&tile[row][first], x);
   return is_definite;

@@ -8,12 +8,14 @@ constexpr int PANEL = 16;  // the columns of a tile that one pair of warps sums
 static_assert(Config::THREADS == 4 * TILE);
 
 // The padding puts neighbouring rows in different banks.
-using SharedTile = Real[TILE][TILE + 4];
+using SharedTile = Element[TILE][TILE + 4];
 
 DEVICE SharedTile* shared_tiles() { return reinterpret_cast<SharedTile*>(dynamic_shared()); }
 
 // How many of `count` rows or columns lie in the tile with this number.
-DEVICE int extent_in_tile(i64 count, i64 tile) { return int(lesser<i64>(count - tile * TILE, TILE)); }
+DEVICE int extent_in_tile(i64 count, i64 tile) {
+  return int(lesser<i64>(count - tile * TILE, TILE));
+}
 
 // The elements of a tile that this thread moves: every fourth one along a row or along a column.
 // Neighbouring lanes take neighbours in global memory, whichever way the matrix is stored.
@@ -31,7 +33,8 @@ struct TileWalk {
   // Calls `visit(step, address)` for each of them that lies within `rows` and `columns`.
   template <class T, class Visit>
   DEVICE void in_global(Matrix<T> matrix, int rows, int columns, Visit visit) const {
-    const int room = row >= rows || column >= columns ? 0 : along_row ? columns - column : rows - row;
+    const int room =
+        row >= rows || column >= columns ? 0 : along_row ? columns - column : rows - row;
     const i64 stride = 4 * (along_row ? matrix.column_stride : matrix.row_stride);
     T* address = &matrix(row, column);
     UNROLL for (int step = 0; step < STEPS; ++step, address += stride)
@@ -40,8 +43,10 @@ struct TileWalk {
 
   // Calls `visit(step, row, column)` for all of them. Each branch has constant offsets.
   template <class Visit> DEVICE void in_shared(Visit visit) const {
-    if (along_row) UNROLL for (int step = 0; step < STEPS; ++step) visit(step, row, column + 4 * step);
-    else UNROLL for (int step = 0; step < STEPS; ++step) visit(step, row + 4 * step, column);
+    if (along_row)
+      UNROLL for (int step = 0; step < STEPS; ++step) visit(step, row, column + 4 * step);
+    else
+      UNROLL for (int step = 0; step < STEPS; ++step) visit(step, row + 4 * step, column);
   }
 };
 
@@ -49,7 +54,7 @@ struct TileWalk {
 // of several tiles can be in flight together. What lies past `rows` or `columns` is zero.
 struct LoadedTile {
   TileWalk walk;
-  Real values[TileWalk::STEPS] = {};
+  Element values[TileWalk::STEPS] = {};
 
   template <class T>
   DEVICE LoadedTile(Matrix<T> from, int rows, int columns) : walk(from.is_column_major()) {
@@ -62,11 +67,11 @@ struct LoadedTile {
 
 // Writes `value_at(row, column)` to each element of a tile in global memory.
 template <class ValueAt>
-DEVICE void write_tile(Matrix<Real> to, int rows, int columns, ValueAt value_at) {
+DEVICE void write_tile(Matrix<Element> to, int rows, int columns, ValueAt value_at) {
   const TileWalk walk(to.is_column_major());
-  Real values[TileWalk::STEPS];
+  Element values[TileWalk::STEPS];
   walk.in_shared([&](int step, int row, int column) { values[step] = value_at(row, column); });
-  walk.in_global(to, rows, columns, [&](int step, Real* address) { *address = values[step]; });
+  walk.in_global(to, rows, columns, [&](int step, Element* address) { *address = values[step]; });
 }
 
 // This thread's part of a tile of sums. A warp has half the rows of one panel, and shares them out
@@ -76,16 +81,19 @@ DEVICE void write_tile(Matrix<Real> to, int rows, int columns, ValueAt value_at)
 // product by itself would round at the size of a large diagonal element every time.
 struct TileSums {
   static constexpr int ROWS = TILE / 16, COLUMNS = 4;
-  Real sums[ROWS][COLUMNS] = {};
+  Element sums[ROWS][COLUMNS] = {};
 
   DEVICE static int panel() { return threadIdx.x / (2 * WARP); }
   DEVICE static int row(int i) {
     return threadIdx.x / WARP % 2 * (TILE / 2) + threadIdx.x % WARP / 4 + 8 * i;
   }
-  DEVICE static int column(int j) { return panel() * PANEL + j / 2 * 8 + threadIdx.x % 4 * 2 + j % 2; }
+  DEVICE static int column(int j) {
+    return panel() * PANEL + j / 2 * 8 + threadIdx.x % 4 * 2 + j % 2;
+  }
 
   // Adds the product of `a` and the transpose of `b`, over their columns from `first` to `end`,
   // which are multiples of 8. It is summed apart first, which keeps a long sum accurate.
+  // A kernel that CONJUGATES takes the conjugate transpose.
   DEVICE void add_product(const SharedTile& a, const SharedTile& b, int first, int end) {
     TileSums part;
     if constexpr (Config::USES_MMA) part.multiply_on_tensor_cores(a, b, first, end);
@@ -96,18 +104,22 @@ struct TileSums {
 
   DEVICE void subtract_from(SharedTile& tile) const {
     UNROLL for (int i = 0; i < ROWS; ++i)
-      UNROLL for (int j = 0; j < COLUMNS; ++j) tile[row(i)][column(j)] -= sums[i][j];
+      UNROLL for (int j = 0; j < COLUMNS; ++j) {
+        Element& element = tile[row(i)][column(j)];
+        element = element - sums[i][j];
+      }
   }
 
  private:
   DEVICE void multiply(const SharedTile& a, const SharedTile& b, int first, int end) {
     _Pragma("unroll 2") for (int k = first; k < end; k += VECTOR) {
-      Vector<Real, VECTOR> left[ROWS], right[COLUMNS];
+      Vector<Element, VECTOR> left[ROWS], right[COLUMNS];
       UNROLL for (int i = 0; i < ROWS; ++i) left[i] = load_vector<VECTOR>(&a[row(i)][k]);
       UNROLL for (int j = 0; j < COLUMNS; ++j) right[j] = load_vector<VECTOR>(&b[column(j)][k]);
       UNROLL for (int e = 0; e < VECTOR; ++e)
         UNROLL for (int i = 0; i < ROWS; ++i)
-          UNROLL for (int j = 0; j < COLUMNS; ++j) sums[i][j] = fma(left[i][e], right[j][e], sums[i][j]);
+          UNROLL for (int j = 0; j < COLUMNS; ++j)
+            sums[i][j] = fma(left[i][e], conjugate_if<Config::CONJUGATES>(right[j][e]), sums[i][j]);
     }
   }
 
@@ -128,6 +140,7 @@ struct TileSums {
       }
     }
     UNROLL for (int i = 0; i < ROWS; ++i)
-      UNROLL for (int j = 0; j < COLUMNS; ++j) sums[i][j] = results[i / 2][j / 2][i % 2 * 2 + j % 2];
+      UNROLL for (int j = 0; j < COLUMNS; ++j)
+        sums[i][j] = results[i / 2][j / 2][i % 2 * 2 + j % 2];
   }
 };

@@ -1,6 +1,7 @@
-"""`eigh`, and `qr` and `svd` of large matrices, through cuSOLVER, on the engine's stream.
+"""`eigh`, `qr` and `svd` of large or complex matrices, through cuSOLVER, on the engine's stream.
 
 cuSOLVER stores matrices by columns, so each of its matrices is the transpose of a contiguous one.
+That is the plain transpose for complex matrices too, and not the conjugate one.
 """
 
 from collections.abc import Iterator
@@ -17,9 +18,12 @@ from cuelist.engine.layout import contiguous
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.transfer import download, submit_for
 from cuelist.ops.arrange import swap_last_axes
+from cuelist.ops.complex_parts import REAL, part_of
 from cuelist.ops.creation.record import arange
 from cuelist.ops.elementwise.record import apply, assign, convert, full
 from cuelist.ops.linalg.meaning import not_converged
+from cuelist.ops.linalg.record import conjugate
+from cuelist.ops.reduce.record import reduce
 
 MISSING = (
     'This factorisation needs cuSOLVER on a GPU. Install it with pip install "cuelist[linalg]".'
@@ -31,7 +35,17 @@ except ImportError as error:
     raise DeviceError(MISSING, "DEVICE_NOT_FOUND") from error
 
 LOWER = 0
-DATA_TYPES = {dtypes.float32: 0, dtypes.float64: 1}
+DATA_TYPES = {dtypes.float32: 0, dtypes.float64: 1, dtypes.complex64: 4, dtypes.complex128: 5}
+MAKES_Q = {
+    dtypes.float32: "sorgqr",
+    dtypes.float64: "dorgqr",
+    dtypes.complex64: "cungqr",
+    dtypes.complex128: "zungqr",
+}
+MAX_BATCHED_ELEMENTS = 2**31 - 1  # the most that the batched eigh takes
+
+# The polar method is for large matrices. Only complex ones come here with fewer elements than this.
+MIN_POLAR_ELEMENTS = 1 << 13
 
 _handles: dict[str, list[tuple[int, int]]] = {}  # idle ones, by GPU
 
@@ -39,16 +53,31 @@ _handles: dict[str, list[tuple[int, int]]] = {}  # idle ones, by GPU
 class Solver:
     def __init__(self, runtime: Runtime, dtype: DType) -> None:
         self._runtime, self._dtype, self._type = runtime, dtype, DATA_TYPES[dtype]
+        self._real_type = DATA_TYPES[dtypes.real_type(dtype)]  # of eigenvalues and singular values
         self._workspaces: list[Any] = []
 
     def eigh(self, a: View, *, vectors: bool) -> list[View]:
         (batch, n, _), t = a.layout.shape, self._type
-        basis, values, infos = _by_columns(a), self._new(batch, n), self._infos(a)
+        basis, values, infos = _by_columns(_hermitian(a)), self._values(batch, n), self._infos(a)
+        _require_finite(basis, "eigh")
         # In float64, the batched call takes as long as four single ones for large matrices.
-        in_turn = batch == 1 or (self._dtype == dtypes.float64 and batch < 4 and n > 128)
+        is_double = self._dtype == dtypes.widest_type(self._dtype)
+        is_slow_as_batch = batch == 1 or (is_double and batch < 4 and n > 128)
+        in_turn = is_slow_as_batch or a.layout.size > MAX_BATCHED_ELEMENTS
         with self._calling(basis, values, infos) as (context, matrices):
             for matrix, found, info in matrices if in_turn else matrices[:1]:
-                arguments = *context, int(vectors), LOWER, n, t, matrix, n, t, found, t
+                arguments = (
+                    *context,
+                    int(vectors),
+                    LOWER,
+                    n,
+                    t,
+                    matrix,
+                    n,
+                    self._real_type,
+                    found,
+                    t,
+                )
                 if in_turn:
                     self._run("xsyevd", arguments, info)
                 else:
@@ -58,7 +87,7 @@ class Solver:
         return [values, swap_last_axes(basis)][: 1 + vectors]
 
     def qr(self, a: View, *, full: bool) -> list[View]:
-        (batch, m, n), t, prefix = a.layout.shape, self._type, "sd"[self._type]
+        (batch, m, n), t, make_q = a.layout.shape, self._type, MAKES_Q[self._dtype]
         k, columns = min(m, n), m if full else min(m, n)
         packed, scales, infos = _by_columns(a), self._new(batch, k), self._infos(a)
         with self._calling(packed, scales, infos) as (context, matrices):
@@ -70,34 +99,39 @@ class Solver:
         with self._calling(q, scales, infos) as ((handle, _), matrices):
             for matrix, tau, info in matrices:
                 arguments = handle, m, columns, k, matrix, m, tau
-                size = getattr(cusolverDn, f"{prefix}orgqr_buffer_size")(*arguments)
+                size = getattr(cusolverDn, f"{make_q}_buffer_size")(*arguments)
                 room = self._room(size * self._dtype.itemsize, 0)[0]
-                getattr(cusolverDn, f"{prefix}orgqr")(*arguments, room, size, info)
-        return [swap_last_axes(q), self._upper_triangle(r)]
+                getattr(cusolverDn, make_q)(*arguments, room, size, info)
+        return [swap_last_axes(q), apply("where", _compare_places("less_equal", r), r, 0)]
 
     def svd(self, a: View, *, vectors: bool, full: bool) -> list[View]:
         (batch, m, n), t = a.layout.shape, self._type
         if m < n:  # cuSOLVER takes only tall matrices
             results = self.svd(swap_last_axes(a), vectors=vectors, full=full)[::-1]
             return [swap_last_axes(x) if len(x.layout.shape) == 3 else x for x in results]
-        if self._dtype == dtypes.float32:
+        if (double := dtypes.widest_type(self._dtype)) != self._dtype:
             # In float64 it takes about as long, and a float32 matrix is seldom near to singular.
-            wide = Solver(self._runtime, dtypes.float64)
-            results = wide.svd(convert(a, dtypes.float64), vectors=vectors, full=full)
-            return [convert(x, dtypes.float32) for x in results]
-        if quick := self._polar_svd(a, vectors=vectors, full=full):
+            wide = Solver(self._runtime, double)
+            results = wide.svd(convert(a, double), vectors=vectors, full=full)
+            return [
+                convert(x, self._dtype if x.layout.dtype == double else dtypes.float32)
+                for x in results
+            ]
+        _require_finite(a, "svd")
+        suits_polar = m * (m if full else n) >= MIN_POLAR_ELEMENTS
+        if suits_polar and (quick := self._polar_svd(a, vectors=vectors, full=full)):
             return quick
         job = ord("N" if not vectors else "A" if full else "S")
         u = self._new(batch, (m if full else n) if vectors else 0, m)
         spoilt, values, vh, infos = (
             _by_columns(a),
-            self._new(batch, n),
+            self._values(batch, n),
             self._new(batch, n, n),
             self._infos(a),
         )
         with self._calling(spoilt, values, u, vh, infos) as (context, matrices):
             for matrix, found, left, right, info in matrices:
-                operands = t, matrix, m, t, found, t, left, m, t, right, n, t
+                operands = t, matrix, m, self._real_type, found, t, left, m, t, right, n, t
                 self._run("xgesvd", (*context, job, job, m, n, *operands), info)
         if download(infos).any():
             raise not_converged("svd")
@@ -109,17 +143,18 @@ class Solver:
         It perturbs a matrix that is nearly singular, and then there is no result.
         """
         (batch, m, n), t = a.layout.shape, self._type
-        spoilt, values, infos = _by_columns(a), self._new(batch, n), self._infos(a)
-        u, vh = self._new(batch, m if full else n, m), self._new(batch, n, n)
-        with self._calling(spoilt, values, u, vh, infos) as (context, matrices):
+        spoilt, values, infos = _by_columns(a), self._values(batch, n), self._infos(a)
+        u, v = self._new(batch, m if full else n, m), self._new(batch, n, n)
+        with self._calling(spoilt, values, u, v, infos) as (context, matrices):
             for matrix, found, left, right, info in matrices:
-                operands = t, matrix, m, t, found, t, left, m, t, right, n, t
+                operands = t, matrix, m, self._real_type, found, t, left, m, t, right, n, t
                 arguments = *context, int(vectors), int(not full), m, n, *operands
                 if self._run("xgesvdp", arguments, info):
                     return None
-        if download(infos).any():
+        if download(infos).any() or not np.isfinite(download(values)).all():
             return None
-        return [swap_last_axes(u), values, vh] if vectors else [values]
+        # This routine gives V itself. Stored by columns, that is already the transpose.
+        return [swap_last_axes(u), values, conjugate(v)] if vectors else [values]
 
     @contextmanager
     def _calling(self, *batches: View) -> Iterator[tuple[tuple[int, int], list[tuple[int, ...]]]]:
@@ -163,15 +198,31 @@ class Solver:
     def _new(self, *shape: int) -> View:
         return self._runtime.new_view(contiguous(self._dtype, shape))
 
+    def _values(self, batch: int, count: int) -> View:
+        return self._runtime.new_view(contiguous(dtypes.real_type(self._dtype), (batch, count)))
+
     def _infos(self, a: View) -> View:
         return full(self._runtime, a.layout.shape[:1], 0, dtypes.int32)
 
-    def _upper_triangle(self, view: View) -> View:
-        rows, columns = (
-            arange(self._runtime, 0, n, 1, dtypes.int64) for n in view.layout.shape[1:]
-        )
-        is_kept = apply("less_equal", rows.with_layout(rows.layout.insert_axis(1)), columns)
-        return apply("where", is_kept, view, 0)
+
+def _compare_places(comparison: str, view: View) -> View:
+    """Compare the row of each element of a matrix with its column."""
+    rows, columns = (arange(view.runtime, 0, n, 1, dtypes.int64) for n in view.layout.shape[1:])
+    return apply(comparison, rows.with_layout(rows.layout.insert_axis(1)), columns)
+
+
+def _hermitian(a: View) -> View:
+    """Return the whole matrix that the lower triangle stands for, with a real diagonal."""
+    whole = apply("where", _compare_places("less", a), conjugate(swap_last_axes(a)), a)
+    if a.layout.dtype.kind != "c":
+        return whole
+    return apply("where", _compare_places("equal", a), part_of(a, REAL), whole)
+
+
+def _require_finite(a: View, name: str) -> None:
+    """Raise what the CPU raises for NaN or Inf. cuSOLVER does not promise to report them."""
+    if not download(reduce("all", apply("isfinite", a), None, False)):
+        raise not_converged(name)
 
 
 def _by_columns(view: View) -> View:

@@ -114,9 +114,14 @@ def _eliminate(launcher: Launcher, factors: Region, start: int, middle: int, end
         subtract_product(launcher, rest, rest, multipliers, transposed(u))
 
 
+def _panel_widths(dtype: DType) -> tuple[int, ...]:
+    """The widest rows of complex128 that a cluster exchanges would exceed STATIC_SHARED_BYTES."""
+    return PANEL_WIDTHS[1:] if dtype == dtypes.complex128 else PANEL_WIDTHS
+
+
 def _panel_shape(target: Target, dtype: DType, rows: int) -> PanelShape:
     may_share = has_clusters(target)
-    for columns in PANEL_WIDTHS:
+    for columns in _panel_widths(dtype):
         for blocks in (1, CLUSTER_BLOCKS)[: 1 + may_share]:
             share = ceil_div(rows, blocks)
             if blocks == 1 and may_share and rows > MAX_ROWS_ALONE:
@@ -155,10 +160,10 @@ def _factor_panel(
     rows_bytes = _rows_bytes(dtype, columns, share)
     spill_per_block = rows_bytes // dtype.itemsize
     config: Config = {
-        "Real": dtype,
+        "Element": dtype,
         "THREADS": MAX_THREADS,  # only a bound, so that all heights share one kernel
         "CLUSTER": blocks,
-        "MAX_COLUMNS": PANEL_WIDTHS[0],
+        "MAX_COLUMNS": _panel_widths(dtype)[0],
         "SPILLS": spills,
     }
     parameters = inputs(source=source) | outputs(result=result)
@@ -191,7 +196,7 @@ def _factor_panel(
 
 def _exchange_rows(launcher: Launcher, matrix: Region, pivots: Region, first: int) -> None:
     (batch, _, columns), count = matrix.layout.shape, pivots.layout.shape[1]
-    config: Config = {"Real": matrix.layout.dtype, "MAX_COUNT": PANEL_WIDTHS[0]}
+    config: Config = {"Element": matrix.layout.dtype, "MAX_COUNT": PANEL_WIDTHS[0]}
     parameters = outputs(matrix=matrix)
     parameters |= {
         "pivots": pivots,
@@ -208,7 +213,7 @@ def _permute_rows(
     launcher: Launcher, source: Region, pivots: Region, result: Region, *, undoes: bool
 ) -> None:
     dtype, (batch, rows, columns) = result.layout.dtype, result.layout.shape
-    config: Config = {"Real": dtype, "ROWS": PERMUTED_ROWS, "COLUMNS": PERMUTED_COLUMNS}
+    config: Config = {"Element": dtype, "ROWS": PERMUTED_ROWS, "COLUMNS": PERMUTED_COLUMNS}
     parameters = inputs(source=source, pivots=pivots) | outputs(result=result)
     parameters |= {"rows": rows, "columns": columns, "undoes": int(undoes)}
     parameters |= {"bad_pivot_code": BAD_PIVOT, "failure": FailureWord()}

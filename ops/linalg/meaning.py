@@ -1,14 +1,14 @@
 """The factorisations in NumPy, as the CPU runs them. Each takes batches, and raises our own errors.
 
-NumPy computes its own factorisations in float64, whatever the type. So do those written here, which
-NumPy lacks.
+NumPy computes its own factorisations in double precision, whatever the type. So do those written
+here, which NumPy lacks.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-from cuelist.engine.dtypes import Array
+from cuelist.engine.dtypes import Array, widest_type
 from cuelist.engine.errors import INDEFINITE, SINGULAR, LinAlgError, failure_code, reported_failure
 
 NOT_CONVERGED = "did not converge. Does the matrix hold NaN or Inf?"
@@ -30,7 +30,7 @@ def cholesky(a: Array) -> Array:
 def solve_triangular(a: Array, b: Array, *, lower: bool, unit_diagonal: bool) -> Array:
     if not unit_diagonal:
         _refuse_zero_on_diagonal(a)
-    triangle, x = a.astype(np.float64, copy=False), b.astype(np.float64)
+    triangle, x = a.astype(widest_type(a.dtype), copy=False), b.astype(widest_type(b.dtype))
     if lower:
         _substitute(triangle, x, unit_diagonal)
     else:
@@ -39,7 +39,7 @@ def solve_triangular(a: Array, b: Array, *, lower: bool, unit_diagonal: bool) ->
 
 
 def lu_factor(a: Array, *, refuses_singular: bool) -> list[Array]:
-    factors, (batch, rows, columns) = a.astype(np.float64, order="C"), a.shape
+    factors, (batch, rows, columns) = a.astype(widest_type(a.dtype), order="C"), a.shape
     steps, matrices = min(rows, columns), np.arange(batch)
     pivots = np.empty((batch, steps), np.int32)
 
@@ -50,7 +50,7 @@ def lu_factor(a: Array, *, refuses_singular: bool) -> list[Array]:
             eliminate(start, middle, end)
             factor_columns(middle, end)
             return
-        best = pivots[:, start] = start + np.abs(factors[:, start:, start]).argmax(1)
+        best = pivots[:, start] = start + _pivot_sizes(factors[:, start:, start]).argmax(1)
         factors[matrices, best], factors[:, start] = (
             factors[:, start].copy(),
             factors[matrices, best],
@@ -86,12 +86,24 @@ def lu_solve(factors: Array, pivots: Array, b: Array, *, transposes: bool) -> Ar
 
 
 def eigh(a: Array, *, vectors: bool) -> list[Array]:
-    if not np.isfinite(np.tril(a)).all():  # LAPACK gives finite values for some of these
+    is_finite = np.isfinite(np.tril(a, -1)).all() and np.isfinite(a.diagonal(0, 1, 2).real).all()
+    if not is_finite:  # LAPACK gives finite values for some of these
         raise not_converged("eigh")
     try:
         return list(np.linalg.eigh(a)) if vectors else [np.linalg.eigvalsh(a)]
     except np.linalg.LinAlgError:
         raise not_converged("eigh") from None
+
+
+def eig(a: Array, *, vectors: bool) -> list[Array]:
+    """The results are real if `a` is real, and so are the eigenvalues of all its matrices."""
+    try:
+        results: list[Array] = list(np.linalg.eig(a)) if vectors else [np.linalg.eigvals(a)]
+    except np.linalg.LinAlgError:
+        raise not_converged("eig") from None
+    # This is decided here, so that it does not depend on the version of NumPy.
+    is_real = a.dtype.kind != "c" and not results[0].imag.any()
+    return [x.real for x in results] if is_real else results
 
 
 def qr(a: Array, *, full: bool) -> list[Array]:
@@ -109,6 +121,12 @@ def svd(a: Array, *, vectors: bool, full: bool) -> list[Array]:
 
 def not_converged(name: str) -> LinAlgError:
     return LinAlgError(f"{name} {NOT_CONVERGED}")
+
+
+def _pivot_sizes(x: Array) -> Array:
+    """As in LAPACK, the size of a complex number is the sum of its parts' magnitudes."""
+    sizes: Array = np.abs(x.real) + np.abs(x.imag) if x.dtype.kind == "c" else np.abs(x)
+    return sizes
 
 
 def _substitute(triangle: Array, x: Array, unit_diagonal: bool) -> None:

@@ -1,4 +1,7 @@
-"""The factorisations as operations. Each reads and writes whole batches, as [batch, ...]."""
+"""The factorisations as operations. Each reads and writes whole batches, as [batch, ...].
+
+The matrices may be complex, except in `ChoSolve`, `Qr`, `Svd` and `SymmetricEigen`.
+"""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -53,7 +56,7 @@ class Factorisation(Primitive):
 
 @frozen
 class Cholesky(Factorisation):
-    """Reads the lower triangle of a, and writes its lower factor."""
+    """Reads the lower triangle of a, and writes its lower factor L, for which a is L Lᴴ."""
 
     def compute(self, operands: Sequence[Array]) -> Sequence[Array]:
         return [meaning.cholesky(*operands)]
@@ -100,7 +103,7 @@ class SolveTriangular(Factorisation):
 
 @frozen
 class ChoSolve(Factorisation):
-    """Reads a lower Cholesky factor, and b. Writes x."""
+    """Reads a real lower Cholesky factor, and b. Writes x."""
 
     name: ClassVar = "cho_solve"
 
@@ -137,7 +140,7 @@ class LuFactor(Factorisation):
 
 @frozen
 class LuSolve(Factorisation):
-    """Reads the results of `LuFactor`, and b. Writes x."""
+    """Reads the results of `LuFactor`, and b. Writes x. Its transpose does not conjugate."""
 
     name: ClassVar = "lu_solve"
     transposes: bool
@@ -210,4 +213,4 @@ class SymmetricEigen(Factorisation):
 
 
 def _is_small(a: Region) -> bool:
-    return a.layout.shape[1] <= small.MAX_ORDER
+    return a.layout.shape[1] <= small.max_order(a.layout.dtype)

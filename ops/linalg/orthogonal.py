@@ -71,7 +71,7 @@ def eigh(launcher: Launcher, a: Region, values: Region, vectors: Region | None =
     parameters |= {"not_converged_code": EIGH_NOT_CONVERGED, "failure": FailureWord()}
     launcher.launch(
         "linalg/eigh.cu",
-        {"Real": dtype, "PAIRS": pairs},
+        {"Element": dtype, "PAIRS": pairs},
         parameters,
         blocks=batch,
         threads=max(pairs * pairs // 2, WARP),  # two blocks of 2 x 2 for each thread
@@ -102,7 +102,7 @@ def _launch(
     # Shared memory that can hold none of the matrices is of more use as cache.
     in_shared = 0 if spills and min(rows, columns) ** 2 > room else min(workspace, room)
     # THREADS is only a bound, so that near sizes share a kernel.
-    config: Config = {"Real": dtype, "THREADS": MAX_THREADS, "LANES": lanes, "SPILLS": spills}
+    config: Config = {"Element": dtype, "THREADS": MAX_THREADS, "LANES": lanes, "SPILLS": spills}
     spill = Output(launcher.scratch(dtype, (batch, workspace))) if spills else Null(dtype)
     parameters |= inputs(source=a) | {"rows": rows, "columns": columns}
     parameters |= {"spill": spill, "spill_per_block": workspace, "shared_elements": in_shared}

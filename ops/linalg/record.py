@@ -1,7 +1,7 @@
 """Records factorisations, or calls the device's library for those that have no kernel of ours.
 
-The operands of each function have one float type, of 32 or 64 bits, and the same leading axes,
-which are a batch. None is empty. The results have those leading axes too.
+The operands of each function have one type, which is float32, float64 or complex, and the same
+leading axes, which are a batch. None is empty. The results have those leading axes too.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from cuelist.engine.ir.operation import Step, make_step
 from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.runtime.runtime import View
 from cuelist.engine.runtime.transfer import download, submit_for, upload
-from cuelist.ops.arrange import as_contiguous, as_shape
+from cuelist.ops.arrange import as_contiguous, as_shape, swap_last_axes
 from cuelist.ops.creation.record import arange
 from cuelist.ops.elementwise.record import apply
 from cuelist.ops.linalg import meaning, operation, orthogonal, small
@@ -26,7 +26,7 @@ Result: TypeAlias = tuple[DType, Shape]  # for one matrix of the batch
 
 WAY_OUT = (
     "Do it before or after the capture. Cholesky, LU and the solves can be captured at any size; "
-    "eigh, qr and svd for small matrices."
+    "eigh, qr and svd for small real matrices; eig never."
 )
 
 
@@ -43,6 +43,10 @@ def solve_triangular(a: View, b: View, *, lower: bool, unit_diagonal: bool) -> V
 
 
 def cho_solve(lower_factor: View, b: View) -> View:
+    if _is_complex(b):
+        halfway = solve_triangular(lower_factor, b, lower=True, unit_diagonal=False)
+        upper_factor = swap_last_axes(conjugate(lower_factor))
+        return solve_triangular(upper_factor, halfway, lower=False, unit_diagonal=False)
     return _record(operation.ChoSolve(), [lower_factor, b], [_like(b)])[0]
 
 
@@ -58,7 +62,7 @@ def lu_solve(factors: View, pivots: View, b: View, *, transposes: bool) -> View:
 def signed_pivots(a: View) -> View:
     """Numbers whose product is the determinant: U's diagonal, with the signs of the exchanges."""
     order = a.layout.shape[-1]
-    if order <= small.MAX_ORDER:
+    if order <= small.max_order(a.layout.dtype):
         return _record(operation.SignedPivots(), [a], [_like(a, order)])[0]
     factors, pivots = lu_factor(a, refuses_singular=False)
     strides = (*factors.layout.strides[:-2], order + 1)
@@ -69,7 +73,9 @@ def signed_pivots(a: View) -> View:
 
 def qr(a: View, *, full: bool) -> list[View]:
     rows, columns = a.layout.shape[-2:]
-    if not orthogonal.suits_one_block(_flat_shape(a), full=full and rows > columns):
+    if _is_complex(a) or not orthogonal.suits_one_block(
+        _flat_shape(a), full=full and rows > columns
+    ):
         return _call_library("qr", a, full=full)
     inner = rows if full else min(rows, columns)
     return _record(operation.Qr(full), [a], [_like(a, rows, inner), _like(a, inner, columns)])
@@ -77,7 +83,7 @@ def qr(a: View, *, full: bool) -> list[View]:
 
 def svd(a: View, *, vectors: bool, full: bool) -> list[View]:
     rows, columns = a.layout.shape[-2:]
-    if not orthogonal.suits_one_block(_flat_shape(a), full=full):
+    if _is_complex(a) or not orthogonal.suits_one_block(_flat_shape(a), full=full):
         return _call_library("svd", a, vectors=vectors, full=full)
     count = min(rows, columns)
     left, right = (rows, columns) if full else (count, count)
@@ -87,11 +93,25 @@ def svd(a: View, *, vectors: bool, full: bool) -> list[View]:
 
 def eigh(a: View, *, vectors: bool) -> list[View]:
     order = a.layout.shape[-1]
-    if order > orthogonal.MAX_EIGH_ORDER:
+    if _is_complex(a) or order > orthogonal.MAX_EIGH_ORDER:
         return _call_library("eigh", a, vectors=vectors)
     return _record(
         operation.SymmetricEigen(vectors), [a], [_like(a, order), _like(a)][: 1 + vectors]
     )
+
+
+def eig(a: View, *, vectors: bool) -> list[View]:
+    """NumPy finds these on the host, for every device."""
+    return _call_library("eig", a, vectors=vectors)
+
+
+def conjugate(view: View) -> View:
+    """Return the complex conjugate. A real view gives itself."""
+    return apply("conj", view) if _is_complex(view) else view
+
+
+def _is_complex(view: View) -> bool:
+    return view.layout.dtype.kind == "c"
 
 
 def _like(matrix: View, *shape: int) -> Result:
@@ -137,17 +157,17 @@ def _record(
 
 
 def _call_library(name: str, a: View, **options: bool) -> list[View]:
-    """`name` is that of a function of meaning.py, and of a method of cusolver.py's `Solver`."""
+    """`name` is that of a function of meaning.py, and, except for eig, of a `Solver` method."""
     runtime, dtype, batch = a.runtime, a.layout.dtype, a.layout.shape[:-2]
     runtime.require_outside_capture(f"call a library's {name}", WAY_OUT)
     runtime.require_values(a)
     flat = as_shape(a, _flat_shape(a))
-    if runtime.device.dlpack_stream is not None:
+    if runtime.device.dlpack_stream is not None and name != "eig":
         from cuelist.ops.linalg.cusolver import Solver  # late, as it needs an extra
 
         results = getattr(Solver(runtime, dtype), name)(flat, **options)
     else:
         with np.errstate(all="ignore"):
             arrays = getattr(meaning, name)(download(as_contiguous(flat)), **options)
-        results = [upload(runtime, np.ascontiguousarray(array, dtype)) for array in arrays]
+        results = [upload(runtime, np.ascontiguousarray(array)) for array in arrays]
     return [as_shape(view, batch + view.layout.shape[1:]) for view in results]

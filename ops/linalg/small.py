@@ -1,7 +1,8 @@
-"""Lowers factorisations of up to 32 rows. Each lane holds one row in registers, and a warp takes
-several matrices if they are smaller.
+"""Lowers factorisations of up to 32 rows, or 16 complex ones. Each lane holds one row in
+registers, and a warp takes several matrices if they are smaller.
 """
 
+from cuelist.engine.dtypes import DType
 from cuelist.engine.ir.launch import FailureWord
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.layout import ceil_div, power_of_two_above
@@ -12,6 +13,11 @@ from cuelist.ops.linalg.blocks import inputs
 
 MAX_ORDER = 32
 MAX_COLUMNS, THREADS = 16, 128  # a team of lanes solves for up to MAX_COLUMNS right-hand sides
+
+
+def max_order(dtype: DType) -> int:
+    """Return the most rows that these kernels take."""
+    return _elements_in(MAX_ORDER, dtype)
 
 
 def cholesky(launcher: Launcher, a: Region, factor: Region) -> None:
@@ -31,9 +37,10 @@ def _launch(
 ) -> None:
     """`columns` counts the right-hand sides in `b`."""
     batch, order, _ = a.layout.shape
-    lanes, teams_per_matrix = power_of_two_above(order), max(ceil_div(columns, MAX_COLUMNS), 1)
-    held = min(columns, MAX_COLUMNS)
-    config: Config = {"Real": a.layout.dtype, "N": order, "LANES": lanes, "COLUMNS": held}
+    most = _elements_in(MAX_COLUMNS, a.layout.dtype)
+    lanes, teams_per_matrix = power_of_two_above(order), max(ceil_div(columns, most), 1)
+    held = min(columns, most)
+    config: Config = {"Element": a.layout.dtype, "N": order, "LANES": lanes, "COLUMNS": held}
     parameters = inputs(a=a, b=b)
     parameters |= {
         "columns": columns,
@@ -44,3 +51,8 @@ def _launch(
     }
     blocks = ceil_div(batch * teams_per_matrix * lanes, THREADS)
     launcher.launch(file, config, parameters, blocks=blocks, threads=THREADS)
+
+
+def _elements_in(count: int, dtype: DType) -> int:
+    """Return how many elements fit in the registers of `count` real numbers."""
+    return count // 2 if dtype.kind == "c" else count

@@ -15,7 +15,12 @@ THREADS_PER_ROW = 4
 
 
 def tile_size(target: Target, dtype: DType, columns: int) -> int:
-    """The large tile, unless half of it would be empty or it does not fit in shared memory."""
+    """The large tile, unless half of it would be empty or it does not fit in shared memory.
+
+    Complex elements need too many registers for the large tile.
+    """
+    if dtype.kind == "c":
+        return SMALL_TILE
     fits = _shared_bytes(LARGE_TILE, dtype) < target.shared_bytes
     return LARGE_TILE if fits and columns > SMALL_TILE else SMALL_TILE
 
@@ -28,13 +33,17 @@ def launch_on_tiles(
     parameters: Mapping[str, Value],
     *,
     blocks: int,
+    conjugates: bool = False,
 ) -> None:
-    is_double = dtype == dtypes.float64
+    """With `conjugates`, the kernel conjugates the second operand of each product."""
+    # Blocks of the large tile's size on one SM. Fewer of them leave each thread more registers.
+    resident = {4: 2 if "cholesky" in file else 3, 8: 2, 16: 1}[dtype.itemsize]
     config: Config = {
-        "Real": dtype,
+        "Element": dtype,
         "TILE": tile,
-        "USES_MMA": is_double and has_fast_float64(launcher.target),
-        "BLOCKS_PER_SM": (2 if is_double or "cholesky" in file else 3) * LARGE_TILE // tile,
+        "USES_MMA": dtype == dtypes.float64 and has_fast_float64(launcher.target),
+        "BLOCKS_PER_SM": resident * LARGE_TILE // tile,
+        "CONJUGATES": conjugates and dtype.kind == "c",
     }
     threads, shared_bytes = THREADS_PER_ROW * tile, _shared_bytes(tile, dtype)
     launcher.launch(

@@ -40,7 +40,7 @@ CHOLESKY_LEAF_ELEMENTS, SOLVE_LEAF_ELEMENTS, NARROWEST_LEAF = 1 << 22, 1 << 21, 
 # A Cholesky update needs only the lower triangle. Strips of columns skip most of the rest.
 STRIP_COLUMNS = 2048
 
-MAX_VECTORS = 4  # so few right-hand sides are each solved by themselves
+MAX_VECTORS = 4  # so few real right-hand sides are each solved by themselves
 
 
 def cholesky(launcher: Launcher, a: Region, factor: Region) -> None:
@@ -68,7 +68,9 @@ def _factor_columns(launcher: Launcher, source: Region, factor: Region, mirror: 
         parameters |= _sizes_and_failure(factor)
         parameters["progress"] = _ticket_and_words(launcher, batch * down, waits=down > 1)
         blocks = batch * sum(range(down - across + 1, down + 1))
-        launch_on_tiles(launcher, "linalg/cholesky.cu", dtype, tile, parameters, blocks=blocks)
+        launch_on_tiles(
+            launcher, "linalg/cholesky.cu", dtype, tile, parameters, blocks=blocks, conjugates=True
+        )
         return
 
     half = first_half(columns, NARROWEST_LEAF)
@@ -77,7 +79,9 @@ def _factor_columns(launcher: Launcher, source: Region, factor: Region, mirror: 
     for start in range(half, columns, STRIP_COLUMNS):
         end = min(start + STRIP_COLUMNS, columns)
         strip, old = (columns_of(rows_of(x, start), start, end) for x in (factor, source))
-        subtract_product(launcher, strip, old, rows_of(left, start), rows_of(left, start, end))
+        subtract_product(
+            launcher, strip, old, rows_of(left, start), rows_of(left, start, end), conjugates=True
+        )
     right = _from_diagonal(factor, half)
     _factor_columns(launcher, right, right, _from_diagonal(mirror, half))
 
@@ -90,7 +94,8 @@ def _solve_columns(
     if rows <= MAX_VECTORS or columns <= NARROWEST_LEAF or x.layout.size <= SOLVE_LEAF_ELEMENTS:
         parameters = inputs(triangle=triangle, source=source) | outputs(result=x)
         parameters |= _sizes_and_failure(x) | {"has_unit_diagonal": int(unit_diagonal)}
-        launch = _launch_on_vectors if rows <= MAX_VECTORS else _launch_on_tiles
+        takes_vectors = rows <= MAX_VECTORS and x.layout.dtype.kind != "c"
+        launch = _launch_on_vectors if takes_vectors else _launch_on_tiles
         launch(launcher, x, parameters)
         return
 
@@ -116,7 +121,7 @@ def _launch_on_vectors(launcher: Launcher, x: Region, parameters: dict[str, Valu
     across = ceil_div(columns, LARGE_TILE)
     words = x.layout.nbytes // 4  # a published word carries four bytes of a value
     parameters["published"] = _ticket_and_words(launcher, words, waits=across > 1)
-    config: Config = {"Real": dtype, "TILE": LARGE_TILE, "USES_MMA": False}
+    config: Config = {"Element": dtype, "TILE": LARGE_TILE, "USES_MMA": False, "CONJUGATES": False}
     blocks, threads = batch * rows * across, THREADS_PER_ROW * LARGE_TILE
     launcher.launch("linalg/solve_vector.cu", config, parameters, blocks=blocks, threads=threads)
 

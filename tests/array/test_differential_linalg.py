@@ -4,7 +4,7 @@ import numpy as np
 import scipy.linalg
 
 import cuelist as cl
-from tests.support.checks import FLOATS, TYPES
+from tests.support.checks import COMPLEXES, FLOATS, TYPES
 from tests.support.differential import ANY_TRUTH, Case, differential_test
 from tests.support.operands import (
     FORMS,
@@ -20,8 +20,6 @@ from tests.support.operands import (
     one_of,
     partner,
 )
-
-REASONS = dict.fromkeys(["linalg.eig", "linalg.eigvals"], "Refused, since its results are complex")
 
 PRECISION = {"no_effect": {"precision": "NumPy has none; tests/ops/test_products.py covers it"}}
 # We factorise 16-bit floats in float32.
@@ -72,7 +70,9 @@ def regular(*choices):
 
     def generator(draw):
         shape = shape_of(draw, draw.pick(*choices))
-        values = draw.values(shape, draw.pick(*TYPES[:-1], *FLOATS), -1, 1, special=False)
+        values = draw.values(
+            shape, draw.pick(*TYPES[:-1], *FLOATS, *COMPLEXES * 3), -1, 1, special=False
+        )
         if values.ndim > 1:
             diagonal = np.arange(min(shape[-2:]))
             values[..., diagonal, diagonal] = 6 + 3 * diagonal
@@ -134,7 +134,7 @@ def matrix_rank(x, **options):
 def pinv(x, **options):
     """NumPy leaves an empty matrix of integers in its type."""
     inverse = np.linalg.pinv(x, **options)
-    return inverse if inverse.dtype.kind == "f" else inverse.astype(float)
+    return inverse if inverse.dtype.kind in "fc" else inverse.astype(float)
 
 
 def solve_triangular(a, b, trans=0, lower=False, unit_diagonal=False):
@@ -142,19 +142,20 @@ def solve_triangular(a, b, trans=0, lower=False, unit_diagonal=False):
     if trans not in (0, 1, 2, "N", "T", "C"):
         raise ValueError
     a = np.asarray(a)
-    np.linalg.det(a.astype(float))  # it refuses what is not square
+    np.linalg.det(a.astype(complex))  # it refuses what is not square
     triangle = np.tril(a) if lower else np.triu(a)
     if unit_diagonal:
         triangle[..., range(a.shape[-1]), range(a.shape[-1])] = 1
+    triangle = triangle.conj() if trans in (2, "C") else triangle
     return np.linalg.solve(triangle if trans in (0, "N") else triangle.mT, b)
 
 
 def cho_solve(xp, factor, b, lower=False):
     if xp is cl:
         return cl.linalg.cho_solve((factor, lower), b)
-    halfway = solve_triangular(factor, b, int(not lower), lower)
+    halfway = solve_triangular(factor, b, 0 if lower else "C", lower)
     columns = halfway[..., None] if np.ndim(b) == 1 else halfway
-    x = solve_triangular(factor, columns, int(bool(lower)), lower)
+    x = solve_triangular(factor, columns, "C" if lower else 0, lower)
     return x[..., 0] if np.ndim(b) == 1 else x
 
 
@@ -171,11 +172,13 @@ def lu_factor(a):
 
 
 def lu_solve(xp, a, b, trans=0):
-    a = xp.asarray(a, xp.float64)  # factors of 16 bits would be rounded on the way
+    # Factors of 16 bits would be rounded on the way.
+    a = xp.asarray(a, xp.complex128 if xp.asarray(a).dtype.kind == "c" else xp.float64)
     if xp is cl:
         return cl.linalg.lu_solve(cl.linalg.lu_factor(a), b, trans)
     if trans not in (0, 1, 2):
         raise ValueError
+    a = a.conj() if trans == 2 else a
     return np.linalg.solve(np.swapaxes(a, -1, -2) if trans else a, b)
 
 
@@ -292,6 +295,8 @@ CASES = [
         call=with_one_sign("eigh"),
         **FACTORISES,
     ),
+    Case("linalg.eig", regular(".nn", ".nn", "mn"), **FACTORISES),
+    Case("linalg.eigvals", shaped(".nn"), **FACTORISES),
     Case("linalg.eigvalsh", regular(".nn"), UPLO=one_of("L", "U"), **FACTORISES),
     Case(
         "linalg.qr",

@@ -10,9 +10,10 @@ from cuelist import linalg
 from cuelist.ops.linalg import lu, triangular, update
 from tests.support import hard_matrices
 from tests.support.checks import assert_close, assert_works, raises
+from tests.support.hard_matrices import double, normal
 
 F32, F64 = cl.float32, cl.float64
-BOUNDS = {F32: 2e-5, F64: 1e-13}
+BOUNDS = {F32: 2e-5, F64: 1e-13, cl.complex64: 2e-5, cl.complex128: 1e-13}
 
 
 @pytest.fixture
@@ -29,20 +30,20 @@ def split_early(monkeypatch):
 def well_conditioned(rng, *shape, dtype):
     """Its rows are shuffled, so that no LU gets by without pivoting."""
     n = shape[-1]
-    a = rng.normal(size=(*shape, n)) / n**0.5 + 3 * np.eye(n)
+    a = normal(rng, (*shape, n), double(dtype)) / n**0.5 + 3 * np.eye(n)
     return a[..., rng.permutation(n), :].astype(dtype)
 
 
 def triangle(rng, *shape, dtype, lower):
     """What must not be read is NaN."""
     n = shape[-1]
-    a = rng.normal(size=(*shape, n)) / n + np.diag(rng.uniform(1, 2, n))
+    a = normal(rng, (*shape, n), double(dtype)) / n + np.diag(rng.uniform(1, 2, n))
     return np.where(np.tri(n) if lower else np.tri(n).T, a, np.nan).astype(dtype)
 
 
 def check_cholesky(rng, *shape, dtype):
-    root = well_conditioned(rng, *shape, dtype=F64)
-    gram = root @ root.mT
+    root = well_conditioned(rng, *shape, dtype=double(dtype))
+    gram = root @ root.conj().mT
     lower = cl.asarray(np.where(np.tri(shape[-1]), gram, np.nan), dtype)
     got = linalg.cholesky(lower).numpy()
     assert_close(got, np.linalg.cholesky(gram), BOUNDS[dtype])
@@ -51,11 +52,11 @@ def check_cholesky(rng, *shape, dtype):
 
 
 def check_lu(rng, *shape, dtype):
-    a = rng.normal(size=shape).astype(dtype)
+    a = normal(rng, shape, dtype)
     factors, pivots = (x.numpy() for x in linalg.lu_factor(cl.asarray(a)))
     assert pivots.dtype == np.int32
     for matrix in np.ndindex(shape[:-2]):
-        expected, expected_pivots = scipy.linalg.lu_factor(a[matrix].astype(np.float64))
+        expected, expected_pivots = scipy.linalg.lu_factor(a[matrix].astype(double(dtype)))
         assert pivots[matrix].tolist() == expected_pivots.tolist()
         assert_close(factors[matrix], expected, 10 * BOUNDS[dtype])
 
@@ -64,10 +65,10 @@ def check_triangular(rng, n, columns, dtype, batch=(), **options):
     a = triangle(rng, *batch, n, dtype=dtype, lower=options.get("lower", False))
     if options.get("unit_diagonal"):
         a[..., range(n), range(n)] = np.nan
-    b = rng.normal(size=(n, columns)).astype(dtype)
+    b = normal(rng, (n, columns), dtype)
     got = linalg.solve_triangular(cl.asarray(a), cl.asarray(b), **options).numpy()
     for matrix in np.ndindex(batch):
-        wide = np.nan_to_num(a[matrix]).astype(np.float64)
+        wide = np.nan_to_num(a[matrix]).astype(double(dtype))
         assert_close(got[matrix], scipy.linalg.solve_triangular(wide, b, **options), BOUNDS[dtype])
 
 
@@ -330,8 +331,8 @@ def residuals(rng, kind, n, dtype, orthogonal_too):
         hard_matrices.definite(rng, kind, n, dtype),
     )
     lower = scipy.linalg.cholesky(gram, lower=True)
-    b = (a / np.abs(a).max(0) @ rng.normal(size=(n, 40))).astype(dtype)
-    c = (lower @ rng.normal(size=(n, 40))).astype(dtype)
+    b = (a / np.abs(a).max(0) @ normal(rng, (n, 40), double(dtype))).astype(dtype)
+    c = (lower @ normal(rng, (n, 40), double(dtype))).astype(dtype)
     relative, normwise, one = (
         hard_matrices.relative_residual,
         hard_matrices.normwise_residual,
@@ -349,7 +350,7 @@ def residuals(rng, kind, n, dtype, orthogonal_too):
         return judge(ours), judge(getattr(scipy.linalg, name)(*operands, **options))
 
     found = {
-        "cholesky": both(lambda x: relative(x, x.T, gram), "cholesky", gram),
+        "cholesky": both(lambda x: relative(x, x.conj().T, gram), "cholesky", gram),
         "lu": both(lambda x: relative(*hard_matrices.lu_terms(a, *x)), "lu_factor", a),
         "solve": both(lambda x: relative(a, x, b), "solve", a, b),
         "triangular": both(
@@ -360,7 +361,9 @@ def residuals(rng, kind, n, dtype, orthogonal_too):
         ),
     }
     if kind not in ("graded", "badly scaled"):  # there it would be the luck of a few elements
-        found["cholesky, normwise"] = both(lambda x: normwise(x, x.T, gram), "cholesky", gram)
+        found["cholesky, normwise"] = both(
+            lambda x: normwise(x, x.conj().T, gram), "cholesky", gram
+        )
     if orthogonal_too:
         found["eigh"] = both(
             lambda x: normwise(x[1] * x[0], x[1].T, gram) + normwise(x[1].T, x[1], one),
@@ -380,12 +383,15 @@ def residuals(rng, kind, n, dtype, orthogonal_too):
     return found
 
 
-@pytest.mark.parametrize("dtype", [F32, F64], ids=str)
+@pytest.mark.parametrize("dtype", BOUNDS, ids=str)
 @pytest.mark.parametrize("kind", hard_matrices.KINDS)
 @pytest.mark.parametrize(
     "n",
     [30, 90, pytest.param(300, marks=pytest.mark.gpu), pytest.param(1800, marks=pytest.mark.gpu)],
 )
 def test_residuals_are_within_twice_those_of_lapack(engine, rng, n, kind, dtype):
-    for name, (ours, lapack) in residuals(rng, kind, n, dtype, n <= 90).items():
+    if dtype.kind == "c" and n > 300:
+        pytest.skip("The reference takes too long on the host.")
+    orthogonal_too = n <= 90 and dtype.kind != "c"  # otherwise they are the library's
+    for name, (ours, lapack) in residuals(rng, kind, n, dtype, orthogonal_too).items():
         assert ours <= 2 * lapack, name

@@ -32,10 +32,6 @@ KEYWORD_TRIALS = 400  # these run only NumPy, and stop once each keyword has sho
 BAD_ARGUMENTS = ("bad", 1.5, -9, (0, 0))
 # NumPy's errors for a flag such as 1.5, which we take as true.
 ANY_TRUTH = "integer argument expected|interpreted as an integer"
-# The factorisations, and the functions that rest on them, get no complex operands.
-REAL_ONLY = re.compile(
-    r"linalg\.(cho|det|eig|inv|lstsq|lu_|matrix_(norm|power|rank)|norm|pinv|qr|slogdet|solve|svd)"
-)
 
 
 class Case:
@@ -71,7 +67,6 @@ class Case:
 
     def trial(self, number):
         draw = Draw(np.random.default_rng([zlib.crc32(self.name.encode()), number]))
-        draw.allows_complex = not REAL_ONLY.match(self.name)
         for generator in self.arguments:
             draw.arguments.append(draw.value(generator))
         keywords = {name: draw.value(g) for name, g in self.keywords.items() if draw.chance(0.5)}

@@ -5,8 +5,20 @@ import numpy as np
 KINDS = ("random", "dominant", "ill-conditioned", "graded", "badly scaled", "tiny", "huge")
 
 
-def orthogonal(rng, n):
-    return np.linalg.qr(rng.normal(size=(n, n))).Q
+def double(dtype):
+    return np.result_type(dtype, np.float64)
+
+
+def normal(rng, shape, dtype):
+    """Real or complex values, whose mean square is 1."""
+    values = rng.normal(size=shape)
+    if np.dtype(dtype).kind == "c":
+        values = (values + 1j * rng.normal(size=shape)) / 2**0.5
+    return values.astype(dtype)
+
+
+def orthogonal(rng, n, dtype):
+    return np.linalg.qr(normal(rng, (n, n), double(dtype))).Q
 
 
 def _scales(rng, kind, n, dtype):
@@ -25,31 +37,37 @@ def _spectrum(n, dtype):
 
 
 def general(rng, kind, n, dtype):
-    a = rng.normal(size=(n, n))
+    a = normal(rng, (n, n), double(dtype))
     if kind == "dominant":
         a += n * np.eye(n)
     if kind == "ill-conditioned":
-        a = orthogonal(rng, n) * _spectrum(n, dtype) @ orthogonal(rng, n)
+        a = orthogonal(rng, n, dtype) * _spectrum(n, dtype) @ orthogonal(rng, n, dtype)
     rows, columns = _scales(rng, kind, n, dtype)
     return (rows[:, None] * a * columns).astype(dtype)
 
 
 def definite(rng, kind, n, dtype):
-    root = rng.normal(size=(n, n))
-    a = root @ root.T / n + (10 if kind == "dominant" else 0.1) * np.eye(n)
+    root = normal(rng, (n, n), double(dtype))
+    a = root @ root.conj().T / n + (10 if kind == "dominant" else 0.1) * np.eye(n)
     if kind == "ill-conditioned":
-        basis = orthogonal(rng, n)
-        a = basis * _spectrum(n, dtype) @ basis.T
+        basis = orthogonal(rng, n, dtype)
+        a = basis * _spectrum(n, dtype) @ basis.conj().T
     scales, _ = _scales(rng, kind, n, dtype)
-    a = np.tril(scales[:, None] * a * scales)
-    return (a + np.tril(a, -1).T).astype(dtype)
+    a = scales[:, None] * a * scales
+    below = np.tril(a, -1)
+    return (below + np.diag(a.diagonal().real) + below.conj().T).astype(dtype)
 
 
 def product_minus(a, b, c):
     """`a @ b - c`, with far less rounding than any of the three has.
 
+    Complex operands give the magnitudes.
     Float64 operands are split, so that the product of their leading parts is exact.
     """
+    if a.dtype.kind == "c":  # as a real product, with the imaginary parts below the real ones
+        blocks = np.block([[a.real, -a.imag], [a.imag, a.real]])
+        parts = product_minus(blocks, np.vstack([b.real, b.imag]), np.vstack([c.real, c.imag]))
+        return np.hypot(*np.split(parts, 2))
     is_double = a.dtype == np.float64
     a, b, c = (np.asarray(x, np.float64) for x in (a, b, c))
     if not is_double:
