@@ -57,8 +57,8 @@ template <class T> struct DivisorOf {
   }
 };
 
-// The reciprocal of a complex number needs the squares of its parts. To keep those in range, both
-// operands are scaled by the power of two that brings the divisor's larger part just below 1 / 2.
+// The reciprocal of a complex number needs the squares of its parts. If those could leave the range
+// of floats, both operands are scaled by the power of two that brings the divisor just below 1.
 template <class T> struct DivisorOf<Complex<T>> {
   T scale;
   Complex<T> value, reciprocal;
@@ -66,7 +66,8 @@ template <class T> struct DivisorOf<Complex<T>> {
   DEVICE static DivisorOf of(Complex<T> z) {
     constexpr T SMALLEST_NORMAL = sizeof(T) == 4 ? 0x1p-126 : 0x1p-1022;
     const T larger = fmax(fmax(fabs(z.re), fabs(z.im)), SMALLEST_NORMAL);
-    const T scale = scalbn(T(0.25), -ilogb(larger));
+    const bool is_moderate = larger > T(0x1p-40) && larger < T(0x1p40);
+    const T scale = is_moderate ? T(1) : scalbn(T(0.25), -ilogb(larger));
     const Complex<T> value(z.re * scale, z.im * scale);
     const T factor = 1 / add_square(value, T(0));
     return {scale, value, {value.re * factor, -value.im * factor}};
@@ -74,7 +75,8 @@ template <class T> struct DivisorOf<Complex<T>> {
   DEVICE Complex<T> divide(Complex<T> dividend) const {
     const Complex<T> scaled(dividend.re * scale, dividend.im * scale), rough = scaled * reciprocal;
     const Complex<T> refined = fma(fma(-rough, value, scaled), reciprocal, rough);
-    return refined == refined ? refined : rough;
+    // Here the correction is itself rounded. Equal rows must still cancel, to show as singular.
+    return scaled == value ? Complex<T>(1) : refined == refined ? refined : rough;
   }
 };
 

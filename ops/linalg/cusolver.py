@@ -22,7 +22,6 @@ from cuelist.ops.complex_parts import REAL, part_of
 from cuelist.ops.creation.record import arange
 from cuelist.ops.elementwise.record import apply, assign, convert, full
 from cuelist.ops.linalg.meaning import not_converged
-from cuelist.ops.linalg.record import conjugate
 from cuelist.ops.reduce.record import reduce
 
 MISSING = (
@@ -154,7 +153,7 @@ class Solver:
         if download(infos).any() or not np.isfinite(download(values)).all():
             return None
         # This routine gives V itself. Stored by columns, that is already the transpose.
-        return [swap_last_axes(u), values, conjugate(v)] if vectors else [values]
+        return [swap_last_axes(u), values, apply("conj", v)] if vectors else [values]
 
     @contextmanager
     def _calling(self, *batches: View) -> Iterator[tuple[tuple[int, int], list[tuple[int, ...]]]]:
@@ -213,7 +212,7 @@ def _compare_places(comparison: str, view: View) -> View:
 
 def _hermitian(a: View) -> View:
     """Return the whole matrix that the lower triangle stands for, with a real diagonal."""
-    whole = apply("where", _compare_places("less", a), conjugate(swap_last_axes(a)), a)
+    whole = apply("where", _compare_places("less", a), apply("conj", swap_last_axes(a)), a)
     if a.layout.dtype.kind != "c":
         return whole
     return apply("where", _compare_places("equal", a), part_of(a, REAL), whole)

@@ -56,7 +56,10 @@ def lu_factor(a: Array, *, refuses_singular: bool) -> list[Array]:
             factors[matrices, best],
         )
         pivot = factors[:, start, start, None]
-        factors[:, start + 1 :, start] /= np.where(pivot == 0, 1, pivot)
+        below, divisor = factors[:, start + 1 :, start], np.where(pivot == 0, 1, pivot)
+        # A complex z / z need not be exactly 1, but equal rows must cancel, to show as singular.
+        is_complex = a.dtype.kind == "c"
+        below[...] = np.where(is_complex & (below == divisor), 1, below / divisor)
 
     def eliminate(start: int, middle: int, end: int) -> None:
         done, rest = factors[:, :, start:middle], factors[:, :, middle:end]

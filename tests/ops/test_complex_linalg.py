@@ -98,6 +98,24 @@ def test_singular_and_indefinite_matrices_raise(engine, n):
     assert [part.tolist() for part in linalg.slogdet(x)] == [[1, 0], [0, -np.inf]]
 
 
+@pytest.mark.emulated
+def test_equal_rows_of_a_small_matrix_are_singular(engine, rng):
+    a = normal(rng, (50, 3, 3), C64)
+    a[:, 0, 0] = 5 + a[:, 0, 0]
+    a[:, 1] = a[:, 0]
+    assert not linalg.det(cl.asarray(a)).numpy().any()
+
+
+@pytest.mark.parametrize("dtype", [C64, C128], ids=str)
+@pytest.mark.parametrize("n", [50, pytest.param(2100, marks=pytest.mark.gpu)])
+def test_inverses_at_full_size(engine, rng, n, dtype):
+    a, b = cl.asarray(well_conditioned(rng, n, dtype=dtype)), normal(rng, (n, 3), dtype)
+    assert_close(a.numpy() @ (linalg.inv(a).numpy() @ b), b, BOUNDS[dtype])
+    gram = a.numpy() @ a.numpy().conj().T
+    factor = linalg.cholesky(cl.asarray(gram)).numpy()
+    assert_close(factor @ (factor.conj().T @ b), gram @ b, BOUNDS[dtype])
+
+
 def test_what_can_be_captured(engine, rng):
     a = well_conditioned(rng, 40, dtype=C64)
     x = cl.asarray(a)

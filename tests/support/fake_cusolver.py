@@ -39,7 +39,7 @@ class FakeCusolver:
         return 2
 
     def set_stream(self, handle, stream):
-        """The real calls queue behind the stream's earlier work. These run at once, so they wait."""
+        """Real calls queue behind the stream's earlier work. These run at once, so they wait."""
         while not self.device.reached(None, 1.0):
             pass
 
