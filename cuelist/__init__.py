@@ -20,6 +20,12 @@ from os import path as _path
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+import numpy as _numpy
+from numpy import (
+    complexfloating, dtype, euler_gamma, floating, generic, inexact, integer, number, signedinteger,
+    unsignedinteger,
+)
+
 # In a clone made without symbolic links, engine, ops and kernels_cu are small text files here.
 # The folders that they stand for are one level up.
 if _path.isfile(_path.join(__path__[0], "engine")):
@@ -27,6 +33,7 @@ if _path.isfile(_path.join(__path__[0], "engine")):
 
 from cuelist import blas, fft, lib, linalg, random
 from cuelist._array.matrix import Matrix, asarray, complete_matrix as _complete_matrix
+from cuelist._array.missing_names import missing_name as _missing_name
 from cuelist._functions.arrange import diag, meshgrid, pad, repeat, roll, tile, tril, triu
 from cuelist._functions.assembling import append, block, column_stack, delete, dstack, insert
 from cuelist._functions.binning import digitize, histogram2d
@@ -35,7 +42,7 @@ from cuelist._functions.composites import (
     allclose, around, clip, conj, conjugate, divmod, imag, isclose, isneginf, isposinf, nan_to_num,
     real, round, sinc,
 )
-from cuelist._functions.conditions import compress, extract, piecewise, select
+from cuelist._functions.conditions import choose, compress, extract, piecewise, select
 from cuelist._functions.contractions import cross, dot, outer, tensordot, trace, vecdot
 from cuelist._functions.control import Kernel, while_loop
 from cuelist._functions.convolution import convolve, correlate
@@ -55,6 +62,11 @@ from cuelist._functions.data_types import (
 )
 from cuelist._functions.draws import rand, randint, randn
 from cuelist._functions.einsum import einsum
+from cuelist._functions.element_types import (
+    bfloat16, bool_, byte, cdouble, complex128, complex64, csingle, double, float16, float32,
+    float64, half, int16, int32, int64, int8, int_, intc, intp, longlong, short, single, ubyte,
+    uint, uint16, uint32, uint64, uint8, uintc, uintp, ulonglong, ushort,
+)
 from cuelist._functions.elementwise import (
     abs, absolute, acos, acosh, add, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh,
     asin, asinh, atan, atan2, atanh, bitwise_and, bitwise_invert, bitwise_left_shift, bitwise_or,
@@ -67,6 +79,7 @@ from cuelist._functions.elementwise import (
     sqrt, square, subtract, tan, tanh, true_divide, trunc, where,
 )
 from cuelist._functions.files import load, save, savez, savez_compressed
+from cuelist._functions.float_errors import errstate, seterr
 from cuelist._functions.geometric_ranges import geomspace, logspace
 from cuelist._functions.grids import c_, fromfunction, index_exp, indices, ix_, mgrid, ogrid, r_, s_
 from cuelist._functions.histograms import bincount, histogram
@@ -81,7 +94,12 @@ from cuelist._functions.nan_reductions import (
 from cuelist._functions.ordering import argpartition, lexsort, partition
 from cuelist._functions.polynomials import polyfit, polyval
 from cuelist._functions.products import linear, matmul, matmul_nt
-from cuelist._functions.quantiles import nanmedian, nanpercentile, nanquantile, percentile
+from cuelist._functions.quantiles import (
+    median, nanmedian, nanpercentile, nanquantile, percentile, quantile,
+)
+from cuelist._functions.queries import (
+    iscomplexobj, isrealobj, isscalar, issubdtype, ndim, promote_types, shape, size,
+)
 from cuelist._functions.ranges import arange, linspace
 from cuelist._functions.reduce import (
     all, any, argmax, argmin, count_nonzero, max, mean, min, prod, sum,
@@ -98,9 +116,10 @@ from cuelist._functions.sorting import argsort, sort, topk
 from cuelist._functions.special_matrices import (
     bartlett, blackman, diagflat, hamming, hanning, identity, tri, vander,
 )
-from cuelist._functions.statistics import cov, median, quantile, std, var
+from cuelist._functions.statistics import cov, std, var
 from cuelist._functions.summaries import array_equal, average, corrcoef, ptp
 from cuelist._functions.tensor_products import inner, kron, vdot
+from cuelist._functions.ufunc_methods import add_methods as _add_ufunc_methods
 from cuelist._functions.view_shorthands import (
     array_split, atleast_1d, atleast_2d, atleast_3d, dsplit, fliplr, flipud, hsplit, rollaxis,
     rot90, vsplit,
@@ -111,10 +130,6 @@ from cuelist._functions.views import (
 )
 from cuelist._interop.sharing import from_dlpack
 from cuelist._jit.compiled import jit
-from cuelist.engine.dtypes import (
-    bfloat16, boolean as bool, complex128, complex64, float16, float32, float64, int16, int32,
-    int64, int8, uint16, uint32, uint64, uint8,
-)
 from cuelist.engine.engine import Engine, current_engine
 from cuelist.engine.errors import (
     ArgumentError, CompileError, DTypeError, DeviceError, Error, LinAlgError, OutOfMemoryError,
@@ -127,7 +142,8 @@ __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 __array_namespace_info__ = _NamespaceInfo
 
-Array = Matrix
+Array = ndarray = Matrix
+bool = bool_
 amax, amin = max, min
 newaxis = None
 
@@ -137,6 +153,7 @@ def _load_submodule(name: str) -> _ModuleType:
     return _import_module(f"{__name__}.{name}")
 
 
+_add_ufunc_methods()
 _complete_matrix(globals(), load_array_api=lambda: _load_submodule("array_api"))
 
 if not _TYPE_CHECKING:  # a type checker would otherwise accept every misspelt name
@@ -144,7 +161,7 @@ if not _TYPE_CHECKING:  # a type checker would otherwise accept every misspelt n
         """Imports these submodules at their first use, since two of them need an extra."""
         if name in ("array_api", "dask", "torch"):
             return _load_submodule(name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        raise _missing_name(__name__, name, _numpy)
 
 __all__ = [
     "ArgumentError", "Array", "CompileError", "DTypeError", "DeviceError", "Engine", "Error",
@@ -156,41 +173,45 @@ __all__ = [
     "ascontiguousarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d",
     "atleast_2d", "atleast_3d", "attention", "average", "bartlett", "bfloat16", "bincount",
     "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift",
-    "bitwise_xor", "blackman", "blas", "block", "bool", "broadcast_arrays", "broadcast_shapes",
-    "broadcast_to", "c_", "can_cast", "cbrt", "ceil", "clip", "column_stack", "complex128",
-    "complex64", "compress", "concat", "concatenate", "conj", "conjugate", "convolve", "copy",
-    "copysign", "copyto", "corrcoef", "correlate", "cos", "cosh", "count_nonzero", "cov", "cross",
-    "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "current_engine", "deg2rad",
-    "degrees", "delete", "diag", "diag_indices", "diagflat", "diagonal", "diff", "digitize",
-    "divide", "divmod", "dot", "dsplit", "dstack", "e", "einsum", "empty", "empty_like", "equal",
-    "erf", "erfc", "exp", "exp2", "expand_dims", "expm1", "extract", "eye", "fabs", "fft",
-    "fill_diagonal", "finfo", "flatnonzero", "flip", "fliplr", "flipud", "float16", "float32",
-    "float64", "floor", "floor_divide", "fmax", "fmin", "fmod", "from_dlpack", "fromfunction",
-    "full", "full_like", "gelu", "geomspace", "gradient", "greater", "greater_equal", "hamming",
-    "hanning", "heaviside", "histogram", "histogram2d", "hsplit", "hstack", "hypot", "identity",
-    "iinfo", "imag", "index_exp", "indices", "inf", "inner", "insert", "int16", "int32", "int64",
-    "int8", "interp", "intersect1d", "invert", "isclose", "isdtype", "isfinite", "isin", "isinf",
-    "isnan", "isneginf", "isposinf", "ix_", "jit", "kron", "layer_norm", "left_shift", "less",
-    "less_equal", "lexsort", "lib", "linalg", "linear", "linspace", "load", "log", "log10", "log1p",
-    "log2", "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
-    "logspace", "logsumexp", "matmul", "matmul_nt", "matrix_transpose", "max", "maximum", "mean",
-    "median", "meshgrid", "mgrid", "min", "minimum", "mod", "moveaxis", "multiply", "nan",
-    "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean",
-    "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum", "nanvar",
-    "negative", "newaxis", "nextafter", "nonzero", "not_equal", "ogrid", "ones", "ones_like",
-    "outer", "pad", "partition", "percentile", "permute_dims", "pi", "piecewise", "polyfit",
-    "polyval", "positive", "pow", "power", "prod", "ptp", "put", "put_along_axis", "quantile", "r_",
-    "rad2deg", "radians", "rand", "randint", "randn", "random", "ravel", "ravel_multi_index",
-    "real", "reciprocal", "relu", "remainder", "repeat", "reshape", "result_type", "right_shift",
-    "rint", "rms_norm", "roll", "rollaxis", "rot90", "round", "rsqrt", "s_", "save", "savez",
-    "savez_compressed", "searchsorted", "select", "setdiff1d", "setxor1d", "sigmoid", "sign",
-    "signbit", "silu", "sin", "sinc", "sinh", "softmax", "sort", "split", "sqrt", "square",
-    "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan",
-    "tanh", "tensordot", "tile", "topk", "trace", "transpose", "trapezoid", "tri", "tril",
-    "tril_indices", "tril_indices_from", "triu", "triu_indices", "triu_indices_from", "true_divide",
-    "trunc", "uint16", "uint32", "uint64", "uint8", "union1d", "unique", "unique_all",
-    "unique_counts", "unique_inverse", "unique_values", "unravel_index", "unstack", "unwrap",
-    "vander", "var", "vdot", "vecdot", "vsplit", "vstack", "where", "while_loop", "zeros",
-    "zeros_like",
+    "bitwise_xor", "blackman", "blas", "block", "bool", "bool_", "broadcast_arrays",
+    "broadcast_shapes", "broadcast_to", "byte", "c_", "can_cast", "cbrt", "cdouble", "ceil",
+    "choose", "clip", "column_stack", "complex128", "complex64", "complexfloating", "compress",
+    "concat", "concatenate", "conj", "conjugate", "convolve", "copy", "copysign", "copyto",
+    "corrcoef", "correlate", "cos", "cosh", "count_nonzero", "cov", "cross", "csingle", "cumprod",
+    "cumsum", "cumulative_prod", "cumulative_sum", "current_engine", "deg2rad", "degrees", "delete",
+    "diag", "diag_indices", "diagflat", "diagonal", "diff", "digitize", "divide", "divmod", "dot",
+    "double", "dsplit", "dstack", "dtype", "e", "einsum", "empty", "empty_like", "equal", "erf",
+    "erfc", "errstate", "euler_gamma", "exp", "exp2", "expand_dims", "expm1", "extract", "eye",
+    "fabs", "fft", "fill_diagonal", "finfo", "flatnonzero", "flip", "fliplr", "flipud", "float16",
+    "float32", "float64", "floating", "floor", "floor_divide", "fmax", "fmin", "fmod",
+    "from_dlpack", "fromfunction", "full", "full_like", "gelu", "generic", "geomspace", "gradient",
+    "greater", "greater_equal", "half", "hamming", "hanning", "heaviside", "histogram",
+    "histogram2d", "hsplit", "hstack", "hypot", "identity", "iinfo", "imag", "index_exp", "indices",
+    "inexact", "inf", "inner", "insert", "int16", "int32", "int64", "int8", "int_", "intc",
+    "integer", "interp", "intersect1d", "intp", "invert", "isclose", "iscomplexobj", "isdtype",
+    "isfinite", "isin", "isinf", "isnan", "isneginf", "isposinf", "isrealobj", "isscalar",
+    "issubdtype", "ix_", "jit", "kron", "layer_norm", "left_shift", "less", "less_equal", "lexsort",
+    "lib", "linalg", "linear", "linspace", "load", "log", "log10", "log1p", "log2", "log_softmax",
+    "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "logspace", "logsumexp",
+    "longlong", "matmul", "matmul_nt", "matrix_transpose", "max", "maximum", "mean", "median",
+    "meshgrid", "mgrid", "min", "minimum", "mod", "moveaxis", "multiply", "nan", "nan_to_num",
+    "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin",
+    "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum", "nanvar", "ndarray", "ndim",
+    "negative", "newaxis", "nextafter", "nonzero", "not_equal", "number", "ogrid", "ones",
+    "ones_like", "outer", "pad", "partition", "percentile", "permute_dims", "pi", "piecewise",
+    "polyfit", "polyval", "positive", "pow", "power", "prod", "promote_types", "ptp", "put",
+    "put_along_axis", "quantile", "r_", "rad2deg", "radians", "rand", "randint", "randn", "random",
+    "ravel", "ravel_multi_index", "real", "reciprocal", "relu", "remainder", "repeat", "reshape",
+    "result_type", "right_shift", "rint", "rms_norm", "roll", "rollaxis", "rot90", "round", "rsqrt",
+    "s_", "save", "savez", "savez_compressed", "searchsorted", "select", "setdiff1d", "seterr",
+    "setxor1d", "shape", "short", "sigmoid", "sign", "signbit", "signedinteger", "silu", "sin",
+    "sinc", "single", "sinh", "size", "softmax", "sort", "split", "sqrt", "square", "squeeze",
+    "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh",
+    "tensordot", "tile", "topk", "trace", "transpose", "trapezoid", "tri", "tril", "tril_indices",
+    "tril_indices_from", "triu", "triu_indices", "triu_indices_from", "true_divide", "trunc",
+    "ubyte", "uint", "uint16", "uint32", "uint64", "uint8", "uintc", "uintp", "ulonglong",
+    "union1d", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
+    "unravel_index", "unsignedinteger", "unstack", "unwrap", "ushort", "vander", "var", "vdot",
+    "vecdot", "vsplit", "vstack", "where", "while_loop", "zeros", "zeros_like",
 ]
 # fmt: on

@@ -17,10 +17,13 @@ Examples
 3
 """
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
 
 from cuelist._array.coercion import as_matrix, real_number
 from cuelist._array.matrix import Matrix, asarray
+from cuelist._array.missing_names import missing_name
 from cuelist._array.operands import as_number, engine_for
 from cuelist._functions.arrange import roll
 from cuelist._functions.create import type_or
@@ -623,3 +626,9 @@ def _rolled_by_half(x: Matrix, axes: Any, sign: int) -> Matrix:
     numbers = range(x.ndim) if axes is None else integers(axes, "axes")
     shifts = [sign * (x.shape[check_axis(axis, x.ndim)] // 2) for axis in numbers]
     return roll(x, shifts, tuple(numbers))
+
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> NoReturn:
+        raise missing_name(__name__, name, np.fft)

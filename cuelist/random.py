@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
-from cuelist._random.generator import Generator, default_rng, missing_name
+from cuelist._random.generator import Generator, default_rng, missing_draw
 from cuelist._random.legacy import EngineRandomState, RandomState
 
 __all__ = [
@@ -53,4 +53,4 @@ uniform = _of_engine.uniform
 if not TYPE_CHECKING:  # or a type checker would accept any name
 
     def __getattr__(name: str) -> NoReturn:
-        raise missing_name(__name__, name, np.random)
+        raise missing_draw(__name__, name, np.random)

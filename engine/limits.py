@@ -1,6 +1,6 @@
 """The stated limits. docs/limits.md lists them for users."""
 
-MAX_RANK = 8
+MAX_RANK = 32
 MAX_ELEMENTS = 2**48
 MAX_PRODUCT_SIZE = 2**31 - 1024  # per dimension; a last, partial tile still has 32-bit coordinates
 MAX_SORTED_LENGTH = 2**31 - 1

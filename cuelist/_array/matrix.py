@@ -14,6 +14,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cuelist._array import dlpack
+from cuelist._array.complex_casts import real_parts_for_user
+from cuelist._array.missing_names import explain_missing_attributes
 from cuelist._array.operands import (
     as_assigned,
     as_operand,
@@ -25,13 +27,11 @@ from cuelist._array.operands import (
 )
 from cuelist._array.power import check_exponent, recorder_of
 from cuelist._array.readable import Readable
-from cuelist._array.reduction_docs import reduction_docstring
 from cuelist.engine import dtypes
-from cuelist.engine.dtypes import Array
 from cuelist.engine.engine import Engine
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.ops import arrange
-from cuelist.ops.checks import flag
+from cuelist.ops.checks import flag, integer
 from cuelist.ops.complex_parts import IMAGINARY, REAL, part_of
 from cuelist.ops.elementwise.numpy_scalars import as_array, is_scalar
 from cuelist.ops.elementwise.record import apply, as_scalar, convert, full
@@ -39,13 +39,13 @@ from cuelist.ops.elementwise.table import FUNCTIONS
 from cuelist.ops.gemm.record import matmul
 from cuelist.ops.indexing import brackets as indexing
 from cuelist.ops.promotion import DEFAULT_TYPES, check_convertible, check_storable
-from cuelist.ops.reduce.record import reduce_as
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 _FUNCTIONS_AS_METHODS = (
-    "argsort", "clip", "cumprod", "cumsum", "diagonal", "dot", "nonzero", "ravel", "repeat",
-    "round", "searchsorted", "squeeze", "std", "swapaxes", "trace", "var",
+    "all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "cumprod",
+    "cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "put", "ravel", "repeat",
+    "round", "searchsorted", "squeeze", "std", "sum", "swapaxes", "trace", "var",
 )  # fmt: skip
 
 
@@ -91,40 +91,17 @@ def _arithmetic(name: str) -> tuple[Callable[[Matrix, Any], Matrix], ...]:
     return plain, _binary(name, reflected=True), in_place
 
 
-def _reduction(kind: str) -> Callable[..., Matrix]:
-    """Makes a method such as `sum`. Unlike `cl.sum`, it also takes the `out` that NumPy passes."""
-    is_total = kind in ("sum", "prod", "mean")
-
-    def method(
-        self: Matrix,
-        axis: Any = None,
-        *,
-        keepdims: bool = False,
-        dtype: Any = None,
-        out: Any = None,
-    ) -> Matrix:
-        # np.sum(x) and the other reductions of NumPy call this with `dtype` and `out`.
-        if dtype is not None and not is_total:
-            raise DTypeError(f"{kind} takes no dtype. Convert its result with .astype().")
-        if out is None:
-            return Matrix(reduce_as(kind, self._view, axis, keepdims, dtype))
-        if not isinstance(out, Matrix | np.ndarray):
-            raise DTypeError(f"out is a matrix or an array; got {out!r:.60}.")
-        if is_total and dtype is None and out.dtype in (dtypes.float64, dtypes.complex128):
-            dtype = out.dtype  # such an `out` asks for a total of that accuracy
-        _store(Matrix(reduce_as(kind, self._view, axis, keepdims, dtype)), out)
-        return out  # type: ignore[return-value]
-
-    method.__name__, method.__qualname__ = kind, f"Matrix.{kind}"
-    method.__doc__ = reduction_docstring(kind, is_total)
-    return method
-
-
-def _store(result: Matrix, out: Matrix | Array) -> None:
+def stored(result: Matrix, out: Any) -> Matrix:
+    """Returns `result`, or `out` after writing the result to it. `out` may be a NumPy array."""
+    if out is None:
+        return result
+    if not isinstance(out, Matrix | np.ndarray):
+        raise DTypeError(f"out is a matrix or an array; got {out!r:.60}.")
     if out.shape != result.shape:
         raise ShapeError(f"out has the shape {out.shape}, but the result has {result.shape}.")
     check_convertible(result.dtype, out.dtype)
     out[...] = result
+    return out  # type: ignore[return-value]
 
 
 def complete_matrix(
@@ -137,12 +114,13 @@ def complete_matrix(
     """
     for name in _FUNCTIONS_AS_METHODS:
         setattr(Matrix, name, public_names[name])
-    Matrix._sorted, Matrix._taken = public_names["sort"], public_names["take"]
+    Matrix._functions = public_names
     Matrix._load_array_api = staticmethod(load_array_api)
+    explain_missing_attributes(Matrix)
 
 
 class Matrix(Readable):
-    """An array of 0 to 8 axes on an engine's device. ``cl.Array`` is another name for this class.
+    """An array of 0 to 32 axes on an engine's device, also named ``cl.Array`` and ``cl.ndarray``.
 
     Make one with a function such as ``cl.asarray`` or ``cl.zeros``. Its type is one of the NumPy
     dtypes float64, float32, float16, bfloat16, int64, int32, int16, int8, uint64, uint32, uint16,
@@ -325,10 +303,10 @@ class Matrix(Readable):
         Matrix
             The converted copy.
 
-        Raises
-        ------
-        DTypeError
-            If it would drop imaginary parts, where NumPy only warns. Convert `real` instead.
+        Warns
+        -----
+        numpy.exceptions.ComplexWarning
+            If it drops imaginary parts. Convert `real` instead to say that you mean it.
 
         Examples
         --------
@@ -336,11 +314,12 @@ class Matrix(Readable):
         [1, -2]
         """
         dtype = dtypes.resolve(dtype)
-        return (
-            self
-            if not flag(copy, "copy") and dtype == self.dtype
-            else Matrix(convert(self._view, dtype))
-        )
+        if not flag(copy, "copy") and dtype == self.dtype:
+            return self
+        try:
+            return Matrix(convert(self._view, dtype))
+        except DTypeError as error:
+            return Matrix(convert(real_parts_for_user(self, dtype, error)._view, dtype))
 
     def flatten(self) -> Matrix:
         """Copy the elements, in row-major order, into a matrix of one axis.
@@ -391,7 +370,7 @@ class Matrix(Readable):
         """
         self[...] = value
 
-    def sort(self, axis: int = -1, kind: str | None = None) -> None:
+    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool = True) -> None:
         """Sort in place, in ascending order with NaN last. ``cl.sort`` gives a sorted copy instead.
 
         Parameters
@@ -400,6 +379,8 @@ class Matrix(Readable):
             The axis to sort along.
         kind
             NumPy's name of an algorithm. Every sort here is stable, whichever is named.
+        stable
+            Whether equal values must keep their order. They always do.
 
         Examples
         --------
@@ -408,7 +389,50 @@ class Matrix(Readable):
         >>> x.tolist()
         [1, 2, 3]
         """
-        self[...] = self._sorted(axis, kind)
+        self[...] = self._functions["sort"](self, axis, kind, stable=stable)
+
+    def partition(self, kth: Any, axis: int = -1, kind: str = "introselect") -> None:
+        """Partition in place. ``cl.partition`` gives a copy instead, and says more.
+
+        Parameters
+        ----------
+        kth : int or sequence of int
+            The positions that must hold the value which a sort would put there.
+        axis
+            The axis to work along.
+        kind
+            NumPy's name of the algorithm. It has only this one.
+
+        Examples
+        --------
+        >>> x = cl.asarray([3, 1, 2])
+        >>> x.partition(1)
+        >>> int(x[1])
+        2
+        """
+        self[...] = self._functions["partition"](self, kth, integer(axis, "axis"), kind)
+
+    def compress(self, condition: Any, axis: int | None = None) -> Matrix:
+        """Copy the entries at which a condition is true, as ``cl.compress`` does.
+
+        Parameters
+        ----------
+        condition : array_like of bool
+            A vector that says for each entry whether to keep it.
+        axis
+            The axis to take them from. By default the matrix is flattened first.
+
+        Returns
+        -------
+        Matrix
+            The entries that are kept.
+
+        Examples
+        --------
+        >>> cl.asarray([4, 5, 6]).compress([True, False, True]).tolist()
+        [4, 6]
+        """
+        return self._functions["compress"](condition, self, axis)
 
     def take(self, indices: Any, axis: int | None = None) -> Matrix:
         """Copy the entries at some indices.
@@ -434,7 +458,7 @@ class Matrix(Readable):
         >>> x.take([1], axis=1).tolist()
         [[2], [4]]
         """
-        return (self.reshape(-1) if axis is None else self)._taken(indices, axis)
+        return self._functions["take"](self.reshape(-1) if axis is None else self, indices, axis)
 
     def to_device(self, device: Any, /, *, stream: None = None) -> Matrix:
         """Return the matrix on another engine, as the array API standard asks.
@@ -467,29 +491,36 @@ class Matrix(Readable):
         target = self.engine if str(device) == self.engine.device else engine_for(None, device)
         return self if target is self.engine else asarray(self, engine=target)
 
-    sum, mean, max, min = map(_reduction, ("sum", "mean", "max", "min"))
-    argmax, argmin, any, all = map(_reduction, ("argmax", "argmin", "any", "all"))
-    prod = _reduction("prod")
-
     # `complete_matrix` sets these. They are declared here for type checkers.
+    all: ClassVar[Callable[..., Matrix]]
+    any: ClassVar[Callable[..., Matrix]]
+    argmax: ClassVar[Callable[..., Matrix]]
+    argmin: ClassVar[Callable[..., Matrix]]
+    argpartition: ClassVar[Callable[..., Any]]
     argsort: ClassVar[Callable[..., Any]]
+    choose: ClassVar[Callable[..., Any]]
     clip: ClassVar[Callable[..., Any]]
     cumprod: ClassVar[Callable[..., Any]]
     cumsum: ClassVar[Callable[..., Any]]
     diagonal: ClassVar[Callable[..., Any]]
     dot: ClassVar[Callable[..., Any]]
+    max: ClassVar[Callable[..., Matrix]]
+    mean: ClassVar[Callable[..., Matrix]]
+    min: ClassVar[Callable[..., Matrix]]
     nonzero: ClassVar[Callable[..., Any]]
+    prod: ClassVar[Callable[..., Matrix]]
+    put: ClassVar[Callable[..., Any]]
     ravel: ClassVar[Callable[..., Any]]
     repeat: ClassVar[Callable[..., Any]]
     round: ClassVar[Callable[..., Any]]
     searchsorted: ClassVar[Callable[..., Any]]
     squeeze: ClassVar[Callable[..., Any]]
     std: ClassVar[Callable[..., Any]]
+    sum: ClassVar[Callable[..., Matrix]]
     swapaxes: ClassVar[Callable[..., Any]]
     trace: ClassVar[Callable[..., Any]]
     var: ClassVar[Callable[..., Any]]
-    _sorted: ClassVar[Callable[..., Matrix]]
-    _taken: ClassVar[Callable[..., Matrix]]
+    _functions: ClassVar[Mapping[str, Callable[..., Matrix]]]
     _load_array_api: ClassVar[staticmethod[[], ModuleType]]
 
     __neg__, __pos__, __abs__ = map(_unary, ("negative", "positive", "abs"))
@@ -533,7 +564,7 @@ class Matrix(Readable):
         else:
             product = Matrix(matmul(a, b, a.runtime.precision))
             check_storable(product.dtype, self.dtype)
-            _store(product, self)
+            stored(product, self)
         return self
 
     def __getitem__(self, index: Any) -> Matrix:
@@ -622,7 +653,13 @@ def asarray(
     ArgumentError
         If ``copy`` is False and the result needs a copy.
     DTypeError
-        If the values have a type that cuelist lacks, or are complex while ``dtype`` is real.
+        If the values have a type that cuelist lacks, or are Python's complex numbers while
+        ``dtype`` is real.
+
+    Warns
+    -----
+    numpy.exceptions.ComplexWarning
+        If a real ``dtype`` drops the imaginary parts of a matrix or an array.
 
     Notes
     -----
@@ -649,7 +686,10 @@ def asarray(
         if copy is False:
             return Matrix(as_array(values._view))
     if copy is not False:
-        return Matrix(snapshot(values, runtime, dtype))
+        try:
+            return Matrix(snapshot(values, runtime, dtype))
+        except DTypeError as error:
+            return Matrix(snapshot(real_parts_for_user(values, dtype, error), runtime, dtype))
     if hasattr(values, "__dlpack__") and not is_ours:
         shared = Matrix(dlpack.share(values, runtime))
         if dtype is None or dtype == shared.dtype:

@@ -33,7 +33,7 @@ class Readable(Wrapper):
 
     @property
     def ndim(self) -> int:
-        """The number of axes, from 0 to 8.
+        """The number of axes, from 0 to 32.
 
         Examples
         --------

@@ -36,6 +36,7 @@ _REFLECTED = {
 _ON_HOST = {
     *(np.argsort, np.around, np.clip, np.cumprod, np.cumsum, np.nonzero, np.prod, np.repeat),
     *(np.round, np.searchsorted, np.squeeze, np.std, np.swapaxes, np.take, np.var),
+    *(np.argpartition, np.choose, np.compress),
 }
 
 
@@ -43,10 +44,12 @@ def run_function(function: Any, types: Any, arguments: Any, options: dict[str, A
     """Runs a NumPy function by NumPy's own code, as for any object that converts to an array."""
     if not all(issubclass(kind, Wrapper | np.ndarray) for kind in types):
         return NotImplemented
-    if function in _ON_HOST and arguments:
-        arguments = (_on_host(arguments[0]), *arguments[1:])
-    elif function in _ON_HOST:
-        options = options | {"a": _on_host(options["a"])}
+    if function in _ON_HOST:
+        place = int(function is np.compress)  # of the parameter `a`
+        if place < len(arguments):
+            arguments = (*arguments[:place], _on_host(arguments[place]), *arguments[place + 1 :])
+        else:
+            options = options | {"a": _on_host(options["a"])}
     return np.empty(0).__array_function__(function, (np.ndarray,), arguments, options)
 
 

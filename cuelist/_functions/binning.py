@@ -120,7 +120,7 @@ def histogram2d(
     (xs, ys), dtype = with_result_type(x, y)
     if xs.ndim != 1 or xs.shape != ys.shape:
         raise ShapeError(f"x and y are vectors of one length; got {xs.shape} and {ys.shape}.")
-    masses = histograms._ones(xs) if weights is None else histograms._weights_for(xs, weights)
+    masses = histograms.unit_weights(xs) if weights is None else histograms.weights_for(xs, weights)
     check_real("histogram2d", xs.dtype, ys.dtype, masses.dtype)
     limits = (None, None) if range is None else range
     if not _is_sequence(limits) or len(limits) != 2:
@@ -140,7 +140,7 @@ def histogram2d(
     )
     if weights is not None:
         masses = masses.astype(total_type) if total_type == dtypes.float64 else unrounded(masses)
-    totals = histograms._totals(cells, prod(shape), masses).reshape(shape)
+    totals = histograms.bin_totals(cells, prod(shape), masses).reshape(shape)
     if density is not None and flag(density, "density"):
         widths, heights = (diff(unrounded(each)) for each in edges)
         totals = totals / widths[:, None] / heights / totals.sum()
@@ -164,7 +164,7 @@ def _is_sequence(value: Any) -> bool:
 def _edges(values: Matrix, bins: Any, limits: Any, faults: Faults) -> Matrix:
     """Return the edges along one axis, and add any checks that are left to `faults`."""
     if _is_sequence(bins):
-        edges = histograms._given_edges(bins, values)
+        edges = histograms.given_edges(bins, values)
         if isinstance(bins, Matrix):
             faults.append((histograms.EDGES_FALL, edges[:-1] > edges[1:]))
         return edges
@@ -172,7 +172,7 @@ def _edges(values: Matrix, bins: Any, limits: Any, faults: Faults) -> Matrix:
     if limits is not None:  # as in NumPy, such edges are not rounded to the type of the values
         values = values.astype(dtypes.float64, copy=False)
         limits = list(limits) if _is_sequence(limits) else limits
-    low, high, is_checked = histograms._limits(limits, values, count)
+    low, high, is_checked = histograms.outer_edges(limits, values, count)
     steps = arange(count + 1, engine=values.engine)
     low, high = low.astype(values.dtype), high.astype(values.dtype)
     left_edges = histograms.EvenBins(count, low, high, values.dtype).left_edges(steps)

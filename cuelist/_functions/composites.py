@@ -13,9 +13,10 @@ from cuelist._array.coercion import (
     one_of,
     widened,
 )
-from cuelist._array.matrix import Matrix
+from cuelist._array.matrix import Matrix, asarray
+from cuelist._array.operands import as_operands
 from cuelist._functions.complex_numbers import on_each_part
-from cuelist._functions.data_types import finfo
+from cuelist._functions.data_types import finfo, result_type
 from cuelist._functions.elementwise import (
     abs,
     floor_divide,
@@ -30,7 +31,9 @@ from cuelist._functions.elementwise import (
 )
 from cuelist.engine import dtypes
 from cuelist.engine.errors import DTypeError
+from cuelist.engine.runtime.runtime import View
 from cuelist.ops.checks import flag, integer
+from cuelist.ops.promotion import DEFAULT_TYPES
 
 
 def clip(
@@ -38,8 +41,8 @@ def clip(
     /,
     min: Any = None,
     max: Any = None,
-    *,
     out: Matrix | None = None,
+    *,
     a_min: Any = None,
     a_max: Any = None,
 ) -> Matrix:
@@ -79,10 +82,26 @@ def clip(
         max = None if isinstance(max, int) and max > limits.max else max
     if max is None:
         return record_function("copy", out, x) if min is None else maximum(x, min, out=out)
-    return minimum(as_matrix(x) if min is None else maximum(x, min), max, out=out)
+    if min is None:
+        return minimum(as_matrix(x), max, out=out)
+    if type(max) not in DEFAULT_TYPES:
+        x, min = _in_type_of_all(x, min, max)
+    return minimum(maximum(x, min), max, out=out)
 
 
-def round(x: Any, /, decimals: int = 0, *, out: Matrix | None = None) -> Matrix:
+def _in_type_of_all(x: Any, low: Any, high: Any) -> tuple[Any, Any]:
+    """Return `x` and `low`, ready to give the type that arithmetic on all three would have.
+
+    Promoting in two steps can give a wider type: bools with an int are int64 before `high` counts.
+    """
+    x, low, high = (Matrix(v) if isinstance(v, View) else v for v in as_operands(x, low, high))
+    dtype = result_type(x, low, high)
+    if isinstance(x, Matrix):
+        return x.astype(dtype, copy=False), low
+    return asarray(x, dtype, engine=(low if isinstance(low, Matrix) else high).engine), low
+
+
+def round(x: Any, /, decimals: int = 0, out: Matrix | None = None) -> Matrix:
     """Round each element to a number of decimal places. A tie goes to the even neighbour.
 
     Parameters

@@ -3,19 +3,25 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from cuelist._array.coercion import as_matrices, promoted
-from cuelist._array.matrix import Matrix, asarray
+from cuelist._array.matrix import Matrix, asarray, stored
+from cuelist._array.operands import runtime_among
 from cuelist._functions.create import zeros, zeros_like
 from cuelist._functions.elementwise import where
-from cuelist._functions.index_arguments import left_in_place, true_places
+from cuelist._functions.index_arguments import as_indices, left_in_place, on_device, true_places
 from cuelist._functions.joining import stack
 from cuelist._functions.select import take
-from cuelist._functions.views import flat_or_axis
+from cuelist._functions.views import flat_or_axis, row_major
 from cuelist.engine import dtypes
+from cuelist.engine.engine import engine_of
 from cuelist.engine.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError, StateError
 from cuelist.engine.layout import Layout
 from cuelist.engine.runtime.recording import Recording
+from cuelist.ops.checks import check_choice
 from cuelist.ops.elementwise.operation import Apply
+from cuelist.ops.refusal import refuse_where
 
 
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Matrix:
@@ -116,6 +122,52 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Ma
         elif (places := true_places(condition, "piecewise")).size:
             result[places] = piece(flat[places], *args, **kw)
     return result.reshape(x.shape)
+
+
+def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Matrix:
+    """Take each element from the one of several operands whose number stands at that place.
+
+    Parameters
+    ----------
+    a : array_like of int
+        For each element, the number of a choice.
+    choices : sequence of array_like
+        The operands, which broadcast with ``a``.
+    out : Matrix, optional
+        Where to store the result. It must have the result's shape.
+    mode : {"raise", "wrap", "clip"}
+        What to do with a number that is out of range.
+
+    Returns
+    -------
+    Matrix
+        The chosen values, in the type of arithmetic on all the choices.
+
+    Raises
+    ------
+    ArgumentError
+        If a number is out of range. For one in a matrix, that comes at the next wait or read.
+
+    Examples
+    --------
+    >>> cl.choose([1, 0, 1], [[1, 2, 3], [10, 20, 30]]).tolist()
+    [10, 2, 30]
+    """
+    options = _items(choices, "choices")
+    if not options:
+        raise ArgumentError("choose needs one or more choices.")
+    engine = engine_of(runtime_among([a, *options]))
+    given = a.astype(dtypes.int64) if getattr(a, "dtype", None) == dtypes.boolean else a
+    numbers = on_device(as_indices(given, "a"), engine).astype(dtypes.int64, copy=False)
+    last, mode = len(options) - 1, check_choice(mode, "mode", "raise", "wrap", "clip")
+    valid = numbers % len(options) if mode == "wrap" else numbers.clip(0, last)
+    result = select([valid == number for number in range(len(options))], options, False)
+    if mode == "raise" and result.size:
+        message = f"choose has the choices 0 to {last}, but got another number."
+        if not isinstance(a, Matrix) and not 0 <= np.min(a) <= np.max(a) <= last:
+            raise ArgumentError(message)
+        refuse_where(row_major(valid != numbers)._view, ArgumentError, message, result=result._view)
+    return stored(result, out)
 
 
 def compress(condition: Any, a: Any, axis: int | None = None) -> Matrix:

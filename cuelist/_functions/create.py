@@ -2,10 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from cuelist._array.matrix import Matrix, asarray
 from cuelist._array.operands import (
     as_assigned,
-    as_number,
     as_typed_number,
     as_view,
     engine_for,
@@ -16,6 +17,7 @@ from cuelist._functions.views import with_rank
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.engine import Engine, engine_of
+from cuelist.engine.errors import DTypeError
 from cuelist.engine.layout import contiguous
 from cuelist.engine.limits import MAX_RANK
 from cuelist.ops.checks import check_shape, diagonal_offset, integer
@@ -38,7 +40,7 @@ def empty(
     Parameters
     ----------
     shape : int or tuple of int
-        The size of each axis. A matrix has at most 8 axes.
+        The size of each axis. A matrix has at most 32 axes.
     dtype : dtype, optional
         The type of the result. The default is the engine's default float.
     engine
@@ -77,7 +79,7 @@ def full(
     Parameters
     ----------
     shape : int or tuple of int
-        The size of each axis. A matrix has at most 8 axes.
+        The size of each axis. A matrix has at most 32 axes.
     fill_value : array_like
         A number, or a matrix, array or list that broadcasts to ``shape``.
     dtype : dtype, optional
@@ -124,7 +126,7 @@ def zeros(
     Parameters
     ----------
     shape : int or tuple of int
-        The size of each axis. A matrix has at most 8 axes.
+        The size of each axis. A matrix has at most 32 axes.
     dtype : dtype, optional
         The type of the result. The default is the engine's default float.
     engine
@@ -160,7 +162,7 @@ def ones(
     Parameters
     ----------
     shape : int or tuple of int
-        The size of each axis. A matrix has at most 8 axes.
+        The size of each axis. A matrix has at most 32 axes.
     dtype : dtype, optional
         The type of the result. The default is the engine's default float.
     engine
@@ -310,9 +312,9 @@ def ones_like(
 def eye(
     n: int,
     m: Any = None,
-    dtype: Any = None,
-    *,
+    *positional: Any,
     k: int = 0,
+    dtype: Any = None,
     engine: Engine | None = None,
     device: Any = None,
 ) -> Matrix:
@@ -323,12 +325,13 @@ def eye(
     n
         The number of rows.
     m : int, optional
-        The number of columns. The default is ``n``. A type in this position is taken as
-        ``dtype``, so ``eye(3, cl.int32)`` works as ``zeros(3, cl.int32)`` does.
-    dtype : dtype, optional
-        The type of the result. The default is the engine's default float.
+        The number of columns. The default is ``n``.
+    *positional
+        ``k`` and then ``dtype``. A type may also come earlier, as in ``eye(3, cl.int32)``.
     k
         Which diagonal: 0 is the main one, positive ones lie above it and negative ones below.
+    dtype : dtype, optional
+        The type of the result. The default is the engine's default float.
     engine
         The engine that holds the result. The default is the current engine.
     device : Engine or str, optional
@@ -340,21 +343,26 @@ def eye(
     Matrix
         A new matrix of shape ``(n, m)``.
 
-    Notes
-    -----
-    The third positional argument is ``dtype``. In NumPy it is ``k``, which here is a keyword.
-
     Examples
     --------
-    >>> cl.eye(2, 3, k=1).tolist()
+    >>> cl.eye(2, 3, 1).tolist()
     [[0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
     """
-    if dtype is None and m is not None and as_number(m) is None:
-        m, dtype = None, m
+    if _may_be_type(m) and m is not None:
+        m, positional = None, (m, *positional)
+    if positional and not _may_be_type(positional[0]) and k == 0:
+        k, positional = positional[0], positional[1:]
+    if len(positional) + (dtype is not None) > 1 or not all(map(_may_be_type, positional)):
+        raise DTypeError("eye takes n, m, k and dtype, each at most once and in that order.")
+    dtype = positional[0] if positional else dtype
     rows, columns = check_shape((n, n if m is None else m))
     runtime = runtime_of(engine, device)
     dtype = type_or(dtype, runtime.default_float)
     return Matrix(create.eye(runtime, rows, columns, diagonal_offset(k, "k"), dtype))
+
+
+def _may_be_type(value: Any) -> bool:
+    return value is None or isinstance(value, np.dtype | type | str)
 
 
 def array(

@@ -3,9 +3,10 @@
 from typing import Any
 
 from cuelist._array.coercion import as_matrix
-from cuelist._array.matrix import Matrix
+from cuelist._array.matrix import Matrix, stored
 from cuelist._functions.create import full
 from cuelist._functions.joining import concat
+from cuelist._functions.reduction_options import total_type_for
 from cuelist._functions.views import along, broadcast_to, flat_or_axis, row_major
 from cuelist._functions.working_types import in_working_type
 from cuelist.engine import dtypes
@@ -15,7 +16,7 @@ from cuelist.ops.promotion import total_type
 from cuelist.ops.scan.record import scan
 
 
-def cumsum(x: Any, /, axis: int | None = None, dtype: Any = None) -> Matrix:
+def cumsum(x: Any, /, axis: int | None = None, dtype: Any = None, out: Any = None) -> Matrix:
     """Return the running sums along an axis.
 
     Parameters
@@ -26,6 +27,8 @@ def cumsum(x: Any, /, axis: int | None = None, dtype: Any = None) -> Matrix:
         The axis to sum along. By default ``x`` is flattened first.
     dtype : dtype, optional
         The type that ``x`` is converted to first, and that the result has.
+    out : Matrix, optional
+        Where to store the result. It must have the result's shape.
 
     Returns
     -------
@@ -42,10 +45,12 @@ def cumsum(x: Any, /, axis: int | None = None, dtype: Any = None) -> Matrix:
     >>> cl.cumsum(x, axis=0).tolist()
     [[1, 2], [4, 6]]
     """
-    return _running(*flat_or_axis(x, axis), dtype, multiplies=False)
+    return stored(
+        _running(*flat_or_axis(x, axis), total_type_for(dtype, out), multiplies=False), out
+    )
 
 
-def cumprod(x: Any, /, axis: int | None = None, dtype: Any = None) -> Matrix:
+def cumprod(x: Any, /, axis: int | None = None, dtype: Any = None, out: Any = None) -> Matrix:
     """Return the running products along an axis.
 
     Parameters
@@ -56,6 +61,8 @@ def cumprod(x: Any, /, axis: int | None = None, dtype: Any = None) -> Matrix:
         The axis to multiply along. By default ``x`` is flattened first.
     dtype : dtype, optional
         The type that ``x`` is converted to first, and that the result has.
+    out : Matrix, optional
+        Where to store the result. It must have the result's shape.
 
     Returns
     -------
@@ -69,11 +76,19 @@ def cumprod(x: Any, /, axis: int | None = None, dtype: Any = None) -> Matrix:
     >>> cl.cumprod([1, 2, 3, 4]).tolist()
     [1, 2, 6, 24]
     """
-    return _running(*flat_or_axis(x, axis), dtype, multiplies=True)
+    return stored(
+        _running(*flat_or_axis(x, axis), total_type_for(dtype, out), multiplies=True), out
+    )
 
 
 def cumulative_sum(
-    x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+    x: Any,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: Any = None,
+    out: Any = None,
+    include_initial: bool = False,
 ) -> Matrix:
     """Return the running sums along an axis, by the array API standard's rules.
 
@@ -85,6 +100,8 @@ def cumulative_sum(
         The axis to sum along. Unlike in ``cumsum``, it is required if ``x`` has several.
     dtype : dtype, optional
         The type that ``x`` is converted to first, and that the result has.
+    out : Matrix, optional
+        Where to store the result. It must have the result's shape.
     include_initial
         Whether the result starts with a 0, which makes the axis one longer.
 
@@ -99,15 +116,19 @@ def cumulative_sum(
     [0, 1, 3, 6]
     """
     x, axis = _vector_or_axis(x, axis)
-    return (
-        _after(0, cumsum(x, axis, dtype), axis)
-        if flag(include_initial, "include_initial")
-        else cumsum(x, axis, dtype)
-    )
+    totals = cumsum(x, axis, total_type_for(dtype, out))
+    has_initial = flag(include_initial, "include_initial")
+    return stored(_after(0, totals, axis) if has_initial else totals, out)
 
 
 def cumulative_prod(
-    x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+    x: Any,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: Any = None,
+    out: Any = None,
+    include_initial: bool = False,
 ) -> Matrix:
     """Return the running products along an axis, by the array API standard's rules.
 
@@ -119,6 +140,8 @@ def cumulative_prod(
         The axis to multiply along. Unlike in ``cumprod``, it is required if ``x`` has several.
     dtype : dtype, optional
         The type that ``x`` is converted to first, and that the result has.
+    out : Matrix, optional
+        Where to store the result. It must have the result's shape.
     include_initial
         Whether the result starts with a 1, which makes the axis one longer.
 
@@ -133,11 +156,9 @@ def cumulative_prod(
     [1, 2, 6, 24]
     """
     x, axis = _vector_or_axis(x, axis)
-    return (
-        _after(1, cumprod(x, axis, dtype), axis)
-        if flag(include_initial, "include_initial")
-        else cumprod(x, axis, dtype)
-    )
+    totals = cumprod(x, axis, total_type_for(dtype, out))
+    has_initial = flag(include_initial, "include_initial")
+    return stored(_after(1, totals, axis) if has_initial else totals, out)
 
 
 def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Matrix:

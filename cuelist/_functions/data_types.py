@@ -81,7 +81,7 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> M
         The values.
     dtype : dtype
         The type of the result. As in NumPy, ``float`` means float64. Floats become integers by
-        rounding toward zero. Complex numbers cannot become floats or integers: take ``x.real``.
+        rounding toward zero. Complex numbers lose their imaginary parts, with a warning.
     copy
         If false, a matrix that already has this type is returned itself.
     device : Engine or str, optional
@@ -266,7 +266,7 @@ class NamespaceInfo:
     --------
     >>> info = cl.__array_namespace_info__()
     >>> info.capabilities()["max dimensions"]
-    8
+    32
     >>> list(info.dtypes(kind="bool"))
     ['bool']
     """

@@ -18,7 +18,7 @@ def rand(shape: Any, dtype: Any = None, *, engine: Engine | None = None) -> Matr
     Parameters
     ----------
     shape : int or tuple of int
-        The size of each axis. A matrix has at most 8 axes.
+        The size of each axis. A matrix has at most 32 axes.
     dtype : dtype, optional
         A float type. The default is the engine's default float.
     engine
@@ -50,7 +50,7 @@ def randn(shape: Any, dtype: Any = None, *, engine: Engine | None = None) -> Mat
     Parameters
     ----------
     shape : int or tuple of int
-        The size of each axis. A matrix has at most 8 axes.
+        The size of each axis. A matrix has at most 32 axes.
     dtype : dtype, optional
         A float type. The default is the engine's default float.
     engine
@@ -86,7 +86,7 @@ def randint(
     high
         One more than the greatest value. It must exceed ``low``.
     shape : int or tuple of int
-        The size of each axis. A matrix has at most 8 axes.
+        The size of each axis. A matrix has at most 32 axes.
     dtype : dtype, optional
         An integer type that holds the whole range. The default is int64.
     engine

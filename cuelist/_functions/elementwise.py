@@ -4,16 +4,22 @@ They have the array API standard's names, and their operands broadcast. Those at
 file are rows of ``ops/elementwise/table.py``, and their docstrings are put together from that row.
 """
 
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, overload
 
-from cuelist._array.matrix import Matrix
-from cuelist._array.operands import as_destination, as_operands
+from cuelist._array.coercion import as_matrices, as_matrix
+from cuelist._array.matrix import Matrix, asarray
+from cuelist._array.operands import as_destination, as_operands, runtime_among
 from cuelist._array.power import check_exponent, recorder_of
 from cuelist._functions.select import nonzero
+from cuelist.engine import dtypes
+from cuelist.engine.dtypes import DType
+from cuelist.engine.engine import engine_of
+from cuelist.engine.errors import DTypeError
 from cuelist.ops.checks import check_choice
 from cuelist.ops.elementwise.record import apply
 from cuelist.ops.elementwise.table import FUNCTIONS, TAKES_COMPLEX, Takes
-from cuelist.ops.promotion import DEFAULT_TYPES
+from cuelist.ops.promotion import DEFAULT_TYPES, check_storable
 
 # The parts of the generated docstrings.
 _ONE_OPERAND = "x : array_like\n    The values."
@@ -31,13 +37,26 @@ _RESULT_TYPES = {
 class Unary(Protocol):
     """The signature of an element-wise function of one operand."""
 
-    def __call__(self, x: Any, /, *, out: Matrix | None = None) -> Matrix: ...
+    def __call__(
+        self, x: Any, /, out: Matrix | None = None, *, where: Any = True, dtype: Any = None
+    ) -> Matrix: ...
 
 
 class Binary(Protocol):
-    """The signature of an element-wise function of two operands."""
+    """The signature of an element-wise function of two operands. ufunc_methods.py adds methods."""
 
-    def __call__(self, x: Any, y: Any, /, *, out: Matrix | None = None) -> Matrix: ...
+    __name__: str
+    outer: Callable[..., Matrix]
+    reduce: Callable[..., Matrix]
+    accumulate: Callable[..., Matrix]
+    at: Callable[..., None]
+
+    def __call__(
+        self, x: Any, y: Any, /, out: Matrix | None = None, *, where: Any = True, dtype: Any = None
+    ) -> Matrix: ...
+
+
+BINARY_FUNCTIONS: list[Binary] = []  # all that `_binary` has made
 
 
 def record_function(name: str, out: Matrix | None, *values: Any) -> Matrix:
@@ -49,6 +68,43 @@ def record_function(name: str, out: Matrix | None, *values: Any) -> Matrix:
         return Matrix(recorder_of(name)(name, *operands))
     recorder_of(name)(name, *operands, out=as_destination(out, "out"))
     return out
+
+
+def _with_options(name: str, out: Matrix | None, mask: Any, dtype: Any, *values: Any) -> Matrix:
+    """Record a function of the table with NumPy's keywords `where` (here `mask`) and `dtype`."""
+    if mask is True and dtype is None:
+        return record_function(name, out, *values)
+    result = (
+        record_function(name, None, *values) if dtype is None else _in_type(name, dtype, values)
+    )
+    if mask is True:
+        return result if out is None else record_function("copy", out, result)
+    mask = as_matrices(result, mask)[1]
+    if mask.dtype != dtypes.boolean:
+        raise DTypeError(f"where holds bools; got {mask.dtype}. Compare it with 0 first.")
+    if out is None:
+        return where(mask, result, False)
+    check_storable(result.dtype, as_destination(out, "out").layout.dtype)
+    return record_function("where", out, mask, result.astype(out.dtype, copy=False), out)
+
+
+def _in_type(name: str, requested: Any, values: Sequence[Any]) -> Matrix:
+    """Record a function on operands that are converted to the type of its result."""
+    row, dtype = FUNCTIONS[name], dtypes.resolve(requested)
+    if not row.gives_bool and row.takes is not Takes.AS_BOOL:
+        engine = engine_of(runtime_among(values))
+        for value in values:
+            own = dtype if type(value) is int and dtype.kind == "u" else _type_of(value)
+            check_storable(own, dtype)
+        values = [asarray(value, dtype, engine=engine) for value in values]
+    result = record_function(name, None, *values)
+    if result.dtype != dtype:
+        raise DTypeError(f"{name} cannot give {dtype} here. Convert its result with .astype().")
+    return result
+
+
+def _type_of(value: Any) -> DType:
+    return DEFAULT_TYPES[type(value)] if type(value) in DEFAULT_TYPES else as_matrix(value).dtype
 
 
 def _documented(function: Any, name: str, summary: str, operands: str, details: str) -> Any:
@@ -67,6 +123,10 @@ out
     A matrix to write the result to, which is then returned. The operands broadcast to its
     shape. Its type must not be of a lower kind than the result's, in the order bool, unsigned
     integer, signed integer, float, complex.
+where : array_like of bool, optional
+    Where to write the result. Elsewhere ``out`` keeps its values, and a new result holds zeros.
+dtype : dtype, optional
+    The type of the result, to which the operands are converted first.
 
 Returns
 -------
@@ -85,10 +145,12 @@ def _example(call: str, printed: str) -> str:
 
 
 def _unary(name: str, summary: str, details: str = "") -> Unary:
-    def call(x: Any, /, *, out: Matrix | None = None) -> Matrix:
-        if out is None and type(x) is Matrix:  # the common case needs no conversion
-            return Matrix(apply(name, x._view))
-        return record_function(name, out, x)
+    def call(
+        x: Any, /, out: Matrix | None = None, *, where: Any = True, dtype: Any = None
+    ) -> Matrix:
+        if out is None and type(x) is Matrix and where is True and dtype is None:
+            return Matrix(apply(name, x._view))  # the common case needs no conversion
+        return _with_options(name, out, where, dtype, x)
 
     function: Unary = _documented(call, name, summary, _ONE_OPERAND, details)
     return function
@@ -97,15 +159,18 @@ def _unary(name: str, summary: str, details: str = "") -> Unary:
 def _binary(name: str, summary: str, details: str = "") -> Binary:
     record = recorder_of(name)
 
-    def call(x: Any, y: Any, /, *, out: Matrix | None = None) -> Matrix:
-        if out is None and type(x) is Matrix:  # the common case needs no conversion
+    def call(
+        x: Any, y: Any, /, out: Matrix | None = None, *, where: Any = True, dtype: Any = None
+    ) -> Matrix:
+        if out is None and type(x) is Matrix and where is True and dtype is None:
             if type(y) is Matrix:
                 return Matrix(record(name, x._view, y._view))
             if type(y) in DEFAULT_TYPES:
                 return Matrix(record(name, x._view, y))
-        return record_function(name, out, x, y)
+        return _with_options(name, out, where, dtype, x, y)
 
     function: Binary = _documented(call, name, summary, _TWO_OPERANDS, details)
+    BINARY_FUNCTIONS.append(function)
     return function
 
 

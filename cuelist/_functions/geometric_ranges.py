@@ -7,18 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from cuelist._array.coercion import promoted
 from cuelist._array.matrix import Matrix
-from cuelist._array.operands import runtime_among
-from cuelist._functions.create import type_or, zeros
 from cuelist._functions.elementwise import log10, sign, where
-from cuelist._functions.ranges import arange
-from cuelist._functions.views import broadcast_arrays, moveaxis, row_major
+from cuelist._functions.ranges import evenly_spaced, type_of_range, widened_together
+from cuelist._functions.views import moveaxis, row_major
 from cuelist.engine import dtypes
-from cuelist.engine.engine import Engine, engine_of
+from cuelist.engine.engine import Engine
 from cuelist.engine.errors import ArgumentError
-from cuelist.ops.checks import flag, integer
-from cuelist.ops.promotion import result_type
+from cuelist.ops.checks import integer
 from cuelist.ops.refusal import refuse_where
 
 POWER_ERROR = 1e-13  # a bound on the relative error of a float64 power that fits in an integer
@@ -71,8 +67,8 @@ def logspace(
     >>> cl.logspace(0, 3, 4, dtype=cl.int64).tolist()
     [1, 10, 100, 1000]
     """
-    first, last, bases = _widened_together(engine, start, stop, base)
-    exponents = _evenly_spaced(first, last, num, endpoint)
+    first, last, bases = widened_together(engine, start, stop, base)
+    exponents = evenly_spaced(first, last, num, endpoint)
     return _as_requested(bases**exponents, dtype, axis, start, stop, base)
 
 
@@ -126,7 +122,7 @@ def geomspace(
     >>> cl.geomspace(1, 256, 5, dtype=cl.int64).tolist()
     [1, 4, 16, 64, 256]
     """
-    first, last = _widened_together(engine, start, stop)
+    first, last = widened_together(engine, start, stop)
     message = "A geometric progression cannot start or stop at zero."
     if not all(isinstance(bound, Matrix) or np.all(bound) for bound in (start, stop)):
         raise ArgumentError(message)
@@ -134,7 +130,7 @@ def geomspace(
         first, last = (bound.astype(dtypes.complex128) for bound in (first, last))
     # Dividing by the sign of the start makes it positive, so that it has a real logarithm.
     direction = sign(first)
-    exponents = _evenly_spaced(log10(first / direction), log10(last / direction), num, endpoint)
+    exponents = evenly_spaced(log10(first / direction), log10(last / direction), num, endpoint)
     values = direction * 10.0**exponents
     if endpoint:
         values[-1:] = last
@@ -146,26 +142,8 @@ def geomspace(
     return result
 
 
-def _widened_together(engine: Engine | None, *values: Any) -> tuple[Matrix, ...]:
-    """Convert the values to matrices of one shape, in float64 or else complex128."""
-    engine = engine_of(runtime_among(values)) if engine is None else engine
-    wide_partner = zeros((), dtypes.float64, engine=engine)
-    return broadcast_arrays(*promoted(wide_partner, *values)[1:])
-
-
-def _evenly_spaced(first: Matrix, last: Matrix, num: int, endpoint: bool) -> Matrix:
-    """Return ``num`` values from ``first`` to ``last``, along a new leading axis."""
-    count = integer(num, "num", 0)
-    gaps = max(count - flag(endpoint, "endpoint"), 1)
-    steps = arange(count, engine=first.engine).reshape(count, *[1] * first.ndim)
-    return where(steps == gaps, last, steps * ((last - first) / gaps) + first)
-
-
 def _as_requested(values: Matrix, dtype: Any, axis: int, *arguments: Any) -> Matrix:
-    """Give the values the type and the order of axes that the user asked for."""
-    types = [dtypes.resolve(x.dtype) for x in arguments if isinstance(x, Matrix | np.ndarray)]
-    number = complex if values.dtype.kind == "c" else float
-    dtype = type_or(dtype, result_type(types, [number], values.engine.default_float))
+    dtype = type_of_range(values, dtype, *arguments)
     if dtype in dtypes.INTEGERS:
         nearest = values.round()
         values = where(abs(values - nearest) <= POWER_ERROR * abs(values), nearest, values)

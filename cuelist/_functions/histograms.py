@@ -117,11 +117,11 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Matrix:
             raise ArgumentError("bincount takes no negative values.")
         size = max(size, needed)
     if weights is None:
-        return _totals(wide, size, _ones(x))
-    weights = as_real_matrix("bincount", _weights_for(x, weights))
+        return bin_totals(wide, size, unit_weights(x))
+    weights = as_real_matrix("bincount", weights_for(x, weights))
     dtype = float64_if_default(x, widened(in_floats(weights)).dtype)
     summed = weights.astype(dtype, copy=False) if dtype == dtypes.float64 else unrounded(weights)
-    return _totals(wide, size, summed).astype(dtype, copy=False)
+    return bin_totals(wide, size, summed).astype(dtype, copy=False)
 
 
 def histogram(
@@ -175,18 +175,18 @@ def histogram(
     ([3, 1], [0.0, 2.0, 4.0])
     """
     x, density = as_real_matrix("histogram", x), flag(density, "density")
-    weights = _ones(x) if weights is None else _weights_for(x, weights)
+    weights = unit_weights(x) if weights is None else weights_for(x, weights)
     values = widened(x).reshape(-1)
     dtype = as_float(values.dtype, x.engine.default_float)
     if isinstance(bins, list | tuple | builtins.range) or getattr(bins, "ndim", 0) > 0:
-        edges, returned = _given_edges(bins, x), as_matrices(x, bins)[1]
+        edges, returned = given_edges(bins, x), as_matrices(x, bins)[1]
         count, low, high = len(edges) - 1, edges[0], edges[-1]
         numbers = minimum(searchsorted(edges, values, "right"), count) - 1
         faults = {EDGES_FALL: edges[:-1] > edges[1:]} if isinstance(bins, Matrix) else {}
     else:
         values = values if x.dtype in dtypes.FLOATS else values.astype(dtypes.float64)
         count = integer(bins, "bins", 1)
-        low, high, is_checked = _limits(range, values, count)
+        low, high, is_checked = outer_edges(range, values, count)
         even = EvenBins(count, low, high, values.dtype)
         steps, numbers = arange(count + 1, engine=x.engine), even.numbers(values)
         low, high = even.low.astype(values.dtype), even.high.astype(values.dtype)
@@ -198,7 +198,7 @@ def histogram(
             faults = {NOT_FINITE: ~is_finite, TOO_NARROW: is_empty & is_finite}
     # Narrow weights are widened. NumPy sums them in their own type, where they can overflow.
     summed = widened(weights).astype(total_type(widened(weights).dtype), copy=False)
-    totals = _totals(where((values >= low) & (values <= high), numbers, count), count, summed)
+    totals = bin_totals(where((values >= low) & (values <= high), numbers, count), count, summed)
     if density:
         if totals.dtype in dtypes.COMPLEXES:
             dtype = dtypes.complex_type(dtype)
@@ -209,7 +209,7 @@ def histogram(
     return totals, returned
 
 
-def _given_edges(bins: Any, x: Matrix) -> Matrix:
+def given_edges(bins: Any, x: Matrix) -> Matrix:
     """Return the edges to compare with. Those from the host are not rounded to float32."""
     edges = bins if isinstance(bins, Matrix) else asarray(bins, float, engine=x.engine)
     if edges.ndim != 1 or len(edges) < 2:
@@ -222,7 +222,7 @@ def _given_edges(bins: Any, x: Matrix) -> Matrix:
     return asarray(on_host, engine=x.engine) if on_host.dtype in dtypes.INTEGERS else edges
 
 
-def _limits(limits: Any, values: Matrix, bins: int) -> tuple[Matrix, Matrix, bool]:
+def outer_edges(limits: Any, values: Matrix, bins: int) -> tuple[Matrix, Matrix, bool]:
     """Return the first edge, the last edge, and whether the bins have been checked already.
 
     They have not if the edges come from the data inside a capture, where the host cannot read it.
@@ -250,18 +250,18 @@ def _limits(limits: Any, values: Matrix, bins: int) -> tuple[Matrix, Matrix, boo
     return low, high, True
 
 
-def _ones(x: Matrix) -> Matrix:
+def unit_weights(x: Matrix) -> Matrix:
     return broadcast_to(full((), 1, engine=x.engine), x.shape)
 
 
-def _weights_for(x: Matrix, given: Any) -> Matrix:
+def weights_for(x: Matrix, given: Any) -> Matrix:
     weights = as_matrices(x, given)[1]
     if weights.shape != x.shape:
         raise ShapeError(f"weights need the shape {x.shape}; got {weights.shape}.")
     return weights
 
 
-def _totals(numbers: Matrix, count: int, weights: Matrix) -> Matrix:
+def bin_totals(numbers: Matrix, count: int, weights: Matrix) -> Matrix:
     """Sum the weights by bin number. A weight whose number is ``count`` is left out."""
     totals = zeros(count, weights.dtype, engine=numbers.engine)
     add_rows(totals[:, None]._view, numbers._view, weights._view)

@@ -11,21 +11,26 @@ have to wait for the device.
 from math import inf, nan
 from typing import Any
 
-from cuelist._array.coercion import as_matrices, as_matrix, real_number, unrounded, widened
-from cuelist._array.matrix import Matrix, asarray
+from cuelist._array.coercion import as_matrices, as_matrix
+from cuelist._array.matrix import Matrix, stored
 from cuelist._functions import elementwise, reduce
 from cuelist._functions.complex_numbers import squared_magnitude
 from cuelist._functions.cumulative import cumprod, cumsum
 from cuelist._functions.data_types import iinfo
-from cuelist._functions.reduction_options import mask_for, stored, with_parameters
+from cuelist._functions.reduction_options import (
+    ONE_AXIS,
+    for_averaging,
+    initial_for,
+    lost_degrees,
+    mask_for,
+    total_type_for,
+    with_parameters,
+)
 from cuelist._functions.views import broadcast_to, row_major
 from cuelist.engine import dtypes
-from cuelist.engine.dtypes import DType
-from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
+from cuelist.engine.errors import ArgumentError
 from cuelist.ops.checks import axes_or_all
 from cuelist.ops.refusal import refuse_where
-
-ONE_AXIS = "int, optional", "The axis to work along. By default ``a`` is flattened first."
 
 
 @with_parameters()
@@ -54,9 +59,7 @@ def nansum(
     >>> cl.nansum([[1, cl.nan], [3, 5]], axis=1).tolist()
     [1.0, 8.0]
     """
-    x = as_matrix(a)
-    total = reduce.sum(_filled(x, where, 0), axis, keepdims, dtype=_total_type(dtype, out))
-    return stored(total if initial is None else total + _initial_for(total, initial), out)
+    return reduce.sum(_filled(as_matrix(a), True, 0), axis, dtype, out, keepdims, initial, where)
 
 
 @with_parameters()
@@ -85,9 +88,7 @@ def nanprod(
     >>> cl.nanprod([[1, cl.nan], [3, 5]], axis=1).tolist()
     [1.0, 15.0]
     """
-    x = as_matrix(a)
-    total = reduce.prod(_filled(x, where, 1), axis, keepdims, dtype=_total_type(dtype, out))
-    return stored(total if initial is None else total * _initial_for(total, initial), out)
+    return reduce.prod(_filled(as_matrix(a), True, 1), axis, dtype, out, keepdims, initial, where)
 
 
 @with_parameters()
@@ -116,7 +117,7 @@ def nanmean(
     >>> cl.nanmean([[1, cl.nan], [3, 5]], axis=1).tolist()
     [1.0, 4.0]
     """
-    x, dtype = _for_averaging(as_matrix(a), _total_type(dtype, out))
+    x, dtype = for_averaging(as_matrix(a), total_type_for(dtype, out))
     return stored(_mean(x, axis, keepdims, where).astype(dtype, copy=False), out)
 
 
@@ -150,8 +151,8 @@ def nanvar(
     >>> cl.nanvar([[1, cl.nan], [3, 5]], axis=1).tolist()
     [0.0, 1.0]
     """
-    x, dtype = _for_averaging(as_matrix(a), _total_type(dtype, out))
-    variance = _variance(x, axis, _lost_degrees(ddof, correction), keepdims, where, mean)
+    x, dtype = for_averaging(as_matrix(a), total_type_for(dtype, out))
+    variance = _variance(x, axis, lost_degrees(ddof, correction), keepdims, where, mean)
     return stored(variance.astype(dtypes.real_type(dtype), copy=False), out)
 
 
@@ -185,8 +186,8 @@ def nanstd(
     >>> cl.nanstd([[1, cl.nan], [3, 5]], axis=1).tolist()
     [0.0, 1.0]
     """
-    x, dtype = _for_averaging(as_matrix(a), _total_type(dtype, out))
-    variance = _variance(x, axis, _lost_degrees(ddof, correction), keepdims, where, mean)
+    x, dtype = for_averaging(as_matrix(a), total_type_for(dtype, out))
+    variance = _variance(x, axis, lost_degrees(ddof, correction), keepdims, where, mean)
     return stored(elementwise.sqrt(variance).astype(dtypes.real_type(dtype), copy=False), out)
 
 
@@ -330,7 +331,7 @@ def nancumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> M
     >>> cl.nancumsum([2, cl.nan, 3]).tolist()
     [2.0, 2.0, 5.0]
     """
-    return stored(cumsum(_filled(as_matrix(a), True, 0), axis, dtype), out)
+    return cumsum(_filled(as_matrix(a), True, 0), axis, dtype, out)
 
 
 @with_parameters(axis=ONE_AXIS)
@@ -351,7 +352,7 @@ def nancumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> 
     >>> cl.nancumprod([2, cl.nan, 3]).tolist()
     [2.0, 2.0, 6.0]
     """
-    return stored(cumprod(_filled(as_matrix(a), True, 1), axis, dtype), out)
+    return cumprod(_filled(as_matrix(a), True, 1), axis, dtype, out)
 
 
 def _counted(x: Matrix, where: Any) -> Matrix:
@@ -367,43 +368,9 @@ def _filled(x: Matrix, where: Any, filler: float) -> Matrix:
     return elementwise.where(_counted(x, where), x, bool(filler) if x.dtype.kind == "b" else filler)
 
 
-def _initial_for(result: Matrix, initial: Any) -> Matrix:
-    value = asarray(initial, result.dtype, engine=result.engine)
-    if value.ndim:
-        raise ShapeError(f"initial is one number; got the shape {value.shape}.")
-    return value
-
-
-def _total_type(dtype: Any, out: Any) -> Any:
-    """Return the type to sum in, or None. A float64 `out` asks for a total of that accuracy."""
-    wants_float64 = dtype is None and getattr(out, "dtype", None) is dtypes.float64
-    return dtypes.float64 if wants_float64 else dtype
-
-
-def _for_averaging(x: Matrix, dtype: Any) -> tuple[Matrix, DType]:
-    """Return `x` in the floats to compute in, and the type of its mean."""
-    if dtype is None:
-        return (
-            (widened(x), x.dtype)
-            if x.dtype in dtypes.INEXACT
-            else (unrounded(x), x.engine.default_float)
-        )
-    converted = x.astype(dtype, copy=False)
-    if converted.dtype not in dtypes.INEXACT:
-        raise DTypeError(f"dtype is a float type here; got {converted.dtype}.")
-    return widened(converted), converted.dtype
-
-
 def _mean(x: Matrix, axis: Any, keepdims: bool, where: Any) -> Matrix:
-    total = reduce.sum(_filled(x, where, 0), axis, keepdims)
-    return total / reduce.sum(_counted(x, where), axis, keepdims)
-
-
-def _lost_degrees(ddof: float, correction: float) -> float:
-    given = real_number(ddof, "ddof"), real_number(correction, "correction")
-    if all(given):
-        raise ArgumentError("correction and ddof are two names for one argument. Pass only one.")
-    return sum(given)
+    total = reduce.sum(_filled(x, where, 0), axis, keepdims=keepdims)
+    return total / reduce.sum(_counted(x, where), axis, keepdims=keepdims)
 
 
 def _variance(x: Matrix, axis: Any, ddof: float, keepdims: bool, where: Any, mean: Any) -> Matrix:
@@ -412,8 +379,8 @@ def _variance(x: Matrix, axis: Any, ddof: float, keepdims: bool, where: Any, mea
     else:
         mean = broadcast_to(as_matrices(x, mean)[1], x.shape)
     deviations = elementwise.where(_counted(x, where), x - mean, 0)
-    total = reduce.sum(squared_magnitude(deviations), axis, keepdims)
-    count = reduce.sum(_counted(x, where), axis, keepdims)
+    total = reduce.sum(squared_magnitude(deviations), axis, keepdims=keepdims)
+    count = reduce.sum(_counted(x, where), axis, keepdims=keepdims)
     if not ddof:
         return total / count
     divisor = count.astype(total.dtype) - ddof
@@ -434,23 +401,27 @@ def _extreme(kind: str, x: Matrix, axis: Any, keepdims: bool, initial: Any, wher
     if where is not True and initial is None:
         raise ArgumentError(f"With where, nan{kind} needs initial, for when no value counts.")
     if initial is not None and 0 in [x.shape[number] for number in axes_or_all(axis, x.ndim)]:
-        shape = reduce.any(_counted(x, where), axis, keepdims).shape
-        return broadcast_to(_initial_for(x, initial), shape).copy()
-    best: Matrix = getattr(reduce, kind)(_filled(x, where, _loser(kind, x)), axis, keepdims)
+        shape = reduce.any(_counted(x, where), axis, keepdims=keepdims).shape
+        return broadcast_to(initial_for(x, initial), shape).copy()
+    best: Matrix = getattr(reduce, kind)(
+        _filled(x, where, _loser(kind, x)), axis, keepdims=keepdims
+    )
     if x.dtype in dtypes.INEXACT:
-        best = elementwise.where(reduce.any(_counted(x, where), axis, keepdims), best, nan)
+        best = elementwise.where(reduce.any(_counted(x, where), axis, keepdims=keepdims), best, nan)
     if initial is None:
         return best
-    start = _initial_for(x, initial)
+    start = initial_for(x, initial)
     is_beaten = start > best if kind == "max" else start < best
     return elementwise.where(is_beaten | (best != best), start, best)
 
 
 def _place_of_extreme(kind: str, a: Any, axis: Any, keepdims: bool) -> Matrix:
     x = as_matrix(a)
-    place: Matrix = getattr(reduce, f"arg{kind}")(_filled(x, True, _loser(kind, x)), axis, keepdims)
+    place: Matrix = getattr(reduce, f"arg{kind}")(
+        _filled(x, True, _loser(kind, x)), axis, keepdims=keepdims
+    )
     if x.dtype in dtypes.INEXACT:
-        is_bad = row_major(reduce.all(elementwise.isnan(x), axis, keepdims))
+        is_bad = row_major(reduce.all(elementwise.isnan(x), axis, keepdims=keepdims))
         message = f"nanarg{kind} has no index for values that are all NaN. Leave those out first."
         # Data from the host is refused at the call, unless a capture forbids the wait.
         if x is not a and not x._view.runtime.recording and is_bad.any():

@@ -1,4 +1,4 @@
-"""Percentiles, and quantiles that leave out NaN.
+"""Medians, quantiles and percentiles, with and without NaN.
 
 The values are sorted, which puts NaN last. Each of NumPy's methods is then a formula for a place
 among those that count, from 0 for the first. A place that is not whole lies between two values.
@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 
 from cuelist._array.coercion import as_matrix, unrounded
-from cuelist._array.matrix import Matrix, asarray
+from cuelist._array.matrix import Matrix, asarray, stored
 from cuelist._functions.composites import clip
 from cuelist._functions.cumulative import cumsum
 from cuelist._functions.elementwise import ceil, floor, isfinite, isnan, maximum, where
-from cuelist._functions.reduction_options import stored, weights_along, with_parameters
+from cuelist._functions.reduction_options import weights_along, with_parameters
 from cuelist._functions.select import take_along_axis
 from cuelist._functions.sorting import argsort
-from cuelist._functions.statistics import median
 from cuelist._functions.views import broadcast_to, moveaxis, row_major, with_rank
 from cuelist._functions.working_types import float64_if_default
 from cuelist.engine import dtypes
@@ -78,9 +77,85 @@ OPTIONS = {
     "weights": (
         "array_like, optional",
         'How much each value counts, for the method "inverted_cdf" only. They have the shape\n'
-        "    of ``a``, or of its axes ``axis``.",
+        "    of the values, or of their axes ``axis``.",
     ),
 }
+
+
+@with_parameters(q=SHARES, **OPTIONS)
+def quantile(
+    x: Any,
+    /,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: Any = None,
+) -> Matrix:
+    """Return the value that lies a given share of the way through the sorted values.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Returns
+    -------
+    Matrix
+        The quantiles, with the axes of ``q`` first. One is NaN if any of its values is. Floats
+        keep their type, and integers give the engine's default float. Two cases follow NumPy: an
+        integer ``q`` keeps the type of any ``x``, and a float64 array or a list as ``q`` gives
+        float64 if that is the default float.
+
+    Raises
+    ------
+    ArgumentError
+        If a share is not from 0 to 1. For one in a matrix, the error comes at the next wait or
+        read.
+    ShapeError
+        If a reduced axis is empty.
+    DTypeError
+        If ``x`` holds bools and ``q`` floats.
+
+    Examples
+    --------
+    >>> cl.quantile([10, 20, 30], [0.25, 1.0]).tolist()
+    [15.0, 30.0]
+    """
+    flag(overwrite_input, "overwrite_input")
+    return stored(quantiles(x, q, 1, axis, method, keepdims, weights, skips_nan=False), out)
+
+
+@with_parameters()
+def median(
+    x: Any,
+    /,
+    axis: Any = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    keepdims: bool = False,
+) -> Matrix:
+    """Return the middle value over some axes, or the mean of the middle two.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Returns
+    -------
+    Matrix
+        The medians. One is NaN if any of its values is, or if there are none. Floats keep their
+        type, and integers and bools give the engine's default float.
+
+    Examples
+    --------
+    >>> float(cl.median([7, 1, 2, 100]))
+    4.5
+    """
+    flag(overwrite_input, "overwrite_input")
+    return stored(_medians(as_matrix(x), axis, keepdims, skips_nan=False), out)
 
 
 @with_parameters(q=PERCENTAGES, **OPTIONS)
@@ -222,14 +297,21 @@ def nanmedian(
     2.0
     """
     flag(overwrite_input, "overwrite_input")
-    x = as_matrix(a)
-    if x.dtype.kind in "biu" or not x.size:
-        return stored(median(x, axis, keepdims=keepdims), out)
-    lines = _lines(x, axis, keepdims)
-    ordered, count = Matrix(sort_last_axis(lines._view)), (lines == lines).sum(-1)
+    return stored(_medians(as_matrix(a), axis, keepdims, skips_nan=True), out)
+
+
+def _medians(x: Matrix, axis: Any, keepdims: bool, *, skips_nan: bool) -> Matrix:
+    lines, dtype = _lines(x, axis, keepdims), as_float(x.dtype, x.engine.default_float)
+    if not x.size:
+        return lines.mean(-1)  # NaN, or no results at all
+    ordered, may_hold_nan = Matrix(sort_last_axis(lines._view)), x.dtype in dtypes.INEXACT
+    count = (lines == lines).sum(-1) if skips_nan and may_hold_nan else float(lines.shape[-1])
     # If nothing counts, the places are -1 and 0, and both hold NaN.
     low, high = (unrounded(_at(ordered, place)) for place in ((count - 1) // 2, count // 2))
-    return stored(where(low == high, low, low / 2 + high / 2).astype(x.dtype, copy=False), out)
+    middle = where(low == high, low, low / 2 + high / 2)
+    if may_hold_nan and not skips_nan:
+        middle = where(isnan(ordered[..., -1]), ordered[..., -1], middle)
+    return middle.astype(dtype, copy=False)
 
 
 def quantiles(

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from cuelist._array.coercion import real_number
+from cuelist._array.coercion import promoted, real_number
 from cuelist._array.matrix import Matrix
-from cuelist._array.operands import (
-    as_number,
-    runtime_of,
-)
-from cuelist._functions.create import type_or
+from cuelist._array.operands import as_number, engine_for, runtime_among, runtime_of
+from cuelist._functions.create import type_or, zeros
+from cuelist._functions.elementwise import where
+from cuelist._functions.views import broadcast_arrays, moveaxis, row_major
 from cuelist.engine import dtypes
+from cuelist.engine.dtypes import DType
 from cuelist.engine.engine import Engine, engine_of
 from cuelist.engine.errors import DTypeError
-from cuelist.ops.checks import flag, integer
+from cuelist.ops.checks import check_axis, flag, integer
 from cuelist.ops.creation import record as create
 from cuelist.ops.promotion import Number, default_type, result_type
 
@@ -74,13 +74,14 @@ def arange(
 
 
 def linspace(
-    start: complex,
-    stop: complex,
+    start: Any,
+    stop: Any,
     num: int = 50,
     endpoint: bool = True,
-    *,
     retstep: bool = False,
     dtype: Any = None,
+    axis: int = 0,
+    *,
     engine: Engine | None = None,
     device: Any = None,
 ) -> Any:
@@ -88,8 +89,8 @@ def linspace(
 
     Parameters
     ----------
-    start, stop
-        The ends of the interval. They are single numbers: unlike NumPy, this takes no arrays.
+    start, stop : number or array_like
+        The ends of the interval. Arrays broadcast together, and give a range for each element.
     num
         The number of values.
     endpoint
@@ -98,8 +99,10 @@ def linspace(
         Whether to return the step too.
     dtype : dtype, optional
         The type of the result. The default is the engine's default float, or its complex type if a
-        bound is complex. The values are computed in double precision, and rounded down for an
-        integer type.
+        bound is complex. Arrays of floats keep their type. The values are computed in double
+        precision, and rounded down for an integer type.
+    axis
+        The axis of the result along which the values run, if the bounds are arrays.
     engine
         The engine that holds the result. The default is the current engine.
     device : Engine or str, optional
@@ -109,15 +112,15 @@ def linspace(
     Returns
     -------
     values : Matrix
-        A new vector.
-    step : float or complex
+        A new vector, or for arrays a matrix with one more axis than they have.
+    step : float, complex or Matrix
         Only with ``retstep``: the difference between neighbours, or NaN if there are too few
         values to define it.
 
     Notes
     -----
-    A bound may be a 0-d matrix. It is then read as a number, which waits for the device and
-    raises ``StateError`` inside a capture. There, do arithmetic on a range with fixed bounds.
+    Unless the other bound has axes, a 0-d matrix is read as a number. That waits for the device,
+    and raises ``StateError`` inside a capture. There, do arithmetic on a range with fixed bounds.
 
     Examples
     --------
@@ -127,16 +130,50 @@ def linspace(
     >>> values.tolist(), step
     ([0.0, 0.5], 0.5)
     """
-    first, last = (_number(value, "A bound of linspace") * 1.0 for value in (start, stop))
-    count, engine = integer(num, "num", 0), engine_of(runtime_of(engine, device))
+    count, engine = integer(num, "num", 0), engine_for(engine, device)
     gaps = max(count - flag(endpoint, "endpoint"), 1)
-    step = (last - first) / gaps if isfinite(last - first) else last / gaps - first / gaps
-    values = arange(count, dtype=dtypes.float64, engine=engine) * step + first
-    if endpoint and count > 1:
-        values[-1] = last
-    dtype = type_or(dtype, default_type(type(step), engine.default_float))
+    if _has_axes(start) or _has_axes(stop):
+        firsts, lasts = widened_together(engine, start, stop)
+        values = evenly_spaced(firsts, lasts, count, endpoint)
+        step: Any = ((lasts - firsts) / gaps).astype(type_of_range(values, None, start, stop))
+        dtype = type_or(dtype, step.dtype)
+        values = row_major(moveaxis(values, 0, integer(axis, "axis")))
+    else:
+        check_axis(axis, 1)
+        first, last = (_number(value, "A bound of linspace") * 1.0 for value in (start, stop))
+        step = (last - first) / gaps if isfinite(last - first) else last / gaps - first / gaps
+        values = arange(count, dtype=dtypes.float64, engine=engine) * step + first
+        if endpoint and count > 1:
+            values[-1] = last
+        dtype = type_or(dtype, default_type(type(step), values.engine.default_float))
     values = (values // 1 if dtype in dtypes.INTEGERS else values).astype(dtype, copy=False)
     return (values, step if count > bool(endpoint) else nan) if flag(retstep, "retstep") else values
+
+
+def widened_together(engine: Engine | None, *values: Any) -> tuple[Matrix, ...]:
+    """Convert the values to matrices of one shape, in float64 or else complex128."""
+    engine = engine_of(runtime_among(values)) if engine is None else engine
+    wide_partner = zeros((), dtypes.float64, engine=engine)
+    return broadcast_arrays(*promoted(wide_partner, *values)[1:])
+
+
+def evenly_spaced(first: Matrix, last: Matrix, num: int, endpoint: bool) -> Matrix:
+    """Return ``num`` values from ``first`` to ``last``, along a new leading axis."""
+    count = integer(num, "num", 0)
+    gaps = max(count - flag(endpoint, "endpoint"), 1)
+    steps = arange(count, engine=first.engine).reshape(count, *[1] * first.ndim)
+    return where(steps == gaps, last, steps * ((last - first) / gaps) + first)
+
+
+def type_of_range(values: Matrix, dtype: Any, *bounds: Any) -> DType:
+    """Return the type that was asked for, or else the float type that the bounds call for."""
+    types = [dtypes.resolve(x.dtype) for x in bounds if isinstance(x, Matrix | np.ndarray)]
+    number = complex if values.dtype.kind == "c" else float
+    return type_or(dtype, result_type(types, [number], values.engine.default_float))
+
+
+def _has_axes(bound: Any) -> bool:
+    return isinstance(bound, list | tuple | range) or getattr(bound, "ndim", 0) > 0
 
 
 def _real_bound(value: Any) -> float:

@@ -4,13 +4,13 @@ from math import prod
 from typing import Any
 
 from cuelist._array.coercion import as_matrix, comparable
-from cuelist._array.matrix import Matrix
+from cuelist._array.matrix import Matrix, stored
 from cuelist._functions.complex_numbers import on_each_part
 from cuelist._functions.composites import clip
 from cuelist._functions.create import full
 from cuelist._functions.elementwise import isnan, sqrt
 from cuelist._functions.inexact_types import in_inexact_type
-from cuelist._functions.reduction_options import stored, weights_along, with_parameters
+from cuelist._functions.reduction_options import weights_along, with_parameters
 from cuelist._functions.statistics import cov
 from cuelist._functions.views import broadcast_to, diagonal, row_major
 from cuelist._functions.working_types import float64_if_default

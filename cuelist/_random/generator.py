@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 
 from cuelist._array.matrix import Matrix
+from cuelist._array.missing_names import missing_name
 from cuelist._array.operands import runtime_of
 from cuelist._random.continuous import Continuous
 from cuelist._random.discrete import Discrete
@@ -92,7 +93,7 @@ class Generator(Continuous, GammaFamily, Discrete, Sampling, Multivariate):
     if not TYPE_CHECKING:  # or a type checker would accept any name
 
         def __getattr__(self, name: str) -> NoReturn:
-            raise missing_name(type(self).__name__, name, np.random.Generator)
+            raise missing_draw(type(self).__name__, name, np.random.Generator)
 
 
 def default_rng(seed: Any = None) -> Generator:
@@ -133,11 +134,9 @@ def key_of(seed: Any) -> int:
         ) from None
 
 
-def missing_name(owner: str, name: str, in_numpy: object) -> AttributeError:
+def missing_draw(owner: str, name: str, in_numpy: object) -> AttributeError:
     """Return the error for a name that `owner` lacks, with advice if NumPy's counterpart has it."""
-    if name.startswith("_") or not hasattr(in_numpy, name):
-        return AttributeError(f"{owner} has no attribute {name!r}.")
-    return AttributeError(
-        f"{owner} does not have NumPy's {name}. Draw with NumPy, outside any capture or jit "
-        "function, and pass the values to cl.asarray."
+    way_out = (
+        "Draw with NumPy, outside any capture or jit function, and pass the values to cl.asarray."
     )
+    return missing_name(owner, name, in_numpy, way_out)

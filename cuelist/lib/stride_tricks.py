@@ -1,9 +1,12 @@
 """Views whose elements overlap in memory."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
 
 from cuelist._array.coercion import as_matrix
 from cuelist._array.matrix import Matrix
+from cuelist._array.missing_names import missing_name
 from cuelist.engine.errors import ArgumentError, ShapeError
 from cuelist.engine.layout import replaced
 from cuelist.ops.checks import check_axis, check_rank, check_shape, check_view_size, flag, integers
@@ -54,3 +57,9 @@ def sliding_window_view(
         layout = layout.insert_axis(len(layout.shape), size, layout.strides[number])
     check_view_size(check_rank(layout.shape))
     return Matrix(x._view.with_layout(layout, writable=False))
+
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> NoReturn:
+        raise missing_name(__name__, name, np.lib.stride_tricks)

@@ -1,5 +1,6 @@
 """Checks and records scatter-add."""
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -24,7 +25,7 @@ from cuelist.ops.elementwise.record import (
 )
 from cuelist.ops.elementwise.steps import fit
 from cuelist.ops.indexing.gather import combined_index, shape_of
-from cuelist.ops.indexing.selection import select
+from cuelist.ops.indexing.selection import Selection, select
 from cuelist.ops.promotion import check_storable, kind_of, result_type
 from cuelist.ops.scatter.operation import ScatterAdd
 
@@ -32,9 +33,8 @@ from cuelist.ops.scatter.operation import ScatterAdd
 def add_at(view: View, index: tuple[Any, ...], value: Operand) -> None:
     check_writable(view)
     selection, dtype = select(view, index), view.layout.dtype
-    part, indices, first = selection
-    if not indices:
-        apply("add", part, value, out=part)
+    if not selection.indices:
+        apply("add", selection.view, value, out=selection.view)
         return
     if not isinstance(value, View):
         own = result_type([dtype], [type(value)])
@@ -44,7 +44,14 @@ def add_at(view: View, index: tuple[Any, ...], value: Operand) -> None:
         check_storable(value.layout.dtype, dtype)
     if value.layout.dtype not in dtypes.INEXACT:
         value = as_type(value, dtypes.arithmetic_type(dtype))
-    value = convert(value) if value.overlaps(view) else value
+    update_rows(selection, convert(value) if value.overlaps(view) else value, add_rows)
+
+
+def update_rows(
+    selection: Selection, value: View, update: Callable[[View, View, View], None]
+) -> None:
+    """Calls `update` as `add_rows` is called, with the axes that the indices pick along as rows."""
+    part, indices, first = selection
     shape, picked = shape_of(selection), len(indices)
     extents = part.layout.shape[first : first + picked]
     rows, is_valid = combined_index(indices, extents, row_major_strides(extents), writes=True)
@@ -58,7 +65,7 @@ def add_at(view: View, index: tuple[Any, ...], value: Operand) -> None:
     part = with_rows_first(part, picked)
     if prod(shape):
         target = as_shape(part, (prod(extents), part.layout.size // prod(extents)))
-        add_rows(target, rows, value)
+        update(target, rows, value)
         if target.buffer is not part.buffer:
             assign(part, as_shape(target, part.layout.shape))
 
