@@ -15,6 +15,7 @@ import numpy as np
 
 from cuelist._array import dlpack
 from cuelist._array.complex_casts import real_parts_for_user
+from cuelist._array.flat import FlatElements
 from cuelist._array.missing_names import explain_missing_attributes
 from cuelist._array.operands import (
     as_assigned,
@@ -31,7 +32,7 @@ from cuelist.engine import dtypes
 from cuelist.engine.engine import Engine
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.ops import arrange
-from cuelist.ops.checks import flag, integer
+from cuelist.ops.checks import check_choice, flag, integer, integers
 from cuelist.ops.complex_parts import IMAGINARY, REAL, part_of
 from cuelist.ops.elementwise.numpy_scalars import as_array, is_scalar
 from cuelist.ops.elementwise.record import apply, as_scalar, convert, full
@@ -91,6 +92,16 @@ def _arithmetic(name: str) -> tuple[Callable[[Matrix, Any], Matrix], ...]:
     return plain, _binary(name, reflected=True), in_place
 
 
+def is_by_columns(x: Matrix, order: str, *as_stored: str) -> bool:
+    """Whether NumPy's `order` means column-major. The orders `as_stored` follow the layout of x.
+
+    Allow those only if they change no value, since NumPy might have stored x in another order.
+    """
+    if check_choice(order, "order", "C", "F", *as_stored) in as_stored:
+        return not x._view.layout.is_contiguous and x.T._view.layout.is_contiguous
+    return order == "F"
+
+
 def stored(result: Matrix, out: Any) -> Matrix:
     """Returns `result`, or `out` after writing the result to it. `out` may be a NumPy array."""
     if out is None:
@@ -140,7 +151,8 @@ class Matrix(Readable):
         give views. They also take masks, and matrices, arrays or lists of integers.
     Scalars
         Where NumPy gives a scalar, such as for one element or a full reduction, the result is a
-        0-d matrix that acts as one: ``+=`` rebinds its name instead of writing in place.
+        0-d matrix that acts as one: ``+=`` rebinds its name instead of writing in place, and it can
+        be a key of a dict.
     Protocols
         A matrix supports ``len``, iteration, ``copy``, pickling by value, DLPack and the array API
         standard.
@@ -219,6 +231,23 @@ class Matrix(Readable):
             raise DTypeError(f"A {self.dtype} matrix has no imaginary parts. Use a complex type.")
         self._write_part(IMAGINARY, values)
 
+    @property
+    def flat(self) -> FlatElements:
+        """The elements in row-major order, to index, to assign to, or to iterate over.
+
+        Examples
+        --------
+        >>> x = cl.zeros((2, 2), cl.int32)
+        >>> x.flat[::3] = 1
+        >>> x.tolist()
+        [[1, 0], [0, 1]]
+        """
+        return FlatElements(self)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        self.flat[:] = values
+
     def _part(self, part: int) -> Matrix:
         view = part_of(self._view, part)
         return Matrix(as_scalar(view) if is_scalar(self._view) else view)
@@ -247,13 +276,15 @@ class Matrix(Readable):
         view = arrange.transpose(self._view, axes[0] if len(axes) == 1 else axes or None)
         return Matrix(view) if view.layout.shape else self
 
-    def reshape(self, *shape: Any) -> Matrix:
-        """Return the same elements, in row-major order, with another shape.
+    def reshape(self, *shape: Any, order: str = "C") -> Matrix:
+        """Return the same elements with another shape.
 
         Parameters
         ----------
         *shape : int, or one tuple of int
             The new sizes. One may be -1, which stands for whatever size is left.
+        order : {"C", "F"}
+            The order in which elements are counted: "C" by rows, and "F" by columns.
 
         Returns
         -------
@@ -265,18 +296,27 @@ class Matrix(Readable):
         >>> cl.arange(6).reshape(2, -1).tolist()
         [[0, 1, 2], [3, 4, 5]]
         """
+        if order != "C" and is_by_columns(self, order):
+            sizes = integers(shape[0] if len(shape) == 1 else shape, "A shape")
+            return self.T.reshape(sizes[::-1]).T
         view = arrange.reshape(self._view, shape[0] if len(shape) == 1 else shape)
         if self._view.layout.shape or not is_scalar(self._view):
             return Matrix(view)
         return Matrix(convert(view)) if view.layout.shape else self
 
-    def copy(self) -> Matrix:
+    def copy(self, order: str = "C") -> Matrix:
         """Copy the matrix on its device.
+
+        Parameters
+        ----------
+        order : {"C", "F", "A", "K"}
+            How the copy is stored: "C" by rows, and "F" by columns. The others are "F" if this
+            matrix is stored by columns.
 
         Returns
         -------
         Matrix
-            A contiguous matrix with storage of its own.
+            A matrix with storage of its own.
 
         Examples
         --------
@@ -286,6 +326,8 @@ class Matrix(Readable):
         >>> kept.tolist()
         [0.0, 0.0]
         """
+        if order != "C" and is_by_columns(self, order, "A", "K"):
+            return self.T.copy().T
         return Matrix(convert(self._view))
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Matrix:
@@ -321,8 +363,13 @@ class Matrix(Readable):
         except DTypeError as error:
             return Matrix(convert(real_parts_for_user(self, dtype, error)._view, dtype))
 
-    def flatten(self) -> Matrix:
-        """Copy the elements, in row-major order, into a matrix of one axis.
+    def flatten(self, order: str = "C") -> Matrix:
+        """Copy the elements into a matrix of one axis.
+
+        Parameters
+        ----------
+        order : {"C", "F"}
+            The order in which elements are counted: "C" by rows, and "F" by columns.
 
         Returns
         -------
@@ -334,7 +381,7 @@ class Matrix(Readable):
         >>> cl.asarray([[1, 2], [3, 4]]).T.flatten().tolist()
         [1, 3, 2, 4]
         """
-        return self.copy().reshape(-1)
+        return (self.T if is_by_columns(self, order) else self).copy().reshape(-1)
 
     def conj(self) -> Matrix:
         """Return the complex conjugate.
@@ -370,7 +417,7 @@ class Matrix(Readable):
         """
         self[...] = value
 
-    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool = True) -> None:
+    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
         """Sort in place, in ascending order with NaN last. ``cl.sort`` gives a sorted copy instead.
 
         Parameters
@@ -541,7 +588,12 @@ class Matrix(Readable):
         _binary, ("less", "less_equal", "greater", "greater_equal")
     )
     __eq__, __ne__ = map(_binary, ("equal", "not_equal"))  # type: ignore[assignment]
-    __hash__ = None  # type: ignore[assignment]
+
+    def __hash__(self) -> int:
+        """A scalar hashes as its value does, so that it can be a key of a dict. That waits."""
+        if not is_scalar(self._view):
+            raise DTypeError("A matrix is not hashable, unless it is a scalar. Use x.tolist().")
+        return hash(self.item())
 
     def __divmod__(self, other: Any) -> tuple[Matrix, Matrix]:
         return self // other, self % other

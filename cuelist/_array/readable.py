@@ -11,7 +11,10 @@ from cuelist.engine.dtypes import Array, DType
 from cuelist.engine.engine import Engine, engine_of
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError, host_allocation
 from cuelist.engine.layout import Shape
+from cuelist.ops.arrange import reshape
+from cuelist.ops.checks import integers
 from cuelist.ops.elementwise.record import convert
+from cuelist.ops.indexing.brackets import read
 from cuelist.ops.promotion import check_convertible
 
 
@@ -148,8 +151,14 @@ class Readable(Wrapper):
         with host_allocation():
             return self.numpy().tolist()
 
-    def item(self) -> Any:
-        """Copy the only element to the host, as a Python number.
+    def item(self, *index: Any) -> Any:
+        """Copy one element to the host, as a Python number.
+
+        Parameters
+        ----------
+        *index : int
+            Its number in row-major order, or its index along each axis. Leave it out if the matrix
+            has only one element.
 
         Returns
         -------
@@ -159,7 +168,7 @@ class Readable(Wrapper):
         Raises
         ------
         ShapeError
-            Unless the matrix has exactly one element.
+            Unless that names exactly one element.
 
         Notes
         -----
@@ -170,6 +179,10 @@ class Readable(Wrapper):
         >>> cl.arange(4).sum().item()
         6
         """
+        if index:
+            places = integers(index[0] if len(index) == 1 else index, "An index")
+            view = reshape(self._view, -1) if len(places) == 1 else self._view
+            return Readable(read(view, places)).item()
         if self.size != 1:
             raise ShapeError(
                 f"Only a matrix of one element is a Python number or truth value; the shape is "

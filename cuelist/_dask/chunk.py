@@ -19,7 +19,7 @@ from cuelist.engine.errors import DTypeError
 # The methods that are NumPy's functions of the same name, and those that stay a matrix's.
 NUMPY_METHODS = """all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min
     nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
-MATRIX_METHODS = "__getitem__ __copy__ __deepcopy__ transpose"
+MATRIX_METHODS = "__getitem__ __copy__ __deepcopy__ argpartition choose compress transpose"
 # These change their first argument.
 WRITERS = "at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"
 

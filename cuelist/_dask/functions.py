@@ -8,7 +8,7 @@ since it only concerns subclasses of NumPy's array.
 import math
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,12 @@ UFUNCS: dict[str, Function] = {
 
 # For these, cuelist's function of the same name already does what NumPy's does.
 SAME = """argsort broadcast_to diag diagonal expand_dims flip imag isclose moveaxis nonzero pad
-    ravel real repeat roll searchsorted sort squeeze swapaxes tile transpose tril triu"""
+    real repeat roll searchsorted sort squeeze swapaxes tile transpose tril triu
+    argwhere array_split digitize dsplit flatnonzero fliplr flipud hsplit iscomplex isneginf
+    isposinf isreal isrealobj rollaxis rot90 size vsplit"""
+# The same, once NumPy's conversion of integers to float64 has been made.
+SAME_FOR_FLOATS = "median nanmean nanmedian nanstd nanvar sinc"
+TRANSFORMS = "fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn"
 
 
 class NeedsHost(Exception):
@@ -163,6 +168,18 @@ def _in_floats(x: Any) -> Any:
     return x if x.dtype in dtypes.INEXACT else _in_result_type(np.angle, x)
 
 
+def _of_floats(function: Function) -> Function:
+    """Makes a function that first converts integers and bools to float64, as NumPy's does."""
+
+    @wraps(function)
+    def converting(x: Any, *arguments: Any, **options: Any) -> Any:
+        x = as_matrix(x)
+        floats = x if x.dtype in dtypes.INEXACT else x.astype(dtypes.float64)
+        return function(floats, *arguments, **options)
+
+    return converting
+
+
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     x = x if x.dtype in dtypes.INEXACT else x.astype(cl.float64)
     return cl.linalg.norm(x, ord, axis, keepdims)
@@ -231,6 +248,7 @@ def _einsum(
 
 
 _BY_NAME: dict[str, Function] = {name: getattr(cl, name) for name in SAME.split()}
+_BY_NAME |= {name: _of_floats(getattr(cl, name)) for name in SAME_FOR_FLOATS.split()}
 for _function, _names in (
     (_reducing, "sum prod mean"),
     (_spread, "std var"),
@@ -248,6 +266,18 @@ for _name, _worst in (("max", -math.inf), ("min", math.inf)):
 
 FUNCTIONS: dict[Any, Function] = {getattr(np, name): entry for name, entry in _BY_NAME.items()}
 FUNCTIONS |= {
+    getattr(np.fft, name): _of_floats(getattr(cl.fft, name)) for name in TRANSFORMS.split()
+}
+FUNCTIONS |= {
+    np.fft.fftshift: cl.fft.fftshift,
+    np.fft.ifftshift: cl.fft.ifftshift,
+    np.lib.stride_tricks.sliding_window_view: lambda x, window_shape, axis=None: (
+        cl.lib.stride_tricks.sliding_window_view(x, window_shape, axis)
+    ),
+    np.ptp: lambda a, axis=None, *, keepdims=False: cl.ptp(a, axis, keepdims=keepdims),
+    np.kron: lambda a, b: cl.kron(*_promoted(a, b)),
+    np.inner: lambda a, b: cl.inner(*_promoted(a, b)),
+    np.vdot: lambda a, b: cl.vdot(*_promoted(a, b)),
     np.concatenate: lambda arrays, axis=0: cl.concat(_promoted(*arrays), axis),
     np.stack: lambda arrays, axis=0: cl.stack(_promoted(*arrays), axis),
     np.where: _where,
@@ -263,6 +293,7 @@ FUNCTIONS |= {
     np.outer: lambda a, b: cl.outer(*_promoted(a, b)),
     np.tensordot: _tensordot,
     np.einsum: _einsum,
+    np.ravel: lambda a: cl.ravel(a),
     np.reshape: lambda x, shape: x.reshape(shape),
     np.copy: lambda x, order="K", subok=False: copy_in_order(x, order),
     np.diff: _diff,

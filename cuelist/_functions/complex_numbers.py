@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from cuelist._array.coercion import as_matrix, in_floats, widened
+from cuelist._array.coercion import as_matrix, in_floats, real_number, widened
 from cuelist._array.matrix import Matrix
+from cuelist._functions.data_types import finfo
 from cuelist._functions.elementwise import atan2, rad2deg, square
 from cuelist.engine import dtypes
 from cuelist.ops.checks import flag
@@ -50,3 +51,77 @@ def on_each_part(function: Callable[[Matrix], Matrix], z: Matrix) -> Matrix:
 def squared_magnitude(x: Matrix) -> Matrix:
     """Return `abs(x) ** 2` for real or complex values, without taking a root."""
     return square(x.real) + square(x.imag) if x.dtype in dtypes.COMPLEXES else square(x)
+
+
+def isreal(x: Any) -> Matrix:
+    """Test whether each element has an imaginary part of zero.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+
+    Returns
+    -------
+    Matrix
+        Bools, which are all true for a type that is not complex.
+
+    Examples
+    --------
+    >>> cl.isreal([1, 1j]).tolist()
+    [True, False]
+    """
+    return as_matrix(x).imag == 0
+
+
+def iscomplex(x: Any) -> Matrix:
+    """Test whether each element has an imaginary part that is not zero.
+
+    Parameters
+    ----------
+    x : array_like
+        The values.
+
+    Returns
+    -------
+    Matrix
+        Bools, which are all false for a type that is not complex.
+
+    Examples
+    --------
+    >>> cl.iscomplex([1, 1j]).tolist()
+    [False, True]
+    """
+    return as_matrix(x).imag != 0
+
+
+def real_if_close(a: Any, tol: float = 100) -> Matrix:
+    """Drop the imaginary parts if they are all tiny.
+
+    Parameters
+    ----------
+    a : array_like
+        The values.
+    tol
+        The bound on their magnitude. One above 1 counts in multiples of the type's epsilon.
+
+    Returns
+    -------
+    Matrix
+        ``a.real`` if every imaginary part is below the bound, and otherwise ``a``.
+
+    Notes
+    -----
+    The type of the result depends on the data, so for complex values the call waits for the device,
+    and cannot be captured.
+
+    Examples
+    --------
+    >>> cl.real_if_close([2 + 1e-20j]).tolist()
+    [2.0]
+    """
+    x, bound = as_matrix(a), real_number(tol, "tol")
+    if x.dtype.kind != "c":
+        return x
+    bound *= finfo(x.dtype).eps if bound > 1 else 1
+    return x.real if (abs(x.imag) < bound).all() else x

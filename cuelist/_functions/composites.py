@@ -13,12 +13,13 @@ from cuelist._array.coercion import (
     one_of,
     widened,
 )
-from cuelist._array.matrix import Matrix, asarray
+from cuelist._array.matrix import Matrix, asarray, stored
 from cuelist._array.operands import as_operands
 from cuelist._functions.complex_numbers import on_each_part
 from cuelist._functions.data_types import finfo, result_type
 from cuelist._functions.elementwise import (
     abs,
+    copysign,
     floor_divide,
     isfinite,
     isnan,
@@ -27,8 +28,10 @@ from cuelist._functions.elementwise import (
     record_function,
     remainder,
     sin,
+    trunc,
     where,
 )
+from cuelist._functions.queries import isscalar
 from cuelist.engine import dtypes
 from cuelist.engine.errors import DTypeError
 from cuelist.engine.runtime.runtime import View
@@ -204,13 +207,17 @@ def imag(x: Any, /) -> Matrix:
     return x.imag if x.dtype in dtypes.COMPLEXES else where(False, x, False)
 
 
-def nan_to_num(x: Any, /, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Matrix:
+def nan_to_num(
+    x: Any, /, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None
+) -> Matrix:
     """Replace NaN and the infinities with finite numbers.
 
     Parameters
     ----------
     x : array_like
         The values.
+    copy
+        If false, a matrix is changed in place and returned.
     nan
         The replacement for NaN.
     posinf, neginf : float, optional
@@ -228,6 +235,9 @@ def nan_to_num(x: Any, /, *, nan: float = 0.0, posinf: Any = None, neginf: Any =
     >>> cl.nan_to_num([1.0, cl.nan, cl.inf], posinf=99).tolist()
     [1.0, 0.0, 99.0]
     """
+    if not flag(copy, "copy") and isinstance(x, Matrix | np.ndarray) and not isscalar(x):
+        is_exact = x.dtype not in dtypes.INEXACT  # then nothing is written, even if it is read-only
+        return as_matrix(x) if is_exact else stored(nan_to_num(x, True, nan, posinf, neginf), x)
     x = as_matrix(x)
     if x.dtype in dtypes.COMPLEXES:
         return on_each_part(lambda part: nan_to_num(part, nan=nan, posinf=posinf, neginf=neginf), x)
@@ -332,6 +342,29 @@ def divmod(x: Any, y: Any, /, *, out: Any = None) -> tuple[Matrix, Matrix]:
         for result, target in zip(results, out, strict=True)
     )
     return quotient, rest
+
+
+def modf(x: Any, /) -> tuple[Matrix, Matrix]:
+    """Split each element into its fraction and its whole part, which both have its sign.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values.
+
+    Returns
+    -------
+    fraction, whole : Matrix
+        Floats. Integers and bools give the engine's default float.
+
+    Examples
+    --------
+    >>> [part.tolist() for part in cl.modf([2.5, -1.25])]
+    [[0.5, -0.25], [2.0, -1.0]]
+    """
+    x = in_floats(as_real_matrix("modf", x))
+    whole = trunc(x)
+    return copysign(where(x == whole, 0, x - whole), x), whole
 
 
 def sinc(x: Any, /) -> Matrix:

@@ -3,7 +3,7 @@
 from math import prod
 from typing import Any
 
-from cuelist._array.matrix import Matrix
+from cuelist._array.matrix import Matrix, stored
 from cuelist._functions.joining import stack
 from cuelist._functions.reduce import sum
 from cuelist._functions.views import diagonal, moveaxis
@@ -11,9 +11,10 @@ from cuelist._functions.working_types import in_working_type
 from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.ops.checks import check_axes, check_axis, integer
+from cuelist.ops.promotion import check_storable
 
 
-def dot(a: Any, b: Any, /) -> Matrix:
+def dot(a: Any, b: Any, /, out: Any = None) -> Matrix:
     """Multiply two operands by the rules of NumPy's ``dot``.
 
     Two vectors give their inner product, and two matrices their matrix product. In general the
@@ -24,6 +25,8 @@ def dot(a: Any, b: Any, /) -> Matrix:
     ----------
     a, b : array_like
         The operands.
+    out : Matrix, optional
+        Where to store the result. It must have the result's shape.
 
     Returns
     -------
@@ -43,16 +46,18 @@ def dot(a: Any, b: Any, /) -> Matrix:
         result = x * y
     else:
         result = x @ y if y.ndim <= 2 else tensordot(x, y, ((-1,), (-2,)))
-    return result.astype(dtype, copy=False)
+    return _stored_safely(result.astype(dtype, copy=False), out)
 
 
-def outer(a: Any, b: Any, /) -> Matrix:
+def outer(a: Any, b: Any, /, out: Any = None) -> Matrix:
     """Multiply each element of one operand by each element of the other.
 
     Parameters
     ----------
     a, b : array_like
         The operands. Each is flattened.
+    out : Matrix, optional
+        Where to store the result. It must have the result's shape.
 
     Returns
     -------
@@ -65,7 +70,7 @@ def outer(a: Any, b: Any, /) -> Matrix:
     [[1, 10, 100], [2, 20, 200]]
     """
     (x, y), dtype = in_working_type(a, b, rounds_once=True)
-    return (x.reshape(x.size, 1) * y.reshape(-1)).astype(dtype, copy=False)
+    return _stored_safely((x.reshape(x.size, 1) * y.reshape(-1)).astype(dtype, copy=False), out)
 
 
 def tensordot(a: Any, b: Any, /, axes: Any = 2) -> Matrix:
@@ -206,6 +211,14 @@ def trace(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any
     5
     """
     return sum(diagonal(x, offset, axis1, axis2), -1, dtype=dtype)
+
+
+def _stored_safely(result: Matrix, out: Any) -> Matrix:
+    """Like `stored`, but refuse an `out` of a lower kind, as the element-wise functions do."""
+    if out is None:
+        return result
+    check_storable(result.dtype, getattr(out, "dtype", result.dtype))
+    return stored(result, out)
 
 
 def _with_vectors_last(operands: list[Matrix], axis: int) -> list[Matrix]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cuelist._array.coercion import as_matrix
+from cuelist._array.coercion import as_matrices, as_matrix
 from cuelist._array.matrix import Matrix, asarray
 from cuelist._array.operands import as_assigned, as_destination
 from cuelist._functions import elementwise
@@ -12,7 +12,7 @@ from cuelist._functions.arrange import tile
 from cuelist._functions.data_types import can_cast
 from cuelist._functions.index_arguments import as_indices, left_in_place
 from cuelist._functions.ranges import arange
-from cuelist._functions.views import diagonal, flat_or_axis, row_major, with_rank
+from cuelist._functions.views import broadcast_to, diagonal, flat_or_axis, row_major, with_rank
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.engine import Engine
@@ -161,6 +161,35 @@ def put(a: Matrix, ind: Any, v: Any, mode: str = "raise") -> None:
     flat = a.reshape(-1)
     flat[places] = _repeated_to(values, places.size)
     _write_back(flat, a)
+
+
+def putmask(a: Matrix, /, mask: Any, values: Any) -> None:
+    """Overwrite the elements at which a mask is true, in place.
+
+    Parameters
+    ----------
+    a
+        The matrix to write to.
+    mask : array_like
+        It has as many elements as ``a``.
+    values : array_like
+        They are flattened, and repeated to the size of ``a``. Each element takes the value at its
+        own place.
+
+    Examples
+    --------
+    >>> x = cl.arange(4)
+    >>> cl.putmask(x, x > 1, x * 10)
+    >>> x.tolist()
+    [0, 1, 20, 30]
+    """
+    check_writable(as_destination(a, "a"))
+    chosen, source = as_matrices(a, mask)[1], _as_values(values, a)
+    if chosen.size != a.size:
+        raise ShapeError(f"The mask {chosen.shape} needs the size of the matrix {a.shape}.")
+    if source.size and a.size:
+        repeated = broadcast_to(_repeated_to(source, a.size), a.size).reshape(a.shape)
+        a[...] = elementwise.where(chosen.reshape(a.shape), repeated, a)
 
 
 def put_along_axis(arr: Matrix, indices: Any, values: Any, axis: int | None) -> None:

@@ -17,10 +17,10 @@ from cuelist._functions.views import with_rank
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.engine import Engine, engine_of
-from cuelist.engine.errors import DTypeError
+from cuelist.engine.errors import ArgumentError, DTypeError
 from cuelist.engine.layout import contiguous
 from cuelist.engine.limits import MAX_RANK
-from cuelist.ops.checks import check_shape, diagonal_offset, integer
+from cuelist.ops.checks import check_choice, check_shape, diagonal_offset, integer
 from cuelist.ops.creation import record as create
 from cuelist.ops.elementwise import record as elementwise
 from cuelist.ops.elementwise.numpy_scalars import as_array
@@ -33,7 +33,12 @@ def type_or(requested: Any, default: DType) -> DType:
 
 
 def empty(
-    shape: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
+    shape: Any,
+    dtype: Any = None,
+    order: str = "C",
+    *,
+    engine: Engine | None = None,
+    device: Any = None,
 ) -> Matrix:
     """Make a matrix without setting its values.
 
@@ -43,6 +48,8 @@ def empty(
         The size of each axis. A matrix has at most 32 axes.
     dtype : dtype, optional
         The type of the result. The default is the engine's default float.
+    order : {"C", "F"}
+        Whether the result is stored by rows or by columns.
     engine
         The engine that holds the result. The default is the current engine.
     device : Engine or str, optional
@@ -61,6 +68,9 @@ def empty(
     >>> x.tolist()
     [5.0, 5.0, 5.0]
     """
+    if order != "C":
+        check_choice(order, "order", "C", "F")
+        return empty(check_shape(shape)[::-1], dtype, engine=engine, device=device).T
     runtime = runtime_of(engine, device)
     layout = contiguous(type_or(dtype, runtime.default_float), check_shape(shape))
     return Matrix(as_array(runtime.new_view(layout)))
@@ -70,6 +80,7 @@ def full(
     shape: Any,
     fill_value: Any,
     dtype: Any = None,
+    order: str = "C",
     *,
     engine: Engine | None = None,
     device: Any = None,
@@ -85,6 +96,8 @@ def full(
     dtype : dtype, optional
         The type of the result. By default a float gives the engine's default float and a Python
         int gives int64. A matrix or an array keeps its type.
+    order : {"C", "F"}
+        Whether the result is stored by rows or by columns.
     engine
         The engine that holds the result. The default is that of ``fill_value`` if it is a
         matrix, and otherwise the current engine.
@@ -103,6 +116,9 @@ def full(
     >>> cl.full((2, 2), [0.5, 1.5]).tolist()
     [[0.5, 1.5], [0.5, 1.5]]
     """
+    if order != "C":
+        check_choice(order, "order", "C", "F")
+        return full(shape, fill_value, dtype, engine=engine, device=device).copy(order)
     shape, engine = check_shape(shape), engine_for(engine, device)
     number = as_typed_number(fill_value)
     if number is not None:
@@ -119,7 +135,12 @@ def full(
 
 
 def zeros(
-    shape: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
+    shape: Any,
+    dtype: Any = None,
+    order: str = "C",
+    *,
+    engine: Engine | None = None,
+    device: Any = None,
 ) -> Matrix:
     """Make a matrix of zeros.
 
@@ -129,6 +150,8 @@ def zeros(
         The size of each axis. A matrix has at most 32 axes.
     dtype : dtype, optional
         The type of the result. The default is the engine's default float.
+    order : {"C", "F"}
+        Whether the result is stored by rows or by columns.
     engine
         The engine that holds the result. The default is the current engine.
     device : Engine or str, optional
@@ -151,11 +174,16 @@ def zeros(
     >>> x.tolist(), x.dtype.name
     ([[0.0, 0.0]], 'float32')
     """
-    return full(shape, 0.0, dtype, engine=engine, device=device)
+    return full(shape, 0.0, dtype, order, engine=engine, device=device)
 
 
 def ones(
-    shape: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
+    shape: Any,
+    dtype: Any = None,
+    order: str = "C",
+    *,
+    engine: Engine | None = None,
+    device: Any = None,
 ) -> Matrix:
     """Make a matrix of ones.
 
@@ -165,6 +193,8 @@ def ones(
         The size of each axis. A matrix has at most 32 axes.
     dtype : dtype, optional
         The type of the result. The default is the engine's default float.
+    order : {"C", "F"}
+        Whether the result is stored by rows or by columns.
     engine
         The engine that holds the result. The default is the current engine.
     device : Engine or str, optional
@@ -181,11 +211,16 @@ def ones(
     >>> cl.ones(3, cl.int32).tolist()
     [1, 1, 1]
     """
-    return full(shape, 1.0, dtype, engine=engine, device=device)
+    return full(shape, 1.0, dtype, order, engine=engine, device=device)
 
 
 def empty_like(
-    x: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
+    x: Any,
+    dtype: Any = None,
+    *,
+    shape: Any = None,
+    engine: Engine | None = None,
+    device: Any = None,
 ) -> Matrix:
     """Make a matrix with the shape, type and engine of another, without setting its values.
 
@@ -195,6 +230,8 @@ def empty_like(
         The matrix whose shape the result takes.
     dtype : dtype, optional
         The type of the result. The default is that of ``x``.
+    shape : int or tuple of int, optional
+        The shape of the result, in place of that of ``x``.
     engine
         The engine that holds the result. The default is that of ``x``.
     device : Engine or str, optional
@@ -214,12 +251,20 @@ def empty_like(
     view = as_view(x)
     dtype, engine = type_or(dtype, view.layout.dtype), engine_for(engine, device)
     return empty(
-        view.layout.shape, dtype, engine=engine_of(view.runtime) if engine is None else engine
+        view.layout.shape if shape is None else shape,
+        dtype,
+        engine=engine_of(view.runtime) if engine is None else engine,
     )
 
 
 def full_like(
-    x: Any, fill_value: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
+    x: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    *,
+    shape: Any = None,
+    engine: Engine | None = None,
+    device: Any = None,
 ) -> Matrix:
     """Make a matrix with the shape, type and engine of another, filled with a given value.
 
@@ -231,6 +276,8 @@ def full_like(
         A number, or values that broadcast to that shape. They are converted to the result's type.
     dtype : dtype, optional
         The type of the result. The default is that of ``x``.
+    shape : int or tuple of int, optional
+        The shape of the result, in place of that of ``x``.
     engine
         The engine that holds the result. The default is that of ``x``.
     device : Engine or str, optional
@@ -246,13 +293,18 @@ def full_like(
     >>> cl.full_like(cl.zeros(2), 7).tolist()
     [7.0, 7.0]
     """
-    result = empty_like(x, dtype, engine=engine, device=device)
+    result = empty_like(x, dtype, shape=shape, engine=engine, device=device)
     elementwise.assign(result._view, as_assigned(fill_value, result._view))
     return result
 
 
 def zeros_like(
-    x: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
+    x: Any,
+    dtype: Any = None,
+    *,
+    shape: Any = None,
+    engine: Engine | None = None,
+    device: Any = None,
 ) -> Matrix:
     """Make a matrix of zeros with the shape, type and engine of another.
 
@@ -262,6 +314,8 @@ def zeros_like(
         The matrix whose shape the result takes.
     dtype : dtype, optional
         The type of the result. The default is that of ``x``.
+    shape : int or tuple of int, optional
+        The shape of the result, in place of that of ``x``.
     engine
         The engine that holds the result. The default is that of ``x``.
     device : Engine or str, optional
@@ -277,11 +331,16 @@ def zeros_like(
     >>> cl.zeros_like(cl.arange(3)).tolist()
     [0, 0, 0]
     """
-    return full_like(x, 0, dtype, engine=engine, device=device)
+    return full_like(x, 0, dtype, shape=shape, engine=engine, device=device)
 
 
 def ones_like(
-    x: Any, dtype: Any = None, *, engine: Engine | None = None, device: Any = None
+    x: Any,
+    dtype: Any = None,
+    *,
+    shape: Any = None,
+    engine: Engine | None = None,
+    device: Any = None,
 ) -> Matrix:
     """Make a matrix of ones with the shape, type and engine of another.
 
@@ -291,6 +350,8 @@ def ones_like(
         The matrix whose shape the result takes.
     dtype : dtype, optional
         The type of the result. The default is that of ``x``.
+    shape : int or tuple of int, optional
+        The shape of the result, in place of that of ``x``.
     engine
         The engine that holds the result. The default is that of ``x``.
     device : Engine or str, optional
@@ -306,7 +367,7 @@ def ones_like(
     >>> cl.ones_like(cl.arange(2), cl.bool).tolist()
     [True, True]
     """
-    return full_like(x, 1, dtype, engine=engine, device=device)
+    return full_like(x, 1, dtype, shape=shape, engine=engine, device=device)
 
 
 def eye(
@@ -373,6 +434,7 @@ def array(
     device: Any = None,
     copy: bool | None = True,
     ndmin: int = 0,
+    order: str = "K",
 ) -> Matrix:
     """Make a matrix from given values. Unlike ``asarray``, this copies a matrix too by default.
 
@@ -394,6 +456,9 @@ def array(
         shares the memory of a matrix or a tensor, and raises ``ArgumentError`` if it cannot.
     ndmin
         The least number of axes. Missing ones are added in front, with size 1.
+    order : {"K", "A", "C", "F"}
+        "F" stores the result by columns, and "C" by rows. The others make no copy for the sake of
+        an order, and store any copy by rows.
 
     Returns
     -------
@@ -410,4 +475,9 @@ def array(
     """
     rank = min(integer(ndmin, "ndmin", 0), MAX_RANK + 1)
     result = asarray(values, dtype, engine=engine, device=device, copy=copy)
+    is_free = check_choice(order, "order", "K", "A", "C", "F") in ("K", "A")
+    if not is_free and not (result if order == "C" else result.T)._view.layout.is_contiguous:
+        if copy is False:
+            raise ArgumentError(f"order={order!r} needs a copy here. Pass copy=None.")
+        result = result.copy(order)
     return with_rank(result, rank) if rank > result.ndim else result

@@ -441,3 +441,4 @@ arccos, arccosh, arcsin, arcsinh, arctan, arctanh = acos, acosh, asin, asinh, at
 absolute, arctan2, mod, power = abs, atan2, remainder, pow
 invert, left_shift, right_shift = bitwise_invert, bitwise_left_shift, bitwise_right_shift
 degrees, radians, true_divide = rad2deg, deg2rad, divide
+bitwise_not, fix = bitwise_invert, trunc

@@ -142,12 +142,64 @@ def load(
             "A matrix cannot be mapped to a file, so mmap_mode must be None. Map the file with "
             "numpy.load, and pass the part that you need to cl.asarray."
         )
-    runtime = runtime_of(engine)
-    runtime.require_outside_capture("load a file", "Load it outside, and use the matrix here.")
+    engine = _engine_to_load_to(engine)
     loaded = np.load(file, allow_pickle=allow_pickle, **options)
     if isinstance(loaded, np.lib.npyio.NpzFile):
-        return MatrixArchive(loaded, engine_of(runtime))
-    return _on_engine(loaded, engine_of(runtime))
+        return MatrixArchive(loaded, engine)
+    return _on_engine(loaded, engine)
+
+
+def loadtxt(fname: Any, *arguments: Any, engine: Engine | None = None, **options: Any) -> Any:
+    """Read a table of numbers from a text file. This cannot be captured.
+
+    Parameters
+    ----------
+    fname : str, path or file
+        The file, or its lines.
+    *arguments, **options
+        Those of ``numpy.loadtxt``, such as ``delimiter``.
+    engine
+        The engine that holds the result. The default is the current engine.
+
+    Returns
+    -------
+    Matrix
+        The values, by default as float64. Text and records come back as NumPy gives them.
+
+    Examples
+    --------
+    >>> cl.savetxt("table.csv", cl.eye(2), delimiter=",")
+    >>> cl.loadtxt("table.csv", delimiter=",").tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
+    """
+    engine = _engine_to_load_to(engine)
+    return _on_engine(np.loadtxt(fname, *arguments, **options), engine)
+
+
+def genfromtxt(fname: Any, *arguments: Any, engine: Engine | None = None, **options: Any) -> Any:
+    """Read a table in which values may be missing. This cannot be captured.
+
+    Parameters
+    ----------
+    fname : str, path or file
+        The file, or its lines.
+    *arguments, **options
+        Those of ``numpy.genfromtxt``, such as ``delimiter``.
+    engine
+        The engine that holds the result. The default is the current engine.
+
+    Returns
+    -------
+    Matrix
+        The values, by default as float64. Text and records come back as NumPy gives them.
+
+    Examples
+    --------
+    >>> cl.genfromtxt(["1,,3"], delimiter=",").tolist()
+    [1.0, nan, 3.0]
+    """
+    engine = _engine_to_load_to(engine)
+    return _on_engine(np.genfromtxt(fname, *arguments, **options), engine)
 
 
 class MatrixArchive(Mapping[str, Any]):
@@ -192,6 +244,12 @@ def _storable(value: Any) -> Any:
             "x.astype(cl.float32), which loses nothing, and convert it back after loading."
         )
     return values
+
+
+def _engine_to_load_to(engine: Engine | None) -> Engine:
+    runtime = runtime_of(engine)
+    runtime.require_outside_capture("load a file", "Load it outside, and use the matrix here.")
+    return engine_of(runtime)
 
 
 def _on_engine(loaded: Any, engine: Engine) -> Any:

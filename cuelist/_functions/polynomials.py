@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.exceptions import RankWarning
 
-from cuelist._array.coercion import real_number
+from cuelist._array.coercion import as_matrices, as_matrix, real_number
 from cuelist._array.matrix import Matrix
 from cuelist._functions.complex_numbers import squared_magnitude
 from cuelist._functions.create import zeros
@@ -52,6 +52,72 @@ def polyval(p: Any, x: Any) -> Matrix:
     for coefficient in coefficients:
         result = result * points + coefficient
     return result.astype(dtype, copy=False)
+
+
+def polyder(p: Any, m: int = 1) -> Matrix:
+    """Differentiate a polynomial.
+
+    Parameters
+    ----------
+    p : array_like
+        The coefficients, from that of the highest power down.
+    m
+        How many times.
+
+    Returns
+    -------
+    Matrix
+        The coefficients of the derivative, of which there are ``m`` fewer.
+
+    Examples
+    --------
+    >>> cl.polyder([1, 2, 3]).tolist()
+    [2, 2]
+    """
+    coefficients = _coefficients(p)
+    for _ in range(min(integer(m, "m", 0), len(coefficients))):
+        powers = arange(len(coefficients) - 1, 0, -1, engine=coefficients.engine)
+        coefficients = coefficients[:-1] * powers
+    return coefficients
+
+
+def polyint(p: Any, m: int = 1, k: Any = None) -> Matrix:
+    """Integrate a polynomial.
+
+    Parameters
+    ----------
+    p : array_like
+        The coefficients, from that of the highest power down.
+    m
+        How many times.
+    k : number or array_like, optional
+        The constant of each integration, or one for all. The default is 0.
+
+    Returns
+    -------
+    Matrix
+        The coefficients of the antiderivative, of which there are ``m`` more.
+
+    Examples
+    --------
+    >>> cl.polyint([2, 2], k=3).tolist()
+    [1.0, 2.0, 3.0]
+    """
+    coefficients, count = _coefficients(p), integer(m, "m", 0)
+    constants = as_matrices(coefficients, 0 if k is None else k)[1].reshape(-1)
+    if len(constants) != 1 and len(constants) < count:
+        raise ShapeError(f"k holds one constant, or one for each of {count}; got {len(constants)}.")
+    for number in range(count):
+        powers = arange(len(coefficients), 0, -1, engine=coefficients.engine)
+        coefficients = concat([coefficients / powers, constants[number % len(constants), None]])
+    return coefficients
+
+
+def _coefficients(p: Any) -> Matrix:
+    coefficients = as_matrix(p)
+    if coefficients.ndim != 1:
+        raise ShapeError(f"A polynomial is a vector; got the shape {coefficients.shape}.")
+    return coefficients
 
 
 def polyfit(

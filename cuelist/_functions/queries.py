@@ -9,7 +9,7 @@ from cuelist._array.matrix import Matrix
 from cuelist._functions.data_types import result_type
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
-from cuelist.engine.errors import ShapeError
+from cuelist.engine.errors import DTypeError, ShapeError
 from cuelist.engine.layout import Shape
 from cuelist.ops.checks import axes_or_all
 from cuelist.ops.elementwise.numpy_scalars import is_scalar
@@ -172,6 +172,9 @@ def issubdtype(arg1: Any, arg2: Any) -> bool:
     >>> cl.issubdtype(cl.bfloat16, cl.floating), cl.issubdtype(cl.bool, cl.integer)
     (True, False)
     """
+    for kind in (arg1, arg2):
+        if not (isinstance(kind, type) and issubclass(kind, np.generic)):
+            _check_is_type(kind)
     is_family_of_floats = any(arg2 is family for family in (np.floating, np.inexact, np.number))
     if is_family_of_floats and np.issubdtype(arg1, dtypes.bfloat16):
         return True
@@ -197,3 +200,11 @@ def promote_types(type1: Any, type2: Any, /) -> DType:
     'int16'
     """
     return result_type(dtypes.resolve(type1), dtypes.resolve(type2))
+
+
+def _check_is_type(value: Any) -> None:
+    """Unlike `dtypes.resolve`, this accepts the types that no matrix holds, such as strings."""
+    try:
+        np.dtype(value)
+    except (TypeError, ValueError):
+        raise DTypeError(f"{value!r:.60} is not a type. For a matrix, pass x.dtype.") from None

@@ -1,5 +1,7 @@
 """Distinct values and membership. Both work by sorting, which puts equal values side by side."""
 
+from itertools import compress
+from math import prod
 from typing import Any, NamedTuple
 
 from cuelist._array.coercion import as_matrix, comparable
@@ -8,10 +10,12 @@ from cuelist._functions.create import empty_like, full, full_like, ones
 from cuelist._functions.cumulative import cumulative_sum, diff
 from cuelist._functions.elementwise import minimum
 from cuelist._functions.joining import concat
-from cuelist._functions.select import flatnonzero, searchsorted
+from cuelist._functions.ordering import lexsort
+from cuelist._functions.select import flatnonzero, searchsorted, take
 from cuelist._functions.sorting import argsort, sort
+from cuelist._functions.views import moveaxis
 from cuelist.engine import dtypes
-from cuelist.ops.checks import flag
+from cuelist.ops.checks import check_axis, flag
 
 
 class UniqueAll(NamedTuple):
@@ -165,7 +169,12 @@ def unique_all(x: Any, /) -> UniqueAll:
 
 
 def unique(
-    x: Any, /, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False
+    x: Any,
+    /,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
 ) -> Any:
     """Return the distinct values of a matrix, sorted, by NumPy's rules.
 
@@ -181,6 +190,9 @@ def unique(
         Whether to return each element's index among the values, in the shape of ``x``.
     return_counts
         Whether to return how often each value occurs.
+    axis
+        With an axis, whole entries along it are compared, such as rows for 0. By default ``x`` is
+        flattened.
 
     Returns
     -------
@@ -203,6 +215,13 @@ def unique(
         flag(return_counts, "return_counts"),
     )
     return_inverse = flag(return_inverse, "return_inverse")
+    if axis is not None:
+        axis = check_axis(axis, (x := as_matrix(x)).ndim)
+    if axis is not None and x.ndim > 1:
+        entries = unique_all(_ranks_of_entries(moveaxis(x, axis, 0)))
+        wanted = return_index, return_inverse, return_counts
+        distinct, extras = take(x, entries.indices, axis), list(compress(entries[1:], wanted))
+        return (distinct, *extras) if extras else distinct
     found = unique_all(x) if return_index or return_inverse else None
     values, counts = (found.values, found.counts) if found else unique_counts(x)
     count = len(values)
@@ -243,6 +262,17 @@ def isin(x: Any, candidates: Any, /, *, invert: bool = False) -> Matrix:
     ordered = sort(candidates, None)
     nearest = ordered[minimum(searchsorted(ordered, x), ordered.size - 1)]
     return nearest != x if flag(invert, "invert") else nearest == x
+
+
+def _ranks_of_entries(x: Matrix) -> Matrix:
+    """Number the entries along the first axis in their sorted order. Equal ones share a number."""
+    rows = x.reshape(len(x), prod(x.shape[1:]))
+    ranks = full(len(x), 0, engine=x.engine)
+    if rows.size:
+        order = lexsort(rows.T[::-1])
+        ordered = rows[order]
+        ranks[order[1:]] = cumulative_sum((ordered[1:] != ordered[:-1]).any(1))
+    return ranks
 
 
 def _starts_a_run(ordered: Matrix) -> Matrix:

@@ -7,7 +7,7 @@ either shows in both. The last few functions here are helpers for the other modu
 from typing import Any
 
 from cuelist._array.coercion import as_matrices, as_matrix
-from cuelist._array.matrix import Matrix
+from cuelist._array.matrix import Matrix, is_by_columns
 from cuelist._array.operands import as_view
 from cuelist.engine.errors import ArgumentError, ShapeError
 from cuelist.engine.layout import Layout, Shape
@@ -15,7 +15,7 @@ from cuelist.ops import arrange, checks
 from cuelist.ops.checks import flag
 
 
-def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Matrix:
+def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Matrix:
     """Give the elements another shape, in row-major order.
 
     Parameters
@@ -25,6 +25,8 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Matrix:
     shape : int or tuple of int
         The new shape, with the same number of elements. One size may be -1, to have it worked
         out from the others.
+    order : {"C", "F"}
+        The order in which elements are counted: "C" by rows, and "F" by columns.
     copy
         True always copies. False never does, and raises ``ArgumentError`` if no view is possible.
 
@@ -38,20 +40,22 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Matrix:
     >>> cl.reshape(cl.arange(6), (2, -1)).tolist()
     [[0, 1, 2], [3, 4, 5]]
     """
-    x = as_matrix(x).copy() if flag(copy, "copy") else as_matrix(x)
-    result: Matrix = x.reshape(shape)
+    x = as_matrix(x).copy(order) if flag(copy, "copy") else as_matrix(x)
+    result: Matrix = x.reshape(shape, order=order)
     if copy is False and x.ndim and result._view.buffer is not x._view.buffer:
         raise ArgumentError(f"With copy=False, no view of this matrix has the shape {shape}.")
     return result
 
 
-def ravel(x: Any, /) -> Matrix:
+def ravel(x: Any, /, order: str = "C") -> Matrix:
     """Return the elements as a contiguous vector, in row-major order.
 
     Parameters
     ----------
     x : array_like
         The matrix.
+    order : {"C", "F"}
+        The order in which elements are counted: "C" by rows, and "F" by columns.
 
     Returns
     -------
@@ -63,7 +67,8 @@ def ravel(x: Any, /) -> Matrix:
     >>> cl.ravel([[1, 2], [3, 4]]).tolist()
     [1, 2, 3, 4]
     """
-    return row_major(as_matrix(x)).reshape(-1)
+    x = as_matrix(x)
+    return row_major(x.T if order != "C" and is_by_columns(x, order) else x).reshape(-1)
 
 
 def permute_dims(x: Any, /, axes: Any) -> Matrix:

@@ -1,8 +1,8 @@
 """Finds everything public in cuelist, for the site's reference and for the tests of docstrings.
 
-A module is public if it is a file in cuelist/ whose name has no leading underscore. Its public
-names are its `__all__`. The members of a class are its methods and properties that have no
-leading underscore, and its `__call__`. So nothing here needs to change when one of those is added.
+A module is public if it is a file in cuelist/ or cuelist/lib/ whose name has no leading underscore.
+Its public names are its `__all__`. The members of a class are its methods and properties that have
+no leading underscore, and its `__call__`. So nothing here needs to change when one is added.
 """
 
 import inspect
@@ -10,6 +10,8 @@ import pkgutil
 from collections.abc import Iterator
 from importlib import import_module
 from typing import Any, NamedTuple
+
+import numpy as np
 
 import cuelist
 from cuelist._jit.compiled import CompiledFunction
@@ -38,9 +40,27 @@ class PublicName(NamedTuple):
         return f"{self.owner}.{self.name}" if self.owner else self.name
 
     @property
+    def is_numpys(self) -> bool:
+        """Whether it is a function or a class of NumPy's own, which NumPy documents."""
+        return callable(self.value) and self.value is getattr(np, self.name, None)
+
+    @property
+    def is_class(self) -> bool:
+        return inspect.isclass(self.value) and not self.is_numpys
+
+    @property
+    def is_indexed(self) -> bool:
+        """Whether it is an object such as `mgrid`, whose class has its help."""
+        return not callable(self.value) and _is_ours(type(self.value))
+
+    @property
     def is_constant(self) -> bool:
+        """Whether it has no help of our own. The types count, although they can be called."""
         value = self.value
-        return not (callable(value) or inspect.ismodule(value) or isinstance(value, property))
+        if self.is_numpys or isinstance(value, np.dtype):
+            return True
+        is_described = callable(value) or inspect.ismodule(value) or isinstance(value, property)
+        return not (is_described or self.is_indexed)
 
 
 def public_names() -> list[PublicName]:
@@ -48,7 +68,7 @@ def public_names() -> list[PublicName]:
     found = list(_in_modules())
     found += [PublicName(kind.__module__, kind.__name__, kind) for kind in UNLISTED_CLASSES]
     found = _with_aliases(found)
-    classes = [entry for entry in found if inspect.isclass(entry.value) and not entry.alias_of]
+    classes = [entry for entry in found if entry.is_class and not entry.alias_of]
     return _with_aliases(found + [member for entry in classes for member in _members(entry)])
 
 
@@ -59,8 +79,12 @@ def is_called_by_users(kind: type) -> bool:
 
 
 def _in_modules() -> Iterator[PublicName]:
-    files = [info.name for info in pkgutil.iter_modules(cuelist.__path__) if not info.ispkg]
-    submodules = [import_module(f"cuelist.{name}") for name in files if not name.startswith("_")]
+    submodules = [
+        import_module(f"{package.__name__}.{info.name}")
+        for package in (cuelist, cuelist.lib)
+        for info in pkgutil.iter_modules(package.__path__)
+        if not info.ispkg and not info.name.startswith("_")
+    ]
     for module in (cuelist, *submodules):
         yield PublicName("", module.__name__, module)
         names = getattr(module, "__all__", ())
@@ -75,7 +99,7 @@ def _members(entry: PublicName) -> Iterator[PublicName]:
     inherited = {name for base in entry.value.__mro__ if _is_ours(base) for name in vars(base)}
     for name in sorted(inherited, key=str.lower):
         if not name.startswith("_") or name == "__call__":
-            value = getattr(entry.value, name)
+            value = getattr(entry.value, name, None)  # Matrix lists those that it lacks too
             if inspect.isroutine(value) or isinstance(value, property):
                 yield PublicName(entry.full_name, name, value)
 

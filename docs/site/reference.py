@@ -17,6 +17,7 @@ from docutils import nodes
 from sphinx.addnodes import pending_xref
 from sphinx.application import Sphinx
 from sphinx.ext.autodoc.mock import mock
+from sphinx.ext.napoleon.docstring import NumpyDocstring
 
 from docs.site.public_names import PublicName, is_called_by_users, public_names
 
@@ -39,7 +40,7 @@ def setup(app: Sphinx) -> None:
 def write_pages(folder: Path, entries: list[PublicName]) -> None:
     pages: dict[str, list[str]] = defaultdict(list)
     for entry in entries:
-        if not any(entry.owner == other.full_name and is_class(other) for other in entries):
+        if not any(entry.owner == other.full_name and other.is_class for other in entries):
             pages[page_of(entry)].append(directive(entry, entries))
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
@@ -54,15 +55,11 @@ def page(title: str, directives: list[str]) -> str:
     return "\n".join([title, "=" * len(title), "", *directives])
 
 
-def is_class(entry: PublicName) -> bool:
-    return inspect.isclass(entry.value)
-
-
 def page_of(entry: PublicName) -> str:
     """A class of the package itself has a page of its own. All else is on its module's page."""
     if inspect.ismodule(entry.value):
         return entry.name
-    if is_class(entry) and entry.owner.count(".") != 1:
+    if entry.is_class and entry.owner.count(".") != 1:
         return "Errors" if issubclass(entry.value, Exception) else entry.value.__name__
     return entry.owner
 
@@ -73,14 +70,19 @@ def directive(entry: PublicName, entries: list[PublicName], *, is_member: bool =
     if inspect.ismodule(value):
         return f".. automodule:: {entry.name}\n"
     start = "" if is_member else f".. currentmodule:: {entry.owner}\n\n"
+    if entry.is_numpys:
+        return f"{start}.. py:data:: {entry.name}\n\n   NumPy's own ``{entry.name}``.\n"
+    if entry.is_indexed:
+        text = textwrap.indent(str(NumpyDocstring(inspect.getdoc(value) or "")), "   ")
+        return f"{start}.. py:data:: {entry.name}\n\n{text}\n"
     if entry.is_constant:
         return f"{start}.. py:data:: {entry.name}\n   :value: {value!r}\n"
-    kind = "class" if is_class(entry) else "method" if is_member else "function"
+    kind = "class" if entry.is_class else "method" if is_member else "function"
     if entry.alias_of:
         note = f"The same as `{entry.alias_of}`."
-        parameters = "" if is_class(entry) else "(...)"
+        parameters = "" if entry.is_class else "(...)"
         return f"{start}.. py:{kind}:: {entry.name}{parameters}\n\n   {note}\n"
-    if not is_class(entry):
+    if not entry.is_class:
         return (
             f"{start}.. auto{'property' if isinstance(value, property) else kind}:: {entry.name}\n"
         )

@@ -9,9 +9,11 @@ import pytest
 import cuelist as cl
 from tests.support.checks import assert_works
 
-NOT_SWEPT = {"Engine", "Event", "Plan", "Matrix", "Array", "current_engine"}
+NOT_SWEPT = {"Engine", "Event", "Plan", "Matrix", "Array", "ndarray", "current_engine"}
 # These pass on the errors of the file system, or of the function that they are given.
 NOT_SWEPT |= {"save", "savez", "savez_compressed", "load", "fromfunction"}
+NOT_SWEPT |= {"loadtxt", "genfromtxt", "apply_along_axis", "vectorize"}
+NOT_SWEPT |= {name for name in cl.__all__ if getattr(cl, name) is getattr(np, name, None)}
 OWNERS = {"": cl, "linalg.": cl.linalg, "blas.": cl.blas}
 FUNCTIONS = {
     prefix + name: value

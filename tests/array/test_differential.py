@@ -3,6 +3,7 @@
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import cuelist as cl
@@ -22,6 +23,11 @@ REASONS = {
 }
 
 
+def is_our_function(name, value):
+    is_numpys = value is getattr(np, name, None)
+    return callable(value) and not isinstance(value, type | np.dtype) and not is_numpys
+
+
 def test_every_public_function_has_a_case_or_a_reason():
     modules = {"": cl, "linalg.": cl.linalg, "blas.": cl.blas, "fft.": cl.fft}
     public = {
@@ -35,7 +41,7 @@ def test_every_public_function_has_a_case_or_a_reason():
     covered = [
         public[name] for name in named & public.keys()
     ]  # an alias shares its function's case
-    functions = {name: f for name, f in public.items() if callable(f) and not isinstance(f, type)}
+    functions = {name: f for name, f in public.items() if is_our_function(name, f)}
     assert [name for name, f in functions.items() if not any(f is g for g in covered)] == []
 
 

@@ -30,6 +30,7 @@ BINARY = """add bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bi
 ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
 NO_WIDENING = "A tuple of integers does not widen a float"
 POWER_ULPS = 128  # a complex x ** y is exp(y * log(x)), whose error grows with that exponent
+SHARED = dict.fromkeys(("where", "dtype"), "One piece of code serves all: see the table of options")
 PARTS = ("real", "imag")
 COMPARISONS = "lt le gt ge eq ne"
 
@@ -126,19 +127,31 @@ def nan(draw):
 
 
 CASES = [
-    *[Case(name, array(), out=out) for name in UNARY.split()],
-    *[Case(name, array(), partner(), out=out) for name in BINARY.split()],
-    Case("pow", array(), partner(), out=out, complex_ulps=POWER_ULPS),
-    *[Case(name, array(), out=out, reference=in_floats(name)) for name in FLOAT_UNARY.split()],
+    *[Case(name, array(), out=out, no_effect=SHARED) for name in UNARY.split()],
+    *[Case(name, array(), partner(), out=out, no_effect=SHARED) for name in BINARY.split()],
+    Case("pow", array(), partner(), out=out, no_effect=SHARED, complex_ulps=POWER_ULPS),
     *[
-        Case(name, array(), partner(), out=out, reference=in_floats(name))
+        Case(name, array(), out=out, no_effect=SHARED, reference=in_floats(name))
+        for name in FLOAT_UNARY.split()
+    ],
+    *[
+        Case(name, array(), partner(), out=out, no_effect=SHARED, reference=in_floats(name))
         for name in FLOAT_BINARY.split()
     ],
-    *[Case(name, array(), out=out, reference=of_floats(f)) for name, f in FORMULAS.items()],
+    *[
+        Case(name, array(), out=out, no_effect=SHARED, reference=of_floats(f))
+        for name, f in FORMULAS.items()
+    ],
     Case("gelu", array(), approximate=one_of("tanh", "none"), out=out, reference=of_floats(gelu)),
-    Case("rsqrt", array(), out=out, reference=rsqrt),
-    Case("relu", array(), out=out, reference=relu, refuses="takes real numbers"),
-    Case("nextafter", *[array(None, [cl.float32], MATRIX_FORMS)] * 2, out=out, ulps=0),
+    Case("rsqrt", array(), out=out, no_effect=SHARED, reference=rsqrt),
+    Case("relu", array(), out=out, no_effect=SHARED, reference=relu, refuses="takes real numbers"),
+    Case(
+        "nextafter",
+        *[array(None, [cl.float32], MATRIX_FORMS)] * 2,
+        out=out,
+        no_effect=SHARED,
+        ulps=0,
+    ),
     Case("where", array(types=[cl.bool, *INTEGERS]), partner(), partner(), refuses="not fit"),
     Case("where", array()),
     Case("clip", array(), bound, bound, out=out, accepts="positive", own_types=NO_WIDENING),

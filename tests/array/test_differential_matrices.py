@@ -31,7 +31,7 @@ REASONS = {
     **dict.fromkeys(("rand", "randn", "randint"), "Their values are not NumPy's"),
 }
 PLACE = dict.fromkeys(("engine", "device"), "NumPy has no engines")
-NO_TYPE = {"dtype": "It is refused"}
+LAYOUT = PLACE | {"order": "It changes only the layout, which test_views.py checks"}
 
 matrix, target = array(forms=MATRIX_FORMS), array(forms=WRITABLE_FORMS)
 convertible = array(None, NUMPY_TYPES, MATRIX_FORMS, low=0, special=False)
@@ -140,14 +140,18 @@ CASES = [
         no_effect=PLACE,
     ),
     Case(
-        "array", finite, dtype=dtype, copy=one_of(None, True), ndmin=integer(0, 3), no_effect=PLACE
+        "array", finite, dtype=dtype, copy=one_of(None, True), ndmin=integer(0, 3), no_effect=LAYOUT
     ),
-    Case("empty", shape, dtype=dtype, call=blanked("empty"), no_effect=PLACE),
+    Case("empty", shape, dtype=dtype, call=blanked("empty"), no_effect=LAYOUT),
     Case("empty_like", array(), dtype=dtype, call=blanked("empty_like"), no_effect=PLACE),
-    *[Case(name, shape, dtype=dtype, no_effect=PLACE) for name in ("zeros", "ones")],
+    *[Case(name, shape, dtype=dtype, no_effect=LAYOUT) for name in ("zeros", "ones")],
     *[Case(name, array(), dtype=dtype, no_effect=PLACE) for name in ("zeros_like", "ones_like")],
     Case(
-        "full", lambda draw: draw.shape, partner(low=0, special=False), dtype=dtype, no_effect=PLACE
+        "full",
+        lambda draw: draw.shape,
+        partner(low=0, special=False),
+        dtype=dtype,
+        no_effect=LAYOUT,
     ),
     Case(
         "full_like",
@@ -199,8 +203,8 @@ CASES = [
     ],
     *[Case(name, array(low=-2, high=2), axis=axes) for name in TOTALS],
     *[method(name, first=small, axis=axes, keepdims=flag, dtype=dtype) for name in TOTALS],
-    *[method(name, axis=axes, keepdims=flag, no_effect=NO_TYPE) for name in EXTREMES],
-    *[method(name, axis=axis, keepdims=flag, no_effect=NO_TYPE) for name in PLACES],
+    *[method(name, axis=axes, keepdims=flag) for name in EXTREMES],
+    *[method(name, axis=axis, keepdims=flag) for name in PLACES],
     *[method(name, 0, first=rows, out=row_of(cl.float64)) for name in (*TOTALS, *EXTREMES)],
     *[method(name, 0, first=rows, out=row_of(cl.int64)) for name in PLACES],
     Case("take", array(filled), indices, axis=axis, refuses="take needs an axis"),
@@ -248,7 +252,12 @@ CASES = [
     method("reshape", one_of(-1, (-1, 1), (2, -1), (), lambda draw: draw.shape[::-1])),
     method("astype", dtype, first=convertible, copy=flag),
     method("fill", array((), low=0, special=False)),
-    method("sort", axis=axis, kind="stable", no_effect={"kind": "Every sort is stable"}),
+    method(
+        "sort",
+        axis=axis,
+        kind="stable",
+        no_effect=dict.fromkeys(("kind", "stable"), "Every sort is stable"),
+    ),
     method("take", indices, first=array(filled, forms=MATRIX_FORMS), axis=axis),
     protocol("__getitem__", operator.getitem, matrix, index),
     protocol(

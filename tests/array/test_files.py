@@ -70,3 +70,18 @@ def test_a_plan_cannot_keep_what_a_file_once_held(engine, tmp_path):
         engine.capture(lambda: cl.save(file, x + 1))
     with cl.Engine("cpu"):
         assert cl.load(file, engine=engine).engine is engine
+
+
+def test_a_jit_function_may_reach_an_open_archive(engine, tmp_path):
+    cl.savez(tmp_path / "state", first=cl.ones(2), second=cl.ones(2))
+    for load in (cl.load, np.load):
+        with load(tmp_path / "state.npz") as archive:
+            scaled = cl.jit(lambda x, archive=archive: x * len(archive.files))
+            assert [scaled(cl.full(1, n)).item() for n in (1, 2)] == [2, 4]
+
+
+def test_text_files_pass_both_ways(engine, tmp_path):
+    values, path = np.array([[0.1, 2], [3, 4]]), tmp_path / "table.csv"
+    cl.savetxt(path, cl.asarray(values), delimiter=",")
+    assert_same(cl.loadtxt(path, delimiter=","), values)
+    assert_same(cl.genfromtxt(path, cl.float32, delimiter=","), values.astype(np.float32))

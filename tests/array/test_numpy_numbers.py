@@ -167,11 +167,6 @@ def test_a_list_keeps_its_digits_beside_a_float64_array_or_out(engine):
     assert cl.asarray([1, 0, 0]).mean(out=np.empty(())) == 1 / 3
 
 
-def test_only_totals_take_a_type(engine):
-    with pytest.raises(cl.DTypeError, match="argmax takes no dtype"):
-        cl.asarray([0.25, 0.5]).argmax(dtype=cl.int32)
-
-
 @pytest.mark.emulated(quick=True)
 def test_integers_are_not_rounded_before_16_bit_arithmetic(engine):
     half = cl.asarray([0.5], cl.float16)

@@ -104,5 +104,5 @@ def test_an_upload_converts_an_array_that_is_not_ready(engine):
     assert cl.asarray(values, cl.int8).dtype == cl.int8
     with pytest.raises(cl.ArgumentError, match="no mask"):
         cl.asarray(np.ma.masked_equal(values, 1))
-    with pytest.raises(cl.ArgumentError, match="at most 8 axes"):
-        cl.asarray(np.zeros((1,) * 9))
+    with pytest.raises(cl.ArgumentError, match="at most 32 axes"):
+        cl.asarray(np.zeros((1,) * 33))

@@ -146,3 +146,17 @@ def test_one_element_is_a_value_unless_an_ellipsis_asks_for_a_view(engine):
     x[1] += 10
     x[0, ...][...] = 5
     assert x.tolist() == [5, 11]
+
+
+def test_order_f_stores_a_new_matrix_by_columns(engine):
+    values = np.arange(6).reshape(2, 3)
+    for make in (
+        lambda order: cl.empty((2, 3), order=order),
+        lambda order: cl.zeros((2, 3), None, order),
+        lambda order: cl.ones((2, 3), order=order),
+        lambda order: cl.full((2, 3), values, order=order),
+        lambda order: cl.array(values, order=order),
+        lambda order: cl.asarray(values).copy(order),
+    ):
+        assert make("C")._view.layout.strides == (3, 1) and make("F")._view.layout.strides == (1, 2)
+    assert cl.full((2, 3), values, order="F").tolist() == values.tolist()

@@ -24,12 +24,12 @@ def loop(max_steps):
 
 
 BEYOND = {
-    "rank of a new matrix": (lambda: cl.zeros((1,) * 9), "8 axes"),
-    "rank of an array": (lambda: cl.asarray(np.ones((1,) * 9)), "8 axes"),
-    "rank by reshape": (lambda: vast(1).reshape((1,) * 9), "8 axes"),
-    "rank by index": (lambda: vast(*[1] * 8)[None], "8 axes"),
-    "rank by stack": (lambda: cl.stack([vast(*[1] * 8)]), "8 axes"),
-    "rank by take": (lambda: cl.take(vast(*[1] * 8), cl.empty((1, 1), cl.int32), 0), "8 axes"),
+    "rank of a new matrix": (lambda: cl.zeros((1,) * 33), "32 axes"),
+    "rank of an array": (lambda: cl.asarray(np.ones((1,) * 33)), "32 axes"),
+    "rank by reshape": (lambda: vast(1).reshape((1,) * 33), "32 axes"),
+    "rank by index": (lambda: vast(*[1] * 32)[None], "32 axes"),
+    "rank by stack": (lambda: cl.stack([vast(*[1] * 32)]), "32 axes"),
+    "rank by take": (lambda: cl.take(vast(*[1] * 32), cl.empty((1, 1), cl.int32), 0), "32 axes"),
     "elements of a view": (lambda: vast(limits.MAX_ELEMENTS + 1), "2**48"),
     "sizes of an empty matrix": (lambda: cl.zeros((0, 2**30, 2**30)), "2**48"),
     "M": (lambda: vast(LONGEST + 1, 1) @ vast(1, 1), LONGEST),
@@ -90,7 +90,7 @@ def test_input_at_a_limit_is_taken(engine):
 
 def test_imports_have_the_limits_of_matrices():
     with cl.Engine("cpu"):
-        for shape, mention in (((1,) * 9, "8 axes"), ((2**48 + 1,), "2**48")):
+        for shape, mention in (((1,) * 33, "32 axes"), ((2**48 + 1,), "2**48")):
             with raises(cl.ArgumentError, mention):
                 cl.from_dlpack(np.broadcast_to(np.uint8(0), shape))
 

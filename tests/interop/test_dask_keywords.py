@@ -24,6 +24,9 @@ REQUIRED = {
     "roll": "a, 1", "searchsorted": "v, v", "swapaxes": "a, 0, 1", "take": "a, [0, 4]",
     "tensordot": "a, f", "tile": "a, 2", "where": "a > 9, a, f", "arange": "0, 5, 1, like=a",
     "nan_to_num": "f / (f - 4)", "norm": "f[1:]", "round": "f", "around": "f",
+    "array_split": "a, 3", "hsplit": "a, 3", "vsplit": "a, 3", "dsplit": "a[None], 3",
+    "digitize": "a, v", "rollaxis": "a, 1", "sliding_window_view": "v, 2",
+    **dict.fromkeys(("kron", "inner", "vdot"), "a, f"),
     **dict.fromkeys(("array", "asarray", "asanyarray"), "a, like=a"),
 }  # fmt: skip
 VALUES = {
@@ -35,7 +38,8 @@ VALUES = {
     "rtol": "0.3", "atol": "1", "equal_nan": "True", "side": "'right'", "sorter": "[2,1,0]",
     "mode": "'wrap'", "nan": "5", "posinf": "6", "neginf": "7", "ord": "1", "optimize": "True",
     "a_min": "9", "a_max": "9", "min": "9", "max": "9", "device": "'cpu'", "constant_values": "7",
-    "descending": "True", "deg": "True",
+    "descending": "True", "deg": "True", "right": "True", "start": "2", "writeable": "False",
+    "overwrite_input": "True", "norm": "'ortho'", "s": "None",
 }  # fmt: skip
 UNLISTED = {np.einsum: ["dtype", "order", "casting"], np.pad: ["constant_values"]}
 TESTED_APART = {"out", "like"}
@@ -72,10 +76,13 @@ def keywords_of(function):
 def test_every_keyword_of_every_function():
     for function in FUNCTIONS.keys() - {np.empty_like, np.arange}:
         name = function.__name__
+        module = f"{function.__module__}.".removeprefix("numpy.")
         required = REQUIRED.get(name, "f" if name.startswith("nan") else "a")
+        if not keywords_of(function) and name != "result_type":
+            assert_as_numpy(f"np.{module}{name}({required})")
         for keyword in keywords_of(function):
             for value in VALUES[keyword].split():
-                call = f"np.{'linalg.' * (name == 'norm')}{name}({required}, {keyword}={value})"
+                call = f"np.{module}{name}({required}, {keyword}={value})"
                 assert_as_numpy(call, may_refuse=True)
 
 

@@ -39,8 +39,8 @@ def put(target, index, value):
 def test_nothing_drops_an_imaginary_part(engine):
     x, z = cl.zeros(2), cl.asarray([1j, 2])
     for misuse in (
-        lambda: z.astype(cl.float32),
-        lambda: cl.asarray(np.array([1j]), cl.float32),
+        lambda: cl.full(2, z, cl.float32),
+        lambda: cl.float32(1j),
         lambda: cl.asarray([1j], cl.int32),
         lambda: cl.full(2, 1j, cl.float32),
         lambda: put(x, ..., z),

@@ -77,7 +77,7 @@ def test_bad_requests_are_named(engine):
     with raises(cl.DTypeError, "flaot32"):
         cl.ones(2, "flaot32")
     for misuse in (
-        *[lambda shape=shape: cl.zeros(shape) for shape in (2.0, (2, 3.5), "3", None, (1,) * 9)],
+        *[lambda shape=shape: cl.zeros(shape) for shape in (2.0, (2, 3.5), "3", None, (1,) * 33)],
         lambda: cl.zeros((0, 2**63)),
         lambda: cl.arange(0, 5, 0),
         lambda: cl.arange(float("inf")),
@@ -147,7 +147,7 @@ def test_sources_that_hold_no_matrix_are_refused(engine):
         cl.asarray([[1, 2], [3]])
     for misuse in (
         lambda: cl.asarray(np.ma.array([1.0], mask=[True])),
-        lambda: cl.asarray(np.zeros((1,) * 9)),
+        lambda: cl.asarray(np.zeros((1,) * 33)),
         lambda: cl.asarray([1, 256], cl.uint8),
         lambda: cl.asarray([float("nan")], cl.int64),
     ):

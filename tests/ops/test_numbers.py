@@ -70,8 +70,9 @@ def test_clip_takes_bounds_beyond_its_type(engine, dtype):
 
 @pytest.mark.parametrize("dtype", [cl.float64, np.float64, float, "float64"], ids=repr)
 def test_a_type_is_not_read_as_keepdims(engine, dtype):
+    assert_same(cl.sum(cl.ones((2, 2)), 0, dtype), np.full(2, 2.0))
     with pytest.raises(cl.ArgumentError, match="dtype="):
-        cl.sum(cl.ones((2, 2)), 0, dtype)
+        cl.count_nonzero(cl.ones((2, 2)), 0, dtype)
 
 
 @pytest.mark.parametrize(

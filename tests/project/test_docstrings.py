@@ -65,7 +65,7 @@ def needs_no_example(entry):
     if entry.name == "__call__":  # the example of its class shows a call
         return True
     is_elementwise = getattr(value, "__module__", "") == cl.sin.__module__
-    return is_elementwise and set(real_parameters(entry)) <= {"x", "y", "out"}
+    return is_elementwise and set(real_parameters(entry)) <= {"x", "y", "out", "where", "dtype"}
 
 
 def faults_of(entry):

@@ -117,12 +117,13 @@ def run(case, trial, xp, floats=None):
         return item.view(xp, source)
 
     arguments, keywords = build(trial.arguments), {k: build(v) for k, v in trial.keywords.items()}
-    refusals = Exception if xp is np else cl.Error
+    refusals = Exception if xp is np else (cl.Error, np.exceptions.ComplexWarning)
     try:
         with warnings.catch_warnings():
             if xp is np:
                 warnings.simplefilter("ignore")
-                warnings.simplefilter("error", np.exceptions.ComplexWarning)  # we refuse those
+            # We refuse to drop imaginary parts, except in an explicit cast, which warns.
+            warnings.simplefilter("error", np.exceptions.ComplexWarning)
             outcome.results = _flattened(case.function(xp)(*arguments, **keywords))
         outcome.values = [np.array(result) for result in outcome.results]
         if xp is cl:

@@ -71,7 +71,9 @@ class Draw:
 
     def value(self, generator):
         """Anything but a function stands for itself."""
-        is_generator = isinstance(generator, Callable) and not isinstance(generator, type)
+        is_generator = isinstance(generator, Callable) and not isinstance(
+            generator, type | np.dtype
+        )
         return generator(self) if is_generator else generator
 
     def integer(self, low, high):
