@@ -42,6 +42,7 @@ from cuelist.ops.indexing import brackets as indexing
 from cuelist.ops.promotion import DEFAULT_TYPES, check_convertible, check_storable
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+BY_ROWS = "C"  # the default `order`. A call that gets this very object can skip checking it
 
 _FUNCTIONS_AS_METHODS = (
     "all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "cumprod",
@@ -296,7 +297,7 @@ class Matrix(Readable):
         >>> cl.arange(6).reshape(2, -1).tolist()
         [[0, 1, 2], [3, 4, 5]]
         """
-        if order != "C" and is_by_columns(self, order):
+        if order is not BY_ROWS and is_by_columns(self, order):
             sizes = integers(shape[0] if len(shape) == 1 else shape, "A shape")
             return self.T.reshape(sizes[::-1]).T
         view = arrange.reshape(self._view, shape[0] if len(shape) == 1 else shape)
@@ -326,7 +327,7 @@ class Matrix(Readable):
         >>> kept.tolist()
         [0.0, 0.0]
         """
-        if order != "C" and is_by_columns(self, order, "A", "K"):
+        if order is not BY_ROWS and is_by_columns(self, order, "A", "K"):
             return self.T.copy().T
         return Matrix(convert(self._view))
 

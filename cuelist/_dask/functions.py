@@ -32,7 +32,7 @@ SAME = """argsort broadcast_to diag diagonal expand_dims flip imag isclose movea
     argwhere array_split digitize dsplit flatnonzero fliplr flipud hsplit iscomplex isneginf
     isposinf isreal isrealobj rollaxis rot90 size vsplit"""
 # The same, once NumPy's conversion of integers to float64 has been made.
-SAME_FOR_FLOATS = "median nanmean nanmedian nanstd nanvar sinc"
+SAME_FOR_FLOATS = "median nanmedian sinc"
 TRANSFORMS = "fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn"
 
 
@@ -293,7 +293,7 @@ FUNCTIONS |= {
     np.outer: lambda a, b: cl.outer(*_promoted(a, b)),
     np.tensordot: _tensordot,
     np.einsum: _einsum,
-    np.ravel: lambda a: cl.ravel(a),
+    np.ravel: lambda a: as_matrix(a).ravel(),  # any other order is left to NumPy
     np.reshape: lambda x, shape: x.reshape(shape),
     np.copy: lambda x, order="K", subok=False: copy_in_order(x, order),
     np.diff: _diff,

@@ -3,6 +3,8 @@
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from cuelist._array.matrix import Matrix, stored
 from cuelist._functions.joining import stack
 from cuelist._functions.reduce import sum
@@ -215,9 +217,8 @@ def trace(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any
 
 def _stored_safely(result: Matrix, out: Any) -> Matrix:
     """Like `stored`, but refuse an `out` of a lower kind, as the element-wise functions do."""
-    if out is None:
-        return result
-    check_storable(result.dtype, getattr(out, "dtype", result.dtype))
+    if isinstance(out, Matrix | np.ndarray):
+        check_storable(result.dtype, dtypes.resolve(out.dtype))
     return stored(result, out)
 
 

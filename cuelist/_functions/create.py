@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cuelist._array.matrix import Matrix, asarray
+from cuelist._array.matrix import BY_ROWS, Matrix, asarray
 from cuelist._array.operands import (
     as_assigned,
     as_typed_number,
@@ -68,8 +68,7 @@ def empty(
     >>> x.tolist()
     [5.0, 5.0, 5.0]
     """
-    if order != "C":
-        check_choice(order, "order", "C", "F")
+    if order is not BY_ROWS and check_choice(order, "order", "C", "F") == "F":
         return empty(check_shape(shape)[::-1], dtype, engine=engine, device=device).T
     runtime = runtime_of(engine, device)
     layout = contiguous(type_or(dtype, runtime.default_float), check_shape(shape))
@@ -116,8 +115,7 @@ def full(
     >>> cl.full((2, 2), [0.5, 1.5]).tolist()
     [[0.5, 1.5], [0.5, 1.5]]
     """
-    if order != "C":
-        check_choice(order, "order", "C", "F")
+    if order is not BY_ROWS and check_choice(order, "order", "C", "F") == "F":
         return full(shape, fill_value, dtype, engine=engine, device=device).copy(order)
     shape, engine = check_shape(shape), engine_for(engine, device)
     number = as_typed_number(fill_value)

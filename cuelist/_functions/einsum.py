@@ -22,12 +22,14 @@ from cuelist._functions.working_types import in_working_type
 from cuelist.engine.engine import check_precision
 from cuelist.engine.errors import ArgumentError, ShapeError
 from cuelist.engine.layout import Shape
+from cuelist.engine.limits import MAX_RANK
 from cuelist.ops.checks import check_choice
 
 OPERAND_SUBSCRIPTS = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
 # Labels for the axes that an ellipsis stands for. They are taken from the end of this string, so
 # that the axes of different operands line up from the right, as in broadcasting.
-UNNAMED = "76543210"
+# Labels for the axes that "..." stands for. Subscripts cannot hold these Cyrillic letters.
+UNNAMED = "".join(chr(0x430 + number) for number in range(MAX_RANK))
 
 
 class LabelledMatrix(NamedTuple):

@@ -23,6 +23,7 @@ from cuelist._functions.working_types import float64_if_default
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
+from cuelist.engine.layout import Shape
 from cuelist.ops.checks import axes_or_all, check_choice, flag
 from cuelist.ops.promotion import as_float, check_real
 from cuelist.ops.refusal import refuse_where
@@ -301,9 +302,9 @@ def nanmedian(
 
 
 def _medians(x: Matrix, axis: Any, keepdims: bool, *, skips_nan: bool) -> Matrix:
-    lines, dtype = _lines(x, axis, keepdims), as_float(x.dtype, x.engine.default_float)
+    (lines, shape), dtype = _lines(x, axis, keepdims), as_float(x.dtype, x.engine.default_float)
     if not x.size:
-        return lines.mean(-1)  # NaN, or no results at all
+        return lines.mean(-1).reshape(shape)  # NaN, or no results at all
     ordered, may_hold_nan = Matrix(sort_last_axis(lines._view)), x.dtype in dtypes.INEXACT
     count = (lines == lines).sum(-1) if skips_nan and may_hold_nan else float(lines.shape[-1])
     # If nothing counts, the places are -1 and 0, and both hold NaN.
@@ -311,7 +312,7 @@ def _medians(x: Matrix, axis: Any, keepdims: bool, *, skips_nan: bool) -> Matrix
     middle = where(low == high, low, low / 2 + high / 2)
     if may_hold_nan and not skips_nan:
         middle = where(isnan(ordered[..., -1]), ordered[..., -1], middle)
-    return middle.astype(dtype, copy=False)
+    return middle.astype(dtype, copy=False).reshape(shape)
 
 
 def quantiles(
@@ -328,7 +329,7 @@ def quantiles(
     """Return the quantiles at the shares `q / whole`."""
     x, formula = as_matrix(a), METHODS[check_choice(method, "method", *METHODS)]
     check_real("A quantile", x.dtype)
-    lines = _lines(x, axis, keepdims)
+    lines, shape = _lines(x, axis, keepdims)
     if not lines.shape[-1]:
         raise ShapeError(f"A quantile has no value over an empty axis; the shape is {x.shape}.")
     shares, given_type, faults = _shares(q, whole, x)
@@ -350,7 +351,7 @@ def quantiles(
         place = place if method == "linear" else place.clip(0, count - 1)
     elif method == "inverted_cdf":
         given = weights_along(x, asarray(weights, dtypes.float64, engine=x.engine), axis)
-        masses = _lines(broadcast_to(given, x.shape), axis, keepdims)
+        masses, _ = _lines(broadcast_to(given, x.shape), axis, keepdims)
         shares = asarray(shares, dtypes.float64, engine=x.engine)
         ordered, place, is_bad = _weighted_places(lines, masses, shares, skips_nan)
         faults["The weights must be finite, not negative, and not all zero."] = is_bad
@@ -369,15 +370,19 @@ def quantiles(
         result = where(isnan(ordered[..., -1]), nan, result)
     for message, is_bad in faults.items():
         refuse_where(row_major(is_bad)._view, ArgumentError, message, result=result._view)
-    return result
+    return result.reshape(result.shape[:-1] + shape) if shape else result
 
 
-def _lines(x: Matrix, axis: Any, keepdims: bool) -> Matrix:
-    """Return `x` with the result's axes, and one more that runs through each result's values."""
+def _lines(x: Matrix, axis: Any, keepdims: bool) -> tuple[Matrix, Shape]:
+    """Return a row that holds the values of each result, and the shape of the results.
+
+    For a single result it returns a vector.
+    """
     axes, keeps = axes_or_all(axis, x.ndim), flag(keepdims, "keepdims")
     kept = [1 if n in axes else size for n, size in enumerate(x.shape) if keeps or n not in axes]
     count = prod(x.shape[number] for number in axes)
-    return moveaxis(x, axes, range(-len(axes), 0)).reshape(*kept, count)
+    lines = moveaxis(x, axes, range(-len(axes), 0)).reshape((prod(kept), count) if kept else count)
+    return lines, tuple(kept)
 
 
 def _shares(q: Any, whole: int, x: Matrix) -> tuple[Any, DType, dict[str, Matrix]]:

@@ -76,7 +76,9 @@ def kron(a: Any, b: Any) -> Matrix:
     """
     (x, y), dtype = in_working_type(a, b, rounds_once=True)
     x, y = with_rank(x, y.ndim), with_rank(y, x.ndim)
-    blocks = x.reshape([n for size in x.shape for n in (size, 1)])
-    within = y.reshape([n for size in y.shape for n in (1, size)])
+    # The axes of x and y alternate. Those of size 1 are left out, to stay within the most axes.
+    pairs = [pair for i, j in zip(x.shape, y.shape, strict=True) for pair in ((i, 1), (1, j))]
+    pairs = [pair for pair in pairs if pair != (1, 1)]
+    blocks, within = x.reshape([i for i, _ in pairs]), y.reshape([j for _, j in pairs])
     shape = [outer * inner for outer, inner in zip(x.shape, y.shape, strict=True)]
     return (blocks * within).astype(dtype, copy=False).reshape(shape)

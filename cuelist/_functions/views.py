@@ -7,7 +7,7 @@ either shows in both. The last few functions here are helpers for the other modu
 from typing import Any
 
 from cuelist._array.coercion import as_matrices, as_matrix
-from cuelist._array.matrix import Matrix, is_by_columns
+from cuelist._array.matrix import BY_ROWS, Matrix, is_by_columns
 from cuelist._array.operands import as_view
 from cuelist.engine.errors import ArgumentError, ShapeError
 from cuelist.engine.layout import Layout, Shape
@@ -68,7 +68,7 @@ def ravel(x: Any, /, order: str = "C") -> Matrix:
     [1, 2, 3, 4]
     """
     x = as_matrix(x)
-    return row_major(x.T if order != "C" and is_by_columns(x, order) else x).reshape(-1)
+    return row_major(x.T if order is not BY_ROWS and is_by_columns(x, order) else x).reshape(-1)
 
 
 def permute_dims(x: Any, /, axes: Any) -> Matrix:

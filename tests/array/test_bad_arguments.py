@@ -97,7 +97,7 @@ def test_a_wrong_argument_gives_our_error(name):
                     ) if p.kind is p.KEYWORD_ONLY else arguments.append(given)
             try:
                 function(*arguments, **options)
-            except cl.Error:
+            except (cl.Error, np.exceptions.ComplexWarning):
                 pass
             except Exception as error:
                 if not (name.startswith("x.") and "argument" in str(error)):

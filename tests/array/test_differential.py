@@ -1,5 +1,6 @@
 """The tables in test_differential_*.py leave nothing out, and their harness finds faults."""
 
+from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
 
@@ -46,8 +47,12 @@ def test_every_public_function_has_a_case_or_a_reason():
 
 
 def test_every_keyword_changes_some_result():
-    names = {case.name for case in CASES}
-    idle = {name: idle_keywords([case for case in CASES if case.name == name]) for name in names}
+    by_function = defaultdict(list)
+    for case in CASES:
+        name = case.name.removeprefix("Matrix.")
+        is_function = getattr(cl.Matrix, name, None) is getattr(cl, name, case)
+        by_function[name if is_function else case.name].append(case)
+    idle = {name: idle_keywords(cases) for name, cases in by_function.items()}
     assert {name: keywords for name, keywords in idle.items() if keywords} == {}
 
 

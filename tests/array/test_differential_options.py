@@ -1,6 +1,5 @@
 """Keywords that many functions share, the methods of ufuncs, and small helpers, against NumPy."""
 
-
 import numpy as np
 
 import cuelist as cl
@@ -71,11 +70,11 @@ def repeating_index(draw):
 
 def flat_assignment(xp, x, step):
     x.flat[::step] = 1
-    return x.flat[1:], xp.asarray(x.flat)
+    return x.flat[1:], xp.array(x.flat).copy()
 
 
-def sorted_in_part(xp, x):
-    x.partition(range(x.shape[-1]))
+def sorted_in_part(xp, x, **keywords):
+    x.partition(range(5), **keywords)
 
 
 # The types for which each function is associative, but for rounding.
@@ -98,6 +97,12 @@ def cases_of_methods(name, types):
         return draw.value(values(one_of((), (7,)), [draw.arguments[0].dtype]))
 
     yield Case(f"{name}.reduce", values(), axis=one_of(axis, axes), keepdims=flag, initial=1)
+    for method, shape in (("reduce", (4,)), ("accumulate", (3, 4))):
+        dtype = cl.bool if name.startswith("logical") else cl.int64 if "bit" in name else cl.float64
+        options = {"dtype": dtype, "out": array(shape, [dtype], ["plain"])}
+        no_effect = {"dtype": "The result is always bool"} if dtype == cl.bool else {}
+        own = [cl.bool] if dtype == cl.bool else [cl.int8] if "bit" in name else [cl.float32]
+        yield Case(f"{name}.{method}", values((3, 4), own), no_effect=no_effect, **options)
     yield Case(f"{name}.reduce", values(), initial=1, where=mask, accepts="to use a where mask")
     yield Case(
         f"{name}.accumulate", values(one_of((2, 13), (12,), (0, 2), (1,))), axis=axis, ulps=32
@@ -122,7 +127,7 @@ CASES = [
         for name in ("var", "std")
     ],
     *[
-        Case(name, rows, 0, mean=array((1, 4), [cl.float32], special=False))
+        Case(name, rows, 0, mean=array((1, 4), [cl.float32], MATRIX_FORMS, special=False))
         for name in ("var", "std")
     ],
     *[
@@ -141,7 +146,7 @@ CASES = [
         rows,
         0.3,
         0,
-        out=out_of((4,)),
+        out=out_of((4,), cl.float32),
         method=one_of("lower", "hazen"),
         no_effect=NEVER_OVERWRITTEN,
     ),
@@ -158,7 +163,7 @@ CASES = [
     *[case for name, types in ORDER_FREE.items() for case in cases_of_methods(name, types)],
     *[Case(f"{name}.outer", matrix, array(forms=MATRIX_FORMS)) for name in ("subtract", "less")],
     *[Case(name, reals, reals, reals, mask, call=masked(name)) for name in ("divide", "less")],
-    Case("negative", reals, target, mask, call=masked("negative")),
+    Case("negative", reals, reals, mask, call=masked("negative")),
     *[
         Case(name, small, small, dtype=one_of(cl.float64, cl.int64, cl.bool))
         for name in ("add", "divide")
@@ -177,13 +182,20 @@ CASES = [
     ),
     Case("eye", integer(0, 4), integer(0, 4), integer(-2, 2), dtype=cl.int8),
     Case("reshape", matrix, one_of(-1, (2, -1)), order=order),
+    Case("Matrix.reshape", rows, (2, 6), order=order, call=as_method("reshape")),
     Case("ravel", matrix, order=order),
     Case("Matrix.flatten", matrix, order=order, call=as_method("flatten")),
     Case("Matrix.copy", matrix, order=order, call=as_method("copy"), no_effect={"order": "Layout"}),
     Case("Matrix.flat", target, integer(1, 3), call=flat_assignment),
     Case("Matrix.item", rows, one_of(5, -1, (1, 2)), call=lambda xp, x, at: np.array(x.item(at))),
     Case("Matrix.put", target, [0, -1], 1, call=as_method("put"), refuses="No index"),
-    Case("Matrix.partition", array((2, 5), WIDE, WRITABLE_FORMS), call=sorted_in_part),
+    Case(
+        "Matrix.partition",
+        array((5, 5), WIDE, WRITABLE_FORMS),
+        axis=axis,
+        call=sorted_in_part,
+        no_effect={"kind": "There is only one"},
+    ),
     Case("Matrix.compress", rows, [True, False, True], axis=axis, call=as_method("compress")),
     *[Case(name, array(), shape=(2, 3)) for name in ("zeros_like", "ones_like")],
     Case("full_like", array(), 1, shape=(2, 3)),
@@ -191,10 +203,10 @@ CASES = [
     Case(
         "dot",
         rows,
-        array((4,), [cl.float32], special=False),
+        array((4,), [cl.float32], MATRIX_FORMS, special=False),
         out=array((3,), [cl.float32], ["plain"]),
     ),
-    Case("outer", rows, 2, out=out_of((12, 1))),
+    Case("outer", rows, array((), [cl.float32], MATRIX_FORMS), out=out_of((12, 1))),
     Case("nan_to_num", array(None, WIDE, WRITABLE_FORMS), copy=flag),
     Case(
         "unique",
@@ -209,8 +221,8 @@ CASES = [
         array((4,), [cl.int64, cl.bool], low=-1, high=2, special=False),
         rows,
         mode=one_of("wrap", "clip"),
-        out=out_of((4,), cl.float32),
     ),
+    Case("choose", [2, 0, 1, 0], rows, out=array((4,), [cl.float32], ["plain"])),
     Case("putmask", target, array(types=[cl.bool]), array(of_rank(0, 1), [cl.bool])),
     Case("modf", array(None, WIDE)),
     *[Case(name, array()) for name in ("isreal", "iscomplex", "iscomplexobj", "isrealobj")],

@@ -93,8 +93,8 @@ def test_bad_indices_and_shapes_change_nothing(engine):
             x[index]
     with raises(cl.ArgumentError, "step"):
         x[::0]
-    with raises(cl.ArgumentError, 8):
-        x[(None,) * 6]
+    with raises(cl.ArgumentError, 32):
+        x[(None,) * 30]
     with raises(cl.ShapeError, (5,), (5, 6)):
         x[0] = cl.ones(5)
     for shape in ((7, -1), (-1, -1), (121,), (-2, -60), (0, -1)):
