@@ -16,7 +16,7 @@ class FlatElements:
         return int(self._matrix.size)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._matrix.reshape(-1))
+        yield from self._matrix.reshape(-1)
 
     def __getitem__(self, index: Any) -> Any:
         return self._matrix.reshape(-1)[index].copy()

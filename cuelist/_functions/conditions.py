@@ -157,7 +157,8 @@ def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Matrix
     if not options:
         raise ArgumentError("choose needs one or more choices.")
     engine = engine_of(runtime_among([a, *options]))
-    given = a.astype(dtypes.int64) if getattr(a, "dtype", None) == dtypes.boolean else a
+    given = left_in_place(a, "a")
+    given = given.astype(dtypes.int64) if given.dtype == dtypes.boolean else given
     numbers = on_device(as_indices(given, "a"), engine).astype(dtypes.int64, copy=False)
     last, mode = len(options) - 1, check_choice(mode, "mode", "raise", "wrap", "clip")
     valid = numbers % len(options) if mode == "wrap" else numbers.clip(0, last)

@@ -28,7 +28,7 @@ from cuelist.ops.checks import check_choice
 OPERAND_SUBSCRIPTS = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
 # Labels for the axes that an ellipsis stands for. They are taken from the end of this string, so
 # that the axes of different operands line up from the right, as in broadcasting.
-# Labels for the axes that "..." stands for. Subscripts cannot hold these Cyrillic letters.
+# These are Cyrillic letters, which subscripts cannot hold.
 UNNAMED = "".join(chr(0x430 + number) for number in range(MAX_RANK))
 
 

@@ -43,7 +43,7 @@ class ElementType(_Base):  # type: ignore[misc]
         return result if result.ndim else result[()]
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         """This makes `isinstance(cl.float32, np.dtype)` true."""
         return type(self.dtype)
 

@@ -65,6 +65,8 @@ def sum(
         dtype, out, keepdims, initial, where = in_numpy_order(
             positional, dtype=dtype, out=out, keepdims=keepdims, initial=initial, where=where
         )
+    elif type(x) is Matrix and dtype is out is initial is None and where is True:
+        return Matrix(reduce("sum", x._view, axis, keepdims))  # the common case, kept quick
     return _total("sum", x, axis, dtype, out, keepdims, initial, where)
 
 

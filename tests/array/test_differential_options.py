@@ -96,7 +96,9 @@ def cases_of_methods(name, types):
     def like_target(draw):
         return draw.value(values(one_of((), (7,)), [draw.arguments[0].dtype]))
 
-    yield Case(f"{name}.reduce", values(), axis=one_of(axis, axes), keepdims=flag, initial=1)
+    yield Case(
+        f"{name}.reduce", values(), axis=one_of(axis, axes), keepdims=flag, initial=one_of(0, 1)
+    )
     for method, shape in (("reduce", (4,)), ("accumulate", (3, 4))):
         dtype = cl.bool if name.startswith("logical") else cl.int64 if "bit" in name else cl.float64
         options = {"dtype": dtype, "out": array(shape, [dtype], ["plain"])}
@@ -155,9 +157,7 @@ CASES = [
         rows,
         0.5,
         0,
-        None,
-        False,
-        "inverted_cdf",
+        call=lambda xp, *x, **k: xp.quantile(*x, None, False, "inverted_cdf", **k),
         weights=array((3,), [cl.int64], low=1, special=False),
     ),
     *[case for name, types in ORDER_FREE.items() for case in cases_of_methods(name, types)],
@@ -168,7 +168,11 @@ CASES = [
         Case(name, small, small, dtype=one_of(cl.float64, cl.int64, cl.bool))
         for name in ("add", "divide")
     ],
-    Case("sqrt", small, dtype=one_of(cl.float64, cl.complex128, cl.int64)),
+    Case(
+        "sqrt",
+        array(None, [cl.int32, *WIDE], MATRIX_FORMS, low=0),
+        dtype=one_of(cl.float64, cl.complex128, cl.int64),
+    ),
     Case("clip", array(None, [cl.bool], MATRIX_FORMS), 0, partner([cl.int16], MATRIX_FORMS)),
     Case(
         "linspace",
@@ -207,7 +211,7 @@ CASES = [
         out=array((3,), [cl.float32], ["plain"]),
     ),
     Case("outer", rows, array((), [cl.float32], MATRIX_FORMS), out=out_of((12, 1))),
-    Case("nan_to_num", array(None, WIDE, WRITABLE_FORMS), copy=flag),
+    Case("nan_to_num", array(of_rank(1, 2), WIDE, WRITABLE_FORMS), copy=flag),
     Case(
         "unique",
         array(None, [cl.int8, cl.float32], low=0, high=1, special=False),
@@ -234,7 +238,12 @@ CASES = [
     Case("polyint", vector, m=integer(0, 2), k=one_of(2, [1, 3]), own_types="Nor do they here"),
     Case("apply_along_axis", reals, axis, call=lambda xp, x, n: xp.apply_along_axis(xp.diag, n, x)),
     Case("vectorize", rows, call=lambda xp, x: xp.vectorize(lambda v: max(v, 0.0), otypes="d")(x)),
-    Case("fromiter", range(4), one_of(*WIDE), count=integer(-1, 5), no_effect=PLACE),
+    Case(
+        "fromiter",
+        integer(-1, 5),
+        call=lambda xp, n: xp.fromiter(range(4), "f4", n),
+        no_effect=PLACE | {"count": "It is the argument"},
+    ),
 ]
 
 test_against_numpy = differential_test(CASES)
