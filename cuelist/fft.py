@@ -500,7 +500,7 @@ def fftfreq(
         The length of the signal.
     d : float or Matrix
         The distance between its samples. A matrix, such as ``x[1] - x[0]``, is not waited for.
-    device : Engine or str, optional
+    device : cuelist.Engine or str, optional
         The array API standard's name for ``engine``. It may also be the name of that engine's
         device, such as ``"cpu"``.
     dtype : dtype, optional
@@ -534,7 +534,7 @@ def rfftfreq(
         The length of the signal.
     d : float or Matrix
         The distance between its samples. A matrix, such as ``x[1] - x[0]``, is not waited for.
-    device : Engine or str, optional
+    device : cuelist.Engine or str, optional
         The array API standard's name for ``engine``. It may also be the name of that engine's
         device, such as ``"cpu"``.
     dtype : dtype, optional

@@ -6,7 +6,7 @@ import numpy as np
 
 import cuelist as cl
 from cuelist._dask.chunk import Chunk, as_chunk
-from cuelist.engine.dtypes import DType
+from cuelist.engine.dtypes import DType, float64
 
 
 class Generator(cl.random.Generator):
@@ -14,7 +14,7 @@ class Generator(cl.random.Generator):
 
     @property
     def _default_float(self) -> DType:
-        return cl.float64
+        return float64
 
     def _result(self, values: cl.Matrix) -> Chunk:
         return as_chunk(values)
