@@ -26,7 +26,9 @@ def along_one_axis(
 ) -> Matrix:
     """Return `fft`, `ifft`, `rfft` or `irfft`."""
     view = _operand(a, out)
-    transforms = (_axis_transform(view.layout.shape, axis, n, is_real, is_inverse),)
+    is_usual = type(axis) is int and (n is None or type(n) is int)
+    resolve = _usual_transform if is_usual else _axis_transform
+    transforms = (resolve(view.layout.shape, axis, n, is_real, is_inverse),)
     return _deliver(_transformed(view, transforms, is_inverse, _norm(norm), out), out)
 
 
@@ -111,7 +113,8 @@ def _axis_transforms(
     return tuple(transforms if is_real and is_inverse else transforms[::-1])
 
 
-# The checks take as long as recording does. Only the default arguments are sure to be hashable.
+# The checks take as long as recording does. Only the usual arguments are sure to be hashable.
+_usual_transform = lru_cache(maxsize=1024)(_axis_transform)
 _usual_transforms = lru_cache(maxsize=1024)(_axis_transforms)
 
 
@@ -119,7 +122,26 @@ def _transformed(
     view: View, transforms: tuple[AxisTransform, ...], is_inverse: bool, norm: str, out: Any
 ) -> View:
     """Return the result. `out` is not written here, but may ask for double precision."""
-    dtype = view.layout.dtype
+    is_double = isinstance(out, Matrix) and dtypes.real_type(out.dtype) == dtypes.float64
+    real_type, precision, scale = _types_and_scale(
+        view.layout.dtype, transforms, is_inverse, norm, view.runtime.default_float, is_double
+    )
+    result = transform(view, transforms, precision, is_inverse=is_inverse, scale=scale)
+    # As in NumPy, a real result goes back to 16 bits unless a complex transform came before it.
+    is_rounded = result.layout.dtype.kind != "c" and len(transforms) == 1 and out is None
+    return as_type(result, real_type) if is_rounded else result
+
+
+@lru_cache(maxsize=1024)
+def _types_and_scale(
+    dtype: dtypes.DType,
+    transforms: tuple[AxisTransform, ...],
+    is_inverse: bool,
+    norm: str,
+    default_float: dtypes.DType,
+    is_double: bool,
+) -> tuple[dtypes.DType, dtypes.DType, float]:
+    """Return the float type of a real result, the one to compute in, and the result's factor."""
     if dtype.kind == "c" and transforms[0].is_halved and not is_inverse:
         raise DTypeError(
             f"A transform of real numbers does not take {dtype.name}. Pass .real, or use fft, fft2 "
@@ -129,14 +151,8 @@ def _transformed(
     if norm != ("forward" if is_inverse else "backward"):
         size = prod([each.length for each in transforms])
         scale /= sqrt(size) if norm == "ortho" else size
-    real_type = dtypes.real_type(as_float(dtype, view.runtime.default_float))
-    if isinstance(out, Matrix) and dtypes.real_type(out.dtype) == dtypes.float64:
-        real_type = dtypes.float64
-    precision = dtypes.arithmetic_type(real_type)
-    result = transform(view, transforms, precision, is_inverse=is_inverse, scale=scale)
-    # As in NumPy, a real result goes back to 16 bits unless a complex transform came before it.
-    is_rounded = result.layout.dtype.kind != "c" and len(transforms) == 1 and out is None
-    return as_type(result, real_type) if is_rounded else result
+    real_type = dtypes.float64 if is_double else dtypes.real_type(as_float(dtype, default_float))
+    return real_type, dtypes.arithmetic_type(real_type), scale
 
 
 def _deliver(result: View, out: Any) -> Matrix:

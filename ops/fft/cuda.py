@@ -3,7 +3,7 @@
 Every layout here has the batch as its first axis, and then the one to three transformed axes.
 """
 
-from math import prod
+from math import log2, prod
 
 from cuelist.engine import dtypes
 from cuelist.engine.ir.group import Group
@@ -59,9 +59,13 @@ def plan_key(source: Layout, result: Layout) -> LibraryPlanKey:
     return LibraryPlanKey("cufft", (lengths, *layouts, kind, source.shape[0]))
 
 
-def emit_transform(
-    group: Group, lowering: Lowering, is_inverse: bool, work_bytes: int, flops: int
-) -> None:
+def flops_of(source: Layout, result: Layout) -> int:
+    """Returns the usual count: 5 N log2 N for each transform, and half of that for a real one."""
+    size = prod(lengths_of(source, result))
+    return round((5 if source.dtype == result.dtype else 2.5) * source.shape[0] * size * log2(size))
+
+
+def emit_transform(group: Group, lowering: Lowering, is_inverse: bool, work_bytes: int) -> None:
     """Emits the launches of a `Fourier` operation."""
     launcher, (source,), writes = Launcher(group, lowering), group.lead.reads, group.lead.writes
     result = writes[-1]
@@ -73,7 +77,17 @@ def emit_transform(
     if result.layout.dtype.kind != "c":
         edges = 2 if lengths[-1] % 2 == 0 else 1
         _emit_on_rows(launcher, "fft/make_hermitian.cu", source, "edge_columns", edges)
+    emit_call(launcher, source, result, is_inverse=is_inverse, work_bytes=work_bytes)
+    if missing := _missing_columns(source.layout, result.layout):
+        _emit_on_rows(launcher, "fft/complete_spectrum.cu", result, "missing", missing)
 
+
+def emit_call(
+    launcher: Launcher, source: Region, result: Region, *, is_inverse: bool, work_bytes: int
+) -> None:
+    """Emits one call of cuFFT. If the result is real, the call destroys the operand."""
+    lowering, lengths = launcher.lowering, lengths_of(source.layout, result.layout)
+    writes = [result] if result.layout.dtype.kind == "c" else [source, result]
     key = plan_key(source.layout, result.layout)
     kind, _ = KINDS[source.layout.dtype, result.layout.dtype]
     work_area = launcher.scratch(dtypes.uint8, (work_bytes,)) if work_bytes else None
@@ -81,17 +95,15 @@ def emit_transform(
     bandwidth = datasheet(lowering.target).memory_bytes * lowering.target.sm_count
     one_pass = GRAPH_LAUNCH + (source.layout.nbytes + result.layout.nbytes) / bandwidth
     lowering.emit(
-        group,
-        group.lead.operation.name,
+        launcher.group,
+        "ifft" if is_inverse else "fft",
         LibraryCall(key, (source, result), work_area, (INVERSE if is_inverse else FORWARD,)),
         reads=[source],
         writes=[*writes, work_area] if work_area else writes,
         route=f"cuFFT {kind} {'x'.join(map(str, lengths))}",
-        flops=flops,
+        flops=flops_of(source.layout, result.layout),
         microseconds=len(lengths) * one_pass,
     )
-    if missing := _missing_columns(source.layout, result.layout):
-        _emit_on_rows(launcher, "fft/complete_spectrum.cu", result, "missing", missing)
 
 
 def _missing_columns(source: Layout, result: Layout) -> int:

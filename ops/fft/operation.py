@@ -1,6 +1,5 @@
 """One batch of Fourier transforms, with no normalisation, as an operation."""
 
-from math import log2, prod
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -8,7 +7,6 @@ from attrs import frozen
 
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import Frame
-from cuelist.engine.layout import Layout
 from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
 from cuelist.ops.fft import cuda
 
@@ -42,11 +40,12 @@ class Fourier(Primitive):
         def run(frame: Frame) -> None:
             function(frame.array(source), lengths, axes, unscaled, frame.array(result))
 
-        return HostLaunch(self.name, run, _flops(source.layout, result.layout), route="NumPy")
+        return HostLaunch(
+            self.name, run, cuda.flops_of(source.layout, result.layout), route="NumPy"
+        )
 
     def lower_to_cuda(self, group: Group, lowering: Lowering) -> None:
-        flops = _flops(group.lead.reads[0].layout, group.lead.writes[-1].layout)
-        cuda.emit_transform(group, lowering, self.is_inverse, self.work_bytes, flops)
+        cuda.emit_transform(group, lowering, self.is_inverse, self.work_bytes)
 
 
 @frozen(cache_hash=True)
@@ -57,9 +56,3 @@ class OverwritingFourier(Fourier):
     """
 
     is_pure: ClassVar = False
-
-
-def _flops(source: Layout, result: Layout) -> int:
-    """The usual count, 5 N log2 N for each transform, and half of that for a real one."""
-    size = prod(cuda.lengths_of(source, result))
-    return round((5 if source.dtype == result.dtype else 2.5) * source.shape[0] * size * log2(size))

@@ -9,13 +9,14 @@ from functools import lru_cache
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.errors import OutOfMemoryError
+from cuelist.engine.ir.launch import LibraryPlanKey
 from cuelist.engine.ir.operation import Step, make_step
 from cuelist.engine.layout import Layout, contiguous
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.ops.elementwise.record import as_type, assign, convert, full
 from cuelist.ops.fft.operation import Fourier, OverwritingFourier
 from cuelist.ops.fft.scale import Scale
-from cuelist.ops.fft.stages import AxisTransform, FourierStage, TransformCall, stages_of
+from cuelist.ops.fft.stages import AxisTransform, FourierStage, stages_of
 from cuelist.ops.promotion import scalar_word
 
 
@@ -53,7 +54,7 @@ def transform(
 def _record_stage(view: View, stage: FourierStage, scale: float, is_inverse: bool) -> View:
     runtime, call = view.runtime, stage.call
     # This comes first because it may raise, as when cuFFT is missing.
-    step = call and _step(stage, _work_bytes(runtime, call))
+    step = call and _step(stage, work_bytes_of(runtime, call.key))
     if stage.copy:
         view = _copy(_viewed(view, stage.operand), stage.copy, scale if is_inverse else 1)
     if call and step:
@@ -78,28 +79,29 @@ def _copy(view: View, layout: Layout, scale: float) -> View:
 
 def _scaled(view: View, scale: float) -> View:
     """Returns a contiguous copy of complex numbers, with both parts multiplied by `scale`."""
-    word = scalar_word(scale, dtypes.real_type(view.layout.dtype))
-    return view.runtime.compute(_scaling_step(view.layout), (view,), word)
+    step, word = _scaling_step(view.layout, scale)
+    return view.runtime.compute(step, (view,), word)
 
 
 @lru_cache(maxsize=1024)
-def _scaling_step(layout: Layout) -> Step:
-    return make_step(Scale(layout.dtype), (layout,), (contiguous(layout.dtype, layout.shape),), 1)
+def _scaling_step(layout: Layout, scale: float) -> tuple[Step, bytes]:
+    step = make_step(Scale(layout.dtype), (layout,), (contiguous(layout.dtype, layout.shape),), 1)
+    return step, scalar_word(scale, dtypes.real_type(layout.dtype))
 
 
 def _viewed(view: View, layout: Layout) -> View:
     return view if view.layout == layout else view.with_layout(layout)
 
 
-def _work_bytes(runtime: Runtime, call: TransformCall) -> int:
-    """Asks the device for the size of the call's work area. That makes its plan, if it is new."""
+def work_bytes_of(runtime: Runtime, key: LibraryPlanKey) -> int:
+    """Asks the device for the size of a plan's work area. That makes the plan, if it is new."""
     with runtime.lock:
         runtime.require_usable()
         try:
-            return runtime.device.work_bytes(call.key)
+            return runtime.device.work_bytes(key)
         except OutOfMemoryError:  # a plan's tables do not come from the pool
             runtime.pool.free_idle_blocks()
-            return runtime.device.work_bytes(call.key)
+            return runtime.device.work_bytes(key)
 
 
 @lru_cache(maxsize=1024)

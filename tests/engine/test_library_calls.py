@@ -96,6 +96,28 @@ def test_no_kernel_starts_early_next_to_a_librarys():
     assert as_graph == "captured, edge, edge, early edge, captured, edge, graph"
 
 
+def test_small_transforms_replay_without_events_until_their_plans_are_evicted():
+    source = """
+        cu.cuEventRecord = lambda *_: log.append("event") or (OK,)
+        library_plans.MAX_PLANS, large = 1, cl.empty((4096, 4096), cl.complex64)
+        for operand in x, large:
+            plan = engine.capture(lambda: cl.fft.fft(operand))
+            settle()
+            log.clear()
+            for _ in range(3):
+                engine.submit(plan)
+            show()
+        for n in *[8] * 10, 9, 8:
+            settle()
+            log.clear()
+            y = cl.fft.fft(x, n)
+            engine.submit()
+            del y
+        show()
+    """
+    assert run(source) == ["graph, graph, graph", "graph, event, graph, event, graph", "library"]
+
+
 def test_each_call_gets_its_own_addresses():
     source = """
         given, execute = [], cufft.xt_exec

@@ -190,6 +190,7 @@ class CudaRunnable(Runnable):
         A captured plan keeps its graphs, because its replays must stay quick.
         """
         if not self._keeps_graphs:
+            self.brief_start = None
             releases, self._graphs, self._releases, self._starts = self._releases, {}, {}, 0
             self._stream.releases.extend(releases.values())
 

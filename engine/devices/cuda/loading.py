@@ -153,8 +153,12 @@ def _renumbered(launch: LoadedLaunch, first_address: int) -> LoadedLaunch:
 
 
 def _is_brief(launches: Sequence[LoadedLaunch], work: Sequence[Launch] | Sequence[Call]) -> bool:
+    """The time of a user's kernel or of a loop does not follow from the size of its operands."""
     return (
-        all(isinstance(launch, KernelLaunch) and launch.is_ours for launch in launches)
+        all(
+            launch.is_ours if isinstance(launch, KernelLaunch) else type(launch) is LibraryLaunch
+            for launch in launches
+        )
         and sum(part.flops for part in work) <= BRIEF_FLOPS
         and sum(part.bytes_moved for part in work) <= BRIEF_BYTES
     )
