@@ -1,8 +1,9 @@
 """Convolution and correlation of vectors.
 
-Each result is a sum of its own terms, as in NumPy. A Fourier transform would be quicker for very
-long operands, but its error follows the largest values anywhere in them: it would drown the tails
-of a distribution, and spread one NaN over the whole result.
+Each result is as accurate as a sum of its own terms, which is how NumPy computes it. On a GPU, long
+operands take a matrix product or Fourier transforms. Those give only a draft, because they would
+spread one NaN far, and a transform would also drown the tails of a distribution. The direct kernel
+then computes again what the draft cannot be trusted for.
 """
 
 from math import isqrt
@@ -20,7 +21,7 @@ from cuelist.engine.errors import ShapeError
 from cuelist.engine.layout import Layout, ceil_div, round_up
 from cuelist.ops.checks import check_choice
 from cuelist.ops.reduce.correlation import correlate as correlate_directly
-from cuelist.ops.reduce.correlation import correlate_by_reduction
+from cuelist.ops.reduce.correlation import correlate_by_fourier, correlate_by_reduction
 
 # On a GPU, the direct kernel takes all work with fewer taps than this.
 MANY_TAPS = 512
@@ -28,6 +29,8 @@ MANY_TAPS = 512
 FEW_RESULTS = 4096
 # A matrix product pays for its extra launches from this many multiply-adds.
 LEAST_PRODUCT_WORK = 2**30
+# Fourier transforms are quicker than that product from this many taps and multiply-adds.
+LEAST_FOURIER_TAPS, LEAST_FOURIER_WORK = 2048, 2**34
 # The rows of the Toeplitz matrix, and the most columns in one product, which bounds its copy.
 LEAST_BAND_ROWS, MOST_BAND_ROWS, MOST_BAND_COLUMNS = 128, 1024, 16384
 
@@ -50,9 +53,10 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Matrix:
 
     Notes
     -----
-    No Fourier transform is used. So a NaN or a huge value affects only the sums that it is part of,
-    and the time grows with the product of the two lengths. The engine's ``precision`` does not
-    lower the accuracy.
+    As in NumPy, a NaN or a huge value affects only the sums that it is part of. The engine's
+    ``precision`` does not lower the accuracy. On a GPU with cuFFT, long vectors of floats take
+    Fourier transforms wherever those are about as accurate as direct sums. Elsewhere, as in a quiet
+    stretch next to a loud one, the time grows with the product of the two lengths.
 
     Examples
     --------
@@ -128,7 +132,15 @@ def _real_sums(signal: Matrix, taps: Matrix, start: int, count: int) -> Matrix:
     if len(taps) >= MANY_TAPS and not signal._view.runtime.device.target.is_cpu:
         if count < FEW_RESULTS and start == 0:
             return Matrix(correlate_by_reduction(signal._view, taps._view))
-        if signal.dtype in dtypes.FLOATS and count * len(taps) >= LEAST_PRODUCT_WORK:
+        work = count * len(taps)
+        if signal.dtype in dtypes.FLOATS and work >= LEAST_PRODUCT_WORK:
+            suits_fourier = (
+                min(len(taps), count) >= LEAST_FOURIER_TAPS and work >= LEAST_FOURIER_WORK
+            )
+            if suits_fourier and (
+                sums := correlate_by_fourier(signal._view, taps._view, start, count)
+            ):
+                return Matrix(sums)
             draft = _as_matrix_product(signal, taps, start, count)._view
     return Matrix(correlate_directly(signal._view, taps._view, start, count, draft))
 

@@ -2,8 +2,8 @@
 // terms that lie outside the signal. A block computes TILE neighbouring results. Each thread keeps
 // ITEMS neighbouring sums in registers, so that one load from shared memory serves many products.
 //
-// With HAS_DRAFT, a matrix product has computed the results already. A tile of them that is finite
-// is only copied. See ops/reduce/correlation.py for why the others must be computed again.
+// With HAS_DRAFT, a quicker method has computed the results already, perhaps in their own place. A
+// tile of them that is finite is kept. See ops/reduce/correlation.py for why the others are not.
 #include "common/cast.cuh"
 
 using Element = Config::Element;
@@ -52,7 +52,7 @@ DEVICE bool copy_draft(const Parameters& p, i64 first) {
   bool has_fault = false;
   UNROLL for (int i = 0; i < ITEMS; ++i) {
     const i64 place = first + i * THREADS + threadIdx.x;
-    if (place < p.count) p.result[place] = values[i];
+    if (place < p.count && p.draft != p.result) p.result[place] = values[i];
     has_fault |= !is_finite(values[i]);
   }
   __shared__ u32 faults_by_warp[THREADS / WARP];
@@ -71,8 +71,12 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   const i64 first = i64(blockIdx.x) * TILE;
   if (Config::HAS_DRAFT && copy_draft(p, first)) return;
 
+  // Leave out the chunks of taps that lie beyond the signal's ends in all of the tile's windows.
+  const i64 before_signal = -(p.start + first + TILE - 1);
+  const i64 begin = before_signal > 0 ? before_signal / CHUNK * CHUNK : 0;
+  const i64 end = lesser(p.tap_count, p.length - (p.start + first));
   Number totals[ITEMS] = {};
-  NO_UNROLL for (i64 done = 0; done < p.tap_count; done += CHUNK) {
+  NO_UNROLL for (i64 done = begin; done < end; done += CHUNK) {
     // Copy a chunk of taps to shared memory, with the stretch of the signal that they meet.
     const int count = int(lesser<i64>(CHUNK, p.tap_count - done));
     UNROLL for (int i = 0; i < TILE + CHUNK; i += THREADS) {

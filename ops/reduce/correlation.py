@@ -8,7 +8,7 @@ number of results.
 For many taps, a matrix product is quicker: see cuelist/_functions/convolution.py. But its operands
 are padded with zeros, and zero times NaN or Inf is NaN, which then spreads to results whose windows
 are finite. So that product is only a draft. This operation copies it where it is finite, and
-computes the rest again.
+computes the rest again. For yet more taps it makes its own draft: see `fourier_correlation`.
 """
 
 from typing import ClassVar
@@ -25,6 +25,7 @@ from cuelist.engine.runtime.runtime import View
 from cuelist.ops.codegen.kernel_source import Config
 from cuelist.ops.codegen.parameters import Null, Output, Value
 from cuelist.ops.codegen.plain_launch import Launcher
+from cuelist.ops.reduce.fourier_correlation import OverlapSave, emit_draft, plan_overlap_save
 from cuelist.ops.reduce.operation import Reduction
 
 THREADS = 128
@@ -40,6 +41,16 @@ def correlate(signal: View, taps: View, start: int, count: int, draft: View | No
     result = contiguous(signal.layout.dtype, (count,))
     step = make_step(Correlate(start), tuple([view.layout for view in operands]), (result,))
     return signal.runtime.compute(step, operands)
+
+
+def correlate_by_fourier(signal: View, taps: View, start: int, count: int) -> View | None:
+    """Like `correlate`, for floats on a GPU. It records nothing and returns None without cuFFT."""
+    sizes = plan_overlap_save(taps, count)
+    if sizes is None:
+        return None
+    result = contiguous(signal.layout.dtype, (count,))
+    step = make_step(Correlate(start, sizes), (signal.layout, taps.layout), (result,))
+    return signal.runtime.compute(step, (signal, taps))
 
 
 def correlate_by_reduction(signal: View, taps: View) -> View:
@@ -60,6 +71,7 @@ class Correlate(Primitive):
 
     is_pure: ClassVar = True
     start: int
+    overlap_save: OverlapSave | None = None  # if given, it makes a draft by Fourier transforms
 
     def in_numpy(self, group: Group) -> HostLaunch:
         def run(frame: Frame) -> None:
@@ -76,6 +88,10 @@ class Correlate(Primitive):
     def lower_to_cuda(self, group: Group, lowering: Lowering) -> None:
         (signal, taps, *draft), (result,) = group.lead.reads, group.lead.writes
         dtype, count = result.layout.dtype, result.layout.size
+        launcher = Launcher(group, lowering)
+        if self.overlap_save:
+            emit_draft(launcher, self.overlap_save, signal, taps, self.start, result)
+            draft = [result]
         items = RESULTS_PER_THREAD[dtype.itemsize]
         config: Config = {"Element": dtype, "ITEMS": items, "HAS_DRAFT": bool(draft)}
         parameters: dict[str, Value] = {
@@ -91,6 +107,4 @@ class Correlate(Primitive):
             "count": count,
         }
         blocks = ceil_div(count, THREADS * items)
-        Launcher(group, lowering).launch(
-            "signal/correlate.cu", config, parameters, blocks=blocks, threads=THREADS
-        )
+        launcher.launch("signal/correlate.cu", config, parameters, blocks=blocks, threads=THREADS)
