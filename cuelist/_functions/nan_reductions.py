@@ -2,7 +2,8 @@
 
 Each replaces NaN by a value that has no effect, such as 0 in a sum, and then reduces as usual. The
 mask of the values that count is computed anew for each use. That lets it fuse into the reduction,
-where a shared one would be stored.
+where a shared one would be stored. The usual cases of plain work take one step instead, which is
+quicker to record and reads the values once.
 
 Where NumPy warns of a slice with no values, these give the same result with no warning, which would
 have to wait for the device.
@@ -30,7 +31,11 @@ from cuelist._functions.views import broadcast_to, row_major
 from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError
 from cuelist.ops.checks import axes_or_all
+from cuelist.ops.reduce.record import reduce_skipping_nan
+from cuelist.ops.reduce.skipping_nan import all_nan_message
 from cuelist.ops.refusal import refuse_where
+
+ONE_STEP_TYPES = {dtypes.float32, dtypes.float64}
 
 
 @with_parameters()
@@ -59,7 +64,10 @@ def nansum(
     >>> cl.nansum([[1, cl.nan], [3, 5]], axis=1).tolist()
     [1.0, 8.0]
     """
-    return reduce.sum(_filled(as_matrix(a), True, 0), axis, dtype, out, keepdims, initial, where)
+    x = as_matrix(a)
+    if dtype is out is initial is None and _takes_one_step(x, where):
+        return Matrix(reduce_skipping_nan("sum", x._view, axis, keepdims))
+    return reduce.sum(_filled(x, True, 0), axis, dtype, out, keepdims, initial, where)
 
 
 @with_parameters()
@@ -117,7 +125,10 @@ def nanmean(
     >>> cl.nanmean([[1, cl.nan], [3, 5]], axis=1).tolist()
     [1.0, 4.0]
     """
-    x, dtype = for_averaging(as_matrix(a), total_type_for(dtype, out))
+    x = as_matrix(a)
+    if dtype is out is None and x.dtype in ONE_STEP_TYPES:  # there is nothing to convert or store
+        return _mean(x, axis, keepdims, where)
+    x, dtype = for_averaging(x, total_type_for(dtype, out))
     return stored(_mean(x, axis, keepdims, where).astype(dtype, copy=False), out)
 
 
@@ -355,6 +366,16 @@ def nancumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> 
     return cumprod(_filled(as_matrix(a), True, 1), axis, dtype, out)
 
 
+def _takes_one_step(x: Matrix, where: Any) -> bool:
+    """Return whether `reduce_skipping_nan` applies.
+
+    A recording gets the separate operations, which is all that its planner and transforms know.
+    """
+    dtype, shape, _, _ = x._view.layout
+    is_usual = where is True and dtype in ONE_STEP_TYPES and bool(shape) and 0 not in shape
+    return is_usual and not x._view.runtime.recording
+
+
 def _counted(x: Matrix, where: Any) -> Matrix:
     """Return for each value whether it counts: it is not NaN, and `where` includes it."""
     is_number, mask = x == x, mask_for(x, where)
@@ -369,6 +390,8 @@ def _filled(x: Matrix, where: Any, filler: float) -> Matrix:
 
 
 def _mean(x: Matrix, axis: Any, keepdims: bool, where: Any) -> Matrix:
+    if _takes_one_step(x, where):
+        return Matrix(reduce_skipping_nan("mean", x._view, axis, keepdims))
     total = reduce.sum(_filled(x, where, 0), axis, keepdims=keepdims)
     return total / reduce.sum(_counted(x, where), axis, keepdims=keepdims)
 
@@ -398,6 +421,8 @@ def _loser(kind: str, x: Matrix) -> Any:
 
 
 def _extreme(kind: str, x: Matrix, axis: Any, keepdims: bool, initial: Any, where: Any) -> Matrix:
+    if initial is None and _takes_one_step(x, where):
+        return Matrix(reduce_skipping_nan(kind, x._view, axis, keepdims))
     if where is not True and initial is None:
         raise ArgumentError(f"With where, nan{kind} needs initial, for when no value counts.")
     if initial is not None and 0 in [x.shape[number] for number in axes_or_all(axis, x.ndim)]:
@@ -417,12 +442,14 @@ def _extreme(kind: str, x: Matrix, axis: Any, keepdims: bool, initial: Any, wher
 
 def _place_of_extreme(kind: str, a: Any, axis: Any, keepdims: bool) -> Matrix:
     x = as_matrix(a)
+    if x is a and _takes_one_step(x, True):
+        return Matrix(reduce_skipping_nan(f"arg{kind}", x._view, axis, keepdims))
     place: Matrix = getattr(reduce, f"arg{kind}")(
         _filled(x, True, _loser(kind, x)), axis, keepdims=keepdims
     )
     if x.dtype in dtypes.INEXACT:
         is_bad = row_major(reduce.all(elementwise.isnan(x), axis, keepdims=keepdims))
-        message = f"nanarg{kind} has no index for values that are all NaN. Leave those out first."
+        message = all_nan_message(f"arg{kind}")
         # Data from the host is refused at the call, unless a capture forbids the wait.
         if x is not a and not x._view.runtime.recording and is_bad.any():
             raise ArgumentError(message)

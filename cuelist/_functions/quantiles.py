@@ -29,6 +29,9 @@ from cuelist.ops.promotion import as_float, check_real
 from cuelist.ops.refusal import refuse_where
 from cuelist.ops.sort.unstable import sort_last_axis
 
+# Sorting this many values takes a GPU longer than the host takes for one more submit.
+LONG_SORT = 1 << 20
+
 # Shares and places are matrices. But a single share from the host is a NumPy float, and so is its
 # place if the number of values is known. That saves recording a dozen operations.
 Formula = Callable[[Any, Any], Any]
@@ -305,7 +308,7 @@ def _medians(x: Matrix, axis: Any, keepdims: bool, *, skips_nan: bool) -> Matrix
     (lines, shape), dtype = _lines(x, axis, keepdims), as_float(x.dtype, x.engine.default_float)
     if not x.size:
         return lines.mean(-1).reshape(shape)  # NaN, or no results at all
-    ordered, may_hold_nan = Matrix(sort_last_axis(lines._view)), x.dtype in dtypes.INEXACT
+    ordered, may_hold_nan = _sorted(lines), x.dtype in dtypes.INEXACT
     count = (lines == lines).sum(-1) if skips_nan and may_hold_nan else float(lines.shape[-1])
     # If nothing counts, the places are -1 and 0, and both hold NaN.
     low, high = (unrounded(_at(ordered, place)) for place in ((count - 1) // 2, count // 2))
@@ -342,7 +345,7 @@ def quantiles(
     may_hold_nan = x.dtype in dtypes.FLOATS
 
     if weights is None:
-        ordered = Matrix(sort_last_axis(lines._view))
+        ordered = _sorted(lines)
         count: Any = lines.shape[-1]
         if skips_nan and may_hold_nan:
             count = maximum((lines == lines).sum(-1), 1)  # if all are NaN, the first is the result
@@ -383,6 +386,14 @@ def _lines(x: Matrix, axis: Any, keepdims: bool) -> tuple[Matrix, Shape]:
     count = prod(x.shape[number] for number in axes)
     lines = moveaxis(x, axes, range(-len(axes), 0)).reshape((prod(kept), count) if kept else count)
     return lines, tuple(kept)
+
+
+def _sorted(lines: Matrix) -> Matrix:
+    """Sort each line. A long sort starts at once, and so runs while the rest is being recorded."""
+    ordered = sort_last_axis(lines._view)
+    if lines.size >= LONG_SORT and not ordered.runtime.recording:
+        ordered.runtime.submit(None)
+    return Matrix(ordered)
 
 
 def _shares(q: Any, whole: int, x: Matrix) -> tuple[Any, DType, dict[str, Matrix]]:

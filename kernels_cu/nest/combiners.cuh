@@ -73,3 +73,42 @@ template <class T> using Max = Extreme<T, true>;
 template <class T> using Min = Extreme<T, false>;
 template <class T, class Place> using ArgMax = PlaceOfExtreme<T, Place, true>;
 template <class T, class Place> using ArgMin = PlaceOfExtreme<T, Place, false>;
+
+// The accumulators below leave out NaN. They serve ops/reduce/skipping_nan.py.
+
+template <class T> struct NanSum : Sum<T> {
+  DEVICE void take(T x) { Sum<T>::take(x == x ? x : T(0)); }
+};
+
+template <class T, class Count> struct NanMean {
+  NanSum<T> total;
+  Count count = 0;
+  DEVICE void take(T x) { total.take(x), count += x == x; }
+  DEVICE void merge(const NanMean& other) { total.merge(other.total), count += other.count; }
+  DEVICE T result() const { return total.result() / T(count); }
+};
+
+// The value is NaN until a number comes, since fmax and fmin prefer a number.
+template <class T, bool GREATEST> struct NanExtreme {
+  T value = T(__uint_as_float(0x7fc00000));
+  DEVICE void take(T x) { value = GREATEST ? fmax(value, x) : fmin(value, x); }
+  DEVICE void merge(const NanExtreme& other) { take(other.value); }
+  DEVICE T result() const { return value; }
+};
+
+// As in NumPy, a NaN ties with the worst infinity.
+template <class T, class Place, bool GREATEST> struct PlaceOfNanExtreme {
+  NanExtreme<T, GREATEST> best;
+  Place place = worst<Place, false>();
+
+  DEVICE void take(T x, Place at) {
+    const auto filled = [](T y) { return y == y ? y : worst<T, GREATEST>(); };
+    const T taken = filled(x), held = filled(best.value);
+    const bool wins = (GREATEST ? taken > held : taken < held) | ((taken == held) & (at < place));
+    place = wins ? at : place;
+    best.take(x);
+  }
+  DEVICE void merge(const PlaceOfNanExtreme& other) { take(other.best.value, other.place); }
+  DEVICE bool has_number() const { return best.value == best.value; }
+  DEVICE Place result() const { return place; }
+};

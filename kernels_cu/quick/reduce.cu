@@ -45,7 +45,8 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   Offsets origin = offsets_from(sizes.first);
   if (exists) origin = advanced(origin, result, sizes.kept_axes);
   if (exists && sizes.merged_splits) {
-    for (int part = lane; part < int(sizes.merged_splits); part += lanes)
+    // Unrolled further, this loop can need so many registers that fewer blocks fit on an SM.
+    _Pragma("unroll 2") for (int part = lane; part < int(sizes.merged_splits); part += lanes)
       state.merge(partials[result * sizes.merged_splits + part]);
   } else if (exists) {
     NO_UNROLL for (Index first = Index(split) * lanes + lane; first < length; first += ITEMS * step) {

@@ -16,6 +16,7 @@ from math import inf, prod
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array
 from cuelist.engine.ir.chain import Call, LaunchSizes, Tree
+from cuelist.engine.ir.launch import FailureWord
 from cuelist.engine.ir.machine import datasheet
 from cuelist.engine.ir.operation import Step
 from cuelist.engine.ir.schedule import Schedule
@@ -59,6 +60,7 @@ class ReducingNode(TreeNode):
         """Return the CUDA type of `state`, and the expression for the result.
 
         That expression may use `state`, and `length`, which is the number of elements reduced.
+        If the operation may fail, it may also report to `failure`.
         """
 
     def generic_call(self, tree: Tree, target: Target) -> Call | None:
@@ -170,6 +172,8 @@ def _schedule(
     state, total = node.cuda_state(root)
     struct = formula.finish(node.cuda_at_point(root), ", State& state, Config::Index place")
     finish = _FINISH.format(result=root.result, kind=cuda_type(root.dtype), total=total)
+    if "failure" in total:
+        struct.members["failure"] = FailureWord()
     struct.methods = f"  using State = {state};\n{struct.methods}{finish}"
     config: Config = {
         "Index": dtypes.int32 if fits_32_bits else dtypes.int64,

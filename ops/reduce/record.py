@@ -13,6 +13,7 @@ from cuelist.ops.checks import check_axes, check_axis, flag
 from cuelist.ops.elementwise.record import apply, as_type, full
 from cuelist.ops.promotion import as_float, total_type
 from cuelist.ops.reduce.operation import Reduction, reduced_last
+from cuelist.ops.reduce.skipping_nan import NanReduction
 
 OVER_NOTHING = {"sum": 0, "prod": 1, "mean": float("nan"), "any": False, "all": True}
 AS_EXTREME = {"any": "max", "all": "min"}  # of bools
@@ -23,13 +24,7 @@ _reduction = cache(Reduction)
 def reduce(kind: str, view: View, axis: Any, keepdims: bool) -> View:
     keepdims = keepdims is not False and flag(keepdims, "keepdims")
     layout, runtime = view.layout, view.runtime
-    axes: Shape | None
-    if axis is None:
-        axes = None
-    elif type(axis) is int or kind.startswith("arg"):
-        axes = (check_axis(axis, len(layout.shape)),)
-    else:
-        axes = check_axes(axis, len(layout.shape))
+    axes = None if axis is None else _checked_axes(kind, axis, len(layout.shape))
     if 0 in layout.shape and (axes is None or 0 in layout.select_axes(axes).shape):
         return _over_nothing(kind, view, axes, keepdims)
     if kind in AS_EXTREME:
@@ -37,6 +32,20 @@ def reduce(kind: str, view: View, axis: Any, keepdims: bool) -> View:
     elif layout.dtype.kind == "c" and kind.startswith("arg"):
         view, kind = _is_extreme(kind.removeprefix("arg"), view, axis), "argmax"
     return runtime.compute(_step(kind, view.layout, axes, keepdims, runtime.default_float), (view,))
+
+
+def reduce_skipping_nan(kind: str, view: View, axis: Any, keepdims: bool) -> View:
+    """Records a `NanReduction` of float32 or float64 values, of which there is at least one."""
+    keepdims = keepdims is not False and flag(keepdims, "keepdims")
+    axes = None if axis is None else _checked_axes(kind, axis, len(view.layout.shape))
+    step, scalars = _step_skipping_nan(kind, view.layout, axes, keepdims)
+    return view.runtime.compute(step, (view,), scalars)
+
+
+def _checked_axes(kind: str, axis: Any, rank: int) -> Shape:
+    if type(axis) is int or kind.startswith("arg"):
+        return (check_axis(axis, rank),)
+    return check_axes(axis, rank)
 
 
 def _is_extreme(kind: str, view: View, axis: Any) -> View:
@@ -67,6 +76,16 @@ def _step(
     axes = tuple(range(len(operand.shape))) if axes is None else axes
     read = reduced_last(operand, axes, keepdims)
     return make_step(_reduction(kind), (read,), (result,))
+
+
+@lru_cache(maxsize=1024)
+def _step_skipping_nan(
+    kind: str, operand: Layout, axes: Shape | None, keepdims: bool
+) -> tuple[Step, bytes]:
+    plain = _step(kind, operand, axes, keepdims, operand.dtype)
+    operation = NanReduction(kind, operand.dtype)
+    step = make_step(operation, plain.reads, plain.writes, len(operation.scalar_types))
+    return step, operation.scalar_words()
 
 
 def _result_shape(shape: Shape, axes: Shape | None, keepdims: bool) -> Shape:

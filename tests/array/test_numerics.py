@@ -1,6 +1,7 @@
 """What the small operands of the differential table cannot show of the numerical functions."""
 
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -69,7 +70,7 @@ def test_a_long_convolution_is_accurate_in_its_tails_too(engine, rng, dtype, bou
 @pytest.mark.parametrize("target", TARGETS)
 def test_many_taps_take_a_matrix_product_on_a_gpu(target):
     with cl.Engine("cpu") as engine:
-        signal, few, many = cl.empty(10**7), cl.empty(255), cl.empty(4095)
+        signal, few, many = cl.empty(10**7), cl.empty(255), cl.empty(1023)
         engine._runtime.device.target = target
         direct = launches_on(engine, target, lambda: cl.convolve(signal, few))
         banded = launches_on(engine, target, lambda: cl.convolve(signal, many))
@@ -181,6 +182,35 @@ def test_nan_reductions_store_no_mask():
         launches = launches_for(H100, function, ((10**7,), cl.float32))
         written = [region.layout.size for launch in launches for region in launch.writes]
         assert 0 < max(written) < 10**5
+
+
+@pytest.mark.emulated(quick=True)
+@pytest.mark.parametrize("name", ["sum", "mean", "max", "min", "argmax", "argmin"])
+def test_nan_reductions_in_one_step(engine, rng, name):
+    ours, theirs = getattr(cl, f"nan{name}"), getattr(np, f"nan{name}")
+    values = whole_numbers(rng, (6, 1500), cl.float64 if "min" in name else cl.float32)
+    values[rng.random(values.shape) < 0.3] = np.nan
+    values[1:3], values[0] = np.nan, 3
+    values[1, 700] = np.inf if "min" in name else -np.inf  # an argmax takes it to tie with NaN
+    values[2, 1499] = 1 if name.startswith("arg") else np.nan
+    x = cl.asarray(values)
+    for axis in None, 0, 1:
+        got = ours(x, axis)
+        assert engine._runtime.pending.steps[0].name == f"nan{name}"
+        with warnings.catch_warnings(action="ignore"):  # of the row with no values
+            assert_same(got, np.asarray(theirs(values, axis)))
+
+
+@pytest.mark.emulated(quick=True)
+def test_an_argmax_of_only_nan_fails_just_its_own_result(engine):
+    x = cl.asarray(np.array([[np.nan, 2, 5], [np.nan] * 3], np.float32))
+    bad, later = cl.nanargmax(x, 1), cl.nanargmax(x[:1], 1)
+    with raises(cl.ArgumentError, "all NaN"):
+        engine.wait(engine.submit())
+    with raises(cl.ArgumentError, "all NaN"):
+        (bad + 1).numpy()
+    if not engine._runtime.tiers.always_plans_fully:  # then all checks of a batch fail together
+        assert later.tolist() == [2]
 
 
 def test_faults_in_data_on_the_device_are_raised_at_the_read(engine):
