@@ -16,10 +16,8 @@ from cuelist._array.operands import as_number
 from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.engine.layout import Shape
-from cuelist.ops.checks import (
-    check_shape,
-    common_shape,
-)
+from cuelist.engine.limits import MAX_ELEMENTS
+from cuelist.ops.checks import check_shape, common_shape
 from cuelist.ops.refusal import refuse_where
 
 
@@ -69,6 +67,8 @@ def whole(value: Any, name: str) -> Any:
 
 def draw_shape(size: Any, *parameters: Any) -> Shape:
     """Return the shape of a draw: ``size`` if given, and else that of the parameters together."""
+    if type(size) is int and 0 < size <= MAX_ELEMENTS and not parameters:  # the usual case
+        return (size,)
     common: Shape = ()
     for parameter in parameters:
         if own := getattr(parameter, "shape", ()):

@@ -70,26 +70,38 @@ template <class P> DEVICE Vector<Value, COUNT> distribute(u64 number, const P& p
     } else if (i % 2 == 0) {  // Box and Muller
       constexpr Real STEP = WORD_BITS == 64 ? 0x1p-64 : 0x1p-32;
       const Real radius = sqrt(-2 * log(Real(word(i)) * STEP + STEP));
-      const Real half_turns = Real(word(i + 1)) * (2 * STEP);
-      values[i] = radius * cospi(half_turns);
-      values[i + 1] = radius * sinpi(half_turns);
+      Real sine, cosine;
+      sincospi(Real(word(i + 1)) * (2 * STEP), &sine, &cosine);
+      values[i] = radius * cosine;
+      values[i + 1] = radius * sine;
     }
   }
   UNROLL for (int i = 0; i < COUNT; ++i) values[i] = transform(values[i], p);
   return values;
 }
 
+// A store moves at most 16 bytes for each thread. If a thread stored both halves of its own values,
+// each store would fill only half of every 32-byte sector. So a warp's threads first exchange
+// halves through shared memory, until neighbouring threads hold neighbouring ones.
 extern "C" __global__ void KERNEL_NAME(const __grid_constant__ Parameters p) {
+  constexpr int HALF = COUNT / 2;
+  __shared__ Vector<Value, COUNT> of_thread[Config::THREADS];
   begin_kernel();
-  const u64 number = u64(blockIdx.x) * blockDim.x + threadIdx.x;
-  Point<1> at = {{i64(number * COUNT)}};
-  if (at.index[0] >= p.count) return;
-  const auto values = distribute(number, p);
-  if (p.in_vectors) {
-    p.formula.apply<COUNT>(at, p.formula.load<COUNT>(at), values);
-    return;
+  const int lane = threadIdx.x % WARP, first_thread = threadIdx.x - lane;
+  const u64 first_number = u64(blockIdx.x) * Config::THREADS + first_thread;
+  if (i64(first_number * COUNT) >= p.count) return;
+  store_vector(of_thread[threadIdx.x].values, distribute(first_number + lane, p));
+  __syncwarp();
+  UNROLL for (int turn = 0; turn < 2; ++turn) {
+    const int half = turn * WARP + lane;
+    const auto values = load_vector<HALF>(&of_thread[first_thread + half / 2][half % 2 * HALF]);
+    Point<1> at = {{i64(first_number * COUNT + half * HALF)}};
+    if (p.in_vectors) {
+      if (at.index[0] < p.count) p.formula.apply<HALF>(at, p.formula.load<HALF>(at), values);
+      continue;
+    }
+    UNROLL for (int i = 0; i < HALF; ++i, ++at.index[0])
+      if (at.index[0] < p.count)
+        p.formula.apply<1>(at, p.formula.load<1>(at), Vector<Value, 1>{{values[i]}});
   }
-  UNROLL for (int i = 0; i < COUNT; ++i, ++at.index[0])
-    if (at.index[0] < p.count)
-      p.formula.apply<1>(at, p.formula.load<1>(at), Vector<Value, 1>{{values[i]}});
 }

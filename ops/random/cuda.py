@@ -27,6 +27,7 @@ def draw_call(distribution: Distribution, group: Group, name: str) -> KernelCall
     count = command.writes[0].layout.size
     code = Epilogue(group.fused)
     config: Config = {
+        "THREADS": THREADS,
         "DISTRIBUTION": list(PARAMETERS).index(distribution.name),
         "WORD_BYTES": distribution.word_bytes,
         "UNIFORM_BITS": distribution.uniform_bits,
@@ -35,7 +36,7 @@ def draw_call(distribution: Distribution, group: Group, name: str) -> KernelCall
         "formula": code.struct,
         "seed_and_draw": command.reads[0],
         "count": count,
-        "in_vectors": code.allows_vectors(per_thread),
+        "in_vectors": code.allows_vectors(per_thread // 2),  # each store takes half of them
     }
     if numbers := distribution.scalar_numbers(command):
         parameters["numbers"] = [ScalarWord(n, distribution.parameter_type) for n in numbers]

@@ -20,10 +20,9 @@ from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.transfer import upload
 from cuelist.ops.arrange import broadcast_to
 from cuelist.ops.elementwise.record import full
-from cuelist.ops.elementwise.steps import apply_step
 from cuelist.ops.promotion import scalar_word
 from cuelist.ops.random.distribution import PARAMETERS, Distribution
-from cuelist.ops.random.operation import Draw
+from cuelist.ops.random.operation import Draw, DrawAndCount, counting_step
 from cuelist.ops.random.permutation import LEAST_LENGTH, Permutation
 from cuelist.ops.random.rejection import RejectionDraw
 from cuelist.ops.sort.order import Order
@@ -47,9 +46,10 @@ def draw_floats(state: View, name: str, shape: Shape, dtype: DType, *numbers: fl
     """Draw from a distribution of `PARAMETERS`. The caller has checked the `numbers`."""
     if dtype not in dtypes.FLOATS:
         raise DTypeError(f"{name} makes floats, not {dtype.name}. Use randint for integers.")
-    real = dtypes.arithmetic_type(dtype)
-    scalars = b"".join([scalar_word(number, real) for number in numbers])
-    return _draw(_draw_step(name, dtype, shape, state.layout), (state,), scalars)
+    scalars = b""
+    for number in numbers:
+        scalars += scalar_word(number, dtypes.arithmetic_type(dtype))
+    return _draw_directly(state, name, shape, dtype, scalars)
 
 
 def draw_integers(state: View, low: int, high: int, shape: Shape, dtype: DType) -> View:
@@ -61,7 +61,7 @@ def draw_integers(state: View, low: int, high: int, shape: Shape, dtype: DType) 
         scalar_word(bound, dtype)
     span = high - low
     scalars = struct.pack("=3Q", low % 2**64, span % 2**64, (2**64 - 1) // span)
-    return _draw(_draw_step("randint", dtype, shape, state.layout), (state,), scalars)
+    return _draw_directly(state, "randint", shape, dtype, scalars)
 
 
 def draw_by_rejection(
@@ -93,17 +93,24 @@ def draw_distinct(state: View, length: int, count: int) -> View:
     return order.with_layout(order.layout.narrow(0, 0, count))
 
 
+def _draw_directly(state: View, name: str, shape: Shape, dtype: DType, scalars: bytes) -> View:
+    """Record a `Draw`. In a recording it is a step of its own, which is dropped if it is unused."""
+    runtime, (alone, with_count) = state.runtime, _draw_steps(name, dtype, shape, state.layout)
+    if alone.does_nothing or runtime.recording:
+        return _draw(alone, (state,), scalars)
+    values = runtime.new_view(alone.writes[0])
+    runtime.record(with_count, (state, state, values), scalars + _ONE)
+    return values
+
+
 @lru_cache(maxsize=256)
-def _draw_step(name: str, dtype: DType, shape: Shape, state: Layout) -> Step:
-    operation = Draw(Distribution(name, dtype))
-    return make_step(operation, (state,), (contiguous(dtype, shape),), len(PARAMETERS[name]))
-
-
-@lru_cache(maxsize=16)
-def _counting_step(state: Layout) -> Step:
-    """Return the step that adds a scalar to the number of draws, in place."""
-    draws = state.narrow(0, 1, 1)
-    return apply_step("add", (draws, int), draws, dtypes.float32)
+def _draw_steps(name: str, dtype: DType, shape: Shape, state: Layout) -> tuple[Step, Step]:
+    distribution, values = Distribution(name, dtype), contiguous(dtype, shape)
+    scalars = len(PARAMETERS[name])
+    return (
+        make_step(Draw(distribution), (state,), (values,), scalars),
+        make_step(DrawAndCount(distribution), (state,), (state, values), scalars + 1),
+    )
 
 
 def _draw(step: Step, reads: Sequence[View], scalars: bytes = b"") -> View:
@@ -111,5 +118,5 @@ def _draw(step: Step, reads: Sequence[View], scalars: bytes = b"") -> View:
     state = reads[0]
     with state.runtime.lock:
         values = state.runtime.compute(step, reads, scalars)
-        state.runtime.record(_counting_step(state.layout), (state, state), _ONE)
+        state.runtime.record(counting_step(state.layout), (state, state), _ONE)
     return values

@@ -43,6 +43,7 @@ inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c);
 template <class T> T rsqrt(T x) { return T(1 / sqrt(double(x))); }
 template <class T> T cospi(T x) { return T(__builtin_cosl(x * 3.14159265358979323846L)); }
 template <class T> T sinpi(T x) { return T(__builtin_sinl(x * 3.14159265358979323846L)); }
+template <class T> void sincospi(T x, T* sine, T* cosine) { *sine = sinpi(x), *cosine = cospi(x); }
 template <class T> bool isfinite(T x) { return __builtin_isfinite(x); }
 template <class T> bool isinf(T x) { return __builtin_isinf(x); }
 template <class T> bool isnan(T x) { return x != x; }
