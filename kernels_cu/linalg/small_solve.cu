@@ -1,7 +1,6 @@
 // Gaussian elimination with partial pivoting. A team solves for up to COLUMNS right-hand sides, or
 // with none gives the pivots, whose product is the determinant. Rows never move between lanes.
 #include "linalg/team.cuh"
-#include "nest/combiners.cuh"
 
 constexpr int COLUMNS = Config::COLUMNS;
 
@@ -24,9 +23,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   Element diagonal = 1;
   UNROLL for (int k = 0; k < N; ++k) {
     const bool is_left = team.row < N && step == N;
-    const Real size = !is_left ? -1 : a[k] != a[k] ? worst<Real, false>() : pivot_size(a[k]);
-    const Real largest = across_lanes(size, LANES, [](Real x, Real y) { return fmax(x, y); });
-    const int best = __ffs(team.vote(size == largest)) - 1;
+    const int best = team.pivot_row(a[k], is_left);
     const bool is_odd = __popc(team.vote(is_left && team.row < best)) % 2;
     const Element pivot = team.from(best, a[k]);
     if (team.row == best) step = k, diagonal = is_odd && !COLUMNS ? -pivot : pivot;

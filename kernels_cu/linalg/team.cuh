@@ -2,6 +2,7 @@
 #pragma once
 #include "common/across_lanes.cuh"
 #include "linalg/matrix.cuh"
+#include "nest/combiners.cuh"
 
 constexpr int N = Config::N, LANES = Config::LANES;
 
@@ -14,6 +15,14 @@ struct Team {
   }
   DEVICE u32 vote(bool yes) const {
     return __ballot_sync(ALL_LANES, yes) >> first_lane & ALL_LANES >> (WARP - LANES);
+  }
+
+  // Among the rows that are left, the first whose candidate has the greatest magnitude or is NaN.
+  DEVICE int pivot_row(Element candidate, bool is_left) const {
+    const Real magnitude = candidate != candidate ? worst<Real, false>() : pivot_size(candidate);
+    const Real size = is_left ? magnitude : -1;
+    const Real largest = across_lanes(size, LANES, [](Real x, Real y) { return fmax(x, y); });
+    return __ffs(vote(size == largest)) - 1;
   }
 
   // A lane without a row gets zeros.

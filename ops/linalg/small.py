@@ -1,5 +1,6 @@
 """Lowers factorisations of up to 32 rows, or 16 complex ones. Each lane holds one row in
-registers, and a warp takes several matrices if they are smaller.
+registers, and a warp takes several matrices if they are smaller. For many real right-hand sides,
+each lane then takes one of those.
 """
 
 from cuelist.engine.dtypes import DType
@@ -13,6 +14,8 @@ from cuelist.ops.linalg.blocks import inputs
 
 MAX_ORDER = 32
 MAX_COLUMNS, THREADS = 16, 128  # a team of lanes solves for up to MAX_COLUMNS right-hand sides
+# With more rows and more right-hand sides than this, it pays to give a lane to each of the latter.
+FEW = 8
 
 
 def max_order(dtype: DType) -> int:
@@ -25,7 +28,13 @@ def cholesky(launcher: Launcher, a: Region, factor: Region) -> None:
 
 
 def solve(launcher: Launcher, a: Region, b: Region, x: Region) -> None:
-    _launch(launcher, "linalg/small_solve.cu", a, b, b.layout.shape[2], x)
+    _, order, columns = b.layout.shape
+    if min(order, columns) > FEW and b.layout.dtype.kind == "f":
+        lanes = power_of_two_above(order)
+        _launch(launcher, "linalg/small_solve_many.cu", a, b, columns, x, held=lanes)
+    else:
+        held = min(columns, _elements_in(MAX_COLUMNS, b.layout.dtype))
+        _launch(launcher, "linalg/small_solve.cu", a, b, columns, x, held)
 
 
 def signed_pivots(launcher: Launcher, a: Region, pivots: Region) -> None:
@@ -33,13 +42,11 @@ def signed_pivots(launcher: Launcher, a: Region, pivots: Region) -> None:
 
 
 def _launch(
-    launcher: Launcher, file: str, a: Region, b: Region, columns: int, result: Region
+    launcher: Launcher, file: str, a: Region, b: Region, columns: int, result: Region, held: int = 0
 ) -> None:
-    """`columns` counts the right-hand sides in `b`."""
+    """`columns` counts the right-hand sides in `b`, and `held` those that one team takes."""
     batch, order, _ = a.layout.shape
-    most = _elements_in(MAX_COLUMNS, a.layout.dtype)
-    lanes, teams_per_matrix = power_of_two_above(order), max(ceil_div(columns, most), 1)
-    held = min(columns, most)
+    lanes, teams_per_matrix = power_of_two_above(order), ceil_div(columns, held) if held else 1
     config: Config = {"Element": a.layout.dtype, "N": order, "LANES": lanes, "COLUMNS": held}
     parameters = inputs(a=a, b=b)
     parameters |= {

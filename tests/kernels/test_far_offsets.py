@@ -76,6 +76,8 @@ def test_factorisations(engine, rng, axis):
     noise = rng.standard_normal((2, 33, 33), np.float32)
     a = noise + noise.mT + 40 * np.eye(33, dtype=np.float32)
     x = spread_out(a, axis)
+    small = x[:, ::4, ::4]
+    assert_close(cl.linalg.solve(small, small), np.broadcast_to(np.eye(9), small.shape), 2e-6)
     assert_close(cl.linalg.cholesky(x), np.linalg.cholesky(a), 2e-6)
     for columns in (1, 33):
         b = x[..., :columns]

@@ -100,6 +100,7 @@ def test_general_kernels(target):
         (lambda x: (cl.nonzero(x, size=9), cl.histogram(x), cl.searchsorted(x[0], x)), rows),
         (lambda x, i: cl.add_at(x, i, 1), rows, ((50,), cl.int32)),
         (lambda x: (cl.linalg.inv(x), cl.linalg.cholesky(x), cl.linalg.det(x)), ((9, 6, 6), F64)),
+        (cl.linalg.inv, ((9, 17, 17), F64)),
         (
             lambda x: (cl.linalg.inv(x), cl.linalg.cho_solve((cl.linalg.cholesky(x), True), x[0])),
             ((99, 99), F64),

@@ -182,6 +182,20 @@ def test_a_division_is_exact_where_its_result_is(engine, scale):
 
 
 @pytest.mark.emulated
+@pytest.mark.parametrize(("n", "dtype"), [(9, F64), (23, F32), (32, F64)], ids=str)
+def test_small_systems_with_many_right_hand_sides(engine, rng, n, dtype):
+    a, b = well_conditioned(rng, 3, n, dtype=dtype), rng.normal(size=(3, 37, n)).astype(dtype)
+    wide = a.astype(np.float64)
+    assert_close(linalg.inv(cl.asarray(a).mT), np.linalg.inv(wide.mT), BOUNDS[dtype])
+    got = linalg.solve(cl.asarray(a), cl.asarray(b).mT)
+    assert_close(got, np.linalg.solve(wide, b.mT), BOUNDS[dtype])
+    # Our kernels cancel equal rows exactly. LAPACK is sure to find only a row of zeros.
+    a[2, 1] = 0 if engine._runtime.device.target.is_cpu else a[2, n - 2]
+    with raises(cl.LinAlgError, "singular: number 2"):
+        linalg.inv(cl.asarray(a))
+
+
+@pytest.mark.emulated
 def test_one_bad_matrix_of_a_batch_raises(engine):
     a = cl.stack([cl.eye(70), cl.eye(70)])
     a[1, 66, 66] = 0
