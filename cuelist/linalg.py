@@ -1,9 +1,12 @@
 """Linear algebra on the matrices in the last two axes, with the names of NumPy and of SciPy."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
 
 from cuelist._array.coercion import as_matrix, widened
 from cuelist._array.matrix import Matrix
+from cuelist._array.missing_names import missing_name
 from cuelist._functions import contractions, views
 from cuelist._functions.contractions import cross, outer, tensordot, vecdot
 from cuelist._functions.factorisations import eigh, eigvalsh, qr, svd, svdvals
@@ -25,6 +28,11 @@ __all__ = [
     "matrix_rank", "matrix_transpose", "norm", "outer", "pinv", "qr", "slogdet", "solve",
     "solve_triangular", "svd", "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> NoReturn:
+        raise missing_name(__name__, name, np.linalg)
 
 
 def diagonal(x: Any, /, *, offset: int = 0) -> Matrix:

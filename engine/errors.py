@@ -214,10 +214,6 @@ def host_allocation() -> _HostAllocation:
     return _HostAllocation()
 
 
-def needs_complex(name: str) -> DTypeError:
-    return DTypeError(f"{name} needs complex numbers, which cuelist does not have.")
-
-
 SINGULAR, INDEFINITE = -1, -2  # as in kernels_cu/common/failure.cuh
 
 

@@ -61,7 +61,6 @@ class Draw:
         self.shape = self.new_shape()
         self.dtype = self.pick(*TYPES, cl.float32, cl.float64, cl.int64)
         self.arguments = []  # the positional ones that have been drawn so far
-        self.allows_complex = True
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -131,7 +130,6 @@ class Draw:
 
     def operand(self, values, forms=FORMS):
         """These values in one of `forms`. "broadcast" repeats their first row."""
-        values = values if self.allows_complex else np.real(values)
         values, form = np.array(values, order="C"), self.pick(*forms)
         is_unfit = {
             "reversed": not values.ndim,
