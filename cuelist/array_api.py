@@ -1,7 +1,7 @@
 """The namespace of the array API standard, which ``x.__array_namespace__()`` returns.
 
-It has every name of ``cuelist``. Only the functions defined here behave differently, because the
-standard differs from NumPy.
+It has every name of ``cuelist``. Only the functions defined here, and ``linalg.eig`` and
+``linalg.eigvals``, behave differently, because the standard differs from NumPy.
 """
 
 import builtins
@@ -9,10 +9,12 @@ from typing import Any
 
 import cuelist as cl
 from cuelist import *  # noqa: F403
-from cuelist import __array_api_version__, __array_namespace_info__  # noqa: F401
+from cuelist import __array_api_version__, __array_namespace_info__, _standard_linalg  # noqa: F401
 from cuelist._array.coercion import as_matrix
 
 __all__ = cl.__all__
+
+linalg = _standard_linalg  # type: ignore[misc]
 
 
 def clip(x: Any, /, min: Any = None, max: Any = None) -> cl.Matrix:  # type: ignore[no-redef]

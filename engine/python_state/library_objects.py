@@ -23,7 +23,6 @@ _PARTS: dict[Any, tuple[str, ...]] = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
     slice: ("start", "stop", "step"),
-    np.ma.MaskedArray: ("mask",),
     type({}.keys()): ("mapping",),
     type({}.values()): ("mapping",),
     type({}.items()): ("mapping",),
@@ -40,6 +39,8 @@ def parts_of(label: str, value: Any) -> Iterator[tuple[str, Any]]:
     elif issubclass(type(value), partial):
         yield from zip(_parameters(value.func, label), value.args, strict=False)
         yield from value.keywords.items()
+    if issubclass(type(value), np.ndarray) and hasattr(value, "mask"):  # numpy.ma is slow to import
+        yield label, value.mask
     for base in type(value).__mro__:
         yield from [(label, getattr(value, part)) for part in _PARTS.get(base, ())]
 

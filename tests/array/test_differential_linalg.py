@@ -182,6 +182,20 @@ def lu_solve(xp, a, b, trans=0):
     return np.linalg.solve(np.swapaxes(a, -1, -2) if trans else a, b)
 
 
+def real_if_possible(x, *results):
+    """Recent versions of NumPy always give complex results, unlike the older ones and cuelist."""
+    is_real = not np.iscomplexobj(x) and not results[0].imag.any()
+    return tuple(result.real for result in results) if is_real else results
+
+
+def eig(x):
+    return real_if_possible(x, *np.linalg.eig(x))
+
+
+def eigvals(x):
+    return real_if_possible(x, np.linalg.eigvals(x))[0]
+
+
 def written(target, values):
     if target.shape != np.shape(values):
         raise ValueError
@@ -295,8 +309,8 @@ CASES = [
         call=with_one_sign("eigh"),
         **FACTORISES,
     ),
-    Case("linalg.eig", regular(".nn", ".nn", "mn"), **FACTORISES),
-    Case("linalg.eigvals", shaped(".nn"), **FACTORISES),
+    Case("linalg.eig", regular(".nn", ".nn", "mn"), reference=eig, **FACTORISES),
+    Case("linalg.eigvals", shaped(".nn"), reference=eigvals, **FACTORISES),
     Case("linalg.eigvalsh", regular(".nn"), UPLO=one_of("L", "U"), **FACTORISES),
     Case(
         "linalg.qr",

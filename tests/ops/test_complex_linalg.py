@@ -169,3 +169,11 @@ def test_polyfit_takes_complex_points(engine, rng):
 def test_a_complex_cutoff_is_refused(engine):
     with raises(cl.DTypeError, "takes real numbers"):
         linalg.pinv(cl.eye(2), 1j)
+
+
+def test_the_standard_namespace_always_gives_complex_eigenvalues(engine):
+    x = cl.asarray([[2.0, 0.0], [0.0, 3.0]])
+    standard = x.__array_namespace__().linalg
+    assert (cl.linalg.eigvals(x).dtype, standard.eigvals(x).dtype) == (cl.float32, cl.complex64)
+    assert [part.dtype for part in standard.eig(x.astype(cl.float64))] == [cl.complex128] * 2
+    assert standard.eigvals(x).tolist() == [2, 3]

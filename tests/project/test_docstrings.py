@@ -103,7 +103,7 @@ def test_everything_public_has_a_numpy_style_docstring():
 def test_the_examples_of_a_docstring_run(entry, engine, device, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CUELIST_DEVICE", device)  # for an example that opens an engine itself
-    names = {"__name__": "example", "cl": cl, "np": np}
+    names = {"__name__": "docstring_example", "cl": cl, "np": np}
     test = doctest.DocTest(examples_of(entry), names, entry.full_name, None, None, None)
     report = []
     runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
