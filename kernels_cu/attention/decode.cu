@@ -151,7 +151,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
                column);
     else if constexpr (CLUSTER > 1)
       part.put(in_block(of_blocks, 0) + (g * CLUSTER + split) * PARTIAL_SIZE, column);
-    else head_in_group(g).store_mean(p, query, column, part.sum, part.total);
+    else head_in_group(g).store_mean(p, query, column, part.sum, part.peak, part.total);
   });
   // The cluster's first block combines the splits.
   if constexpr (CLUSTER > 1) {
@@ -159,7 +159,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     if (split > 0) return;
     for_each_result([&](int g, int column) {
       const Partial whole = join(of_blocks + g * CLUSTER * PARTIAL_SIZE, CLUSTER, column);
-      head_in_group(g).store_mean(p, query, column, whole.sum, whole.total);
+      head_in_group(g).store_mean(p, query, column, whole.sum, whole.peak, whole.total);
     });
   }
 }

@@ -6,6 +6,6 @@ extern "C" __global__ void KERNEL_NAME(const __grid_constant__ Parameters p) {
   const Head head = head_at(p, blockIdx.x / u32(p.queries));
   for (int column = threadIdx.x; column < VALUE_DIM; column += blockDim.x) {
     const Partial whole = join(p.partials + blockIdx.x * p.splits * PARTIAL_SIZE, p.splits, column);
-    head.store_mean(p, blockIdx.x % u32(p.queries), column, whole.sum, whole.total);
+    head.store_mean(p, blockIdx.x % u32(p.queries), column, whole.sum, whole.peak, whole.total);
   }
 }

@@ -14,6 +14,7 @@ using Element = Config::Element;
 using Real = Wide<Element>;
 constexpr int KEY_DIM = Config::KEY_DIM, VALUE_DIM = Config::VALUE_DIM;
 constexpr f32 LOG2_E = 1.4426950408889634f;
+template <class P> constexpr bool GIVES_LOG_SUM_EXP = requires(P p) { p.log_sum_exp; };
 
 DEVICE Real no_score() { return minus_infinity<Real>(); }
 DEVICE Real greater(Real a, Real b) { return fmax(a, b); }
@@ -46,11 +47,17 @@ struct Head {
     }
   }
 
-  // The keys that a query sees, given causality, the window and the range of its mask.
-  template <class P> DEVICE KeyRange keys_of(const P& p, int query, int length) const {
+  // The keys that a query sees, given causality and the window. The mask may hide some of them.
+  DEVICE static KeyRange band_of(const Parameters& p, int query, int length) {
     KeyRange keys = {0, length, !Config::HAS_MASK};
     if constexpr (Config::CAUSAL) keys.end = query + 1 + length - int(p.queries);
     if constexpr (Config::HAS_WINDOW) keys.first = max(keys.end, int(p.window)) - int(p.window);
+    return keys;
+  }
+
+  // The keys that a query sees, given causality, the window and the range of its mask.
+  template <class P> DEVICE KeyRange keys_of(const P& p, int query, int length) const {
+    KeyRange keys = band_of(p, query, length);
     // With a shortcut (see ops/attention/record.py), the ranges come from a stricter mask than the
     // real one. They apply only if the device has found that the result is the same.
     if constexpr (Config::HAS_SHORTCUT)
@@ -93,14 +100,25 @@ struct Head {
     return 0;
   }
 
-  template <int W, class T>
-  DEVICE void store(const Parameters& p, int query, int column, const Vector<T, W>& values) const {
+  template <int W, class T, class P>
+  DEVICE void store(const P& p, int query, int column, const Vector<T, W>& values) const {
     const Point<4> at = {{batch, number, query, column}};
-    p.formula.apply<W>(at, p.formula.load<W>(at), values);
+    p.formula.template apply<W>(at, p.formula.template load<W>(at), values);
   }
 
-  DEVICE void store_mean(const Parameters& p, int query, int column, Real sum, Real total) const {
+  // Stores a query's log-sum-exp, if that is wanted. It is -inf for a query that sees no key.
+  template <class P>
+  DEVICE void store_log_sum_exp(const P& p, int query, Real peak, Real total) const {
+    if constexpr (GIVES_LOG_SUM_EXP<P>)
+      p.log_sum_exp[(batch * p.heads + number) * p.queries + query] = peak + log(total);
+  }
+
+  // Stores one column of a query's result. The log-sum-exp goes with the first column.
+  template <class P>
+  DEVICE void store_mean(const P& p, int query, int column, Real sum, Real peak, Real total) const {
     store(p, query, column, Vector<Real, 1>{{total == 0 ? 0 : sum / total}});
+    if constexpr (GIVES_LOG_SUM_EXP<P>)
+      if (column == 0) store_log_sum_exp(p, query, peak, total);
   }
 };
 

@@ -38,5 +38,6 @@ DEVICE void attend_plainly(const Parameters& p, Head head, int query, int length
     UNROLL for (int c = 0; c < COLUMNS; ++c) sums[c] = fma(sums[c], fade, step[c]);
   }
   UNROLL for (int c = 0; c < COLUMNS; ++c)
-    if (c * WARP + lane < VALUE_DIM) head.store_mean(p, query, c * WARP + lane, sums[c], total);
+    if (c * WARP + lane < VALUE_DIM)
+      head.store_mean(p, query, c * WARP + lane, sums[c], peak, total);
 }

@@ -4,6 +4,7 @@
 #pragma once
 #include "attention/operands.cuh"
 #include "attention/repair.cuh"
+#include "tile/result_runs.cuh"
 
 constexpr int SCORES = TILE_N / 2, SUMS = Config::VALUE_COLUMNS / 2;
 using Weights = u32[PIECES][WEIGHT_SLICES][4];
@@ -114,6 +115,10 @@ struct OnlineSoftmax {
       const bool is_sound = isfinite(sum_across_lanes(probes[0] + probes[1], 4)) && is_in_range;
       const bool exists = query(r) < p.queries;
       store(sums, r, exists && is_sound);
+      if constexpr (GIVES_LOG_SUM_EXP<Parameters>)
+        if (exists && is_sound && threadIdx.x % 4 == 0)
+          head.store_log_sum_exp(p, query(r), peaks[r] * (Config::MASK_ADDS ? 1 : p.scale.value),
+                                 total);
       to_repair |= __ballot_sync(ALL_LANES, exists && !is_sound && threadIdx.x % 4 == r);
     }
     NO_UNROLL for (; to_repair; to_repair &= to_repair - 1) {
@@ -127,23 +132,8 @@ struct OnlineSoftmax {
     constexpr int W = Config::STORE_WIDTH;
     const int lane = threadIdx.x % 4;
     if constexpr (W == 8) {
-      // Four lanes exchange their pairs, so that each can store 16 contiguous bytes.
       UNROLL for (int first = 0; first < VALUE_DIM; first += 32) {
-        u32 pairs[4];
-        UNROLL for (int j = 0; j < 4; ++j) {
-          const f32* two = sums + first / 2 + 4 * j + 2 * r;
-          pairs[j] = pair_of<E>(two[0], two[1]);
-        }
-        UNROLL for (int distance = 1; distance < 4; distance *= 2) {
-          UNROLL for (int j = 0; j < 4; ++j) {
-            if (j & distance) continue;
-            u32 &low = pairs[j], &high = pairs[j + distance];
-            const u32 got = shuffle_xor(lane & distance ? low : high, distance);
-            low = lane & distance ? got : low, high = lane & distance ? high : got;
-          }
-        }
-        Vector<E, 8> run;
-        memcpy(&run, pairs, sizeof run);
+        const Vector<E, 8> run = run_of_row<E>(sums + first / 2, r);
         const int column = first + 8 * lane;
         if (is_wanted && column < VALUE_DIM) head.store(p, query(r), column, run);
       }

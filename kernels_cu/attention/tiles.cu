@@ -110,7 +110,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
     to_repair |= __ballot_sync(ALL_LANES, exists && !is_sound && threadIdx.x % SIDE == i);
     UNROLL for (int c = 0; c < COLUMNS; ++c)
       if (exists && is_sound && my_column(c) < VALUE_DIM)
-        head.store_mean(p, query, my_column(c), sums[i][c], total);
+        head.store_mean(p, query, my_column(c), sums[i][c], peaks[i], total);
   }
   NO_UNROLL for (; to_repair; to_repair &= to_repair - 1) {
     const int lane = __ffs(to_repair) - 1;

@@ -14,4 +14,11 @@ Read in this order:
 3. `meaning` computes it in NumPy.
 4. `cuda` picks a route, which is a kernel with one configuration. `routes/` has them.
 5. `emitter` builds the parameters and launches that all routes share.
+
+The backward pass has modules of its own:
+
+6. `backward` records it, and has its formulas.
+7. `backward_meaning` computes it in NumPy.
+8. `backward_cuda` emits its kernels for Hopper, in the tilings that `backward_tilings` picks.
+9. `composed` builds it from ordinary operations, for all that those kernels do not cover.
 """

@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from math import prod
 
 from cuelist.engine import dtypes
+from cuelist.engine.ir.affine import Access, Affine
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import FailureWord, ScalarWord
+from cuelist.engine.ir.nest import BoundNest, Nest, Produced, Store
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.layout import Layout, ceil_div, contiguous
 from cuelist.engine.passes.lowering import Lowering
@@ -39,17 +41,16 @@ class AttentionRoute(ABC):
         """Emit the route's launches."""
 
 
-class AttentionEmitter:
-    """Emits the launches of one attention.
+class KernelArguments:
+    """The `config` and `parameters` that all attention kernels take, and the regions they read.
 
-    A route adds its own entries to `config` and `parameters`, and then calls `launch`.
+    The kernels of the backward pass take them too. `more` are further parameters.
     """
 
     def __init__(
-        self, group: Group, lowering: Lowering, problem: AttentionProblem, route: AttentionRoute
+        self, group: Group, lowering: Lowering, problem: AttentionProblem, **more: Value
     ) -> None:
-        self.group, self.lowering, self.problem, self._route = group, lowering, problem, route
-        self.epilogue = Epilogue(group.fused)
+        self.group, self.lowering, self.problem = group, lowering, problem
         self.reads = list(group.reads)
         length, mask = problem.length, problem.mask
         self.config: Config = {
@@ -66,22 +67,22 @@ class AttentionEmitter:
             "MASK_IS_CONTIGUOUS": bool(mask and mask.layout.strides[3] == 1),
         }
         self.parameters: dict[str, Value] = {
-            "q": _rows("Heads", problem.q),
-            "k": _rows("Heads", problem.k),
-            "v": _rows("Heads", problem.v),
+            "q": rows_struct("Heads", problem.q),
+            "k": rows_struct("Heads", problem.k),
+            "v": rows_struct("Heads", problem.v),
             "heads": problem.q.layout.shape[1],
             "heads_per_key_head": problem.heads_per_key_head,
             "queries": problem.queries,
             "capacity": problem.capacity,
             "window": problem.most_keys,
             "scale": ScalarWord(group.lead.first_scalar, dtypes.arithmetic_type(problem.dtype)),
-            "formula": self.epilogue.struct,
+            **more,
         }
         if length:
             stride = length.layout.strides[0]
             self.parameters |= {"length": length, "length_stride": stride, "failure": FailureWord()}
         if mask:
-            self.parameters["mask"] = _rows("Mask", mask, key_stride=mask.layout.strides[3])
+            self.parameters["mask"] = rows_struct("Mask", mask, key_stride=mask.layout.strides[3])
 
     def find_mask_ranges(self) -> None:
         """Give the kernel each query's range of visible keys, if there is a mask.
@@ -95,7 +96,44 @@ class AttentionEmitter:
             ranges = self.lowering.derive(mask, "key ranges", lambda: self._emit_ranges(mask))
             self.reads.append(ranges)
             self.config["HAS_MASK_RANGES"] = True
-            self.parameters["mask_ranges"] = _rows("MaskRanges", ranges)
+            self.parameters["mask_ranges"] = rows_struct("MaskRanges", ranges)
+
+    def _emit_ranges(self, mask: Region) -> Region:
+        shape = without_repeats(mask.layout).shape[:3]
+        ranges = self.lowering.scratch(contiguous(dtypes.int32, (*shape, 4)))
+        config: Config = {"THREADS": 32 * MASK_WARPS}
+        key_stride = mask.layout.strides[3]
+        config["MASK_IS_CONTIGUOUS"] = key_stride == 1
+        parameters: dict[str, Value] = {"mask": rows_struct("Mask", mask, key_stride=key_stride)}
+        parameters["capacity"] = self.problem.capacity
+        parameters |= {"rows": prod(shape), "heads": shape[1], "queries": shape[2]}
+        call = kernel_call(
+            "attention_mask_ranges",
+            "attention/mask_ranges.cu",
+            config,
+            parameters | {"ranges": Output(ranges)},
+            blocks=ceil_div(prod(shape), MASK_WARPS),
+            block=32 * MASK_WARPS,
+        )
+        self.lowering.emit(self.group, call.source.name, call, reads=[mask], writes=[ranges])
+        return ranges
+
+
+class AttentionEmitter(KernelArguments):
+    """Emits the launches of one attention.
+
+    A route adds its own entries to `config` and `parameters`, and then calls `launch`.
+    """
+
+    def __init__(
+        self, group: Group, lowering: Lowering, problem: AttentionProblem, route: AttentionRoute
+    ) -> None:
+        self._route = route
+        result, *log_sum_exp = group.lead.writes
+        self.epilogue = Epilogue(_only_storing(result) if log_sum_exp else group.fused)
+        super().__init__(group, lowering, problem, formula=self.epilogue.struct)
+        if log_sum_exp:
+            self.parameters["log_sum_exp"] = Output(*log_sum_exp)
 
     def launch(
         self,
@@ -135,25 +173,13 @@ class AttentionEmitter:
             flops=0 if joins else self.problem.flops,
         )
 
-    def _emit_ranges(self, mask: Region) -> Region:
-        shape = without_repeats(mask.layout).shape[:3]
-        ranges = self.lowering.scratch(contiguous(dtypes.int32, (*shape, 4)))
-        config: Config = {"THREADS": 32 * MASK_WARPS}
-        key_stride = mask.layout.strides[3]
-        config["MASK_IS_CONTIGUOUS"] = key_stride == 1
-        parameters: dict[str, Value] = {"mask": _rows("Mask", mask, key_stride=key_stride)}
-        parameters["capacity"] = self.problem.capacity
-        parameters |= {"rows": prod(shape), "heads": shape[1], "queries": shape[2]}
-        call = kernel_call(
-            "attention_mask_ranges",
-            "attention/mask_ranges.cu",
-            config,
-            parameters | {"ranges": Output(ranges)},
-            blocks=ceil_div(prod(shape), MASK_WARPS),
-            block=32 * MASK_WARPS,
-        )
-        self.lowering.emit(self.group, call.source.name, call, reads=[mask], writes=[ranges])
-        return ranges
+
+def _only_storing(result: Region) -> BoundNest:
+    """Return an epilogue that only stores the result. Fusion gives none if there are two."""
+    dtype, shape, strides, offset = result.layout
+    steps = [(Affine.along(axis), stride) for axis, stride in enumerate(strides)]
+    access = Access(0, dtype, Affine.total(offset // dtype.itemsize, steps))
+    return BoundNest(Nest(shape, (Produced(dtype),), (Store(access, (0,)),)), (result.slot,), ())
 
 
 def without_repeats(layout: Layout) -> Layout:
@@ -162,7 +188,7 @@ def without_repeats(layout: Layout) -> Layout:
     return layout._replace(shape=tuple(shape))
 
 
-def _rows(name: str, operand: Region, **others: Value) -> Struct:
+def rows_struct(name: str, operand: Region, **others: Value) -> Struct:
     """Describe an operand of four axes to a kernel, as a pointer and its first three strides."""
     batch, head, token, _ = operand.layout.strides_in_use
     return Struct(

@@ -1,6 +1,8 @@
 """Computes attention in NumPy. The CPU device runs this in place of a kernel."""
 
+from collections.abc import Iterator
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,32 +10,100 @@ from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import bad_device_index
 from cuelist.engine.ir.launch import Frame
+from cuelist.engine.ir.operation import Region
 from cuelist.ops.attention.problem import AttentionProblem
 
 HOST_SCORES = 1 << 22  # the CPU takes as many queries at a time as give this many scores
 
 
-def attend(problem: AttentionProblem, scale_number: int, frame: Frame) -> Array:
-    """Return the result as [batch, heads, queries, dim]. The scale is scalar `scale_number`."""
-    wide = dtypes.arithmetic_type(problem.dtype)
-    q, k, v = (frame.array(region) for region in (problem.q, problem.k, problem.v))
-    grouped = (len(q), k.shape[1], problem.heads_per_key_head, problem.queries, -1)
+class Chunk(NamedTuple):
+    """Some queries of some sequences, with their scores for the keys that any of them may see.
+
+    `queries` and `keys` index arrays of the shape [batch, key heads, group, tokens, ...]. The
+    scores are scaled and masked, and are -inf for a hidden key.
+    """
+
+    queries: tuple[slice, ...]
+    keys: tuple[slice, ...]
+    scores: Array
+
+
+def attend(problem: AttentionProblem, scale_number: int, frame: Frame) -> tuple[Array, Array]:
+    """Return the result, as [batch, heads, queries, dim], and each query's log-sum-exp.
+
+    The scale is the scalar with the number `scale_number`.
+    """
+    q, k, v = (grouped(problem, frame, region) for region in (problem.q, problem.k, problem.v))
+    result = np.zeros((*q.shape[:-1], problem.value_dim), dtypes.arithmetic_type(problem.dtype))
+    log_sum_exp = np.full(q.shape[:-1], -np.inf, result.dtype)
+    scale = frame.scalar(scale_number, result.dtype)
+    for queries, keys, scores in chunks(problem, frame, q, k, scale):
+        weights, totals, maxima = exponentials(scores)
+        values = v[keys].astype(result.dtype, copy=False)
+        result[queries] = weighted_sums(weights, scores, values) / totals
+        log_sum_exp[queries] = (maxima + np.log(totals))[..., 0]
+    shape = problem.q.layout.shape[:3]
+    return result.reshape(*shape, -1), log_sum_exp.reshape(shape)
+
+
+def grouped(problem: AttentionProblem, frame: Frame, region: Region) -> Array:
+    """Return an operand as [batch, key heads, group, tokens, dim]. In k and v, a group is one."""
+    batch, _, tokens, dim = region.layout.shape
+    return frame.array(region).reshape(batch, problem.k.layout.shape[1], -1, tokens, dim)
+
+
+def chunks(
+    problem: AttentionProblem, frame: Frame, q: Array, k: Array, scale: Array
+) -> Iterator[Chunk]:
+    """Yield the scores of the grouped q and k, a few queries at a time.
+
+    A chunk is left out if causality and the length hide all keys from it.
+    """
+    wide, window = dtypes.arithmetic_type(problem.dtype), problem.most_keys
     region = problem.mask
     if problem.shortcut and frame.array(problem.shortcut[1]):
         region = problem.shortcut[0]
-    mask = frame.array(region).reshape(grouped) if region else None
-    result = np.zeros((*q.shape[:3], problem.value_dim), wide)
+    mask = grouped(problem, frame, region) if region else None
     for sequences, length in _lengths(problem, frame):
-        _attend_to_all(
-            problem,
-            q.reshape(grouped)[sequences].astype(wide, copy=False),
-            k[sequences, :, None, :length].astype(wide, copy=False),
-            v[sequences, :, None, :length].astype(wide, copy=False),
-            None if mask is None else mask[sequences],
-            frame.scalar(scale_number, wide),
-            result.reshape(grouped)[sequences],
-        )
-    return result
+        heads = (sequences, slice(None), slice(None))
+        used_keys = k[*heads, :length].astype(wide, copy=False)
+        step = max(1, HOST_SCORES // (prod(q[heads].shape[:3]) * max(length, 1)))
+        for start in range(0, problem.queries, step):
+            queries, keys = slice(start, start + step), slice(0, length)
+            if problem.causal:
+                ends = np.arange(problem.queries)[queries, None] + 1 + length - problem.queries
+                keys = slice(max(ends.min() - window, 0), max(ends.max(), 0))
+            if keys.start >= keys.stop:
+                continue
+            scores = q[*heads, queries].astype(wide, copy=False) @ used_keys[..., keys, :].mT
+            scores *= scale
+            if mask is not None:
+                _apply_mask(scores, mask[*heads, queries, keys])
+            if problem.causal:
+                numbers = np.arange(keys.start, keys.stop)
+                np.copyto(scores, -np.inf, where=(numbers >= ends) | (numbers < ends - window))
+            yield Chunk((*heads, queries), (*heads, keys), scores)
+
+
+def exponentials(scores: Array) -> tuple[Array, Array, Array]:
+    """Return exp(scores - maxima), its totals and the maxima. With no key seen, the total is 1."""
+    maxima = scores.max(-1, keepdims=True)
+    weights = np.exp(scores - np.where(maxima == -np.inf, 0, maxima))
+    return weights, np.where(maxima == -np.inf, 1, weights.sum(-1, keepdims=True)), maxima
+
+
+def weighted_sums(weights: Array, scores: Array, values: Array) -> Array:
+    """Return weights @ values. A term whose score is -inf is left out, even if its value is NaN.
+
+    An infinite value that is not left out counts with its own sign, whatever its weight.
+    """
+    sums: Array = weights @ values
+    if not np.isfinite(sums).all():
+        sums = weights @ np.where(np.isfinite(values), values, 0)
+        is_seen = (scores != -np.inf).astype(sums.dtype)
+        for infinity in (np.inf, -np.inf):  # NaN counts as both, and their sum is NaN again
+            sums[is_seen @ (np.isnan(values) | (values == infinity)) > 0] += infinity
+    return sums
 
 
 def _lengths(problem: AttentionProblem, frame: Frame) -> list[tuple[slice, int]]:
@@ -48,48 +118,9 @@ def _lengths(problem: AttentionProblem, frame: Frame) -> list[tuple[slice, int]]
     return [(slice(number, number + 1), length) for number, length in enumerate(lengths)]
 
 
-def _attend_to_all(
-    problem: AttentionProblem,
-    q: Array,
-    k: Array,
-    v: Array,
-    mask: Array | None,
-    scale: Array,
-    result: Array,
-) -> None:
-    """Fill `result` for sequences of one length, taking a chunk of the queries at a time."""
-    length, window = k.shape[-2], problem.most_keys
-    step = max(1, HOST_SCORES // (prod(q.shape[:3]) * max(length, 1)))
-    for start in range(0, problem.queries, step):
-        queries, keys = slice(start, start + step), slice(0, length)
-        if problem.causal:
-            ends = np.arange(problem.queries)[queries, None] + 1 + length - problem.queries
-            keys = slice(max(ends.min() - window, 0), max(ends.max(), 0))
-        if keys.start >= keys.stop:
-            continue
-        scores = q[..., queries, :] @ k[..., keys, :].mT * scale
-        if mask is not None:
-            part = mask[..., queries, keys]
-            if part.dtype != dtypes.boolean:
-                part = part.astype(scores.dtype, copy=False)
-                scores += part
-                part = part != -np.inf
-            np.copyto(scores, -np.inf, where=~part)
-        if problem.causal:
-            numbers = np.arange(keys.start, keys.stop)
-            np.copyto(scores, -np.inf, where=(numbers >= ends) | (numbers < ends - window))
-        result[..., queries, :] = _weighted_mean(scores, v[..., keys, :])
-
-
-def _weighted_mean(scores: Array, values: Array) -> Array:
-    """Return softmax(scores) @ values. A key that scores -inf is left out, even if it holds NaN."""
-    maxima = scores.max(-1, keepdims=True)
-    weights = np.exp(scores - np.where(maxima == -np.inf, 0, maxima))
-    sums: Array = weights @ values
-    if not np.isfinite(sums).all():
-        sums = weights @ np.where(np.isfinite(values), values, 0)
-        is_seen = (scores != -np.inf).astype(sums.dtype)
-        for infinity in (np.inf, -np.inf):  # NaN counts as both, and their sum is NaN again
-            sums[is_seen @ (np.isnan(values) | (values == infinity)) > 0] += infinity
-    mean: Array = sums / np.where(maxima == -np.inf, 1, weights.sum(-1, keepdims=True))
-    return mean
+def _apply_mask(scores: Array, mask: Array) -> None:
+    if mask.dtype != dtypes.boolean:
+        mask = mask.astype(scores.dtype, copy=False)
+        scores += mask
+        mask = mask != -np.inf
+    np.copyto(scores, -np.inf, where=~mask)

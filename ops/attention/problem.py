@@ -4,9 +4,10 @@ from math import prod
 
 from attrs import frozen
 
+from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.ir.operation import Region
-from cuelist.engine.layout import is_vector_aligned
+from cuelist.engine.layout import Layout, is_vector_aligned
 from cuelist.ops.gemm.problem import piece_count
 
 
@@ -78,9 +79,38 @@ class AttentionProblem:
     @property
     def has_vectors(self) -> bool:
         """Whether every token of q, k and v is a whole number of aligned vectors of 16 bytes."""
-        width = 16 // self.dtype.itemsize
-        return all(
-            layout.shape[3] % width == 0
-            and is_vector_aligned(layout, layout.strides_in_use[:3], width)
-            for _, layout in (self.q, self.k, self.v)
-        )
+        return all(has_vectors(layout) for _, layout in (self.q, self.k, self.v))
+
+
+@frozen
+class BackwardProblem:
+    """The backward pass of `forward`. `gradient` is the gradient of its `result`."""
+
+    forward: AttentionProblem
+    result: Region
+    log_sum_exp: Region
+    gradient: Region
+
+    @property
+    def flops(self) -> int:
+        """The work of five products, where the forward pass has two."""
+        forward = self.forward
+        scores = forward.total_heads * forward.queries * forward.capacity
+        return 2 * scores * (3 * forward.key_dim + 2 * forward.value_dim)
+
+
+def has_vectors(operand: Layout) -> bool:
+    """Return whether each token is a whole number of contiguous, aligned vectors of 16 bytes."""
+    width = 16 // operand.dtype.itemsize
+    is_aligned = is_vector_aligned(operand, operand.strides_in_use[:3], width)
+    return operand.shape[3] % width == 0 and is_aligned
+
+
+def suits_tma(operand: Layout) -> bool:
+    """Return whether TMA can copy tiles of an operand just as the tensor cores read them."""
+    return (
+        operand.dtype in dtypes.HALF_FLOATS
+        and has_vectors(operand)
+        and bool(operand.strides[2] or operand.shape[2] == 1)
+        and all(0 <= stride < 2**39 for stride in operand.strides_in_use)
+    )

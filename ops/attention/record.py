@@ -4,7 +4,7 @@ Leading axes are broadcast and merged, so q of (2, 3, 8, 100, 64) is recorded as
 length that the host knows becomes a slice of k and v. One on the device becomes an operand.
 """
 
-from math import prod
+from math import inf, prod
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -16,11 +16,11 @@ from cuelist.engine.errors import (
     ShapeError,
 )
 from cuelist.engine.ir.operation import make_step
-from cuelist.engine.layout import Shape, contiguous
+from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.limits import MAX_HEAD_SIZE, MAX_PRODUCT_SIZE
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.arrange import as_shape
-from cuelist.ops.attention.operation import Attention
+from cuelist.ops.attention.operation import Attention, AttentionWithLogSumExp, Options
 from cuelist.ops.checks import check_broadcast, common_shape
 from cuelist.ops.elementwise.record import Operand, convert, full
 from cuelist.ops.promotion import scalar_word
@@ -38,6 +38,15 @@ class Shortcut(NamedTuple):
     is_exact: View
 
 
+class CheckedCall(NamedTuple):
+    """A call of attention whose arguments are checked, in the form that the operations take."""
+
+    result: Layout
+    options: Options
+    operands: list[View]  # empty if there is no query or no key, so that all results are constant
+    scale: bytes
+
+
 def attention(
     q: View,
     k: View,
@@ -51,6 +60,65 @@ def attention(
     precision: str,
     shortcut: Shortcut | None = None,
 ) -> View:
+    result, options, operands, scale_word = check_call(
+        q, k, v, causal, length, scale, mask, window, precision, shortcut
+    )
+    if not operands:
+        return full(q.runtime, result.shape, 0, result.dtype)
+    step = make_step(Attention(*options), tuple([view.layout for view in operands]), (result,), 1)
+    return q.runtime.compute(step, operands, scale_word)
+
+
+def attention_with_log_sum_exp(
+    q: View,
+    k: View,
+    v: View,
+    *,
+    causal: bool,
+    length: Operand | None,
+    scale: Any,
+    mask: View | None,
+    window: Any,
+    precision: str,
+    shortcut: Shortcut | None = None,
+) -> tuple[View, View]:
+    """Record attention, and return its result and the log-sum-exp of each query's scores.
+
+    The log-sum-exp is [..., heads, queries], in float32 unless the operands are float64. It is -inf
+    for a query that sees no key. The result is that of `attention`, but takes no epilogue.
+    """
+    runtime = q.runtime
+    result, options, operands, scale_word = check_call(
+        q, k, v, causal, length, scale, mask, window, precision, shortcut
+    )
+    if not result.shape[-1]:
+        raise ShapeError(f"The log-sum-exp needs values with a dim; got v {v.layout.shape}.")
+    rows = contiguous(dtypes.arithmetic_type(result.dtype), result.shape[:-1])
+    if not operands:
+        zeros = full(runtime, result.shape, 0, result.dtype)
+        return zeros, full(runtime, rows.shape, -inf, rows.dtype)
+    reads = tuple([view.layout for view in operands])
+    shape = (*reads[0].shape[:3], result.shape[-1])
+    writes = contiguous(result.dtype, shape), contiguous(rows.dtype, shape[:3])
+    results = runtime.new_view(result), runtime.new_view(rows)
+    step = make_step(AttentionWithLogSumExp(*options), reads, writes, 1)
+    runtime.record(step, (*operands, *results), scale_word)
+    return results
+
+
+def check_call(
+    q: View,
+    k: View,
+    v: View,
+    causal: bool,
+    length: Operand | None,
+    scale: Any,
+    mask: View | None,
+    window: Any,
+    precision: str,
+    shortcut: Shortcut | None = None,
+) -> CheckedCall:
+    """Check the arguments of attention, and bring its operands to one batch axis."""
     runtime, dtype = q.runtime, q.layout.dtype
     batch = _check_operands(q, k, v)
     if scale is not None and not isinstance(scale, Real):
@@ -71,19 +139,23 @@ def attention(
         masks.append(_broadcast_mask(shortcut.mask, mask.layout.shape))
 
     result = contiguous(dtype, (*batch, *q.layout.shape[-3:-1], v.layout.shape[-1]))
+    if window is not None and window >= k.layout.shape[-2]:
+        window = None
+    options = causal, window, precision, bool(on_device), bool(masks), bool(shortcut)
+    scale_word = scalar_word(scale_factor(scale, q), dtypes.arithmetic_type(dtype))
     if result.size == 0 or k.layout.shape[-2] == 0:
         runtime.require_values(q, k, v, *on_device, *masks)
-        return full(runtime, result.shape, 0, dtype)
-    operands = [_with_four_axes(_with_contiguous_dim(view), batch) for view in (q, k, v)]
+        return CheckedCall(result, options, [], scale_word)
+    operands = [as_heads(view, batch) for view in (q, k, v)]
     operands += [as_shape(view, (prod(batch),)) for view in on_device]
     operands += [_with_four_axes(view, batch) for view in masks]
     operands += [shortcut.is_exact] if shortcut else []
-    if window is not None and window >= k.layout.shape[-2]:
-        window = None
-    operation = Attention(causal, window, precision, bool(on_device), bool(masks), bool(shortcut))
-    factor = q.layout.shape[-1] ** -0.5 if scale is None else float(scale)
-    step = make_step(operation, tuple([view.layout for view in operands]), (result,), 1)
-    return runtime.compute(step, operands, scalar_word(factor, dtypes.arithmetic_type(dtype)))
+    return CheckedCall(result, options, operands, scale_word)
+
+
+def scale_factor(scale: Any, q: View) -> float:
+    """Return the factor on the scores, which is 1 / sqrt(dim) unless `scale` gives another."""
+    return float(q.layout.shape[-1] ** -0.5 if scale is None else scale)
 
 
 def _check_operands(q: View, k: View, v: View) -> Shape:
@@ -154,8 +226,11 @@ def _first_keys(view: View, length: Any, axis: int) -> View:
     return view.with_layout(view.layout.narrow(len(view.layout.shape) + axis, 0, length))
 
 
-def _with_contiguous_dim(view: View) -> View:
-    return convert(view) if view.layout.strides[-1] != 1 and view.layout.shape[-1] > 1 else view
+def as_heads(view: View, batch: Shape) -> View:
+    """Return an operand as [batch, heads, tokens, dim], with a contiguous dim."""
+    if view.layout.strides[-1] != 1 and view.layout.shape[-1] > 1:
+        view = convert(view)
+    return _with_four_axes(view, batch)
 
 
 def _with_four_axes(view: View, batch: Shape) -> View:

@@ -18,7 +18,7 @@ from cuelist.engine.ir.operation import Region
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ceil_div, round_up
 from cuelist.ops.attention.emitter import AttentionEmitter, AttentionRoute, without_repeats
-from cuelist.ops.attention.problem import AttentionProblem
+from cuelist.ops.attention.problem import AttentionProblem, suits_tma
 from cuelist.ops.gemm.routes.route import arithmetic_name
 from cuelist.ops.gemm.routes.tensor_maps import BOX_ROW_BYTES, tensor_map
 
@@ -63,15 +63,7 @@ def _hopper_candidates(problem: AttentionProblem, target: Target) -> Iterator[Ho
 
 
 def _suits_tma(problem: AttentionProblem) -> bool:
-    return (
-        problem.dtype in dtypes.HALF_FLOATS
-        and problem.has_vectors
-        and all(
-            (layout.strides[2] or layout.shape[2] == 1)
-            and all(0 <= stride < 2**39 for stride in layout.strides_in_use)
-            for _, layout in (problem.q, problem.k, problem.v)
-        )
-    )
+    return all(suits_tma(layout) for _, layout in (problem.q, problem.k, problem.v))
 
 
 @frozen
