@@ -45,11 +45,10 @@ def cases() -> Iterator[tuple[tuple[int, ...], bool, Any]]:
 
 def in_pytorch(tensors: Sequence[Any], causal: bool, backend: Any) -> Callable[[], Any]:
     """Run the forward pass on q, k and v, and return a function that runs the backward pass."""
-    *operands, gradient = tensors
-    operands = [tensor.detach().requires_grad_() for tensor in operands]
+    q, k, v = (tensor.detach().requires_grad_() for tensor in tensors[:3])
     with sdpa_kernel(backend):
-        result = scaled_dot_product_attention(*operands, is_causal=causal)
-    return partial(torch.autograd.grad, result, operands, gradient, retain_graph=True)
+        result = scaled_dot_product_attention(q, k, v, is_causal=causal)
+    return partial(torch.autograd.grad, result, (q, k, v), tensors[3], retain_graph=True)
 
 
 def in_cuelist(engine: cl.Engine, tensors: Sequence[Any], causal: bool) -> cl.Plan:

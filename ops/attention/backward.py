@@ -84,8 +84,8 @@ def attention_backward(
         runtime.new_view(contiguous(dtype, (prod(batch), *operand.layout.shape[1:])))
         for operand in call.operands[:3]
     ]
-    layouts = (tuple([view.layout for view in views]) for views in (reads, writes))
-    step = make_step(AttentionBackward(*call.options), next(layouts), next(layouts), 1)
+    read, written = (tuple([view.layout for view in views]) for views in (reads, writes))
+    step = make_step(AttentionBackward(*call.options), read, written, 1)
     runtime.record(step, (*reads, *writes), call.scale)
     of_q, of_k, of_v = writes
     return Gradients(

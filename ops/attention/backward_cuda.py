@@ -73,7 +73,7 @@ class BackwardEmitter(KernelArguments):
             self._temporaries["depths"] = depths
 
     def prepare(self, pieces: int) -> None:
-        """Emit the launch that packs the operands and, unless it is the fallback, finds the rest."""
+        """Emit the launch that finds the statistics and packs. The fallback only packs."""
         problem, backward = self.problem, self._backward
         names = ("PACKS_Q", "PACKS_GRADIENT", "PACKS_K", "PACKS_V")
         config: Config = {name: bool(x) for name, x in zip(names, self._packed, strict=True)}
@@ -123,7 +123,8 @@ class BackwardEmitter(KernelArguments):
         is_triangle = problem.causal and 2 * problem.most_keys > tokens > tiling.tile_m
         pairs = is_triangle and heads * tiles > sm_count
         work_items = heads * ceil_div(tiles, 1 + pairs)
-        # With lengths or a mask only the device knows how long each takes, so its scheduler decides.
+        # With lengths or a mask, only the device knows how long each work item takes. Each then
+        # gets a block of its own, so that the hardware's scheduler balances the load.
         is_uneven = (problem.length or problem.mask) and pieces != FALLBACK_PIECES
 
         config: Config = {

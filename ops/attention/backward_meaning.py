@@ -22,11 +22,11 @@ def differentiate(problem: BackwardProblem, scale_number: int, frame: Frame) -> 
     )
     scale = frame.scalar(scale_number, wide)
     of_q, of_k, of_v = results = [np.zeros(operand.shape, wide) for operand in (q, k, v)]
-    for queries, keys, scores in chunks(forward, frame, q, k, scale):
+    for queries, keys, scores, values in chunks(forward, frame, q, k, v, scale):
         is_hidden = scores == -np.inf
         weights, totals, _ = exponentials(scores)
         weights = np.where(is_hidden, 0, weights / totals)
-        of_weights = np.where(is_hidden, 0, gradient[queries] @ v[keys].mT)
+        of_weights = np.where(is_hidden, 0, gradient[queries] @ values.mT)
         deltas = (weights * of_weights).sum(-1, keepdims=True)
         of_products = np.where(is_hidden, 0, weights * (of_weights - deltas) * scale)
         of_q[queries] = weighted_sums(of_products, scores, k[keys])

@@ -7,7 +7,7 @@ swaps the two sides, and gives dq.
 
 from enum import IntEnum
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from cuelist.engine.layout import round_up
 from cuelist.ops.attention.problem import AttentionProblem
@@ -80,4 +80,7 @@ FOR_QUERIES = {
 
 def choose(problem: AttentionProblem, pieces: int, for_keys: bool) -> BackwardTiling:
     """Return the tiling for one form of the kernel."""
-    return (FOR_KEYS if for_keys else FOR_QUERIES)[pieces, round_up(problem.widest_dim, BOX)]
+    tiling = (FOR_KEYS if for_keys else FOR_QUERIES)[pieces, round_up(problem.widest_dim, BOX)]
+    if problem.mask:  # reading it takes registers
+        return evolve(tiling, tile_n=min(tiling.tile_n, 64), held_pieces=0)
+    return tiling

@@ -26,6 +26,7 @@ class Chunk(NamedTuple):
     queries: tuple[slice, ...]
     keys: tuple[slice, ...]
     scores: Array
+    values: Array  # of those keys, in the type of the scores
 
 
 def attend(problem: AttentionProblem, scale_number: int, frame: Frame) -> tuple[Array, Array]:
@@ -37,9 +38,8 @@ def attend(problem: AttentionProblem, scale_number: int, frame: Frame) -> tuple[
     result = np.zeros((*q.shape[:-1], problem.value_dim), dtypes.arithmetic_type(problem.dtype))
     log_sum_exp = np.full(q.shape[:-1], -np.inf, result.dtype)
     scale = frame.scalar(scale_number, result.dtype)
-    for queries, keys, scores in chunks(problem, frame, q, k, scale):
+    for queries, keys, scores, values in chunks(problem, frame, q, k, v, scale):
         weights, totals, maxima = exponentials(scores)
-        values = v[keys].astype(result.dtype, copy=False)
         result[queries] = weighted_sums(weights, scores, values) / totals
         log_sum_exp[queries] = (maxima + np.log(totals))[..., 0]
     shape = problem.q.layout.shape[:3]
@@ -53,7 +53,7 @@ def grouped(problem: AttentionProblem, frame: Frame, region: Region) -> Array:
 
 
 def chunks(
-    problem: AttentionProblem, frame: Frame, q: Array, k: Array, scale: Array
+    problem: AttentionProblem, frame: Frame, q: Array, k: Array, v: Array, scale: Array
 ) -> Iterator[Chunk]:
     """Yield the scores of the grouped q and k, a few queries at a time.
 
@@ -66,7 +66,7 @@ def chunks(
     mask = grouped(problem, frame, region) if region else None
     for sequences, length in _lengths(problem, frame):
         heads = (sequences, slice(None), slice(None))
-        used_keys = k[*heads, :length].astype(wide, copy=False)
+        used_keys, values = (x[*heads, :length].astype(wide, copy=False) for x in (k, v))
         step = max(1, HOST_SCORES // (prod(q[heads].shape[:3]) * max(length, 1)))
         for start in range(0, problem.queries, step):
             queries, keys = slice(start, start + step), slice(0, length)
@@ -82,7 +82,7 @@ def chunks(
             if problem.causal:
                 numbers = np.arange(keys.start, keys.stop)
                 np.copyto(scores, -np.inf, where=(numbers >= ends) | (numbers < ends - window))
-            yield Chunk((*heads, queries), (*heads, keys), scores)
+            yield Chunk((*heads, queries), (*heads, keys), scores, values[..., keys, :])
 
 
 def exponentials(scores: Array) -> tuple[Array, Array, Array]:

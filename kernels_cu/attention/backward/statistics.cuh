@@ -68,7 +68,8 @@ struct Scaling {
 //
 // `p.depths` has four words for each key head: the greatest depth among its tokens of q, the
 // gradient, k and v. A token that is all zeros loses nothing, and does not count.
-constexpr int DEPTH_STEPS = 256, DEEPEST_ELEMENT = 24 * DEPTH_STEPS, DEEPEST_PAIR = 16 * DEPTH_STEPS;
+constexpr int DEPTH_STEPS = 256, DEEPEST_ELEMENT = 24 * DEPTH_STEPS;
+constexpr int DEEPEST_PAIR = 16 * DEPTH_STEPS;
 
 // Whether this head is for the launches with this kernel's number of pieces.
 template <class P> DEVICE bool takes_head(const P& p, Head head) {
