@@ -135,7 +135,6 @@ class BackwardEmitter(KernelArguments):
             "STAGES": tiling.stages,
             "TURNS": int(tiling.turns),
             "IS_PIPELINED": tiling.is_pipelined,
-            "HELD_PIECES": tiling.held_pieces,
             "STEP_BUFFERS": tiling.step_buffers,
         }
         layouts = [without_repeats(source.layout) for source in sources]

@@ -35,8 +35,6 @@ class BackwardTiling:
     turns: Turns
     # For operands of one piece: a tile's sums start together with the next tile's scores.
     is_pipelined: bool = False
-    # How many pieces of the resident operands stay in registers, which saves shared-memory reads.
-    held_pieces: int = 0
     # For several pieces: how many partial sums may be in the tensor cores at once.
     step_buffers: int = 1
 
@@ -61,20 +59,20 @@ class BackwardTiling:
 # By the number of pieces, and the widest dim rounded up. Registers limit the tiles of one piece,
 # and shared memory those of several.
 FOR_KEYS = {
-    (1, 64): BackwardTiling(2, 64, 2, 4, Turns.ALL, is_pipelined=True, held_pieces=1),
+    (1, 64): BackwardTiling(2, 96, 2, 4, Turns.ALL, is_pipelined=True),
     (1, 128): BackwardTiling(2, 64, 2, 3, Turns.ALL),
-    (2, 64): BackwardTiling(2, 64, 1, 4, Turns.SCORES, step_buffers=2),
+    (2, 64): BackwardTiling(2, 64, 1, 4, Turns.NONE, step_buffers=2),
     (2, 128): BackwardTiling(2, 32, 1, 3, Turns.SCORES),
     (3, 64): BackwardTiling(2, 32, 1, 4, Turns.SCORES, step_buffers=2),
     (3, 128): BackwardTiling(1, 32, 1, 2, Turns.NONE),
 }
 FOR_QUERIES = {
     (1, 64): BackwardTiling(2, 128, 2, 4, Turns.ALL, is_pipelined=True),
-    (1, 128): BackwardTiling(2, 64, 2, 3, Turns.ALL, is_pipelined=True, held_pieces=1),
-    (2, 64): BackwardTiling(2, 64, 2, 3, Turns.SCORES, held_pieces=1),
-    (2, 128): BackwardTiling(2, 32, 1, 3, Turns.SCORES, held_pieces=1),
-    (3, 64): BackwardTiling(2, 32, 1, 4, Turns.SCORES, held_pieces=1),
-    (3, 128): BackwardTiling(1, 32, 1, 2, Turns.NONE, held_pieces=1),
+    (1, 128): BackwardTiling(2, 64, 2, 3, Turns.ALL, is_pipelined=True),
+    (2, 64): BackwardTiling(2, 128, 1, 2, Turns.SCORES),
+    (2, 128): BackwardTiling(2, 32, 1, 3, Turns.SCORES),
+    (3, 64): BackwardTiling(2, 32, 1, 4, Turns.SCORES),
+    (3, 128): BackwardTiling(1, 32, 1, 2, Turns.NONE),
 }
 
 
@@ -82,5 +80,5 @@ def choose(problem: AttentionProblem, pieces: int, for_keys: bool) -> BackwardTi
     """Return the tiling for one form of the kernel."""
     tiling = (FOR_KEYS if for_keys else FOR_QUERIES)[pieces, round_up(problem.widest_dim, BOX)]
     if problem.mask:  # reading it takes registers
-        return evolve(tiling, tile_n=min(tiling.tile_n, 64), held_pieces=0)
+        return evolve(tiling, tile_n=min(tiling.tile_n, 64))
     return tiling

@@ -9,29 +9,21 @@
 #include "ptx/mma.cuh"
 #include "tile/ping_pong.cuh"
 
-constexpr int HELD = Config::HELD_PIECES, STEP_BUFFERS = Config::STEP_BUFFERS;
+constexpr int STEP_BUFFERS = Config::STEP_BUFFERS;
 constexpr bool SCORES_TAKE_TURNS = GROUPS > 1 && Config::TURNS > 0;
 constexpr bool SUMS_TAKE_TURNS = GROUPS > 1 && Config::TURNS > 1;
 
-// One resident operand, as the A of its products. Its first HELD pieces are in registers, since
-// shared memory cannot feed both operands of a narrow product at full speed.
+// One resident operand, as the A of its products. It stays in shared memory. Holding it in
+// registers would be a little quicker, but ptxas can give those registers to another product's A
+// in mid-loop.
 template <int OPERAND> struct Resident {
   static constexpr int SLICES = ceil_div(DIM_OF<OPERAND>, 16);
   using Rows = TokenTile<OPERAND, TILE_M>;
   using Columns = TokenTile<OPERAND, TILE_N>;
   u64 rows;
-  u32 held[HELD + !HELD][SLICES][4];
 
   DEVICE Resident(ResidentStage stage, int warp)
-      : rows(Rows::describe(stage.tile<OPERAND>(), warp / 4 * 64)) {
-    const int lane = threadIdx.x % WARP;
-    const u8* tile = at_shared_address(stage.tile<OPERAND>());
-    UNROLL for (int piece = 0; piece < HELD; ++piece)
-      UNROLL for (int slice = 0; slice < SLICES; ++slice)
-        load_matrices(held[piece][slice],
-                      tile + piece * Rows::PIECE_BYTES +
-                          Rows::place(warp * 16 + lane % 16, slice * 16 + lane / 16 * 8));
-  }
+      : rows(Rows::describe(stage.tile<OPERAND>(), warp / 4 * 64)) {}
 
   // Starts the dot products of its tokens with those of a streamed tile.
   DEVICE void start_products(Scores& products, StreamedStage stage) const {
@@ -41,8 +33,7 @@ template <int OPERAND> struct Resident {
     for_each_piece_product<PIECES>([&](int of_row, int of_column) {
       UNROLL for (int slice = 0; slice < SLICES; ++slice, keep = 1) {
         const u64 b = Columns::advance(columns, of_column, slice * 16);
-        if (of_row < HELD) wgmma<Piece, false>(products, held[of_row][slice], b, keep);
-        else wgmma<Piece, false, false>(products, Rows::advance(rows, of_row, slice * 16), b, keep);
+        wgmma<Piece, false, false>(products, Rows::advance(rows, of_row, slice * 16), b, keep);
       }
     });
     wgmma_commit();
