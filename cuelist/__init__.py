@@ -140,6 +140,8 @@ from cuelist.engine.errors import (
 )
 from cuelist.engine.plan import Plan
 from cuelist.engine.sync.event import Event
+from cuelist import _new_grad
+from cuelist._new_grad import *  # noqa: F403
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
@@ -223,4 +225,5 @@ __all__ = [
     "ushort", "vander", "var", "vdot", "vecdot", "vectorize", "vsplit", "vstack", "where",
     "while_loop", "zeros", "zeros_like",
 ]
+__all__ += _new_grad.__all__
 # fmt: on

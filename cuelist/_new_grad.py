@@ -1,0 +1,3 @@
+"""Temporary hub of new public names."""
+
+__all__: list[str] = []
