@@ -279,6 +279,7 @@ class Engine:
         12.0
         """
         self._runtime.require_outside_capture("capture")
+        self._runtime.require_untransformed("capture")
         if not callable(fn):
             raise ArgumentError(f"capture takes a function; got a {type(fn).__name__}.")
         return Plan(self._runtime, fn)

@@ -213,6 +213,7 @@ class Plan(PlanView):
 
         runtime = self._runtime
         runtime.require_outside_capture("profile a plan")
+        runtime.require_untransformed("profile a plan")
         with runtime.lock:
             runtime.require_usable()
             runnable = self._replay.runnable()

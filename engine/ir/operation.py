@@ -65,6 +65,9 @@ class Operation:
     writes_through_table: ClassVar[bool] = False  # it is a scatter
     has_body: ClassVar[bool] = False  # it holds a program of its own, as a loop does
     is_pure: ClassVar[bool] = False  # it writes whole results, which depend only on its operands
+    is_fence: ClassVar[bool] = False  # no work before it is shared with work after it
+    is_snapshot: ClassVar[bool] = False  # a copy that is needed only if its source changes
+    tests_for_ties: ClassVar[bool] = False  # it needs the very bits that other kernels saw
 
     @property
     def may_fail(self) -> bool:

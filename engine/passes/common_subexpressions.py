@@ -7,8 +7,12 @@ in between. Commands with scalars never are, since the values of scalars are not
 Element-wise work is cheaper to repeat than to store, so a repeat of it stays unless both results
 would be stored anyway. It still counts as equal: the second sum of `sum(x * y) / sum(x * y)` is
 removed, which leaves the second `x * y` dead.
+
+Commands on different sides of a fence are never equal. `checkpoint` computes values again so that
+they need not stay in memory, and puts a fence before that work.
 """
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Container, Hashable, Sequence
 
@@ -20,10 +24,10 @@ from cuelist.engine.passes.slots import Slots
 
 
 def merge_equal_commands(
-    commands: Sequence[Command], slots: Slots, with_scalars: Container[int]
+    commands: Sequence[Command], slots: Slots, with_scalars: Container[int], fences: Sequence[int]
 ) -> Sequence[Command]:
-    """Remove repeated commands. `with_scalars` has the positions of those that take scalars."""
-    equals = _equal_commands(commands, with_scalars)
+    """Remove repeated commands. `with_scalars` and `fences` have positions in the program."""
+    equals = _equal_commands(commands, with_scalars, fences)
     if not equals:
         return commands
     read_from_memory = {
@@ -64,7 +68,7 @@ def merge_equal_commands(
 
 
 def _equal_commands(
-    commands: Sequence[Command], with_scalars: Container[int]
+    commands: Sequence[Command], with_scalars: Container[int], fences: Sequence[int]
 ) -> list[list[Command]]:
     """Return the sets of two or more equal commands, each in program order, by value numbering."""
     results = _single_assignment_slots(commands)
@@ -81,7 +85,8 @@ def _equal_commands(
             and all(slot in results for slot, _ in writes)
         ):
             operands = tuple([(contents.get(slot, slot), layout) for slot, layout in reads])
-            equal = by_key.setdefault((operation, operands, *[x for _, x in writes]), [])
+            key = operation, bisect(fences, position), operands, *[x for _, x in writes]
+            equal = by_key.setdefault(key, [])
             equal.append(command)
             position = equal[0].position
         for number, (slot, _) in enumerate(writes):

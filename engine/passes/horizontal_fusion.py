@@ -9,6 +9,7 @@ in `Group.others`. There are two cases:
   `exp(y[:, 64:])` become one kernel, in which each block runs one of the nests.
 """
 
+from bisect import bisect
 from collections.abc import Hashable, Sequence
 
 from attrs import evolve
@@ -23,8 +24,9 @@ from cuelist.engine.passes.hazards import Hazards
 MAX_SIBLINGS = 4
 
 
-def fuse_horizontally(groups: Sequence[Group]) -> list[Group]:
-    return _join_siblings(_join_equal_kernels(groups))
+def fuse_horizontally(groups: Sequence[Group], fences: Sequence[int]) -> list[Group]:
+    """Merge groups. No anchor moves up past a fence, whose positions are `fences`."""
+    return _join_siblings(_join_equal_kernels(groups, fences))
 
 
 def _join_siblings(groups: Sequence[Group]) -> list[Group]:
@@ -60,7 +62,7 @@ def _is_pointwise(group: Group) -> bool:
     return group.lead.operation.role is Role.NEST and not nest.reductions and not nest.updated
 
 
-def _join_equal_kernels(groups: Sequence[Group]) -> list[Group]:
+def _join_equal_kernels(groups: Sequence[Group], fences: Sequence[int]) -> list[Group]:
     """Gather groups with equal signatures into bundles, each of which becomes one launch.
 
     A bundle runs at the place of its first group. So a later group can join it only if all that the
@@ -73,7 +75,7 @@ def _join_equal_kernels(groups: Sequence[Group]) -> list[Group]:
     latest_bundle: dict[Hashable, int] = {}
     hazards = Hazards()
     for group, limit in zip(groups, limits, strict=True):
-        signature = _signature(group) if limit > 1 else None
+        signature = (_signature(group), bisect(fences, group.lead.position)) if limit > 1 else None
         reads, writes = group.reads, group.writes
         number = latest_bundle.get(signature, -1)
         must_follow = max(hazards.conflicts(reads, writes), default=-1)

@@ -23,6 +23,7 @@ from cuelist.engine.passes.lowering import Lowering
 from cuelist.engine.passes.ordering import order_and_place
 from cuelist.engine.passes.simplification import decompose, fuse_prologues, live_commands
 from cuelist.engine.passes.slots import Slots
+from cuelist.engine.passes.snapshots import forward_snapshots
 
 
 def groups_of(commands: Sequence[Command], slots: Slots, target: Target) -> list[Group]:
@@ -46,11 +47,13 @@ def _run_passes(program: Program, target: Target, is_nested: bool) -> Schedule:
     kept = set(compress(count(), program.kept))
     slots = Slots(kept, unused=count(len(program.kept)))
     commands: Sequence[Command] = program.commands()
+    fences = [command.position for command in commands if command.operation.is_fence]
     if len(commands) > 1:
         steps = [word for word in program.code if isinstance(word, Step)]
         with_scalars = {position for position, step in enumerate(steps) if step.scalar_count}
-        commands = merge_equal_commands(live_commands(commands, slots), slots, with_scalars)
-    groups = fuse_horizontally(groups_of(commands, slots, target))
+        commands = forward_snapshots(live_commands(commands, slots), slots)
+        commands = merge_equal_commands(commands, slots, with_scalars, fences)
+    groups = fuse_horizontally(groups_of(commands, slots, target), fences)
     lowering = Lowering(target, slots, groups, is_nested)
     for group in groups:
         lowering.lower(group)

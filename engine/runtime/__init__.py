@@ -31,6 +31,7 @@ Both paths share the way to the full planner:
 
 The remaining modules can be read in any order:
 
+    transforms        how `grad` and the like see the steps before they are recorded
     pool              the caching allocator
     transfer          copies to and from the host
     external_memory   memory that is shared with other libraries

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from cuelist.engine.errors import ArgumentError, StateError
 from cuelist.engine.limits import MAX_PLAN_OPERATIONS
-from cuelist.engine.log import SourceLine, callers_line
+from cuelist.engine.log import SourceLine
 from cuelist.engine.runtime.binding import Entry
 from cuelist.engine.runtime.storage import BufferView, Restriction
 
@@ -30,16 +30,15 @@ class Recording:
         self.lines: list[SourceLine] = []  # the user's line, for each entry
         self.borrowed: dict[int, BufferView] = {}  # by the id of the view's base
 
-    def add(self, entry: Entry, operands: Iterable[BufferView]) -> None:
-        self._require_room(1)
+    def add(self, entry: Entry, operands: Iterable[BufferView], line: SourceLine) -> None:
+        if len(self.entries) >= MAX_PLAN_OPERATIONS:
+            raise ArgumentError(
+                f"A plan holds at most {MAX_PLAN_OPERATIONS:,} operations. "
+                "Capture one step and use submit(plan, repeat=n), or use while_loop."
+            )
         self.borrow(operands)
         self.entries.append(entry)
-        self.lines.append(callers_line())
-
-    def extend(self, other: Recording) -> None:
-        self._require_room(len(other.entries))
-        self.entries += other.entries
-        self.lines += other.lines
+        self.lines.append(line)
 
     def borrow(self, views: Iterable[BufferView]) -> None:
         """Keeps alive those of `views` that were not made in this recording."""
@@ -52,10 +51,3 @@ class Recording:
         if restriction is self.restriction:
             return True
         return self.parent is not None and self.parent.is_exempt_from(restriction)
-
-    def _require_room(self, count: int) -> None:
-        if len(self.entries) + count > MAX_PLAN_OPERATIONS:
-            raise ArgumentError(
-                f"A plan holds at most {MAX_PLAN_OPERATIONS:,} operations. "
-                "Capture one step and use submit(plan, repeat=n), or use while_loop."
-            )

@@ -4,7 +4,8 @@ It takes steps from the operations in `ops/`, and gives views of their results a
 until a submit. For ``y = x * 2; y.numpy()``:
 
 1. `compute` makes a view for ``y``, whose buffer has no address yet.
-2. `record` adds the step to the pending work, or to this thread's recording if it is in one.
+2. `record` adds the step to the pending work, or to this thread's recording if it is in one. Under
+   a transform such as `grad`, that transform sees the step first.
 3. The read calls `flush`, which has the step compiled, gives ``y`` an address, and starts it.
 
 `compute`, `record` and `submit` run for every operation or replay. They repeat the first test of
@@ -14,10 +15,10 @@ some methods that they call, because a Python call is a noticeable part of their
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from threading import RLock, get_ident
-from typing import NoReturn
+from typing import Any, NoReturn
 from weakref import ref
 
 from cuelist.engine.devices.interface import Device
@@ -32,6 +33,7 @@ from cuelist.engine.errors import (
 )
 from cuelist.engine.ir.operation import Step
 from cuelist.engine.layout import Layout
+from cuelist.engine.log import SourceLine, callers_line
 from cuelist.engine.runtime.external_memory import ExternalMemory
 from cuelist.engine.runtime.pending import PendingWork
 from cuelist.engine.runtime.pool import Pool
@@ -41,6 +43,7 @@ from cuelist.engine.runtime.replay import Replay
 from cuelist.engine.runtime.routine import Routine
 from cuelist.engine.runtime.storage import Buffer, BufferView
 from cuelist.engine.runtime.tiers import Tiers
+from cuelist.engine.runtime.transforms import Construct, Scope, Transform
 from cuelist.engine.sync.event import Event
 from cuelist.engine.sync.timeline import Timeline
 
@@ -72,6 +75,9 @@ class View(BufferView):
         return View(self.runtime, self.buffer, layout, base, self.writable and writable)
 
 
+_PLAIN = Scope()
+
+
 class Runtime:
     """All the state behind one `Engine`. `handle` is the public object that stands for it."""
 
@@ -92,15 +98,25 @@ class Runtime:
         self.tiers = Tiers(device, self.pool, self.programs)
         self.pending = PendingWork(self.tiers, self.timeline)
         self._external_memory = ExternalMemory(device)
-        self._recordings: dict[int, Recording] = {}  # the innermost one, by thread id
+        # By thread id. While it is empty, which one test shows, all work is plain.
+        self.scopes: dict[int, Scope] = {}
 
     def __reduce__(self) -> NoReturn:
         raise DTypeError(NOT_PICKLABLE)
 
     @property
+    def scope(self) -> Scope:
+        """What this thread is in the middle of. Change it only through `changed_scope`."""
+        return self.scopes.get(get_ident(), _PLAIN)
+
+    @property
     def recording(self) -> Recording | None:
         """The capture, trace or loop body that this thread is recording, if any."""
-        return self._recordings.get(get_ident())
+        return self.scopes.get(get_ident(), _PLAIN).recording
+
+    def users_line(self) -> SourceLine:
+        """Returns the line of the user's code that the step being recorded comes from."""
+        return self.scope.line or callers_line()
 
     def require_usable(self) -> None:
         """Raises if the engine is closed, has had a fault, or was inherited through a fork."""
@@ -113,11 +129,30 @@ class Runtime:
         """Raises if the engine is unusable, or if `action` is tried inside a recording."""
         if self.device.refusal:
             raise self.device.refusal()
-        if self._recordings and self.recording:
+        if self.scopes and self.recording:
             raise StateError(
                 f"Cannot {action} inside a capture, a jit function or a loop body, where work is "
                 f"only recorded. {way_out}"
             )
+
+    def require_untransformed(self, action: str) -> None:
+        """Raises if this thread is under a transform, which would not see what `action` does."""
+        if self.scope.transforms:
+            raise StateError(
+                f"Cannot {action} inside a function that is being differentiated or mapped. Use "
+                "cl.jit in place of the plan, or capture the whole call from outside."
+            )
+
+    def check_escape(self, view: View, action: str, *, may_write: bool = False) -> None:
+        """Lets the transforms refuse a use of `view` that is not a recorded step."""
+        with self.lock:
+            for scope in list(self.scopes.values()):
+                for depth, transform in reversed(list(enumerate(scope.transforms))):
+                    if scope is not self.scope:
+                        transform.check_escape(view, action, False)
+                        continue
+                    with self.changed_scope(transforms=scope.transforms[:depth]):
+                        transform.check_escape(view, action, may_write)
 
     def check_operand(self, view: View) -> None:
         """Raises if `view` belongs to another engine, or is restricted. The lock is held."""
@@ -149,13 +184,17 @@ class Runtime:
         self.require_usable()
         if layout.nbytes > self.device.capacity:
             raise self.pool.too_large(layout.nbytes)
-        buffer, recording = Buffer(layout.nbytes), self.recording
-        buffer.restriction = recording.restriction if recording else None
+        buffer = Buffer(layout.nbytes)
+        if self.scopes:
+            scope = self.scope
+            buffer.restriction = scope.recording.restriction if scope.recording else None
+            for transform in scope.transforms:
+                transform.note_new(buffer)
         return View(self, buffer, layout)
 
     def compute(self, step: Step, reads: Sequence[View], scalars: bytes = b"") -> View:
         """Records a step whose one result is a new matrix, and returns that."""
-        if self._recordings or step.result_bytes > self.device.capacity:
+        if self.scopes or step.result_bytes > self.device.capacity:
             result = self.new_view(step.writes[0])
         else:  # the common case of `new_view`
             result = View(self, Buffer(step.result_bytes), step.writes[0])
@@ -171,8 +210,9 @@ class Runtime:
             raise self.device.refusal()
         pending = self.pending
         with self.lock:
-            recording = self.recording if self._recordings else None
-            if len(pending.steps) >= pending.limit and not recording:
+            if self.scopes and self._record_in_scope(step, operands, scalars):
+                return
+            if len(pending.steps) >= pending.limit:
                 pending.make_room()
             buffers = []
             for view in operands:
@@ -180,12 +220,47 @@ class Runtime:
                 if buffer.restriction is not None or view.runtime is not self:
                     self.check_operand(view)
                 buffers.append(buffer)
-            if step.does_nothing:
-                return
-            if recording:
-                recording.add((step, buffers, scalars), operands)
-            else:
+            if not step.does_nothing:
                 pending.add(step, buffers, scalars)
+
+    def _record_in_scope(self, step: Step, operands: Sequence[View], scalars: bytes) -> bool:
+        """Gives the step to this thread's top transform or its recording, if it has either."""
+        scope = self.scope
+        transforms, recording = scope.transforms, scope.recording
+        if not transforms and (len(self.scopes) > 1 or scope is _PLAIN):
+            self.check_other_threads(operands)
+        if not transforms and not recording:
+            return False
+        for view in operands:
+            if view.buffer.restriction is not None or view.runtime is not self:
+                self.check_operand(view)
+        if step.does_nothing:
+            return True
+        if transforms:
+            try:
+                scope.transforms = transforms[:-1]
+                transforms[-1].record(step, operands, scalars)
+            finally:
+                scope.transforms = transforms
+        elif recording:
+            entry = step, [view.buffer for view in operands], scalars
+            recording.add(entry, operands, scope.line or callers_line())
+        return True
+
+    def check_other_threads(self, views: Sequence[View]) -> None:
+        """Raises if a transform in another thread follows these values, and would lose them."""
+        for scope in list(self.scopes.values()):
+            for transform in () if scope is self.scope else scope.transforms:
+                for view in views:
+                    transform.check_escape(view, "use a matrix in another thread", False)
+
+    def record_construct(self, construct: Construct[View], operands: Sequence[View]) -> list[View]:
+        """Records a construct, which each transform sees first. Returns its results."""
+        self.require_values(*operands)
+        if not (transforms := self.scope.transforms):
+            return construct.run(operands)
+        with self.changed_scope(transforms=transforms[:-1]):
+            return transforms[-1].record_construct(construct, operands)
 
     def borrow_from(self, recording: Recording) -> None:
         """Checks that the matrices which a finished recording borrows may be used here.
@@ -197,31 +272,38 @@ class Runtime:
         if outer := self.recording:
             outer.borrow(recording.borrowed.values())
 
-    def splice(self, recording: Recording) -> None:
-        """Records all the steps of a finished recording again, as if they were called here."""
-        with self.lock:
-            self.borrow_from(recording)
-            if outer := self.recording:
-                outer.extend(recording)
-            else:
-                for entry in recording.entries:
-                    self.pending.add(*entry)
+    @contextmanager
+    def changed_scope(self, **changes: Any) -> Iterator[None]:
+        """Sets attributes of this thread's scope, for the length of a `with` block."""
+        thread = get_ident()
+        outer = self.scopes.get(thread)
+        scope = outer or Scope()
+        before = {name: getattr(scope, name) for name in changes}
+        try:
+            self.scopes[thread] = scope
+            for name, value in changes.items():
+                setattr(scope, name, value)
+            yield
+        finally:
+            if outer is None:
+                self.scopes.pop(thread, None)
+            for name, value in before.items():
+                setattr(scope, name, value)
+
+    def transformed(self, *transforms: Transform[View]) -> AbstractContextManager[None]:
+        """Pushes transforms on this thread's stack, for the length of a `with` block."""
+        return self.changed_scope(transforms=self.scope.transforms + transforms)
 
     @contextmanager
     def record_apart(self, reason: str) -> Iterator[Recording]:
         """Sends this thread's steps to a new recording, for the length of a `with` block.
 
-        `reason` is the error message for using one of the recording's matrices outside it.
+        `reason` is the error message for using one of the recording's matrices outside it. The
+        transforms that have been entered so far do not see these steps.
         """
-        thread, outer = get_ident(), self.recording
-        try:
-            self._recordings[thread] = recording = Recording(outer, reason)
+        recording = Recording(self.recording, reason)
+        with self.changed_scope(recording=recording, transforms=()):
             yield recording
-        finally:
-            if outer:
-                self._recordings[thread] = outer
-            else:
-                self._recordings.pop(thread, None)
 
     def new_parameter(self, layouts: Sequence[Layout], writable: Sequence[bool]) -> list[View]:
         """Makes a buffer that stands for an argument while a routine is recorded.
@@ -256,8 +338,8 @@ class Runtime:
         This is `submit_with`, with shortcuts for when there is only one of the two. For a small
         product, the time spent in Python here is most of the total.
         """
-        if self.device.refusal or self._recordings:
-            self.require_outside_capture("submit")
+        if self.device.refusal or self.scopes:
+            self._require_submittable(replay)
         pending = self.pending
         with self.lock:
             if replay is None:
@@ -272,7 +354,7 @@ class Runtime:
     def submit_with(self, replay: Replay | None, repeat: int, timed: bool) -> Event:
         """Starts the pending work, and then `replay` `repeat` times, as one submission."""
         with self.lock:
-            self.require_outside_capture("submit")
+            self._require_submittable(replay)
             # All compiling comes first, so that it is not timed.
             replayed = replay.runnable() if replay else None
             calls = replayed.ready(repeat) if replayed and repeat else None
@@ -293,7 +375,7 @@ class Runtime:
 
         If that library is capturing the stream, the replays join its graph instead of running.
         """
-        self.require_outside_capture("submit")
+        self._require_submittable(replay)
         with self.lock, self.device.joining(stream) as is_captured:
             if not is_captured:
                 return self.submit_with(replay, repeat, timed)
@@ -303,6 +385,11 @@ class Runtime:
             for _ in range(repeat):
                 replay.add_to_capture(stream)
             return self.timeline.end_submission()
+
+    def _require_submittable(self, replay: Replay | None) -> None:
+        self.require_outside_capture("submit")
+        if replay and self.scopes:
+            self.require_untransformed("replay a plan")
 
     def flush(self) -> None:
         """Starts the pending work, for a caller that holds the lock and needs no event."""

@@ -44,6 +44,8 @@ def submit_for(view: View, action: str) -> int:
     This is for callers that hand the memory to other code. `action` names the caller's purpose in
     the error that is raised inside a capture. It waits only if some result is known to have failed.
     """
+    if view.runtime.scopes:
+        view.runtime.check_escape(view, action, may_write=True)
     address, timeline = _start_writers(view, action), view.runtime.timeline
     if timeline.failed_results.has_any:
         # The work in flight may spread that failure to `view`, or overwrite the failed elements.
@@ -75,12 +77,15 @@ def _start_writers(view: View, action: str) -> int:
     return address + view.layout.offset
 
 
-def download(view: View, *, reports: bool = True) -> Array:
+def download(view: View, *, reports: bool = True, only_looks: bool = False) -> Array:
     """Submits, waits, and copies a contiguous view to the host.
 
-    If `reports` is false, an error in the work is left for a later wait to raise.
+    If `reports` is false, an error in the work is left for a later wait to raise. `only_looks` says
+    that the values are just shown, tested or rounded, so that no gradient could pass through them.
     """
     runtime = view.runtime
+    if runtime.scopes and not only_looks:
+        runtime.check_escape(view, "read a matrix on the host")
     with runtime.lock:
         address = _start_writers(view, "read a matrix on the host")
         values = runtime.device.download_later(address, view.layout)

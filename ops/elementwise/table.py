@@ -135,6 +135,12 @@ FUNCTIONS: dict[str, Function] = {
     "silu": Function(Takes.AS_FLOAT, lambda x: x / (1 + np.exp(-x)), "{0} * op::sigmoid({0})"),
     "gelu": Function(Takes.AS_FLOAT, _gelu, "op::gelu({0})"),
     "exact_gelu": Function(Takes.AS_FLOAT, _exact_gelu, "op::exact_gelu({0})", widens=False),
+    # For gradients: y, which is x times a derivative, but 0 where x is 0 and that is not finite
+    "clear_masked": Function(
+        Takes.AS_FLOAT,
+        lambda x, y: np.where((x == 0) & np.isnan(y), x, y),
+        "{0} == 0 && isnan({1}) ? {0} : {1}",
+    ),
     # Tests
     "equal": Function(Takes.ANY, np.equal, "{0} == {1}", gives_bool=True),
     "not_equal": Function(Takes.ANY, np.not_equal, "{0} != {1}", gives_bool=True),

@@ -1,1 +1,1 @@
-"""A loop whose condition is tested on the device."""
+"""A loop whose condition is tested on the device, and `scan` and `cond`, which are loops too."""

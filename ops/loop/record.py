@@ -1,6 +1,8 @@
-"""Checks and records a loop."""
+"""Records loops: `repeat`, on which they are all built, and `while_loop`."""
 
 from collections.abc import Callable, Sequence
+
+from attrs import frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.errors import DTypeError, ShapeError
@@ -13,8 +15,71 @@ from cuelist.engine.runtime.recording import Recording
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.ops.elementwise.record import apply, assign, convert, full
 from cuelist.ops.loop.operation import Loop
+from cuelist.ops.transforms.constructs import ClosedConstruct
+from cuelist.ops.transforms.transcript import SlotUse, Transcript, transcribe
 
-_LOCAL = "This matrix was made inside a while_loop. Pass it out through the loop's state."
+LOCAL = "This matrix was made inside a while_loop. Pass it out through the loop's state."
+NO_LIMIT = 2**63 - 1
+
+
+@frozen(eq=False)
+class LoopConstruct(ClosedConstruct):
+    """A loop as transforms see it. Its operands are those of `body`, and `uses` describes them.
+
+    It repeats the body while operand number `condition` is true, for at most `limit` turns. If
+    `is_counted`, that is how many turns are to be expected.
+    """
+
+    body: Transcript
+    uses: list[SlotUse]
+    condition: int
+    limit: int
+    is_counted: bool
+
+    def reads(self, number: int) -> bool:
+        return number == self.condition or bool(self.uses[number].reads)
+
+    def writes(self, number: int) -> bool:
+        return bool(self.uses[number].writes)
+
+    def run(self, operands: Sequence[View]) -> list[View]:
+        runtime = operands[0].runtime
+        repeat(operands[self.condition], lambda: self.body.replay(runtime, operands))
+        return []
+
+
+def repeat(
+    goes_on: View,
+    turn: Callable[[], object],
+    limit: int = NO_LIMIT,
+    *,
+    is_counted: bool = False,
+    check: Callable[[Recording], None] | None = None,
+) -> None:
+    """Record a loop that does what `turn` records, for as long as `goes_on` is true.
+
+    `goes_on` is a bool in a buffer of its own, which `turn` must write. `limit` and `is_counted`
+    only inform transforms: see `LoopConstruct`. `check` may refuse the steps of one turn.
+    """
+    runtime = goes_on.runtime
+
+    def record_turn() -> None:
+        turn()
+
+    if not runtime.scope.transforms:
+        with runtime.record_apart(LOCAL) as recording:
+            turn()
+        if check:
+            check(recording)
+        with runtime.lock:
+            _record(runtime, recording, goes_on)
+        return
+    body, operands, recording = transcribe(runtime, record_turn, LOCAL)
+    if check:
+        check(recording)
+    condition = [view.buffer for view in operands].index(goes_on.buffer)
+    loop = LoopConstruct(body, body.externals, condition, limit, is_counted)
+    runtime.record_construct(loop, operands)
 
 
 def while_loop(
@@ -25,22 +90,28 @@ def while_loop(
     max_steps: int,
     watch: Watch,
 ) -> tuple[list[View], View]:
-    """The test is recorded once and used twice: before the loop, and at the end of its body."""
+    """The test is written down once and used twice: before the loop, and at the end of its body."""
     runtime.require_values(*initial)
     state = [convert(view) for view in initial]
     steps = full(runtime, (), 0, dtypes.int64)
     goes_on = runtime.new_view(contiguous(dtypes.boolean, ()))
-    with runtime.record_apart(_LOCAL) as test:
+
+    def record_test() -> None:
         holds = _check_condition(watch.run(cond, state))
         apply("logical_and", holds, apply("less", steps, max_steps), out=goes_on)
-    with runtime.record_apart(_LOCAL) as turn:
-        _advance(state, watch.run(body, state))
+
+    def record_turn() -> None:
+        advance(state, watch.run(body, state))
         apply("add", steps, 1, out=steps)
-        runtime.splice(test)
-    watch.check_replayed(turn, is_loop=True)
-    with runtime.lock:
-        runtime.splice(test)
-        _record(runtime, turn, goes_on)
+        test.replay(runtime)
+
+    def check_and_begin(turn: Recording) -> None:
+        """The first test is recorded only now, so that a loop that is refused has no effect."""
+        watch.check_replayed(turn, is_loop=True)
+        test.replay(runtime)
+
+    test = transcribe(runtime, record_test, LOCAL)
+    repeat(goes_on, record_turn, max_steps, check=check_and_begin)
     return state, steps
 
 
@@ -52,7 +123,8 @@ def _check_condition(holds: View) -> View:
     return holds
 
 
-def _advance(state: Sequence[View], following: Sequence[View]) -> None:
+def advance(state: Sequence[View], following: Sequence[View]) -> None:
+    """Overwrite the whole state at once, even if `following` has views of it."""
     if len(following) != len(state):
         raise ShapeError(f"The state has {len(state)} matrices, but body gave {len(following)}.")
     sources = []

@@ -83,6 +83,8 @@ class _Fuser:
         # group that was last given a result of a shape.
         self._group_with_input: dict[int, int] = {}
         self._group_with_shape: dict[Shape, int] = {}
+        # The slots whose values reach a test for ties with no sum in between.
+        self._tested_for_ties: set[int] = set()
 
     def place(self, command: Command) -> None:
         """Put a command into groups, or drop it if it is dead. Later ones are placed already."""
@@ -109,6 +111,14 @@ class _Fuser:
         if operation.role is Role.TAKES_EPILOGUE:
             self._place_anchor(command, readers, reason)
             return
+        if operation.tests_for_ties or result.slot in self._tested_for_ties:
+            # Element-wise work gives the same bits in every kernel, but a sum's order depends on
+            # the tiling. If it were computed twice, a maximum might not equal any of its terms.
+            if fusible(command).rounds_by_order:
+                alone = PartialGroup(command).with_stored(command, "it is tested for ties")
+                self._commit(len(self.groups), alone, command)
+                return
+            self._tested_for_ties.update([slot for slot, _ in command.reads])
         reason = reason or self._try_inlining(command, readers)
         if not reason:
             return

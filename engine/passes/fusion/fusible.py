@@ -70,6 +70,11 @@ class Fusible(Operation, ABC):
         return False
 
     @property
+    def rounds_by_order(self) -> bool:
+        """Whether its result may depend on the order in which a kernel takes its terms."""
+        return self.reduces and self.name not in ("max", "min", "argmax", "argmin")
+
+    @property
     def code_size(self) -> int:
         """How much code it adds to a kernel, where plain arithmetic adds 1."""
         return 1
