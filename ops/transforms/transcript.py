@@ -67,6 +67,12 @@ class SlotUse:
     writes: dict[Layout, None] = Factory(dict)
     flat: Layout = Layout(dtypes.uint8, (0,), (1,))  # covers all those layouts
 
+    def moved_to(self, offset: int) -> SlotUse:
+        """Return the same use of an operand whose flat layout starts at `offset`."""
+        shift = offset - self.flat.offset
+        reads, writes = ({x.shifted(shift): None for x in own} for own in (self.reads, self.writes))
+        return evolve(self, reads=reads, writes=writes, flat=self.flat.shifted(shift))
+
 
 def flat_cover(layouts: Iterable[Layout], nbytes: int | None = None) -> Layout:
     """Return a flat, aligned layout that covers `layouts`, in their type if they have one.
