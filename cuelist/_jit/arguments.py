@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from cuelist.engine.python_state.code_names import item_name
+from cuelist._jit.trees import is_opened, items_of, label_of
 from cuelist.engine.python_state.places import MISSING, is_same
 
 
@@ -17,9 +17,9 @@ def by_name(function: Callable[..., Any], arguments: Any, options: Any) -> dict[
 
 
 def labelled(named: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Yields each key and leaf that nests in the arguments' tuples, lists and dicts, with a label.
+    """Yields each key and leaf that nests in the arguments' containers, with a label.
 
-    For a subclass of those containers it also yields the class, whose methods may read state.
+    For a record, or a subclass of a container, it also yields the class, whose methods may read state.
     """
     for label, value in named.items():
         if (items := _items(value)) is None:
@@ -29,7 +29,7 @@ def labelled(named: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             yield label, type(value)
         for key, item in items.items():
             yield label, key
-            yield from labelled({label + item_name(key): item})
+            yield from labelled({label_of(label, value, key): item})
 
 
 def first_difference(label: str, before: Any, after: Any) -> str | None:
@@ -39,12 +39,10 @@ def first_difference(label: str, before: Any, after: Any) -> str | None:
         return None if is_same(before, after) else label
     for key in old | new:
         pair = old.get(key, MISSING), new.get(key, MISSING)
-        if found := first_difference(label + item_name(key), *pair):
+        if found := first_difference(label_of(label, before, key), *pair):
             return found
     return None
 
 
 def _items(tree: Any) -> dict[Any, Any] | None:
-    if isinstance(tree, tuple | list):
-        return dict(enumerate(tree))
-    return dict(tree) if isinstance(tree, dict) else None
+    return items_of(tree) if is_opened(tree) else None

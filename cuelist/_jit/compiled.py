@@ -22,13 +22,14 @@ from cuelist._array.matrix import Matrix
 from cuelist._array.operands import runtime_among, snapshot
 from cuelist._jit.arguments import by_name, first_difference, labelled
 from cuelist._jit.signature import Placement, placement
-from cuelist._jit.trace import Scratch, Trace, written_buffers
+from cuelist._jit.trace import Scratch, Trace
 from cuelist._jit.trees import flatten, is_array, map_arrays, with_leaves
 from cuelist.engine.errors import ArgumentError, DTypeError, StateError
 from cuelist.engine.plan import PlanView
 from cuelist.engine.python_state.places import PLAIN_TYPES, Guards, is_same
 from cuelist.engine.python_state.watch import Watch
 from cuelist.engine.runtime.runtime import Runtime, View
+from cuelist.ops.transforms.writes import WriteWatcher
 
 # A function keeps up to MAX_TRACES. While they hold more than MAX_TRACED_OPERATIONS together, the
 # oldest are dropped, but only down to FEWEST_TRACES.
@@ -53,9 +54,9 @@ def jit(function: Callable[..., Any], /) -> "CompiledFunction":
     Parameters
     ----------
     function : callable
-        A function or a method. Its arguments and results may nest in tuples, lists and dicts.
-        Arguments that are not arrays must be hashable. NumPy arrays are copied to the engine, and
-        tensors on the engine's device are shared.
+        A function or a method. Its arguments and results may nest in tuples, lists, dicts,
+        dataclasses and attrs classes. Arguments that are not arrays must be hashable. NumPy arrays
+        are copied to the engine, and tensors on the engine's device are shared.
 
     Returns
     -------
@@ -76,7 +77,7 @@ def jit(function: Callable[..., Any], /) -> "CompiledFunction":
     reads has changed, such as a global or an attribute. So pass a number that keeps changing as a
     0-d matrix. A function that keeps being traced for new values warns once.
 
-    Inside a capture, a loop or another compiled function, the call is inlined.
+    Inside a capture, a loop, a gradient or another compiled function, the call is inlined.
 
     Examples
     --------
@@ -139,13 +140,13 @@ class CompiledFunction:
         """
         runtime, views, structure, copied = _take_apart(arguments, options)
         runtime.require_usable()
-        if recording := runtime.recording:
-            start = len(recording.entries)
-            results = self._inlined(arguments, options, views)
-            written = written_buffers(recording.entries[start:]) if copied else set()
-            self._require_kept(
-                arguments, options, [n for n in copied if views[n].buffer in written]
-            )
+        if runtime.scopes and (runtime.recording or runtime.scope.transforms):
+            if not copied:
+                return self._inlined(arguments, options, views)
+            with runtime.transformed(watcher := WriteWatcher(runtime)):
+                results = self._inlined(arguments, options, views)
+            lost = [number for number in copied if views[number].buffer in watcher.written]
+            self._require_kept(arguments, options, lost)
             return results
         trace, watch = self._trace(runtime, views, structure, arguments, options)
         if copied and (lost := [number for number in copied if number in trace.written]):
@@ -350,7 +351,7 @@ class CompiledFunction:
                 names.append(name)
         return DTypeError(
             f"The argument {', '.join(names)} of {self._name} is part of its signature, so it must "
-            "be hashable, or a tuple, list or dict of such values and matrices."
+            "be hashable, or a tuple, list, dict or dataclass of such values and matrices."
         )
 
 

@@ -6,16 +6,17 @@ buffers and then the results' buffers. Each call allocates new results, and pass
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from cuelist._array.matrix import Matrix
 from cuelist._jit.signature import Placement
-from cuelist._jit.trees import map_arrays
+from cuelist._jit.trees import holds, is_opened, map_arrays
 from cuelist.engine.plan import PlanView
 from cuelist.engine.runtime.binding import Entry
 from cuelist.engine.runtime.overlaps import overlapping_runs
 from cuelist.engine.runtime.runtime import Runtime, View
-from cuelist.engine.runtime.storage import Buffer
+from cuelist.engine.runtime.storage import Buffer, Restriction
 from cuelist.ops.elementwise.numpy_scalars import as_array, is_scalar
 
 _ESCAPED = "This matrix was made while a cl.jit function was traced. Return it from the function."
@@ -23,6 +24,13 @@ _ESCAPED = "This matrix was made while a cl.jit function was traced. Return it f
 
 def written_buffers(entries: Sequence[Entry]) -> set[Buffer]:
     return {buffer for step, buffers, _ in entries for buffer in buffers[len(step.reads) :]}
+
+
+def _is_opened_result(restriction: Restriction, tree: Any) -> bool:
+    """Whether to look into a result: as into an argument, or since it has matrices of the trace."""
+    return is_opened(tree) or holds(
+        tree, lambda leaf: isinstance(leaf, Matrix) and leaf._view.buffer.restriction is restriction
+    )
 
 
 class Scratch:
@@ -74,9 +82,10 @@ class Trace:
                     self._results.append(result._view)
                 return result
 
-            self._tree = map_arrays(
-                function([Matrix(arguments[n]) for n in sorted(arguments)]), add_result
-            )
+            self._opens = partial(_is_opened_result, recording.restriction)
+            returned = function([Matrix(arguments[n]) for n in sorted(arguments)])
+            self._tree = map_arrays(returned, add_result, self._opens)
+            del returned
         made = list(dict.fromkeys(view.buffer for view in self._results))
         self._result_sizes = [buffer.nbytes for buffer in made]
         self._result_buffers = [made.index(view.buffer) for view in self._results]
@@ -85,6 +94,7 @@ class Trace:
         self.written = {number for number, view in arguments.items() if view.buffer in written}
         self.operation_count = len(recording.lines)
         self._closed_over = set(self._routine.own_buffers)
+        self._outer_views = [view for view in recording.borrowed.values() if isinstance(view, View)]
         self._imports = [buffer for buffer in self._closed_over if buffer.is_imported]
         self.plan = PlanView(runtime, self._routine.schedule, recording.lines)
 
@@ -108,6 +118,8 @@ class Trace:
         with runtime.lock:
             if runtime.pending.steps:
                 runtime.flush()
+            if runtime.scopes:
+                runtime.check_other_threads([*views, *self._outer_views])
             for view in views:
                 if view.buffer.restriction is not None or view.runtime is not runtime:
                     runtime.check_operand(view)
@@ -149,4 +161,6 @@ class Trace:
                 Matrix(base if is_scalar(traced) and is_scalar(base) else as_array(view))
             )
         new = iter(results)
-        return map_arrays(self._tree, lambda old: next(new) if isinstance(old, Matrix) else old)
+        return map_arrays(
+            self._tree, lambda old: next(new) if isinstance(old, Matrix) else old, self._opens
+        )

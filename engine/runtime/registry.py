@@ -43,6 +43,10 @@ def remove(runtime: Runtime) -> None:
         _open.pop(runtime, None)
 
 
+def opened() -> list[Runtime]:
+    return list(_open)
+
+
 def keep_private(runtime: Runtime) -> None:
     """Keeps this runtime from ever being the current engine."""
     _private.add(runtime)

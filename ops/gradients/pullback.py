@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from cuelist.engine import dtypes
 from cuelist.engine.ir.operation import Step
 from cuelist.engine.layout import Layout
 from cuelist.engine.runtime.runtime import Runtime, View
-from cuelist.engine.runtime.transforms import Construct, Transform
+from cuelist.engine.runtime.transforms import Construct
 from cuelist.ops.derivatives.tensor import Tensor
 from cuelist.ops.elementwise.record import convert, full
 from cuelist.ops.gradients.loops import record_loop
@@ -70,16 +70,7 @@ class ConstructTape(Tape):
         has_own_rule = isinstance(construct, CustomGradient) and any(map(self.varies, operands))
         if isinstance(construct, CustomGradient) and has_own_rule and not is_covered:
             return self._record_custom(construct, operands)
-        return self._pass_on(construct, operands, self)
-
-    def _pass_on(
-        self, construct: OpenConstruct, operands: Sequence[View], *transforms: Transform[View]
-    ) -> list[View]:
-        def entered(views: Sequence[View]) -> list[View]:
-            with self.runtime.transformed(*transforms):
-                return construct.function(views)
-
-        return self.runtime.record_construct(evolve(construct, function=entered), operands)
+        return construct.pass_on(self.runtime, operands, self)
 
     @contextmanager
     def _changed(self, name: str, value: Any) -> Iterator[None]:
@@ -129,7 +120,7 @@ class ConstructTape(Tape):
         transcriber = Transcriber(self.runtime, on_use)
         try:
             with self._changed("keeps_nodes", False):
-                return self._pass_on(construct, (), self, transcriber)
+                return construct.pass_on(self.runtime, (), self, transcriber)
         finally:  # if the user catches an error, the steps up to it have still taken effect
             transcript, views = transcriber.finish()
             operands = [

@@ -5,22 +5,25 @@ leading axes, which are a batch. None is empty. The results have those leading a
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 from typing import TypeAlias
 
 import numpy as np
+from attrs import asdict
 
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
-from cuelist.engine.ir.operation import Step, make_step
+from cuelist.engine.ir.operation import Operation, Step, make_step
 from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.runtime.runtime import View
-from cuelist.engine.runtime.transfer import download, submit_for, upload
+from cuelist.engine.runtime.transfer import download, upload
 from cuelist.ops.arrange import as_contiguous, as_shape, swap_last_axes
 from cuelist.ops.creation.record import arange
 from cuelist.ops.elementwise.record import apply
 from cuelist.ops.linalg import meaning, operation, orthogonal, small
+from cuelist.ops.linalg.composite import GeneralEigen
+from cuelist.ops.transforms.constructs import record_opaque
 
 Result: TypeAlias = tuple[DType, Shape]  # for one matrix of the batch
 
@@ -76,7 +79,7 @@ def qr(a: View, *, full: bool) -> list[View]:
     if _is_complex(a) or not orthogonal.suits_one_block(
         _flat_shape(a), full=full and rows > columns
     ):
-        return _call_library("qr", a, full=full)
+        return _call_library(operation.Qr(full), a)
     inner = rows if full else min(rows, columns)
     return _record(operation.Qr(full), [a], [_like(a, rows, inner), _like(a, inner, columns)])
 
@@ -84,7 +87,7 @@ def qr(a: View, *, full: bool) -> list[View]:
 def svd(a: View, *, vectors: bool, full: bool) -> list[View]:
     rows, columns = a.layout.shape[-2:]
     if _is_complex(a) or not orthogonal.suits_one_block(_flat_shape(a), full=full):
-        return _call_library("svd", a, vectors=vectors, full=full)
+        return _call_library(operation.Svd(vectors, full), a)
     count = min(rows, columns)
     left, right = (rows, columns) if full else (count, count)
     results = [_like(a, rows, left), _like(a, count), _like(a, right, columns)]
@@ -94,7 +97,7 @@ def svd(a: View, *, vectors: bool, full: bool) -> list[View]:
 def eigh(a: View, *, vectors: bool) -> list[View]:
     order = a.layout.shape[-1]
     if _is_complex(a) or order > orthogonal.MAX_EIGH_ORDER:
-        return _call_library("eigh", a, vectors=vectors)
+        return _call_library(operation.SymmetricEigen(vectors), a)
     return _record(
         operation.SymmetricEigen(vectors), [a], [_like(a, order), _like(a)][: 1 + vectors]
     )
@@ -102,7 +105,7 @@ def eigh(a: View, *, vectors: bool) -> list[View]:
 
 def eig(a: View, *, vectors: bool) -> list[View]:
     """NumPy finds these on the host, for every device."""
-    return _call_library("eig", a, vectors=vectors)
+    return _call_library(GeneralEigen(vectors), a)
 
 
 def conjugate(view: View) -> View:
@@ -151,23 +154,27 @@ def _record(
     runtime.record(step, (*operands, *results))
     if factorisation.may_fail and not runtime.recording:
         # Programs catch a LinAlgError around the call, to try something else.
-        submit_for(results[0], factorisation.name)
+        with runtime.lock:
+            runtime.flush()
         runtime.timeline.wait(runtime.timeline.new_event(), report_all=True)
     return results
 
 
-def _call_library(name: str, a: View, **options: bool) -> list[View]:
+def _call_library(factorisation: Operation, a: View) -> list[View]:
+    """The call is no step, so transforms see it as an opaque construct with these results."""
+    a.runtime.require_outside_capture(f"call a library's {factorisation.name}", WAY_OUT)
+    call = partial(_run_library, factorisation.name, asdict(factorisation))  # type: ignore[arg-type]
+    results = record_opaque(factorisation, call, as_shape(a, _flat_shape(a)))
+    return [as_shape(view, a.layout.shape[:-2] + view.layout.shape[1:]) for view in results]
+
+
+def _run_library(name: str, options: dict[str, bool], operands: Sequence[View]) -> list[View]:
     """`name` is that of a function of meaning.py, and, except for eig, of a `Solver` method."""
-    runtime, dtype, batch = a.runtime, a.layout.dtype, a.layout.shape[:-2]
-    runtime.require_outside_capture(f"call a library's {name}", WAY_OUT)
-    runtime.require_values(a)
-    flat = as_shape(a, _flat_shape(a))
+    (flat,), runtime = operands, operands[0].runtime
     if runtime.device.dlpack_stream is not None and name != "eig":
         from cuelist.ops.linalg.cusolver import Solver  # late, as it needs an extra
 
-        results = getattr(Solver(runtime, dtype), name)(flat, **options)
-    else:
-        with np.errstate(all="ignore"):
-            arrays = getattr(meaning, name)(download(as_contiguous(flat)), **options)
-        results = [upload(runtime, np.ascontiguousarray(array)) for array in arrays]
-    return [as_shape(view, batch + view.layout.shape[1:]) for view in results]
+        return list(getattr(Solver(runtime, flat.layout.dtype), name)(flat, **options))
+    with np.errstate(all="ignore"):
+        arrays = getattr(meaning, name)(download(as_contiguous(flat)), **options)
+    return [upload(runtime, np.ascontiguousarray(array)) for array in arrays]

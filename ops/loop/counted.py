@@ -5,15 +5,18 @@ the function is first written down, and then replayed as the body.
 """
 
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from cuelist.engine import dtypes
-from cuelist.engine.layout import contiguous
+from cuelist.engine.layout import Layout, contiguous
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.ops.checks import check_rank
-from cuelist.ops.elementwise.record import apply, assign, convert, full
+from cuelist.ops.elementwise.record import Operand, apply, assign, convert, full
 from cuelist.ops.indexing.record import put, take
 from cuelist.ops.loop.record import advance, repeat
-from cuelist.ops.transforms.transcript import Transcribed, transcribe
+from cuelist.ops.transforms.transcript import transcribe
+
+Branch: TypeAlias = Callable[[], Sequence[Operand]]  # records its work, and returns its results
 
 IN_SCAN = "This matrix was made inside a scan. Pass it out through the carry, or as a result."
 IN_BRANCH = "This matrix was made in a branch of cond. Return it from both branches."
@@ -73,19 +76,17 @@ def _entry(view: View, index: View) -> View:
     return entry.with_layout(entry.layout, writable=False) if shape[1:] else entry
 
 
-def cond(predicate: View, if_true: Transcribed, if_false: Transcribed) -> list[View]:
-    """Record one loop for each branch, of which just one takes a turn. Their results are alike."""
-    runtime = predicate.runtime
-    results = [
-        runtime.new_view(contiguous(layout.dtype, layout.shape))
-        for _, layout in if_true.transcript.results
-    ]
+def cond(
+    predicate: View, layouts: Sequence[Layout], if_true: Branch, if_false: Branch
+) -> list[View]:
+    """Record one loop for each branch, of which just one takes a turn. Both give `layouts`."""
+    results = list(map(predicate.runtime.new_view, layouts))
     # Both tests come first, since the first branch may write to the predicate.
     tests = convert(predicate, dtypes.boolean), apply("logical_not", predicate)
 
-    def record_branch(is_due: View, branch: Transcribed) -> None:
+    def record_branch(is_due: View, branch: Branch) -> None:
         def turn() -> None:
-            for result, value in zip(results, branch.replay(runtime), strict=True):
+            for result, value in zip(results, branch(), strict=True):
                 assign(result, value)
             assign(is_due, False)
 

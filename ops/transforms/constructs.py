@@ -10,11 +10,11 @@ again. So by the time the user's code runs, the whole stack is back, and sees ea
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from cuelist.engine.ir.operation import Operation
-from cuelist.engine.runtime.runtime import View
-from cuelist.engine.runtime.transforms import Construct
+from cuelist.engine.runtime.runtime import Runtime, View
+from cuelist.engine.runtime.transforms import Construct, Transform
 
 OnViews: TypeAlias = Callable[[Sequence[View]], list[View]]
 
@@ -56,6 +56,17 @@ class OpenConstruct(Construct[View]):
 
     def run(self, operands: Sequence[View]) -> list[View]:
         return self.function(operands)
+
+    def pass_on(
+        self, runtime: Runtime, operands: Sequence[View], *transforms: Transform[View]
+    ) -> list[View]:
+        """Record it for the transforms below, so that these ones see its steps too."""
+
+        def entered(views: Sequence[View]) -> list[View]:
+            with runtime.transformed(*transforms):
+                return self.function(views)
+
+        return runtime.record_construct(evolve(self, function=entered), operands)
 
 
 @frozen(eq=False)
