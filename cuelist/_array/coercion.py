@@ -82,6 +82,13 @@ def unrounded(x: Matrix) -> Matrix:
     return x.astype(dtypes.float64) if is_large else widened(in_floats(x))
 
 
+def is_under_gradient(x: Any) -> bool:
+    """Whether `x` is a matrix, and this thread is taking a gradient on its engine."""
+    if not isinstance(x, Matrix) or not x._view.runtime.scopes:
+        return False
+    return x._view.runtime.scope.derivative_order > 0
+
+
 def one_of(**names: Any) -> Any:
     """Returns whichever of several synonymous arguments was given, or None.
 

@@ -88,7 +88,7 @@ def _edges(view: View, edge: int) -> Array:
             )
             long_axes.append(axis)
     shape = [2 * edge + 2 if axis in long_axes else n for axis, n in enumerate(view.layout.shape)]
-    values = to_host(view.with_layout(layout), reports=False).reshape(shape)
+    values = to_host(view.with_layout(layout), reports=False, only_looks=True).reshape(shape)
     for axis in long_axes:
         values = np.delete(values, edge, axis)
     return values.astype(dtypes.float32) if values.dtype == dtypes.bfloat16 else values

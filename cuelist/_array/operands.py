@@ -20,7 +20,8 @@ from cuelist.engine.runtime.transfer import download, submit_for
 from cuelist.ops.checks import check_rank
 from cuelist.ops.creation.record import from_host
 from cuelist.ops.elementwise.numpy_scalars import as_array
-from cuelist.ops.elementwise.record import Operand, convert, full
+from cuelist.ops.elementwise.record import Operand, assign, convert, full
+from cuelist.ops.indexing.selection import basic_selection
 from cuelist.ops.promotion import (
     DEFAULT_TYPES,
     Number,
@@ -169,10 +170,11 @@ def as_destination(value: Any, name: str) -> View:
     return value._view
 
 
-def to_host(view: View, *, reports: bool = True) -> Array:
-    """Submits, waits, and returns a copy of the values as a NumPy array."""
+def to_host(view: View, *, reports: bool = True, only_looks: bool = False) -> Array:
+    """Submits, waits, and returns a copy of the values as a NumPy array. See `download`."""
     view.runtime.require_outside_capture("read a matrix on the host")
-    return download(view if view.layout.is_contiguous else convert(view), reports=reports)
+    view = view if view.layout.is_contiguous else convert(view)
+    return download(view, reports=reports, only_looks=only_looks)
 
 
 def snapshot(value: Any, runtime: Runtime, dtype: DType | None = None) -> View:
@@ -189,7 +191,32 @@ def _copied(value: Any, runtime: Runtime, dtype: DType | None) -> View:
         return full(runtime, (), value, dtype or default_type(type(value), runtime.default_float))
     elif not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
         return _snapshot_of_tensor(value, runtime, dtype)
+    elif runtime.scopes and isinstance(value, list | tuple):
+        return _gathered(value, runtime, dtype)
     return from_host(runtime, _host_values(value, dtype, runtime))
+
+
+def _gathered(nested: Sequence[Any], runtime: Runtime, dtype: DType | None) -> View:
+    """Copies a nested list on the device, as a gradient or a capture needs if it holds matrices."""
+    found: list[tuple[tuple[int, ...], View]] = []
+    result = from_host(runtime, _host_values(_blanked(nested, (), found, runtime), dtype, runtime))
+    for index, view in found:
+        place = basic_selection(result.layout, index)
+        assert place is not None
+        assign(result.with_layout(place), view)
+    return result
+
+
+def _blanked(
+    item: Any, index: tuple[int, ...], found: list[tuple[tuple[int, ...], View]], runtime: Runtime
+) -> Any:
+    """Replaces each of the engine's matrices by zeros on the host, and adds it to `found`."""
+    if isinstance(item, list | tuple) and len(index) < MAX_RANK:
+        return [_blanked(part, (*index, n), found, runtime) for n, part in enumerate(item)]
+    if not isinstance(item, Wrapper) or item._view.runtime is not runtime:
+        return item
+    found.append((index, item._view))
+    return np.zeros(item._view.layout.shape, item._view.layout.dtype)
 
 
 def _snapshot_of_tensor(tensor: Any, runtime: Runtime, dtype: DType | None) -> View:

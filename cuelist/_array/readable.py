@@ -183,19 +183,23 @@ class Readable(Wrapper):
             places = integers(index[0] if len(index) == 1 else index, "An index")
             view = reshape(self._view, -1) if len(places) == 1 else self._view
             return Readable(read(view, places)).item()
+        return self._element(only_looks=False)
+
+    def _element(self, *, only_looks: bool = True) -> Any:
+        """With `only_looks`, it is just tested, rounded or shown, which a gradient allows."""
         if self.size != 1:
             raise ShapeError(
                 f"Only a matrix of one element is a Python number or truth value; the shape is "
                 f"{self.shape}. Use .numpy(), cl.any or cl.all."
             )
-        return self.numpy().item()
+        return to_host(self._view, only_looks=only_looks).item()
 
     def __bool__(self) -> bool:
-        return bool(self.item())
+        return bool(self._element())
 
     def __int__(self) -> int:
         check_convertible(self.dtype, dtypes.int64)
-        return int(self.item())
+        return int(self._element())
 
     def __float__(self) -> float:
         check_convertible(self.dtype, dtypes.float64)
@@ -212,10 +216,11 @@ class Readable(Wrapper):
         return int(self)
 
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self.item(), digits)
+        return round(self._element(), digits)
 
     def __format__(self, specification: str) -> str:
-        return format(self.item(), specification) if specification or not self.shape else repr(self)
+        is_number = specification or not self.shape
+        return format(self._element(), specification) if is_number else repr(self)
 
     def __repr__(self) -> str:
         from cuelist._array.display import as_text  # late, to keep our import quick

@@ -23,8 +23,6 @@ from cuelist._functions.elementwise import (
     floor_divide,
     isfinite,
     isnan,
-    maximum,
-    minimum,
     record_function,
     remainder,
     sin,
@@ -84,12 +82,13 @@ def clip(
         min = None if isinstance(min, int) and min < limits.min else min
         max = None if isinstance(max, int) and max > limits.max else max
     if max is None:
-        return record_function("copy", out, x) if min is None else maximum(x, min, out=out)
+        name, bounds = ("copy", ()) if min is None else ("clip_below", (min,))
+        return record_function(name, out, x, *bounds)
     if min is None:
-        return minimum(as_matrix(x), max, out=out)
+        return record_function("clip_above", out, as_matrix(x), max)
     if type(max) not in DEFAULT_TYPES:
         x, min = _in_type_of_all(x, min, max)
-    return minimum(maximum(x, min), max, out=out)
+    return record_function("clip_above", out, record_function("clip_below", None, x, min), max)
 
 
 def _in_type_of_all(x: Any, low: Any, high: Any) -> tuple[Any, Any]:

@@ -10,6 +10,7 @@ from cuelist._array.coercion import (
     as_matrices,
     as_real_matrix,
     in_floats,
+    is_under_gradient,
     real_number,
     unrounded,
     widened,
@@ -229,7 +230,7 @@ def outer_edges(limits: Any, values: Matrix, bins: int) -> tuple[Matrix, Matrix,
     """
     if limits is None and values.size:
         low, high = values.min().astype(float), values.max().astype(float)
-        if values._view.runtime.recording:
+        if values._view.runtime.recording or is_under_gradient(values):
             return where(low == high, low - 0.5, low), where(low == high, high + 0.5, high), False
         first, last = stack([low, high]).tolist()
         if not math.isfinite(last - first):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cuelist._array.coercion import as_real_matrix, in_floats, widened
+from cuelist._array.coercion import as_real_matrix, in_floats, is_under_gradient, widened
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_number, as_operand, as_view, as_views
 from cuelist._functions.elementwise import exp, isfinite, log, where
@@ -12,6 +12,7 @@ from cuelist.engine.engine import check_precision
 from cuelist.ops.attention import record as attending
 from cuelist.ops.checks import check_axis, flag
 from cuelist.ops.normalization import record as normalization
+from cuelist.ops.transforms.markers import StopGradient, snapshot_of
 
 
 def softmax(x: Any, axis: int = -1) -> Matrix:
@@ -241,6 +242,8 @@ def attention(
 def _finite_peak(x: Matrix, axis: Any) -> Matrix:
     """Return the maximum to subtract before ``exp``, or 0 where subtracting it would give NaN."""
     peak = x.max(axis, keepdims=True)
+    if is_under_gradient(x):  # the shift cancels, so its gradient would be work for nothing
+        peak = Matrix(snapshot_of(peak._view, StopGradient))
     return where(isfinite(peak), peak, 0)
 
 

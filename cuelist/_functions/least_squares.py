@@ -4,10 +4,11 @@ Ordinary data needs that: a line over the years 2000 to 2020 has a singular valu
 the largest, which float32 cannot tell from rounding.
 """
 
+from collections.abc import Sequence
 from math import nan
 from typing import Any
 
-from cuelist._array.coercion import as_matrices, as_matrix, one_of, real_number
+from cuelist._array.coercion import as_matrices, as_matrix, is_under_gradient, one_of, real_number
 from cuelist._array.matrix import Matrix
 from cuelist._functions.complex_numbers import squared_magnitude
 from cuelist._functions.data_types import finfo
@@ -17,8 +18,11 @@ from cuelist._functions.matrix_batches import two_axes
 from cuelist._functions.working_types import with_result_type
 from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError, ShapeError
+from cuelist.engine.runtime.runtime import View
 from cuelist.ops.checks import check_broadcast
+from cuelist.ops.linalg.composite import PseudoInverse
 from cuelist.ops.promotion import as_float, check_real
+from cuelist.ops.transforms.constructs import record_opaque
 
 EPSILON = 2.0**-52  # of float64
 PINV_CUTOFF = 1e-15  # NumPy's
@@ -101,10 +105,20 @@ def pinv(x: Any, /, rcond: Any = None, *, rtol: Any = None) -> Matrix:
     x, cutoff = two_axes(as_matrix(x)), one_of(rcond=rcond, rtol=rtol)
     if cutoff is None:  # the rounding of a large decomposition exceeds NumPy's cutoff
         cutoff = max(PINV_CUTOFF, min(x.shape[-2:]) * EPSILON)
-    u, s, vh = svd(_in_double_precision(x), full_matrices=False)
-    reciprocals = _reciprocals(s, x, _is_significant(s, cutoff))
-    inverse = vh.conj().mT * reciprocals[..., None, :] @ u.conj().mT
+    inverse = _pseudo_inverse(_in_double_precision(x), cutoff)
     return inverse.astype(as_float(x.dtype, x.engine.default_float), copy=False)
+
+
+def _pseudo_inverse(x: Matrix, cutoff: Any) -> Matrix:
+    operands = x._view, as_matrices(x, cutoff)[1]._view
+    return Matrix(record_opaque(PseudoInverse(), _by_singular_values, *operands)[0])
+
+
+def _by_singular_values(operands: Sequence[View]) -> list[View]:
+    x, cutoff = map(Matrix, operands)
+    u, s, vh = svd(x, full_matrices=False)
+    reciprocals = _reciprocals(s, x, _is_significant(s, cutoff))
+    return [(vh.conj().mT * reciprocals[..., None, :] @ u.conj().mT)._view]
 
 
 def lstsq(a: Any, b: Any, /, rcond: Any = None) -> tuple[Matrix, Matrix, Matrix, Matrix]:
@@ -156,7 +170,10 @@ def lstsq(a: Any, b: Any, /, rcond: Any = None) -> tuple[Matrix, Matrix, Matrix,
     cutoff = _lstsq_cutoff(x, rcond)
     (u, s, vh), columns = svd(x, full_matrices=False), y if y.ndim == 2 else y[:, None]
     counts = _is_significant(s, cutoff)
-    solution = vh.conj().T @ (_reciprocals(s, x, counts)[:, None] * (u.conj().T @ columns))
+    if is_under_gradient(x):  # the singular vectors have no derivative where values are equal
+        solution = _pseudo_inverse(x, cutoff) @ columns
+    else:
+        solution = vh.conj().T @ (_reciprocals(s, x, counts)[:, None] * (u.conj().T @ columns))
     rank = counts.sum()
     is_determined = len(x) > x.shape[1] == int(rank)
     residuals = squared_magnitude(columns - x @ solution).sum(0)[: None if is_determined else 0]

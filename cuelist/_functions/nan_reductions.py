@@ -199,7 +199,8 @@ def nanstd(
     """
     x, dtype = for_averaging(as_matrix(a), total_type_for(dtype, out))
     variance = _variance(x, axis, lost_degrees(ddof, correction), keepdims, where, mean)
-    return stored(elementwise.sqrt(variance).astype(dtypes.real_type(dtype), copy=False), out)
+    deviation = elementwise.record_function("root_of_squares", None, variance)
+    return stored(deviation.astype(dtypes.real_type(dtype), copy=False), out)
 
 
 @with_parameters()

@@ -4,10 +4,10 @@ from math import inf
 from numbers import Real
 from typing import Any
 
-from cuelist._array.coercion import in_floats, real_number, widened
+from cuelist._array.coercion import in_floats, is_under_gradient, real_number, widened
 from cuelist._array.matrix import Matrix
 from cuelist._functions.complex_numbers import squared_magnitude
-from cuelist._functions.elementwise import abs, sqrt
+from cuelist._functions.elementwise import abs, record_function, where
 from cuelist._functions.factorisations import svdvals
 from cuelist._functions.matrix_batches import two_axes
 from cuelist._functions.views import expand_dims, moveaxis
@@ -51,11 +51,15 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: flo
     x, power = in_floats(x), real_number(ord, "ord")
     sizes = abs(widened(x))
     if power == 2:
-        result = sqrt(squared_magnitude(widened(x)).sum(axis, keepdims=keepdims))
+        squares = squared_magnitude(widened(x)).sum(axis, keepdims=keepdims)
+        result = record_function("root_of_squares", None, squares)
     elif power == -inf or (power == inf and x.size):
         result = (sizes.max if power > 0 else sizes.min)(axis, keepdims=keepdims)
     elif power in (0, 1, inf):
         result = (sizes if power else sizes != 0).sum(axis, keepdims=keepdims)
+    elif power > 0 and is_under_gradient(x):  # the powers have no finite derivative at 0
+        total = where(sizes == 0, 0, sizes**power).sum(axis, keepdims=keepdims)
+        result = where(total == 0, 0, total ** (1 / power))
     else:
         result = (sizes**power).sum(axis, keepdims=keepdims) ** (1 / power)
     return result.astype(real_type(x.dtype), copy=False)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cuelist._array.coercion import promoted, real_number
+from cuelist._array.coercion import is_under_gradient, promoted, real_number
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_number, engine_for, runtime_among, runtime_of
 from cuelist._functions.create import type_or, zeros
@@ -132,7 +132,7 @@ def linspace(
     """
     count, engine = integer(num, "num", 0), engine_for(engine, device)
     gaps = max(count - flag(endpoint, "endpoint"), 1)
-    if _has_axes(start) or _has_axes(stop):
+    if any(_has_axes(bound) or is_under_gradient(bound) for bound in (start, stop)):
         firsts, lasts = widened_together(engine, start, stop)
         values = evenly_spaced(firsts, lasts, count, endpoint)
         step: Any = ((lasts - firsts) / gaps).astype(type_of_range(values, None, start, stop))

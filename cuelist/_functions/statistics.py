@@ -94,7 +94,8 @@ def std(
     """
     values, dtype = _for_spread(as_matrix(x), total_type_for(dtype, out))
     variance = _variance(values, axis, lost_degrees(ddof, correction), keepdims, where, mean)
-    return stored(elementwise.sqrt(variance).astype(dtype, copy=False), out)
+    deviation = elementwise.record_function("root_of_squares", None, variance)
+    return stored(deviation.astype(dtype, copy=False), out)
 
 
 def cov(

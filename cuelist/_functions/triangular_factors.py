@@ -1,5 +1,6 @@
 """Cholesky and LU factors, and the determinants that LU gives."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cuelist._array.coercion import in_floats, widened
@@ -7,8 +8,11 @@ from cuelist._array.matrix import Matrix
 from cuelist._functions.elementwise import abs, exp, isfinite, log, sign, where
 from cuelist._functions.matrix_batches import as_results, no_values, square, two_axes
 from cuelist.engine import dtypes
+from cuelist.engine.runtime.runtime import View
 from cuelist.ops.checks import flag
 from cuelist.ops.linalg import record
+from cuelist.ops.linalg.composite import Determinant, LogDeterminant
+from cuelist.ops.transforms.constructs import record_opaque
 
 
 class Slogdet(NamedTuple):
@@ -106,10 +110,15 @@ def det(x: Any, /) -> Matrix:
     >>> float(cl.linalg.det([[1.0, 3.0], [2.0, 2.0]]))
     -4.0
     """
-    pivots = _signed_pivots(x := in_floats(x)).astype(dtypes.widest_type(x.dtype))
+    return Matrix(record_opaque(Determinant(), _determinant, square(in_floats(x))._view)[0])
+
+
+def _determinant(operands: Sequence[View]) -> list[View]:
+    x = Matrix(operands[0])
+    pivots = _signed_pivots(x).astype(dtypes.widest_type(x.dtype))
     plain = pivots.prod(-1)  # a part of it may leave the range of floats when the whole does not
     by_logs = sign(pivots).prod(-1) * exp(log(abs(pivots)).sum(-1))
-    return where(isfinite(plain) & (plain != 0), plain, by_logs).astype(x.dtype)
+    return [where(isfinite(plain) & (plain != 0), plain, by_logs).astype(x.dtype)._view]
 
 
 def slogdet(x: Any, /) -> Slogdet:
@@ -133,12 +142,17 @@ def slogdet(x: Any, /) -> Slogdet:
     >>> float(sign), round(float(logarithm), 1)
     (-1.0, 232.6)
     """
-    pivots = _signed_pivots(x := in_floats(x))
+    results = record_opaque(LogDeterminant(), _log_determinant, square(in_floats(x))._view)
+    return Slogdet(*map(Matrix, results))
+
+
+def _log_determinant(operands: Sequence[View]) -> list[View]:
+    pivots = _signed_pivots(x := Matrix(operands[0]))
     signs = sign(pivots).prod(-1) + 0  # adding 0 turns -0 into 0
     logarithms = log(abs(pivots)).sum(-1).astype(dtypes.real_type(x.dtype), copy=False)
-    return Slogdet(signs.astype(x.dtype, copy=False), logarithms)
+    return [signs.astype(x.dtype, copy=False)._view, logarithms._view]
 
 
 def _signed_pivots(x: Matrix) -> Matrix:
-    x = widened(square(x))
+    x = widened(x)
     return Matrix(record.signed_pivots(x._view)) if x.size else no_values(x, x.dtype)

@@ -94,7 +94,9 @@ def scan(
             raise ArgumentError("The function of a scan must return a pair (carry, y).")
         following = matching(carry.skeleton, pair[0], "The next carry")
         ys, _, y_skeleton = flattened(pair[1], "y")
-        views = [_beside(new, old.layout, runtime) for new, old in zip(following, state, strict=True)]
+        views = [
+            _beside(new, old.layout, runtime) for new, old in zip(following, state, strict=True)
+        ]
         return views + [view_of(y, runtime) for y in ys]
 
     while True:

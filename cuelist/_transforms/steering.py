@@ -9,7 +9,15 @@ from cuelist._array.matrix import Matrix
 from cuelist._array.operands import runtime_among
 from cuelist._jit.trees import is_array
 from cuelist._transforms.gradients import as_cotangent
-from cuelist._transforms.leaves import check_callable, filled, flattened, like, matching, name_of, view_of
+from cuelist._transforms.leaves import (
+    check_callable,
+    filled,
+    flattened,
+    like,
+    matching,
+    name_of,
+    view_of,
+)
 from cuelist.engine.errors import ArgumentError, ShapeError, StateError
 from cuelist.engine.runtime import registry
 from cuelist.engine.runtime.runtime import Runtime, View
@@ -158,7 +166,9 @@ def custom_vjp(fn: Callable[..., Any], /, nondiff_argnums: Sequence[int] = ()) -
         if not _differentiating():
             return fn(*arguments, **options)
         if halves is None:
-            raise StateError(f"The custom_vjp {name_of(fn)} has no rule yet. Call its defvjp first.")
+            raise StateError(
+                f"The custom_vjp {name_of(fn)} has no rule yet. Call its defvjp first."
+            )
         return _call_with_rule(name_of(fn), *halves, _positional(fn, arguments, options), settings)
 
     with_rule.defvjp = defvjp  # type: ignore[attr-defined]
@@ -204,7 +214,9 @@ class _BackwardHalf:
         ]
         found = self._backward(
             *self._settings,
-            filled(self._skeletons[2], map(like, map(snapshot_of, residuals), self._are_scalars[2])),
+            filled(
+                self._skeletons[2], map(like, map(snapshot_of, residuals), self._are_scalars[2])
+            ),
             filled(self._skeletons[1], map(like, copies, self._are_scalars[1])),
         )
         if not isinstance(found, tuple | list) or len(found) != len(self._skeletons[0]):

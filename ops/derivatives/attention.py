@@ -55,7 +55,9 @@ def _attention(backward: Backward) -> Sequence[Cotangent]:
         return x.reshape(batch, heads, queries, x.shape[3])
 
     # With a causal mask alone, each query sees its own key, and the last one sees all.
-    is_plain = not (operation.has_length or operation.has_mask or operation.window or queries > keys)
+    is_plain = not (
+        operation.has_length or operation.has_mask or operation.window or queries > keys
+    )
     if visible is not None and not is_plain:
         # Keys that no query sees may hold anything, as the unused end of a cache does.
         by_any_query = visible.reduce("any", 2).broadcast((batch, heads, 1, keys))

@@ -85,6 +85,7 @@ HOLOMORPHIC: dict[str, tuple[Partial, ...]] = {
     "reciprocal": (lambda g, z: -g * (z * z),),
     "inverse_square": (lambda g, x, z: g * (z / x * -2),),
     "sqrt": (lambda g, z: g / (z + z),),
+    "root_of_squares": (lambda g, z: where(z == 0, 0, g / (z + z)),),
     "cbrt": (lambda g, z: g / (z * z * 3),),
     "root_cubed": (lambda g, x: g * (call("sqrt", x) * 1.5),),
     "rsqrt": (lambda g, z: g * (z * z * z * -0.5),),
@@ -121,6 +122,8 @@ SELECTING: dict[str, tuple[Partial, ...]] = {
     "where": (None, lambda g, x: where(x, g, 0), lambda g, x: where(x, 0, g)),
     "maximum": (_share, lambda g, x, y: _share(g, y, x)),
     "minimum": (lambda g, x, y: _share(g, y, x), _share),
+    "clip_below": (lambda g, x, y: where(x >= y, g, 0), lambda g, x, y: where(x < y, g, 0)),
+    "clip_above": (lambda g, x, y: where(x <= y, g, 0), lambda g, x, y: where(x > y, g, 0)),
     "fmax": (
         lambda g, x, y: where((x >= y) | call("isnan", y), g, 0),
         lambda g, x, y: where((x >= y) | call("isnan", y), 0, g),

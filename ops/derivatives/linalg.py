@@ -110,7 +110,10 @@ def _lu_factor(backward: Backward) -> Sequence[Cotangent]:
     (rows, columns), count = g.shape[-2:], min(g.shape[-2:])
     block, of_block = (x.sliced(-2, 0, count).sliced(-1, 0, count) for x in (factors, g))
     lower, upper = _unpacked(block)
-    of_lower, of_upper = triangle(of_block, lower=True, strict=True), triangle(of_block, lower=False)
+    of_lower, of_upper = (
+        triangle(of_block, lower=True, strict=True),
+        triangle(of_block, lower=False),
+    )
     rest = []
     if columns > count:
         rest = [substitute(lower.mH, g.sliced(-1, count), lower=False, unit_diagonal=True)]
@@ -151,7 +154,7 @@ def _inverse_adjoint(factors: Tensor, pivots: Tensor) -> Tensor:
 
 def _determinant(backward: Backward) -> Sequence[Cotangent]:
     """The derivative is the adjugate, det(A) A⁻¹, which stays finite as A becomes singular."""
-    factors, pivots = _factors_of(backward.values[0])
+    factors, pivots = _factors_of(backward.values[0].widened())
     entries = diagonal(factors).astype(dtypes.widest_type(factors.dtype))
     stays = (pivots == pivots.arange(pivots.shape[-1])).with_axis(-2)
     entries = where(stays, entries, -entries)
@@ -162,7 +165,7 @@ def _determinant(backward: Backward) -> Sequence[Cotangent]:
 
 
 def _log_determinant(backward: Backward) -> Sequence[Cotangent]:
-    a, (of_sign, of_logarithm) = backward.values[0], backward.cotangents
+    a, (of_sign, of_logarithm) = backward.values[0].widened(), backward.cotangents
     if not a.is_complex and of_logarithm is None:
         return [None]
     g = a.constant(0) if of_logarithm is None else of_logarithm.astype(a.dtype)

@@ -176,12 +176,16 @@ FUNCTIONS |= {
     if name not in FUNCTIONS
 }
 
+# These compute what another function does, and differ only in their derivative at a kink.
+SAME_VALUES = {"clip_below": "maximum", "clip_above": "minimum", "root_of_squares": "sqrt"}
+FUNCTIONS |= {name: FUNCTIONS[other] for name, other in SAME_VALUES.items()}
+
 # Roughly how many instructions a function takes in float32, where that is more than a few.
 INSTRUCTIONS = {
     name: count
     for count, names in {
         5: "inverse_root rsqrt",
-        9: "divide reciprocal sqrt exp exp2",
+        9: "divide reciprocal sqrt root_of_squares exp exp2",
         15: "inverse_square root_cubed inverse_root_cubed nextafter",
         22: "sigmoid silu gelu tanh expm1 log log1p log2 log10 asin acos atan sinh cosh",
         30: "erf erfc exact_gelu cbrt",
@@ -198,9 +202,10 @@ COMPLEX_INSTRUCTIONS = {
         2: "where add subtract negative round rint equal not_equal isfinite isinf isnan",
         3: "logical_and logical_or logical_xor logical_not",
         6: "multiply square less less_equal greater greater_equal maximum minimum fmax fmin",
+        7: "clip_below clip_above",
         30: "abs",
         40: "divide reciprocal",
-        60: "exp exp2 sign sqrt",
+        60: "exp exp2 sign sqrt root_of_squares",
         100: "rsqrt expm1 log log1p log2 log10 sin cos tan sinh cosh tanh atan atanh",
         200: "pow asin acos asinh acosh",
     }.items()

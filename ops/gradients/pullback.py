@@ -124,7 +124,9 @@ class ConstructTape(Tape):
         finally:  # if the user catches an error, the steps up to it have still taken effect
             transcript, views = transcriber.finish()
             operands = [
-                ExternalOperand(transcript.slots[n], self.key_of(view), varies[n], values.get(n, []))
+                ExternalOperand(
+                    transcript.slots[n], self.key_of(view), varies[n], values.get(n, [])
+                )
                 for n, view in zip(transcriber.externals, views, strict=True)
             ]
             check_separate(operands, line)

@@ -96,7 +96,9 @@ class CheckpointNode(TapeNode):
         record_fence(runtime)
         tape, made = self.tape_class(runtime), dict[int, ref[Buffer]]()
         views = [operand.stand_in(runtime) for operand in self.operands]
-        views = [tape.track(v) if x.varies else v for x, v in zip(self.operands, views, strict=True)]
+        views = [
+            tape.track(v) if x.varies else v for x, v in zip(self.operands, views, strict=True)
+        ]
         with tape.following():
             self.transcript.replay(runtime, views, made)
         places = [(tape.key_of(view), view.layout) for view in views]

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from itertools import count
 from math import inf
 from typing import NamedTuple
-from weakref import ref
 
 from cuelist.engine.layout import Layout
 from cuelist.engine.runtime.runtime import View

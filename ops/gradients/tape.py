@@ -135,7 +135,8 @@ class Tape(Transform[View]):
         return ShadowKey(ref(view.buffer), view.buffer.nbytes, serial)
 
     def varies(self, view: View, layout: Layout | None = None) -> bool:
-        if (layout or view.layout).dtype not in dtypes.INEXACT:
+        dtype, shape, _, _ = layout or view.layout
+        if dtype not in dtypes.INEXACT or 0 in shape:
             return False
         buffer = ref(view.buffer)
         return buffer in self._varying or (

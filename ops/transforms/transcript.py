@@ -154,7 +154,9 @@ class _Replayer:
     def _record_construct(self, item: ConstructItem) -> None:
         construct, operands = item.construct, [self._use(*region) for region in item.operands]
         if isinstance(construct, OpenConstruct):
-            again = evolve(construct, function=lambda _: self.record_items(item.items, item.results))
+            again = evolve(
+                construct, function=lambda _: self.record_items(item.items, item.results)
+            )
             self._runtime.record_construct(again, operands)
             return
         results = self._runtime.record_construct(construct, operands)
