@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 logger = logging.getLogger("cuelist")
 
+_NOT_THE_USERS = ("cuelist.", "numpy.")  # NumPy's functions call the methods of a matrix
+
 
 class SourceLine(NamedTuple):
     file: str
@@ -19,7 +21,7 @@ class SourceLine(NamedTuple):
 
 def callers_line() -> SourceLine:
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("cuelist."):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_NOT_THE_USERS):
         frame = frame.f_back
     return SourceLine(frame.f_code.co_filename, frame.f_lineno)
 

@@ -29,7 +29,7 @@ def _reduction(backward: Backward) -> Sequence[Cotangent]:
     axes, count = tuple(range(len(kept), len(shape))), prod(shape[len(kept) :])
     g = backward.cotangent.reshape(*kept, *[1] * len(axes)).widened()
     if kind in ("sum", "mean"):
-        return [g / count if kind == "mean" else g]
+        return [(g / count if kind == "mean" else g).broadcast(shape)]
     if kind in ("max", "min"):
         # Equal extremes share the cotangent.
         extremes = values[RESULT].reshape(*g.shape).broadcast(shape)

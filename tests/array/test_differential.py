@@ -20,6 +20,11 @@ REASONS = {
     "current_engine": "It computes nothing",
     "from_dlpack": "tests/interop/test_dlpack.py compares it with other libraries",
     "jit": "NumPy has nothing like it",
+    **dict.fromkeys(
+        ("checkpoint", "cond", "custom_vjp", "grad", "scan", "stop_gradient", "value_and_grad"),
+        "NumPy has nothing like it",
+    ),
+    "vjp": "NumPy has nothing like it",
     "while_loop": "The random programs compare it with a Python loop",
 }
 
