@@ -15,7 +15,7 @@ from cuelist.engine.runtime.storage import Buffer
 from cuelist.ops.derivatives.rule import broadcast_axes
 from cuelist.ops.elementwise.record import assign
 from cuelist.ops.transforms.markers import snapshot_of
-from cuelist.ops.transforms.transcript import flat_cover
+from cuelist.ops.transforms.transcript import flat_cover, spans
 
 # If a buffer has more values than this, a write to it copies them all. Otherwise a loop that fills
 # in one row after another would compare each write with every row before it.
@@ -127,8 +127,12 @@ def restored(values: Iterable[SavedValue], flat: Layout, holder: View) -> View:
     """
     backups = {}
     for value in values:
-        layout = _compact(value.view.layout)
-        backup = value.backup or Backup(inf, layout, value.view.with_layout(layout))
+        backup, own = value.backup, _compact(value.view.layout)
+        if backup is None:
+            backup = Backup(inf, own, value.view.with_layout(own))
+        elif not spans(flat, backup.layout):  # it also serves other values, beyond this part
+            original = own.shifted(backup.layout.offset)
+            backup = Backup(backup.time, original, value.view.with_layout(own))
         backups[id(backup)] = backup
     for _, layout, view in sorted(backups.values(), key=lambda backup: -backup.time):
         assign(holder.with_layout(layout.shifted(-flat.offset)), view)

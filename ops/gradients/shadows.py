@@ -24,7 +24,7 @@ from cuelist.ops.derivatives.tensor import Tensor, call
 from cuelist.ops.elementwise.record import apply, assign, convert, full
 from cuelist.ops.gradients import boxes
 from cuelist.ops.gradients.boxes import Patch
-from cuelist.ops.transforms.transcript import flat_cover
+from cuelist.ops.transforms.transcript import flat_cover, spans
 
 MAX_PIECES = 64
 MAX_WINDOW = 16  # overlapping windows of up to this length become one piece for each position
@@ -85,15 +85,19 @@ class Shadow:
 
     def settle(self, *needed: Layout) -> None:
         """Add all that is waiting to the dense buffer, which then also covers `needed`."""
-        cover = flat_cover([*self._layouts(), *needed], self._nbytes)
+        layouts = [*self._layouts(), *needed]
         if self._dense is None:
-            self._make_dense(cover)
-        elif not self._is_pinned and not _spans(self._dense_layout(), cover):
+            self._make_dense(flat_cover(layouts, self._nbytes))
+        elif not all(spans(self._dense_layout(), layout) for layout in layouts):
+            assert not self._is_pinned
+            dtype = flat_cover(layouts).dtype
             self._add_piece(self._dense_layout(), self._dense)
-            self._make_dense(contiguous(cover.dtype, (self._nbytes // cover.dtype.itemsize,)))
-        elif len(self._pieces) > 1 and sum(x.nbytes for x in self._pieces) > cover.nbytes:
-            if (total := self._take_pieces(_in_memory_order(cover, cover)[0])) is not None:
-                self._add_piece(cover, total.reshape(*cover.shape))  # one pass in place of several
+            self._make_dense(contiguous(dtype, (self._nbytes // dtype.itemsize,)))
+        elif sum(layout.nbytes for layout in self._pieces) > self._dense.layout.nbytes:
+            # Summing the pieces first takes one pass over the buffer, and not one for each.
+            flat = self._dense_layout()
+            if (total := self._take_pieces(_in_memory_order(flat, flat)[0])) is not None:
+                self._add_piece(flat, total.reshape(*flat.shape))
         pieces, sparse, self._pieces, self._sparse = self._pieces, self._sparse, {}, []
         for layout, value in pieces.items():
             target = self._dense_view(layout).view
@@ -158,20 +162,30 @@ class Shadow:
             return self._pieces.pop(layout)
         if any(x.dtype != layout.dtype for x in touching):
             return self._take_mixed(layout, touching)
-        low, high = flat_cover([layout, *self._pieces]).span
-        if 2 * layout.nbytes > high - low and {x.dtype for x in self._pieces} == {layout.dtype}:
-            # Most of the buffer is overwritten, as by a stencil. Summing all the pieces in one
-            # pass leaves views of one value, where each would otherwise leave its own edges.
-            if found := boxes.common_grid([layout, *self._pieces]):
-                grid, (target, *own) = found
-                if any(boxes.intersection(box, target) != box for box in own) and len(own) > 1:
-                    whole = boxes.bounding_box([target, *own])
-                    total = boxes.assembled(whole, self._patches(list(self._pieces), own))
-                    return self._cut(grid, target, [Patch(whole, total)]).reshape(*layout.shape)
+        if (most := self._take_most(layout)) is not None:
+            return most
         if not (found := boxes.common_grid([layout, *touching])):
             return None
         grid, (target, *own) = found
         return self._cut(grid, target, self._patches(touching, own)).reshape(*layout.shape)
+
+    def _take_most(self, layout: Layout) -> Tensor | None:
+        """Take most of the buffer, as a stencil does, if pieces reach beyond that. Or give None.
+
+        Summing all the pieces in one pass leaves views of one value. Otherwise each piece would
+        leave its own edges, which small kernels would have to add up.
+        """
+        layouts = [layout, *self._pieces]
+        is_most = len(layouts) > 2 and 2 * layout.nbytes > flat_cover(layouts).nbytes
+        if not is_most or any(x.dtype != layout.dtype for x in layouts):
+            return None
+        if not (found := boxes.common_grid(layouts)):
+            return None
+        grid, (target, *own) = found
+        if (whole := boxes.bounding_box([target, *own])) == target:
+            return None
+        total = boxes.assembled(whole, self._patches(layouts[1:], own))
+        return self._cut(grid, target, [Patch(whole, total)]).reshape(*layout.shape)
 
     def _patches(self, layouts: list[Layout], own: list[boxes.Bounds]) -> list[Patch]:
         """Remove these pieces, and return them as patches of their boxes."""
@@ -223,10 +237,6 @@ def _as_pairs(layout: Layout) -> Layout:
     """View complex numbers as real ones, with one more axis of size 2."""
     dtype, shape, strides, offset = layout
     return Layout(dtypes.real_type(dtype), (*shape, 2), (*[2 * s for s in strides], 1), offset)
-
-
-def _spans(outer: Layout, inner: Layout) -> bool:
-    return outer.span[0] <= inner.span[0] and inner.span[1] <= outer.span[1]
 
 
 def _fills(layout: Layout, flat: Layout) -> bool:

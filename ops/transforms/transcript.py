@@ -90,6 +90,11 @@ def flat_cover(layouts: Iterable[Layout], nbytes: int | None = None) -> Layout:
     return Layout(dtype, ((high - low) // dtype.itemsize,), (1,), low)
 
 
+def spans(outer: Layout, inner: Layout) -> bool:
+    """Return whether `inner` lies between the first and the last byte of `outer`."""
+    return outer.span[0] <= inner.span[0] and inner.span[1] <= outer.span[1]
+
+
 @frozen(eq=False)
 class Transcript:
     """The items of a function, the use of each slot, and the regions that it returned."""
@@ -173,7 +178,9 @@ class _Replayer:
         self._uses_left[slot] -= 1
         if not self._uses_left[slot]:
             del self._places[slot]
-        return view.with_layout(layout.shifted(shift))
+        layout = layout.shifted(shift)
+        assert not shift or not layout.size or spans(view.layout, layout)
+        return view.with_layout(layout)
 
 
 class Transcriber(Transform[View]):
