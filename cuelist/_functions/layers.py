@@ -1,5 +1,7 @@
 """The layers of neural networks. 16-bit inputs are computed in float32."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,9 @@ from cuelist.engine.engine import check_precision
 from cuelist.ops.attention import record as attending
 from cuelist.ops.checks import check_axis, flag
 from cuelist.ops.normalization import record as normalization
+from cuelist.engine.runtime.runtime import View
+from cuelist.ops.normalization.composite import LogSoftmax
+from cuelist.ops.transforms.constructs import record_opaque
 from cuelist.ops.transforms.markers import StopGradient, snapshot_of
 
 
@@ -91,8 +96,14 @@ def log_softmax(x: Any, axis: int = -1) -> Matrix:
     """
     x = in_floats(as_real_matrix("log_softmax", x))
     axis = check_axis(axis, x.ndim)
-    shifted = widened(x) - _finite_peak(widened(x), axis) if x.size else widened(x)
-    return (shifted - log(exp(shifted).sum(axis, keepdims=True))).astype(x.dtype, copy=False)
+    (result,) = record_opaque(LogSoftmax(axis), partial(_log_softmax, axis), widened(x)._view)
+    return Matrix(result).astype(x.dtype, copy=False)
+
+
+def _log_softmax(axis: int, operands: Sequence[View]) -> list[View]:
+    x = Matrix(operands[0])
+    shifted = x - _finite_peak(x, axis) if x.size else x
+    return [(shifted - log(exp(shifted).sum(axis, keepdims=True)))._view]
 
 
 def layer_norm(x: Any, weight: Any, bias: Any, eps: float = 1e-5) -> Matrix:

@@ -31,6 +31,11 @@ def _same(g: Term) -> Term:
     return g
 
 
+def _over(g: Term, y: Term) -> Term:
+    """Divide. By an ordinary number it multiplies instead, which is quicker and nearly as exact."""
+    return g * (1 / y) if not isinstance(y, Tensor) and 1e-30 < abs(y) < 1e30 else g / y
+
+
 def _share(g: Term, x: Term, y: Term) -> Term:
     """For the larger of two values. They share the cotangent if they are equal."""
     return where(x < y, 0, where(x == y, g * 0.5, g))
@@ -78,7 +83,7 @@ def _direction(g: Term, x: Term, z: Term) -> Term:
 # These formulas multiply g by a derivative. For complex numbers that is conjugated.
 HOLOMORPHIC: dict[str, tuple[Partial, ...]] = {
     "multiply": (lambda g, y: g * y, lambda g, x: g * x),
-    "divide": (lambda g, y: g / y, lambda g, y, z: -(g / y) * z),
+    "divide": (_over, lambda g, y, z: -(g / y) * z),
     "pow": (_by_base, _by_exponent),
     "square": (lambda g, x: g * (x + x),),
     "cube": (lambda g, x: g * (x * x * 3),),

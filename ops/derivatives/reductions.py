@@ -6,7 +6,7 @@ from math import prod
 from cuelist.engine import dtypes
 from cuelist.engine.ir.operation import Step
 from cuelist.ops.derivatives.elementwise import clear_masked
-from cuelist.ops.derivatives.rule import RESULT, Backward, Cotangent, Rule, needing_the_other
+from cuelist.ops.derivatives.rule import RESULT, Backward, Cotangent, Rule, needing, needing_the_other
 from cuelist.ops.derivatives.tensor import Tensor, call, where
 from cuelist.ops.normalization.operation import Normalization
 from cuelist.ops.reduce.correlation import correlate, correlate_by_reduction
@@ -134,6 +134,14 @@ def _normalization(backward: Backward) -> Sequence[Cotangent]:
     return cotangents
 
 
+def _log_softmax(backward: Backward) -> Sequence[Cotangent]:
+    g, probabilities = backward.cotangent, call("exp", backward.values[RESULT])
+    totals = g.sum(backward.operation.axis)
+    shares = totals * probabilities
+    return [g - (clear_masked(totals, shares) if backward.is_masked else shares)]
+
+
+LOG_SOFTMAX = Rule(_log_softmax, needing(RESULT))
 REDUCTION = Rule(_reduction, _reduction_needs, keeps_mask=True)
 SCAN = Rule(_running_total, _running_total_needs)
 CORRELATE = Rule(_correlation, needing_the_other, lambda step, number: number < 2)

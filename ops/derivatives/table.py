@@ -23,6 +23,7 @@ from cuelist.ops.gemm.operation import Product
 from cuelist.ops.indexing.operation import Put, Take
 from cuelist.ops.linalg import composite
 from cuelist.ops.linalg import operation as factorisations
+from cuelist.ops.normalization.composite import LogSoftmax
 from cuelist.ops.normalization.operation import Normalization
 from cuelist.ops.random.rejection import RejectionDraw
 from cuelist.ops.reduce.correlation import Correlate
@@ -57,6 +58,7 @@ RULES: dict[type[Operation], Rule] = {
     Scan: reductions.SCAN,
     Correlate: reductions.CORRELATE,
     Normalization: reductions.NORMALIZATION,
+    LogSoftmax: reductions.LOG_SOFTMAX,
     Take: indexing.TAKE,
     Put: indexing.PUT,
     ScatterAdd: indexing.SCATTER_ADD,

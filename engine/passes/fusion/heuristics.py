@@ -32,6 +32,7 @@ SHORT_ROW, SHORT_COLUMN = 2048, 128
 
 MAX_ROW_STATE_BYTES = 400  # of one row's accumulators and results. Loads need the other registers
 MAX_MULTI_REDUCTION_POINTS = 1 << 20  # in a larger nest, the registers of many totals may slow it
+LONG_NEST_POINTS, DWARFING_FACTOR = 1 << 24, 256
 
 
 def is_free(
@@ -145,6 +146,18 @@ def adds_only_row_reductions(before: PartialGroup, after: PartialGroup) -> bool:
 def spans_nest(reduction: Command, group: PartialGroup) -> bool:
     """Return whether the reduction has one term for each point of the nest, so none is repeated."""
     return reduction.reads[0].layout.size == prod(group.extents)
+
+
+def dwarfs(group: PartialGroup, reductions: Sequence[Command]) -> bool:
+    """Return whether the group is so much larger than some unrelated reductions that they stay out.
+
+    This is the one rule that rejects. Joining would save a launch, which such a nest does not
+    notice, but would bind its tiling before all its work is known. A loss beside its gradient is
+    the usual case.
+    """
+    points = prod(group.extents)
+    terms = max(reduction.reads[0].layout.size for reduction in reductions)
+    return points > max(LONG_NEST_POINTS, DWARFING_FACTOR * terms)
 
 
 def surely_has_a_tiling(group: PartialGroup) -> bool:

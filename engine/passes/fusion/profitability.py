@@ -96,6 +96,8 @@ class Profitability:
                 return False
         # The reductions that an unrelated command would bring into the group with it.
         reductions = [] if is_read else [c for c in producers.commands if fusible(c).reduces]
+        if reductions and heuristics.dwarfs(after, reductions):
+            return False
         if not reductions:
             if after.could_be_epilogue and heuristics.is_free(command, before, after, analysis):
                 return True
