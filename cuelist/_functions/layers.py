@@ -11,10 +11,10 @@ from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_number, as_operand, as_view, as_views
 from cuelist._functions.elementwise import exp, isfinite, log, where
 from cuelist.engine.engine import check_precision
+from cuelist.engine.runtime.runtime import View
 from cuelist.ops.attention import record as attending
 from cuelist.ops.checks import check_axis, flag
 from cuelist.ops.normalization import record as normalization
-from cuelist.engine.runtime.runtime import View
 from cuelist.ops.normalization.composite import LogSoftmax
 from cuelist.ops.transforms.constructs import record_opaque
 from cuelist.ops.transforms.markers import StopGradient, snapshot_of

@@ -19,7 +19,7 @@ def by_name(function: Callable[..., Any], arguments: Any, options: Any) -> dict[
 def labelled(named: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     """Yields each key and leaf that nests in the arguments' containers, with a label.
 
-    For a record, or a subclass of a container, it also yields the class, whose methods may read state.
+    For a record or a container's subclass it also yields the class, whose methods may read state.
     """
     for label, value in named.items():
         if (items := _items(value)) is None:

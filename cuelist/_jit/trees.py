@@ -86,7 +86,7 @@ def label_of(label: str, tree: Any, key: Any) -> str:
 
 
 def static_fields(tree: Any) -> frozenset[str]:
-    """Returns a record's settings, which no transform touches: its ints, and the fields so marked."""
+    """Returns a record's settings, which transforms skip: its ints, and fields marked static."""
     if (record := _record_class(type(tree))) is None:  # type: ignore[arg-type]
         return frozenset()
     items = items_of(tree) or {}

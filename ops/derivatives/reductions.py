@@ -6,7 +6,14 @@ from math import prod
 from cuelist.engine import dtypes
 from cuelist.engine.ir.operation import Step
 from cuelist.ops.derivatives.elementwise import clear_masked
-from cuelist.ops.derivatives.rule import RESULT, Backward, Cotangent, Rule, needing, needing_the_other
+from cuelist.ops.derivatives.rule import (
+    RESULT,
+    Backward,
+    Cotangent,
+    Rule,
+    needing,
+    needing_the_other,
+)
 from cuelist.ops.derivatives.tensor import Tensor, call, where
 from cuelist.ops.normalization.operation import Normalization
 from cuelist.ops.reduce.correlation import correlate, correlate_by_reduction

@@ -164,10 +164,17 @@ class Shadow:
             return self._take_mixed(layout, touching)
         if (most := self._take_most(layout)) is not None:
             return most
-        if not (found := boxes.common_grid([layout, *touching])):
+        # Pieces with no grid in common, as x[1:] and x[::2], may each have one with the layout.
+        groups = [touching] if boxes.common_grid([layout, *touching]) else [[x] for x in touching]
+        grids = [found for group in groups if (found := boxes.common_grid([layout, *group]))]
+        if len(grids) < len(groups):
             return None
-        grid, (target, *own) = found
-        return self._cut(grid, target, self._patches(touching, own)).reshape(*layout.shape)
+        patches = [self._patches(x, own[1:]) for x, (_, own) in zip(groups, grids, strict=True)]
+        first, *others = [
+            self._cut(grid, own[0], parts).reshape(*layout.shape)
+            for (grid, own), parts in zip(grids, patches, strict=True)
+        ]
+        return sum(others, first)
 
     def _take_most(self, layout: Layout) -> Tensor | None:
         """Take most of the buffer, as a stencil does, if pieces reach beyond that. Or give None.

@@ -61,7 +61,10 @@ class Writer:
 
     def statement(self):
         rows, columns = (int(n) for n in self.rng.integers(1, 5, 2))
-        target, a, b = self.view(rows, columns), *[self.view(rows, columns, repeats=True) for _ in "ab"]
+        target, a, b = (
+            self.view(rows, columns),
+            *[self.view(rows, columns, repeats=True) for _ in "ab"],
+        )
         square, index = self.view(columns, columns), self.rng.integers(-rows, rows, rows)
         diagonal = self.view(4, 4)
         value = self.pick(
@@ -70,7 +73,9 @@ class Writer:
             lambda xp, m: (a(xp, m) - b(xp, m)) / 2,
             lambda xp, m: a(xp, m) @ square(xp, m) / 4,
             lambda xp, m: a(xp, m)[xp.asarray(index)] * b(xp, m).mean(0),
-            lambda xp, m: xp.cumsum(a(xp, m), axis=1) / 4 + xp.diagonal(diagonal(xp, m))[:columns] / 2,
+            lambda xp, m: (
+                xp.cumsum(a(xp, m), axis=1) / 4 + xp.diagonal(diagonal(xp, m))[:columns] / 2
+            ),
             lambda xp, m: xp.tanh(abs(a(xp, m)) ** 2),
         )
         kind = self.pick("set", "set", "add", "multiply", "out", "put", "add_at", "mask", "fill")
@@ -111,7 +116,10 @@ class Writer:
         return run
 
     def construct(self, depth):
-        kind, turns = self.pick("checkpoint", "jit", "while_loop", "scan", "cond"), self.pick(0, 2, 3)
+        kind, turns = (
+            self.pick("checkpoint", "jit", "while_loop", "scan", "cond"),
+            self.pick(0, 2, 3),
+        )
         body, other = self.block(depth), self.block(0)
 
         def run(xp, matrices):
