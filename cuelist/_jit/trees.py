@@ -135,7 +135,7 @@ def flatten(tree: Any, leaves: list[Any]) -> Hashable:
     if type(tree) in PLAIN_TYPES:
         return Constant(type(tree), tree)
     if is_opened(tree):
-        return type(tree), flatten(items_of(tree), leaves)
+        return Constant(type(tree), flatten(items_of(tree), leaves))
     if not _has_own_equality(type(tree)):
         return Constant(type(tree), tree)
     return Constant(type(tree), (tree, _exact_state(tree)))

@@ -106,7 +106,7 @@ def scan(
         if not _widen_numbers(carry, initial, recorder.body.transcript.results):
             break
     ys = recorder.record()
-    return filled((carry.skeleton, y_skeleton), map(Matrix, recorder.carry + ys))
+    return filled(carry.skeleton, map(Matrix, recorder.carry)), filled(y_skeleton, map(Matrix, ys))
 
 
 def _length(sequences: Sequence[View], labels: Sequence[str], given: Any) -> int:

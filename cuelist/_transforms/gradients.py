@@ -165,6 +165,8 @@ def vjp(fn: Callable[..., Any], *args: Any, has_aux: bool = False) -> tuple[Any,
     [2.0, 40.0]
     """
     check_callable(fn, "vjp")
+    if not args:
+        raise ArgumentError("vjp takes the function, and then the arguments to differentiate.")
     has_aux = flag(has_aux, "has_aux")
     call = _DifferentiatedCall(fn, dict(enumerate(args)), args, has_aux, is_kept=True)
 

@@ -1,4 +1,4 @@
-"""Takes the numbers out of a tree of arguments or results, and builds the tree again around others."""
+"""Takes the numbers out of a tree of arguments or results, and builds such a tree around others."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ HOLE = _Hole()
 
 
 class Flattened(NamedTuple):
-    """A tree's leaves, each with a label such as "x['w']", and the tree with holes in their place."""
+    """A tree's leaves, each with a label such as "x['w']", and the tree with holes for them."""
 
     leaves: list[Any]
     labels: list[str]

@@ -1,4 +1,4 @@
-"""What changes how a part of a function is differentiated: it stops, has a rule, or is run again."""
+"""`stop_gradient`, `checkpoint` and `custom_vjp`, which steer a part of a gradient."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -196,7 +196,7 @@ class _BackwardHalf:
         self.output_count = 0
 
     def describe(self, arguments: Any, outputs: Any, residuals: Any) -> None:
-        """Note the structure, the layouts and the scalars of what the forward half took and gave."""
+        """Note the structure, layouts and scalars of what the forward half took and gave."""
         parts = [flattened(tree, "", _is_matrix) for tree in (arguments, outputs, residuals)]
         self._skeletons = [part.skeleton for part in parts]
         self._layouts = [[leaf._view.layout for leaf in part.leaves] for part in parts]

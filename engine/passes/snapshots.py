@@ -1,4 +1,4 @@
-"""Removes copies that were made only in case their source would change. It takes and gives commands.
+"""Takes commands, and gives them without copies made only in case their source would change.
 
 Transforms make such snapshots where they cannot know what comes later. A whole program shows that:
 

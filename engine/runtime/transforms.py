@@ -34,7 +34,7 @@ class Construct(ABC, Generic[AnyView]):
 
 
 class Transform(ABC, Generic[AnyView]):
-    """An interpreter of steps. It must pass on each step and construct, or work that replaces it."""
+    """An interpreter of steps. It passes on each step and construct, or work that replaces it."""
 
     @abstractmethod
     def record(self, step: Step, operands: Sequence[AnyView], scalars: bytes) -> None:

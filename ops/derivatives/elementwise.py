@@ -231,7 +231,7 @@ def _values(backward: Backward) -> dict[str, Term]:
 
 
 def clear_masked(g: Tensor, cotangent: Tensor) -> Tensor:
-    """Return `cotangent`, which is g times a derivative, with 0 where that is 0 times NaN or Inf."""
+    """Return `cotangent`, which is g times a derivative, with 0 for 0 times NaN or Inf."""
     if g.is_complex or cotangent.is_complex:
         cleared: Tensor = where((g == 0) & call("isnan", cotangent), 0, cotangent)
     else:

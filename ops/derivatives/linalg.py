@@ -133,7 +133,7 @@ def _lu_solve(backward: Backward) -> Sequence[Cotangent]:
     of_b = _lu_solved(factors.conjugate(), pivots, backward.cotangent, transposes=not transposes)
     if not backward.wanted[0]:
         return [None, None, of_b]
-    # The cotangent of the matrix that was factored is -left @ right.T, and L U has its rows exchanged.
+    # The factored matrix has the cotangent -left @ right.T. L U is that with rows exchanged.
     left, right = (x.conjugate(), of_b) if transposes else (of_b, x.conjugate())
     left, (lower, upper) = -_exchanged(left, pivots, undoes=False), _unpacked(factors)
     of_lower, of_upper = left @ (right.mT @ upper.mH), (lower.mH @ left) @ right.mT

@@ -136,9 +136,8 @@ def _normalization(backward: Backward) -> Sequence[Cotangent]:
         weighted = g * backward.values[1].widened() if operation.has_weight else g
         across = weighted - normed * (weighted * normed).mean(axis)
         cotangents[0] = scale * (across - weighted.mean(axis) if is_centred else across)
-    for terms in [g * normed] * operation.has_weight + [g] * operation.has_bias:
-        cotangents.append(terms.sum(rows).reshape(g.shape[axis]))
-    return cotangents
+    terms = [g * normed] * operation.has_weight + [g] * operation.has_bias
+    return [*cotangents, *[x.sum(rows).reshape(g.shape[axis]) for x in terms]]
 
 
 def _log_softmax(backward: Backward) -> Sequence[Cotangent]:

@@ -68,8 +68,8 @@ def _always(step: Step, number: int) -> bool:
 class Rule:
     """How to differentiate one class of operation.
 
-    `pull_back` gives a cotangent for each of the first reads. It has the shape of that read, but may
-    have size 1 where the read is broadcast, if it is summed over that axis already.
+    `pull_back` gives a cotangent for each of the first reads. It has the shape of that read, but
+    may have size 1 where the read is broadcast, if it is summed over that axis already.
 
     `needs` gives the numbers of the operands whose values it reads, which the tape then keeps.
     `depends_on` says whether the results vary with a read. They do not for a sign or a draft.

@@ -1,7 +1,6 @@
 """The rule for each class of operation. One that is not here cannot be differentiated."""
 
 from collections.abc import Sequence
-from functools import cache
 
 from cuelist.engine.ir.operation import Operation, Step
 from cuelist.ops.attention.operation import Attention
@@ -85,15 +84,10 @@ RULES: dict[type[Operation], Rule] = {
 }
 
 
-@cache
-def _rule_of_class(kind: type[Operation]) -> Rule | None:
-    return next((RULES[base] for base in kind.__mro__ if base in RULES), None)
-
-
 def rule_for(step: Step, varies: Sequence[bool]) -> Rule | None:
     """Return the step's rule, or None if it has none for the reads that `varies` marks."""
     operation = step.operation
     if isinstance(operation, RejectionDraw):
         first_varies = operation.is_matrix[0] and varies[1]
         return GAMMA if operation.sampler == "gamma" and not first_varies else None
-    return _rule_of_class(type(operation))
+    return next((RULES[base] for base in type(operation).__mro__ if base in RULES), None)

@@ -2,8 +2,8 @@
 
 While a function runs, a tape notes each step that depends on the argument, and keeps the values
 that its rule will need. The backward pass then visits those steps in reverse. Each buffer has a
-*shadow*, which holds the cotangents of its elements. A step takes the shadow of what it wrote, which
-clears it, and adds to the shadows of what it read. For `y = x * x; y[0] = 0; sum(y)`:
+*shadow*, which holds the cotangents of its elements. A step takes the shadow of what it wrote,
+which clears it, and adds to the shadows of what it read. For `y = x * x; y[0] = 0; sum(y)`:
 
     sum         adds 1 to all of y
     y[0] = 0    takes y[0], and has no operand to give it to

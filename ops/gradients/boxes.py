@@ -1,8 +1,8 @@
 """Sees views of one buffer as boxes in one grid, and builds a box from the values of smaller ones.
 
 In a buffer of 4 rows and 6 columns, `x[1:]` and `x[:, 2]` have the strides (6, 1) and (6,). Their
-grid has the strides (6, 1), and their boxes are [1:4, 0:6] and [0:4, 2:3]. The sum of values on such
-boxes is then a sum of concatenations with zeros, which fuses into the kernel that reads it.
+grid has the strides (6, 1), and their boxes are [1:4, 0:6] and [0:4, 2:3]. The sum of values on
+such boxes is then a sum of concatenations with zeros, which fuses into the kernel that reads it.
 
 A diagonal is no box in that grid. For such views there is no grid, and the caller adds in place.
 """
@@ -35,7 +35,7 @@ class Patch(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """Axes whose strides each divide the one before. `origin` is the offset of index 0, in bytes."""
+    """Axes whose strides each divide the one before. `origin` is the byte offset of index 0."""
 
     dtype: DType
     strides: Shape
@@ -56,7 +56,7 @@ class Grid(NamedTuple):
         extents = [1] * len(strides)
         for extent, stride in zip(layout.shape[::-1], layout.strides[::-1], strict=True):
             axis, left = strides.index(stride), extent
-            # An axis of the layout may run through several of the grid's, if it fills the inner ones.
+            # An axis may run through several of the grid's, if it fills the inner ones.
             while axis and starts[axis] + left > (size := strides[axis - 1] // strides[axis]):
                 if starts[axis] or left % size or extents[axis] > 1:
                     return None

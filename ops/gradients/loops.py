@@ -12,6 +12,7 @@ million at 10. The count is needed only on the device, and no memory depends on 
 """
 
 from collections.abc import Sequence
+from functools import cache
 from math import comb
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ import numpy as np
 from attrs import frozen
 
 from cuelist.engine import dtypes
+from cuelist.engine.dtypes import Array
 from cuelist.engine.layout import contiguous, power_of_two_above
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.transfer import download, upload
@@ -67,7 +69,14 @@ def _places(loop: LoopConstruct, count: int | None) -> int:
         fitting = min(UNCOUNTED_BYTES // state_bytes, MOST_PLACES)
         return min(loop.limit, max(fitting, FEWEST_PLACES))
     fitting = max(COUNTED_BYTES // state_bytes, FEWEST_PLACES)
-    return count if count <= fitting else min(fitting, MOST_PLACES)
+    return min(count, fitting)
+
+
+@cache
+def _binomials() -> Array:
+    """Return how many turns can be reversed, by the number of free places and then of runs."""
+    reach = [[min(comb(s + t, s), 2**62) for t in range(MAX_RUNS)] for s in range(MOST_PLACES)]
+    return np.array(reach, np.int64)
 
 
 def record_loop(tape: Tape, loop: LoopConstruct, operands: Sequence[View]) -> None:
@@ -145,7 +154,8 @@ class LoopNode(TapeNode):
             count = self.loop.limit if self.loop.is_counted else None
             if count is None and not runtime.recording:  # near counts then share one program
                 count = power_of_two_above(int(download(self.count)))
-            reversal.by_recomputing(max(_places(self.loop, count), 2), remaining)
+            places = min(max(_places(self.loop, count), 2), MOST_PLACES)
+            reversal.by_recomputing(places, remaining)
         for number in sorted(reversal.live):
             operand = self.operands[number]
             shadow = shadows.at(operand.key)
@@ -194,14 +204,13 @@ class _Reversal:
         repeat(goes_on.view, turn, loop.limit, is_counted=loop.is_counted)
 
     def by_recomputing(self, places: int, remaining: Tensor) -> None:
-        """`top` is the last state on the stack, and `turns` says after how many turns each comes."""
+        """`top` is the stack's last state, and `turns` says after how many turns each comes."""
         runtime, loop = self._runtime, self._node.loop
         stack, goes_on = StateStack.new(runtime, loop, places), remaining > 0
         top, turns = remaining.constant(0), full(runtime, (places,), 0, dtypes.int64)
         initial = {n: self._node.operands[n].stand_in(runtime) for n in stack.rows}
         stack.store(top.view, self._operands(initial))
-        reach = [[min(comb(s + t, s), 2**62) for t in range(MAX_RUNS)] for s in range(places)]
-        binomials = upload(runtime, np.array(reach, np.int64))
+        binomials = upload(runtime, _binomials()[:places])
 
         def reverse_last_turn() -> None:
             state, done = stack.load(top.view), Tensor(take(turns, top.view, 0))

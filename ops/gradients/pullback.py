@@ -1,4 +1,4 @@
-"""The tape's handling of constructs, and `Pullback`, which differentiates one call of a function."""
+"""The tape's handling of constructs, and `Pullback`, which differentiates one call."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -102,9 +102,9 @@ class ConstructTape(Tape):
         self.mark_varying(outputs)
         if self.keeps_nodes:
             saved = [self.saved.save(view, view.layout) for view in residuals]
-            layouts = [[view.layout for view in views] for views in (operands, outputs)]
+            given, made = ([view.layout for view in views] for views in (operands, outputs))
             writes = list(map(self.key_of, outputs))
-            self.nodes.append(CustomNode(line, reads, writes, construct.rule, *layouts, saved))
+            self.nodes.append(CustomNode(line, reads, writes, construct.rule, given, made, saved))
         return results
 
     def _record_checkpoint(self, construct: Checkpoint) -> list[View]:

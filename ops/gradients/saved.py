@@ -81,7 +81,7 @@ class SavedValues:
 
 
 def _becomes_private(buffer: Buffer, values: Sequence[SavedValue]) -> bool:
-    """Find out if only these values hold the buffer, by letting go of its first view for a moment."""
+    """Find out if only these values hold the buffer, by briefly letting go of its first view."""
     first = buffer.holder
     if buffer.is_imported or any(value.view.base is not first() for value in values):
         return False

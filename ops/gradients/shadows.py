@@ -274,7 +274,7 @@ def _memory_order(layout: Layout) -> list[int]:
 
 
 def _in_memory_order(layout: Layout, other: Layout) -> tuple[Layout, Layout]:
-    """Reverse, sort and drop axes until the strides are positive and fall. Do the same to `other`."""
+    """Reverse, sort and drop axes until the strides are positive and fall. `other` follows."""
     order = _memory_order(layout)
     for axis in order:
         if layout.strides[axis] < 0:

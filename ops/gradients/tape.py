@@ -120,7 +120,7 @@ class Tape(Transform[View]):
                 tag.is_open = False
 
     def sweep(self, shadows: Shadows, *, is_last: bool) -> None:
-        """Run the backward pass. The last one drops each node when done, and so frees its values."""
+        """Run the backward pass. The last one drops each node when done, to free its values."""
         nodes = self.nodes if is_last else self.nodes.copy()
         self.saved.clear()
         with self.runtime.changed_scope(line=None):
@@ -217,7 +217,7 @@ class Tape(Transform[View]):
         operands: Sequence[View],
         saved: dict[int, SavedValue],
     ) -> None:
-        """Note a step that has just been recorded. `saved` has reads that it may have overwritten."""
+        """Note a step that was just recorded. `saved` has reads that it may have overwritten."""
         count, layouts = len(step.reads), step.reads + step.writes
         for view, layout in zip(operands[count:], step.writes, strict=True):
             if any(wanted) and layout.dtype in dtypes.INEXACT:
@@ -243,7 +243,7 @@ class Tape(Transform[View]):
             self._check_import(view.buffer)
 
     def _check_import(self, buffer: Buffer) -> None:
-        """Two imports of the same memory are different buffers, so a write to one would be missed."""
+        """Two imports of the same memory are two buffers, so a write to one would be missed."""
         if not buffer.is_imported:
             return
         self._imports.add(buffer)

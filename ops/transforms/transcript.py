@@ -32,6 +32,8 @@ from cuelist.engine.runtime.transforms import Construct, Transform
 from cuelist.ops.transforms.constructs import ClosedConstruct, OpenConstruct
 from cuelist.ops.transforms.tags import serials, tags_of
 
+_NOTHING = Layout(dtypes.uint8, (0,), (1,))
+
 
 class StepItem(NamedTuple):
     line: SourceLine
@@ -65,7 +67,7 @@ class SlotUse:
     count: int = 0  # of the operands that name it
     reads: dict[Layout, None] = Factory(dict)
     writes: dict[Layout, None] = Factory(dict)
-    flat: Layout = Layout(dtypes.uint8, (0,), (1,))  # covers all those layouts
+    flat: Layout = _NOTHING  # covers all those layouts
 
     def moved_to(self, offset: int) -> SlotUse:
         """Return the same use of an operand whose flat layout starts at `offset`."""

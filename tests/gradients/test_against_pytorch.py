@@ -20,7 +20,7 @@ CASES = {
     "clip": (KINKS, lambda xp, x: xp.clip(x, 0, 1) + xp.clip(x, None, 0) + xp.clip(x, -1, None)),
     "clip by matrices": (KINKS, lambda xp, x: xp.clip(x[:2] * 3, x[2:4], x[4:])),
     "maximum": (KINKS, lambda xp, x: xp.maximum(x[1:], x[:-1]) + 3 * xp.minimum(x[1:], x[:-1])),
-    "fmax": ([1.0, 1.0, NAN, 2.0], lambda xp, x: xp.fmax(x[1:], x[:-1]) + 3 * xp.fmin(x[1:], x[:-1])),
+    "fmax": ([1.0, 1.0, NAN, 2.0], lambda xp, x: xp.fmax(x[1:], x[:3]) + 3 * xp.fmin(x[1:], x[:3])),
     "amax": (ZEROS, lambda xp, x: xp.amax(x, 1) + xp.amin(x, 0) + x.max()),
     "sort": (KINKS, lambda xp, x: cl.sort(x), lambda x: torch.sort(x, stable=True)[0]),
     "prod": (ZEROS, lambda xp, x: xp.prod(x, 1) + xp.prod(x, 0)),

@@ -41,7 +41,6 @@ CONSTANT = because(
     "Its results are bools, integers or constants",
     methods("Matrix", "__bool__ __contains__ __int__ __len__ argmax argmin ndim size")
     + " " + methods("Matrix", "__eq__ __ge__ __gt__ __le__ __lt__ __ne__")
-    + " " + methods(LOGIC, "accumulate reduce")
     + """ allclose argmax argmin argpartition argsort argwhere array_equal count_nonzero digitize
     flatnonzero greater_equal isclose iscomplex iscomplexobj isin isreal isrealobj isscalar
     less.outer lexsort linalg.matrix_rank nanargmax nanargmin ndim nonzero ones_like searchsorted
@@ -49,12 +48,12 @@ CONSTANT = because(
 )  # fmt: skip
 REASONS = {
     **because(
-        "It takes no float matrix",
+        "It takes no float matrix, or gives only bools",
         methods("Matrix", "__and__ __iand__ __rand__ __or__ __ior__ __ror__ __index__ __invert__")
         + " " + methods("Matrix", "__xor__ __ixor__ __rxor__ __lshift__ __ilshift__ __rlshift__")
         + " " + methods("Matrix", "__rshift__ __irshift__ __rrshift__")
         + " " + methods("bitwise_and bitwise_or bitwise_xor", "accumulate at reduce")
-        + " " + methods(LOGIC, "at")
+        + " " + methods(LOGIC, "accumulate at reduce")
         + """ arange bartlett bitwise_or bitwise_right_shift blackman broadcast_shapes can_cast
         current_engine diag_indices empty empty_like errstate eye finfo fromfunction fromiter
         genfromtxt hamming hanning identity iinfo indices isdtype issubdtype ix_ load loadtxt mgrid
@@ -69,6 +68,17 @@ REASONS = {
     **because(
         "Its table suits no differences, so test_rules.py has cases for it",
         "Matrix.__floordiv__ Matrix.__rfloordiv__ Matrix.flat astype attention intersect1d",
+    ),
+    **because(
+        "It is a draw, whose parameters test_rules.py checks and test_refusals.py refuses",
+        methods("random", """beta binomial chisquare choice dirichlet exponential gamma geometric
+        laplace lognormal multivariate_normal normal permutation poisson shuffle standard_gamma
+        standard_t uniform"""),
+    ),
+    **because(
+        "It is a draw with no float parameter",
+        methods("random", """default_rng rand randint randn random random_sample seed
+        standard_exponential standard_normal"""),
     ),
     **because(
         "It is a transform, with tests of its own in this folder",
@@ -156,7 +166,7 @@ def test_against_differences(name):
 
 
 def test_every_public_function_has_a_case_or_a_reason():
-    modules = {"": cl, "linalg.": cl.linalg, "blas.": cl.blas, "fft.": cl.fft}
+    modules = {"": cl, "linalg.": cl.linalg, "blas.": cl.blas, "fft.": cl.fft, "random.": cl.random}
     public = {
         prefix + name: getattr(module, name)
         for prefix, module in modules.items()

@@ -68,7 +68,7 @@ class Writer:
         square, index = self.view(columns, columns), self.rng.integers(-rows, rows, rows)
         diagonal = self.view(4, 4)
         value = self.pick(
-            lambda xp, m: a(xp, m),
+            a,
             lambda xp, m: xp.sin(a(xp, m).real) * b(xp, m),
             lambda xp, m: (a(xp, m) - b(xp, m)) / 2,
             lambda xp, m: a(xp, m) @ square(xp, m) / 4,

@@ -34,6 +34,8 @@ def in_another_thread(function):
 
 
 INCREMENT = cl.jit(lambda x: x + 1)
+# Each is called from a line of this file, which the error must name.
+# ruff: noqa: PLW0108
 ESCAPES = {
     "float": lambda x: float(x[0]),
     "complex": lambda x: complex(x[0]),
@@ -55,6 +57,7 @@ ESCAPES = {
     "eig": lambda x: cl.linalg.eig(cl.diag(x)),
     "eigvals": lambda x: cl.linalg.eigvals(cl.diag(x)),
     "gamma's shape": lambda x: cl.random.gamma(x),
+    "standard_gamma": lambda x: cl.random.standard_gamma(x),
     "beta": lambda x: cl.random.beta(1, x),
     "dirichlet": lambda x: cl.random.dirichlet(x),
     "chisquare": lambda x: cl.random.chisquare(x),

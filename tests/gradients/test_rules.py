@@ -50,7 +50,7 @@ ANY_TYPE = {
     "gather by columns": (lambda x: x[cl.asarray([0, 1, 1]), :, cl.asarray([2, 0, 0])], (2, 2, 3)),
     "gather along": (lambda x: cl.take_along_axis(x, cl.asarray([[2], [0]]), axis=1), (2, 3)),
     "flat": (with_flat, (2, 3)),
-    "real transforms": (lambda x: cl.fft.irfftn(cl.fft.rfftn(x.real) * x[:, :3], (3, 5), (0, 1)), (3, 4)),
+    "real transforms": (lambda x: cl.fft.irfft2(cl.fft.rfft2(x.real) * x[:, :3], (3, 5)), (3, 4)),
     "lu": (by_lu, (2, 3, 3), (3, 2)),
     "lu tall": (lambda a: cl.linalg.lu_factor(a)[0], (5, 3)),
     "lu wide": (lambda a: cl.linalg.lu_factor(a)[0], (3, 5)),
@@ -83,6 +83,8 @@ REAL = {
     "gamma's scale": (lambda scale: drawn("gamma", 2.0)(abs(scale)), (3,)),
     "multivariate": (lambda m, a: drawn("multivariate_normal")(m, a @ a.T), (2,), (2, 3)),
     "choice": (lambda x: (drawn("choice", size=5)(x), drawn("permutation")(x)), (3,)),
+    "trials": (lambda p: (drawn("binomial", 9)(cl.sigmoid(p)) * p), (3,)),
+    "waits": (lambda p: drawn("geometric")(cl.sigmoid(p)) * p, (3,)),
     "counts": (lambda x: (drawn("poisson")(abs(x)) * x, drawn("shuffle")(x)), (3,)),
 }  # fmt: skip
 CASES = [(name, kind) for name in ANY_TYPE for kind in (float, complex)]
@@ -118,7 +120,7 @@ def test_real_matrices_that_go_to_the_library(engine, rng, name, monkeypatch):
         {"length": 4, "mask": "added"},
         {"causal": True, "mask": np.arange(15).reshape(3, 5) % 4 > 2},
     ],
-    ids=lambda options: " ".join(options),
+    ids=" ".join,
 )
 def test_attention(engine, rng, options):
     def attend(q, k, v, bias):
