@@ -10,6 +10,7 @@ from cuelist._array.coercion import (
     as_real_matrix,
     comparable,
     in_floats,
+    is_under_gradient,
     one_of,
     widened,
 )
@@ -385,7 +386,8 @@ def sinc(x: Any, /) -> Matrix:
     [100.0, 64.0]
     """
     angle = widened(x := in_floats(x)) * np.pi
-    return where(angle == 0, 1, sin(angle) / angle).astype(x.dtype, copy=False)
+    at_zero = 1 - angle * angle / 6 if is_under_gradient(x) else 1  # for its second derivative
+    return where(angle == 0, at_zero, sin(angle) / angle).astype(x.dtype, copy=False)
 
 
 def isposinf(x: Any, /, out: Matrix | None = None) -> Matrix:

@@ -171,7 +171,11 @@ def map_arrays(
 
     `opens` says which records to look into.
     """
-    if isinstance(tree, tuple | list):  # as below, but quicker, which counts at each call of `jit`
+    if type(tree) is Matrix:  # these first cases only save time, at each call of `jit`
+        return function(tree)
+    if type(tree) is dict:
+        return {key: map_arrays(item, function, opens) for key, item in tree.items()}
+    if isinstance(tree, tuple | list):
         items = [map_arrays(item, function, opens) for item in tree]
         return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
     if is_array(tree):

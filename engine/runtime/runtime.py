@@ -272,6 +272,17 @@ class Runtime:
         if outer := self.recording:
             outer.borrow(recording.borrowed.values())
 
+    def splice(self, recording: Recording) -> None:
+        """Records all the steps of a finished recording again. No transform may be active."""
+        with self.lock:
+            self.borrow_from(recording)
+            if outer := self.recording:
+                for entry, line in zip(recording.entries, recording.lines, strict=True):
+                    outer.add(entry, (), line)
+            else:
+                for entry in recording.entries:
+                    self.pending.add(*entry)
+
     @contextmanager
     def changed_scope(self, **changes: Any) -> Iterator[None]:
         """Sets attributes of this thread's scope, for the length of a `with` block."""

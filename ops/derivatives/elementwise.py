@@ -259,7 +259,7 @@ def _pull_back(backward: Backward) -> list[Cotangent]:
         elif backward.is_masked and name not in SELECTING and _has_tensor(operands):
             cotangent = clear_masked(g, cotangent)
         cotangents.append(cotangent)
-    backward.is_masked |= name == "where"
+    backward.is_masked |= name in ("where", "clear_masked")
     return cotangents
 
 

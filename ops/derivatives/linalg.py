@@ -1,4 +1,4 @@
-"""The derivatives of the solves, the triangular factors, determinants and the pseudo-inverse.
+"""The derivatives of the solves, the triangular factors and determinants.
 
 Each is the derivative of what the operation computes. So if that reads only one triangle of a
 matrix, the other one gets zeros.
@@ -178,18 +178,6 @@ def _log_determinant(backward: Backward) -> Sequence[Cotangent]:
     return [where(is_singular & (cotangent != 0), float("nan"), cotangent)]
 
 
-def _pseudo_inverse(backward: Backward) -> Sequence[Cotangent]:
-    """This holds while the rank stays the same, even where singular values are equal."""
-    a, inverse, g = backward.values[0], backward.values[RESULT], backward.cotangent
-    is_wide = a.shape[-2] < a.shape[-1]
-    if is_wide:  # the products below suit a tall matrix: none has its longer side twice
-        a, inverse, g = a.mH, inverse.mH, g.mH
-    left, right = g.mH @ (inverse @ inverse.mH), inverse.mH @ (inverse @ g.mH)
-    within = inverse.mH @ (g @ inverse.mH)
-    cotangent = left - a @ (inverse @ left) + right - right @ (inverse @ a) - within
-    return [cotangent.mH if is_wide else cotangent]
-
-
 CHOLESKY = Rule(_cholesky, needing(RESULT))
 SOLVE = Rule(_solve, needing(0, RESULT))
 SOLVE_TRIANGULAR = Rule(_solve_triangular, needing(0, RESULT))
@@ -198,4 +186,3 @@ LU_FACTOR = Rule(_lu_factor, needing(1, 2))
 LU_SOLVE = Rule(_lu_solve, needing(0, 1, RESULT))
 DETERMINANT = Rule(_determinant, needing(0))
 LOG_DETERMINANT = Rule(_log_determinant, needing(0, 1))
-PSEUDO_INVERSE = Rule(_pseudo_inverse, needing(0, RESULT), lambda step, number: number == 0)

@@ -1,4 +1,4 @@
-"""The derivatives of `eigh`, `qr` and `svd`, whichever kernel or library computed them.
+"""The derivatives of `eigh`, `qr`, `svd` and `pinv`, whichever kernel or library computed them.
 
 Vectors have no derivative where their values are equal, and the formulas then divide by zero, as
 PyTorch's do. Parts of a result that are arbitrary have none either, and a loss that uses them is
@@ -17,7 +17,7 @@ from cuelist.ops.derivatives.linalg import (
     over_adjoint,
     triangle,
 )
-from cuelist.ops.derivatives.rule import Backward, Cotangent, Rule
+from cuelist.ops.derivatives.rule import Backward, Cotangent, Rule, needing_reads
 from cuelist.ops.derivatives.tensor import Tensor, call, concat, where
 from cuelist.ops.elementwise.record import convert
 from cuelist.ops.linalg import record
@@ -53,9 +53,8 @@ def _phase_faults(overlaps: Tensor, *of_vectors: Tensor) -> list[tuple[Tensor, s
 
 
 def _over_gaps(x: Tensor, gaps: Tensor) -> Tensor:
-    """Divide, but give 0 on the diagonal, and for pairs that the result does not depend on."""
-    is_left_out = (below_diagonal(x) == 0) | ((gaps == 0) & (x == 0))
-    quotients: Tensor = where(is_left_out, 0, x / where(is_left_out, 1, gaps))
+    """Divide, but not on the diagonal. 0 / 0 must stay NaN, as its limit need not be zero."""
+    quotients: Tensor = x / where(below_diagonal(x) == 0, 1, gaps)
     return quotients
 
 
@@ -108,26 +107,40 @@ def _svd(backward: Backward) -> Sequence[Cotangent]:
     if of_u is None and of_vh is None:
         return [(u.sliced(-1, 0, count) * of_row) @ vh.sliced(-2, 0, count)]
     faults: list[tuple[Tensor, str]] = []
+    uses_u, uses_v = of_u is not None, of_vh is not None
     u, of_u = _leading(u, of_u, count, faults)
     v, of_v = _leading(vh.mH, None if of_vh is None else of_vh.mH, count, faults)
     left, right = u.mH @ of_u, v.mH @ of_v
     faults += _phase_faults(left + right, of_u, of_v)
     turns = (left - left.mH) * row + row.mT * (right - right.mH)
-    if u.is_complex:  # turning a left vector against its right one is no longer arbitrary
-        of_row = of_row + _unless_unused(diagonal(left).imag, row) * 1j
+    if u.is_complex and uses_u and uses_v:  # the phase between the two is not arbitrary
+        of_row = of_row + diagonal(left).imag / row * 1j
     result = u @ _on_diagonal(of_row, _over_gaps(turns, (row - row.mT) * (row + row.mT)))
-    if u.shape[-2] > count:
-        result += _unless_unused(of_u - u @ left, row)
+    if uses_u and u.shape[-2] > count:
+        result += (of_u - u @ left) / row
     cotangent = result @ v.mH
-    if v.shape[-2] > count:
-        cotangent += u @ _unless_unused(of_v - v @ right, row).mH
+    if uses_v and v.shape[-2] > count:
+        cotangent += u @ ((of_v - v @ right) / row).mH
     return [_refused_where(cotangent, faults)]
 
 
-def _unless_unused(x: Tensor, values: Tensor) -> Tensor:
-    """Divide by singular values. One that is zero does no harm if its vectors are not used."""
-    quotients: Tensor = x / where((values == 0) & (x == 0), 1, values)
-    return quotients
+def _pseudo_inverse(backward: Backward) -> Sequence[Cotangent]:
+    """The inverse is V f(S) Uᴴ, where f is 1 / s for the values that count, and 0 for the others.
+
+    Its derivative has the divided differences of f, which stay finite where values are equal.
+    """
+    u, values, vh = map(Tensor, record.svd(backward.values[0].view, vectors=True, full=False))
+    row, g = values.with_axis(-2), backward.cotangent.mH
+    counts = row > row.sliced(-1, 0, 1) * backward.values[1].with_axis(-1).with_axis(-1)
+    f = where(counts, 1 / where(counts, row, 1), 0)
+    is_alike, products = counts == counts.mT, f * f.mT
+    over_gaps = where(is_alike, -products, (f - f.mT) / where(is_alike, 1, row - row.mT))
+    over_sums = where(is_alike, products, (f + f.mT) / where(is_alike, 1, row + row.mT))
+    on_right, on_left = g @ vh.mH, u.mH @ g
+    inner = u.mH @ on_right
+    within = (over_gaps * (inner + inner.mH) + over_sums * (inner - inner.mH)) * 0.5
+    beyond_u, beyond_v = (on_right - u @ inner) * (f * f), (on_left - inner @ vh) * (f * f).mT
+    return [(u @ within + beyond_u) @ vh + u @ beyond_v]
 
 
 def _qr(backward: Backward) -> Sequence[Cotangent]:
@@ -150,3 +163,4 @@ def _qr(backward: Backward) -> Sequence[Cotangent]:
 EIGH = Rule(_eigh, _needs)
 SVD = Rule(_svd, _needs)
 QR = Rule(_qr, _needs)
+PSEUDO_INVERSE = Rule(_pseudo_inverse, needing_reads, lambda step, number: number == 0)

@@ -80,7 +80,7 @@ RULES: dict[type[Operation], Rule] = {
     factorisations.Qr: orthogonal.QR,
     composite.Determinant: linalg.DETERMINANT,
     composite.LogDeterminant: linalg.LOG_DETERMINANT,
-    composite.PseudoInverse: linalg.PSEUDO_INVERSE,
+    composite.PseudoInverse: orthogonal.PSEUDO_INVERSE,
 }
 
 

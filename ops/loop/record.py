@@ -1,6 +1,7 @@
 """Records loops: `repeat`, on which they are all built, and `while_loop`."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from attrs import frozen
 
@@ -90,7 +91,7 @@ def while_loop(
     max_steps: int,
     watch: Watch,
 ) -> tuple[list[View], View]:
-    """The test is written down once and used twice: before the loop, and at the end of its body."""
+    """The test is recorded once and used twice: before the loop, and at the end of its body."""
     runtime.require_values(*initial)
     state = [convert(view) for view in initial]
     steps = full(runtime, (), 0, dtypes.int64)
@@ -103,16 +104,25 @@ def while_loop(
     def record_turn() -> None:
         advance(state, watch.run(body, state))
         apply("add", steps, 1, out=steps)
-        test.replay(runtime)
+        test()
 
     def check_and_begin(turn: Recording) -> None:
         """The first test is recorded only now, so that a loop that is refused has no effect."""
         watch.check_replayed(turn, is_loop=True)
-        test.replay(runtime)
+        test()
 
-    test = transcribe(runtime, record_test, LOCAL)
+    test = _recorded_once(runtime, record_test)
     repeat(goes_on, record_turn, max_steps, check=check_and_begin)
     return state, steps
+
+
+def _recorded_once(runtime: Runtime, function: Callable[[], None]) -> Callable[[], object]:
+    """Call `function` only to record it, and return a call that records the same steps again."""
+    if runtime.scope.transforms:
+        return partial(transcribe(runtime, function, LOCAL).replay, runtime)
+    with runtime.record_apart(LOCAL) as recording:  # quicker, but a transform would not see these
+        function()
+    return partial(runtime.splice, recording)
 
 
 def _check_condition(holds: View) -> View:

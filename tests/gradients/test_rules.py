@@ -65,6 +65,7 @@ ANY_TYPE = {
     "svd wide": (lambda a: by_svd(a, full=True), (2, 2, 3)),
     "svdvals": (cl.linalg.svdvals, (3, 2)),
     "pinv": (lambda a: (cl.linalg.pinv(a), cl.linalg.pinv(a.T)), (4, 2)),
+    "pinv with a cutoff": (lambda a: cl.linalg.pinv(a, 0.6), (2, 3, 4)),
     "checkpointed library": (cl.checkpoint(by_svd), (3, 2)),
 }  # fmt: skip
 REAL = {
@@ -157,3 +158,15 @@ def test_a_layer_in_narrow_types(engine, rng, dtype):
         assert ours.dtype == dtype
         bound = 16 * EPSILON[dtype] * abs(theirs).max()
         assert_allclose(ours.numpy().astype(float), theirs, atol=bound, rtol=0)
+
+
+def test_vectors_of_equal_values_give_nan_and_not_a_wrong_number(engine):
+    def logarithm(a):
+        values, vectors = cl.linalg.eigh(a)
+        return ((vectors * cl.log(values)) @ vectors.T).sum()
+
+    assert np.isnan(cl.grad(logarithm)(cl.eye(2)).numpy()[1, 0])
+
+
+def test_sinc_curves_at_zero(engine):
+    assert float(cl.grad(cl.grad(cl.sinc))(0.0)) == pytest.approx(-(np.pi**2) / 3)
