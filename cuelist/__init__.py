@@ -133,6 +133,9 @@ from cuelist._functions.views import (
 )
 from cuelist._interop.sharing import from_dlpack
 from cuelist._jit.compiled import jit
+from cuelist._transforms.control_flow import cond, scan
+from cuelist._transforms.gradients import grad, value_and_grad, vjp
+from cuelist._transforms.steering import checkpoint, custom_vjp, stop_gradient
 from cuelist.engine.engine import Engine, current_engine
 from cuelist.engine.errors import (
     ArgumentError, CompileError, DTypeError, DeviceError, Error, LinAlgError, OutOfMemoryError,
@@ -140,8 +143,6 @@ from cuelist.engine.errors import (
 )
 from cuelist.engine.plan import Plan
 from cuelist.engine.sync.event import Event
-from cuelist import _new_grad
-from cuelist._new_grad import *  # noqa: F403
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
@@ -182,48 +183,48 @@ __all__ = [
     "bfloat16", "bincount", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
     "bitwise_or", "bitwise_right_shift", "bitwise_xor", "blackman", "blas", "block", "bool",
     "bool_", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "byte", "c_", "can_cast",
-    "cbrt", "cdouble", "ceil", "choose", "clip", "column_stack", "complex128", "complex64",
-    "complexfloating", "compress", "concat", "concatenate", "conj", "conjugate", "convolve", "copy",
-    "copysign", "copyto", "corrcoef", "correlate", "cos", "cosh", "count_nonzero", "cov", "cross",
-    "csingle", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "current_engine",
-    "deg2rad", "degrees", "delete", "diag", "diag_indices", "diagflat", "diagonal", "diff",
-    "digitize", "divide", "divmod", "dot", "double", "dsplit", "dstack", "dtype", "e", "einsum",
-    "empty", "empty_like", "equal", "erf", "erfc", "errstate", "euler_gamma", "exp", "exp2",
-    "expand_dims", "expm1", "extract", "eye", "fabs", "fft", "fill_diagonal", "finfo", "fix",
-    "flatnonzero", "flip", "fliplr", "flipud", "float16", "float32", "float64", "floating", "floor",
-    "floor_divide", "fmax", "fmin", "fmod", "from_dlpack", "fromfunction", "fromiter", "full",
-    "full_like", "gelu", "generic", "genfromtxt", "geomspace", "get_printoptions", "gradient",
-    "greater", "greater_equal", "half", "hamming", "hanning", "heaviside", "histogram",
-    "histogram2d", "hsplit", "hstack", "hypot", "identity", "iinfo", "imag", "index_exp", "indices",
-    "inexact", "inf", "inner", "insert", "int16", "int32", "int64", "int8", "int_", "intc",
-    "integer", "interp", "intersect1d", "intp", "invert", "isclose", "iscomplex", "iscomplexobj",
-    "isdtype", "isfinite", "isin", "isinf", "isnan", "isneginf", "isposinf", "isreal", "isrealobj",
-    "isscalar", "issubdtype", "ix_", "jit", "kron", "layer_norm", "left_shift", "less",
-    "less_equal", "lexsort", "lib", "linalg", "linear", "linspace", "load", "loadtxt", "log",
-    "log10", "log1p", "log2", "log_softmax", "logaddexp", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "logspace", "logsumexp", "longlong", "matmul", "matmul_nt",
-    "matrix_transpose", "max", "maximum", "mean", "median", "meshgrid", "mgrid", "min", "minimum",
-    "mod", "modf", "moveaxis", "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin",
-    "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile",
-    "nanprod", "nanquantile", "nanstd", "nansum", "nanvar", "ndarray", "ndenumerate", "ndim",
-    "ndindex", "negative", "newaxis", "nextafter", "nonzero", "not_equal", "number", "ogrid",
-    "ones", "ones_like", "outer", "pad", "partition", "percentile", "permute_dims", "pi",
-    "piecewise", "polyder", "polyfit", "polyint", "polyval", "positive", "pow", "power",
-    "printoptions", "prod", "promote_types", "ptp", "put", "put_along_axis", "putmask", "quantile",
-    "r_", "rad2deg", "radians", "rand", "randint", "randn", "random", "ravel", "ravel_multi_index",
-    "real", "real_if_close", "reciprocal", "relu", "remainder", "repeat", "reshape", "result_type",
-    "right_shift", "rint", "rms_norm", "roll", "rollaxis", "rot90", "round", "rsqrt", "s_", "save",
-    "savetxt", "savez", "savez_compressed", "searchsorted", "select", "set_printoptions",
-    "setdiff1d", "seterr", "setxor1d", "shape", "short", "sigmoid", "sign", "signbit",
-    "signedinteger", "silu", "sin", "sinc", "single", "sinh", "size", "softmax", "sort", "split",
-    "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take",
-    "take_along_axis", "tan", "tanh", "tensordot", "tile", "topk", "trace", "transpose",
-    "trapezoid", "tri", "tril", "tril_indices", "tril_indices_from", "triu", "triu_indices",
-    "triu_indices_from", "true_divide", "trunc", "ubyte", "uint", "uint16", "uint32", "uint64",
-    "uint8", "uintc", "uintp", "ulonglong", "union1d", "unique", "unique_all", "unique_counts",
-    "unique_inverse", "unique_values", "unravel_index", "unsignedinteger", "unstack", "unwrap",
-    "ushort", "vander", "var", "vdot", "vecdot", "vectorize", "vsplit", "vstack", "where",
-    "while_loop", "zeros", "zeros_like",
+    "cbrt", "cdouble", "ceil", "checkpoint", "choose", "clip", "column_stack", "complex128",
+    "complex64", "complexfloating", "compress", "concat", "concatenate", "cond", "conj",
+    "conjugate", "convolve", "copy", "copysign", "copyto", "corrcoef", "correlate", "cos", "cosh",
+    "count_nonzero", "cov", "cross", "csingle", "cumprod", "cumsum", "cumulative_prod",
+    "cumulative_sum", "current_engine", "custom_vjp", "deg2rad", "degrees", "delete", "diag",
+    "diag_indices", "diagflat", "diagonal", "diff", "digitize", "divide", "divmod", "dot", "double",
+    "dsplit", "dstack", "dtype", "e", "einsum", "empty", "empty_like", "equal", "erf", "erfc",
+    "errstate", "euler_gamma", "exp", "exp2", "expand_dims", "expm1", "extract", "eye", "fabs",
+    "fft", "fill_diagonal", "finfo", "fix", "flatnonzero", "flip", "fliplr", "flipud", "float16",
+    "float32", "float64", "floating", "floor", "floor_divide", "fmax", "fmin", "fmod",
+    "from_dlpack", "fromfunction", "fromiter", "full", "full_like", "gelu", "generic", "genfromtxt",
+    "geomspace", "get_printoptions", "grad", "gradient", "greater", "greater_equal", "half",
+    "hamming", "hanning", "heaviside", "histogram", "histogram2d", "hsplit", "hstack", "hypot",
+    "identity", "iinfo", "imag", "index_exp", "indices", "inexact", "inf", "inner", "insert",
+    "int16", "int32", "int64", "int8", "int_", "intc", "integer", "interp", "intersect1d", "intp",
+    "invert", "isclose", "iscomplex", "iscomplexobj", "isdtype", "isfinite", "isin", "isinf",
+    "isnan", "isneginf", "isposinf", "isreal", "isrealobj", "isscalar", "issubdtype", "ix_", "jit",
+    "kron", "layer_norm", "left_shift", "less", "less_equal", "lexsort", "lib", "linalg", "linear",
+    "linspace", "load", "loadtxt", "log", "log10", "log1p", "log2", "log_softmax", "logaddexp",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "logspace", "logsumexp", "longlong",
+    "matmul", "matmul_nt", "matrix_transpose", "max", "maximum", "mean", "median", "meshgrid",
+    "mgrid", "min", "minimum", "mod", "modf", "moveaxis", "multiply", "nan", "nan_to_num",
+    "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin",
+    "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum", "nanvar", "ndarray",
+    "ndenumerate", "ndim", "ndindex", "negative", "newaxis", "nextafter", "nonzero", "not_equal",
+    "number", "ogrid", "ones", "ones_like", "outer", "pad", "partition", "percentile",
+    "permute_dims", "pi", "piecewise", "polyder", "polyfit", "polyint", "polyval", "positive",
+    "pow", "power", "printoptions", "prod", "promote_types", "ptp", "put", "put_along_axis",
+    "putmask", "quantile", "r_", "rad2deg", "radians", "rand", "randint", "randn", "random",
+    "ravel", "ravel_multi_index", "real", "real_if_close", "reciprocal", "relu", "remainder",
+    "repeat", "reshape", "result_type", "right_shift", "rint", "rms_norm", "roll", "rollaxis",
+    "rot90", "round", "rsqrt", "s_", "save", "savetxt", "savez", "savez_compressed", "scan",
+    "searchsorted", "select", "set_printoptions", "setdiff1d", "seterr", "setxor1d", "shape",
+    "short", "sigmoid", "sign", "signbit", "signedinteger", "silu", "sin", "sinc", "single", "sinh",
+    "size", "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack", "std",
+    "stop_gradient", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh",
+    "tensordot", "tile", "topk", "trace", "transpose", "trapezoid", "tri", "tril", "tril_indices",
+    "tril_indices_from", "triu", "triu_indices", "triu_indices_from", "true_divide", "trunc",
+    "ubyte", "uint", "uint16", "uint32", "uint64", "uint8", "uintc", "uintp", "ulonglong",
+    "union1d", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
+    "unravel_index", "unsignedinteger", "unstack", "unwrap", "ushort", "value_and_grad", "vander",
+    "var", "vdot", "vecdot", "vectorize", "vjp", "vsplit", "vstack", "where", "while_loop", "zeros",
+    "zeros_like",
 ]
-__all__ += _new_grad.__all__
 # fmt: on

@@ -38,7 +38,7 @@ def attend(problem: AttentionProblem, scale_number: int, frame: Frame) -> tuple[
     result = np.zeros((*q.shape[:-1], problem.value_dim), dtypes.arithmetic_type(problem.dtype))
     log_sum_exp = np.full(q.shape[:-1], -np.inf, result.dtype)
     scale = frame.scalar(scale_number, result.dtype)
-    for queries, keys, scores, values in chunks(problem, frame, q, k, v, scale):
+    for queries, _keys, scores, values in chunks(problem, frame, q, k, v, scale):
         weights, totals, maxima = exponentials(scores)
         result[queries] = weighted_sums(weights, scores, values) / totals
         log_sum_exp[queries] = (maxima + np.log(totals))[..., 0]
