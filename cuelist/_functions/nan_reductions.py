@@ -374,7 +374,7 @@ def _takes_one_step(x: Matrix, where: Any) -> bool:
     """
     dtype, shape, _, _ = x._view.layout
     is_usual = where is True and dtype in ONE_STEP_TYPES and bool(shape) and 0 not in shape
-    return is_usual and not x._view.runtime.recording
+    return is_usual and x._view.runtime.is_plain
 
 
 def _counted(x: Matrix, where: Any) -> Matrix:

@@ -391,7 +391,7 @@ def _lines(x: Matrix, axis: Any, keepdims: bool) -> tuple[Matrix, Shape]:
 def _sorted(lines: Matrix) -> Matrix:
     """Sort each line. A long sort starts at once, and so runs while the rest is being recorded."""
     ordered = sort_last_axis(lines._view)
-    if lines.size >= LONG_SORT and not ordered.runtime.recording:
+    if lines.size >= LONG_SORT and ordered.runtime.is_plain:
         ordered.runtime.submit(None)
     return Matrix(ordered)
 

@@ -114,6 +114,11 @@ class Runtime:
         """The capture, trace or loop body that this thread is recording, if any."""
         return self.scopes.get(get_ident(), _PLAIN).recording
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether this thread's steps go straight to the pending work, past no transform."""
+        return get_ident() not in self.scopes
+
     def users_line(self) -> SourceLine:
         """Returns the line of the user's code that the step being recorded comes from."""
         return self.scope.line or callers_line()

@@ -96,7 +96,7 @@ def draw_distinct(state: View, length: int, count: int) -> View:
 def _draw_directly(state: View, name: str, shape: Shape, dtype: DType, scalars: bytes) -> View:
     """Record a `Draw`. In a recording it is a step of its own, which is dropped if it is unused."""
     runtime, (alone, with_count) = state.runtime, _draw_steps(name, dtype, shape, state.layout)
-    if alone.does_nothing or runtime.recording:
+    if alone.does_nothing or not runtime.is_plain:
         return _draw(alone, (state,), scalars)
     values = runtime.new_view(alone.writes[0])
     runtime.record(with_count, (state, state, values), scalars + _ONE)
