@@ -135,6 +135,7 @@ from cuelist._interop.sharing import from_dlpack
 from cuelist._jit.compiled import jit
 from cuelist._transforms.control_flow import cond, scan
 from cuelist._transforms.gradients import grad, value_and_grad, vjp
+from cuelist._transforms.mapping import vmap
 from cuelist._transforms.steering import checkpoint, custom_vjp, stop_gradient
 from cuelist.engine.engine import Engine, current_engine
 from cuelist.engine.errors import (
@@ -224,7 +225,7 @@ __all__ = [
     "ubyte", "uint", "uint16", "uint32", "uint64", "uint8", "uintc", "uintp", "ulonglong",
     "union1d", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
     "unravel_index", "unsignedinteger", "unstack", "unwrap", "ushort", "value_and_grad", "vander",
-    "var", "vdot", "vecdot", "vectorize", "vjp", "vsplit", "vstack", "where", "while_loop", "zeros",
-    "zeros_like",
+    "var", "vdot", "vecdot", "vectorize", "vjp", "vmap", "vsplit", "vstack", "where", "while_loop",
+    "zeros", "zeros_like",
 ]
 # fmt: on

@@ -10,13 +10,15 @@ The inner backward pass is recorded after the inner tape has left, so the outer 
 ordinary steps. That is all that nesting takes.
 
 Work that a transform must see as a whole, such as a loop, travels the same way as a `Construct`.
-The transforms and constructs themselves are in `ops/transforms` and `ops/gradients`.
+The transforms and constructs themselves are in `ops/transforms`, `ops/gradients` and
+`ops/batching`.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
+from cuelist.engine.dtypes import DType
 from cuelist.engine.ir.operation import Step
 from cuelist.engine.log import SourceLine
 from cuelist.engine.runtime.recording import Recording
@@ -35,6 +37,8 @@ class Construct(ABC, Generic[AnyView]):
 
 class Transform(ABC, Generic[AnyView]):
     """An interpreter of steps. It passes on each step and construct, or work that replaces it."""
+
+    maps_examples: ClassVar[bool] = False  # its matrices may have a value for each of many examples
 
     @abstractmethod
     def record(self, step: Step, operands: Sequence[AnyView], scalars: bytes) -> None:
@@ -56,6 +60,12 @@ class Transform(ABC, Generic[AnyView]):
 
         `action` completes "Cannot ...". With `may_write`, other code gets the memory itself.
         """
+
+    def note_upload(self, buffer: Buffer, dtype: DType) -> None:
+        """Learns that this thread has made a buffer with values from the host."""
+
+    def check_look(self, view: AnyView) -> None:
+        """Raises if these values must not even be shown, tested or rounded on the host."""
 
 
 class Scope:

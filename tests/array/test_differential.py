@@ -25,6 +25,7 @@ REASONS = {
         "NumPy has nothing like it",
     ),
     "vjp": "NumPy has nothing like it",
+    "vmap": "tests/vmap compares it with a Python loop",
     "while_loop": "The random programs compare it with a Python loop",
 }
 

@@ -80,6 +80,7 @@ REASONS = {
         methods("random", """default_rng rand randint randn random random_sample seed
         standard_exponential standard_normal"""),
     ),
+    "vmap": "It is a transform, whose gradients tests/vmap checks",
     **because(
         "It is a transform, with tests of its own in this folder",
         "checkpoint cond custom_vjp grad jit scan stop_gradient value_and_grad vjp while_loop",
