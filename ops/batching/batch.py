@@ -121,6 +121,10 @@ class Batch:
             assign(rows, view.with_layout(flat))
             if self.runtime.recording and buffer.restriction is None:
                 self._borrowed.add(ref(buffer))
+            elif self.runtime.scope.transforms:
+                # An outer gradient may have kept views of the shared values. A write makes it copy
+                # them, so that it does not use the stand-in after the call.
+                assign(View(self.runtime, buffer, flat, view.base or view), False)
         self.rows[buffer] = rows
 
     def note_shared_write(self, view: View) -> None:

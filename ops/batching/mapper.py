@@ -82,8 +82,10 @@ class Mapper(Transform[View]):
         views = list(map(View.with_layout, operands, step.reads + step.writes))
         reads, writes = views[:count], views[count:]
         batch.check_aliases(reads, writes)
-        self._streams.note_step(reads, writes)
-        is_batch_draw = isinstance(operation, DRAWS) and self._streams.differs_by_example(reads[0])
+        is_draw = isinstance(operation, DRAWS)
+        if not is_draw:
+            self._streams.note_step(reads, writes)
+        is_batch_draw = is_draw and self._streams.differs_by_example(reads[0])
         if not is_batch_draw and not any(map(batch.is_mapped, views)):
             for view in writes:
                 if view.buffer in batch.locals:

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import cuelist as cl
+from cuelist.ops.attention.backward import attention_backward
+from cuelist.ops.attention.record import attention_with_log_sum_exp
 from tests.support.checks import open_engine
 from tests.vmap.loop import assert_alike, by_loop, check_against_loop, on_host
 
@@ -128,7 +130,7 @@ def check_gradients(loss, arrays, axes):
 
 
 def with_own_rule(w, x):
-    scaled = cl.custom_vjp(cl.multiply)
+    scaled = cl.custom_vjp(lambda w, x: w * x)
     scaled.defvjp(lambda w, x: (w * x, (w, x)), lambda r, g: (cl.clip(g * r[1], -1, 1), g * r[0]))
     return scaled(w, x)
 
@@ -154,6 +156,30 @@ PROGRAMS = {
 def test_gradients_in_either_order(name):
     loss = lambda w, x: cl.sin(PROGRAMS[name](w, x)).sum()  # noqa: E731
     check_gradients(loss, [normal(4, 4), normal(3, 4, 4)], [None, 0])
+
+
+def test_the_fused_backward_pass_of_attention():
+    def both_passes(q, k, length, mask):
+        options = {"causal": False, "scale": None, "window": None, "precision": "fp32"}
+        options |= {"length": length._view, "mask": mask._view}
+        operands = q._view, k._view, (k * 2)._view
+        forward = attention_with_log_sum_exp(*operands, **options)
+        gradients = attention_backward(*operands, *forward, cl.sin(q)._view, **options)
+        return [cl.Matrix(view) for view in (*forward, *gradients)]
+
+    lengths = np.array([[5, 2], [1, 4], [3, 3]])
+    arrays = normal(3, 2, 2, 3, 4), normal(2, 1, 5, 4), lengths, normal(3, 3, 5)
+    check_against_loop(both_passes, *arrays, axes=[0, None, 0, 0])
+
+
+def test_an_outer_gradient_keeps_the_values_from_before_a_matrix_was_mapped():
+    def loss(w, x):
+        local = w * 2
+        first = cl.sin(local)
+        local[0] = x[0]
+        return first @ cl.sin(local)
+
+    check_gradients(loss, [normal(4), normal(3, 4)], [None, 0])
 
 
 def test_a_kernel_runs_for_each_example():

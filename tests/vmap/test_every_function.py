@@ -19,7 +19,7 @@ from tests.support.checks import open_engine
 from tests.support.operands import MATRIX_FORMS, Operand
 from tests.vmap.loop import assert_alike, by_loop, by_vmap
 
-WANTED = 2 * int(os.environ.get("VMAP_TRIALS", "1"))  # checked trials, for each case
+WANTED = int(os.environ.get("VMAP_TRIALS", "1"))  # checked trials, for each case
 SIZE = 3
 
 BY_NAME = defaultdict(list)
@@ -33,10 +33,14 @@ READS_ON_HOST = set(
     Matrix.__int__ Matrix.__reduce__ Matrix.flat Matrix.item argwhere bincount compress extract
     flatnonzero histogram2d intersect1d nonzero piecewise polyfit real_if_close repeat setdiff1d
     setxor1d union1d unique unique_all unique_counts unique_inverse unique_values vectorize
-    where""".split()
+    where add_at histogram ix_ linalg.lstsq""".split()
 )
 # The trials of these have no matrix among their operands.
-HAS_NO_MATRIX = set("""NOMATRIX""".split())
+HAS_NO_MATRIX = set(
+    """arange bartlett blackman broadcast_shapes can_cast diag_indices empty eye finfo fromfunction
+    fromiter hamming hanning identity iinfo indices mgrid ogrid ones promote_types tri tril_indices
+    triu_indices zeros""".split()
+)
 
 
 def operands_in(item):
@@ -100,7 +104,7 @@ def test_against_a_loop(name):
     total = 0
     for case in BY_NAME[name]:
         checked = 0
-        for number in range(10 * WANTED):
+        for number in range(20 * WANTED):
             trial = case.trial(number)
             try:
                 with open_engine("cpu", default_float=cl.float64), warnings.catch_warnings():

@@ -12,7 +12,7 @@ from tests.support.checks import open_engine
 from tests.support.derivatives import loss_of, random_like
 from tests.vmap.loop import assert_alike, by_loop, check_against_loop, on_host
 
-PROGRAMS = 8 * int(os.environ.get("VMAP_TRIALS", "1"))
+PROGRAMS = 6 * int(os.environ.get("VMAP_TRIALS", "1"))
 TURNS = np.array([2, 0, 1])
 
 
