@@ -45,8 +45,8 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
     ShapeError
         At a call, if the mapped axes differ in size.
     StateError
-        At a call, if ``fn`` reads a mapped value on the host, makes a shape depend on one, or writes
-        to a matrix from outside that is not mapped.
+        At a call, if ``fn`` reads a mapped value on the host, makes a shape depend on one, or
+        writes to a matrix from outside that is not mapped.
 
     Notes
     -----

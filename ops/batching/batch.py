@@ -28,7 +28,7 @@ from cuelist.ops.transforms.markers import snapshot_of
 ESCAPED = "This matrix held one example inside vmap. Return it from the mapped function."
 WRITES_OUTSIDE = (
     "A mapped function writes to a matrix that all its examples share, since it was made outside "
-    "and is not mapped. Return the value, write to a copy, or pass that matrix as a mapped argument."
+    "and is not mapped. Return the value, write to a copy, or map that matrix."
 )
 ALIASED = (
     "A mapped function writes to an argument whose memory it also reaches as another argument or "

@@ -37,7 +37,7 @@ from cuelist.ops.transforms.constructs import (
 
 
 class Mapper(Transform[View]):
-    """One call of a mapped function. Use it in a `with` block, at whose end its stand-ins expire."""
+    """One call of a mapped function. Its stand-ins expire at the end of its `with` block."""
 
     maps_examples: ClassVar = True
 
@@ -176,7 +176,7 @@ def _call_mapped(function: OnViews, operands: Sequence[View]) -> list[View]:
 
 
 class _MappedRule:
-    """A user's backward function, for the batch. A shared operand gets the sum over the examples."""
+    """A user's backward function, for the batch. A shared operand gets the examples' sum."""
 
     def __init__(self, rule: UsersRule, size: int, mapped_operands: Sequence[bool]) -> None:
         self.name, self.output_count = rule.name, 0

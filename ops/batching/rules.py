@@ -94,7 +94,7 @@ def _normalization(mapped: MappedStep) -> None:
 
 
 def _product(mapped: MappedStep) -> None:
-    """`product` makes one tall product when all share B, so a shared A takes B's place if it can."""
+    """A shared B gives one tall product, so a shared A takes B's place if it can."""
     operation, (a, b), (result,) = mapped.step.operation, mapped.reads, mapped.writes
     assert isinstance(operation, Product) and not operation.norm
     result = as_shape(result, (*a.layout.shape[:3], b.layout.shape[2]))

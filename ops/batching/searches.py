@@ -1,4 +1,4 @@
-"""The rules for operations whose kernels take only one vector, built from ones that take batches."""
+"""The rules for operations whose kernels take one vector, built from ones that take batches."""
 
 from cuelist.engine import dtypes
 from cuelist.engine.ir.operation import make_step
@@ -20,7 +20,7 @@ def _picked(table: Tensor, places: Tensor) -> Tensor:
 
 def _sorts_before(x: Tensor, y: Tensor) -> Tensor:
     """Compare as a sort does, which puts NaN last."""
-    return (x < y) | ((y != y) & (x == x)) if x.dtype in dtypes.FLOATS else x < y  # noqa: PLR0124
+    return (x < y) | ((y != y) & (x == x)) if x.dtype in dtypes.FLOATS else x < y
 
 
 def _bisect(table: Tensor, sought: Tensor, after_equals: bool) -> Tensor:
@@ -60,7 +60,7 @@ def interpolate(mapped: MappedStep) -> None:
     slope = (y1 - y0) / where(below == above, 1, x1 - x0)
     # An infinite value gives NaN from one end of its segment, but not from the other end.
     found = slope * (points - x0) + y0
-    found = where(found == found, found, where(y0 == y1, y0, slope * (points - x1) + y1))  # noqa: PLR0124
+    found = where(found == found, found, where(y0 == y1, y0, slope * (points - x1) + y1))
     found = where((points == x0) & ~call("isfinite", slope), y0, found)
     found = where(points < x0, left, where(points > x1, right, found))
     found = where(call("isnan", points), points if last else y0, found)

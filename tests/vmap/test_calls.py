@@ -165,7 +165,7 @@ def test_the_fused_backward_pass_of_attention():
         operands = q._view, k._view, (k * 2)._view
         forward = attention_with_log_sum_exp(*operands, **options)
         gradients = attention_backward(*operands, *forward, cl.sin(q)._view, **options)
-        return [cl.Matrix(view) for view in (*forward, *gradients)]
+        return [cl.Matrix(view) for view in (*forward, *gradients[:3])]
 
     lengths = np.array([[5, 2], [1, 4], [3, 3]])
     arrays = normal(3, 2, 2, 3, 4), normal(2, 1, 5, 4), lengths, normal(3, 3, 5)

@@ -27,19 +27,24 @@ for case in CASES:
     if not case.name.startswith("random."):  # test_calls.py checks the draws
         BY_NAME[case.name].append(case)
 
+
+def names(text):
+    return set(text.split())
+
+
 # Some of their forms give Python values, check values on the host, or have data-dependent shapes.
-READS_ON_HOST = set(
+READS_ON_HOST = names(
     """Matrix.__bool__ Matrix.__contains__ Matrix.__float__ Matrix.__getitem__ Matrix.__index__
     Matrix.__int__ Matrix.__reduce__ Matrix.flat Matrix.item argwhere bincount compress extract
     flatnonzero histogram2d intersect1d nonzero piecewise polyfit real_if_close repeat setdiff1d
     setxor1d union1d unique unique_all unique_counts unique_inverse unique_values vectorize
-    where add_at histogram ix_ linalg.lstsq""".split()
+    where add_at histogram ix_ linalg.lstsq"""
 )
 # The trials of these have no matrix among their operands.
-HAS_NO_MATRIX = set(
+HAS_NO_MATRIX = names(
     """arange bartlett blackman broadcast_shapes can_cast diag_indices empty eye finfo fromfunction
     fromiter hamming hanning identity iinfo indices mgrid ogrid ones promote_types tri tril_indices
-    triu_indices zeros""".split()
+    triu_indices zeros"""
 )
 
 
@@ -59,7 +64,7 @@ def examples_of(source, rng):
 
 
 def check_trial(case, trial, rng):
-    """Return whether the trial could be checked."""
+    """Return whether the trial could be checked, and had elements to check."""
     operands = operands_in([trial.arguments, list(trial.keywords.values())])
     if trial.is_spoiled or not operands:
         return False
@@ -96,7 +101,7 @@ def check_trial(case, trial, rng):
         raise
     is_narrow = any(x.dtype.kind in "fc" and np.finfo(x.dtype).bits < 64 for x in expected)
     assert_alike(found, expected, 1e-5 if is_narrow else 1e-9)
-    return True
+    return all(x.size for x in arrays)
 
 
 @pytest.mark.parametrize("name", sorted(BY_NAME))
