@@ -55,14 +55,16 @@ def interpolate(mapped: MappedStep) -> None:
         Tensor(view).reshape(size, view.layout.size // size) for view in mapped.reads
     )
     passed, last = _bisect(knots, points, True), knots.shape[1] - 1
-    below, above = call("maximum", passed - 1, 0), call("minimum", passed, last)
-    (x0, x1), (y0, y1) = ([_picked(t, at) for at in (below, above)] for t in (knots, values))
-    slope = (y1 - y0) / where(below == above, 1, x1 - x0)
+    # The last knot pairs with the one before it, so that a point on it has that segment's slope.
+    near, far = call("maximum", passed - 1, 0), where(passed > last, max(last - 1, 0), passed)
+    (x0, x1), (y0, y1) = ([_picked(t, at) for at in (near, far)] for t in (knots, values))
+    slope = (y1 - y0) / where(x0 == x1, 1, x1 - x0)
     # An infinite value gives NaN from one end of its segment, but not from the other end.
     found = slope * (points - x0) + y0
     found = where(found == found, found, where(y0 == y1, y0, slope * (points - x1) + y1))
     found = where((points == x0) & ~call("isfinite", slope), y0, found)
-    found = where(points < x0, left, where(points > x1, right, found))
+    found = where(points > knots.sliced(1, last), right, found)
+    found = where(points < knots.sliced(1, 0, 1), left, found)
     found = where(call("isnan", points), points if last else y0, found)
     assign(result, found.reshape(*result.layout.shape).view)
 

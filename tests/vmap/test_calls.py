@@ -144,7 +144,7 @@ PROGRAMS = {
     "correlate": lambda w, x: cl.convolve(x[0], w[0, :3]),
     "custom_vjp": with_own_rule,
     "fourier": lambda w, x: cl.fft.irfft2(cl.fft.rfft2(x) * cl.fft.fft(w)[:, :3]),
-    "interpolate": lambda w, x: cl.interp(w, cl.sort(x[0]), x[1]),
+    "interpolate": lambda w, x: cl.interp(cl.concat([w[0], x[0]]), cl.sort(x[0]), x[1]),
     "linalg": lambda w, x: cl.linalg.solve(w, x) * cl.linalg.slogdet(x)[1] + cl.linalg.pinv(x),
     "norms": lambda w, x: cl.log_softmax(cl.layer_norm(w, x[0], w[0]), 0) + cl.softmax(x),
     "scan": lambda w, x: cl.scan(lambda h, row: (cl.tanh(w @ h + row), h), cl.zeros(4), x)[1],
