@@ -40,6 +40,7 @@ READS_ON_HOST = names(
     setxor1d union1d unique unique_all unique_counts unique_inverse unique_values vectorize
     where add_at histogram ix_ linalg.lstsq"""
 )
+NEEDS_ORDER = names("digitize histogram histogram2d interp searchsorted")  # of an operand
 # The trials of these have no matrix among their operands.
 HAS_NO_MATRIX = names(
     """arange bartlett blackman broadcast_shapes can_cast diag_indices empty eye finfo fromfunction
@@ -54,11 +55,13 @@ def operands_in(item):
     return [item] if isinstance(item, Operand) and item.form in MATRIX_FORMS else []
 
 
-def examples_of(source, rng):
+def examples_of(source, rng, keeps_order):
     """Floats are scaled and integers shuffled, so that most examples are still valid operands."""
     if source.dtype.kind in "fcV":
         wide = source.astype(complex if source.dtype.kind == "c" else float)
         return np.stack([wide * scale for scale in (1, 0.75, 0.5)])
+    if keeps_order:
+        return np.stack([source, source // 2, source // 3]).astype(source.dtype)
     others = [rng.permutation(source.ravel()).reshape(source.shape) for _ in range(SIZE - 1)]
     return np.stack([source, *others])
 
@@ -70,7 +73,7 @@ def check_trial(case, trial, rng):
         return False
     axes = [0 if rng.random() < 0.7 else None for _ in operands]
     axes[rng.integers(len(axes))] = 0
-    arrays = [examples_of(operand.source, rng) for operand in operands]
+    arrays = [examples_of(operand.source, rng, case.name in NEEDS_ORDER) for operand in operands]
     arrays = [np.asarray(x[0]) if a is None else x for x, a in zip(arrays, axes, strict=True)]
 
     def call(*matrices):
