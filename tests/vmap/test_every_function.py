@@ -38,7 +38,7 @@ READS_ON_HOST = names(
     Matrix.__int__ Matrix.__reduce__ Matrix.flat Matrix.item argwhere bincount compress extract
     flatnonzero histogram2d intersect1d nonzero piecewise polyfit real_if_close repeat setdiff1d
     setxor1d union1d unique unique_all unique_counts unique_inverse unique_values vectorize
-    where add_at histogram ix_ linalg.lstsq"""
+    where add_at histogram insert ix_ linalg.lstsq"""
 )
 NEEDS_ORDER = names("digitize histogram histogram2d interp searchsorted")  # of an operand
 # The trials of these have no matrix among their operands.
