@@ -35,6 +35,9 @@ def upload(runtime: Runtime, values: Array) -> View:
         if values.size:
             runtime.device.upload(address, values)
         runtime.pending.upload_bytes += values.nbytes
+    if runtime.scopes:
+        for transform in runtime.scope.transforms:
+            transform.note_upload(buffer, values.dtype)
     return View(runtime, buffer, contiguous(values.dtype, values.shape))
 
 
@@ -86,6 +89,10 @@ def download(view: View, *, reports: bool = True, only_looks: bool = False) -> A
     runtime = view.runtime
     if runtime.scopes and not only_looks:
         runtime.check_escape(view, "read a matrix on the host")
+    elif runtime.scopes:
+        for scope in list(runtime.scopes.values()):
+            for transform in scope.transforms:
+                transform.check_look(view)
     with runtime.lock:
         address = _start_writers(view, "read a matrix on the host")
         values = runtime.device.download_later(address, view.layout)

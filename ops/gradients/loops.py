@@ -152,7 +152,9 @@ class LoopNode(TapeNode):
             reversal.from_stored_states(self.stack, remaining)
         else:
             count = self.loop.limit if self.loop.is_counted else None
-            if count is None and not runtime.recording:  # near counts then share one program
+            is_mapped = any(transform.maps_examples for transform in runtime.scope.transforms)
+            if count is None and not runtime.recording and not is_mapped:
+                # Rounding lets near counts share one program.
                 count = power_of_two_above(int(download(self.count)))
             places = min(max(_places(self.loop, count), 2), MOST_PLACES)
             reversal.by_recomputing(places, remaining)
