@@ -15,7 +15,7 @@ from cuelist.engine.errors import (
     OutOfRangeError,
     ShapeError,
 )
-from cuelist.engine.ir.operation import make_step
+from cuelist.engine.ir.operation import Step, make_step
 from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.limits import MAX_HEAD_SIZE, MAX_PRODUCT_SIZE
 from cuelist.engine.runtime.runtime import View
@@ -97,13 +97,18 @@ def attention_with_log_sum_exp(
     if not operands:
         zeros = full(runtime, result.shape, 0, result.dtype)
         return zeros, full(runtime, rows.shape, -inf, rows.dtype)
-    reads = tuple([view.layout for view in operands])
-    shape = (*reads[0].shape[:3], result.shape[-1])
-    writes = contiguous(result.dtype, shape), contiguous(rows.dtype, shape[:3])
     results = runtime.new_view(result), runtime.new_view(rows)
-    step = make_step(AttentionWithLogSumExp(*options), reads, writes, 1)
+    step = step_with_log_sum_exp(options, tuple([view.layout for view in operands]))
     runtime.record(step, (*operands, *results), scale_word)
     return results
+
+
+def step_with_log_sum_exp(options: Options, reads: tuple[Layout, ...]) -> Step:
+    """Return the step that writes the result and the log-sum-exp, each to a buffer of its own."""
+    q, _, v = reads[:3]
+    result = contiguous(q.dtype, (*q.shape[:3], v.shape[3]))
+    rows = contiguous(dtypes.arithmetic_type(q.dtype), q.shape[:3])
+    return make_step(AttentionWithLogSumExp(*options), reads, (result, rows), 1)
 
 
 def check_call(

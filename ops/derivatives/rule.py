@@ -10,6 +10,7 @@ from cuelist.engine.dtypes import DType
 from cuelist.engine.ir.operation import Step
 from cuelist.engine.ir.program import SCALAR_BYTES
 from cuelist.engine.layout import Layout
+from cuelist.engine.runtime.runtime import View
 from cuelist.ops.derivatives.tensor import Tensor
 
 RESULT = -1  # a step's operands are numbered from its reads on, so this is its last result
@@ -79,6 +80,9 @@ class Rule:
 
     With `updates`, the step overwrites only some of its result. The rule then gets that cotangent
     itself, and must clear those elements in it.
+
+    `with_residuals` takes a step and its operands, and gives those that the tape records instead.
+    That step has the same results, and then further ones that only `pull_back` reads.
     """
 
     pull_back: Callable[[Backward], Sequence[Cotangent]]
@@ -86,6 +90,7 @@ class Rule:
     depends_on: Callable[[Step, int], bool] = _always
     keeps_mask: bool = False
     updates: bool = False
+    with_residuals: Callable[[Step, Sequence[View]], tuple[Step, Sequence[View]]] | None = None
 
 
 def needing(*numbers: int) -> Callable[[Step, Sequence[bool]], Iterable[int]]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cuelist.engine.ir.operation import Operation, Step
-from cuelist.ops.attention.operation import Attention
+from cuelist.ops.attention.operation import Attention, AttentionWithLogSumExp
 from cuelist.ops.derivatives import (
     attention,
     elementwise,
@@ -69,6 +69,7 @@ RULES: dict[type[Operation], Rule] = {
     Fourier: products.FOURIER,
     Scale: products.SCALE,
     Attention: attention.ATTENTION,
+    AttentionWithLogSumExp: attention.ATTENTION,
     factorisations.Cholesky: linalg.CHOLESKY,
     factorisations.Solve: linalg.SOLVE,
     factorisations.SolveTriangular: linalg.SOLVE_TRIANGULAR,

@@ -174,6 +174,9 @@ class Tape(Transform[View]):
         count = len(step.reads)
         reads, writes = operands[:count], operands[count:]
         rule, wanted = self.find_rule(step, reads, writes)
+        if rule and rule.with_residuals and self.keeps_nodes:
+            step, operands = rule.with_residuals(step, operands)
+            writes = operands[count:]
         needs = rule.needs(step, wanted) if rule and self.keeps_nodes else ()
         saved = {n: self.saved.save(reads[n], step.reads[n]) for n in needs if 0 <= n < count}
         self.before_step(reads, zip(writes, step.writes, strict=True))

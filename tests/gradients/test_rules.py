@@ -8,6 +8,7 @@ import cuelist as cl
 from cuelist.ops.linalg import orthogonal
 from tests.support.checks import EPSILON, open_engine
 from tests.support.derivatives import check_derivatives, loss_of, random_like
+from tests.support.offline import H100, launches_for
 
 windows = cl.lib.stride_tricks.sliding_window_view
 
@@ -131,6 +132,34 @@ def test_attention(engine, rng, options):
     shapes = (2, 4, 3, 4), (2, 2, 5, 4), (2, 5, 2), (4, 1, 5)
     arrays = [rng.normal(size=shape) for shape in shapes]
     check_derivatives(attend, *arrays, order=2 if engine.device == "cpu" else 1)
+
+
+def packed_attention(qkv):
+    q, k, v = qkv.reshape(2, -1, 3, 2, qkv.shape[1] // 6).transpose(2, 0, 3, 1, 4)
+    return cl.attention(q, k, v, causal=True)
+
+
+@pytest.mark.parametrize(
+    "attend",
+    [
+        cl.checkpoint(packed_attention),
+        lambda x: cl.scan(lambda x, _: (x + packed_attention(x).sum() / 9, None), x, x[:2])[0],
+        cl.checkpoint(cl.grad(lambda x: loss_of(packed_attention(x)))),
+    ],
+    ids=["checkpoint", "scan", "a gradient in a checkpoint"],
+)
+def test_attention_that_is_recorded_again(rng, attend):
+    with open_engine("cpu"):
+        check_derivatives(attend, rng.normal(size=(6, 12)))
+
+
+def test_the_gradient_of_attention_takes_the_fused_kernels():
+    gradient = cl.value_and_grad(lambda qkv: (packed_attention(qkv) ** 2).sum())
+    names = [x.name for x in launches_for(H100, gradient, ((1024, 384), cl.bfloat16))]
+    first = names.index("attention_backward_prepare")
+    assert sum(name.startswith("attention") for name in names[:first]) == 1
+    # One more pass joins the gradients of q, k and v.
+    assert names[first + 1 : -1] == ["attention_backward_keys", "attention_backward_queries"]
 
 
 def test_attention_ignores_what_lies_beyond_the_length(engine, rng):
