@@ -19,7 +19,7 @@ import torch
 
 import cuelist as cl
 from benchmarks.programs import tuned, unseen
-from benchmarks.programs.case import CUELIST, Case, Namespace
+from benchmarks.programs.case import CUELIST, Case, jax_namespace, torch_namespace
 from cuelist._tools.tutorial.timing import SUSTAINED_REPLAYS, Budget, Sampler, alternate, replays
 from cuelist._tools.tutorial.torch_peer import TorchPeer
 
@@ -27,13 +27,7 @@ SETS = {"tuned on": tuned.CASES, "written afterwards": unseen.CASES}
 BUDGET = Budget(seconds=0.15, min_samples=4, max_seconds=0.6)
 ERROR_FLOOR, ERROR_OVER_TORCH = 2e-5, 4  # either bound will do
 ERROR_CEILING = 1e-3  # however far PyTorch is off
-TORCH = Namespace(
-    torch,
-    max=torch.amax,
-    min=torch.amin,
-    copy=lambda x: x.clone(memory_format=torch.contiguous_format),
-    astype=lambda x, dtype: x.to(dtype),
-)
+TORCH = torch_namespace()
 
 
 def jax_sampler(case: Case, tensors: list[Any]) -> Sampler:
@@ -41,10 +35,9 @@ def jax_sampler(case: Case, tensors: list[Any]) -> Sampler:
     import jax
 
     jax.config.update("jax_default_matmul_precision", "highest")
-    xp = Namespace(jax.numpy, sigmoid=jax.nn.sigmoid, updated=lambda x, i, v: x.at[i].set(v))
     narrowed = [t if t.is_floating_point() else t.int() for t in tensors]
     arrays = [jax.numpy.from_dlpack(tensor) for tensor in narrowed]
-    compiled = jax.jit(partial(case.program, xp))
+    compiled = jax.jit(partial(case.program, jax_namespace()))
     compiled(*arrays).block_until_ready()
 
     def sample(count: int) -> list[float]:

@@ -63,3 +63,21 @@ class Namespace:
 
 
 CUELIST = Namespace(cl)
+
+
+def torch_namespace() -> Namespace:
+    import torch
+
+    return Namespace(
+        torch,
+        max=torch.amax,
+        min=torch.amin,
+        copy=lambda x: x.clone(memory_format=torch.contiguous_format),
+        astype=lambda x, dtype: x.to(dtype),
+    )
+
+
+def jax_namespace() -> Namespace:
+    import jax
+
+    return Namespace(jax.numpy, sigmoid=jax.nn.sigmoid, updated=lambda x, i, v: x.at[i].set(v))
