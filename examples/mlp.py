@@ -11,18 +11,15 @@ INPUTS, HIDDEN, CLASSES, BATCH = 784, 128, 10, 64
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
 
-def loss_and_gradients(
-    parameters: Sequence[cl.Matrix], x: cl.Matrix, labels: cl.Matrix
-) -> tuple[cl.Matrix, list[cl.Matrix]]:
-    """The mean cross-entropy, and its gradient for each parameter."""
+def cross_entropy(parameters: Sequence[cl.Matrix], x: cl.Matrix, labels: cl.Matrix) -> cl.Matrix:
     w1, b1, w2, b2 = parameters
-    hidden = cl.linear(x, w1, b1, activation="relu")
-    probabilities = cl.softmax(cl.linear(hidden, w2, b2))
+    logits = cl.linear(cl.linear(x, w1, b1, activation="relu"), w2, b2)
     is_label = labels[:, None] == cl.arange(CLASSES, engine=x.engine)
-    loss = cl.sum(cl.where(is_label, cl.log(probabilities), 0.0)) / -len(x)
-    d_logits = (probabilities - is_label) / len(x)
-    d_hidden = (d_logits @ w2) * (hidden > 0)
-    return loss, [d_hidden.T @ x, d_hidden.sum(0), d_logits.T @ hidden, d_logits.sum(0)]
+    return cl.sum(cl.where(is_label, cl.log_softmax(logits), 0.0)) / -len(x)
+
+
+# This gives the loss, and a list with its gradient for each parameter.
+loss_and_gradients = cl.value_and_grad(cross_entropy)
 
 
 class Trainer:
@@ -38,6 +35,7 @@ class Trainer:
 
     def step(self, x: cl.Matrix, labels: cl.Matrix) -> cl.Matrix:
         """Records one step of Adam, all in place, and gives the loss before it."""
+        loss: cl.Matrix
         loss, gradients = loss_and_gradients(self.parameters, x, labels)
         self.count += 1
         rate = self.learning_rate / (1 - BETA1**self.count)
