@@ -11,8 +11,7 @@ from typing import ClassVar
 from attrs import evolve
 
 from cuelist.engine.dtypes import DType
-from cuelist.engine.ir.operation import Step, make_step
-from cuelist.engine.ir.program import SCALAR_BYTES
+from cuelist.engine.ir.operation import Step
 from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.engine.runtime.storage import Buffer
 from cuelist.engine.runtime.transforms import Construct, Transform
@@ -25,7 +24,6 @@ from cuelist.ops.batching.step import MappedStep
 from cuelist.ops.linalg.composite import Determinant, LogDeterminant, PseudoInverse
 from cuelist.ops.loop.record import LoopConstruct
 from cuelist.ops.normalization.composite import LogSoftmax
-from cuelist.ops.random.operation import Draw, DrawAndCount, counting_step
 from cuelist.ops.reduce.record import reduce
 from cuelist.ops.transforms.constructs import (
     CustomGradient,
@@ -72,13 +70,6 @@ class Mapper(Transform[View]):
 
     def record(self, step: Step, operands: Sequence[View], scalars: bytes) -> None:
         batch, operation, count = self.batch, step.operation, len(step.reads)
-        if isinstance(operation, DrawAndCount):
-            state, _, values = operands
-            alone = Draw(operation.distribution)
-            draw = make_step(alone, step.reads, step.writes[1:], step.scalar_count - 1)
-            self.record(draw, (state, values), scalars[:-SCALAR_BYTES])
-            self.record(counting_step(state.layout), (state, state), scalars[-SCALAR_BYTES:])
-            return
         views = list(map(View.with_layout, operands, step.reads + step.writes))
         reads, writes = views[:count], views[count:]
         batch.check_aliases(reads, writes)
