@@ -73,12 +73,19 @@ def loss_of(nn: Layers, sizes: Sizes, parameters: Sequence[Any], ids: Any, targe
     return nn.cross_entropy(logits, targets.reshape(-1))
 
 
-def adamw(xp: Any, count: Any, value: Any, gradient: Any, mean: Any, square: Any) -> Any:
-    """Return the new value and moments of one parameter, in step number `count`."""
-    mean = BETA1 * mean + (1 - BETA1) * gradient
-    square = BETA2 * square + (1 - BETA2) * gradient * gradient
+def moments(gradient: Any, mean: Any, square: Any) -> tuple[Any, Any]:
+    return BETA1 * mean + (1 - BETA1) * gradient, BETA2 * square + (1 - BETA2) * gradient * gradient
+
+
+def adamw(xp: Any, count: Any, value: Any, mean: Any, square: Any) -> Any:
+    """Return the new value of one parameter in step number `count`, given its new moments."""
     spread = xp.sqrt(square / (1 - BETA2**count)) + EPSILON
-    return value * (1 - RATE * DECAY) - RATE / (1 - BETA1**count) * mean / spread, mean, square
+    return value * (1 - RATE * DECAY) - RATE / (1 - BETA1**count) * mean / spread
+
+
+def cross_entropy(logsumexp: Callable[..., Any], xp: Any, logits: Any, ids: Any) -> Any:
+    """Return the mean loss, in the form that stores no logarithm for each logit."""
+    return (logsumexp(logits, axis=1) - xp.take_along_axis(logits, ids[:, None], 1)[:, 0]).mean()
 
 
 CUELIST = Layers(
@@ -88,7 +95,7 @@ CUELIST = Layers(
     gelu=cl.gelu,
     split=lambda x: cl.split(x, 3, axis=-1),
     causal_attention=partial(cl.attention, causal=True),
-    cross_entropy=lambda x, ids: -cl.take_along_axis(cl.log_softmax(x), ids[:, None], 1).mean(),
+    cross_entropy=partial(cross_entropy, cl.logsumexp, cl),
 )
 
 
@@ -98,7 +105,8 @@ def step_in_cuelist(sizes: Sizes, state: Sequence[Any], ids: Any, targets: Any) 
     loss, gradients = cl.value_and_grad(partial(loss_of, CUELIST, sizes))(parameters, ids, targets)
     count += 1
     for value, gradient, mean, square in zip(parameters, gradients, means, squares, strict=True):
-        value[...], mean[...], square[...] = adamw(cl, count, value, gradient, mean, square)
+        mean[...], square[...] = moments(gradient, mean, square)
+        value[...] = adamw(cl, count, value, mean, square)
     return loss
 
 
@@ -110,9 +118,6 @@ def compiled_by_xla(sizes: Sizes) -> Any:
         by_token = [x.swapaxes(1, 2) for x in operands]
         return jax.nn.dot_product_attention(*by_token, is_causal=True).swapaxes(1, 2)
 
-    def cross_entropy(logits: Any, ids: Any) -> Any:
-        return -jnp.take_along_axis(jax.nn.log_softmax(logits), ids[:, None], 1).mean()
-
     nn = Layers(
         embed=lambda ids, table: table[ids],
         linear=lambda x, weight, bias: x @ weight.T + bias,
@@ -120,14 +125,15 @@ def compiled_by_xla(sizes: Sizes) -> Any:
         gelu=jax.nn.gelu,
         split=lambda x: jnp.split(x, 3, axis=-1),
         causal_attention=causal_attention,
-        cross_entropy=cross_entropy,
+        cross_entropy=partial(cross_entropy, jax.nn.logsumexp, jnp),
     )
 
     def step(state: Any, ids: Any, targets: Any) -> Any:
         count, parameters, means, squares = state
         loss, gradients = jax.value_and_grad(partial(loss_of, nn, sizes))(parameters, ids, targets)
-        updated = map(partial(adamw, jnp, count + 1), parameters, gradients, means, squares)
-        return [count + 1, *map(list, zip(*updated, strict=True))], loss
+        means, squares = map(list, zip(*map(moments, gradients, means, squares), strict=True))
+        parameters = list(map(partial(adamw, jnp, count + 1), parameters, means, squares))
+        return [count + 1, parameters, means, squares], loss
 
     arrays = [jax.ShapeDtypeStruct(shape, "float32") for shape in sizes.shapes()]
     state = [jax.ShapeDtypeStruct((), "float32"), arrays, arrays, arrays]

@@ -9,7 +9,8 @@ in this order:
 4. `fusion/` gathers commands into groups, one for each kernel.
 5. `horizontal_fusion` lets independent groups share a launch.
 6. `lowering` asks each group's operation for its launches.
-7. `ordering` finds the dependencies between launches, and places temporaries with `arena`.
+7. `hoisting` moves launches up if that frees large temporaries sooner.
+8. `ordering` finds the dependencies between launches, and places temporaries with `arena`.
 
 Several of them use `slots`, which tells temporaries from kept buffers, and `hazards`, which finds
 dependencies through memory. `quick/` is a separate and much simpler planner, for work that is not

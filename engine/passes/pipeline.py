@@ -18,6 +18,7 @@ from cuelist.engine.ir.target import Target
 from cuelist.engine.passes.common_subexpressions import merge_equal_commands
 from cuelist.engine.passes.double_buffering import double_buffer
 from cuelist.engine.passes.fusion.fuser import fuse
+from cuelist.engine.passes.hoisting import hoist_last_readers
 from cuelist.engine.passes.horizontal_fusion import fuse_horizontally
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.engine.passes.ordering import order_and_place
@@ -57,4 +58,4 @@ def _run_passes(program: Program, target: Target, is_nested: bool) -> Schedule:
     lowering = Lowering(target, slots, groups, is_nested)
     for group in groups:
         lowering.lower(group)
-    return order_and_place(lowering.launches, program.kept)
+    return order_and_place(hoist_last_readers(lowering.launches, slots), program.kept)
