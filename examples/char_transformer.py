@@ -64,6 +64,13 @@ def cross_entropy(weights: Weights, sizes: Sizes, windows: cl.Matrix) -> cl.Matr
     return -cl.take_along_axis(cl.log_softmax(logits), windows[:, 1:, None], axis=2).mean()
 
 
+def loss_and_gradients(
+    weights: Weights, sizes: Sizes, windows: cl.Matrix
+) -> tuple[cl.Matrix, Weights]:
+    loss, gradients = cl.value_and_grad(cross_entropy)(weights, sizes, windows)
+    return loss, gradients
+
+
 def random_windows(text: cl.Matrix, count: int, context: int) -> cl.Matrix:
     starts = cl.randint(0, len(text) - context, (count, 1))
     return text[starts + cl.arange(context + 1)]
@@ -82,8 +89,7 @@ class Trainer:
         """Record one step, and return the loss before it. Each replay draws a new batch."""
         sizes = self.sizes
         windows = random_windows(self.text, sizes.batch, sizes.context)
-        loss: cl.Matrix
-        loss, gradients = cl.value_and_grad(cross_entropy)(self.weights, sizes, windows)
+        loss, gradients = loss_and_gradients(self.weights, sizes, windows)
         self.count += 1
         schedule = cl.minimum(self.count / WARM_UP_STEPS, 1 - self.count / (sizes.steps + 1))
         rate = sizes.learning_rate * schedule / (1 - BETA1**self.count)

@@ -18,8 +18,12 @@ def cross_entropy(parameters: Sequence[cl.Matrix], x: cl.Matrix, labels: cl.Matr
     return cl.sum(cl.where(is_label, cl.log_softmax(logits), 0.0)) / -len(x)
 
 
-# This gives the loss, and a list with its gradient for each parameter.
-loss_and_gradients = cl.value_and_grad(cross_entropy)
+def loss_and_gradients(
+    parameters: Sequence[cl.Matrix], x: cl.Matrix, labels: cl.Matrix
+) -> tuple[cl.Matrix, list[cl.Matrix]]:
+    """The mean cross-entropy, and its gradient for each parameter."""
+    loss, gradients = cl.value_and_grad(cross_entropy)(parameters, x, labels)
+    return loss, gradients
 
 
 class Trainer:
@@ -35,7 +39,6 @@ class Trainer:
 
     def step(self, x: cl.Matrix, labels: cl.Matrix) -> cl.Matrix:
         """Records one step of Adam, all in place, and gives the loss before it."""
-        loss: cl.Matrix
         loss, gradients = loss_and_gradients(self.parameters, x, labels)
         self.count += 1
         rate = self.learning_rate / (1 - BETA1**self.count)

@@ -32,6 +32,9 @@ def _product(backward: Backward) -> Sequence[Cotangent]:
             return right.mT.matmul(left.mT, precision).mT
         return left.matmul(right, precision)
 
+    # The tape saves equal reads once, so this finds A @ A.T, for which one product does for both.
+    if all(backward.wanted[:2]) and backward.values[0].view is backward.values[1].view:
+        return [of_operand(a, g + g.mT, backward.values[0]), None]
     return [
         of_operand(a, g, backward.values[1]) if backward.wanted[0] else None,
         of_operand(b, g.mT, backward.values[0]) if backward.wanted[1] else None,

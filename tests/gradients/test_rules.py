@@ -134,6 +134,19 @@ def test_attention(engine, rng, options):
     check_derivatives(attend, *arrays, order=2 if engine.device == "cpu" else 1)
 
 
+def test_the_gradient_of_a_gram_matrix_takes_one_product(rng):
+    gradient = cl.grad(lambda x: ((x.T @ x) ** 2).sum())
+    launches = launches_for(H100, gradient, ((4096, 256), cl.bfloat16))
+    assert sum(launch.name.startswith("gemm_wgmma") for launch in launches) == 2
+    x, weights = rng.normal(size=(2, 3, 3))
+    with open_engine("cpu"):
+        check_derivatives(lambda x: (x.T @ x, x @ x.T, x @ x), x)
+        # Two arguments in the same memory each keep their own gradient.
+        same = cl.asarray(x)
+        of_a, of_b = cl.grad(lambda a, b: (a @ b.T * weights).sum(), (0, 1))(same, same)
+        assert_allclose([of_a.numpy(), of_b.numpy()], [weights @ x, weights.T @ x])
+
+
 def packed_attention(qkv):
     q, k, v = qkv.reshape(2, -1, 3, 2, qkv.shape[1] // 6).transpose(2, 0, 3, 1, 4)
     return cl.attention(q, k, v, causal=True)
@@ -151,6 +164,15 @@ def packed_attention(qkv):
 def test_attention_that_is_recorded_again(rng, attend):
     with open_engine("cpu"):
         check_derivatives(attend, rng.normal(size=(6, 12)))
+
+
+@pytest.mark.parametrize(("dtype", "bound"), [(cl.float32, 1e-5), (cl.bfloat16, 3e-2)], ids=str)
+def test_attention_of_packed_operands_in_narrow_types(engine, rng, dtype, bound):
+    qkv = cl.asarray(rng.normal(size=(2 * 40, 6 * 64))).astype(dtype)
+    weights = cl.asarray(rng.normal(size=(2, 2, 40, 64)))
+    gradient = cl.grad(lambda x: (packed_attention(x) * weights).sum())
+    found, exact = (gradient(x).astype(cl.float64).numpy() for x in (qkv, qkv.astype(cl.float64)))
+    assert_allclose(found, exact, rtol=0, atol=bound * abs(exact).max())
 
 
 def test_the_gradient_of_attention_takes_the_fused_kernels():
