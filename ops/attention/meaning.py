@@ -16,7 +16,7 @@ from cuelist.ops.attention.problem import AttentionProblem
 HOST_SCORES = 1 << 22  # the CPU takes as many queries at a time as give this many scores
 
 
-class Chunk(NamedTuple):
+class QueryChunk(NamedTuple):
     """Some queries of some sequences, with their scores for the keys that any of them may see.
 
     `queries` and `keys` index arrays of the shape [batch, key heads, group, tokens, ...]. The
@@ -54,7 +54,7 @@ def grouped(problem: AttentionProblem, frame: Frame, region: Region) -> Array:
 
 def chunks(
     problem: AttentionProblem, frame: Frame, q: Array, k: Array, v: Array, scale: Array
-) -> Iterator[Chunk]:
+) -> Iterator[QueryChunk]:
     """Yield the scores of the grouped q and k, a few queries at a time.
 
     A chunk is left out if causality and the length hide all keys from it.
@@ -82,7 +82,7 @@ def chunks(
             if problem.causal:
                 numbers = np.arange(keys.start, keys.stop)
                 np.copyto(scores, -np.inf, where=(numbers >= ends) | (numbers < ends - window))
-            yield Chunk((*heads, queries), (*heads, keys), scores, values[..., keys, :])
+            yield QueryChunk((*heads, queries), (*heads, keys), scores, values[..., keys, :])
 
 
 def exponentials(scores: Array) -> tuple[Array, Array, Array]:

@@ -233,7 +233,7 @@ def test_take_asks_for_the_axis_of_a_table(engine):
 
 def test_the_standard_namespace_differs_only_where_the_standard_does():
     own = [name for name in cl.__all__ if getattr(cl.array_api, name) is not getattr(cl, name)]
-    assert own == ["clip", "from_dlpack"]
+    assert own == ["clip", "from_dlpack", "linalg"]
 
 
 def test_the_standard_from_dlpack_copies_what_it_cannot_share(engine):
