@@ -33,7 +33,7 @@ REPEATED_APART = (
 )
 
 
-class Streams:
+class ExampleStreams:
     """Knows the states of the outer streams that a mapped function draws from, and their copies."""
 
     def __init__(self, batch: Batch) -> None:

@@ -17,7 +17,7 @@ from cuelist.engine.runtime.storage import Buffer
 from cuelist.engine.runtime.transforms import Construct, Transform
 from cuelist.ops.arrange import as_contiguous, as_shape
 from cuelist.ops.batching.batch import WRITES_OUTSIDE, Batch
-from cuelist.ops.batching.draws import DRAWS, Streams, draw_for_all
+from cuelist.ops.batching.draws import DRAWS, ExampleStreams, draw_for_all
 from cuelist.ops.batching.loops import record_loop
 from cuelist.ops.batching.rules import merged, rule_for
 from cuelist.ops.batching.step import MappedStep
@@ -42,7 +42,7 @@ class Mapper(Transform[View]):
     def __init__(self, runtime: Runtime, size: int) -> None:
         self._runtime = runtime
         self.batch = Batch(runtime, size)
-        self._streams = Streams(self.batch)
+        self._streams = ExampleStreams(self.batch)
 
     def __enter__(self) -> "Mapper":
         return self
