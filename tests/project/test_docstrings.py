@@ -4,6 +4,8 @@ import doctest
 import gc
 import inspect
 import re
+import sys
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -103,8 +105,12 @@ def test_everything_public_has_a_numpy_style_docstring():
 def test_the_examples_of_a_docstring_run(entry, engine, device, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CUELIST_DEVICE", device)  # for an example that opens an engine itself
-    names = {"__name__": "docstring_example", "cl": cl, "np": np}
-    test = doctest.DocTest(examples_of(entry), names, entry.full_name, None, None, None)
+    # PyTorch's compiler looks for a function's globals in the module that they name.
+    module = ModuleType("docstring_example")
+    module.cl, module.np = cl, np
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    test = doctest.DocTest(examples_of(entry), {}, entry.full_name, None, None, None)
+    test.globs = vars(module)
     report = []
     runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
     # PyTorch's compiler keeps names of its own among the globals, and fails if they are cleared.
