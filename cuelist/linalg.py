@@ -14,7 +14,8 @@ from cuelist._functions.general_eigenvalues import eig, eigvals
 from cuelist._functions.least_squares import lstsq, matrix_rank, pinv
 from cuelist._functions.linear_systems import cho_solve, inv, lu_solve, solve, solve_triangular
 from cuelist._functions.matrix_batches import identity_like, square
-from cuelist._functions.norms import matrix_norm, norm, vector_norm
+from cuelist._functions.norms import cond, matrix_norm, norm, vector_norm
+from cuelist._functions.product_chains import multi_dot
 from cuelist._functions.products import matmul
 from cuelist._functions.triangular_factors import cholesky, det, lu_factor, slogdet
 from cuelist._functions.views import matrix_transpose
@@ -23,10 +24,11 @@ from cuelist.engine.errors import LinAlgError
 from cuelist.ops.checks import integer
 
 __all__ = [
-    "LinAlgError", "cho_solve", "cholesky", "cross", "det", "diagonal", "eig", "eigh", "eigvals",
-    "eigvalsh", "inv", "lstsq", "lu_factor", "lu_solve", "matmul", "matrix_norm", "matrix_power",
-    "matrix_rank", "matrix_transpose", "norm", "outer", "pinv", "qr", "slogdet", "solve",
-    "solve_triangular", "svd", "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
+    "LinAlgError", "cho_solve", "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh",
+    "eigvals", "eigvalsh", "inv", "lstsq", "lu_factor", "lu_solve", "matmul", "matrix_norm",
+    "matrix_power", "matrix_rank", "matrix_transpose", "multi_dot", "norm", "outer", "pinv", "qr",
+    "slogdet", "solve", "solve_triangular", "svd", "svdvals", "tensordot", "trace", "vecdot",
+    "vector_norm",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

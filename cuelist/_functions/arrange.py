@@ -159,7 +159,7 @@ def pad(
         What the border holds. ``"edge"`` repeats the outermost element. ``"reflect"`` mirrors
         the elements without repeating the outermost, and ``"symmetric"`` mirrors that one too.
         ``"wrap"`` continues from the opposite end. NumPy's other modes are refused.
-    constant_values : number or sequence, optional
+    constant_values : array_like, optional
         The border's value, in the same forms as ``pad_width``. The default is 0. Only the mode
         ``"constant"`` accepts it.
 
@@ -193,6 +193,11 @@ def pad(
             )
             result = concat([start, result, end], axis)
         elif before or after:
+            if not result.shape[axis]:
+                raise ShapeError(
+                    f"Axis {axis} is empty, so the mode {mode!r} has no elements to repeat. "
+                    "Use mode='constant'."
+                )
             places = arange(-before, result.shape[axis] + after, engine=result.engine)
             result = take(result, _folded(places, result.shape[axis], mode), axis=axis)
     return result
@@ -322,14 +327,29 @@ def _repeat_evenly(x: Matrix, axis: int, count: int, *, each_element: bool) -> M
     return Matrix(repeated).copy().reshape(shape)
 
 
-def _pairs(given: Any, rank: int, name: str) -> Any:
-    """Return ``given`` as a (before, after) pair for each of ``rank`` axes."""
+def _pairs(given: Any, rank: int, name: str) -> list[tuple[Any, Any]]:
+    """Return ``given`` as a (before, after) pair for each of ``rank`` axes.
+
+    NumPy broadcasts the positions of the entries, and not the entries themselves, because it would
+    read a matrix among them on the host.
+    """
+    entries: list[Any] = []
+
+    def positions(item: Any) -> Any:
+        if hasattr(item, "tolist") and not isinstance(item, Matrix | np.generic):
+            item = item.tolist()
+        if isinstance(item, list | tuple | range) or (isinstance(item, Matrix) and item.ndim):
+            return [positions(part) for part in item]
+        entries.append(item)
+        return len(entries) - 1
+
     try:
-        return np.broadcast_to(np.array(given, object), (rank, 2))
+        pairs = np.broadcast_to(positions(given), (rank, 2))
     except ValueError:
         raise ShapeError(
             f"{name} is one value, a pair, or a pair for each of {rank} axes."
         ) from None
+    return [(entries[before], entries[after]) for before, after in pairs]
 
 
 def _folded(places: Matrix, length: int, mode: str) -> Matrix:

@@ -48,7 +48,7 @@ def dot(a: Any, b: Any, /, out: Any = None) -> Matrix:
         result = x * y
     else:
         result = x @ y if y.ndim <= 2 else tensordot(x, y, ((-1,), (-2,)))
-    return _stored_safely(result.astype(dtype, copy=False), out)
+    return stored_safely(result.astype(dtype, copy=False), out)
 
 
 def outer(a: Any, b: Any, /, out: Any = None) -> Matrix:
@@ -72,7 +72,7 @@ def outer(a: Any, b: Any, /, out: Any = None) -> Matrix:
     [[1, 10, 100], [2, 20, 200]]
     """
     (x, y), dtype = in_working_type(a, b, rounds_once=True)
-    return _stored_safely((x.reshape(x.size, 1) * y.reshape(-1)).astype(dtype, copy=False), out)
+    return stored_safely((x.reshape(x.size, 1) * y.reshape(-1)).astype(dtype, copy=False), out)
 
 
 def tensordot(a: Any, b: Any, /, axes: Any = 2) -> Matrix:
@@ -215,7 +215,7 @@ def trace(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any
     return sum(diagonal(x, offset, axis1, axis2), -1, dtype=dtype)
 
 
-def _stored_safely(result: Matrix, out: Any) -> Matrix:
+def stored_safely(result: Matrix, out: Any) -> Matrix:
     """Like `stored`, but refuse an `out` of a lower kind, as the element-wise functions do."""
     if isinstance(out, Matrix | np.ndarray):
         check_storable(result.dtype, dtypes.resolve(out.dtype))

@@ -15,7 +15,7 @@ from cuelist._functions.select import nonzero
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import DType
 from cuelist.engine.engine import engine_of
-from cuelist.engine.errors import DTypeError
+from cuelist.engine.errors import ArgumentError, DTypeError
 from cuelist.ops.checks import check_choice
 from cuelist.ops.elementwise.record import apply
 from cuelist.ops.elementwise.table import FUNCTIONS, TAKES_COMPLEX, Takes
@@ -207,6 +207,8 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> Matrix | tuple[Mat
     """
     if x is None and y is None:
         return nonzero(condition)
+    if x is None or y is None:
+        raise ArgumentError("where takes both x and y after the condition, or neither of them.")
     return record_function("where", None, condition, x, y)
 
 

@@ -184,6 +184,11 @@ def histogram(
         count, low, high = len(edges) - 1, edges[0], edges[-1]
         numbers = minimum(searchsorted(edges, values, "right"), count) - 1
         faults = {EDGES_FALL: edges[:-1] > edges[1:]} if isinstance(bins, Matrix) else {}
+    elif isinstance(bins, str):
+        raise ArgumentError(
+            f"bins is a number of bins or their edges, and not a rule such as {bins!r}. "
+            "NumPy's histogram_bin_edges(x.numpy(), rule) gives the edges of a rule."
+        )
     else:
         values = values if x.dtype in dtypes.FLOATS else values.astype(dtypes.float64)
         count = integer(bins, "bins", 1)

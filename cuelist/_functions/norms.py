@@ -1,4 +1,4 @@
-"""Norms of vectors and of matrices."""
+"""Norms of vectors and of matrices, and the condition numbers that they define."""
 
 from math import inf
 from numbers import Real
@@ -7,9 +7,11 @@ from typing import Any
 from cuelist._array.coercion import in_floats, is_under_gradient, real_number, widened
 from cuelist._array.matrix import Matrix
 from cuelist._functions.complex_numbers import squared_magnitude
-from cuelist._functions.elementwise import abs, record_function, where
+from cuelist._functions.elementwise import abs, isnan, record_function, where
 from cuelist._functions.factorisations import svdvals
-from cuelist._functions.matrix_batches import two_axes
+from cuelist._functions.linear_systems import inv
+from cuelist._functions.matrix_batches import MatrixShapeError, identity_like, square, two_axes
+from cuelist._functions.triangular_factors import slogdet
 from cuelist._functions.views import expand_dims, moveaxis
 from cuelist.engine.dtypes import real_type
 from cuelist.engine.errors import ArgumentError, ShapeError
@@ -147,3 +149,46 @@ def norm(x: Any, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -
         raise ShapeError(f"With ord, norm takes one axis or two; got {len(axes)}.")
     result = matrix_norm(moveaxis(x, axes, (-2, -1)), ord=ord)
     return expand_dims(result, axes) if flag(keepdims, "keepdims") else result
+
+
+def cond(x: Any, /, p: Any = None) -> Matrix:
+    """Return the condition number of each matrix: its norm times the norm of its inverse.
+
+    Parameters
+    ----------
+    x : array_like
+        Matrices in the last two axes. They must be square, unless ``p`` is None, 2 or -2.
+    p : float or str, optional
+        An order that ``matrix_norm`` takes. The default is 2, which gives the greatest singular
+        value divided by the least.
+
+    Returns
+    -------
+    Matrix
+        A real number for each matrix. Where it is singular, that is infinite or, because of
+        rounding, huge. With a negative ``p`` it may then be zero.
+
+    Notes
+    -----
+    The orders 2 and -2 use `svd`, and the others use `inv`. The call waits as those do.
+
+    Examples
+    --------
+    >>> float(cl.linalg.cond([[4, 0], [0, 0.5]]).round(3))
+    8.0
+    """
+    x = widened(given := two_axes(in_floats(x)))
+    if 0 in x.shape[-2:]:
+        raise MatrixShapeError(f"An empty matrix has no condition number; the shape is {x.shape}.")
+    if p is None or (isinstance(p, Real) and p in (2, -2)):
+        values = svdvals(x)
+        greatest, least = values[..., 0], values[..., -1]
+        result = least / greatest if p == -2 else greatest / least
+        is_singular = greatest == 0
+    else:
+        # `inv` would raise for a singular matrix, so it gets an identity in that one's place.
+        is_singular = slogdet(square(x))[0] == 0
+        regular = where(is_singular[..., None, None], identity_like(x, x.shape[-1]), x)
+        result = matrix_norm(x, ord=p) * matrix_norm(inv(regular), ord=p)
+    is_infinite = (is_singular | isnan(result)) & ~isnan(x).any((-2, -1))
+    return where(is_infinite, inf, result).astype(real_type(given.dtype), copy=False)

@@ -158,3 +158,40 @@ def test_large_integers_are_not_rounded_before_they_are_compared(engine):
 def test_a_keyword_that_cannot_be_followed_is_refused(engine, call, mention):
     with raises(cl.ArgumentError, mention):
         call(cl.eye(2))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "mention"),
+    [
+        (lambda: cl.where([True], 1), cl.ArgumentError, "both x and y"),
+        (lambda: cl.pad(cl.zeros((2, 0)), 1, "wrap"), cl.ShapeError, "Axis 1 is empty"),
+        (lambda: cl.histogram([1.0, 2.0], "auto"), cl.ArgumentError, "histogram_bin_edges"),
+    ],
+)
+def test_a_refusal_names_its_cause(engine, call, error, mention):
+    with raises(error, mention):
+        call()
+
+
+def test_pad_reads_its_constants_on_the_device(engine):
+    x, ends = cl.zeros(1), cl.asarray([1.0, 2.0])
+    forms = [lambda: ends[1], lambda: ends, lambda: (7, ends[0])]
+    plan = engine.capture(lambda: [cl.pad(x, 1, constant_values=form()) for form in forms])
+    ends *= 2
+    engine.submit(plan)
+    assert [y.tolist() for y in plan.outputs] == [[4, 0, 4], [2, 0, 4], [7, 0, 2]]
+    assert cl.grad(lambda c: cl.pad(x, (2, 3), constant_values=c).sum())(ends).tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("p", [None, 1])
+def test_a_singular_matrix_has_an_infinite_condition_number(engine, p):
+    batch = [np.diag([2.0, 0.0]), np.zeros((2, 2)), np.diag([4.0, 1.0])]
+    assert linalg.cond(np.stack(batch), p).tolist() == pytest.approx([np.inf, np.inf, 4])
+
+
+def test_multi_dot_takes_the_cheap_order(engine):
+    # The other order would make a matrix of 2**40 elements.
+    column, out = cl.ones((2**20, 1)), cl.zeros((2**20, 1))
+    assert linalg.multi_dot([column, column.T, column], out=out) is out
+    assert bool((out == 2**20).all())
+    assert bool((linalg.multi_dot([column.T, column, column.T]) == 2**20).all())

@@ -94,6 +94,12 @@ def einsum_arguments(draw):
     return [subscripts, *[draw.array(shape, special=False) for shape in shapes]]
 
 
+def chain(draw):
+    """Floats of one type, since NumPy promotes only the two operands of each step."""
+    middle = draw.pick(["ij"], ["ik", "kj"])
+    return [floats(*shapes)(draw) for shapes in [("mi", "i"), *zip(middle), ("jn", "j")]]
+
+
 def with_one_sign(name, *places):
     """The vectors of a decomposition have either sign, so this compares their magnitudes."""
 
@@ -344,6 +350,13 @@ CASES = [
         reference=matrix_rank,
         **FACTORISES,
     ),
+    Case(
+        "linalg.cond",
+        regular(".nn", ".nn", "mn"),
+        p=one_of(None, "fro", 1, -1, 2, -2, 3, np.inf),
+        **FACTORISES,
+    ),
+    Case("linalg.multi_dot", chain, no_effect={"out": "test_composed_functions.py covers it"}),
     Case("linalg.matrix_power", regular(".nn"), integer(-3, 4), **FACTORISES),
     Case(
         "linalg.norm",
