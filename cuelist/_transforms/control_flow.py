@@ -17,6 +17,7 @@ from cuelist._transforms.leaves import (
     matching,
     view_of,
 )
+from cuelist._transforms.tree_checks import check_no_hidden_matrix
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.layout import Layout, contiguous
@@ -79,6 +80,7 @@ def scan(
     (6, [0, 0, 1, 3])
     """
     check_callable(fn, "scan")
+    check_no_hidden_matrix(xs, "xs")
     carry, entries = flattened(init, "The carry"), flattened(xs, "xs")
     runtime, is_reversed = runtime_among(carry.leaves + entries.leaves), flag(reverse, "reverse")
     sequences = [view_of(leaf, runtime) for leaf in entries.leaves]

@@ -16,6 +16,7 @@ from cuelist._transforms.leaves import (
     name_of,
     view_of,
 )
+from cuelist._transforms.tree_checks import ContainerCopies, check_no_hidden_matrix
 from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError, DTypeError, ShapeError, StateError
 from cuelist.engine.layout import Layout
@@ -206,6 +207,7 @@ class _DifferentiatedCall:
                     f"Argument {number} is a {type(value).__name__}, which cannot be "
                     "differentiated. Pass matrices, in tuples, lists, dicts or a dataclass."
                 )
+            check_no_hidden_matrix(value, f"Argument {number}")
         self._skeleton = tuple([part.skeleton for part in parts])
         has_matrix = any(isinstance(leaf, Matrix) for leaf in leaves)
         found = leaves if has_matrix else flattened(context, "", is_array).leaves
@@ -216,8 +218,15 @@ class _DifferentiatedCall:
         def on_views(tracked: list[View]) -> list[View]:
             # A tagged view is never a scalar, so one that should be is copied.
             matrices = map(like, tracked, self._are_scalars)
-            self._result = function(*filled(self._skeleton, matrices))
-            outputs = flattened(_split(self._result, has_aux, function)[0], "The result")
+            given = filled(self._skeleton, matrices)
+            copies = ContainerCopies(
+                {f"args[{number}]": tree for number, tree in zip(arguments, given, strict=True)}
+            )
+            self._result = function(*given)
+            copies.check_unchanged(self._result)
+            differentiated = _split(self._result, has_aux, function)[0]
+            check_no_hidden_matrix(differentiated, "The result")
+            outputs = flattened(differentiated, "The result")
             for leaf, label in zip(outputs.leaves, outputs.labels, strict=True):
                 if not isinstance(leaf, Matrix):
                     raise DTypeError(f"{label} must be a cl.Matrix; got a {type(leaf).__name__}.")

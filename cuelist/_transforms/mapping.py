@@ -8,6 +8,7 @@ from cuelist._array.matrix import Matrix
 from cuelist._array.operands import runtime_among
 from cuelist._jit.trees import is_array, items_of, label_of, static_fields, with_items
 from cuelist._transforms.leaves import check_callable, filled, flattened, name_of, view_of
+from cuelist._transforms.tree_checks import ContainerCopies, check_no_hidden_matrix
 from cuelist.engine.errors import ArgumentError, ShapeError, StateError
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.arrange import move_axis
@@ -86,8 +87,11 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
             for key, view in zip(keys, batches, strict=True):
                 stand_ins[key] = stand_ins.get(key) or batch.add_argument(view)
             examples = [Matrix(stand_ins[key]) for key in keys]
+            positional, named = build_arguments(examples), build_options(examples)
+            copies = ContainerCopies(inputs.copies)
             with runtime.transformed(mapper):
-                result = fn(*build_arguments(examples), **build_options(examples))
+                result = fn(*positional, **named)
+            copies.check_unchanged(result)
             for leaf, label, key in zip(inputs.leaves, inputs.labels, keys, strict=True):
                 if batch.has_written(stand_ins[key]) and not isinstance(leaf, Matrix):
                     raise StateError(
@@ -117,13 +121,17 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
 
 
 class _Leaves:
-    """The leaves of a tree that have an axis. `shared` has the matrices whose axis is None."""
+    """The leaves of a tree that have an axis. `shared` has the matrices whose axis is None.
+
+    `copies` has, by their labels, the mapped trees that were built around other matrices.
+    """
 
     def __init__(self) -> None:
         self.leaves: list[Any] = []
         self.axes: list[int] = []
         self.labels: list[str] = []
         self.shared: list[tuple[Matrix, str]] = []
+        self.copies: dict[str, Any] = {}
 
     def collect(self, tree: Any, axes: Any, label: str, name: str) -> Callable[[list[Matrix]], Any]:
         """Collect the leaves. Return a function that builds the tree around other matrices."""
@@ -133,11 +141,12 @@ class _Leaves:
             return lambda _: tree
         if (parts := items_of(axes)) is None:
             axis, first = integer(axes, name), len(self.leaves)
+            check_no_hidden_matrix(tree, label)
             leaves, labels, skeleton = flattened(tree, label)
             self.leaves += leaves
             self.labels += labels
             self.axes += [axis] * len(leaves)
-            return lambda matrices: filled(skeleton, matrices[first:])
+            return lambda matrices: self._noted(label, filled(skeleton, matrices[first:]))
         items = items_of(tree)
         if items is None or items.keys() != parts.keys():
             shown = repr(flattened(tree, "", is_array).skeleton)
@@ -150,6 +159,10 @@ class _Leaves:
         return lambda matrices: with_items(
             tree, items | {key: build(matrices) for key, build in builders.items()}
         )
+
+    def _noted(self, label: str, copy: Any) -> Any:
+        self.copies[label] = copy
+        return copy
 
 
 def _checked_axis(axis: int, view: View, label: str) -> int:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
+import numpy as np
+
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import runtime_among
 from cuelist._jit.trees import is_array
@@ -18,6 +20,7 @@ from cuelist._transforms.leaves import (
     name_of,
     view_of,
 )
+from cuelist._transforms.tree_checks import check_no_hidden_matrix
 from cuelist.engine.errors import ArgumentError, ShapeError, StateError
 from cuelist.engine.runtime import registry
 from cuelist.engine.runtime.runtime import Runtime, View
@@ -30,6 +33,11 @@ from cuelist.ops.transforms.markers import StopGradient, snapshot_of
 
 def _is_matrix(value: Any) -> bool:
     return isinstance(value, Matrix)
+
+
+def _is_output(value: Any) -> bool:
+    """A float counts too, since a forward half that works on the host may well return one."""
+    return is_array(value) or isinstance(value, float | complex | np.inexact)
 
 
 def stop_gradient(x: Any, /) -> Any:
@@ -51,6 +59,7 @@ def stop_gradient(x: Any, /) -> Any:
     >>> cl.grad(lambda x: cl.sum(x * cl.stop_gradient(x)))(cl.asarray([1.0, 2.0])).tolist()
     [1.0, 2.0]
     """
+    check_no_hidden_matrix(x, "x")
     leaves, _, skeleton = flattened(x, "", _is_matrix)
     return filled(skeleton, [Matrix(snapshot_of(leaf._view, StopGradient)) for leaf in leaves])
 
@@ -136,7 +145,8 @@ def custom_vjp(fn: Callable[..., Any], /, nondiff_argnums: Sequence[int] = ()) -
     ------
     StateError
         At a call, if the function writes to a matrix that is being differentiated, or uses one
-        that is not among its arguments.
+        that is not among its arguments. Also if a value that it computes from its arguments is
+        used later, other than through its result.
 
     Notes
     -----
@@ -212,11 +222,12 @@ class _BackwardHalf:
             full(runtime, layout.shape, 0, layout.dtype) if view is None else snapshot_of(view)
             for view, layout in zip(cotangents, self._layouts[1], strict=True)
         ]
+        kept, arrays = filled(
+            self._skeletons[2], map(like, map(snapshot_of, residuals), self._are_scalars[2])
+        )
         found = self._backward(
-            *self._settings,
-            filled(
-                self._skeletons[2], map(like, map(snapshot_of, residuals), self._are_scalars[2])
-            ),
+            *[arrays.get(number, setting) for number, setting in enumerate(self._settings)],
+            kept,
             filled(self._skeletons[1], map(like, copies, self._are_scalars[1])),
         )
         if not isinstance(found, tuple | list) or len(found) != len(self._skeletons[0]):
@@ -246,7 +257,10 @@ def _call_with_rule(
     inputs = flattened(others, "", _is_matrix).leaves
     runtime = runtime_among(inputs) if inputs else _differentiating()
     assert runtime is not None
-    rule = _BackwardHalf(name, backward, [arguments[number] for number in sorted(settings)])
+    given = [arguments[number] for number in sorted(settings)]
+    # A setting that is an array may be overwritten later, so it is kept as the residuals are.
+    arrays = {number: value for number, value in enumerate(given) if is_array(value)}
+    rule = _BackwardHalf(name, backward, [None if is_array(value) else value for value in given])
     results = []
 
     def run(_: Sequence[View]) -> list[View]:
@@ -255,12 +269,15 @@ def _call_with_rule(
             pair = forward(*arguments)
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise ArgumentError(f"The forward function of {name} must return (result, residuals).")
-        leaves, _labels, skeleton = flattened(pair[0], "", is_array)
+        check_no_hidden_matrix(pair[0], f"The result of {name}")
+        leaves, _labels, skeleton = flattened(pair[0], "", _is_output)
         # The outputs are copied, as each needs a shadow of its own, even if it is an argument.
         outputs = [snapshot_of(view_of(leaf, runtime)) for leaf in leaves]
         results.append(filled(skeleton, map(Matrix, outputs)))
-        rule.describe(others, results[0], pair[1])
-        return outputs + [leaf._view for leaf in flattened(pair[1], "", _is_matrix).leaves]
+        on_host = flattened((pair[1], arrays), "", lambda leaf: isinstance(leaf, np.ndarray))
+        residuals = filled(on_host.skeleton, [array.copy() for array in on_host.leaves])
+        rule.describe(others, results[0], residuals)
+        return outputs + [leaf._view for leaf in flattened(residuals, "", _is_matrix).leaves]
 
     runtime.record_construct(CustomGradient(run, rule), [leaf._view for leaf in inputs])
     return results.pop()

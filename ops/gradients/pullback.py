@@ -58,10 +58,14 @@ class ConstructTape(Tape):
             return self._record_opaque(construct, operands)
         if isinstance(construct, LoopConstruct):
             if not is_covered:
+                self.check_no_by_product(
+                    x for n, x in enumerate(operands) if not construct.writes(n)
+                )
                 record_loop(self, construct, operands)
                 return []
             written = [view for number, view in enumerate(operands) if construct.writes(number)]
             self.check_covered(filter(self.varies, operands), written)
+            self.note_by_products(operands, written)
             self.before_step(operands, [(view, view.layout) for view in written])
             return self.runtime.record_construct(construct, operands)
         assert isinstance(construct, OpenConstruct)

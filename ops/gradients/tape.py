@@ -25,6 +25,7 @@ from cuelist.ops.derivatives.table import rule_for
 from cuelist.ops.derivatives.tensor import Tensor
 from cuelist.ops.gradients.saved import SavedValue, SavedValues
 from cuelist.ops.gradients.shadows import ShadowKey, Shadows
+from cuelist.ops.transforms.markers import StopGradient
 from cuelist.ops.transforms.tags import Tag, tagged, tags_of
 
 WAY_OUT = (
@@ -100,6 +101,8 @@ class Tape(Transform[View]):
         self._varying: set[ref[Buffer]] = set()
         self._written: set[ref[Buffer]] = set()
         self._imports: set[Buffer] = set()
+        # What a `custom_vjp` computed from its inputs. The user's rule covers only its results.
+        self._by_products: set[ref[Buffer]] = set()
 
     def track(self, view: View) -> View:
         """Return the view through which the function is to use an argument."""
@@ -150,7 +153,9 @@ class Tape(Transform[View]):
         return buffer in self._varying
 
     def mark_varying(self, views: Iterable[View]) -> None:
-        self._varying.update([ref(x.buffer) for x in views if x.layout.dtype in dtypes.INEXACT])
+        buffers = [ref(x.buffer) for x in views if x.layout.dtype in dtypes.INEXACT]
+        self._varying.update(buffers)
+        self._by_products.difference_update(buffers)
 
     def has_written(self, buffer: Buffer) -> bool:
         return ref(buffer) in self._written
@@ -191,7 +196,11 @@ class Tape(Transform[View]):
         varies = list(map(self.varies, reads, step.reads))
         if self.custom_inputs is not None:
             self.check_covered([x for x, flag in zip(reads, varies, strict=True) if flag], writes)
+            if not isinstance(step.operation, StopGradient):
+                self.note_by_products(reads, writes)
             return None, []
+        if self._by_products:
+            self._check_by_products(step, reads, writes)
         overwrites = any(map(self.may_have_shadow, writes))
         if not overwrites and not any(varies):
             return None, []
@@ -210,6 +219,29 @@ class Tape(Transform[View]):
         if any(wanted) or (overwrites and rule.updates):
             return rule, wanted
         return CONSTANT if overwrites else None, wanted
+
+    def note_by_products(self, reads: Iterable[View], writes: Iterable[View]) -> None:
+        """Inside a `custom_vjp`, note the writes of work that depends on its inputs."""
+        if any(self.varies(view) or ref(view.buffer) in self._by_products for view in reads):
+            floats = [view for view in writes if view.layout.dtype in dtypes.INEXACT]
+            self._by_products.update([ref(view.buffer) for view in floats])
+
+    def _check_by_products(self, step: Step, reads: Sequence[View], writes: Sequence[View]) -> None:
+        gives_floats = any(layout.dtype in dtypes.INEXACT for layout in step.writes)
+        if gives_floats and not isinstance(step.operation, StopGradient):
+            self.check_no_by_product(reads)
+        for view, layout in zip(writes, step.writes, strict=True):
+            if layout.nbytes == view.buffer.nbytes:
+                self._by_products.discard(ref(view.buffer))
+
+    def check_no_by_product(self, reads: Iterable[View]) -> None:
+        """Raise for a value that left a `custom_vjp` other than as a result, so has no gradient."""
+        if any(ref(view.buffer) in self._by_products for view in reads):
+            raise refusal(
+                self.runtime.users_line(),
+                "This uses a value that a custom_vjp function stored, which its rule does not "
+                "cover. Use that function's result, or pass the value through cl.stop_gradient.",
+            )
 
     def add_step(
         self,
