@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cuelist._array.coercion import is_under_gradient, promoted, real_number
+from cuelist._array.coercion import promoted, real_number
 from cuelist._array.matrix import Matrix
 from cuelist._array.operands import as_number, engine_for, runtime_among, runtime_of
 from cuelist._functions.create import type_or, zeros
@@ -132,7 +132,7 @@ def linspace(
     """
     count, engine = integer(num, "num", 0), engine_for(engine, device)
     gaps = max(count - flag(endpoint, "endpoint"), 1)
-    if any(_has_axes(bound) or is_under_gradient(bound) for bound in (start, stop)):
+    if any(_has_axes(bound) or _is_under_transform(bound) for bound in (start, stop)):
         firsts, lasts = widened_together(engine, start, stop)
         values = evenly_spaced(firsts, lasts, count, endpoint)
         step: Any = ((lasts - firsts) / gaps).astype(type_of_range(values, None, start, stop))
@@ -174,6 +174,13 @@ def type_of_range(values: Matrix, dtype: Any, *bounds: Any) -> DType:
 
 def _has_axes(bound: Any) -> bool:
     return isinstance(bound, list | tuple | range) or getattr(bound, "ndim", 0) > 0
+
+
+def _is_under_transform(bound: Any) -> bool:
+    """Return whether this is a matrix that a gradient, a vmap or a loop may need to follow."""
+    if not isinstance(bound, Matrix) or not (runtime := bound._view.runtime).scopes:
+        return False
+    return bool(runtime.scope.transforms)
 
 
 def _real_bound(value: Any) -> float:

@@ -121,3 +121,16 @@ def test_a_custom_function_may_store_a_constant():
     observe = with_rule(forward, lambda _, g: (g,))
     gradient = cl.grad(lambda x: (observe(x) * largest).sum())(cl.asarray([1.0, 3.0]))
     assert gradient.tolist() == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda v: cl.linspace(v[0], v[1], 3), [1, 2, 3]),
+        (lambda v: cl.pad(v, 1, constant_values=(v[1], v[0])), [3, 1, 3, 1]),
+    ],
+)
+def test_a_bound_or_a_fill_value_may_be_a_matrix(function, expected):
+    x = cl.asarray([1, 3], "float64")
+    assert cl.vmap(function)(x[None]).tolist() == [expected]
+    assert cl.grad(lambda v: function(v).sum())(x).tolist() == [len(expected) / 2] * 2
