@@ -41,7 +41,10 @@ def _reduction(backward: Backward) -> Sequence[Cotangent]:
         # Equal extremes share the cotangent.
         extremes = values[RESULT].reshape(*g.shape).broadcast(shape)
         ties = Tensor(is_tie(values[0].view, extremes.view))
-        return [where(ties, g / ties.astype(dtypes.real_type(g.dtype)).sum(axes), 0)]
+        # A GPU divides zero on a slow path, and these cotangents are often mostly zero. So the
+        # count of ties divides one instead.
+        share = 1 / ties.astype(dtypes.real_type(g.dtype)).sum(axes)
+        return [where(ties, g * share, 0)]
     factors: list[Tensor | None]
     if kind == "prod":
         factors = [_products_of_others(values[0].widened().reshape(*kept, count)).reshape(*shape)]
