@@ -2,7 +2,7 @@
 
 from cuelist.engine import dtypes
 from cuelist.engine.ir.operation import Region
-from cuelist.engine.layout import ceil_div
+from cuelist.engine.layout import Layout, ceil_div, is_vector_aligned
 from cuelist.ops.codegen.kernel_source import Config
 from cuelist.ops.codegen.parameters import Null, Output, Value
 from cuelist.ops.codegen.plain_launch import THREADS, Launcher
@@ -10,6 +10,7 @@ from cuelist.ops.sort.cuda import emit_sort
 from cuelist.ops.sort.order import Order
 
 CHUNK, RUN_THREADS = 32, 64
+VECTOR_WIDTH = 4  # the columns that one thread takes, where they can move as one vector
 MAX_SHARED_ROWS = 4096
 BLOCKS_PER_SM, LEAST_PER_THREAD = 6, 8
 
@@ -44,11 +45,14 @@ def _emit_sorted(launcher: Launcher, target: Region, rows: Region, values: Regio
         launcher.scratch(dtypes.uint32, (1, count)),
     )
     emit_sort(launcher, Order(bits=extent.bit_length()), unsorted, rows, places)
+    has_vectors = _has_vectors(target.layout) and _has_vectors(values.layout)
+    width = VECTOR_WIDTH if has_vectors else 1
     config: Config = {
         "Target": target.layout.dtype,
         "Total": total,
         "Row": row_type,
         "CHUNK": CHUNK,
+        "WIDTH": width,
     }
     order: Value = places
     while True:
@@ -60,12 +64,22 @@ def _emit_sorted(launcher: Launcher, target: Region, rows: Region, values: Regio
             "scatter/add_runs.cu",
             config | {"HAS_PLACES": order is places, "IS_LAST": chunks == 1},
             {**_operands(target, rows, values), **left, "places": order},
-            blocks=ceil_div(chunks * columns, RUN_THREADS),
+            blocks=ceil_div(chunks * columns // width, RUN_THREADS),
             threads=RUN_THREADS,
         )
         if chunks == 1:
             return
         rows, values, order = left_rows, left_sums, Null(dtypes.uint32)
+
+
+def _has_vectors(layout: Layout) -> bool:
+    """Return whether each row consists of whole, aligned vectors of at most 16 bytes."""
+    return (
+        layout.dtype.itemsize <= 4
+        and layout.shape[1] % VECTOR_WIDTH == 0
+        and layout.strides[1] == 1
+        and is_vector_aligned(layout, layout.strides[:1], VECTOR_WIDTH)
+    )
 
 
 def _operands(target: Region, rows: Region, values: Region) -> dict[str, Value]:

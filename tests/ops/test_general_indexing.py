@@ -105,3 +105,13 @@ def test_values_and_indices_may_overlap_the_target(engine):
     x = cl.asarray([2, 2, 0, 1])
     cl.add_at(x, x, x[::-1])
     assert x.tolist() == [4, 4, 1, 1]
+
+
+@pytest.mark.parametrize("dtype", [cl.float32, cl.float16, cl.int8], ids=str)
+@pytest.mark.parametrize(("extent", "skipped"), [(5, 4), (400, 4), (40, 1)])
+def test_rows_add_up_whether_or_not_they_are_aligned(engine, rng, dtype, extent, skipped):
+    a, values = (rng.integers(-3, 4, (rows, 12)).astype(dtype) for rows in (extent, 301))
+    x, index, columns = cl.asarray(a), rng.integers(extent, size=301), slice(skipped, skipped + 8)
+    cl.add_at(x[:, columns], cl.asarray(index), cl.asarray(values)[:, :8])
+    np.add.at(a[:, columns], index, values[:, :8])
+    assert_same(x, a)
