@@ -17,5 +17,5 @@ template <class T> DEVICE Key key_of(T x) {
   return Config::DESCENDING ? key ^ LAST_KEY : key;
 }
 
-constexpr int DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS;
+constexpr int DIGIT_BITS = Config::DIGIT_BITS, DIGITS = 1 << DIGIT_BITS;
 DEVICE u32 digit_of(Element x, int shift) { return u32(key_of(x) >> shift) % DIGITS; }

@@ -12,7 +12,8 @@ from cuelist.ops.codegen.plain_launch import THREADS, Launcher
 from cuelist.ops.scan.cuda import emit_scan
 from cuelist.ops.sort.order import Order
 
-DIGIT_BITS, DIGITS = 8, 256
+DIGIT_BITS = 8
+WIDE_DIGIT_BITS = 9  # a block needs a thread for each digit, and has at most 512
 LONGEST_COUNTED = 64  # past this, comparing all pairs costs more than the passes of a radix sort
 FEW_ELEMENTS = 1 << 16  # up to here latency counts, so all pairs are compared in longer rows too
 STATIC_SHARED_BYTES = 2048
@@ -57,11 +58,19 @@ def _emit_passes(
     shape, dtype = source.layout.shape, source.layout.dtype
     threads = 512 if _fits(launcher, 2 * _shared_bytes(512, items, dtype, bool(places))) else 256
     rows, tiles = shape[0], ceil_div(shape[1], threads * items)
-    keys, shifts = _keys(dtype, order) | {"ITEMS": items}, range(0, _bits(dtype, order), DIGIT_BITS)
+    bits = _bits(dtype, order)
+    # A pass with wide digits writes shorter runs and is slower, so they must save a whole pass.
+    wide_bytes = _shared_bytes(threads, items, dtype, bool(places), WIDE_DIGIT_BITS)
+    can_be_wide = threads >= 1 << WIDE_DIGIT_BITS and _fits(launcher, 2 * wide_bytes)
+    saves_a_pass = ceil_div(bits, WIDE_DIGIT_BITS) < ceil_div(bits, DIGIT_BITS)
+    digit_bits = WIDE_DIGIT_BITS if can_be_wide and saves_a_pass else DIGIT_BITS
+    keys, shifts = _keys(dtype, order, digit_bits) | {"ITEMS": items}, range(0, bits, digit_bits)
     old_places = None
     for shift in shifts:
         parameters = _rows(source) | {"tiles": tiles, "shift": shift}
-        counts, ends = (launcher.scratch(dtypes.int32, (rows, DIGITS * tiles, 1)) for _ in range(2))
+        counts, ends = (
+            launcher.scratch(dtypes.int32, (rows, tiles << digit_bits, 1)) for _ in range(2)
+        )
         counting = parameters | {"counts": Output(counts)}
         launcher.launch(
             "sort/count_digits.cu", keys, counting, blocks=rows * tiles, threads=threads
@@ -78,7 +87,7 @@ def _emit_passes(
             parameters | results | {"ends": ends, "old_places": old_places or Null(dtypes.uint32)},
             blocks=rows * tiles,
             threads=threads,
-            shared_bytes=_shared_bytes(threads, items, dtype, bool(places)),
+            shared_bytes=_shared_bytes(threads, items, dtype, bool(places), digit_bits),
         )
         source, old_places = new_values or source, new_places
 
@@ -94,8 +103,13 @@ def emit_search(
     )
 
 
-def _keys(dtype: DType, order: Order) -> Config:
-    return {"Element": dtype, "DESCENDING": order.descending, "NAN_FIRST": order.nan_first}
+def _keys(dtype: DType, order: Order, digit_bits: int = DIGIT_BITS) -> Config:
+    return {
+        "Element": dtype,
+        "DESCENDING": order.descending,
+        "NAN_FIRST": order.nan_first,
+        "DIGIT_BITS": digit_bits,
+    }
 
 
 def _bits(dtype: DType, order: Order) -> int:
@@ -118,8 +132,10 @@ def _results(
     }
 
 
-def _shared_bytes(threads: int, items: int, dtype: DType, has_places: bool) -> int:
-    return threads * items * (dtype.itemsize + 4 * has_places) + threads // 32 * DIGITS * 4
+def _shared_bytes(
+    threads: int, items: int, dtype: DType, has_places: bool, digit_bits: int = DIGIT_BITS
+) -> int:
+    return threads * items * (dtype.itemsize + 4 * has_places) + threads // 32 * (4 << digit_bits)
 
 
 def _fits(launcher: Launcher, shared_bytes: int) -> bool:

@@ -80,3 +80,11 @@ def test_topk_puts_nan_above_all_and_the_first_of_equals_first(engine, rng, leng
 def test_search(engine, rng, dtype, side):
     table, sought = np.sort(awkward(rng, 100, dtype)), awkward(rng, (3, 100), dtype)
     assert_same(cl.searchsorted(cl.asarray(table), sought, side), table.searchsorted(sought, side))
+
+
+@pytest.mark.parametrize("extent", [511, 2**18 - 1])
+def test_indices_whose_sort_takes_wide_digits(engine, rng, extent):
+    index = rng.choice([0, extent - 1, *rng.integers(extent, size=3000)], 25_003)
+    values, x = rng.integers(-99, 99, len(index)).astype(np.float32), cl.zeros(extent)
+    cl.add_at(x, cl.asarray(index), cl.asarray(values))
+    assert_same(x, np.bincount(index, values, extent).astype(np.float32))
