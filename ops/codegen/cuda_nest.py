@@ -41,6 +41,7 @@ from cuelist.ops.codegen.schedules.tiling import Placement, Tiling
 from cuelist.ops.codegen.terms import indented, term_expression
 
 MERGE_BYTES = 16 << 10  # the most shared memory that a merge takes; as in kernels_cu/nest/merge.cuh
+SHARING_POINTS = 4  # the fewest quotients for which it pays to find their divisor's reciprocal
 
 
 class CudaNest:
@@ -130,9 +131,8 @@ class _NestWriter:
 
         def shared_mask(number: int) -> int | None:
             """Consecutive element-wise nodes with one mask share an unrolled loop."""
-            stands_alone = (
-                isinstance(nodes[number], Load | Reduce) or number in structure.fast_paths
-            )
+            has_fast_path = number in structure.fast_paths or self._shares_divisor(number)
+            stands_alone = isinstance(nodes[number], Load | Reduce) or has_fast_path
             return None if stands_alone else structure.free[number]
 
         lines = []
@@ -149,6 +149,22 @@ class _NestWriter:
                 else:
                     lines += self._with_fast_path(number)
         return lines
+
+    def _shares_divisor(self, number: int) -> bool:
+        """Return whether this node is a division that is quicker with its divisor's reciprocal.
+
+        It is so in a kernel that arithmetic limits, if several of a thread's points share each
+        divisor. Divisors that are shared only by the iterations of a loop are left alone, because
+        their reciprocals would hold registers throughout the loop.
+        """
+        nodes, structure = self._nest.nodes, self._structure
+        term = nodes[number]
+        if not isinstance(term, Term) or not expression_of(term).divides_by_argument:
+            return False
+        masks = structure.free[number], structure.free[term.arguments[-1]]
+        quotients, divisors = map(self._tiling.points_per_thread, masks)
+        is_shared = quotients >= SHARING_POINTS * divisors
+        return is_shared and any(map(structure.outgrows_loads, range(len(nodes))))
 
     def _with_loads_first(self, numbers: Sequence[int]) -> list[int]:
         """Move direct loads to the front while registers last, so that their latencies overlap."""

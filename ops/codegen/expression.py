@@ -42,6 +42,11 @@ class Expression(ABC):
         """What `cuda_fast_path` costs, or 0 if the function has no fast path."""
         return 0
 
+    @property
+    def divides_by_argument(self) -> bool:
+        """Whether `cuda_fast_path` applies, and pays if many points share the last argument."""
+        return False
+
     def cuda_fast_path(self, arguments: Sequence[str], scalars: Sequence[str]) -> str:
         """Return a cheaper CUDA expression, which clears the bool `is_exact` where it may be wrong.
 

@@ -118,8 +118,14 @@ class Apply(NestOperation, PointwiseNode, Expression):
         divides_by_number = self.function == "divide" and self.is_scalar == (False, True)
         return 4 * (divides_by_number and self.result == dtypes.float32)
 
+    @property
+    def divides_by_argument(self) -> bool:
+        is_single = self.result == dtypes.float32 and set(self.types) == {dtypes.float32}
+        return self.function == "divide" and self.is_scalar == (False, False) and is_single
+
     def cuda_fast_path(self, arguments: Sequence[str], scalars: Sequence[str]) -> str:
-        return f"op::try_to_divide(cast<f32>({arguments[0]}), {scalars[0]}, is_exact)"
+        divisor = scalars[0] if self.is_scalar[1] else f"cast<f32>({arguments[1]})"
+        return f"op::try_to_divide(cast<f32>({arguments[0]}), {divisor}, is_exact)"
 
     def cuda_at_point(self, code: NodeCode) -> str:
         return self.in_cuda([access.value() for access in code.accesses], code.scalars)

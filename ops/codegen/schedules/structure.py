@@ -90,14 +90,18 @@ class Structure:
         work on all pairs of points. Such a kernel is limited by arithmetic. In any other, the fast
         path would only cost registers.
         """
-        nodes, free = self.nest.nodes, self.free
         return {
             number: instructions
-            for number, term in enumerate(nodes)
+            for number, term in enumerate(self.nest.nodes)
             if isinstance(term, Term)
             and (instructions := expression_of(term).fast_path_instructions)
-            and all(free[number] & ~free[n] for n, x in enumerate(nodes) if isinstance(x, Load))
+            and self.outgrows_loads(number)
         }
+
+    def outgrows_loads(self, number: int) -> bool:
+        """Return whether, for every load, this node depends on a dimension that the load lacks."""
+        nodes, free = self.nest.nodes, self.free
+        return all(free[number] & ~free[n] for n, x in enumerate(nodes) if isinstance(x, Load))
 
     def mask_of(self, axes: Iterable[int]) -> int:
         """Return the mask of the dimensions that these axes belong to."""
