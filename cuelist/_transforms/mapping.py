@@ -156,9 +156,12 @@ class _Leaves:
             for key, item in items.items()
             if key not in static_fields(tree)
         }
-        return lambda matrices: with_items(
-            tree, items | {key: build(matrices) for key, build in builders.items()}
-        )
+
+        def build_tree(matrices: list[Matrix]) -> Any:
+            built = {key: build(matrices) for key, build in builders.items()}
+            return self._noted(label, with_items(tree, items | built))
+
+        return build_tree
 
     def _noted(self, label: str, copy: Any) -> Any:
         self.copies[label] = copy

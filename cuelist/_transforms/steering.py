@@ -270,6 +270,8 @@ def _call_with_rule(
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise ArgumentError(f"The forward function of {name} must return (result, residuals).")
         check_no_hidden_matrix(pair[0], f"The result of {name}")
+        # Such a matrix could not be saved before a later write changes it.
+        check_no_hidden_matrix(pair[1], f"A residual of {name}", in_closures=True)
         leaves, _labels, skeleton = flattened(pair[0], "", _is_output)
         # The outputs are copied, as each needs a shadow of its own, even if it is an argument.
         outputs = [snapshot_of(view_of(leaf, runtime)) for leaf in leaves]

@@ -4,7 +4,7 @@ import gc
 from collections.abc import Iterator
 from functools import partial
 from inspect import isroutine
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from cuelist._array.matrix import Matrix
@@ -15,10 +15,11 @@ from cuelist.engine.python_state.places import MISSING, PLAIN_TYPES, is_same
 SEARCH_DEPTH = 4  # enough for an object's list of objects, without a walk through the whole program
 
 
-def check_no_hidden_matrix(tree: Any, label: str) -> None:
+def check_no_hidden_matrix(tree: Any, label: str, *, in_closures: bool = False) -> None:
     """Raise if a matrix lies in an object that transforms do not take apart.
 
     It would count as a constant, so it would get no gradient, or would not be split into examples.
+    With `in_closures`, a matrix that a function or a partial holds counts too.
     """
     if type(tree) is Matrix:
         return
@@ -26,8 +27,10 @@ def check_no_hidden_matrix(tree: Any, label: str) -> None:
         settings = static_fields(tree)
         for key, item in items.items():
             if type(item) is not Matrix and key not in settings:
-                check_no_hidden_matrix(item, label_of(label, tree, key))
-    elif not isinstance(tree, Matrix) and _refers_to_matrix(tree, SEARCH_DEPTH):
+                check_no_hidden_matrix(item, label_of(label, tree, key), in_closures=in_closures)
+    elif not isinstance(tree, Matrix) and _refers_to_matrix(
+        _held_by(tree) if in_closures else tree, SEARCH_DEPTH
+    ):
         raise DTypeError(
             f"{label} is a {type(tree).__name__} that holds a matrix, which a transform cannot "
             "reach. Keep matrices in tuples, lists, dicts, dataclasses or attrs classes."
@@ -40,6 +43,15 @@ def _refers_to_matrix(value: Any, depth: int) -> bool:
     if not depth or type(value) in PLAIN_TYPES or _is_code_or_ours(value):
         return False
     return any(_refers_to_matrix(part, depth - 1) for part in gc.get_referents(value))
+
+
+def _held_by(value: Any) -> Any:
+    """Return what a user's function or a partial holds. Any other value gives itself."""
+    if isinstance(value, partial):
+        return value.args, value.keywords
+    if isinstance(value, FunctionType) and not str(value.__module__).startswith("cuelist."):
+        return value.__closure__, value.__defaults__
+    return value
 
 
 def _is_code_or_ours(value: Any) -> bool:

@@ -126,6 +126,7 @@ def _varying(tape: Tape, loop: LoopConstruct, operands: Sequence[View]) -> list[
         views = [probe.track(x) if flag else x for x, flag in zip(operands, varies, strict=True)]
         with runtime.record_apart(LOCAL), probe.following():
             loop.body.replay(runtime, views)
+        tape.adopt_by_products(probe, operands)
         before, varies = varies, [x or probe.varies(v) for x, v in zip(varies, views, strict=True)]
         if varies == before:
             break

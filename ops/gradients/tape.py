@@ -226,6 +226,10 @@ class Tape(Transform[View]):
             floats = [view for view in writes if view.layout.dtype in dtypes.INEXACT]
             self._by_products.update([ref(view.buffer) for view in floats])
 
+    def adopt_by_products(self, other: "Tape", views: Iterable[View]) -> None:
+        """Note those of `views` that are by-products on `other`, which has seen a loop's body."""
+        self._by_products.update(other._by_products.intersection([ref(x.buffer) for x in views]))
+
     def _check_by_products(self, step: Step, reads: Sequence[View], writes: Sequence[View]) -> None:
         gives_floats = any(layout.dtype in dtypes.INEXACT for layout in step.writes)
         if gives_floats and not isinstance(step.operation, StopGradient):

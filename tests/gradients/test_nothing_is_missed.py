@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import types
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -134,3 +135,48 @@ def test_a_bound_or_a_fill_value_may_be_a_matrix(function, expected):
     x = cl.asarray([1, 3], "float64")
     assert cl.vmap(function)(x[None]).tolist() == [expected]
     assert cl.grad(lambda v: function(v).sum())(x).tolist() == [len(expected) / 2] * 2
+
+
+def test_a_change_to_a_container_with_several_axes_is_refused():
+    def scale(parameters):
+        parameters["w"] = parameters["w"] * 2
+        return parameters["w"].sum()
+
+    with pytest.raises(cl.StateError, match="in a copy of its argument"):
+        cl.vmap(scale, ({"w": 0, "b": None},))({"w": cl.ones((2, 3)), "b": cl.ones(3)})
+
+
+@pytest.mark.parametrize("hide", [lambda x: SimpleNamespace(x=x), lambda x: lambda: x])
+def test_a_residual_that_could_not_be_saved_is_refused(hide):
+    square = with_rule(lambda x: (x * x, hide(x)), lambda _, g: (g,))
+    with pytest.raises(cl.DTypeError, match="residual"):
+        cl.grad(lambda x: square(x).sum())(cl.ones(2))
+
+
+def test_a_pullback_may_be_a_residual():
+    square = with_rule(lambda x: cl.vjp(cl.square, x), lambda pullback, g: pullback(g))
+
+    def overwrites(x):
+        y = x * 1
+        result = square(y)
+        y *= 10
+        return result.sum()
+
+    assert cl.grad(overwrites)(cl.asarray([1.0, 2.0])).tolist() == [2, 4]
+
+
+def test_what_a_custom_function_stores_in_a_loop_is_no_constant():
+    stored = cl.zeros(2)
+
+    def forward(x):
+        stored[...] = x * 3
+        return x * 1, None
+
+    observe = with_rule(forward, lambda _, g: (g,))
+
+    def total(x):
+        last, _ = cl.scan(lambda carry, _: (observe(carry), None), x, length=2)
+        return last.sum() + stored.sum()
+
+    with pytest.raises(cl.StateError, match="stop_gradient"):
+        cl.grad(total)(cl.ones(2))
