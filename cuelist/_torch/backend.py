@@ -2,27 +2,18 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from typing import Any
 
 import torch
-from torch._decomp import core_aten_decompositions, get_decompositions, remove_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
+from cuelist._torch.decompositions import decompositions
 from cuelist._torch.graph import CompiledGraph
-from cuelist._torch.table import entry_for
 from cuelist.engine.engine import check_precision
 from cuelist.engine.errors import ArgumentError
 
-# Beyond PyTorch's core set: what would otherwise stay in PyTorch, and cut a plan in two.
-ALSO_DECOMPOSED = """_native_batch_norm_legit _native_batch_norm_legit_functional
-    _native_batch_norm_legit_no_training native_batch_norm native_batch_norm_backward
-    native_group_norm native_dropout_backward leaky_relu hardtanh elu"""
-# The decomposition of linspace rounds otherwise than eager, and is then off by one when cast to
-# integers. Those of unpooling let bad indices pass.
-NEVER_DECOMPOSED = "linspace max_unpool2d max_unpool3d"
 # AOTAutograd rewrites this itself, whatever the decompositions, and takes padding for labels.
 MISCOMPILED = torch.nn.functional.multilabel_margin_loss
 
@@ -75,20 +66,3 @@ def _checked_one_hot(input: Any, num_classes: Any = -1) -> Any:
         classes = torch.arange(num_classes, device=input.device)
         input = classes.index_select(0, input.flatten()).view(input.shape)
     return torch.nn.functional.one_hot(input, num_classes)
-
-
-@cache
-def decompositions() -> dict[Any, Any]:
-    """Attention stays whole, so that its forward and backward passes agree on what is saved."""
-    extra = get_decompositions(_named(ALSO_DECOMPOSED))
-    rules = {**core_aten_decompositions(), **extra}
-    remove_decompositions(rules, _named(NEVER_DECOMPOSED))
-    return {
-        overload: rule
-        for overload, rule in rules.items()
-        if not entry_for(overload) and not overload.is_view and "scaled_dot" not in str(overload)
-    }
-
-
-def _named(names: str) -> list[Any]:
-    return [getattr(torch.ops.aten, name) for name in names.split()]

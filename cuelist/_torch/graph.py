@@ -12,6 +12,7 @@ from torch.fx import GraphModule, Node
 from cuelist._torch import layers
 from cuelist._torch.lowering import is_view
 from cuelist._torch.partition import Partition, TorchStep
+from cuelist._torch.segment import Segment
 from cuelist._torch.table import entry_for
 from cuelist.engine.engine import Engine
 from cuelist.engine.errors import ArgumentError
@@ -60,6 +61,11 @@ class CompiledGraph:
                     self.partitions.popitem(last=False)
         with torch.no_grad():
             return partition.run(given) if partition else self._module(*given)
+
+    @property
+    def steps(self) -> list[Segment | TorchStep]:
+        """The steps of the partition that ran last. There are none before the first call."""
+        return next(reversed(self.partitions.values())).steps if self.partitions else []
 
     def _is_worth_compiling(self, key: Hashable) -> bool:
         self._sightings[key] = count = self._sightings.pop(key, 0) + 1

@@ -16,6 +16,7 @@ from cuelist._torch import (  # noqa: F401 (they fill the table)
     pointwise,
     reductions,
 )
+from cuelist._torch.seeds import draw_seeds
 from cuelist._torch.table import entry_for
 from cuelist._torch.values import Expected, Symbols, Unsupported
 from cuelist.engine.engine import Engine
@@ -34,6 +35,8 @@ def is_view(node: Node) -> bool:
 def lower(node: Node, value_of: Callable[[Node], Any], symbols: Symbols, engine: Engine) -> Any:
     """A matrix, or several. Each has the strides that PyTorch expects, which its views rest on."""
     entry, is_update = entry_for(node.target), node.target is aten.copy_.default
+    if node.target is draw_seeds:
+        raise Unsupported("")  # it is no fallback, since only PyTorch can advance its generator
     if not (entry or is_update or is_view(node)):
         is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
         raise Unsupported("it draws from PyTorch's generator" if is_random else "cuelist lacks it")

@@ -11,12 +11,14 @@ import torch
 
 Entry: TypeAlias = Callable[..., Any]
 OPERATORS: dict[Any, Entry] = {}
+# Our own decompositions, by overload. They are written in PyTorch, and applied while it traces.
+DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {}
 
 
 def register(names: str, entry: Entry) -> None:
     """A name is that of an operator in `aten` with all its overloads, or of one overload."""
     for name in names.split():
-        found = torch.ops if name.startswith("prims.") else torch.ops.aten
+        found = torch.ops if name.startswith(("prims.", "cuelist.")) else torch.ops.aten
         for part in name.split("."):
             found = getattr(found, part)
         OPERATORS[found] = entry

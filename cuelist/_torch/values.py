@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import Node
 
+import cuelist as cl
 from cuelist._array.matrix import Matrix
 from cuelist.engine import dtypes
 from cuelist.engine.engine import Engine
@@ -35,6 +36,10 @@ class Expected(NamedTuple):
     @property
     def dtype(self) -> dtypes.DType:
         return self.layout.dtype
+
+    def positions(self) -> Matrix:
+        """Returns each element's number in row-major order, as int64 of this shape."""
+        return cl.arange(self.layout.size, dtype=cl.int64, engine=self.engine).reshape(self.shape)
 
     def empty(self) -> Matrix:
         layout = self.layout._replace(offset=0)

@@ -10,7 +10,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from cuelist._torch import pointwise
-from cuelist._torch.backend import decompositions
+from cuelist._torch.decompositions import decompositions
 from cuelist._torch.graph import CompiledGraph
 from cuelist._torch.table import OPERATORS
 
