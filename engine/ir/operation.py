@@ -9,14 +9,17 @@ The passes name no particular operation. All that they know of one is what `Oper
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from functools import lru_cache
 from math import prod
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ALIGNMENT, Layout, Shape, new_layout
+
+if TYPE_CHECKING:
+    from cuelist.engine.ir.group import Group
 
 
 class Role(Enum):
@@ -52,6 +55,20 @@ class Command(NamedTuple):
     first_scalar: int
     position: int
     label: str = ""
+
+
+class OperandCopy(NamedTuple):
+    """A copy that would spare an operation from rearranging operand number `operand` by itself.
+
+    `operation` copies the elements `source` of the operand's buffer to a new one, as `padded`.
+    The operand is then read from there as `view`.
+    """
+
+    operand: int
+    operation: Operation
+    source: Layout
+    padded: Layout
+    view: Layout
 
 
 class Operation:
@@ -120,6 +137,10 @@ class Operation:
         """
         return None
 
+    def operand_copies(self, command: Command, target: Target) -> Sequence[OperandCopy]:
+        """Return the copies of operands that its kernel would read more quickly than those."""
+        return ()
+
     def in_halves(self, command: Command) -> Command | None:
         """Return a variant of an anchor that computes both halves of its result together, or None.
 
@@ -132,6 +153,17 @@ class Operation:
     def horizontal_fusion_limit(self, command: Command) -> int:
         """Return how many independent commands like this one may share a launch."""
         return 1
+
+    def cut_like(self, group: Group, other: Group) -> Sequence[Group]:
+        """Return groups of the size of `other` that do this anchor's work between them, or none.
+
+        Horizontal fusion asks this of neighbours with the same operation and first operand.
+        """
+        return ()
+
+    def has_costly_epilogue(self, command: Command, target: Target) -> bool:
+        """Return whether long element-wise work is quicker in its own kernel than in this one."""
+        return False
 
     def can_inline(self, step: Step, number: int, result: Layout) -> bool:
         """Return whether its generic kernel can compute operand `number` instead of loading it.

@@ -3,7 +3,8 @@
 Read `engine/ir` first, for the data. Then start at `pipeline`, which runs the full planner's passes
 in this order:
 
-1. `common_subexpressions` removes commands that repeat an earlier one.
+1. `in_place_updates` removes a copy that is updated and copied back, `common_subexpressions`
+   removes commands that repeat an earlier one, and `operand_copies` adds copies with aligned rows.
 2. `simplification` removes dead commands, fuses prologues, and decomposes compound operations.
 3. `double_buffering` gives a second buffer to a matrix that stencils update in place.
 4. `fusion/` gathers commands into groups, one for each kernel.

@@ -4,7 +4,8 @@ It takes groups in an order in which they can run. It gives fewer groups, some o
 in `Group.others`. There are two cases:
 
 - Anchors that need the same kernel. `x @ wq`, `x @ wk` and `x @ wv`, with weights of one shape,
-  become one launch of three products.
+  become one launch of three products. A wider one is first cut into pieces of its neighbour's size,
+  if its operation allows that.
 - Consecutive pointwise nests that read one buffer, here called siblings. `y[:, :64] * 2` and
   `exp(y[:, 64:])` become one kernel, in which each block runs one of the nests.
 """
@@ -26,7 +27,22 @@ MAX_SIBLINGS = 4
 
 def fuse_horizontally(groups: Sequence[Group], fences: Sequence[int]) -> list[Group]:
     """Merge groups. No anchor moves up past a fence, whose positions are `fences`."""
-    return _join_siblings(_join_equal_kernels(groups, fences))
+    return _join_siblings(_join_equal_kernels(_cut_to_match(groups), fences))
+
+
+def _cut_to_match(groups: Sequence[Group]) -> list[Group]:
+    """Cut each anchor into pieces, if those would have the same kernel as a neighbour."""
+    result: list[Group] = []
+    for number, group in enumerate(groups):
+        lead, pieces = group.lead, [group]
+        if lead.operation.role is Role.TAKES_EPILOGUE:
+            for other in groups[max(number - 1, 0) : number + 2]:
+                if (other.lead.operation, other.lead.reads[:1]) == (lead.operation, lead.reads[:1]):
+                    cut = list(lead.operation.cut_like(group, other))
+                    if cut and all(_signature(piece) == _signature(other) for piece in cut):
+                        pieces = cut
+        result += pieces
+    return result
 
 
 def _join_siblings(groups: Sequence[Group]) -> list[Group]:

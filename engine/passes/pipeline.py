@@ -20,7 +20,9 @@ from cuelist.engine.passes.double_buffering import double_buffer
 from cuelist.engine.passes.fusion.fuser import fuse
 from cuelist.engine.passes.hoisting import hoist_last_readers
 from cuelist.engine.passes.horizontal_fusion import fuse_horizontally
+from cuelist.engine.passes.in_place_updates import update_in_place
 from cuelist.engine.passes.lowering import Lowering
+from cuelist.engine.passes.operand_copies import copy_operands
 from cuelist.engine.passes.ordering import order_and_place
 from cuelist.engine.passes.simplification import decompose, fuse_prologues, live_commands
 from cuelist.engine.passes.slots import Slots
@@ -53,7 +55,9 @@ def _run_passes(program: Program, target: Target, is_nested: bool) -> Schedule:
         steps = [word for word in program.code if isinstance(word, Step)]
         with_scalars = {position for position, step in enumerate(steps) if step.scalar_count}
         commands = forward_snapshots(live_commands(commands, slots), slots)
+        commands = update_in_place(commands, slots)
         commands = merge_equal_commands(commands, slots, with_scalars, fences)
+        commands = copy_operands(commands, slots, target)
     groups = fuse_horizontally(groups_of(commands, slots, target), fences)
     lowering = Lowering(target, slots, groups, is_nested)
     for group in groups:

@@ -6,15 +6,16 @@ rewrites: a product may become a plain reduction (`decompose`), take in the norm
 epilogue, to NumPy (`in_numpy`) or to kernels (`lower_to_cuda`).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import ClassVar
 
 from attrs import evolve, frozen
 
+from cuelist.engine import dtypes
 from cuelist.engine.ir.chain import Call, Tree
 from cuelist.engine.ir.group import Group
-from cuelist.engine.ir.operation import Command, Region, Role, Step
+from cuelist.engine.ir.operation import Command, OperandCopy, Region, Role, Step
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Layout, Shape
 from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
@@ -22,8 +23,10 @@ from cuelist.engine.passes.quick.planner import Generic
 from cuelist.ops.codegen.numpy_nest import with_epilogue
 from cuelist.ops.codegen.terms import kernel_name
 from cuelist.ops.gemm import meaning
+from cuelist.ops.gemm.columns import columns_of
 from cuelist.ops.gemm.nest_shapes import suits_a_nest
-from cuelist.ops.gemm.problem import MAX_NORM_BYTES, GemmProblem, K, has_vectors
+from cuelist.ops.gemm.padding import padded_copies
+from cuelist.ops.gemm.problem import MAX_NORM_BYTES, ROWS, GemmProblem, K, has_vectors
 from cuelist.ops.normalization.operation import Normalization
 from cuelist.ops.quick.on_cpu import host_call
 from cuelist.ops.quick.product import product_call
@@ -36,6 +39,9 @@ MAX_FUSED_FLOPS = 1 << 33  # a larger product fills any GPU alone
 # columns than this, a separate launch for the norm is cheaper.
 MAX_COLUMNS_WITH_NORM = 16384
 MAX_K_IN_HALVES = 32768  # a longer K may need split-K, which cannot pair halves
+
+# From this many results on, a second launch costs little beside the work of an epilogue.
+MANY_RESULTS = 1 << 22
 
 # A thin product of up to so many multiply-adds takes about 10 microseconds as a plain reduction.
 MAX_GENERIC_DOT_TERMS = 1 << 23
@@ -69,6 +75,24 @@ class Product(Primitive, Generic):
         is_small = 2 * a.size * b.shape[1] <= MAX_FUSED_FLOPS
         return MAX_FUSED_PRODUCTS if is_small else 1
 
+    def cut_like(self, group: Group, other: Group) -> Sequence[Group]:
+        a, b, narrow = (x.layout for x in (*group.lead.reads[:2], other.lead.reads[1]))
+        count, rest = divmod(b.shape[ROWS], narrow.shape[ROWS])
+        if (
+            a.shape[:2] != (1, 1)
+            or self.pairs_halves
+            or b.strides[ROWS:] != narrow.strides[ROWS:]
+            or rest
+            or not 1 < count <= MAX_FUSED_PRODUCTS - 2  # that leaves room for keys and values
+        ):
+            return ()
+        return [columns_of(group, number * narrow.shape[ROWS], other) for number in range(count)]
+
+    def has_costly_epilogue(self, command: Command, target: Target) -> bool:
+        """On Hopper, the tensor cores wait while a few warps run a 16-bit product's epilogue."""
+        is_half = command.reads[0].layout.dtype in dtypes.HALF_FLOATS
+        return target.capability == 90 and is_half and command.writes[0].layout.size >= MANY_RESULTS
+
     def absorb(self, command: Command, feeder: Command) -> Command | None:
         """Fuse the layer norm or RMS norm `feeder` into a product of one row, or return None.
 
@@ -93,6 +117,9 @@ class Product(Primitive, Generic):
         reads = (Region(row.slot, a.layout._replace(offset=row.layout.offset)), b, *parameters)
         merged = evolve(self, norm=norm)
         return command._replace(operation=merged, reads=reads, first_scalar=feeder.first_scalar)
+
+    def operand_copies(self, command: Command, target: Target) -> Sequence[OperandCopy]:
+        return padded_copies(command.reads[0].layout, command.reads[1].layout, target)
 
     def in_halves(self, command: Command) -> Command | None:
         """Return a product whose epilogue gets both halves of the result at once, or None.

@@ -193,7 +193,11 @@ class _Fuser:
             except CannotFuse as refusal:
                 why_alone = str(refusal)
             else:
-                if self._profitability.favours_epilogue(joined):
+                if self._profitability.is_better_apart(
+                    anchor, anchor, readers[dependent], stores_result=bool(reason or other_readers)
+                ):
+                    why_alone = "the work that reads it is quicker in a kernel of its own"
+                elif self._profitability.favours_epilogue(joined):
                     self._commit(dependent, joined, anchor)
                     return
         alone = PartialGroup(anchor).as_epilogue_of(anchor, reason or why_alone)

@@ -10,7 +10,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from math import prod
 
-from cuelist.engine.ir.nest import Reduce
+from cuelist.engine.ir.machine import GRAPH_LAUNCH
+from cuelist.engine.ir.nest import Reduce, Term
 from cuelist.engine.ir.operation import Command
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import Shape
@@ -33,6 +34,11 @@ SHORT_ROW, SHORT_COLUMN = 2048, 128
 MAX_ROW_STATE_BYTES = 400  # of one row's accumulators and results. Loads need the other registers
 MAX_MULTI_REDUCTION_POINTS = 1 << 20  # in a larger nest, the registers of many totals may slow it
 LONG_NEST_POINTS, DWARFING_FACTOR = 1 << 24, 256
+
+# An epilogue of up to so many nodes, with one store, can run on a product's accumulators.
+MAX_LIGHT_EPILOGUE_NODES = 12
+EPILOGUE_SLOWDOWN = 2  # few warps run a costly epilogue, so it has about half the peak rate
+ACCESS_INSTRUCTIONS = 8  # for an epilogue's load or store of one element, its wait included
 
 
 def is_free(
@@ -151,13 +157,33 @@ def spans_nest(reduction: Command, group: PartialGroup) -> bool:
 def dwarfs(group: PartialGroup, reductions: Sequence[Command]) -> bool:
     """Return whether the group is so much larger than some unrelated reductions that they stay out.
 
-    This is the one rule that rejects. Joining would save a launch, which such a nest does not
+    This rule rejects. Joining would save a launch, which such a nest does not
     notice, but would bind its tiling before all its work is known. A loss beside its gradient is
     the usual case.
     """
     points = prod(group.extents)
     terms = max(reduction.reads[0].layout.size for reduction in reductions)
     return points > max(LONG_NEST_POINTS, DWARFING_FACTOR * terms)
+
+
+def is_quicker_alone(group: PartialGroup, stores_result: bool, target: Target) -> bool:
+    """Return whether a pointwise group should read a 16-bit result, not be its costly epilogue.
+
+    This rule rejects. In a kernel of its own, the group's arithmetic hides behind its traffic. As
+    an epilogue it adds to the anchor's time. `stores_result` says that the result is stored either
+    way, as an activation's input is in training, so that fusing would save only one read of it.
+    """
+    nest = group.bound_nest().nest
+    is_light = len(nest.stores) == 1 and len(nest.nodes) <= MAX_LIGHT_EPILOGUE_NODES
+    if is_light and not stores_result:
+        return False
+    points = prod(nest.extents)
+    instructions = sum(node.operation.instructions for node in nest.nodes if isinstance(node, Term))
+    # The epilogue would not load the result, and its first store comes with the anchor.
+    instructions += ACCESS_INSTRUCTIONS * (len(nest.accesses) - 2 + stores_result)
+    fused = EPILOGUE_SLOWDOWN * roofline.compute_microseconds(points * instructions, target)
+    nbytes = sum(nest.volume(x.address.axes) * x.dtype.itemsize for x in nest.accesses)
+    return GRAPH_LAUNCH + roofline.memory_microseconds(nbytes, target) < fused
 
 
 def surely_has_a_tiling(group: PartialGroup) -> bool:

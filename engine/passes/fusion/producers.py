@@ -44,12 +44,14 @@ class ProducerAnalysis:
         self._epilogue_of: dict[int, tuple[int, int]] = {}
         # For each slot, the position of the latest anchor that its value depends on, or -1.
         self._latest_anchor: dict[int, int] = {}
+        self.anchors: dict[int, Command] = {}  # by position
         for command in commands:
             role = command.operation.role
             if role is Role.OPAQUE:
                 continue
             slot, layout = command.writes[0]
             if role is Role.TAKES_EPILOGUE:
+                self.anchors[command.position] = command
                 self._latest_anchor[slot] = command.position
                 self._epilogue_of[slot] = command.position, layout.size
                 continue

@@ -94,6 +94,10 @@ class Profitability:
             others = {a.slot for a in before.open_loads} - {slot for slot, _ in producers.inputs}
             if before.anchor or any(map(analysis.is_available_in_epilogue, others)):
                 return False
+        if is_read and producers.anchor is not None and not before.anchor:
+            anchor = analysis.anchors[producers.anchor]
+            if self.is_better_apart(anchor, command, before, stores_result=True):
+                return False
         # The reductions that an unrelated command would bring into the group with it.
         reductions = [] if is_read else [c for c in producers.commands if fusible(c).reduces]
         if reductions and heuristics.dwarfs(after, reductions):
@@ -112,6 +116,22 @@ class Profitability:
         compare = partial(self._fused_and_apart, command, [before], [after], TOLERANCE)
         fused, apart = self._cached("joining", command, [before], compare)
         return fused < TOLERANCE * apart
+
+    def is_better_apart(
+        self, anchor: Command, command: Command, reader: PartialGroup, *, stores_result: bool
+    ) -> bool:
+        """Return whether `reader` should load the command's result, and not be an epilogue.
+
+        The command is the anchor itself, or work that would be in its epilogue anyway.
+        """
+        is_narrow = command.writes[0].layout.dtype.itemsize == 2
+        if not is_narrow or not anchor.operation.has_costly_epilogue(anchor, self._target):
+            return False
+        if not reader.could_be_epilogue:
+            return False
+        producers = [c for c in self._analysis.of(reader.lead).commands[1:] if c is not command]
+        whole = _with_producers(reader, element_wise(producers))
+        return heuristics.is_quicker_alone(whole, stores_result, self._target)
 
     def favours_epilogue(self, group: PartialGroup) -> bool:
         """Return whether a group that has just become an epilogue should stay one.
@@ -182,6 +202,8 @@ class Profitability:
                 continue
             if not fusible(command).has_schedule(group.bound_nest().nest, self._target):
                 return inf, 0.0
+        if tolerance == inf:  # any time is good enough, so no search for a tiling is needed
+            return 0.0, GRAPH_LAUNCH
 
         # First assume that only the element-wise producers are inlined along with the command.
         time_of = self._cost_model(command, after)
