@@ -14,15 +14,16 @@ from cuelist.engine import dtypes
 from cuelist.engine.errors import ArgumentError, Error, OutOfRangeError
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import Frame
-from cuelist.engine.ir.operation import make_step
+from cuelist.engine.ir.operation import Command, make_step
 from cuelist.engine.layout import ceil_div, contiguous
 from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
 from cuelist.ops.attention.emitter import without_repeats
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
-from cuelist.ops.codegen.parameters import Output, Value
+from cuelist.ops.codegen.parameters import Output, Struct, Value
 from cuelist.ops.refusal import refuse_where
 
 THREADS = 256
+MAX_CHECKS_IN_A_LAUNCH = 64
 
 
 class BadIndexError(OutOfRangeError, RuntimeError):
@@ -38,14 +39,17 @@ def distinct(x: cl.Matrix) -> cl.Matrix:
     return cl.Matrix(x._view.with_layout(without_repeats(x._view.layout)))
 
 
-def checked_range(x: cl.Matrix, lowest: int, highest: int) -> cl.Matrix:
-    """`x`, once it is known to lie from `lowest` to `highest`. Integers count as indices."""
+def checked_range(x: cl.Matrix, lowest: int, highest: int, *, wraps: bool = False) -> cl.Matrix:
+    """`x`, once it is known to lie from `lowest` to `highest`. Integers count as indices.
+
+    With `wraps`, a negative int64 index is counted from the start, so that `lowest` becomes 0.
+    """
     if not x.size:
         return x
     values = distinct(x)
     view = (values if values._view.layout.is_contiguous else values.copy())._view
     step = make_step(
-        RangeCheck(lowest, highest), (view.layout,), (contiguous(x.dtype, values.shape),)
+        RangeCheck(lowest, highest, wraps), (view.layout,), (contiguous(x.dtype, values.shape),)
     )
     return cl.broadcast_to(cl.Matrix(view.runtime.compute(step, (view,))), x.shape)
 
@@ -67,33 +71,45 @@ class RangeCheck(Primitive):
     is_pure: ClassVar = True
     lowest: int
     highest: int
+    wraps: bool = False
 
     @property
     def name(self) -> str:
         return "check_range"
 
+    def horizontal_fusion_limit(self, command: Command) -> int:
+        """Each layer of a decoder checks the place at which it writes to its cache."""
+        return MAX_CHECKS_IN_A_LAUNCH
+
     def in_numpy(self, group: Group) -> HostLaunch:
         def run(frame: Frame) -> None:
-            values, result = frame.array(group.lead.reads[0]), frame.array(group.lead.writes[0])
-            is_within = (values >= self.lowest) & (values <= self.highest)
-            result[...] = values
-            if not is_within.all():
-                frame.fail(self._error(values[~is_within][0]))
-                result[~is_within] = self.highest + 1  # so that a write at -1 is skipped too
+            for member in group.members:
+                values, result = frame.array(member.reads[0]), frame.array(member.writes[0])
+                is_within = (values >= self.lowest) & (values <= self.highest)
+                result[...] = values
+                if self.wraps:
+                    result[values < 0] -= self.lowest
+                if not is_within.all():
+                    frame.fail(self._error(values[~is_within][0]))
+                    result[~is_within] = self.highest + 1  # so that a write at -1 is skipped too
 
         return HostLaunch(self.name, run)
 
     def lower_to_cuda(self, group: Group, lowering: Lowering) -> None:
-        (values,), (result,) = group.lead.reads, group.lead.writes
-        config: Config = {"IS_INDEX": values.layout.dtype in dtypes.INTEGERS}
+        layout = group.reads[0].layout
+        config: Config = {"IS_INDEX": layout.dtype in dtypes.INTEGERS, "WRAPS": self.wraps}
+        checks: list[Value] = [
+            Struct("Check", values=member.reads[0], result=Output(member.writes[0]))
+            for member in group.members
+        ]
         parameters: dict[str, Value] = {
-            "values": values,
-            "result": Output(result),
-            "count": values.layout.size,
+            "checks": checks,
+            "count": layout.size,
+            "total": layout.size * len(checks),
             "lowest": self.lowest,
             "highest": self.highest,
         }
-        blocks = ceil_div(values.layout.size, THREADS)
+        blocks = ceil_div(layout.size * len(checks), THREADS)
         call = kernel_call(
             self.name, "common/check_range.cu", config, parameters, blocks=blocks, block=THREADS
         )

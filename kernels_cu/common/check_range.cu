@@ -1,12 +1,16 @@
 // Copies values that must lie in a range. Any other ends in a device-side assert, as it does in
 // PyTorch's own kernels: the next synchronisation reports it, whichever library makes that.
+// A launch has one or more checks, each of `count` values.
 
 extern "C" __global__ void KERNEL_NAME(const __grid_constant__ Parameters p) {
   begin_kernel();
-  const i64 number = i64(blockIdx.x) * blockDim.x + threadIdx.x;
-  if (number >= p.count) return;
-  const auto value = cast<Either<Config::IS_INDEX, i64, f64>>(p.values[number]);
-  p.result[number] = p.values[number];
+  const i64 thread = i64(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (thread >= p.total) return;
+  const auto& check = p.checks[thread / p.count];
+  const i64 number = thread % p.count;
+  const auto value = cast<Either<Config::IS_INDEX, i64, f64>>(check.values[number]);
+  if constexpr (Config::WRAPS) check.result[number] = value < 0 ? value - p.lowest : value;
+  else check.result[number] = check.values[number];
   const bool is_in_range = value >= p.lowest && value <= p.highest;
   if (is_in_range) return;
   if constexpr (Config::IS_INDEX)

@@ -103,6 +103,11 @@ def test_the_check_compiles_to_an_assert():
             for dtype in (cl.int32, cl.int64, cl.bfloat16)
             for source in sources_for(target, lambda x: checked_range(x, 0, 1), ((9,), dtype))
         ]
+        sources += sources_for(
+            target,
+            lambda *both: [checked_range(x, -2, 1, wraps=True) for x in both],
+            *[((9,), cl.int64)] * 2,
+        )
         assert all("__assertfail" in x.ptx for x in compile_all(sources, target).values())
 
 
