@@ -1,8 +1,8 @@
-"""Products and norms, each kept whole."""
+"""Products, norms and the derivative of GELU, each kept whole."""
 
 from collections.abc import Sequence
 from contextvars import ContextVar
-from math import prod
+from math import pi, prod, sqrt
 from typing import Any
 
 import cuelist as cl
@@ -11,6 +11,10 @@ from cuelist._torch.table import operator
 from cuelist.engine import dtypes
 
 precision: ContextVar[str] = ContextVar("precision")
+
+# GELU's approximation is x * sigmoid(GELU_LINEAR * x + GELU_CUBIC * x ** 3).
+GELU_LINEAR = 2 * sqrt(2 / pi)
+GELU_CUBIC = 0.044715 * GELU_LINEAR
 
 
 @operator("mm.default bmm.default")
@@ -37,3 +41,23 @@ def _layer_norm(out: Any, x: Any, shape: Sequence[int], weight: Any, bias: Any, 
     scale = cl.rsqrt(cl.square(centred).mean(-1, keepdims=True) + eps)
     normed = centred * scale if weight is None else centred * scale * weight
     return normed if bias is None else normed + bias, mean, scale
+
+
+@operator("rms_norm.default")
+def _rms_norm(out: Any, x: Any, shape: Sequence[int], weight: Any, eps: float) -> Any:
+    """PyTorch takes its own calls apart, so this comes only from `recognise_rms_norms`."""
+    return cl.rms_norm(x, weight, eps)
+
+
+@operator("gelu_backward.default")
+def _gelu_backward(out: Any, gradient: Any, x: Any, *, approximate: str = "none") -> Any:
+    """It has fewer steps than PyTorch's decomposition, and so fits in a product's epilogue."""
+    x = widened(x)
+    square = cl.square(x)
+    if approximate == "tanh":
+        share = cl.sigmoid(x * (GELU_LINEAR + GELU_CUBIC * square))
+        density = share * (1 - share) * (GELU_LINEAR + 3 * GELU_CUBIC * square)
+    else:
+        share = 0.5 + 0.5 * cl.erf(x * sqrt(0.5))
+        density = cl.exp(-0.5 * square) * (1 / sqrt(2 * pi))
+    return gradient * (share + x * density)

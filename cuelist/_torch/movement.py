@@ -1,16 +1,21 @@
 """Operators that make, copy, join, gather and scatter elements."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
+
+import torch
 
 import cuelist as cl
 from cuelist._torch.checks import checked_range
+from cuelist._torch.editing import is_call
 from cuelist._torch.pointwise import constant
 from cuelist._torch.reductions import lines
-from cuelist._torch.table import operator, register
+from cuelist._torch.table import DECOMPOSITIONS, operator, register
 from cuelist._torch.values import Expected, Unsupported
 from cuelist.engine import dtypes
+
+aten = torch.ops.aten
 
 
 def _filled(out: Expected, number: Any) -> cl.Matrix:
@@ -32,7 +37,8 @@ register("repeat", lambda out, x, repeats: cl.tile(x, repeats))
 def _arange(out: Expected, start: Any, end: Any, step: Any = 1, **_: Any) -> Any:
     exact = cl.float64 if out.dtype in dtypes.FLOATS else cl.int64
     start, step = (exact.type(number).item() for number in (start, step))
-    return cl.arange(out.shape[0], dtype=exact, engine=out.engine) * step + start
+    counts = cl.arange(out.shape[0], dtype=exact, engine=out.engine)
+    return counts if (start, step) == (0, 1) else counts * step + start
 
 
 @operator("cat")
@@ -68,7 +74,12 @@ def _slice_scatter(
     end: Any = None,
     step: int = 1,
 ) -> Any:
-    return _with_part(x, (*[slice(None)] * (dim % x.ndim), slice(start, end, step)), source)
+    """The gradient of a slice is scattered into zeros. As a concatenation, that needs no memory."""
+    leading = [slice(None)] * (dim % x.ndim)
+    if step == 1 and source.size and is_call(out.node.args[0], aten.full.default):
+        first, stop, _ = slice(start, end).indices(x.shape[dim])
+        return _concatenate(out, [x[*leading, :first], source, x[*leading, stop:]], dim)
+    return _with_part(x, (*leading, slice(start, end, step)), source)
 
 
 @operator("select_scatter")
@@ -88,6 +99,27 @@ def _from_either_end(indices: cl.Matrix, extent: int) -> cl.Matrix:
 @operator("embedding")
 def _embedding(out: Expected, table: cl.Matrix, indices: cl.Matrix, *_: Any) -> Any:
     return cl.take(table, _from_the_start(indices, len(table)), 0)
+
+
+def _embedding_backward(
+    gradient: Any, indices: Any, rows: int, padding_idx: int, scale_grad_by_freq: bool
+) -> Any:
+    """Unlike PyTorch's decomposition, it makes no float32 table for 16-bit gradients.
+
+    Our scatter sums each row in float32 by itself. The forward pass has checked the indices.
+    """
+    indices, dtype = indices.long(), gradient.dtype
+    if scale_grad_by_freq:
+        ones = torch.ones_like(indices)
+        counts = aten._unsafe_index_put(indices.new_zeros(rows), [indices], ones, True)
+        gradient = (gradient / aten._unsafe_index(counts, [indices]).unsqueeze(-1)).to(dtype)
+    if padding_idx >= 0:
+        gradient = torch.where((indices == padding_idx).unsqueeze(-1), 0, gradient)
+    zeros = gradient.new_zeros((rows, gradient.shape[-1]))
+    return aten._unsafe_index_put(zeros, [indices], gradient, True)
+
+
+DECOMPOSITIONS[aten.embedding_dense_backward.default] = _embedding_backward
 
 
 @operator("index_select")
@@ -174,7 +206,23 @@ def _index_of(x: cl.Matrix, indices: Sequence[Any], is_checked: bool) -> tuple[A
 
 
 def _index(is_checked: bool, out: Expected, x: cl.Matrix, indices: Sequence[Any]) -> Any:
+    are_numbers = all(index is not None and index.dtype == cl.int64 for index in indices)
+    if is_checked and are_numbers and len(indices) > 1 and x.size:
+        return _at_offsets(x, indices)
     return x[_index_of(x, indices, is_checked)]
+
+
+def _at_offsets(x: cl.Matrix, indices: Sequence[cl.Matrix]) -> cl.Matrix:
+    """Pick along the leading axes through one offset in memory, as masks of attention do.
+
+    Plain indexing would check each index again, and that long formula is slow to plan.
+    """
+    layout, count = x._view.layout, len(indices)
+    axes = list(zip(indices, layout.shape, layout.strides, strict=False))
+    steps = [checked_range(index, -n, n - 1, wraps=True) * stride for index, n, stride in axes]
+    length = sum((n - 1) * stride for _, n, stride in axes) + 1
+    flat = layout.select_axes(range(count, x.ndim)).insert_axis(0, length, 1)
+    return cl.take(cl.Matrix(x._view.with_layout(flat)), reduce(cl.add, steps), 0)
 
 
 def _index_put(

@@ -4,10 +4,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import torch
+from torch._decomp import get_decompositions
+
 import cuelist as cl
 from cuelist._array.coercion import widened
-from cuelist._torch.table import operator, register
+from cuelist._torch.pointwise import MEAN
+from cuelist._torch.table import DECOMPOSITIONS, operator, register
 from cuelist._torch.values import Expected
+
+aten = torch.ops.aten
 
 
 def lines(x: cl.Matrix) -> cl.Matrix:
@@ -64,12 +70,39 @@ def _softmax(out: Expected, x: cl.Matrix, dim: int, half_to_float: bool) -> Any:
     return cl.softmax(lines(widened(x) if half_to_float else x), dim)
 
 
-@operator("_log_softmax")
-def _log_softmax(out: Expected, x: cl.Matrix, dim: int, half_to_float: bool) -> Any:
-    """Unlike `cl.log_softmax`, PyTorch makes NaN of a whole line that holds infinity."""
-    x = lines(widened(x))
-    shifted = x - x.max(dim, keepdims=True)
-    return shifted - cl.log(cl.exp(shifted).sum(dim, keepdims=True))
+# Once it is taken apart, a backward pass can recompute it from two numbers for each line.
+DECOMPOSITIONS.update(get_decompositions([aten._log_softmax.default]))
+
+
+def _negative_log_likelihood_backward(
+    gradient: Any,
+    x: Any,
+    target: Any,
+    weight: Any,
+    reduction: int,
+    ignore_index: int,
+    total_weight: Any,
+) -> Any:
+    """Compares each class with the target, which fuses, where PyTorch would scatter into zeros.
+
+    The forward pass has checked the targets.
+    """
+    axis = min(x.ndim - 1, 1)
+    target = target.long().unsqueeze(axis) if x.ndim > 1 else target.long().reshape(1)
+    counts = target != ignore_index
+    if reduction == MEAN:
+        gradient = gradient / total_weight
+    elif gradient.ndim and x.ndim > 1:
+        gradient = gradient.unsqueeze(axis)
+    if weight is not None:
+        gradient = gradient * aten._unsafe_index(weight, [torch.where(counts, target, 0)])
+    classes = torch.arange(x.shape[axis], device=x.device)
+    classes = classes.view([-1 if number == axis else 1 for number in range(x.ndim)])
+    return torch.where(classes == target, torch.where(counts, -gradient, 0), 0)
+
+
+DECOMPOSITIONS[aten.nll_loss_backward.default] = _negative_log_likelihood_backward
+DECOMPOSITIONS[aten.nll_loss2d_backward.default] = _negative_log_likelihood_backward
 
 
 @operator("topk")
