@@ -6,11 +6,12 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
 from cuelist._torch.decompositions import decompositions
+from cuelist._torch.gelu import recognise_gelu
 from cuelist._torch.graph import CompiledGraph
+from cuelist._torch.rewrites import for_inference, split_for_training
 from cuelist.engine.engine import check_precision
 from cuelist.engine.errors import ArgumentError
 
@@ -40,6 +41,7 @@ def compile_graph(
         return module.forward
     for part in parts:
         _check_classes(part)
+        recognise_gelu(part)
 
     def compile_part(part: GraphModule, _: Sequence[Any]) -> CompiledGraph:
         on_graph(graph := CompiledGraph(part, precision and check_precision(precision), fallback))
@@ -48,7 +50,8 @@ def compile_graph(
     return aot_autograd(
         fw_compiler=compile_part,
         decompositions=decompositions(),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=split_for_training,
+        inference_compiler=lambda part, inputs: compile_part(for_inference(part), inputs),
         keep_inference_input_mutations=True,
     )(module, example_inputs)
 
