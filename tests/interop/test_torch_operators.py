@@ -26,6 +26,7 @@ NAMES = f"""{pointwise.SAME_NAME} {pointwise.ON_ANY_TYPE} {" ".join(pointwise.TE
     expand permute split unbind diagonal unfold""".split()
 # Their results have no values, or no sample calls them; the tests of whole models reach the rest.
 WITHOUT_SAMPLES = ["empty", "_unsafe_index", "copy", "prims", "lift_fresh", "_scaled_dot_product"]
+WITHOUT_SAMPLES += ["gelu_backward", "rms_norm"]  # test_torch_plans.py has these
 TYPES = torch.float32, torch.int64, torch.bool, torch.bfloat16
 SAMPLES = {"cpu": 40, "cuda": 4}  # on a GPU, each compiles kernels of its own
 
