@@ -9,8 +9,9 @@ extern "C" __global__ void KERNEL_NAME(const __grid_constant__ Parameters p) {
   const auto& check = p.checks[thread / p.count];
   const i64 number = thread % p.count;
   const auto value = cast<Either<Config::IS_INDEX, i64, f64>>(check.values[number]);
-  if constexpr (Config::WRAPS) check.result[number] = value < 0 ? value - p.lowest : value;
-  else check.result[number] = check.values[number];
+  auto copy = check.values[number];
+  if constexpr (Config::WRAPS) copy = cast<decltype(copy)>(value < 0 ? value - p.lowest : value);
+  check.result[number] = copy;
   const bool is_in_range = value >= p.lowest && value <= p.highest;
   if (is_in_range) return;
   if constexpr (Config::IS_INDEX)
