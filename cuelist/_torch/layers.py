@@ -8,6 +8,7 @@ from typing import Any
 import cuelist as cl
 from cuelist._array.coercion import widened
 from cuelist._torch.table import operator
+from cuelist._torch.values import Unsupported
 from cuelist.engine import dtypes
 
 precision: ContextVar[str] = ContextVar("precision")
@@ -44,8 +45,10 @@ def _layer_norm(out: Any, x: Any, shape: Sequence[int], weight: Any, bias: Any, 
 
 
 @operator("rms_norm.default")
-def _rms_norm(out: Any, x: Any, shape: Sequence[int], weight: Any, eps: float) -> Any:
-    """PyTorch takes its own calls apart, so this comes only from `recognise_rms_norms`."""
+def _rms_norm(out: Any, x: Any, shape: Sequence[int], weight: Any = None, eps: Any = None) -> Any:
+    """PyTorch takes its own calls apart, so this comes from `recognise_rms_norms`."""
+    if len(shape) != 1 or weight is None or eps is None:
+        raise Unsupported("cuelist takes it whole only along one axis, with a weight and an eps")
     return cl.rms_norm(x, weight, eps)
 
 

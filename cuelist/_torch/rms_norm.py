@@ -17,7 +17,7 @@ aten = torch.ops.aten
 def recognise_rms_norms(graph: Graph) -> None:
     """Replace each `weight * (x * rsqrt(mean(x ** 2, -1) + eps))`, with or without casts."""
     for node in list(graph.nodes):
-        for weight, normed in _factors(node):
+        for weight, normed in _factors(node.args[0] if is_cast(node) else node):
             for x, scale in _factors(_without_cast(normed, fake_of(node).dtype)):
                 if (eps := _epsilon_of(scale, x)) is not None:
                     _replace(node, x, weight, eps)

@@ -30,7 +30,7 @@ VIEWS = aten.view.default, aten._unsafe_view.default
 ARITHMETIC = aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.neg.default
 INDEX_PUTS = aten.index_put.default, aten._unsafe_index_put.default
 # A gather moves up through at most so many operators, since each can double the number of gathers.
-MAX_DEPTH = 6
+MAX_DEPTH = 8
 
 
 def rewrite_sparse_accesses(graph: Graph) -> None:
@@ -90,6 +90,10 @@ def _gather_first(gather: Any) -> None:
 def _sum_of_one_hot(total: Any) -> None:
     """A line with one value among zeros adds up to that value."""
     terms, dims, keeps_dim = (*total.args, False)[:3]
+    types = []  # to which the terms are converted on their way, in order
+    while is_cast(terms):
+        types.insert(0, fake_of(terms).dtype)
+        terms = terms.args[0]
     if not (is_call(terms, aten.where.self) and keeps_dim and dims and len(dims) == 1):
         return
     is_chosen, values, zero = terms.args
@@ -112,7 +116,10 @@ def _sum_of_one_hot(total: Any) -> None:
             call_before(total, aten.lt.Scalar, index, length),
         ]
         is_in_range = call_before(total, aten.logical_and.default, *bounds)
-        replace(total, call_before(total, aten.where.self, is_in_range, values, zero))
+        value = call_before(total, aten.where.self, is_in_range, values, zero)
+        for dtype in types:
+            value = call_before(total, aten._to_copy.default, value, dtype=dtype)
+        replace(total, value)
 
 
 def _accumulate_into_addend(addition: Any) -> None:

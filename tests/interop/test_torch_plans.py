@@ -99,6 +99,15 @@ def test_cross_entropy_keeps_nothing_as_large_as_the_logits_but_those(device):
     assert all(graph.steps[0].plan.memory_bytes < logits.nbytes for graph in (forward, backward))
 
 
+def test_the_gradient_of_a_16_bit_cross_entropy_sums_over_no_row(device):
+    logits = torch.randn(4, 9, device=device).bfloat16().requires_grad_()
+    labels = torch.tensor([0, -100, 8, 3], device=device)
+    _, backward = assert_trains_as_eager(
+        lambda x, y: functional.cross_entropy(x, y) + 1, logits, labels, rtol=0.02, atol=2e-3
+    )
+    assert aten.sum.dim_IntList not in targets_in(backward)
+
+
 def test_the_rewrites_serve_every_size_with_one_graph(device):
     def loss(table, ids):
         return language_loss(spelled_out_gelu(functional.embedding(ids, table)) @ table.T, ids)
@@ -211,6 +220,18 @@ def test_several_indices_pick_from_a_view_and_wrap(device):
     rows, columns = (torch.tensor(i, device=device) for i in ([[-5], [4], [-1]], [2, -3, 0, -1]))
     got = compiled(lambda x, i, j: x[i, j], [])(x, rows, columns)
     assert torch.equal(got, x[rows, columns])
+
+
+@pytest.mark.parametrize(("axis", "is_norm"), [(-1, True), (0, False)])
+def test_only_a_norm_along_rows_becomes_that_operator(device, axis, is_norm):
+    def norm(x, weight):
+        wide = x.float()
+        return (wide * torch.rsqrt((wide**2).mean(axis, keepdim=True) + 0.5) * weight).to(x.dtype)
+
+    graphs, (*rows, weight) = [], torch.randn(9, 8, device=device).half()
+    arguments = torch.stack(rows), weight
+    torch.testing.assert_close(compiled(norm, graphs)(*arguments), norm(*arguments))
+    assert (aten.rms_norm.default in targets_in(graphs[0])) == is_norm
 
 
 class CachedLayers(torch.nn.Module):
