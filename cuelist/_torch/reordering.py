@@ -92,7 +92,8 @@ def _is_element_wise(node: Any) -> bool:
 
 def _take_ancestors(node: Node, pending: set[Node]) -> list[Node]:
     """Remove from `pending` the nodes that this one needs, and return them."""
-    taken, stack = [], [node]
+    taken: list[Node] = []
+    stack = [node]
     while stack:
         needed = pending.intersection(stack.pop().all_input_nodes)
         pending -= needed

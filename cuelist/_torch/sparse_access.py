@@ -89,12 +89,14 @@ def _gather_first(gather: Any) -> None:
 
 def _sum_of_one_hot(total: Any) -> None:
     """A line with one value among zeros adds up to that value."""
-    terms, dims, keeps_dim = (*total.args, False)[:3]
-    types = []  # to which the terms are converted on their way, in order
+    if total.args[2:] != (True,):  # the sum must keep its axis
+        return
+    terms, dims, _ = total.args
+    types: list[Any] = []  # to which the terms are converted on their way, in order
     while is_cast(terms):
         types.insert(0, fake_of(terms).dtype)
         terms = terms.args[0]
-    if not (is_call(terms, aten.where.self) and keeps_dim and dims and len(dims) == 1):
+    if not (is_call(terms, aten.where.self) and dims and len(dims) == 1):
         return
     is_chosen, values, zero = terms.args
     if not (is_call(is_chosen, aten.eq.Tensor) and _is_zero(zero) and not fake_of(zero).ndim):

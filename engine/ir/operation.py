@@ -13,13 +13,10 @@ from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from functools import lru_cache
 from math import prod
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from cuelist.engine.ir.target import Target
 from cuelist.engine.layout import ALIGNMENT, Layout, Shape, new_layout
-
-if TYPE_CHECKING:
-    from cuelist.engine.ir.group import Group
 
 
 class Role(Enum):
@@ -153,13 +150,6 @@ class Operation:
     def horizontal_fusion_limit(self, command: Command) -> int:
         """Return how many independent commands like this one may share a launch."""
         return 1
-
-    def cut_like(self, group: Group, other: Group) -> Sequence[Group]:
-        """Return groups of the size of `other` that do this anchor's work between them, or none.
-
-        Horizontal fusion asks this of neighbours with the same operation and first operand.
-        """
-        return ()
 
     def has_costly_epilogue(self, command: Command, target: Target) -> bool:
         """Return whether long element-wise work is quicker in its own kernel than in this one."""

@@ -21,6 +21,7 @@ from cuelist.engine.ir.nest import Load
 from cuelist.engine.ir.operation import Role
 from cuelist.engine.layout import ALIGNMENT
 from cuelist.engine.passes.hazards import Hazards
+from cuelist.engine.passes.lowering import Lowerable
 
 MAX_SIBLINGS = 4
 
@@ -36,8 +37,9 @@ def _cut_to_match(groups: Sequence[Group]) -> list[Group]:
     for number, group in enumerate(groups):
         lead, pieces = group.lead, [group]
         if lead.operation.role is Role.TAKES_EPILOGUE:
-            for other in groups[max(number - 1, 0) : number + 2]:
+            for other in (*groups[max(number - 1, 0) : number], *groups[number + 1 : number + 2]):
                 if (other.lead.operation, other.lead.reads[:1]) == (lead.operation, lead.reads[:1]):
+                    assert isinstance(lead.operation, Lowerable)
                     cut = list(lead.operation.cut_like(group, other))
                     if cut and all(_signature(piece) == _signature(other) for piece in cut):
                         pieces = cut

@@ -44,6 +44,13 @@ class Lowerable(Operation, ABC):
     def lower(self, group: Group, lowering: Lowering) -> None:
         """Emit the launches of a group that this operation leads."""
 
+    def cut_like(self, group: Group, other: Group) -> Sequence[Group]:
+        """Return groups of the size of `other` that do this anchor's work between them, or none.
+
+        Horizontal fusion asks this of neighbours with the same operation and first operand.
+        """
+        return ()
+
 
 class Primitive(Lowerable):
     """An operation with two implementations: one in NumPy for the CPU, and one in CUDA."""
