@@ -55,12 +55,7 @@ def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
         recompile_limit=torch._dynamo.config.accumulated_recompile_limit
     ):
         torch.compile(plain, backend=backend)(*args, **kwargs)
-    steps = [
-        step
-        for graph in graphs
-        for partition in graph.partitions.values()
-        for step in partition.steps
-    ]
+    steps = [step for graph in graphs for step in graph.steps]
     plans = [step.plan for step in steps if isinstance(step, Segment) and step.plan.launches]
     kernels = Counter(launch.name for plan in plans for launch in plan.launches)
     left = Counter(

@@ -11,6 +11,7 @@ from torch.fx import GraphModule
 
 from cuelist._torch.decompositions import decompositions
 from cuelist._torch.graph import CompiledGraph
+from cuelist._torch.padding.axes import Factoring
 from cuelist.engine.engine import check_precision
 from cuelist.engine.errors import ArgumentError
 
@@ -41,16 +42,45 @@ def compile_graph(
     for part in parts:
         _check_classes(part)
 
-    def compile_part(part: GraphModule, _: Sequence[Any]) -> CompiledGraph:
-        on_graph(graph := CompiledGraph(part, precision and check_precision(precision), fallback))
-        return graph
-
+    passes = _Passes(precision and check_precision(precision), fallback, on_graph)
     return aot_autograd(
-        fw_compiler=compile_part,
+        fw_compiler=passes.compile_forward,
+        bw_compiler=passes.compile_backward,
+        inference_compiler=passes.compile_inference,
         decompositions=decompositions(),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=passes.split,
         keep_inference_input_mutations=True,
     )(module, example_inputs)
+
+
+class _Passes:
+    """Compiles the graphs that AOTAutograd makes of one of Dynamo's, in the order that it asks."""
+
+    def __init__(
+        self, precision: str | None, fallback: bool, on_graph: Callable[[CompiledGraph], object]
+    ) -> None:
+        self._settings, self._on_graph = (precision, fallback), on_graph
+        self._backward: GraphModule | None = None
+        self._factoring: Factoring | None = None
+
+    def split(self, joint: GraphModule, *arguments: Any, **options: Any) -> Any:
+        forward, self._backward = min_cut_rematerialization_partition(joint, *arguments, **options)
+        return forward, self._backward
+
+    def compile_inference(self, module: GraphModule, _: Sequence[Any]) -> CompiledGraph:
+        return self._compile(module)
+
+    def compile_forward(self, module: GraphModule, _: Sequence[Any]) -> CompiledGraph:
+        graph = self._compile(module, backward=self._backward)
+        self._factoring = graph.factoring
+        return graph
+
+    def compile_backward(self, module: GraphModule, _: Sequence[Any]) -> CompiledGraph:
+        return self._compile(module, factoring=self._factoring)
+
+    def _compile(self, module: GraphModule, **options: Any) -> CompiledGraph:
+        self._on_graph(graph := CompiledGraph(module, *self._settings, **options))
+        return graph
 
 
 def _check_classes(module: GraphModule) -> None:

@@ -1,87 +1,146 @@
-"""One graph from AOTAutograd, with a partition for each set of sizes that it meets."""
+"""One graph from AOTAutograd. Each call finds the partition for its inputs, and runs it."""
 
-from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import cache
 from threading import RLock
 from typing import Any
 
+import sympy
 import torch
 from torch.fx import GraphModule, Node
 
-from cuelist._torch import layers
 from cuelist._torch.lowering import is_view
-from cuelist._torch.partition import Partition, TorchStep
+from cuelist._torch.padding.axes import Factoring
+from cuelist._torch.padding.saved import from_padded, save_padded
+from cuelist._torch.partition import TorchStep, signature
+from cuelist._torch.partition_cache import Choice, PartitionCache
+from cuelist._torch.partitioner import Settings, partition_of
 from cuelist._torch.segment import Segment
 from cuelist._torch.table import entry_for
+from cuelist._torch.values import Expression, Symbols, expression_of, geometry, is_symbolic
+from cuelist.engine.bounded_cache import BoundedCache
 from cuelist.engine.engine import Engine
-from cuelist.engine.errors import ArgumentError
 from cuelist.engine.layout import ALIGNMENT
 from cuelist.engine.runtime import registry
 
-MAX_PARTITIONS, MAX_REMEMBERED = 16, 32
-
-# Sizes that change at every call, as with a growing cache, are not worth a plan each. Once a graph
-# has this many partitions, new sizes run in PyTorch until they have come this often.
-EAGER_PARTITIONS, SIGHTINGS = 8, 3
+MAX_REMEMBERED_CALLS = 512  # each holds a few kilobytes, and takes under a millisecond to redo
 
 _lock = RLock()
 
 
 class CompiledGraph:
-    """What the backend returns to PyTorch. A call finds or builds the partition for its inputs."""
+    """What the backend returns to PyTorch.
 
-    def __init__(self, module: GraphModule, precision: str | None, fallback: bool) -> None:
+    A forward graph is given its `backward` module, and then has the `factoring` that both share.
+    """
+
+    def __init__(
+        self,
+        module: GraphModule,
+        precision: str | None,
+        fallback: bool,
+        *,
+        backward: GraphModule | None = None,
+        factoring: Factoring | None = None,
+    ) -> None:
         self._boxed_call = True  # tells PyTorch to pass the inputs as one list, which we may empty
         _merge_equal_nodes(module)
         self._module, self._precision, self._fallback = module, precision, fallback
         fakes = [node.meta.get("val") for node in module.graph.nodes]
         devices = {str(fake.device) for fake in fakes if isinstance(fake, torch.Tensor)}
         self._device = min((name for name in devices if name.startswith("cuda")), default="cpu")
-        self.partitions: OrderedDict[Hashable, Partition] = OrderedDict()
-        self._sightings: dict[Hashable, int] = {}
+        inputs = module.graph.find_nodes(op="placeholder")
+        self._varying = [n for n, node in enumerate(inputs) if is_symbolic(node.meta.get("val"))]
+        self._fixed = sorted(set(range(len(inputs))) - set(self._varying))
+        self._sources = _sources_of_symbols(inputs)
+        self.factoring = factoring
+        if self._varying and not factoring:
+            self.factoring = Factoring([part.graph for part in (module, backward) if part])
+            if backward:
+                save_padded(module, backward, self._device)
+        self._cache: PartitionCache | None = None
+        self._fixed_keys: dict[Hashable, object] = {}
+        self._calls = BoundedCache[Hashable, tuple[Choice, Symbols]](MAX_REMEMBERED_CALLS)
+        self._latest: Choice | None = None
 
-    def __call__(self, given: list[Any]) -> Any:
-        precision = self._precision or _global_precision()
-        key = (
-            precision,
-            *[
-                (x.shape, x.stride(), x.data_ptr() % ALIGNMENT)
-                if isinstance(x, torch.Tensor)
-                else x
-                for x in given
-            ],
-        )
-        with _lock:
-            if partition := self.partitions.get(key):
-                self.partitions.move_to_end(key)
-            elif self._is_worth_compiling(key):
-                partition = self.partitions[key] = self._build(given, precision)
-                if len(self.partitions) > MAX_PARTITIONS:
-                    self.partitions.popitem(last=False)
-        with torch.no_grad():
-            return partition.run(given) if partition else self._module(*given)
+    @property
+    def plan_count(self) -> int:
+        """The number of classes and sizes that have a partition."""
+        return len(self._cache.partitions) if self._cache else 0
 
     @property
     def steps(self) -> list[Segment | TorchStep]:
         """The steps of the partition that ran last. There are none before the first call."""
-        return next(reversed(self.partitions.values())).steps if self.partitions else []
+        return self._latest.partition.steps if self._latest else []
 
-    def _is_worth_compiling(self, key: Hashable) -> bool:
-        self._sightings[key] = count = self._sightings.pop(key, 0) + 1
-        if len(self._sightings) > MAX_REMEMBERED:
-            del self._sightings[next(iter(self._sightings))]
-        return not self._fallback or len(self.partitions) < EAGER_PARTITIONS or count >= SIGHTINGS
+    def __call__(self, given: list[Any]) -> Any:
+        precision = self._precision or _global_precision()
+        # Dynamo has checked the shapes of these, but not their alignment, nor any gradient.
+        fixed = (
+            precision,
+            *[
+                (x.stride(), x.data_ptr() % ALIGNMENT) if isinstance(x, torch.Tensor) else x
+                for x in map(given.__getitem__, self._fixed)
+            ],
+        )
+        varying = tuple([signature(given[number]) for number in self._varying])
+        with _lock:
+            key = self._short_key(fixed), varying
+            known = self._calls.get(key)
+            if not (known and self._cache and self._cache.count_call(known[0])):
+                known = self._choose(key, given, precision)
+            self._latest, symbols = known
+        with torch.no_grad():
+            return known[0].partition.run(given, symbols)
 
-    def _build(self, given: list[Any], precision: str) -> Partition:
-        layers.precision.set(precision)
-        partition = Partition(self._module, _engine_on(self._device), given)
-        for step in partition.steps:
-            if isinstance(step, TorchStep) and step.reason and not self._fallback:
-                raise ArgumentError(
-                    f"{step.node.target} would stay in PyTorch, and fallback is off: {step.reason}."
-                )
-        return partition
+    def _short_key(self, fixed: Hashable) -> object:
+        """Returns an object that stands for this long key, and is quick to compare and to hold."""
+        if (key := self._fixed_keys.get(fixed)) is None:
+            if len(self._fixed_keys) >= MAX_REMEMBERED_CALLS:
+                self._fixed_keys.clear()
+            key = self._fixed_keys[fixed] = object()
+        return key
+
+    def _choose(
+        self, key: tuple[object, Hashable], given: list[Any], precision: str
+    ) -> tuple[Choice, Symbols]:
+        engine, graph = _engine_on(self._device), self._module.graph
+        if not self._cache:
+            factoring = self.factoring if self._varying else None
+            self._cache = PartitionCache(graph, factoring, engine._runtime.device.target)
+        symbols = Symbols(
+            {
+                expression: given[number] if place is None else geometry(given[number])[place]
+                for expression, (number, place) in self._sources.items()
+            }
+        )
+        settings = Settings(engine, precision, self._fallback)
+
+        def plan(padding: Any) -> Any:
+            self._calls.clear()  # other sizes may fit the new plan better
+            return partition_of(settings, graph, given, symbols, padding)
+
+        choice = self._cache.choose(*key, symbols, plan)
+        self._cache.count_call(choice)
+        return self._calls.remember(key, (choice, symbols))
+
+
+def _sources_of_symbols(inputs: Sequence[Node]) -> dict[Expression, tuple[int, int | None]]:
+    """Returns where a call gives each symbol: the input's number, and a place in its geometry."""
+    sources: dict[Expression, tuple[int, int | None]] = {}
+    for number, node in enumerate(inputs):
+        fake = node.meta.get("val")
+        if not is_symbolic(fake) or any(user.target is from_padded for user in node.users):
+            continue
+        if not isinstance(fake, torch.Tensor):
+            sources[expression_of(fake)] = number, None
+        elif fake.layout == torch.strided:
+            for place, expression in enumerate(map(expression_of, geometry(fake))):
+                # A gradient's strides may not be the traced ones, so no size is read from those.
+                is_size = place < fake.ndim and type(expression) is not int
+                if is_size or isinstance(expression, sympy.Symbol):
+                    sources.setdefault(expression, (number, place))
+    return sources
 
 
 @cache

@@ -1,7 +1,7 @@
 """Records one node of a graph as cuelist's operations."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -32,29 +32,37 @@ def is_view(node: Node) -> bool:
     return bool(getattr(node.target, "is_view", False))
 
 
-def lower(node: Node, value_of: Callable[[Node], Any], symbols: Symbols, engine: Engine) -> Any:
-    """A matrix, or several. Each has the strides that PyTorch expects, which its views rest on."""
-    entry, is_update = entry_for(node.target), node.target is aten.copy_.default
+def require_entry(node: Node) -> None:
     if node.target is draw_seeds:
         raise Unsupported("")  # it is no fallback, since only PyTorch can advance its generator
-    if not (entry or is_update or is_view(node)):
+    if not (entry_for(node.target) or node.target is aten.copy_.default or is_view(node)):
         is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
         raise Unsupported("it draws from PyTorch's generator" if is_random else "cuelist lacks it")
+
+
+def expected(node: Node, engine: Engine, describe: Callable[[Any], Expected]) -> Any:
+    """Describes the node's result. Of several, those that nothing uses are None."""
 
     def expect(fake: Any) -> Expected:
         if not isinstance(fake, torch.Tensor) or str(fake.device) != engine.device:
             raise Unsupported("it is on another device")
-        return Expected(symbols.layout(fake), engine, node)
+        return describe(fake)
 
     fake = node.meta.get("val")
-    if isinstance(fake, tuple | list):
-        used = {user.args[1] for user in node.users if user.users}
-        out: Any = [expect(part) if n in used else None for n, part in enumerate(fake)]
-    else:
-        out = expect(fake)
+    if not isinstance(fake, tuple | list):
+        return expect(fake)
+    used = {user.args[1] for user in node.users if user.users}
+    return [expect(part) if n in used else None for n, part in enumerate(fake)]
+
+
+def lower(node: Node, value_of: Callable[[Node], Any], symbols: Symbols, engine: Engine) -> Any:
+    """A matrix, or several. Each has the strides that PyTorch expects, which its views rest on."""
+    require_entry(node)
+    entry = entry_for(node.target)
+    out = expected(node, engine, lambda fake: Expected(symbols.layout(fake), engine, node))
     arguments, options = map_arg((node.args, node.kwargs), value_of)
     try:
-        if is_update:
+        if node.target is aten.copy_.default:
             arguments[0][...] = arguments[1]
             return arguments[0]
         if entry is None:
@@ -63,13 +71,15 @@ def lower(node: Node, value_of: Callable[[Node], Any], symbols: Symbols, engine:
         if isinstance(out, Expected) and not out.layout.size:
             return out.empty()
         results = entry(out, *arguments, **options)
-        operands = [value_of(other) for other in node.all_input_nodes]
-        taken = {x._view.buffer for x in operands if isinstance(x, Matrix)}
-        return _each(
-            out, lambda part, n: _conform(results if n is None else results[n], part, taken)
-        )
+        return conformed(results, out, [value_of(other) for other in node.all_input_nodes])
     except Error as error:
         raise Unsupported(str(error)) from None
+
+
+def conformed(results: Any, out: Any, operands: Sequence[Any]) -> Any:
+    """Gives an entry's results the types, shapes and strides that `out` describes."""
+    taken = {x._view.buffer for x in operands if isinstance(x, Matrix)}
+    return _each(out, lambda part, n: _conform(results if n is None else results[n], part, taken))
 
 
 def _each(out: Any, function: Callable[[Expected, Any], Matrix]) -> Any:

@@ -9,11 +9,13 @@ from cuelist._torch.checks import checked_range
 from cuelist._torch.pointwise import constant
 from cuelist._torch.reductions import lines
 from cuelist._torch.table import operator, register
-from cuelist._torch.values import Expected, Unsupported
+from cuelist._torch.values import DeviceNumber, Expected, Unsupported
 from cuelist.engine import dtypes
 
 
 def _filled(out: Expected, number: Any) -> cl.Matrix:
+    if isinstance(number, DeviceNumber):
+        return cl.broadcast_to(number.load(), out.shape)
     return cl.full(
         out.shape, number, engine=out.engine, dtype=out.dtype if out.dtype != cl.bool else None
     )

@@ -1,26 +1,25 @@
-"""Splits a PyTorch graph, at fixed sizes, into parts that cuelist runs and parts that it cannot.
+"""The steps that run one graph: plans of cuelist's, and operators that stay in PyTorch."""
 
-It takes the graph and its inputs. It gives a list of steps: a `Segment` for each run of operators
-that cuelist compiles together, and a `TorchStep` for each operator that stays in PyTorch.
-"""
-
-import operator
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
-from torch.fx import GraphModule, Node
+from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
-from cuelist._torch.lowering import aten, lower
-from cuelist._torch.segment import Segment, SegmentBuilder, conforming
-from cuelist._torch.values import SYMBOLIC, Symbols, Unsupported
-from cuelist.engine.engine import Engine
-from cuelist.engine.layout import Layout
+from cuelist._torch.segment import Segment, conforming
+from cuelist._torch.values import Symbols, expression_of
+from cuelist.engine.bounded_cache import BoundedCache
+from cuelist.engine.layout import ALIGNMENT, Layout
+
+MAX_SIZES_OF_ONE_OPERATOR = 64
 
 
 class TorchStep(NamedTuple):
-    """An operator that PyTorch runs, and the reason that cuelist does not."""
+    """An operator that PyTorch runs, and the reason that cuelist does not.
+
+    The reason is empty for bookkeeping, such as making a view, which is no fallback.
+    """
 
     node: Node
     reason: str
@@ -29,109 +28,100 @@ class TorchStep(NamedTuple):
     def reads(self) -> list[Node]:
         return list(self.node.all_input_nodes)
 
-    def run(self, values: dict[Node, Any]) -> None:
+    def run(self, values: dict[Node, Any], symbols: Symbols) -> None:
         arguments, options = map_arg((self.node.args, self.node.kwargs), values.__getitem__)
         values[self.node] = self.node.target(*arguments, **options)
 
 
-class Partition:
-    """The steps of one graph, for inputs with the sizes, strides and alignment of `given`."""
+class NumberStep:
+    """Works out a number that follows from the sizes, for a later step or for the output."""
 
-    def __init__(self, module: GraphModule, engine: Engine, given: Sequence[Any]) -> None:
-        nodes = list(module.graph.nodes)
-        self._inputs, self._output = [n for n in nodes if n.op == "placeholder"], nodes[-1]
-        self._symbols = Symbols([node.meta.get("val") for node in self._inputs], given)
-        self._constants = {
-            n: operator.attrgetter(n.target)(module) for n in nodes if n.op == "get_attr"
-        }
-        self._engine, self._given = engine, dict(zip(self._inputs, given, strict=True))
-        self._restrided: dict[Node, Layout] = {}
-        self._done: set[Node] = set()
-        self.steps: list[Segment | TorchStep] = []
-        self._builder = SegmentBuilder(engine)
-        try:
-            for node in nodes:
-                if node.op == "call_function" and node not in self._done:
-                    self._place(node)
-                    self._done.add(node)
-            self._end_segment()
-        finally:
-            self._builder.abandon()
-            self._given.clear()
-        last_reader = {node: step for step in self.steps for node in step.reads}
-        self._dead_after: dict[Any, list[Node]] = {step: [] for step in self.steps}
-        for node in last_reader.keys() - set(self._output.all_input_nodes):
+    reads: Sequence[Node] = ()
+
+    def __init__(self, node: Node) -> None:
+        fake = node.meta["val"]
+        self._node, self._expression, self._type = node, expression_of(fake), fake.node.pytype
+
+    def run(self, values: dict[Node, Any], symbols: Symbols) -> None:
+        values[self._node] = symbols.evaluate(self._expression, self._type)
+
+
+class TrueSizeStep:
+    """An operator that cannot run on padded operands, so it is planned alone for each size."""
+
+    def __init__(
+        self, node: Node, plan: Callable[[Graph, Sequence[Any], Symbols], "Partition"]
+    ) -> None:
+        self._node, self._plan, self.reads = node, plan, list(node.all_input_nodes)
+        self._partitions = BoundedCache[Any, Partition](MAX_SIZES_OF_ONE_OPERATOR)
+        self.latest: Partition | None = None
+        self._graph = graph = Graph()
+        copies = {source: graph.placeholder(source.name) for source in self.reads}
+        for source, copy in copies.items():
+            copy.meta = source.meta
+        copies[node] = result = graph.node_copy(node, copies.__getitem__)
+        if isinstance(node.meta["val"], tuple | list):  # its users pick its results by number
+            parts = {u.args[1]: graph.node_copy(u, copies.__getitem__) for u in node.users}
+            result = [parts.get(number) for number in range(len(node.meta["val"]))]
+        graph.output(result)
+
+    def run(self, values: dict[Node, Any], symbols: Symbols) -> None:
+        given = [values[node] for node in self.reads]
+        key = tuple(map(signature, given))
+        self.latest = partition = self._partitions.get(key) or self._partitions.remember(
+            key, self._plan(self._graph, given, symbols)
+        )
+        values[self._node] = partition.run(given, symbols)
+
+
+PartitionStep: TypeAlias = Segment | TorchStep | NumberStep | TrueSizeStep
+
+
+def signature(value: Any) -> Any:
+    """Returns all that a plan without padding assumes of an input."""
+    if isinstance(value, torch.Tensor):
+        return value.shape, value.stride(), value.data_ptr() % ALIGNMENT
+    return value if value else repr(value)  # 0.0 and -0.0 are equal, but give other results
+
+
+class Partition:
+    """`restrided` has the inputs that must first be given the strides that the plans assume."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        steps: Sequence[PartitionStep],
+        constants: Mapping[Node, Any],
+        restrided: Mapping[Node, Layout],
+    ) -> None:
+        self._inputs, output = graph.find_nodes(op="placeholder"), graph.output_node()
+        self._results = output.args[0]
+        self._steps, self._constants, self._restrided = steps, constants, restrided
+        last_reader = {node: number for number, step in enumerate(steps) for node in step.reads}
+        self._dead_after: list[list[Node]] = [[] for _ in steps]
+        for node in last_reader.keys() - set(output.all_input_nodes):
             self._dead_after[last_reader[node]].append(node)
 
-    def run(self, given: list[Any]) -> Any:
+    @property
+    def steps(self) -> list[Segment | TorchStep]:
+        """The plans and PyTorch's operators, in order."""
+        found: list[Segment | TorchStep] = []
+        for step in self._steps:
+            if isinstance(step, Segment | TorchStep):
+                found.append(step)
+            elif isinstance(step, TrueSizeStep) and step.latest:
+                found += step.latest.steps
+        return found
+
+    def run(self, given: list[Any], symbols: Symbols) -> Any:
         """Runs the steps. It empties `given`, so that each tensor is freed after its last use."""
-        values = dict(zip(self._inputs, given, strict=True)) | self._constants
+        values = dict(zip(self._inputs, given, strict=True))
+        values.update(self._constants)
         given.clear()
         for node, layout in self._restrided.items():
             values[node] = conforming(values[node], layout)
-        for step in self.steps:
-            step.run(values)
-            for node in self._dead_after[step]:
+        for step, dead in zip(self._steps, self._dead_after, strict=True):
+            step.run(values, symbols)
+            for node in dead:
                 del values[node]
-        return map_arg(self._output.args[0], values.__getitem__)
-
-    def _place(self, node: Node) -> None:
-        builder, fake = self._builder, node.meta.get("val")
-        try:
-            if isinstance(fake, SYMBOLIC):
-                self._constants[node] = self._symbols.resolve(fake)
-                return
-            if node.target is not operator.getitem:
-                value = lower(node, self._value_of, self._symbols, self._engine)
-            elif node.args[0] in builder.computed:
-                value = builder.values[node.args[0]][node.args[1]]
-            else:
-                raise Unsupported("")
-        except Unsupported as refusal:
-            is_mutation = getattr(getattr(node.target, "_schema", None), "is_mutable", True)
-            must_follow = builder.has_update or (
-                is_mutation and node.target is not operator.getitem
-            )
-            # An operator that does not depend on the open segment runs first, and does not end it.
-            if must_follow or builder.computed.intersection(node.all_input_nodes):
-                self._end_segment()
-            self.steps.append(TorchStep(node, str(refusal)))
-        else:
-            builder.values[node] = value
-            builder.computed.add(node)
-            builder.has_update |= node.target is aten.copy_.default
-
-    def _value_of(self, node: Node) -> Any:
-        if node in self._builder.values:
-            return self._builder.values[node]
-        fake = node.meta.get("val", self._constants.get(node))
-        if not isinstance(fake, torch.Tensor):
-            return self._symbols.resolve(fake)
-        if str(fake.device) != self._engine.device:
-            raise Unsupported("an operand is on another device")
-        layout = self._symbols.layout(fake)
-        if (actual := self._given.get(node)) is not None:
-            layout = layout._replace(offset=actual.data_ptr() % 16)
-            if layout._replace(strides=actual.stride()).strides_in_use != layout.strides_in_use:
-                if any(user.target is aten.copy_.default for user in node.users):
-                    raise Unsupported("it has other strides than when it was traced")
-                self._restrided[node] = layout
-        return self._builder.take(node, layout)
-
-    def _end_segment(self) -> None:
-        builder = self._builder
-        if not builder.computed:
-            return
-        needed: list[Node] = []
-        for node, value in list(builder.values.items()):
-            later = [user for user in node.users if user not in self._done]
-            if node in builder.computed and isinstance(value, list):
-                parts = {user: value[user.args[1]] for user in later if user.users}
-                builder.values |= parts
-                needed += parts
-                self._done.update(later)
-            elif node in builder.computed and later:
-                needed.append(node)
-        del value
-        self.steps.append(builder.finish(needed))
-        self._builder = SegmentBuilder(self._engine)
+        return map_arg(self._results, values.__getitem__)

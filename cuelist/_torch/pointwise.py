@@ -10,7 +10,7 @@ import cuelist as cl
 from cuelist._array.coercion import widened
 from cuelist._torch.checks import checked_division, checked_range
 from cuelist._torch.table import operator, register
-from cuelist._torch.values import DTYPES, TORCH_DTYPES, Expected, Unsupported
+from cuelist._torch.values import DTYPES, TORCH_DTYPES, DeviceNumber, Expected, Unsupported
 from cuelist.engine import dtypes
 
 SAME_NAME = """abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_or bitwise_xor ceil
@@ -38,6 +38,8 @@ def in_type(out: Expected, dtype: dtypes.DType, *operands: Any) -> list[Any]:
 
 def constant(out: Expected, number: Any, dtype: dtypes.DType) -> cl.Matrix:
     """As in PyTorch, an integer that does not fit wraps."""
+    if isinstance(number, DeviceNumber):
+        return number.load().astype(dtype, copy=False)
     if isinstance(number, int) and dtype in dtypes.INTEGERS:
         return cl.full((), number, engine=out.engine).astype(dtype, copy=False)
     return cl.full((), number, dtype, engine=out.engine)
@@ -51,7 +53,7 @@ def _comparing(function: Callable[..., cl.Matrix], out: Expected, *operands: Any
     likes = [
         torch.empty(x.shape, dtype=TORCH_DTYPES[x.dtype], device="meta")
         if isinstance(x, cl.Matrix)
-        else x
+        else (x.python_type() if isinstance(x, DeviceNumber) else x)
         for x in operands
     ]
     dtype = DTYPES[torch.result_type(*likes)]

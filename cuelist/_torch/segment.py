@@ -1,21 +1,18 @@
 """A run of a graph's nodes that cuelist executes as one plan, on PyTorch's memory."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Node
 
-from cuelist._array.matrix import Matrix
-from cuelist._torch.masks import shared_masks
-from cuelist._torch.values import TORCH_DTYPES
+from cuelist._torch.padding.staging import Staging
+from cuelist._torch.values import TORCH_DTYPES, Symbols
+from cuelist.engine.devices.interface import Runnable
 from cuelist.engine.engine import Engine
 from cuelist.engine.layout import ALIGNMENT, Layout
 from cuelist.engine.plan import PlanView
 from cuelist.engine.runtime.routine import Routine
-from cuelist.engine.runtime.runtime import View
-from cuelist.engine.runtime.storage import Buffer
 
 # PyTorch may replay its graphs at any time, so their kernels and constants must never be released.
 _captured: set["Segment"] = set()
@@ -29,51 +26,11 @@ class SegmentOutput(NamedTuple):
     layout: Layout
 
 
-class SegmentBuilder:
-    """Records until `finish`. `values` has a matrix for each node that is read or computed here."""
-
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.values: dict[Node, Any] = {}
-        self.computed: set[Node] = set()
-        self.has_update = False
-        shared_masks.set({})
-        self._inputs: list[tuple[Node, View]] = []
-        self._recording_scope = ExitStack()
-        self._recording = self._recording_scope.enter_context(
-            engine._runtime.record_apart("This matrix belongs to a PyTorch graph.")
-        )
-
-    def take(self, node: Node, layout: Layout) -> Matrix:
-        """Makes a tensor from outside an input. Of its offset, only the alignment counts."""
-        layout = layout._replace(offset=layout.offset % ALIGNMENT)
-        (view,) = self.engine._runtime.new_parameter([layout], [True])
-        self._inputs.append((node, view))
-        self.values[node] = matrix = Matrix(view)
-        return matrix
-
-    def abandon(self) -> None:
-        self._recording_scope.close()
-
-    def finish(self, needed: Sequence[Node]) -> "Segment":
-        self._recording_scope.close()
-        runtime, views = self.engine._runtime, [self.values[node]._view for node in needed]
-        self.values.clear()
-        shared_masks.set({})
-        used = {buffer for _, buffers, _ in self._recording.entries for buffer in buffers}
-        used |= {view.buffer for view in views}
-        inputs = [(node, view) for node, view in self._inputs if view.buffer in used]
-        numbers: dict[Buffer, int] = {view.buffer: n for n, (_, view) in enumerate(inputs)}
-        outputs = [
-            SegmentOutput(node, numbers.setdefault(view.buffer, len(numbers)), view.layout)
-            for node, view in zip(needed, views, strict=True)
-        ]
-        sizes = [buffer.nbytes for buffer in list(numbers)[len(inputs) :]]
-        routine = runtime.compile(self._recording, list(numbers), "a PyTorch graph has new sizes")
-        return Segment(self.engine, routine, [(n, v.layout) for n, v in inputs], sizes, outputs)
-
-
 class Segment:
+    """The routine's parameters are the `inputs`, then new tensors of these `sizes` in bytes, and
+    then those that `staging` holds.
+    """
+
     def __init__(
         self,
         engine: Engine,
@@ -81,19 +38,23 @@ class Segment:
         inputs: list[tuple[Node, Layout]],
         sizes: list[int],
         outputs: list[SegmentOutput],
+        staging: Staging | None,
     ) -> None:
         self.plan = PlanView(engine._runtime, routine.schedule, routine.lines)
-        self.reads = [node for node, _ in inputs]
+        self.schedule = routine.schedule
+        self._inputs = [node for node, _ in inputs]
+        self.reads = self._inputs + (staging.reads if staging else [])
         self._engine, self._routine, self._device = engine, routine, torch.device(engine.device)
         self._offsets = [layout.offset for _, layout in inputs]
         self._inner = [(n, x) for n, (node, x) in enumerate(inputs) if node.op != "placeholder"]
         self._storages = [
             self._storage_of(n, size, outputs) for n, size in enumerate(sizes, len(inputs))
         ]
-        self._outputs = outputs
+        self._outputs, self._staging = outputs, staging
+        self._scratch_bytes = staging.end if staging else routine.schedule.arena_bytes
 
-    def run(self, values: dict[Node, Any]) -> None:
-        tensors = [values[node] for node in self.reads]
+    def run(self, values: dict[Node, Any], symbols: Symbols) -> None:
+        tensors = [values[node] for node in self._inputs]
         for number, layout in self._inner:
             tensors[number] = conforming(tensors[number], layout)
         addresses = [
@@ -102,8 +63,8 @@ class Segment:
         for layout in self._storages:
             tensors.append(tensor := _empty(layout, self._device))
             addresses.append(tensor.data_ptr())
-        if self._routine.schedule.launches:
-            self._launch(addresses)
+        if self._staging or self.schedule.launches:
+            self._launch(values, symbols, addresses)
         for node, number, layout in self._outputs:
             values[node] = self._tensor_of(tensors[number], number, layout)
 
@@ -124,34 +85,49 @@ class Segment:
         # Autograd must not take it for a view that was made inside a custom function.
         return base.detach().as_strided(layout.shape, layout.strides, start).detach()
 
-    def _launch(self, addresses: list[int]) -> None:
+    def _launch(self, values: dict[Node, Any], symbols: Symbols, addresses: list[int]) -> None:
         """The scratch memory is PyTorch's too, so all plans and PyTorch itself share it."""
         runtime = self._engine._runtime
-        scratch = torch.empty(self.plan.memory_bytes, dtype=torch.uint8, device=self._device)
+        scratch = torch.empty(self._scratch_bytes, dtype=torch.uint8, device=self._device)
         runtime.require_usable()
+
+        def bound() -> Sequence[Runnable]:
+            before: Sequence[Runnable] = ()
+            after = before
+            if self._staging:
+                before, after = self._staging.bind(
+                    values, symbols, addresses, scratch, runtime.device
+                )
+            if not self.schedule.launches:
+                return (*before, *after)
+            return (*before, self._routine.bind(addresses, scratch.data_ptr()), *after)
+
         if self._device.type == "cpu":
-            with runtime.lock:
-                event = runtime.timeline.submit(self._routine.bind(addresses, scratch.data_ptr()))
             try:
-                event.wait()
+                with runtime.lock:
+                    events = list(map(runtime.timeline.submit, bound()))
+                for event in events:
+                    event.wait()
             finally:
                 runtime.timeline.finish()  # even after Ctrl-C, the tensors must outlive the work
             return
         stream = torch.cuda.current_stream(self._device).cuda_stream
         with runtime.lock, runtime.device.joining(stream) as is_captured:
-            runnable = self._routine.bind(addresses, scratch.data_ptr())
-            if is_captured:
-                runtime.timeline.add_to_capture(runnable, stream)
-                _captured.add(self)
-            else:
-                runtime.timeline.submit(runnable)
+            for runnable in bound():
+                if is_captured:
+                    runtime.timeline.add_to_capture(runnable, stream)
+                    _captured.add(self)
+                else:
+                    runtime.timeline.submit(runnable)
 
 
 def conforming(tensor: Any, layout: Layout) -> Any:
     """With these strides and this alignment. PyTorch's kernels do not always give those."""
-    strides = layout._replace(strides=tensor.stride()).strides_in_use
-    is_aligned = tensor.data_ptr() % ALIGNMENT == layout.offset
-    if (is_aligned and strides == layout.strides_in_use) or not layout.size:
+    strides, is_aligned = tensor.stride(), tensor.data_ptr() % ALIGNMENT == layout.offset
+    if is_aligned and strides == layout.strides:
+        return tensor
+    is_alike = layout._replace(strides=strides).strides_in_use == layout.strides_in_use
+    if (is_aligned and is_alike) or not layout.size:
         return tensor
     whole = _empty(
         Layout(layout.dtype, (layout.span[1] // layout.dtype.itemsize,), (1,)), tensor.device

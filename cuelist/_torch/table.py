@@ -15,13 +15,19 @@ OPERATORS: dict[Any, Entry] = {}
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {}
 
 
-def register(names: str, entry: Entry) -> None:
+def operators_named(names: str) -> list[Any]:
     """A name is that of an operator in `aten` with all its overloads, or of one overload."""
+    operators = []
     for name in names.split():
         found = torch.ops if name.startswith(("prims.", "cuelist.")) else torch.ops.aten
         for part in name.split("."):
             found = getattr(found, part)
-        OPERATORS[found] = entry
+        operators.append(found)
+    return operators
+
+
+def register(names: str, entry: Entry) -> None:
+    OPERATORS.update(dict.fromkeys(operators_named(names), entry))
 
 
 def operator(names: str) -> Callable[[Entry], Entry]:

@@ -1,9 +1,11 @@
-"""What PyTorch has worked out about each value of a graph, with its symbols filled in."""
+"""What PyTorch has worked out about each value of a graph, and the values of its symbols."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
+import sympy
 import torch
+from attrs import frozen
 from torch.fx import Node
 
 import cuelist as cl
@@ -17,17 +19,24 @@ DTYPES = {getattr(torch, t.name): t for t in dtypes.ALL if t not in dtypes.COMPL
 TORCH_DTYPES = {dtype: theirs for theirs, dtype in DTYPES.items()}
 SYMBOLIC = torch.SymInt, torch.SymFloat, torch.SymBool
 
+# A Python number, or a SymPy expression of the sizes and numbers that differ from call to call.
+Expression: TypeAlias = Any
+
 
 class Unsupported(Exception):
     """An operator stays in PyTorch. The message says why."""
 
 
 class Expected(NamedTuple):
-    """A tensor as PyTorch would make it at `node`. The layout's offset is within its storage."""
+    """A tensor as PyTorch would make it at `node`. The layout's offset is within its storage.
+
+    If its sizes are symbolic, the layout is the padded one.
+    """
 
     layout: Layout
     engine: Engine
     node: Node
+    unpadded_positions: Callable[[], Matrix] | None = None
 
     @property
     def shape(self) -> Shape:
@@ -38,7 +47,9 @@ class Expected(NamedTuple):
         return self.layout.dtype
 
     def positions(self) -> Matrix:
-        """Returns each element's number in row-major order, as int64 of this shape."""
+        """Returns each element's number in row-major order, as int64. Padding is not counted."""
+        if self.unpadded_positions:
+            return self.unpadded_positions()
         return cl.arange(self.layout.size, dtype=cl.int64, engine=self.engine).reshape(self.shape)
 
     def empty(self) -> Matrix:
@@ -49,37 +60,77 @@ class Expected(NamedTuple):
         return Matrix(view.with_layout(layout))
 
 
+@frozen(eq=False)
+class DeviceNumber:
+    """A Python number that differs from call to call, so that a plan must read it from memory."""
+
+    expression: Expression
+    python_type: type
+    load: Callable[[], Matrix]  # gives it as a 0-d matrix
+
+    def __bool__(self) -> bool:
+        raise Unsupported("cuelist needs the value of a number that differs from call to call")
+
+
 class Symbols:
-    """The values of a graph's symbolic sizes in one call."""
+    """The values of a graph's symbols in one call."""
 
-    def __init__(self, fakes: Sequence[Any], given: Sequence[Any]) -> None:
-        self._known: dict[Any, Any] = {}
-        for fake, actual in zip(fakes, given, strict=True):
-            pairs = [(fake, actual)]
-            # The token that orders side effects is traced as a tensor, but given as None.
-            is_tensor = isinstance(fake, torch.Tensor) and actual is not None
-            if is_tensor and fake.layout == torch.strided:
-                pairs = list(zip(_geometry(fake), _geometry(actual), strict=True))
-            self._known |= {s.node.expr: value for s, value in pairs if isinstance(s, SYMBOLIC)}
+    def __init__(self, known: Mapping[Expression, Any]) -> None:
+        self._values = dict(known)
+        # What steps have worked out from these values, by step. It lives as long as they do.
+        self.derived: dict[object, Any] = {}
+        self._substitutions = {key: sympy.sympify(value) for key, value in known.items()}
 
-    def resolve(self, value: Any) -> Any:
-        if not isinstance(value, SYMBOLIC):
-            return value
-        expression = value.node.expr
-        if expression not in self._known:
-            found = expression.subs({s: self._known.get(s, s) for s in expression.free_symbols})
+    def knows(self, expression: Expression) -> bool:
+        """Returns whether the inputs settle this expression. Otherwise it depends on data."""
+        if not isinstance(expression, sympy.Basic) or expression in self._values:
+            return True
+        return not expression.xreplace(self._substitutions).free_symbols
+
+    def evaluate(self, expression: Expression, python_type: type = int) -> Any:
+        if not isinstance(expression, sympy.Basic):
+            return expression
+        if expression not in self._values:
+            found = expression.xreplace(self._substitutions)
             if found.free_symbols:
                 raise Unsupported("a size or a number depends on data")
-            self._known[expression] = value.node.pytype(found)
-        return self._known[expression]
+            self._values[expression] = bool(found) if python_type is bool else python_type(found)
+        return python_type(self._values[expression])
+
+    def resolve(self, value: Any) -> Any:
+        """Returns the Python number that one of PyTorch's symbolic numbers stands for."""
+        if not isinstance(value, SYMBOLIC):
+            return value
+        return self.evaluate(value.node.expr, value.node.pytype)
 
     def layout(self, fake: Any) -> Layout:
-        if fake.dtype not in DTYPES or fake.layout != torch.strided or fake.is_neg():
-            raise Unsupported(f"cuelist has no {fake.dtype} of this kind")
+        dtype = dtype_of(fake)
         shape, strides = (tuple(map(self.resolve, sizes)) for sizes in (fake.shape, fake.stride()))
-        dtype = DTYPES[fake.dtype]
         return Layout(dtype, shape, strides, self.resolve(fake.storage_offset()) * dtype.itemsize)
 
 
-def _geometry(tensor: Any) -> tuple[Any, ...]:
+def dtype_of(fake: Any) -> dtypes.DType:
+    if fake.dtype not in DTYPES or fake.layout != torch.strided or fake.is_neg():
+        raise Unsupported(f"cuelist has no {fake.dtype} of this kind")
+    return DTYPES[fake.dtype]
+
+
+def expression_of(value: Any) -> Expression:
+    """Unwraps a symbolic number. Unlike that, an expression can be compared without a guard."""
+    if not isinstance(value, SYMBOLIC):
+        return value
+    expression = value.node.expr
+    return expression if expression.free_symbols else value.node.pytype(expression)
+
+
+def geometry(tensor: Any) -> tuple[Any, ...]:
     return *tensor.shape, *tensor.stride(), tensor.storage_offset()
+
+
+def is_symbolic(fake: Any) -> bool:
+    """Returns whether a value's sizes, or the value itself, can differ from call to call."""
+    if isinstance(fake, tuple | list):
+        return any(map(is_symbolic, fake))
+    if isinstance(fake, torch.Tensor):
+        return is_symbolic(geometry(fake) if fake.layout == torch.strided else fake.shape)
+    return isinstance(fake, SYMBOLIC) and bool(fake.node.expr.free_symbols)

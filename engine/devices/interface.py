@@ -76,6 +76,9 @@ class Executable(ABC):
     def bind(self, addresses: Sequence[int], scalars: bytes) -> Runnable:
         """`addresses` follow `Schedule.bound_slots`, with the arena's last."""
 
+    def expect_new_addresses(self) -> None:  # noqa: B027 (the CPU builds nothing for a binding)
+        """Keeps the first starts of a binding cheap, even if the schedule is long."""
+
 
 class Device(ABC):
     label: str

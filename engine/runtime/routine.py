@@ -74,6 +74,10 @@ class Routine:
         bound.append(arena)
         return self._bindings.bind(bound, self._scalars)
 
+    def expect_new_addresses(self) -> None:
+        """Says that calls often have addresses that never recur, as PyTorch's tensors do."""
+        self._executable.expect_new_addresses()
+
     def bind_privately(self, arena: int) -> Runnable:
         """Returns a runnable that no cache holds, so that closing a plan frees its graph.
 

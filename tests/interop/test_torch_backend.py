@@ -192,18 +192,6 @@ def test_mutation_aliases_and_strides_are_eagers(device):
     assert only_views.data_ptr() == x[:, 1].data_ptr() and only_views.shape == (1, 3, 3)
 
 
-@torch.no_grad()
-def test_changing_lengths_keep_a_bounded_number_of_plans(device, monkeypatch):
-    monkeypatch.setattr(graph, "EAGER_PARTITIONS", 2)
-    monkeypatch.setattr(graph, "MAX_PARTITIONS", 3)
-    model = bert().to(device).eval()
-    ours = compiled(model, graphs := [])
-    for length in (4, 5, 6, 7, 7, 7, 8, 8, 8):
-        inputs = text(device, length)
-        assert_close(ours(**inputs)[0], model(**inputs)[0])
-    assert [len(each.partitions) for each in graphs] == [1, 3]
-
-
 def test_nothing_is_overwritten_by_a_later_call(device):
     def function(x, w):
         return torch.tanh(x @ w).softmax(-1) @ w

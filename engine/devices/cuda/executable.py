@@ -25,6 +25,10 @@ from cuelist.engine.ir.program import SCALAR_BYTES
 MAX_QUEUED = 256  # more launches than this go as one graph, or they would fill the driver's queue
 LAUNCHES_PER_TURN = 64  # a turn of a device loop costs several launches, so it holds many replays
 
+# A graph takes about as long to build as this many starts take without it. A chain is plain work,
+# which may end at any time. A schedule has been found worth planning, so it is likely to recur.
+SCHEDULE_STARTS_BEFORE_GRAPH, CHAIN_STARTS_BEFORE_GRAPH = 2, 8
+
 
 class KernelLaunch(NamedTuple):
     kernel: LoadedKernel
@@ -87,6 +91,14 @@ class CudaExecutable(Executable):
     def bind(self, addresses: Sequence[int], scalars: bytes) -> CudaRunnable:
         self.stream.context.enter()
         return CudaRunnable(self, addresses, scalars)
+
+    def expect_new_addresses(self) -> None:
+        """A graph for one start would cost the host several times what the launches do.
+
+        The price is that a full queue makes the host wait in the driver, as PyTorch's launches do.
+        """
+        if LoopLaunch not in map(type, self.launches):
+            self.direct_starts = SCHEDULE_STARTS_BEFORE_GRAPH
 
     @cached_property
     def stream_launches(self) -> tuple[list[Any], list[Any]]:

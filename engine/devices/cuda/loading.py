@@ -9,7 +9,9 @@ from weakref import WeakKeyDictionary
 from cuelist.engine.devices.cuda import control
 from cuelist.engine.devices.cuda.arguments import Parameters, Template
 from cuelist.engine.devices.cuda.executable import (
+    CHAIN_STARTS_BEFORE_GRAPH,
     MAX_QUEUED,
+    SCHEDULE_STARTS_BEFORE_GRAPH,
     CudaExecutable,
     KernelLaunch,
     LibraryLaunch,
@@ -26,10 +28,6 @@ from cuelist.engine.ir.schedule import Launch, Repeat, Schedule
 from cuelist.engine.ir.target import Target
 
 BRIEF_LAUNCHES, BRIEF_BYTES, BRIEF_FLOPS = 3, 48 << 20, 1 << 32
-
-# A graph takes about as long to build as this many starts take without it. A chain is plain work,
-# which may end at any time. A schedule has been found worth planning, so it is likely to recur.
-SCHEDULE_STARTS_BEFORE_GRAPH, CHAIN_STARTS_BEFORE_GRAPH = 2, 8
 
 
 class _Part(NamedTuple):
