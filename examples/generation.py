@@ -113,13 +113,13 @@ def check_options(parser: argparse.ArgumentParser, options: argparse.Namespace) 
         parser.error(f"--seed is from 0 to 2**64 - 1; got {options.seed}")
 
 
-def read(
-    folder: Path, config: Mapping[str, Any], options: argparse.Namespace, prompt_length: int
-) -> Generation:
+def read(folder: Path, options: argparse.Namespace, prompt_length: int) -> Generation:
     """An option comes before the checkpoint's setting, as an argument of `generate` would."""
+    config = _without_nulls(checkpoint.read_json(folder / "config.json"))
+    if "text_config" in config:  # the text model supplies what a multimodal one leaves out
+        config = _without_nulls(checkpoint.section(config, "text_config")) | config
     file = folder / checkpoint.GENERATION
-    given = checkpoint.read_json(file) if file.exists() else config
-    settings = {key: value for key, value in given.items() if value is not None}
+    settings = _without_nulls(checkpoint.read_json(file)) if file.exists() else config
     checkpoint.require(settings, NOT_FOLLOWED)
     ends = settings.get("eos_token_id", config.get("eos_token_id"))
     ends = [] if ends is None else ends if isinstance(ends, list) else [ends]
@@ -127,6 +127,10 @@ def read(
         raise ValueError(f"eos_token_id holds token numbers; got {ends}.")
     count = options.tokens or min(DEFAULT_TOKENS, _most_tokens(settings, prompt_length))
     return Generation(_sampling(settings, options), ends, count)
+
+
+def _without_nulls(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if value is not None}
 
 
 def _most_tokens(settings: Mapping[str, Any], prompt_length: int) -> int:

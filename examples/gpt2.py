@@ -141,7 +141,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with checkpoint.reading(folder):
             config, tokenizer = read_config(folder), checkpoint.read_tokenizer(folder)
             prompt = encode(tokenizer, options.prompt)
-            sampling, ends, count = generation.read(folder, config, options, len(prompt))
+            sampling, ends, count = generation.read(folder, options, len(prompt))
             checkpoint.require_room(len(prompt), count, checkpoint.count(config, "n_positions"))
             model = Model(config, read_arrays(folder), DTYPES[options.dtype])
         decoder = Decoder(model, len(prompt) + count - 1, sampling)

@@ -1,7 +1,8 @@
-"""Text from a model of the Llama family, for a batch of prompts. One plan makes each token."""
+"""Text from Llama, Mistral, Qwen or Gemma 3, for a batch of prompts. One plan makes each token."""
 
 import json
 import math
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,31 +11,30 @@ import numpy as np
 import cuelist as cl
 
 if TYPE_CHECKING or __package__:
-    from examples import checkpoint, generation
+    from examples import checkpoint, generation, llama_config
 else:  # run as a script
     import checkpoint
     import generation
+    import llama_config
 
-ARCHITECTURE: dict[str, tuple[Any, ...]] = {
-    "model_type": ("llama", "mistral", "ministral", "qwen2"),
-    "hidden_act": ("silu", "swish"),
-}
-ROPE: dict[str, tuple[Any, ...]] = {
-    "rope_type": ("default", "linear", "llama3"),
-    "partial_rotary_factor": (1.0, None),
-}
-FULL, SLIDING = "full_attention", "sliding_attention"
+# What comes before a weight's own name depends on the class and the version that saved it.
+PREFIX = re.compile(r"^(model\.|language_model\.)+")
+
+
+class Block(NamedTuple):
+    """The attention or the MLP of a layer. A projection is a weight, and perhaps a bias."""
+
+    input_norm: cl.Matrix
+    input_projection: list[cl.Matrix]
+    output_projection: list[cl.Matrix]
+    output_norm: cl.Matrix | None
 
 
 class Layer(NamedTuple):
-    """A projection is a weight, and perhaps a bias."""
-
-    attention_norm: cl.Matrix
-    qkv: list[cl.Matrix]
-    output: list[cl.Matrix]
-    mlp_norm: cl.Matrix
-    gate_and_up: list[cl.Matrix]
-    down: list[cl.Matrix]
+    attention: Block
+    mlp: Block
+    query_norm: cl.Matrix | None
+    key_norm: cl.Matrix | None
     window: int | None
 
 
@@ -42,12 +42,17 @@ class Model:
     """The weights on the current engine, from a configuration and arrays as transformers saves."""
 
     def __init__(self, config: Mapping[str, Any], arrays: Mapping[str, Any], dtype: Any) -> None:
-        arrays = {name.removeprefix("model."): values for name, values in arrays.items()}
-        kind, is_tied = config.get("model_type"), checkpoint.switch(config, "tie_word_embeddings")
-        embedding, head = checkpoint.embedding_and_head(arrays, "embed_tokens.weight", is_tied)
+        self.architecture = architecture = llama_config.architecture(config)
+        family = architecture.family
+        arrays = {PREFIX.sub("", name): values for name, values in arrays.items()}
+        require_sizes(architecture, arrays)
 
         def load(*names: str) -> cl.Matrix:
             return cl.asarray(np.concatenate([arrays[name] for name in names])).astype(dtype)
+
+        def norm(name: str) -> cl.Matrix:
+            weight = load(f"{name}.weight")
+            return 1 + weight.astype(cl.float32) if family.has_zero_centred_norms else weight
 
         def projection(block: str, parts: str, has_bias: bool) -> list[cl.Matrix]:
             """Those that read the same input become one product."""
@@ -55,98 +60,76 @@ class Model:
             kinds = ("weight", "bias") if has_bias else ("weight",)
             return [load(*(f"{name}.{kind}" for name in names)) for kind in kinds]
 
-        self.heads, self.key_heads, self.head_size = attention_sizes(config)
-        for part, heads in (("q", self.heads), ("k", self.key_heads)):
-            if len(arrays[f"layers.0.self_attn.{part}_proj.weight"]) != heads * self.head_size:
-                raise ValueError(
-                    f"{part}_proj does not fit num_attention_heads, num_key_value_heads and "
-                    f"head_dim, which give it {heads} heads of {self.head_size}."
-                )
-        self.epsilon = checkpoint.positive(config, "rms_norm_eps", 1e-6)
-        self.frequencies = rotary_frequencies(config, self.head_size)
-        self.embedding, self.final_norm = load(embedding), load("norm.weight")
-        self.head = self.embedding if head == embedding else load(head)
-        attention_bias, mlp_bias = (
-            kind == "llama" and checkpoint.switch(config, key)
-            for key in ("attention_bias", "mlp_bias")
-        )
-        self.layers = [
-            Layer(
-                load(f"{layer}.input_layernorm.weight"),
-                projection(f"{layer}.self_attn", "q k v", attention_bias or kind == "qwen2"),
-                projection(f"{layer}.self_attn", "o", attention_bias),
-                load(f"{layer}.post_attention_layernorm.weight"),
-                projection(f"{layer}.mlp", "gate up", mlp_bias),
-                projection(f"{layer}.mlp", "down", mlp_bias),
+        def layer(name: str, window: int | None) -> Layer:
+            attention, mlp = f"{name}.self_attn", f"{name}.mlp"
+            between = norm(f"{name}.post_attention_layernorm")
+            after_attention, before_mlp, after_mlp = None, between, None
+            if family.has_output_norms:
+                after_attention = between
+                before_mlp = norm(f"{name}.pre_feedforward_layernorm")
+                after_mlp = norm(f"{name}.post_feedforward_layernorm")
+            has_qkv_bias = architecture.has_attention_bias or family.always_has_qkv_bias
+            return Layer(
+                Block(
+                    norm(f"{name}.input_layernorm"),
+                    projection(attention, "q k v", has_qkv_bias),
+                    projection(attention, "o", architecture.has_attention_bias),
+                    after_attention,
+                ),
+                Block(
+                    before_mlp,
+                    projection(mlp, "gate up", architecture.has_mlp_bias),
+                    projection(mlp, "down", architecture.has_mlp_bias),
+                    after_mlp,
+                ),
+                norm(f"{attention}.q_norm") if family.has_head_norms else None,
+                norm(f"{attention}.k_norm") if family.has_head_norms else None,
                 window,
             )
-            for layer, window in {f"layers.{n}": w for n, w in enumerate(windows(config))}.items()
-        ]
+
+        is_tied = architecture.is_tied
+        embedding, head = checkpoint.embedding_and_head(arrays, "embed_tokens.weight", is_tied)
+        self.embedding, self.final_norm = load(embedding), norm("norm")
+        self.head = self.embedding if head == embedding else load(head)
+        self.layers = [layer(f"layers.{n}", w) for n, w in enumerate(architecture.windows)]
+
+    def embed(self, tokens: cl.Matrix) -> cl.Matrix:
+        x = self.embedding[tokens]
+        if not self.architecture.family.scales_embedding:
+            return x
+        # Gemma rounds the factor to the type of the weights: in bfloat16, 55.43 becomes 55.5.
+        return x * float(np.float32(math.sqrt(x.shape[-1])).astype(x.dtype))
+
+    def norm(self, x: cl.Matrix, weight: cl.Matrix | None) -> cl.Matrix:
+        """Where a family has no norm, the weight is None, and `x` stays as it is."""
+        if weight is None:
+            return x
+        return cl.rms_norm(x, weight, self.architecture.epsilon).astype(x.dtype, copy=False)
+
+    def enter(self, x: cl.Matrix, block: Block) -> cl.Matrix:
+        return cl.linear(self.norm(x, block.input_norm), *block.input_projection)
+
+    def leave(self, x: cl.Matrix, block: Block) -> cl.Matrix:
+        return self.norm(cl.linear(x, *block.output_projection), block.output_norm)
+
+    def feed_forward(self, x: cl.Matrix, mlp: Block) -> cl.Matrix:
+        both = self.enter(x, mlp)
+        width = both.shape[-1] // 2
+        return self.leave(self.architecture.activation(both[..., :width]) * both[..., width:], mlp)
+
+    def logits(self, x: cl.Matrix) -> cl.Matrix:
+        logits = cl.linear(self.norm(x, self.final_norm), self.head)
+        cap = self.architecture.logit_cap
+        return logits if cap is None else cl.tanh(logits / cap) * cap
 
 
-def attention_sizes(config: Mapping[str, Any]) -> tuple[int, int, int]:
-    """The numbers of heads and of key heads, and a head's size. A null asks for the usual one."""
-    given = {key: value for key, value in config.items() if value is not None}
-    heads, width = (checkpoint.count(config, key) for key in ("num_attention_heads", "hidden_size"))
-    key_heads = checkpoint.count(given, "num_key_value_heads", heads)
-    return heads, key_heads, checkpoint.count(given, "head_dim", width // heads)
-
-
-def windows(config: Mapping[str, Any]) -> list[int | None]:
-    """How many tokens each layer looks back over, or None for all of them."""
-    kind, layers = config.get("model_type", "llama"), checkpoint.count(config, "num_hidden_layers")
-    if kind == "llama":
-        checkpoint.require(config, {"layer_types": (None, [FULL] * layers)})
-        return [None] * layers
-    may_slide = kind != "qwen2" or checkpoint.switch(config, "use_sliding_window")
-    window = None
-    if may_slide and config.get("sliding_window", 4096) is not None:
-        window = checkpoint.count(config, "sliding_window", 4096)
-    types = config.get("layer_types")
-    if types is None:
-        first = checkpoint.count(config, "max_window_layers", 28, 0) if kind == "qwen2" else 0
-        return [window if number >= first else None for number in range(layers)]
-    known = [FULL, SLIDING] if window else [FULL]
-    if not isinstance(types, list) or len(types) != layers or any(t not in known for t in types):
-        raise ValueError(
-            f"With a sliding_window of {window}, layer_types has {' or '.join(known)} for each "
-            f"of {layers} layers; got {types}."
-        )
-    return [window if layer_type == SLIDING else None for layer_type in types]
-
-
-def require_no_stray_window(config: Mapping[str, Any], length: int) -> None:
-    """Llama has no window. Given one, transformers applies it to new tokens but not to a prompt."""
-    if config.get("model_type", "llama") == "llama" and config.get("sliding_window") is not None:
-        window = checkpoint.count(config, "sliding_window")
-        if length > window:
-            raise SystemExit(
-                f"A Llama model has no sliding_window, but this one gives {window}, which the "
-                "text would outgrow. Remove it from config.json, or make the model_type 'mistral'."
+def require_sizes(architecture: llama_config.Architecture, arrays: Mapping[str, Any]) -> None:
+    for part, heads in (("q", architecture.heads), ("k", architecture.key_heads)):
+        if len(arrays[f"layers.0.self_attn.{part}_proj.weight"]) != heads * architecture.head_size:
+            raise ValueError(
+                f"{part}_proj does not fit num_attention_heads, num_key_value_heads and "
+                f"head_dim, which give it {heads} heads of {architecture.head_size}."
             )
-
-
-def rotary_frequencies(config: Mapping[str, Any], head_size: int) -> Any:
-    """In float32, as the models were trained."""
-    rope = {key: config[key] for key in ("rope_theta", "partial_rotary_factor") if key in config}
-    if key := next(filter(config.get, ("rope_scaling", "rope_parameters")), None):
-        rope |= checkpoint.section(config, key)
-        if FULL in rope or SLIDING in rope:
-            raise ValueError(f"{key} is given for each type of layer; only one set is supported.")
-    kind = rope.setdefault("rope_type", rope.get("type", "default"))
-    checkpoint.require(rope, ROPE)
-    exponents = np.arange(0, head_size, 2, dtype=np.float32) / head_size
-    plain = 1 / np.float32(checkpoint.positive(rope, "rope_theta", 10000)) ** exponents
-    if kind == "default":
-        return plain
-    kept: Any = 0.0
-    if kind == "llama3":  # only the waves that are long for the original context are stretched
-        original = "original_max_position_embeddings"
-        sources = {original: config["max_position_embeddings"], **rope, **config}  # the last wins
-        turns = checkpoint.count(sources, original) * plain / (2 * math.pi)
-        low, high = (checkpoint.positive(rope, f"{end}_freq_factor") for end in ("low", "high"))
-        kept = np.clip((turns - low) / (high - low), 0, 1)
-    return kept * plain + (1 - kept) * plain / checkpoint.positive(rope, "factor")
 
 
 class Decoder:
@@ -164,10 +147,12 @@ class Decoder:
         self.prompts = cl.asarray([[0] * (longest - len(ids)) + list(ids) for ids in prompts])
         positions = np.array([np.arange(len(ids) - longest, len(ids) + count) for ids in prompts])
         self.is_text = cl.asarray(positions[:, None, None] >= 0) if positions.min() < 0 else None
-        angles = positions.astype(np.float32)[..., None, None, None] * model.frequencies
-        self.cos = cl.asarray(np.cos(angles)).astype(dtype)
-        self.sin = cl.asarray(np.sin(angles) * [[-1], [1]]).astype(dtype)
-        shape = (2, *positions.shape, model.key_heads, model.head_size)
+        self.cos, self.sin = {}, {}
+        for window, frequencies in model.architecture.frequencies.items():
+            angles = positions.astype(np.float32)[..., None, None, None] * frequencies
+            self.cos[window] = cl.asarray(np.cos(angles)).astype(dtype)
+            self.sin[window] = cl.asarray(np.sin(angles) * [[-1], [1]]).astype(dtype)
+        shape = (2, *positions.shape, model.architecture.key_heads, model.architecture.head_size)
         self.caches = [cl.zeros(shape, dtype) for _ in model.layers]
         self.tokens = cl.empty(len(prompts), cl.int64)
         self.place, self.length = cl.asarray(longest), cl.asarray(longest + 1)
@@ -191,11 +176,11 @@ class Decoder:
 
     def read(self, tokens: cl.Matrix, places: Any, length: Any) -> cl.Matrix:
         model = self.model
-        x = model.embedding[tokens]
+        x = model.embed(tokens)
         for layer, cache in zip(model.layers, self.caches, strict=True):
             x = x + self.attend(x, layer, cache, places, length)
-            x = x + self.feed_forward(x, layer)
-        logits = cl.linear(cl.rms_norm(x[:, -1], model.final_norm, model.epsilon), model.head)
+            x = x + model.feed_forward(x, layer.mlp)
+        logits = model.logits(x[:, -1])
         self.tokens[...] = self.sampling.choose(logits, self.is_seen)
         if self.is_seen is not None:
             self.is_seen |= self.tokens[:, None] == cl.arange(len(model.head), engine=self.engine)
@@ -204,36 +189,38 @@ class Decoder:
     def attend(
         self, x: cl.Matrix, layer: Layer, cache: cl.Matrix, places: Any, length: Any
     ) -> cl.Matrix:
-        model, (batch, tokens, _) = self.model, x.shape
-        qkv = cl.linear(cl.rms_norm(x, layer.attention_norm, model.epsilon), *layer.qkv)
-        qkv = qkv.reshape(batch, tokens, -1, model.head_size)
+        model, architecture, (batch, tokens, _) = self.model, self.model.architecture, x.shape
+        qkv = model.enter(x, layer.attention).reshape(batch, tokens, -1, architecture.head_size)
+        cos, sin = self.cos[layer.window], self.sin[layer.window]
 
-        def rotate(heads: cl.Matrix) -> cl.Matrix:
-            halves = heads.reshape(*heads.shape[:3], 2, -1)
-            turned = halves * self.cos[:, places] + halves[..., ::-1, :] * self.sin[:, places]
+        def rotate(heads: cl.Matrix, norm: cl.Matrix | None) -> cl.Matrix:
+            halves = model.norm(heads, norm).reshape(*heads.shape[:3], 2, -1)
+            turned = halves * cos[:, places] + halves[..., ::-1, :] * sin[:, places]
             return turned.reshape(heads.shape)
 
         keys, values = cache
-        queries = rotate(qkv[:, :, : model.heads])
-        keys[:, places] = rotate(qkv[:, :, model.heads : -model.key_heads])
-        values[:, places] = qkv[:, :, -model.key_heads :]
+        first_key, first_value = architecture.heads, architecture.heads + architecture.key_heads
+        queries = rotate(qkv[:, :, :first_key], layer.query_norm)
+        keys[:, places] = rotate(qkv[:, :, first_key:first_value], layer.key_norm)
+        values[:, places] = qkv[:, :, first_value:]
         attended = cl.attention(
             *(part.transpose(0, 2, 1, 3) for part in (queries, keys, values)),
             causal=True,
             length=length,
             mask=self.is_text,
             window=layer.window,
+            scale=architecture.score_scale,
         )
-        return cl.linear(attended.transpose(0, 2, 1, 3).reshape(batch, tokens, -1), *layer.output)
-
-    def feed_forward(self, x: cl.Matrix, layer: Layer) -> cl.Matrix:
-        both = cl.linear(cl.rms_norm(x, layer.mlp_norm, self.model.epsilon), *layer.gate_and_up)
-        width = both.shape[-1] // 2
-        return cl.linear(cl.silu(both[..., :width]) * both[..., width:], *layer.down)
+        merged = attended.transpose(0, 2, 1, 3).reshape(batch, tokens, -1)
+        return model.leave(merged, layer.attention)
 
     def generate(self, ends: Collection[int] = ()) -> Iterator[dict[int, int]]:
         """Yields a new token for each sequence that has not yet had one of `ends`."""
-        self.prefill()
+        if not cl.isfinite(self.prefill()).all():
+            raise SystemExit(
+                "The model's logits are not finite. If its values overflow float16, use "
+                "--dtype bfloat16 or float32."
+            )
         running = list(range(len(self.tokens)))
         for number in range(self.count):
             if number:
@@ -253,15 +240,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
     folder = checkpoint.find_model(options.model)
     with cl.Engine(seed=options.seed):
         with checkpoint.reading(folder):
-            config = checkpoint.read_config(folder, ARCHITECTURE)
+            config = llama_config.read(folder)
             tokenizer = checkpoint.read_tokenizer(folder)
             prompts = [checkpoint.encode(tokenizer, text) for text in options.prompt]
             longest = max(map(len, prompts))
-            sampling, ends, count = generation.read(folder, config, options, longest)
+            sampling, ends, count = generation.read(folder, options, longest)
             context = checkpoint.count(config, "max_position_embeddings")
             checkpoint.require_room(longest, count, context)
-            require_no_stray_window(config, longest + count - 1)
+            llama_config.require_no_stray_window(config, longest + count - 1)
             model = Model(config, checkpoint.read_arrays(folder), checkpoint.DTYPES[options.dtype])
+        if (highest := max(map(max, prompts))) >= len(model.embedding):
+            raise SystemExit(f"The model lacks the token {tokenizer.id_to_token(highest)!r}.")
         steps = Decoder(model, prompts, count, sampling).generate(ends)
         if len(prompts) == 1 and not options.json:
             checkpoint.stream(tokenizer, options.prompt[0], (step[0] for step in steps))

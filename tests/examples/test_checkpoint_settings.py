@@ -1,12 +1,13 @@
 """A checkpoint's setting that changes tokens is followed as in transformers, or refused by name."""
 
 import json
+import re
 
 import pytest
 import transformers
 from safetensors.numpy import load_file, save_file
 
-from examples import checkpoint, generation, gpt2, llama
+from examples import checkpoint, generation, gpt2, llama, llama_config
 from tests.examples.test_llama import LLAMA_3, generated_by_transformers, random_model
 from tests.support.tokenizer import byte_tokenizer
 
@@ -15,6 +16,9 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # those of transformers
 PROMPTS = ["The capital of France is", "Hi"]
 SMALL = {"vocab_size": 256, "hidden_size": 32, "intermediate_size": 32, "eos_token_id": None}
 MIXED = ["sliding_attention", "full_attention"]
+# With these, a random Gemma's text depends on its context. Otherwise it repeats one token.
+GEMMA_3 = {"initializer_range": 0.05, "query_pre_attn_scalar": 1, "layer_types": MIXED}
+LINEAR = {"rope_type": "linear", "factor": 8.0}
 
 
 class Checkpoint:
@@ -23,7 +27,10 @@ class Checkpoint:
     def __init__(self, folder, kind, capsys):
         self.folder, self.capsys = folder, capsys
         self.example, self.prompts = (gpt2, PROMPTS[:1]) if kind == "gpt2" else (llama, PROMPTS)
-        random_model(folder, kind, SMALL | {"initializer_range": 0.2, "head_dim": 8})
+        options = SMALL | {"initializer_range": 0.2, "head_dim": 8}
+        if kind.startswith("gemma3"):
+            options |= GEMMA_3
+        random_model(folder, kind, options)
         byte_tokenizer().save(str(folder / "tokenizer.json"))
 
     def change(self, file, **settings):
@@ -67,6 +74,13 @@ def make(tmp_path, capsys, monkeypatch):
                 | LLAMA_3
             },
         ),
+        ("qwen3", {"use_sliding_window": True, "sliding_window": 3, "layer_types": MIXED}),
+        ("gemma3_text", {"sliding_window": 3, "layer_types": None, "sliding_window_pattern": 2}),
+        ("gemma3_text", {"rope_parameters": None, "rope_theta": 3.0}),
+        ("gemma3_text", {"rope_parameters": None, "rope_local_base_freq": 3.0}),
+        ("gemma3_text", {"rope_parameters": None, "rope_scaling": LINEAR}),
+        ("gemma3_text", {"rope_parameters": {"sliding_attention": LINEAR}}),
+        ("gemma3_text", {"hidden_activation": "silu"}),
         ("gpt2", {"num_attention_heads": 1}),
     ],
 )
@@ -75,6 +89,62 @@ def test_the_configuration_is_followed(make, kind, settings):
     before = model.theirs()
     model.change("config.json", **settings)
     assert model.ours() == model.theirs() != before
+
+
+@pytest.mark.parametrize("kind", llama_config.FAMILIES)
+def test_the_defaults_are_those_of_transformers(kind):
+    defaults = llama_config.FAMILIES[kind].defaults
+    implicit = transformers.AutoConfig.for_model(kind)
+    explicit = transformers.AutoConfig.for_model(kind, **defaults)
+    assert implicit.to_dict().items() <= explicit.to_dict().items()
+
+
+def test_a_multimodal_checkpoint_in_the_published_form(make):
+    """Its text_config leaves out what is a default, and has the older names for the rest."""
+    model = make("gemma3")
+    text = {key: value for key, value in SMALL.items() if value}
+    text |= {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
+    text |= {"head_dim": 8, "sliding_window": 3, "rope_scaling": LINEAR}
+    model.change("config.json", text_config=text)
+    (model.folder / checkpoint.GENERATION).unlink()
+    ids = model.theirs()[0]
+    assert model.ours() == model.theirs()
+    early, late = list(dict.fromkeys(ids))[1:3]
+    model.change("config.json", text_config=text | {"eos_token_id": early})
+    assert model.ours()[0] == model.theirs()[0] == ids[: ids.index(early) + 1]
+    model.change("config.json", eos_token_id=[255, late])
+    assert model.ours()[0] == model.theirs()[0] == ids[: ids.index(late) + 1]
+
+
+@pytest.mark.parametrize("prefix", ["language_model.model.", "model.language_model."])
+def test_a_multimodal_checkpoint_may_have_a_head_of_its_own(make, rng, prefix):
+    model = make("gemma3")
+    model.change("config.json", tie_word_embeddings=False)
+    with pytest.raises(SystemExit, match="lacks 'lm_head"):
+        model.ours()
+    arrays = load_file(file := model.folder / "model.safetensors")
+    arrays = {re.sub(r".*language_model\.(model\.)?", prefix, k): v for k, v in arrays.items()}
+    head = "lm_head.weight" if prefix.startswith("model") else "language_model.lm_head.weight"
+    save_file(arrays | {head: rng.standard_normal((256, 32), "f4")}, file)
+    assert model.ours() == model.theirs()
+
+
+def test_an_overflow_of_float16_is_reported(make):
+    model = make("gemma3_text")
+    arrays = load_file(file := model.folder / "model.safetensors")
+    arrays["model.layers.0.post_feedforward_layernorm.weight"][:] = 6e4
+    save_file(arrays, file)
+    assert model.ours() == model.theirs()
+    with pytest.raises(SystemExit, match="--dtype bfloat16"):
+        model.ours("--dtype float16")
+
+
+def test_a_token_that_only_the_tokenizer_has_is_named(make):
+    model, tokenizer = make("gemma3_text"), byte_tokenizer()
+    tokenizer.add_special_tokens(["<image>"])
+    tokenizer.save(str(model.folder / "tokenizer.json"))
+    with pytest.raises(SystemExit, match="lacks the token '<image>'"):
+        model.ours("--prompt <image>")
 
 
 @pytest.mark.parametrize(("kind", "embedding"), [("llama", "embed_tokens"), ("gpt2", "wte")])
@@ -139,7 +209,8 @@ def test_a_checkpoint_that_samples_does_so_until_an_option_says_otherwise(make, 
 )
 def test_options_come_before_the_settings_for_sampling(tmp_path, settings, options, expected):
     parsed = generation.make_parser("", "").parse_args(options.split())
-    assert generation.read(tmp_path, settings, parsed, 1).sampling == generation.Sampling(*expected)
+    (tmp_path / "config.json").write_text(json.dumps(settings))
+    assert generation.read(tmp_path, parsed, 1).sampling == generation.Sampling(*expected)
 
 
 def test_every_setting_of_transformers_is_accounted_for():
@@ -193,6 +264,37 @@ def test_any_other_setting_is_refused_by_name(make):
             with pytest.raises(SystemExit, match=mention):
                 model.ours()
             (model.folder / file).write_text(original)
+
+
+REFUSED_IN_GEMMA_3 = [
+    ({"attn_logit_softcapping": 50.0}, "attn_logit_softcapping"),
+    ({"final_logit_softcapping": 0}, "final_logit_softcapping"),
+    ({"use_bidirectional_attention": True}, "use_bidirectional_attention"),
+    ({"hidden_activation": "gelu"}, "hidden_activation"),
+    ({"query_pre_attn_scalar": None}, "query_pre_attn_scalar"),
+    ({"sliding_window": None}, "sliding_window"),
+    ({"layer_types": None, "sliding_window_pattern": "LG"}, "sliding_window_pattern"),
+    ({"rope_parameters": LINEAR}, "rope_parameters"),
+    ({"rope_parameters": {"full_attention": {"rope_type": "yarn"}}}, "rope_type is 'yarn'"),
+    ({"rope_scaling": {"type": "linear", "factor": 8.0}}, "rope_scaling"),
+    ({"quantization_config": {"bits": 4}}, "quantization_config"),
+]
+REFUSED_IN_A_TEXT_CONFIG = [
+    ({"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
+    ({"model_type": "llama"}, "model_type is 'llama'"),
+]
+
+
+@pytest.mark.parametrize("kind", ["gemma3_text", "gemma3"])
+def test_any_other_setting_of_gemma_is_refused_by_name(make, kind):
+    model = make(kind)
+    original = checkpoint.read_json(model.folder / "config.json")
+    is_nested = kind == "gemma3"
+    for settings, mention in REFUSED_IN_GEMMA_3 + REFUSED_IN_A_TEXT_CONFIG * is_nested:
+        change = {"text_config": original["text_config"] | settings} if is_nested else settings
+        (model.folder / "config.json").write_text(json.dumps(original | change))
+        with pytest.raises(SystemExit, match=mention):
+            model.ours()
 
 
 @pytest.mark.parametrize("text", ["{", "[]"])

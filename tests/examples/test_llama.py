@@ -1,5 +1,6 @@
 """The Llama example, against transformers."""
 
+import copy
 import json
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 import transformers
 
 import cuelist as cl
-from examples import checkpoint, generation, llama
+from examples import checkpoint, generation, llama, llama_config
 from tests.support.checks import assert_close
 from tests.support.hub import require_download
 from tests.support.offline import H100, launches_on
@@ -28,6 +29,19 @@ TINY = {
     "initializer_range": 0.1,
 }
 LLAMA_3 = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+GEMMA_3 = {
+    "head_dim": 48,
+    "query_pre_attn_scalar": 20,
+    "sliding_window": 9,
+    "sliding_window_pattern": 2,
+    "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+}
+VISION = {
+    "hidden_size": 8,
+    "intermediate_size": 8,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 1,
+}
 VARIANTS = {
     "tied": ("llama", {"tie_word_embeddings": True, "head_dim": 48}),
     "biases": ("llama", {"attention_bias": True, "mlp_bias": True, "num_key_value_heads": 4}),
@@ -38,12 +52,22 @@ VARIANTS = {
     ),
     "mistral": ("mistral", {"sliding_window": 9}),
     "qwen2": ("qwen2", {"rope_theta": 5e5}),
+    "qwen3": (
+        "qwen3",
+        {"head_dim": 48, "attention_bias": True}
+        | {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1},
+    ),
+    "gemma3_text": ("gemma3_text", GEMMA_3 | {"final_logit_softcapping": 3.0}),
+    "gemma3": ("gemma3", GEMMA_3 | {"attention_bias": True}),
 }
 
 
 def random_model(folder, kind="llama", options=()):
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(kind, **TINY | dict(options))
+    settings = copy.deepcopy(TINY | dict(options))  # transformers changes the nested ones
+    if kind == "gemma3":
+        settings = {"text_config": settings, "vision_config": dict(VISION)}
+    config = transformers.AutoConfig.for_model(kind, **settings)
     reference = transformers.AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
     for parameter in reference.parameters():
         if parameter.ndim == 1:  # biases start as 0 and norms as 1, which hides a dropped one
@@ -53,8 +77,7 @@ def random_model(folder, kind="llama", options=()):
 
 
 def load(folder, dtype=cl.float32):
-    config = checkpoint.read_config(folder, llama.ARCHITECTURE)
-    return llama.Model(config, checkpoint.read_arrays(folder), dtype)
+    return llama.Model(llama_config.read(folder), checkpoint.read_arrays(folder), dtype)
 
 
 @pytest.fixture
@@ -128,6 +151,44 @@ def test_every_logit_equals_transformers(engine, tmp_path, rng, variant, lengths
         logits = decoder.plan.outputs
 
 
+def in_bfloat16(folder):
+    return transformers.AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.bfloat16
+    ).requires_grad_(False)
+
+
+@pytest.mark.parametrize("variant", ["qwen3", "gemma3_text"])
+def test_bfloat16_is_as_accurate_as_in_transformers(engine, tmp_path, rng, variant):
+    random_model(tmp_path, *VARIANTS[variant])
+    rounded, exact = in_bfloat16(tmp_path), in_bfloat16(tmp_path).float()
+    texts = [rng.integers(301, size=length).tolist() for length in (30, 1, 12)]
+    decoder = llama.Decoder(load(tmp_path, cl.bfloat16), texts, 4, generation.Sampling())
+    logits, our_errors, their_errors = decoder.prefill(), [], []
+    for _ in range(4):
+        assert logits.dtype == cl.bfloat16
+        for sequence, ids in enumerate(texts):
+            theirs, expected = (
+                model(torch.tensor([ids])).logits[0, -1].float().numpy()
+                for model in (rounded, exact)
+            )
+            our_errors.append(logits[sequence].numpy().astype(np.float32) - expected)
+            their_errors.append(theirs - expected)
+            ids.append(int(decoder.tokens[sequence]))
+        engine.submit(decoder.plan)
+        logits = decoder.plan.outputs
+    assert np.linalg.norm(our_errors) < 1.5 * np.linalg.norm(their_errors)
+
+
+def test_gemma_rounds_its_embedding_and_norms_where_transformers_does(engine, tmp_path):
+    random_model(tmp_path, "gemma3_text", GEMMA_3 | {"hidden_size": 96})
+    model, reference = load(tmp_path, cl.bfloat16), in_bfloat16(tmp_path).model
+    ours, theirs = model.embed(cl.arange(301)), reference.embed_tokens(torch.arange(301))
+    assert ours.astype(cl.float32).tolist() == theirs.tolist()
+    ours, theirs = model.norm(ours, model.final_norm), reference.norm(theirs)
+    # The order of a sum can tip a rare rounding. A 16-bit 1 + weight would change a quarter.
+    assert np.mean(ours.astype(cl.float32).numpy() != theirs.float().numpy()) < 0.01
+
+
 @pytest.mark.parametrize(
     ("limits", "kept"),
     [({}, 4), ({"top_k": 3}, 3), ({"top_p": 0.6}, 2), ({"top_k": 2, "top_p": 0.6}, 1)],
@@ -142,15 +203,16 @@ def test_sampling_follows_the_softmax_of_what_is_kept(engine, limits, kept):
     np.testing.assert_allclose(counts / counts.sum(), shares / shares.sum(), rtol=0.06)
 
 
-def test_a_layer_takes_six_launches_on_an_h100(tmp_path):
-    random_model(tmp_path, options={"hidden_size": 512, "intermediate_size": 1024})
+@pytest.mark.parametrize(("kind", "launches"), [("llama", 6), ("qwen3", 6), ("gemma3_text", 8)])
+def test_the_launches_of_a_layer_on_an_h100(tmp_path, kind, launches):
+    random_model(tmp_path, kind, {"hidden_size": 512, "intermediate_size": 1024})
     with cl.Engine("cpu") as engine:
         model, counts = load(tmp_path, cl.bfloat16), []
         for _ in range(2):
             decoder = llama.Decoder(model, [[1, 2]], 100, generation.Sampling())
             counts.append(len(launches_on(engine, H100, decoder.step)))
             model.layers *= 2
-    assert counts[1] - counts[0] == 2 * 6
+    assert counts[1] - counts[0] == 2 * launches
 
 
 @pytest.mark.parametrize(
