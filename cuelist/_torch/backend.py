@@ -10,6 +10,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
 from cuelist._torch.decompositions import decompositions
+from cuelist._torch.equal_sizes import unify_equal_sizes
 from cuelist._torch.graph import CompiledGraph
 from cuelist._torch.padding.axes import Factoring
 from cuelist.engine.engine import check_precision
@@ -41,6 +42,7 @@ def compile_graph(
         return module.forward
     for part in parts:
         _check_classes(part)
+    unify_equal_sizes(module)
 
     passes = _Passes(precision and check_precision(precision), fallback, on_graph)
     return aot_autograd(

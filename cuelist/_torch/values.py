@@ -1,6 +1,8 @@
 """What PyTorch has worked out about each value of a graph, and the values of its symbols."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
+from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
 import sympy
@@ -79,23 +81,38 @@ class Symbols:
         self._values = dict(known)
         # What steps have worked out from these values, by step. It lives as long as they do.
         self.derived: dict[object, Any] = {}
-        self._substitutions = {key: sympy.sympify(value) for key, value in known.items()}
 
     def knows(self, expression: Expression) -> bool:
         """Returns whether the inputs settle this expression. Otherwise it depends on data."""
-        if not isinstance(expression, sympy.Basic) or expression in self._values:
-            return True
-        return not expression.xreplace(self._substitutions).free_symbols
+        try:
+            self._compute(expression)
+        except Unsupported:
+            return False
+        return True
 
     def evaluate(self, expression: Expression, python_type: type = int) -> Any:
+        return python_type(self._compute(expression))
+
+    def _compute(self, expression: Expression) -> Any:
+        """Sums and products are done here, since SymPy takes a hundred times as long."""
         if not isinstance(expression, sympy.Basic):
             return expression
-        if expression not in self._values:
-            found = expression.xreplace(self._substitutions)
-            if found.free_symbols:
-                raise Unsupported("a size or a number depends on data")
-            self._values[expression] = bool(found) if python_type is bool else python_type(found)
-        return python_type(self._values[expression])
+        value = self._values.get(expression)
+        if value is None:
+            if expression.is_Integer:
+                value = int(expression)
+            elif (expression.is_Add or expression.is_Mul) and expression.is_integer:
+                value = (sum if expression.is_Add else prod)(map(self._compute, expression.args))
+            else:
+                value = expression.xreplace(self._substitutions)
+                if value.free_symbols:
+                    raise Unsupported("a size or a number depends on data")
+            self._values[expression] = value
+        return value
+
+    @cached_property
+    def _substitutions(self) -> dict[Expression, Expression]:
+        return {key: sympy.sympify(value) for key, value in self._values.items()}
 
     def resolve(self, value: Any) -> Any:
         """Returns the Python number that one of PyTorch's symbolic numbers stands for."""

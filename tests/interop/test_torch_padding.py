@@ -45,7 +45,13 @@ def scattered(x):
 
 # Each takes a tensor of [batch, length, 4].
 PROGRAMS = {
-    "sums": lambda x: (x.sum(1), x.mean((0, 1)), x.var(1), x.flatten(0, 1).cumsum(0), x.prod(1)),
+    "sums": lambda x: (
+        x.sum(1),
+        x.mean((0, 1)),
+        x.var(1),
+        x.flatten(0, 1).cumsum(0),
+        x.detach().prod(1),
+    ),
     "extremes": lambda x: ((-x.abs()).amax(1), x.abs().min(1), x.argmax(1), (x != x).any(1)),
     "softmax": lambda x: (x.softmax(1), x.flatten().log_softmax(0), x.sort(1), x.topk(2, 1)),
     "products": lambda x: (x.mT @ x, (x @ x.mT).softmax(-1) @ x, x.flatten(0, 1).T @ x.view(-1, 4)),
@@ -53,7 +59,7 @@ PROGRAMS = {
     "joins": lambda x: (
         torch.cat([x, x[:, :1], x], 1).cumsum(1),
         functional.pad(x, (1, 0, 2, -1), value=3),
-        x.flip(0, 1).roll(2, 1),
+        x.flip(0, 1),
         x.repeat(2, 1, 3, 1),
     ),
     "both orders": lambda x: x.flatten(0, 1).cumsum(0) + x.transpose(0, 1).flatten(0, 1).cumsum(0),

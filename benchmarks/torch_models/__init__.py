@@ -1,0 +1,1 @@
+"""Unchanged models from transformers under torch.compile: our backend against Inductor."""
