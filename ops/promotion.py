@@ -118,7 +118,7 @@ def check_storable(result: DType, target: DType) -> None:
     check_convertible(result, target)
     if kind_of(result) > kind_of(target) or (result.kind, target.kind) == ("i", "u"):
         raise DTypeError(
-            f"A {result.name} result cannot be stored in place in a matrix of {target.name}. "
+            f"A result of {result.name} cannot be stored in place in a matrix of {target.name}. "
             "Convert one of them with .astype()."
         )
 

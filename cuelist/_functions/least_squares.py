@@ -152,8 +152,8 @@ def lstsq(a: Any, b: Any, /, rcond: Any = None) -> tuple[Matrix, Matrix, Matrix,
 
     Notes
     -----
-    It waits for the device, and cannot be captured. It uses `svd`, which on a GPU needs the
-    ``linalg`` extra for large or complex matrices.
+    With more rows than columns it waits for the device, and cannot be captured. It uses `svd`,
+    which on a GPU does the same for large or complex matrices, and then needs the ``linalg`` extra.
 
     Examples
     --------

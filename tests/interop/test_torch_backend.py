@@ -48,9 +48,9 @@ def assert_close(got, expected, bound=1e-5):
     assert (got.double() - expected).abs().max() <= bound * expected.abs().max()
 
 
-def text(device, length=9):
-    ids = torch.randint(1, 99, (3, length), device=device)
-    lengths = torch.tensor([[length], [2], [length - 1]], device=device)
+def text(device, length=9, count=3):
+    ids = torch.randint(1, 99, (count, length), device=device)
+    lengths = torch.tensor([[length], [2], *[[length - 1]] * (count - 2)], device=device)
     return {
         "input_ids": ids,
         "attention_mask": (torch.arange(length, device=device) < lengths).long(),

@@ -47,7 +47,8 @@ def _run(argv: Sequence[str] | None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="cuelist", description=cl.__doc__)
+    description = (cl.__doc__ or "").partition("\n\n")[0]
+    parser = argparse.ArgumentParser(prog="cuelist", description=description)
     parser.add_argument("--version", action="version", version=f"cuelist {cl.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in COMMANDS.items():
