@@ -27,8 +27,9 @@ def compile_graph(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
     on_graph: Callable[[CompiledGraph], object] = lambda graph: None,
+    wrap: Callable[[CompiledGraph, GraphModule], Any] = lambda graph, part: graph,
 ) -> Any:
-    """`mode` is Inductor's, and changes nothing here."""
+    """`mode` is Inductor's, and changes nothing here. PyTorch calls what `wrap` returns."""
     settings = {"precision": None, "fallback": True, **(options or {})}
     precision, fallback = settings.pop("precision"), bool(settings.pop("fallback"))
     if settings:
@@ -44,7 +45,7 @@ def compile_graph(
         _check_classes(part)
     unify_equal_sizes(module)
 
-    passes = _Passes(precision and check_precision(precision), fallback, on_graph)
+    passes = _Passes(precision and check_precision(precision), fallback, on_graph, wrap)
     return aot_autograd(
         fw_compiler=passes.compile_forward,
         bw_compiler=passes.compile_backward,
@@ -59,9 +60,13 @@ class _Passes:
     """Compiles the graphs that AOTAutograd makes of one of Dynamo's, in the order that it asks."""
 
     def __init__(
-        self, precision: str | None, fallback: bool, on_graph: Callable[[CompiledGraph], object]
+        self,
+        precision: str | None,
+        fallback: bool,
+        on_graph: Callable[[CompiledGraph], object],
+        wrap: Callable[[CompiledGraph, GraphModule], Any],
     ) -> None:
-        self._settings, self._on_graph = (precision, fallback), on_graph
+        self._settings, self._on_graph, self._wrap = (precision, fallback), on_graph, wrap
         self._backward: GraphModule | None = None
         self._factoring: Factoring | None = None
 
@@ -69,16 +74,16 @@ class _Passes:
         forward, self._backward = min_cut_rematerialization_partition(joint, *arguments, **options)
         return forward, self._backward
 
-    def compile_inference(self, module: GraphModule, _: Sequence[Any]) -> CompiledGraph:
-        return self._compile(module)
+    def compile_inference(self, module: GraphModule, _: Sequence[Any]) -> Any:
+        return self._wrap(self._compile(module), module)
 
-    def compile_forward(self, module: GraphModule, _: Sequence[Any]) -> CompiledGraph:
+    def compile_forward(self, module: GraphModule, _: Sequence[Any]) -> Any:
         graph = self._compile(module, backward=self._backward)
         self._factoring = graph.factoring
-        return graph
+        return self._wrap(graph, module)
 
-    def compile_backward(self, module: GraphModule, _: Sequence[Any]) -> CompiledGraph:
-        return self._compile(module, factoring=self._factoring)
+    def compile_backward(self, module: GraphModule, _: Sequence[Any]) -> Any:
+        return self._wrap(self._compile(module, factoring=self._factoring), module)
 
     def _compile(self, module: GraphModule, **options: Any) -> CompiledGraph:
         self._on_graph(graph := CompiledGraph(module, *self._settings, **options))
