@@ -3,19 +3,15 @@
 ``torch.compile(model, backend="cuelist")`` works without importing this module.
 """
 
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 try:
-    import torch
+    import torch  # noqa: F401
 except ImportError as error:
     raise ImportError('cuelist.torch needs PyTorch: pip install "cuelist[torch]".') from error
 
-from cuelist._torch.backend import compile_graph
-from cuelist._torch.graph import CompiledGraph
-from cuelist._torch.partition import TorchStep
-from cuelist._torch.segment import Segment
+from cuelist._torch.explain.report import report
 
 __all__ = ["explain"]
 
@@ -23,10 +19,15 @@ __all__ = ["explain"]
 def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     """Run a model once on cuelist, and report what runs there and what stays in PyTorch.
 
+    If the result needs a gradient, the backward pass runs too, and is reported separately. It
+    starts at the result's ``loss`` if there is one, and otherwise at all of its tensors.
+
     Parameters
     ----------
     model : callable
-        A module or a function of tensors. It may already be compiled.
+        A module or a function of tensors. If it is already compiled, its ``precision`` and
+        ``dynamic`` are used. ``fallback=False`` and ``fullgraph=True`` raise no error here, since
+        the report lists all that they would refuse.
     *args, **kwargs
         The arguments to call it with.
 
@@ -34,7 +35,17 @@ def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     -------
     str
         The kernels that cuelist launches, and the operators that stay in PyTorch, each with its
-        count. For the latter it also gives the reason.
+        count. For the latter it also gives the reason, or the line if the operator ran outside
+        any graph. A graph counts as often as it ran, and views do not count. The report ends with
+        Dynamo's graph breaks, each with its line and reason.
+
+    Notes
+    -----
+    The call is undone afterwards, even if it raises. That covers tensors and their gradients, the
+    attributes and items of the model and its arguments (such as a cache), the random states of
+    PyTorch, NumPy and Python, and what Dynamo has compiled. It does not cover rebinding a global
+    or enclosing variable, the first initialisation of a lazy module, or writes to memory that
+    bypass PyTorch's operators. No other thread may compile or use the model meanwhile.
 
     Examples
     --------
@@ -45,26 +56,4 @@ def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     ...
     Operators that stay in PyTorch: 0.
     """
-    graphs: list[CompiledGraph] = []
-
-    def backend(module: Any, example_inputs: Any) -> Any:
-        return compile_graph(module, example_inputs, on_graph=graphs.append)
-
-    plain = getattr(model, "_orig_mod", None) or getattr(model, "_torchdynamo_orig_callable", model)
-    with torch._dynamo.config.patch(
-        recompile_limit=torch._dynamo.config.accumulated_recompile_limit
-    ):
-        torch.compile(plain, backend=backend)(*args, **kwargs)
-    steps = [step for graph in graphs for step in graph.steps]
-    plans = [step.plan for step in steps if isinstance(step, Segment) and step.plan.launches]
-    kernels = Counter(launch.name for plan in plans for launch in plan.launches)
-    left = Counter(
-        f"{step.node.target}: {step.reason}"
-        for step in steps
-        if isinstance(step, TorchStep) and step.reason
-    )
-    lines = [f"Graphs: {len(graphs)}. Plans: {len(plans)}. Launches in cuelist: {kernels.total()}."]
-    lines += [f"{count:6} x {name}" for name, count in kernels.most_common()]
-    lines.append(f"Operators that stay in PyTorch: {left.total()}.")
-    lines += [f"{count:6} x {text}" for text, count in left.most_common()]
-    return "\n".join(lines)
+    return report(model, args, kwargs)
