@@ -63,7 +63,7 @@ def test_the_backward_pass_is_shown_apart(device):
 
 def test_a_missing_derivative_is_reported():
     function = torch.compiler.disable(lambda x: torch.igamma(x, x))
-    report = explain(lambda x: function(x), torch.ones(2, requires_grad=True))
+    report = explain(lambda x: function(x + 1), torch.ones(2, requires_grad=True))
     assert re.search("ended early.*igamma", report)
 
 
@@ -144,6 +144,9 @@ def test_the_layers_of_a_checkpointed_llama_are_accounted_for():
     for part in (forward, backward):
         assert re.search(f"aten.silu.default: {EAGER}, at .*activations.py", part), report
     assert "Graph breaks:" in backward
+    # Observing changed nothing: a plain compilation makes as many graphs.
+    torch.compile(model, backend=counting(graphs := []))(ids, labels=ids)
+    assert report.startswith(f"Graphs: {len(graphs)}.")
     assert all(parameter.grad is None for parameter in model.parameters())
 
 
@@ -211,7 +214,7 @@ def test_shapes_overlapping_views_and_generators_are_restored():
 
     x, generator = torch.zeros(2, 3), torch.Generator()
     state = generator.get_state()
-    explain(lambda *given: change(*given), x, generator)
+    explain(lambda x, source: change(x, generator=source), x, generator)
     assert torch.equal(x, torch.zeros(2, 3)) and torch.equal(generator.get_state(), state)
 
 
@@ -258,8 +261,6 @@ def test_a_compiled_model_keeps_its_options(monkeypatch, form):
         "dynamic": True,
     }
     if form == "in place":
-        model = torch.nn.Sequential(model)
-        model.forward = lambda x: model[0](x)
         model.compile(**settings)
     elif form == "forward":
         model.forward = torch.compile(model.forward, **settings)

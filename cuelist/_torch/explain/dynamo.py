@@ -7,6 +7,7 @@ so this file uses its internals.
 
 import copy
 import inspect
+import os
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -30,12 +31,12 @@ from cuelist._torch.backend import compile_graph
 UNRELATED = {"<explain>": weakref.ref(compile_graph)}
 # Dynamo cannot remove a single entry, and has a second limit, of 256, that counts dead ones too.
 MAX_DEAD_ENTRIES = 32
-NOT_THE_USERS = str(Path(torch.__file__).parent / "_")[:-1], str(Path(__file__).parent), "<eval_"
+NOT_THE_USERS = f"{torch.__path__[0]}{os.sep}", f"{Path(__file__).parent}{os.sep}", "<eval_with_key"
 
 
 def is_users(filename: str) -> bool:
     """A library of models counts as the user's code. PyTorch and its generated code do not."""
-    return not filename.startswith(NOT_THE_USERS) and filename.endswith((".py", ">"))
+    return not filename.startswith(NOT_THE_USERS)
 
 
 class Settings(NamedTuple):
@@ -95,8 +96,6 @@ class TrialCompilation:
                 patch.object(InstructionTranslatorBase, "log_graph_break", note_and_log),
                 patch.dict(backends),
                 config.patch(recompile_limit=settings.recompile_limit or config.recompile_limit),
-                # A backward graph that reuses the memory of saved tensors could not be retained.
-                torch._functorch.config.patch(donated_buffer=False),
             ):
                 self._undo.enter_context(change)
             # Parts of the model that are compiled already get our backend too.

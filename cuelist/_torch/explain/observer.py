@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 
 from cuelist._torch.backend import compile_graph
 from cuelist._torch.explain.dynamo import is_users
-from cuelist._torch.explain.snapshot import Snapshot
+from cuelist._torch.explain.snapshot import Snapshot, addresses
 from cuelist._torch.graph import CompiledGraph
 from cuelist._torch.partition import TorchStep
 from cuelist._torch.segment import Segment
@@ -103,7 +103,7 @@ class Observer(TorchDispatchMode):
             tally.in_pytorch[f"{func}: it ran outside any graph, {_origin()}"] += 1
             tally.has_eager = True
         result = func(*args, **kwargs)
-        self._add_new(result, operands)
+        self._snapshot.add_new(tree_leaves(result), addresses(operands))
         return result
 
     def _wrap(self, graph: CompiledGraph, module: GraphModule) -> Any:
@@ -112,12 +112,12 @@ class Observer(TorchDispatchMode):
 
         def run(given: list[Any]) -> Any:
             with _disable_current_modes():
-                operands = list(given)
-                self._keep(operands)
+                self._keep(given)
+                known = addresses(given)
                 for position in overwritten:
                     self._snapshot.save_values(given[position])
                 result = self._graphs[number](given)
-                self._add_new(result, operands)
+                self._snapshot.add_new(tree_leaves(result), known)
             self._tally().add_graph(self._graphs[number].steps)
             return result
 
@@ -132,12 +132,6 @@ class Observer(TorchDispatchMode):
         for x in operands:
             if isinstance(x, torch.nn.Parameter | torch.Generator):
                 self._snapshot.keep(x)
-
-    def _add_new(self, result: Any, operands: list[Any]) -> None:
-        given = [x for x in operands if isinstance(x, torch.Tensor)]
-        for x in tree_leaves(result):
-            if isinstance(x, torch.Tensor) and not any(torch._C._is_alias_of(x, y) for y in given):
-                self._snapshot.add_new(x)
 
 
 def _computes(func: Any) -> bool:

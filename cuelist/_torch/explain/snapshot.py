@@ -63,10 +63,9 @@ class Snapshot(ExitStack):
         elif isinstance(item, dict | list | set | deque):
             self.callback(_refill, item, _contents(item))
 
-    def add_new(self, tensor: torch.Tensor) -> None:
-        """Memory that the call itself allocated needs no saving."""
-        if _has_storage(tensor):
-            self._new_storages.add(tensor.untyped_storage())
+    def add_new(self, results: list[Any], given: set[int]) -> None:
+        """Memory that the call allocated needs no saving. `given` has the operands' addresses."""
+        self._new_storages.update(x for x in _storages(results) if x.data_ptr() not in given)
 
     def save_values(self, tensor: torch.Tensor) -> None:
         """Call this before `tensor` is overwritten."""
@@ -116,6 +115,14 @@ class Snapshot(ExitStack):
         self._writes.close()
         while self._resets:
             self._resets.pop()()
+
+
+def addresses(operands: list[Any]) -> set[int]:
+    return {storage.data_ptr() for storage in _storages(operands)}
+
+
+def _storages(values: list[Any]) -> list[Any]:
+    return [x.untyped_storage() for x in values if isinstance(x, torch.Tensor) and _has_storage(x)]
 
 
 def reachable(*roots: Any) -> Iterator[Any]:
