@@ -16,6 +16,7 @@ from cuelist._torch import (  # noqa: F401 (they fill the table)
     pointwise,
     reductions,
 )
+from cuelist._torch.operands import check_operands
 from cuelist._torch.seeds import draw_seeds
 from cuelist._torch.table import entry_for
 from cuelist._torch.values import Expected, Symbols, Unsupported
@@ -38,6 +39,7 @@ def require_entry(node: Node) -> None:
     if not (entry_for(node.target) or node.target is aten.copy_.default or is_view(node)):
         is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
         raise Unsupported("it draws from PyTorch's generator" if is_random else "cuelist lacks it")
+    check_operands(node)
 
 
 def expected(node: Node, engine: Engine, describe: Callable[[Any], Expected]) -> Any:
