@@ -85,8 +85,9 @@ def is_in_scope(case):
 
 
 def cases(info, device, dtype, count, requires_grad=False):
-    found = opinfo.cases(info, device, dtype, requires_grad)
-    return spread([case for case in found if is_in_scope(case)], count)
+    """A GPU gets the first ones, since later ones may have CPU operands, which fall back."""
+    found = list(filter(is_in_scope, opinfo.cases(info, device, dtype, requires_grad)))
+    return spread(found, count) if device == "cpu" else found[:count]
 
 
 def gradient_cases(info, device, count):

@@ -31,11 +31,15 @@ from cuelist._torch.backend import compile_graph
 UNRELATED = {"<explain>": weakref.ref(compile_graph)}
 # Dynamo cannot remove a single entry, and has a second limit, of 256, that counts dead ones too.
 MAX_DEAD_ENTRIES = 32
-NOT_THE_USERS = f"{torch.__path__[0]}{os.sep}", f"{Path(__file__).parent}{os.sep}", "<eval_with_key"
+NOT_THE_USERS = (
+    f"{torch.__path__[0]}{os.sep}",
+    f"{Path(__file__).parents[2]}{os.sep}",
+    "<eval_with_key",
+)
 
 
 def is_users(filename: str) -> bool:
-    """A library of models counts as the user's code. PyTorch and its generated code do not."""
+    """A library of models counts as the user's code. cuelist, PyTorch and its graphs do not."""
     return not filename.startswith(NOT_THE_USERS)
 
 

@@ -56,7 +56,7 @@ class Tally:
         ]
 
 
-class Observer(TorchDispatchMode):
+class Observer(TorchDispatchMode):  # type: ignore[misc]
     """Sees each operator that runs eagerly. `backend` compiles graphs that report their calls.
 
     It also tells `snapshot` of each tensor that is about to be overwritten.
