@@ -142,6 +142,9 @@ def check_values(case, *, fallback, tracing_mode="fake"):
         got, expected = got[:1], expected[:1]
     if name == "cumsum" and dtype == torch.bfloat16 and expected[0].is_cuda:  # eager is less exact
         expected = [case.call(case.sample.input.float())[0].to(expected[0].dtype)]
+    if name == "remainder" and expected[0].isnan().any():  # eager's quotient may have overflowed
+        exact = case.call(*[x.double() for x in case.tensors])[0].to(expected[0].dtype)
+        expected = [torch.where(expected[0].isnan(), exact, expected[0])]
     _assert_close(case, got, expected)
 
 
