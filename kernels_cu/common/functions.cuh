@@ -174,4 +174,12 @@ template <class T> DEVICE T shift_right(T x, T count) {
   return u64(count) < 8 * sizeof(T) ? T(x >> count) : T(-int(is_negative(x)));
 }
 
+// The output of SplitMix64 at `position`. Its last shift is left out, since that changes only the
+// low bits, and a comparison with a threshold hardly rests on those.
+DEVICE u64 split_mix(u64 seed, u64 position) {
+  u64 state = seed + position * 0x9E3779B97F4A7C15ull;
+  state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9ull;
+  return (state ^ (state >> 27)) * 0x94D049BB133111EBull;
+}
+
 }  // namespace op

@@ -16,6 +16,10 @@ import numpy as np
 from cuelist.ops.elementwise import complex_meanings
 from cuelist.ops.elementwise.complex_meanings import make_complex
 
+# The constants of SplitMix64, which `op::split_mix` has too. A round is a shift and a multiplier.
+SPLIT_MIX_STEP = 0x9E3779B97F4A7C15
+SPLIT_MIX_ROUNDS = (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)
+
 
 class Takes(Enum):
     ANY = auto()
@@ -68,6 +72,13 @@ def _to_the(exponent: float, base: Any) -> Any:
 
 def _keeping_integers(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda x: function(x) if x.dtype.kind in "fc" else x.copy()
+
+
+def _split_mix(seed: Any, position: Any) -> Any:
+    state = np.atleast_1d(seed).astype(np.uint64) + position.astype(np.uint64) * SPLIT_MIX_STEP
+    for shift, multiplier in SPLIT_MIX_ROUNDS:
+        state = (state ^ (state >> shift)) * multiplier
+    return state.reshape(np.broadcast_shapes(seed.shape, position.shape))
 
 
 def _float_function(name: str, numpy: Callable[..., Any], arity: int = 1) -> tuple[str, Function]:
@@ -163,6 +174,8 @@ FUNCTIONS: dict[str, Function] = {
     "bitwise_invert": Function(Takes.INTEGERS, np.invert, "op::invert({0})"),
     "bitwise_left_shift": Function(Takes.INTEGERS, np.left_shift, "op::shift_left({0}, {1})"),
     "bitwise_right_shift": Function(Takes.INTEGERS, np.right_shift, "op::shift_right({0}, {1})"),
+    # For dropout: 64 random bits, from a seed and an element's position
+    "split_mix": Function(Takes.INTEGERS, _split_mix, "op::split_mix({0}, {1})"),
 }
 
 # Exponents for which a root and a product or a quotient are as accurate as `pow`, and far quicker.
@@ -184,6 +197,7 @@ FUNCTIONS |= {name: FUNCTIONS[other] for name, other in SAME_VALUES.items()}
 INSTRUCTIONS = {
     name: count
     for count, names in {
+        4: "split_mix",  # its operands have 64 bits, so it counts as five times that
         5: "inverse_root rsqrt",
         9: "divide reciprocal sqrt root_of_squares exp exp2",
         15: "inverse_square root_cubed inverse_root_cubed nextafter",

@@ -140,8 +140,8 @@ def test_every_element_wise_function(dtype, compile_quickly):
                 results.append(apply(name, *[x._view, y._view, x._view][:arity]))
             except cl.DTypeError:
                 continue
-        # At most the six functions of bits, and the two of complex numbers only, are refused.
-        assert len(results) >= (len(TAKES_COMPLEX) if dtype.kind == "c" else len(FUNCTIONS) - 8)
+        # At most the seven functions of bits, and the two of complex numbers only, are refused.
+        assert len(results) >= (len(TAKES_COMPLEX) if dtype.kind == "c" else len(FUNCTIONS) - 9)
         return results
 
     kernels = sources_for(H100, everything, ((64,), dtype), ((64,), dtype))
