@@ -6,16 +6,16 @@ from typing import Any
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions, remove_decompositions
 
-from cuelist._torch import lowering  # noqa: F401 (it fills the table)
+from cuelist._torch import dropout, lowering, optimizers  # noqa: F401 (they fill the tables)
 from cuelist._torch.table import DECOMPOSITIONS, entry_for
 
 # Beyond PyTorch's core set: what would otherwise stay in PyTorch, and cut a plan in two.
 ALSO_DECOMPOSED = """_native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training native_batch_norm native_batch_norm_backward
-    native_group_norm native_dropout_backward leaky_relu hardtanh elu"""
+    native_group_norm linalg_vector_norm leaky_relu hardtanh elu"""
 # The decomposition of linspace rounds otherwise than eager, and is then off by one when cast to
-# integers. Those of unpooling let bad indices pass.
-NEVER_DECOMPOSED = "linspace max_unpool2d max_unpool3d"
+# integers. Those of unpooling let bad indices pass. That of bernoulli draws other values.
+NEVER_DECOMPOSED = "linspace max_unpool2d max_unpool3d bernoulli"
 
 
 @cache

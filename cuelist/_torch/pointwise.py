@@ -75,7 +75,7 @@ for _name in ON_ANY_TYPE.split():
 def _scaled(
     function: Callable[..., cl.Matrix], out: Expected, x: Any, y: Any, alpha: Any = 1
 ) -> Any:
-    if alpha == 1:
+    if isinstance(alpha, int | float) and alpha == 1:
         return _promoting(function, out, x, y)
     x, y, alpha = in_type(out, out.dtype, x, y, alpha)
     return function(x, y * alpha)
@@ -106,10 +106,10 @@ def _remainder(out: Expected, x: Any, y: Any) -> Any:
 @operator("pow")
 def _power(out: Expected, x: Any, y: Any) -> Any:
     if out.dtype in dtypes.INTEGERS:
-        if not isinstance(y, cl.Matrix) and y < 0:
+        if isinstance(y, int) and y < 0:
             raise Unsupported("PyTorch refuses a negative number as the power of integers")
         return _integer_power(*in_type(out, out.dtype, x, y))
-    if isinstance(y, cl.Matrix) or out.dtype not in dtypes.FLOATS:
+    if not isinstance(y, int | float) or out.dtype not in dtypes.FLOATS:
         return _promoting(cl.pow, out, x, y)
     x, _ = in_type(out, out.dtype, x, y)
     return cl.sqrt(x) if y == 0.5 else cl.rsqrt(x) if y == -0.5 else x**y
