@@ -13,6 +13,8 @@ from cuelist._torch.decompositions import decompositions
 from cuelist._torch.equal_sizes import unify_equal_sizes
 from cuelist._torch.graph import CompiledGraph
 from cuelist._torch.padding.axes import Factoring
+from cuelist._torch.seeds import merge_draws, saving_draws
+from cuelist._torch.updates import write_inputs_early
 from cuelist.engine.engine import check_precision
 from cuelist.engine.errors import ArgumentError
 
@@ -51,7 +53,7 @@ def compile_graph(
         bw_compiler=passes.compile_backward,
         inference_compiler=passes.compile_inference,
         decompositions=decompositions(),
-        partition_fn=passes.split,
+        partition_fn=saving_draws(passes.split),
         keep_inference_input_mutations=True,
     )(module, example_inputs)
 
@@ -86,6 +88,8 @@ class _Passes:
         return self._wrap(self._compile(module, factoring=self._factoring), module)
 
     def _compile(self, module: GraphModule, **options: Any) -> CompiledGraph:
+        merge_draws(module)
+        write_inputs_early(module)
         self._on_graph(graph := CompiledGraph(module, *self._settings, **options))
         return graph
 
