@@ -8,10 +8,15 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule
 
+from cuelist._torch.attention_rewrite import use_our_attention
 from cuelist._torch.decompositions import decompositions
+from cuelist._torch.equal_sizes import unify_equal_sizes
 from cuelist._torch.gelu import recognise_gelu
 from cuelist._torch.graph import CompiledGraph
+from cuelist._torch.padding.axes import Factoring
 from cuelist._torch.rewrites import for_inference, split_for_training
+from cuelist._torch.seeds import merge_draws, saving_draws
+from cuelist._torch.updates import write_inputs_early
 from cuelist.engine.engine import check_precision
 from cuelist.engine.errors import ArgumentError
 
@@ -26,8 +31,9 @@ def compile_graph(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
     on_graph: Callable[[CompiledGraph], object] = lambda graph: None,
+    wrap: Callable[[CompiledGraph, GraphModule], Any] = lambda graph, part: graph,
 ) -> Any:
-    """`mode` is Inductor's, and changes nothing here."""
+    """`mode` is Inductor's, and changes nothing here. PyTorch calls what `wrap` returns."""
     settings = {"precision": None, "fallback": True, **(options or {})}
     precision, fallback = settings.pop("precision"), bool(settings.pop("fallback"))
     if settings:
@@ -42,18 +48,54 @@ def compile_graph(
     for part in parts:
         _check_classes(part)
         recognise_gelu(part)
+        use_our_attention(part)
+    unify_equal_sizes(module)
 
-    def compile_part(part: GraphModule, _: Sequence[Any]) -> CompiledGraph:
-        on_graph(graph := CompiledGraph(part, precision and check_precision(precision), fallback))
-        return graph
-
+    passes = _Passes(precision and check_precision(precision), fallback, on_graph, wrap)
     return aot_autograd(
-        fw_compiler=compile_part,
+        fw_compiler=passes.compile_forward,
+        bw_compiler=passes.compile_backward,
+        inference_compiler=passes.compile_inference,
         decompositions=decompositions(),
-        partition_fn=split_for_training,
-        inference_compiler=lambda part, inputs: compile_part(for_inference(part), inputs),
+        partition_fn=saving_draws(passes.split),
         keep_inference_input_mutations=True,
     )(module, example_inputs)
+
+
+class _Passes:
+    """Compiles the graphs that AOTAutograd makes of one of Dynamo's, in the order that it asks."""
+
+    def __init__(
+        self,
+        precision: str | None,
+        fallback: bool,
+        on_graph: Callable[[CompiledGraph], object],
+        wrap: Callable[[CompiledGraph, GraphModule], Any],
+    ) -> None:
+        self._settings, self._on_graph, self._wrap = (precision, fallback), on_graph, wrap
+        self._backward: GraphModule | None = None
+        self._factoring: Factoring | None = None
+
+    def split(self, joint: GraphModule, *arguments: Any, **options: Any) -> Any:
+        forward, self._backward = split_for_training(joint, *arguments, **options)
+        return forward, self._backward
+
+    def compile_inference(self, module: GraphModule, _: Sequence[Any]) -> Any:
+        return self._wrap(self._compile(for_inference(module)), module)
+
+    def compile_forward(self, module: GraphModule, _: Sequence[Any]) -> Any:
+        graph = self._compile(module, backward=self._backward)
+        self._factoring = graph.factoring
+        return self._wrap(graph, module)
+
+    def compile_backward(self, module: GraphModule, _: Sequence[Any]) -> Any:
+        return self._wrap(self._compile(module, factoring=self._factoring), module)
+
+    def _compile(self, module: GraphModule, **options: Any) -> CompiledGraph:
+        merge_draws(module)
+        write_inputs_early(module)
+        self._on_graph(graph := CompiledGraph(module, *self._settings, **options))
+        return graph
 
 
 def _check_classes(module: GraphModule) -> None:

@@ -12,13 +12,15 @@ from cuelist._torch.editing import is_call
 from cuelist._torch.pointwise import constant
 from cuelist._torch.reductions import lines
 from cuelist._torch.table import DECOMPOSITIONS, operator, register
-from cuelist._torch.values import Expected, Unsupported
+from cuelist._torch.values import DeviceNumber, Expected, Unsupported
 from cuelist.engine import dtypes
 
 aten = torch.ops.aten
 
 
 def _filled(out: Expected, number: Any) -> cl.Matrix:
+    if isinstance(number, DeviceNumber):
+        return cl.broadcast_to(number.load(), out.shape)
     return cl.full(
         out.shape, number, engine=out.engine, dtype=out.dtype if out.dtype != cl.bool else None
     )

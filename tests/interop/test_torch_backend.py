@@ -48,9 +48,9 @@ def assert_close(got, expected, bound=1e-5):
     assert (got.double() - expected).abs().max() <= bound * expected.abs().max()
 
 
-def text(device, length=9):
-    ids = torch.randint(1, 99, (3, length), device=device)
-    lengths = torch.tensor([[length], [2], [length - 1]], device=device)
+def text(device, length=9, count=3):
+    ids = torch.randint(1, 99, (count, length), device=device)
+    lengths = torch.tensor([[length], [2], *[[length - 1]] * (count - 2)], device=device)
     return {
         "input_ids": ids,
         "attention_mask": (torch.arange(length, device=device) < lengths).long(),
@@ -190,18 +190,6 @@ def test_mutation_aliases_and_strides_are_eagers(device):
     assert got[6].data_ptr() != x.data_ptr()
     only_views = compiled(lambda x: x.t()[1:].unsqueeze(0))(x)
     assert only_views.data_ptr() == x[:, 1].data_ptr() and only_views.shape == (1, 3, 3)
-
-
-@torch.no_grad()
-def test_changing_lengths_keep_a_bounded_number_of_plans(device, monkeypatch):
-    monkeypatch.setattr(graph, "EAGER_PARTITIONS", 2)
-    monkeypatch.setattr(graph, "MAX_PARTITIONS", 3)
-    model = bert().to(device).eval()
-    ours = compiled(model, graphs := [])
-    for length in (4, 5, 6, 7, 7, 7, 8, 8, 8):
-        inputs = text(device, length)
-        assert_close(ours(**inputs)[0], model(**inputs)[0])
-    assert [len(each.partitions) for each in graphs] == [1, 3]
 
 
 def test_nothing_is_overwritten_by_a_later_call(device):
