@@ -43,6 +43,7 @@ def is_cast(value: Any) -> bool:
     """Return whether the node only converts a tensor's type, on the same device."""
     return (
         is_call(value, torch.ops.aten._to_copy.default)
+        and is_tensor(value.args[0])
         and fake_of(value).device == fake_of(value.args[0]).device
     )
 

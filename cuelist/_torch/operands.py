@@ -123,7 +123,7 @@ def _masked_fill(x: Any, mask: Any, value: Any) -> Any:
 DECOMPOSITIONS[aten.masked_fill.Scalar] = _masked_fill
 
 _BY_NAME: dict[str, Callable[..., bool]] = {
-    "_softmax _log_softmax gelu silu var var_mean": _is_floating,
+    "_softmax gelu silu var var_mean": _is_floating,
     "argmax argmin ceil floor relu round topk trunc": _is_numeric,
     "addmm binary_cross_entropy bmm mm": _have_one_type,
     "clamp clamp_max clamp_min": _clamp,

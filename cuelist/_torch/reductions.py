@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch._decomp import get_decompositions
+from torch._decomp import decomposition_table
 
 import cuelist as cl
 from cuelist._array.coercion import widened
@@ -70,8 +70,11 @@ def _softmax(out: Expected, x: cl.Matrix, dim: int, half_to_float: bool) -> Any:
     return cl.softmax(lines(widened(x) if half_to_float else x), dim)
 
 
-# Once it is taken apart, a backward pass can recompute it from two numbers for each line.
-DECOMPOSITIONS.update(get_decompositions([aten._log_softmax.default]))
+def _log_softmax(x: Any, dim: int, half_to_float: bool) -> Any:
+    """Once it is taken apart, a backward pass can recompute it from two numbers for each line."""
+    if not x.is_floating_point():
+        return NotImplemented  # it then stays in PyTorch, which refuses it
+    return decomposition_table[aten._log_softmax.default](x, dim, half_to_float)
 
 
 def _negative_log_likelihood_backward(
@@ -101,6 +104,7 @@ def _negative_log_likelihood_backward(
     return torch.where(classes == target, torch.where(counts, -gradient, 0), 0)
 
 
+DECOMPOSITIONS[aten._log_softmax.default] = _log_softmax
 DECOMPOSITIONS[aten.nll_loss_backward.default] = _negative_log_likelihood_backward
 DECOMPOSITIONS[aten.nll_loss2d_backward.default] = _negative_log_likelihood_backward
 

@@ -228,8 +228,9 @@ def test_only_a_norm_along_rows_becomes_that_operator(device, axis, is_norm):
         wide = x.float()
         return (wide * torch.rsqrt((wide**2).mean(axis, keepdim=True) + 0.5) * weight).to(x.dtype)
 
-    graphs, (*rows, weight) = [], torch.randn(9, 8, device=device).half()
+    graphs, (*rows, weight) = [], torch.randn(12, 8, device=device).half()
     arguments = torch.stack(rows), weight
+    torch._dynamo.mark_dynamic(arguments[0], 0)
     torch.testing.assert_close(compiled(norm, graphs)(*arguments), norm(*arguments))
     assert (aten.rms_norm.default in targets_in(graphs[0])) == is_norm
 

@@ -80,7 +80,7 @@ def _dtype(call: PaddedCall) -> Any:
 
 rule("sum cumsum any")(lambda call: _with_identity(call, 0))
 rule("prod")(lambda call: _with_identity(call, 1))
-rule("_softmax _log_softmax")(lambda call: _with_identity(call, -inf))
+rule("_softmax")(lambda call: _with_identity(call, -inf))
 rule("amax max.default")(lambda call: _with_identity(call, lowest(_dtype(call))))
 rule("amin min.default")(lambda call: _with_identity(call, highest(_dtype(call))))
 rule("argmax max.dim")(lambda call: _with_indices(call, lowest(_dtype(call))))
@@ -139,6 +139,13 @@ def _binary_cross_entropy(call: PaddedCall) -> Any:
 @rule("native_layer_norm")
 def _layer_norm(call: PaddedCall) -> Any:
     if is_padded(joined(call["input"].axes[-len(call["normalized_shape"]) :])):
+        raise NeedsTrueSizes
+    return call.run()
+
+
+@rule("rms_norm.default")
+def _rms_norm(call: PaddedCall) -> Any:
+    if is_padded(call["input"].axes[-1]):
         raise NeedsTrueSizes
     return call.run()
 
