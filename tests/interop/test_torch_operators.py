@@ -36,6 +36,7 @@ WITHOUT_SAMPLES = [
     "_scaled_dot_product",
     "_unsafe_index",
     "copy",
+    "dropout_mask",
     "empty",
     "lift_fresh",
     "prims",
