@@ -54,7 +54,8 @@ def split_off_updates(
     return remaining, list(_share_launches([group for _, group in fused]))
 
 
-def _is_element_wise(command: Command) -> bool:
+def is_element_wise(command: Command) -> bool:
+    """Return whether each result rests only on the operands' elements at its own index."""
     operation = command.operation
     return (
         isinstance(operation, Fusible)
@@ -70,7 +71,7 @@ def _movable_to_end(commands: Sequence[Command]) -> list[Command]:
     for command in reversed(commands):
         reads, writes = ({slot for slot, _ in x} for x in (command.reads, command.writes))
         is_free = written_later.isdisjoint(reads | writes) and read_later.isdisjoint(writes)
-        if is_free and _is_element_wise(command) and command.writes[0].layout.size > 1:
+        if is_free and is_element_wise(command) and command.writes[0].layout.size > 1:
             movable.append(command)
         else:
             read_later |= reads
@@ -125,7 +126,7 @@ def _add_private_values(
     written_later = set[int]()
     for command in reversed(commands):
         owner = owners.get(command.position)
-        if owner is None and _is_element_wise(command):
+        if owner is None and is_element_wise(command):
             slot, layout = command.writes[0]
             is_single = layout.size == 1 and writers[slot] == 1 and not slots.is_kept(slot)
             can_move = not any(read in written_later for read, _ in command.reads)
@@ -150,7 +151,9 @@ def _as_one_nest(update: Sequence[Command], slots: Slots) -> Group | None:
                 group = group.with_inlined(command)
     except CannotFuse:
         return None
-    return group.completed() if group.stores and surely_has_a_tiling(group) else None
+    # A gather's load is closed, so whatever computes its table has not been inlined.
+    is_whole = group.stores and not group.closed_loads
+    return group.completed() if is_whole and surely_has_a_tiling(group) else None
 
 
 def _share_launches(groups: Sequence[Group]) -> Iterator[Group]:

@@ -1,4 +1,4 @@
-"""Many updates in place at the end of a program, as in an optimiser's step."""
+"""Many independent totals and updates in place, as in clipping and in an optimiser's step."""
 
 import numpy as np
 import pytest
@@ -36,6 +36,15 @@ def with_overlaps(xp, weights, velocities, gradients, counts):
     counts[0][...] = xp.sum(weights[1])
 
 
+def clipping(xp, weights, velocities, gradients, counts):
+    """The total of the first gradient must wait for its write, and the others need not."""
+    gradients[0][...] *= 2
+    matrices = [*weights, *velocities, *gradients]
+    norm = xp.sqrt(xp.sum(xp.stack([xp.sum(xp.square(x + 1)) for x in matrices])))
+    for x in matrices:
+        x[...] /= norm
+
+
 def assert_equals_numpy(step):
     random = np.random.default_rng(0)
     shapes = (70,), (70,), (70,), ()
@@ -48,8 +57,9 @@ def assert_equals_numpy(step):
 
 
 @pytest.mark.emulated
-def test_updates_equal_numpy(engine):
-    assert_equals_numpy(momentum)
+@pytest.mark.parametrize("step", [momentum, clipping])
+def test_updates_equal_numpy(engine, step):
+    assert_equals_numpy(step)
 
 
 @pytest.mark.parametrize("step", [with_values_that_change, with_overlaps])
@@ -66,3 +76,13 @@ def test_equal_updates_share_a_kernel_and_small_ones_share_a_launch():
     *large, small = launches_for(H100, step, *[(shape, cl.float32) for shape in shapes])
     assert [len(launch.writes) for launch in (*large, small)] == [1, 1, 1, 8]
     assert len({launch.work.source for launch in large}) == 1
+
+
+def test_large_totals_share_kernels_and_small_ones_share_a_nest():
+    def norm(*matrices):
+        return cl.sqrt(cl.stack([cl.square(x).sum() for x in matrices]).sum())
+
+    shapes = [(768, 768), (768, 3072)] * 4 + [(768,)] * 16
+    launches = launches_for(H100, norm, *[(shape, cl.float32) for shape in shapes])
+    assert [len(launch.writes) for launch in launches].count(8) == 2
+    assert len({launch.work.source for launch in launches}) <= 6

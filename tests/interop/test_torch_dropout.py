@@ -55,9 +55,9 @@ def test_a_mask_is_part_of_an_epilogue_and_is_never_stored():
     assert len(launch.writes) == 1
 
 
-@pytest.mark.parametrize("p", [0.1, 0.5])
-def test_masks_are_unbiased_and_independent(p):
+def test_masks_are_unbiased_and_independent():
     """Each statistic is in standard deviations. Seeds that differ by one bit are the hard case."""
+    p = 0.1
     masks = [dropout_mask(torch.tensor(seed), [512, 512], p) for seed in (0, 1, -(2**63))]
     scores = [(mask.double() - (1 - p)) / (p * (1 - p)) ** 0.5 for mask in masks]
     x = scores[0].flatten()

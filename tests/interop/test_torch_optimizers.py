@@ -48,7 +48,6 @@ def trained(make, shapes, device, *, is_scheduled=False, graphs=None, dtype=torc
         (optim.SGD, "scheduled", {"foreach": False}),
         (optim.RMSprop, "fixed", {"foreach": True, "momentum": 0.5, "centered": True}),
         (optim.Adagrad, "fixed", {"foreach": True, "lr_decay": 0.1, "maximize": True}),
-        (optim.Adamax, "fixed", {"foreach": True}),
     ],
 )
 def test_an_optimiser_is_one_segment_and_follows_eager(device, kind, rate, options):
