@@ -6,8 +6,8 @@ in this order:
 1. `common_subexpressions` removes commands that repeat an earlier one.
 2. `simplification` removes dead commands, fuses prologues, and decomposes compound operations.
 3. `double_buffering` gives a second buffer to a matrix that stencils update in place.
-4. `fusion/` gathers commands into groups, one for each kernel. Those of an optimiser's step come
-   from `independent_updates` instead.
+4. `fusion/` gathers commands into groups, one for each kernel. Those of clipping and of an
+   optimiser's step come from `independent_totals` and `independent_updates` instead.
 5. `horizontal_fusion` lets independent groups share a launch.
 6. `lowering` asks each group's operation for its launches.
 7. `hoisting` moves launches up if that frees large temporaries sooner.

@@ -20,6 +20,7 @@ from cuelist.engine.passes.double_buffering import double_buffer
 from cuelist.engine.passes.fusion.fuser import fuse
 from cuelist.engine.passes.hoisting import hoist_last_readers
 from cuelist.engine.passes.horizontal_fusion import fuse_horizontally
+from cuelist.engine.passes.independent_totals import split_off_totals
 from cuelist.engine.passes.independent_updates import split_off_updates
 from cuelist.engine.passes.lowering import Lowering
 from cuelist.engine.passes.ordering import order_and_place
@@ -55,9 +56,11 @@ def _run_passes(program: Program, target: Target, is_nested: bool) -> Schedule:
         with_scalars = {position for position, step in enumerate(steps) if step.scalar_count}
         commands = forward_snapshots(live_commands(commands, slots), slots)
         commands = merge_equal_commands(commands, slots, with_scalars, fences)
+    totals, commands = split_off_totals(commands, slots)
     commands, updates = split_off_updates(commands, slots)
     needed = kept | {slot for group in updates for m in group.members for slot, _ in m.reads}
-    groups = fuse_horizontally(groups_of(commands, slots.keeping(needed), target), fences) + updates
+    fused = groups_of(commands, slots.keeping(needed), target)
+    groups = [*totals, *fuse_horizontally(fused, fences), *updates]
     lowering = Lowering(target, slots, groups, is_nested)
     for group in groups:
         lowering.lower(group)
