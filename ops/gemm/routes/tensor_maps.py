@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from cuelist.engine.ir.group import Group
 from cuelist.engine.ir.launch import TensorMap
-from cuelist.engine.ir.nest import Produced
+from cuelist.engine.ir.nest import Index, Produced
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.layout import Layout, round_up
 from cuelist.ops.codegen.epilogue import Epilogue
@@ -77,6 +77,8 @@ def result_for_tma(group: Group) -> Region | None:
         return None
     is_light = len(nest.loads) <= MAX_BULK_LOADS and len(nest.nodes) <= MAX_BULK_NODES
     is_light &= not nest.updated
+    # Unrolled over a whole tile, the 64-bit arithmetic on positions (as in dropout) would spill.
+    is_light &= not any(isinstance(node, Index) for node in nest.nodes)
     if not is_only_stored(group) and not (is_light and Epilogue(group.fused).allows_vectors(2)):
         return None
     slot, first = group.fused.origin(access)
