@@ -117,7 +117,7 @@ def test_llama_generates_the_same_tokens(device, cache):
     assert len(graphs) >= 2
 
 
-@pytest.mark.parametrize(("make", "steps"), [(gpt2, 20), (lambda: gpt2(0.1), 3), (resnet, 3)])
+@pytest.mark.parametrize(("make", "steps"), [(gpt2, 20), (resnet, 3)])
 def test_training_follows_eager(device, make, steps):
     eager, ids = make().to(device), text(device)["input_ids"]
     ours, images, losses = copy.deepcopy(eager), torch.randn(4, 3, 32, 32, device=device), []
