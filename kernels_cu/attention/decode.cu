@@ -44,8 +44,10 @@ struct TeamSoftmax {
   KeySlice query;
   Real peak = no_score(), total = 0, sums[ValueSlice::SIZE] = {};
 
+  // `after_dropout(weight, u)` gives what is left of the weight of key u.
+  template <class F>
   DEVICE void add(const KeySlice (&keys)[AT_ONCE], const ValueSlice (&values)[AT_ONCE], Real scale,
-                  const Real (&addends)[AT_ONCE]) {
+                  const Real (&addends)[AT_ONCE], F after_dropout) {
     Real scores[AT_ONCE], new_peak = peak;
     UNROLL for (int u = 0; u < AT_ONCE; ++u) {
       Real product = 0;
@@ -60,9 +62,10 @@ struct TeamSoftmax {
     UNROLL for (int u = 0; u < AT_ONCE; ++u) {
       if (scores[u] == no_score()) continue;  // its value may be NaN
       const Real weight = weigh(scores[u], peak);
+      const Real kept = after_dropout(weight, u);
       total += weight;
       UNROLL for (int i = 0; i < ValueSlice::SIZE; ++i)
-        sums[i] = fma(weight, values[u][i], sums[i]);
+        sums[i] = fma(kept, values[u][i], sums[i]);
     }
   }
 
@@ -123,6 +126,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   if constexpr (!Config::HAS_WINDOW) load_round(first, p.capacity);
   const KeyRange range = head.keys_of(p, query, head.length(p));
   if constexpr (Config::HAS_WINDOW) load_round(first += range.first, range.end);
+  const Dropout dropout(p, head.batch);
 
   // The main loop: add the loaded round to each head's softmax, and load the next.
   NO_UNROLL while (first < range.end) {
@@ -130,7 +134,9 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
       Real addends[AT_ONCE];
       UNROLL for (int u = 0; u < AT_ONCE; ++u)
         addends[u] = head_in_group(g).addend(p, query, range, token(first, u));
-      softmax[g].add(keys, values, p.scale.value, addends);
+      softmax[g].add(keys, values, p.scale.value, addends, [&](Real weight, int u) {
+        return dropout.applied(weight, head.number + g, query, token(first, u));
+      });
     }
     first += splits * ROUND;
     if (first < range.end) load_round(first, range.end);

@@ -1,6 +1,6 @@
 // Finds the KeyRange of each row of a mask, with one warp for each row. Attention then skips the
 // tiles outside that range. It never reads a mask that only pads, or is a triangle, a band or
-// blocks.
+// blocks. Given the transposed mask, it finds the range of queries that see each key.
 #include "attention/mask.cuh"
 #include "common/across_lanes.cuh"
 

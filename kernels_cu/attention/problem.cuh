@@ -4,8 +4,9 @@
 // All use an online softmax. For each query they keep the `peak`, which is the greatest score so
 // far, the `total` of the weights exp(score - peak), and the `sums` of the weighted values. When
 // the peak rises, the total and the sums are rescaled by exp(old peak - new peak), called the
-// `fade`. The result is sums / total.
+// `fade`. The result is sums / total. Dropout leaves weights out of the sums, but not the total.
 #pragma once
+#include "attention/dropout.cuh"
 #include "attention/mask.cuh"
 #include "common/across_lanes.cuh"
 #include "ptx/approximate.cuh"
@@ -116,6 +117,7 @@ struct Head {
   // Stores one column of a query's result. The log-sum-exp goes with the first column.
   template <class P>
   DEVICE void store_mean(const P& p, int query, int column, Real sum, Real peak, Real total) const {
+    if constexpr (HAS_DROPOUT<P>) sum *= kept_factor<Real>(p);
     store(p, query, column, Vector<Real, 1>{{total == 0 ? 0 : sum / total}});
     if constexpr (GIVES_LOG_SUM_EXP<P>)
       if (column == 0) store_log_sum_exp(p, query, peak, total);

@@ -11,6 +11,7 @@ DEVICE void attend_plainly(const Parameters& p, Head head, int query, int length
   const KeyRange keys = head.keys_of(p, query, length);
   const Element* q = head.in(p.q, head.number) + query * p.q.token_stride;
   const Element *k = head.in(p.k, head.key_head(p)), *v = head.in(p.v, head.key_head(p));
+  const Dropout dropout(p, head.batch);
   constexpr int COLUMNS = ceil_div(VALUE_DIM, WARP);
   Real peak = no_score(), total = 0, sums[COLUMNS] = {};
   NO_UNROLL for (int first = keys.first; __any_sync(ALL_LANES, first < keys.end && total == total);
@@ -26,11 +27,12 @@ DEVICE void attend_plainly(const Parameters& p, Head head, int query, int length
     const Real fade = weigh(peak, new_peak), weight = weigh(score, new_peak);
     peak = new_peak;
     total = fma(total, fade, sum_across_lanes(weight, WARP));
+    const Real kept = dropout.applied(weight, head.number, query, first + lane);
     Real step[COLUMNS] = {};
     NO_UNROLL for (u32 seen = __ballot_sync(ALL_LANES, score != no_score()); seen;
                    seen &= seen - 1) {
       const int other = __ffs(seen) - 1;
-      const Real its_weight = __shfl_sync(ALL_LANES, weight, other);
+      const Real its_weight = __shfl_sync(ALL_LANES, kept, other);
       const Element* value = v + (first + other) * p.v.token_stride + lane;
       UNROLL for (int c = 0; c < COLUMNS; ++c)
         if (c * WARP + lane < VALUE_DIM) step[c] = fma(its_weight, widen(value[c * WARP]), step[c]);

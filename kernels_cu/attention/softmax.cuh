@@ -20,11 +20,14 @@ struct OnlineSoftmax {
   int first_query, length;  // `first_query` is the first of the warp's 16
   KeyRange keys[2];
   f32 peaks[2], totals[2] = {}, fades[2];
+  Dropout dropout;
+  u32 query_words[2];
 
   DEVICE OnlineSoftmax(const Parameters& p, Head head, int first_query, int length)
-      : p(p), head(head), first_query(first_query), length(length) {
+      : p(p), head(head), first_query(first_query), length(length), dropout(p, head.batch) {
     UNROLL for (int r = 0; r < 2; ++r)
       keys[r] = head.keys_of(p, existing_query(r), length), peaks[r] = no_score();
+    UNROLL for (int r = 0; r < 2; ++r) query_words[r] = dropout.query_word(head.number, query(r));
   }
 
   DEVICE static constexpr int row_of(int i) { return i / 2 % 2; }
@@ -77,6 +80,10 @@ struct OnlineSoftmax {
     }
     UNROLL for (int r = 0; r < 2; ++r)
       totals[r] = fma(totals[r], fades[r], added[2 * r] + added[2 * r + 1]);
+    if constexpr (HAS_DROPOUT<Parameters>)
+      dropout.for_each_in_tile<TILE_N>(
+          query_words, [&](int column) { return dropout.key_word(first_key + column); },
+          [&](int i, bool is_kept) { scores[i] = is_kept ? scores[i] : 0; });
   }
 
   // Converts weights to 16-bit pieces. A product leaves its result in the lanes just as the next
@@ -104,7 +111,8 @@ struct OnlineSoftmax {
     UNROLL for (int r = 0; r < 2; ++r) {
       const f32 total = sum_across_lanes(totals[r], 4);
       // This also undoes the magnification of the values.
-      const f32 share = total == 0 ? 0 : 1 / total * (1 / MAGNIFICATION<PIECES>);
+      const f32 factor = kept_factor<f32>(p) * (1 / MAGNIFICATION<PIECES>);
+      const f32 share = total == 0 ? 0 : 1 / total * factor;
       f32 probes[2] = {total, 0};
       UNROLL for (int i = 0; i < SUMS; ++i)
         if (row_of(i) == r) probes[i % 2] = fma(sums[i] *= share, 0.0f, probes[i % 2]);

@@ -63,6 +63,7 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
   Real *keys_or_values = queries + TILE * PITCH, *weights = keys_or_values + TILE * PITCH;
   load_tile<KEY_DIM>(queries, head.in(p.q, head.number), p.q.token_stride, first_query, p.queries);
 
+  const Dropout dropout(p, head.batch);
   Real peaks[EACH], totals[EACH] = {}, sums[EACH][COLUMNS] = {};
   UNROLL for (Real& peak : peaks) peak = no_score();
   NO_UNROLL for (int first = range.first; first < range.end; first += TILE) {
@@ -88,8 +89,12 @@ KERNEL_NAME(const __grid_constant__ Parameters p) {
       peaks[i] = peak;
       totals[i] *= fade;
       UNROLL for (Real& sum : sums[i]) sum *= fade;
-      UNROLL for (int j = 0; j < EACH; ++j)
-        totals[i] += weights[my_query(i) * WEIGHT_PITCH + my_key(j)] = weigh(scores[i][j], peak);
+      UNROLL for (int j = 0; j < EACH; ++j) {
+        const Real weight = weigh(scores[i][j], peak);
+        weights[my_query(i) * WEIGHT_PITCH + my_key(j)] =
+            dropout.applied(weight, head.number, query, first + my_key(j));
+        totals[i] += weight;
+      }
     }
 
     // Multiply the weights by the tile of values.

@@ -11,7 +11,7 @@ Read in this order:
 
 1. `record` checks a call, and brings the operands to [batch, heads, tokens, dim].
 2. `operation` is the recorded operation, and `problem` names its operands and sizes.
-3. `meaning` computes it in NumPy.
+3. `meaning` computes it in NumPy, and `dropout` decides which weights are dropped.
 4. `cuda` picks a route, which is a kernel with one configuration. `routes/` has them.
 5. `emitter` builds the parameters and launches that all routes share.
 

@@ -40,10 +40,10 @@ RUN = 8  # the 16-bit elements in 16 bytes
 def emit_backward(group: Group, lowering: Lowering, problem: BackwardProblem) -> None:
     assert lowering.target.capability == 90, "other GPUs record the composed form"
     emitter = BackwardEmitter(group, lowering, problem)
+    emitter.find_mask_ranges()
     all_pieces = (SCALED_PIECES, FALLBACK_PIECES) if emitter.is_scaled else (1,)
     for pieces in all_pieces:
         emitter.prepare(pieces)
-    emitter.find_mask_ranges()
     for for_keys in (True, False):
         for pieces in all_pieces:
             emitter.differentiate(pieces, for_keys)
@@ -71,6 +71,13 @@ class BackwardEmitter(KernelArguments):
             self._add_statistics("key", (self._key_heads, KEY_STATISTICS, problem.capacity))
             depths = Launcher(group, lowering).cleared_words(len(self._operands) * self._key_heads)
             self._temporaries["depths"] = depths
+
+    def find_mask_ranges(self) -> None:
+        """Also give the kernels the range of queries that see each key."""
+        super().find_mask_ranges()
+        if mask := self.problem.mask:
+            transposed = Region(mask.slot, mask.layout.swap_last_axes())
+            self.parameters["query_ranges"] = self.ranges_of_rows(transposed)
 
     def prepare(self, pieces: int) -> None:
         """Emit the launch that finds the statistics and packs. The fallback only packs."""
@@ -146,7 +153,7 @@ class BackwardEmitter(KernelArguments):
             ],
             "batch_steps": [int(layout.shape[0] > 1) for layout in layouts],
             "head_steps": [self._planes * (layout.shape[1] > 1) for layout in layouts],
-            "results": [Output(result) for result in results],
+            "results": [rows_struct("Results", x, is_output=True) for x in results],
             "work_items": work_items,
             "pairs": int(pairs),
             **self._temporaries,

@@ -5,7 +5,13 @@ import numpy as np
 from cuelist.engine import dtypes
 from cuelist.engine.dtypes import Array
 from cuelist.engine.ir.launch import Frame
-from cuelist.ops.attention.meaning import chunks, exponentials, grouped, weighted_sums
+from cuelist.ops.attention.meaning import (
+    chunks,
+    dropout_factors,
+    exponentials,
+    grouped,
+    weighted_sums,
+)
 from cuelist.ops.attention.problem import BackwardProblem
 
 
@@ -26,10 +32,12 @@ def differentiate(problem: BackwardProblem, scale_number: int, frame: Frame) -> 
         is_hidden = scores == -np.inf
         weights, totals, _ = exponentials(scores)
         weights = np.where(is_hidden, 0, weights / totals)
-        of_weights = np.where(is_hidden, 0, gradient[queries] @ values.mT)
+        factors = dropout_factors(forward, frame, queries, keys) if forward.seed else 1
+        of_weights = np.where(is_hidden, 0, gradient[queries] @ values.mT * factors)
         deltas = (weights * of_weights).sum(-1, keepdims=True)
         of_products = np.where(is_hidden, 0, weights * (of_weights - deltas) * scale)
         of_q[queries] = weighted_sums(of_products, scores, k[keys])
         of_k[keys] += weighted_sums(of_products.mT, scores.mT, q[queries]).sum(2, keepdims=True)
+        weights *= factors
         of_v[keys] += weighted_sums(weights.mT, scores.mT, gradient[queries]).sum(2, keepdims=True)
     return tuple([x.reshape(like.layout.shape) for x, like in zip(results, operands, strict=True)])

@@ -5,6 +5,7 @@ gradient of an added mask. It writes nothing in place, so it can be differentiat
 stores scores, but only those of one chunk of the queries at a time.
 """
 
+from collections.abc import Callable
 from functools import reduce as fold
 from math import inf, nan, prod
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from cuelist.engine.errors import DTypeError, ShapeError
 from cuelist.engine.layout import Shape
 from cuelist.engine.runtime.runtime import View
 from cuelist.ops.arrange import as_shape, concat, swap_last_axes
+from cuelist.ops.attention.dropout import Dropout, is_kept, kept_factor
 from cuelist.ops.attention.operation import Attention
 from cuelist.ops.attention.record import CheckedCall, check_call, scale_factor
 from cuelist.ops.creation.record import arange
@@ -46,6 +48,7 @@ def composed_backward(
     mask: View | None,
     window: Any,
     precision: str,
+    dropout: Dropout | None = None,
     wants_mask: bool = False,
 ) -> Gradients:
     """Record the gradients of q, k, v and, if it `wants_mask`, of a mask of floats.
@@ -53,7 +56,7 @@ def composed_backward(
     `gradient` is that of attention's result. Each of the others has the shape and type of its
     operand. A length on the device is not checked here, since the forward pass has done that.
     """
-    call = check_call(q, k, v, causal, length, scale, mask, window, precision)
+    call = check_call(q, k, v, causal, length, scale, mask, window, precision, dropout=dropout)
     check_like("gradient", gradient, call.result.shape, call.result.dtype)
     operands = [q, k, v]
     if wants_mask:
@@ -113,6 +116,7 @@ class _Backward:
         self.q, self.k, self.v = (as_type(view, wide) for view in (q, k, v))
         self.gradient = as_type(as_shape(gradient, (*q.layout.shape[:3], v.layout.shape[3])), wide)
         self.finite_k = _finite(self.k)
+        self.seed = others.pop() if self.options.dropout else None
         self.mask = others.pop() if self.options.has_mask else None
         self.length: Operand = k.layout.shape[2]
         if self.options.has_length:
@@ -132,7 +136,8 @@ class _Backward:
         weights = apply("exp", apply("subtract", scores, apply("where", sees_none, 0.0, maxima)))
         totals = apply("where", sees_none, 1.0, reduce("sum", weights, -1, True))
         weights = where_seen(apply("divide", weights, totals))
-        of_weights = where_seen(self._pairs(gradient, self.v))
+        after_dropout = self._dropout(start, count)
+        of_weights = where_seen(after_dropout(self._pairs(gradient, self.v)))
         deltas = reduce("sum", apply("multiply", weights, of_weights), -1, True)
         of_scores = where_seen(apply("multiply", weights, apply("subtract", of_weights, deltas)))
 
@@ -140,7 +145,7 @@ class _Backward:
         # Wherever a pair is seen, NaN in q or k has already reached its score. NaN or Inf in a
         # query's gradient is passed on by its weights.
         is_sound = reduce("all", apply("isfinite", gradient), -1, True)
-        weights = where_seen(apply("where", is_sound, weights, nan))
+        weights = where_seen(apply("where", is_sound, after_dropout(weights), nan))
         of_q = matmul(self._grouped(of_scores), self.finite_k, self.precision)
         gradients = Gradients(
             as_shape(apply("multiply", of_q, self.scale), q.layout.shape),
@@ -148,6 +153,20 @@ class _Backward:
             self._over_queries(weights, _finite(gradient)),
         )
         return gradients, of_scores
+
+    def _dropout(self, start: int, count: int) -> Callable[[View], View]:
+        """Return a function that applies dropout to the weights of these queries."""
+        if self.seed is None:
+            return lambda view: view
+        (batch, heads), keys = self.q.layout.shape[:2], self.k.layout.shape[2]
+        bounds = (0, batch), (0, heads), (start, start + count), (0, keys)
+        coordinates = [
+            as_shape(arange(self.q.runtime, a, b, 1, dtypes.int64), (b - a,) + (1,) * (3 - axis))
+            for axis, (a, b) in enumerate(bounds)
+        ]
+        kept = is_kept(apply, self.options.dropout, self.seed, *coordinates)
+        factor = kept_factor(self.options.dropout)
+        return lambda view: apply("where", kept, apply("multiply", view, factor), 0.0)
 
     def _grouped(self, view: View) -> View:
         """Join the queries of all the heads that share their keys."""

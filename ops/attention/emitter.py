@@ -8,6 +8,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from math import prod
 
+import numpy as np
+
 from cuelist.engine import dtypes
 from cuelist.engine.ir.affine import Access, Affine
 from cuelist.engine.ir.group import Group
@@ -16,6 +18,7 @@ from cuelist.engine.ir.nest import BoundNest, Nest, Produced, Store
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.layout import Layout, ceil_div, contiguous
 from cuelist.engine.passes.lowering import Lowering
+from cuelist.ops.attention.dropout import kept_factor, threshold
 from cuelist.ops.attention.problem import AttentionProblem
 from cuelist.ops.codegen.epilogue import Epilogue
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
@@ -83,6 +86,13 @@ class KernelArguments:
             self.parameters |= {"length": length, "length_stride": stride, "failure": FailureWord()}
         if mask:
             self.parameters["mask"] = rows_struct("Mask", mask, key_stride=mask.layout.strides[3])
+        if problem.seed:
+            factor = np.array(kept_factor(problem.dropout), dtypes.arithmetic_type(problem.dtype))
+            self.parameters |= {
+                "seed": problem.seed,
+                "dropout_threshold": threshold(problem.dropout),
+                "kept_factor": int.from_bytes(factor.tobytes(), "little"),
+            }
 
     def find_mask_ranges(self) -> None:
         """Give the kernel each query's range of visible keys, if there is a mask.
@@ -93,10 +103,14 @@ class KernelArguments:
             if self.problem.shortcut:
                 mask, self.parameters["is_shortcut_exact"] = self.problem.shortcut
                 self.config["HAS_SHORTCUT"] = True
-            ranges = self.lowering.derive(mask, "key ranges", lambda: self._emit_ranges(mask))
-            self.reads.append(ranges)
             self.config["HAS_MASK_RANGES"] = True
-            self.parameters["mask_ranges"] = rows_struct("MaskRanges", ranges)
+            self.parameters["mask_ranges"] = self.ranges_of_rows(mask)
+
+    def ranges_of_rows(self, mask: Region) -> Struct:
+        """Return the parameter that has the range which each row of `mask` leaves visible."""
+        ranges = self.lowering.derive(mask, "ranges", lambda: self._emit_ranges(mask))
+        self.reads.append(ranges)
+        return rows_struct("MaskRanges", ranges)
 
     def _emit_ranges(self, mask: Region) -> Region:
         shape = without_repeats(mask.layout).shape[:3]
@@ -105,7 +119,7 @@ class KernelArguments:
         key_stride = mask.layout.strides[3]
         config["MASK_IS_CONTIGUOUS"] = key_stride == 1
         parameters: dict[str, Value] = {"mask": rows_struct("Mask", mask, key_stride=key_stride)}
-        parameters["capacity"] = self.problem.capacity
+        parameters["capacity"] = mask.layout.shape[3]
         parameters |= {"rows": prod(shape), "heads": shape[1], "queries": shape[2]}
         call = kernel_call(
             "attention_mask_ranges",
@@ -188,9 +202,10 @@ def without_repeats(layout: Layout) -> Layout:
     return layout._replace(shape=tuple(shape))
 
 
-def rows_struct(name: str, operand: Region, **others: Value) -> Struct:
+def rows_struct(name: str, operand: Region, *, is_output: bool = False, **others: Value) -> Struct:
     """Describe an operand of four axes to a kernel, as a pointer and its first three strides."""
     batch, head, token, _ = operand.layout.strides_in_use
+    data = Output(operand) if is_output else operand
     return Struct(
-        name, data=operand, batch_stride=batch, head_stride=head, token_stride=token, **others
+        name, data=data, batch_stride=batch, head_stride=head, token_stride=token, **others
     )

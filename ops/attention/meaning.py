@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import bad_device_index
 from cuelist.engine.ir.launch import Frame
 from cuelist.engine.ir.operation import Region
+from cuelist.ops.attention.dropout import is_kept, kept_factor
 from cuelist.ops.attention.problem import AttentionProblem
 
 HOST_SCORES = 1 << 22  # the CPU takes as many queries at a time as give this many scores
@@ -38,8 +39,10 @@ def attend(problem: AttentionProblem, scale_number: int, frame: Frame) -> tuple[
     result = np.zeros((*q.shape[:-1], problem.value_dim), dtypes.arithmetic_type(problem.dtype))
     log_sum_exp = np.full(q.shape[:-1], -np.inf, result.dtype)
     scale = frame.scalar(scale_number, result.dtype)
-    for queries, _keys, scores, values in chunks(problem, frame, q, k, v, scale):
+    for queries, keys, scores, values in chunks(problem, frame, q, k, v, scale):
         weights, totals, maxima = exponentials(scores)
+        if problem.seed:
+            weights *= dropout_factors(problem, frame, queries, keys)
         result[queries] = weighted_sums(weights, scores, values) / totals
         log_sum_exp[queries] = (maxima + np.log(totals))[..., 0]
     shape = problem.q.layout.shape[:3]
@@ -83,6 +86,29 @@ def chunks(
                 numbers = np.arange(keys.start, keys.stop)
                 np.copyto(scores, -np.inf, where=(numbers >= ends) | (numbers < ends - window))
             yield QueryChunk((*heads, queries), (*heads, keys), scores, values[..., keys, :])
+
+
+def dropout_factors(
+    problem: AttentionProblem, frame: Frame, queries: tuple[slice, ...], keys: tuple[slice, ...]
+) -> Array:
+    """Return the factors by which dropout multiplies the weights of a `QueryChunk`."""
+    assert problem.seed
+    batch, heads = (np.arange(n, dtype=np.int64) for n in problem.q.layout.shape[:2])
+
+    def apply(name: str, a: Any, b: Any) -> Any:
+        return getattr(np, name)(a, b)
+
+    kept = is_kept(
+        apply,
+        problem.dropout,
+        frame.array(problem.seed),
+        batch[queries[0]].reshape(-1, 1, 1, 1, 1),
+        heads.reshape(-1, problem.heads_per_key_head, 1, 1),
+        np.arange(problem.queries, dtype=np.int64)[queries[-1], None],
+        np.arange(problem.capacity, dtype=np.int64)[keys[-1]],
+    )
+    factors: Array = kept * dtypes.arithmetic_type(problem.dtype).type(kept_factor(problem.dropout))
+    return factors
 
 
 def exponentials(scores: Array) -> tuple[Array, Array, Array]:

@@ -16,15 +16,16 @@ from cuelist.ops.attention.problem import AttentionProblem, BackwardProblem
 from cuelist.ops.codegen.numpy_nest import with_epilogue
 from cuelist.ops.codegen.terms import kernel_name
 
-Options: TypeAlias = tuple[bool, int | None, str, bool, bool, bool]  # the fields below, in order
+# The fields below, in order.
+Options: TypeAlias = tuple[bool, int | None, str, bool, bool, bool, float]
 
 
 @frozen
 class AttentionOperation(Primitive):
     """An operation that reads q, k and v, and then the optional operands that its flags announce.
 
-    Those come in this order: the lengths, the mask, and the two fields of a `record.Shortcut`.
-    Its one scalar is the scale.
+    Those come in this order: the lengths, the mask, the two fields of a `record.Shortcut`, and the
+    seed if `dropout` is not zero. Its one scalar is the scale.
     """
 
     causal: bool
@@ -33,6 +34,7 @@ class AttentionOperation(Primitive):
     has_length: bool
     has_mask: bool
     has_shortcut: bool
+    dropout: float
 
     @property
     def may_fail(self) -> bool:
@@ -47,9 +49,20 @@ class AttentionOperation(Primitive):
         q, k, v, *others = command.reads
         length = others.pop(0) if self.has_length else None
         mask = others.pop(0) if self.has_mask else None
-        shortcut = (others[0], others[1]) if self.has_shortcut else None
+        shortcut = (others.pop(0), others.pop(0)) if self.has_shortcut else None
+        seed = others.pop(0) if self.dropout else None
         return AttentionProblem(
-            q, k, v, length, mask, self.causal, self.window, self.precision, shortcut
+            q,
+            k,
+            v,
+            length,
+            mask,
+            self.causal,
+            self.window,
+            self.precision,
+            shortcut,
+            self.dropout,
+            seed,
         )
 
 

@@ -28,6 +28,8 @@ class AttentionProblem:
     window: int | None
     precision: str
     shortcut: tuple[Region, Region] | None  # see `record.Shortcut`
+    dropout: float  # the probability
+    seed: Region | None  # of the dropout, if there is any
 
     @property
     def dtype(self) -> DType:

@@ -18,8 +18,9 @@ from cuelist.engine.errors import (
 from cuelist.engine.ir.operation import Step, make_step
 from cuelist.engine.layout import Layout, Shape, contiguous
 from cuelist.engine.limits import MAX_HEAD_SIZE, MAX_PRODUCT_SIZE
-from cuelist.engine.runtime.runtime import View
+from cuelist.engine.runtime.runtime import Runtime, View
 from cuelist.ops.arrange import as_shape
+from cuelist.ops.attention.dropout import Dropout
 from cuelist.ops.attention.operation import Attention, AttentionWithLogSumExp, Options
 from cuelist.ops.checks import check_broadcast, common_shape
 from cuelist.ops.elementwise.record import Operand, convert, full
@@ -59,9 +60,10 @@ def attention(
     window: Any,
     precision: str,
     shortcut: Shortcut | None = None,
+    dropout: Dropout | None = None,
 ) -> View:
     result, options, operands, scale_word = check_call(
-        q, k, v, causal, length, scale, mask, window, precision, shortcut
+        q, k, v, causal, length, scale, mask, window, precision, shortcut, dropout
     )
     if not operands:
         return full(q.runtime, result.shape, 0, result.dtype)
@@ -81,15 +83,18 @@ def attention_with_log_sum_exp(
     window: Any,
     precision: str,
     shortcut: Shortcut | None = None,
+    dropout: Dropout | None = None,
+    axis_order: Shape | None = None,
 ) -> tuple[View, View]:
     """Record attention, and return its result and the log-sum-exp of each query's scores.
 
     The log-sum-exp is [..., heads, queries], in float32 unless the operands are float64. It is -inf
-    for a query that sees no key. The result is that of `attention`, but takes no epilogue.
+    for a query that sees no key. The result is that of `attention`, but takes no epilogue. If it
+    has four axes, `axis_order` may give their order in memory, as for `new_in_order`.
     """
     runtime = q.runtime
     result, options, operands, scale_word = check_call(
-        q, k, v, causal, length, scale, mask, window, precision, shortcut
+        q, k, v, causal, length, scale, mask, window, precision, shortcut, dropout
     )
     if not result.shape[-1]:
         raise ShapeError(f"The log-sum-exp needs values with a dim; got v {v.layout.shape}.")
@@ -97,16 +102,30 @@ def attention_with_log_sum_exp(
     if not operands:
         zeros = full(runtime, result.shape, 0, result.dtype)
         return zeros, full(runtime, rows.shape, -inf, rows.dtype)
-    results = runtime.new_view(result), runtime.new_view(rows)
-    step = step_with_log_sum_exp(options, tuple([view.layout for view in operands]))
+    results = new_in_order(runtime, result, axis_order), runtime.new_view(rows)
+    reads = tuple([view.layout for view in operands])
+    step = step_with_log_sum_exp(options, reads, results[0].layout if axis_order else None)
     runtime.record(step, (*operands, *results), scale_word)
     return results
 
 
-def step_with_log_sum_exp(options: Options, reads: tuple[Layout, ...]) -> Step:
+def new_in_order(runtime: Runtime, like: Layout, axis_order: Shape | None) -> View:
+    """Return a new dense view, whose axes lie in memory in this order, the outermost first.
+
+    The last axis must stay last. With (0, 2, 1, 3), a token's heads are next to each other.
+    """
+    if axis_order is None:
+        return runtime.new_view(like)
+    view = runtime.new_view(contiguous(like.dtype, like.select_axes(axis_order).shape))
+    return view.with_layout(view.layout.select_axes([axis_order.index(n) for n in range(4)]))
+
+
+def step_with_log_sum_exp(
+    options: Options, reads: tuple[Layout, ...], result: Layout | None = None
+) -> Step:
     """Return the step that writes the result and the log-sum-exp, each to a buffer of its own."""
     q, _, v = reads[:3]
-    result = contiguous(q.dtype, (*q.shape[:3], v.shape[3]))
+    result = result or contiguous(q.dtype, (*q.shape[:3], v.shape[3]))
     rows = contiguous(dtypes.arithmetic_type(q.dtype), q.shape[:3])
     return make_step(AttentionWithLogSumExp(*options), reads, (result, rows), 1)
 
@@ -122,6 +141,7 @@ def check_call(
     window: Any,
     precision: str,
     shortcut: Shortcut | None = None,
+    dropout: Dropout | None = None,
 ) -> CheckedCall:
     """Check the arguments of attention, and bring its operands to one batch axis."""
     runtime, dtype = q.runtime, q.layout.dtype
@@ -146,7 +166,8 @@ def check_call(
     result = contiguous(dtype, (*batch, *q.layout.shape[-3:-1], v.layout.shape[-1]))
     if window is not None and window >= k.layout.shape[-2]:
         window = None
-    options = causal, window, precision, bool(on_device), bool(masks), bool(shortcut)
+    probability = dropout.probability if dropout else 0.0
+    options = causal, window, precision, bool(on_device), bool(masks), bool(shortcut), probability
     scale_word = scalar_word(scale_factor(scale, q), dtypes.arithmetic_type(dtype))
     if result.size == 0 or k.layout.shape[-2] == 0:
         runtime.require_values(q, k, v, *on_device, *masks)
@@ -155,6 +176,7 @@ def check_call(
     operands += [as_shape(view, (prod(batch),)) for view in on_device]
     operands += [_with_four_axes(view, batch) for view in masks]
     operands += [shortcut.is_exact] if shortcut else []
+    operands += [dropout.seed] if dropout and probability else []
     return CheckedCall(result, options, operands, scale_word)
 
 

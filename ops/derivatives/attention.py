@@ -33,6 +33,7 @@ def _with_log_sum_exp(step: Step, operands: Sequence[View]) -> tuple[Step, Seque
 
 def _attention(backward: Backward) -> Sequence[Cotangent]:
     operation: AttentionOperation = backward.operation
+    assert not operation.dropout, "only the PyTorch backend asks for dropout, and it has no tape"
     values, mask_number = backward.values, 3 + operation.has_length
     q, k, v = (values[number].view for number in range(3))
     of_attended, of_log_sum_exp = backward.cotangents

@@ -149,6 +149,26 @@ def test_bool_masks(engine, form, dtype, rng):
         check(form, q, k, v, gradient, mask=np.broadcast_to(mask, scattered.shape).copy())
 
 
+@on_each_form([BF16, F32])
+def test_padding_that_a_mask_hides_may_hold_nan(engine, form, dtype):
+    """The two heads share their keys, but see different ones. Some tiles are hidden altogether."""
+    q, k, v, gradient = given = operands(dtype, batch=2, heads=2, tokens=(200, 270))
+    query, key = np.ogrid[:200, :270]
+    lengths = np.array([170, 40]).reshape(2, 1, 1, 1)
+    mask = np.stack([key <= query, abs(key - query) < 9]) & (query < lengths) & (key < lengths)
+    expected = reference(*given, mask=mask)
+    saved = expected.result.astype(dtype), expected.log_sum_exp.astype(F32)
+    for x in (*given, *saved):
+        x[0, :, 170:] = x[1, :, 40:] = np.nan
+    q, k, v, gradient, result, log_sum_exp, mask = map(cl.asarray, (*given, *saved, mask))
+    if form == "composed":
+        got = composed(q, k, v, gradient, mask=mask)
+    else:
+        got = backward(q, k, v, result, log_sum_exp, gradient, mask=mask)
+    for found, wanted in zip(got, expected.gradients[:3], strict=True):
+        assert_agrees(found, wanted, BOUNDS[dtype])
+
+
 @on_each_form([F32], [BF16])
 def test_added_masks(engine, form, dtype, rng):
     given = operands(dtype)

@@ -90,12 +90,12 @@ struct Consumer {
     wgmma_await<1>();
     pin(scores);
     finish_earlier();
-    softmax.weigh(scores, stage, work, is_plain);
+    softmax.weigh(softmax.p, scores, stage, work, is_plain);
     pin(scores);
     wgmma_await<0>();
     pin(gradients);
     if (work.steps_left == 1) resident.release();
-    softmax.differentiate(gradients, scores, stage);
+    softmax.differentiate(gradients, scores, stage, work);
     first_weights.pack(gradients, stage);
     if constexpr (FOR_KEYS) second_weights.pack(scores, stage);
   }

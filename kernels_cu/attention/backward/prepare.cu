@@ -1,7 +1,7 @@
 // The first launch of the backward pass. It finds the statistics of each token, and packs the
 // operands that TMA cannot read in place. A block takes TOKENS queries or keys of one head, and a
 // team of LANES threads takes one of them at a time.
-#include "attention/backward/statistics.cuh"
+#include "attention/backward/ranges.cuh"
 #include "tile/pieces.cuh"
 
 constexpr int THREADS = Config::THREADS, TOKENS = Config::TOKENS;
@@ -112,12 +112,13 @@ DEVICE void normalise_plainly(const Parameters& p, Head head, int query, int len
 }
 
 // Stores the statistics from SHIFT on. The whole warp must call this.
-DEVICE void describe_query(const Parameters& p, Head head, int query, int length,
+DEVICE void describe_query(const Parameters& p, Head head, int query, int length, bool is_used,
                            const Run& gradient) {
-  const bool exists = query < p.queries, stores = exists && my_column() == 0;
+  const bool stores = query < p.queries && my_column() == 0;
   const Element* row = head.in(p.result, head.number) + query * p.result.token_stride;
-  const Run result = load_run<VALUE_DIM>(row, exists);
+  const Run result = load_run<VALUE_DIM>(row, is_used);
   f32 log_sum_exp = stores ? p.log_sum_exp[flat_number<false>(p, head) * p.queries + query] : 0;
+  if (Config::HAS_MASK && !is_used) log_sum_exp = no_score();
   f32 delta = 0;
   UNROLL for (int i = 0; i < RUN; ++i) delta = fma(gradient[i], result[i], delta);
   delta = sum_across_lanes(delta, LANES);
@@ -146,16 +147,17 @@ template <bool OF_KEYS> DEVICE void prepare(const Parameters& p, u32 block) {
   const Head head = head_at(p, block / blocks_per_head * (OF_KEYS ? p.heads_per_key_head : 1));
   if constexpr (IS_FALLBACK)
     if (!takes_head(p, head)) return;
-  // Keys past the length may hold anything, so they become zeros.
   const int length = head.length(p), end = OF_KEYS ? length : p.queries;
   Packer<OF_KEYS, 0> first_packer;
   Packer<OF_KEYS, 1> second_packer;
   NO_UNROLL for (int done = 0; done < TOKENS; done += TEAMS) {
     const int token = block % blocks_per_head * TOKENS + done + threadIdx.x / LANES;
+    // Keys past the length, and tokens that a mask hides, may hold anything. They become zeros.
+    const bool is_used = token < end && !is_hidden<OF_KEYS>(p, head, token, length);
     const Run first = load_run<KEY_DIM>(elements_of<OF_KEYS, 0>(p, head, token),
-                                        PACKS<OF_KEYS, 0> && token < end);
-    const Run second = load_run<VALUE_DIM>(elements_of<OF_KEYS, 1>(p, head, token), token < end);
-    if constexpr (!OF_KEYS && !IS_FALLBACK) describe_query(p, head, token, length, second);
+                                        PACKS<OF_KEYS, 0> && is_used);
+    const Run second = load_run<VALUE_DIM>(elements_of<OF_KEYS, 1>(p, head, token), is_used);
+    if constexpr (!OF_KEYS && !IS_FALLBACK) describe_query(p, head, token, length, is_used, second);
     first_packer.pack(p, head, token, first);
     second_packer.pack(p, head, token, second);
   }

@@ -8,8 +8,7 @@
 constexpr int RESULTS = FOR_KEYS ? 2 : 1;
 
 template <int OPERAND> DEVICE Element* result_of(const Parameters& p, Head head, int token) {
-  const i64 row = flat_number<FOR_KEYS>(p, head) * token_count<FOR_KEYS>(p) + token;
-  return p.results[OPERAND] + row * DIM_OF<OPERAND>;
+  return row_of(p.results[OPERAND], head.batch, FOR_KEYS ? head.key_head(p) : head.number, token);
 }
 
 // A weighted sum of the streamed tokens' operand. Each lane has a few of its columns.
@@ -48,10 +47,11 @@ template <int OPERAND> struct PlainSum {
 // The whole warp must call this. Each lane takes one pair of a query and a key, and then columns of
 // the sums. It stops early once all the sums are NaN.
 DEVICE void differentiate_plainly(const Parameters& p, Head head, int token, int length) {
-  const QueryRange queries = queries_of(p, token, token, length);
+  const TokenRange queries = queries_of(p, token, token, length);
   const KeyRange keys = Head::band_of(p, token, length);
   const int start = FOR_KEYS ? queries.first : keys.first, end = FOR_KEYS ? queries.end : keys.end;
   const u32 heads = FOR_KEYS ? p.heads_per_key_head : 1, first_head = head.number / heads * heads;
+  const Dropout dropout(p, head.batch);
   PlainSum<0> first_sum;
   PlainSum<1> second_sum;
   NO_UNROLL for (u32 number = first_head; number < first_head + heads; ++number) {
@@ -67,7 +67,9 @@ DEVICE void differentiate_plainly(const Parameters& p, Head head, int token, int
         const f32 of_weight = plain_dot<VALUE_DIM>(elements_of<false, 1>(p, its, query),
                                                    elements_of<true, 1>(p, its, key));
         weight = weigh(score - of_query(PEAK), of_query(LOG_TOTAL));
-        of_product = weight * (of_weight - of_query(DELTA)) * p.scale.value;
+        const f32 factor = dropout.applied(kept_factor<f32>(p), number, query, key);
+        of_product = weight * (of_weight * factor - of_query(DELTA)) * p.scale.value;
+        weight *= factor;
       }
       const u32 seen = __ballot_sync(ALL_LANES, score != no_score());
       first_sum.add(p, its, first, seen, of_product);

@@ -48,9 +48,12 @@ struct SoftmaxGradient {
   const Parameters& p;
   int first_row;         // the first of the warp's 16
   f32 of_rows[PEAK][2];  // the statistics of the lane's two rows
+  Dropout dropout;
+  u32 row_words[2];
 
   template <class P>
-  DEVICE SoftmaxGradient(const P& p, Head head, int first_row) : p(p), first_row(first_row) {
+  DEVICE SoftmaxGradient(const P& p, Head head, int first_row)
+      : p(p), first_row(first_row), dropout(p, head.batch) {
     UNROLL for (int r = 0; r < 2; ++r) {
       const int token = min(row(r), token_count<FOR_KEYS>(p) - 1);
       of_rows[FACTOR][r] = of_rows[SECOND_FACTOR][r] = 1;
@@ -58,6 +61,8 @@ struct SoftmaxGradient {
         UNROLL for (int plane = FIRST_PLANE; plane < (FOR_KEYS ? SHIFT : PEAK); ++plane)
           of_rows[plane][r] = statistic<FOR_KEYS>(p, head, plane)[token];
       of_rows[FACTOR][r] *= p.scale.value * LOG2_E;
+      if constexpr (HAS_DROPOUT<P>) of_rows[SECOND_FACTOR][r] *= kept_factor<f32>(p);
+      row_words[r] = FOR_KEYS ? dropout.key_word(row(r)) : dropout.query_word(head.number, row(r));
     }
   }
 
@@ -73,9 +78,19 @@ struct SoftmaxGradient {
     return fma(product, of_rows[FACTOR + OPERAND][row_of_score(i)], -of_query(stage, plane, i));
   }
 
+  DEVICE TokenRange partners_of_row(const Work& work, int r) const {
+    return partners_of<FOR_KEYS>(p, work.head, row(r), work.length);
+  }
+
   // Whether all of the warp's pairs in this tile are seen, with nothing added to their scores.
   // Queries that do not exist need no hiding, since their gradient is zero or is not stored.
   DEVICE bool is_plain(const Work& work) const {
+    if constexpr (Config::HAS_MASK) {
+      const int token = first_row + threadIdx.x % 16, first = work.first_column;
+      const TokenRange range = partners_of<FOR_KEYS>(p, work.head, token, work.length);
+      const bool covers_tile = range.first <= first && first + TILE_N <= range.end;
+      return !__any_sync(ALL_LANES, !(range.is_plain && covers_tile));
+    }
     constexpr int QUERIES = FOR_KEYS ? TILE_N : 16, KEYS = FOR_KEYS ? 16 : TILE_N;
     const int first_query = FOR_KEYS ? work.first_column : first_row;
     const int first_key = FOR_KEYS ? first_row : work.first_column;
@@ -84,40 +99,73 @@ struct SoftmaxGradient {
       const KeyRange keys = work.head.keys_of(p, query, work.length);
       return keys.is_plain && keys.first <= first_key && first_key + KEYS <= keys.end;
     };
-    if constexpr (!Config::HAS_MASK) return sees_all(0) && sees_all(QUERIES - 1);
-    bool is_plain = true;
-    UNROLL for (int done = 0; done < QUERIES; done += WARP)
-      is_plain &= sees_all((done + threadIdx.x % WARP) % QUERIES);
-    return !__any_sync(ALL_LANES, !is_plain);
+    return sees_all(0) && sees_all(QUERIES - 1);
   }
 
-  DEVICE void mask(Scores& exponents, const Work& work) const {
+  // Hides the pairs that causality, the window or the length hides.
+  DEVICE void apply_band(Scores& exponents, const Work& work) const {
     UNROLL for (int i = 0; i < SCORES; ++i) {
       const int column = work.first_column + first_column_of_lane() + column_of_score(i);
       const int key = FOR_KEYS ? row(row_of_score(i)) : column;
       const int query = FOR_KEYS ? column : row(row_of_score(i));
-      KeyRange keys = Head::band_of(p, query, work.length);
-      if constexpr (Config::HAS_MASK) {
-        if (query >= int(p.queries)) keys.end = 0;  // the mask has no such row
-        const f32 addend = work.head.addend(p, query, keys, key);
-        if constexpr (Config::MASK_ADDS) exponents[i] = fma(addend, LOG2_E, exponents[i]);
-        if (addend == no_score()) exponents[i] = no_score();
-      } else if (key < keys.first || key >= keys.end) {
-        exponents[i] = no_score();
-      }
+      const KeyRange keys = Head::band_of(p, query, work.length);
+      if (key < keys.first || key >= keys.end) exponents[i] = no_score();
+    }
+  }
+
+  // Hides the pairs outside each row's range. The mask is read only if the ranges do not say all.
+  template <class P> DEVICE void apply_mask(const P& p, Scores& exponents, const Work& work) const {
+    const TokenRange ranges[2] = {partners_of_row(work, 0), partners_of_row(work, 1)};
+    const int mine = work.first_column + first_column_of_lane();
+    const auto is_in_range = [&](int i) {
+      const TokenRange& range = ranges[row_of_score(i)];
+      return column_of_score(i) >= range.first - mine && column_of_score(i) < range.end - mine;
+    };
+    if (!__any_sync(ALL_LANES, !ranges[0].is_plain || !ranges[1].is_plain)) {
+      UNROLL for (int i = 0; i < SCORES; ++i)
+        if (!is_in_range(i)) exponents[i] = no_score();
+      return;
+    }
+    UNROLL for (int i = 0; i < SCORES; ++i) {
+      const int token = min(row(row_of_score(i)), token_count<FOR_KEYS>(p) - 1);
+      const int column = mine + column_of_score(i);
+      const auto* entries =
+          row_of(p.mask, work.head.batch, work.head.number, FOR_KEYS ? column : token);
+      const f32 addend =
+          is_in_range(i) ? mask_addend<f32>(p.mask, entries, FOR_KEYS ? token : column) : no_score();
+      if constexpr (Config::MASK_ADDS) exponents[i] = fma(addend, LOG2_E, exponents[i]);
+      if (addend == no_score()) exponents[i] = no_score();
     }
   }
 
   // Turns the products of q and k into the weights P.
-  DEVICE void weigh(Scores& scores, StreamedStage stage, const Work& work, bool is_plain) const {
+  template <class P>
+  DEVICE void weigh(const P& p, Scores& scores, StreamedStage stage, const Work& work,
+                    bool is_plain) const {
     UNROLL for (int i = 0; i < SCORES; ++i) scores[i] = less<0>(scores[i], stage, SHIFT, i);
-    if (!is_plain) mask(scores, work);
+    if (!is_plain) {
+      if constexpr (Config::HAS_MASK) apply_mask(p, scores, work);
+      else apply_band(scores, work);
+    }
     UNROLL for (f32& score : scores) score = hardware_exp2(score);
   }
 
-  // Turns dP into dS.
-  DEVICE void differentiate(Scores& gradients, const Scores& weights, StreamedStage stage) const {
-    UNROLL for (int i = 0; i < SCORES; ++i)
-      gradients[i] = weights[i] * less<1>(gradients[i], stage, DELTA, i);
+  // Turns dP into dS. With dropout, it also zeroes the weights that are dropped. Those that are kept
+  // get their factor later, in store.cuh.
+  DEVICE void differentiate(Scores& gradients, Scores& weights, StreamedStage stage,
+                            const Work& work) const {
+    const auto at = [&](int i, bool is_kept) {
+      gradients[i] = weights[i] * less<1>(is_kept ? gradients[i] : 0, stage, DELTA, i);
+      if (FOR_KEYS && !is_kept) weights[i] = 0;
+    };
+    if constexpr (HAS_DROPOUT<Parameters>) {
+      const auto word_of_column = [&](int column) {
+        const int token = work.first_column + column;
+        return FOR_KEYS ? dropout.query_word(work.head.number, token) : dropout.key_word(token);
+      };
+      dropout.for_each_in_tile<TILE_N>(row_words, word_of_column, at);
+    } else {
+      UNROLL for (int i = 0; i < SCORES; ++i) at(i, true);
+    }
   }
 };

@@ -17,6 +17,11 @@ template <int OPERAND> struct Sums {
     return probes[0] + probes[1];
   }
 
+  DEVICE void clear(int r) {
+    UNROLL for (int i = 0; i < COUNT; ++i)
+      if (row_of_score(i) == r) values[i] = 0;
+  }
+
   template <class E> DEVICE void store(E* to, int r, bool is_wanted) const {
     if constexpr (is_half<E> && DIM % 8 == 0) {
       UNROLL for (int first = 0; first < DIM; first += 32) {
@@ -41,9 +46,13 @@ template <int OPERAND> struct Sums {
 DEVICE void finish(const Parameters& p, const Work& work, int first_row, Sums<0>& first,
                    Sums<1>& second) {
   UNROLL for (f32& value : first.values) value *= p.scale.value;
+  if constexpr (FOR_KEYS && HAS_DROPOUT<Parameters>)
+    UNROLL for (f32& value : second.values) value *= kept_factor<f32>(p);
   u32 to_repair = 0;  // bit 4g + r is row g + 8r
   UNROLL for (int r = 0; r < 2; ++r) {
     const int token = first_row + threadIdx.x % WARP / 4 + 8 * r;
+    // Padding may hold NaN. It is common, so it must not take the slow way to its zeros.
+    if (is_hidden<FOR_KEYS>(p, work.head, token, work.length)) first.clear(r), second.clear(r);
     const f32 probe = first.probe(r) + (FOR_KEYS ? second.probe(r) : 0);
     const bool is_sound = sum_across_lanes(probe, 4) == 0;
     const bool exists = token < token_count<FOR_KEYS>(p);

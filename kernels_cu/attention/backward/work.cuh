@@ -1,22 +1,26 @@
 // The order of a block's work, which its producer and its consumers both follow.
 #pragma once
-#include "attention/backward/statistics.cuh"
+#include "attention/backward/ranges.cuh"
 
 // If FOR_KEYS, the resident tokens are keys and the streamed ones are queries. Otherwise it is the
 // other way round. Resident tokens are the rows of a tile of scores, and streamed ones its columns.
 constexpr bool FOR_KEYS = Config::FOR_KEYS;
 constexpr int GROUPS = Config::GROUPS, TILE_M = 64 * GROUPS, TILE_N = Config::TILE_N;
 
-// The queries from `first` up to but not including `end`.
-struct QueryRange { int first, end; };
-
-// The queries that causality, the window and the length let see any key from `first` to `last`.
-DEVICE QueryRange queries_of(const Parameters& p, int first, int last, int length) {
-  QueryRange queries = {0, int(p.queries)};
-  const int lag = length - int(p.queries);  // query i sees the keys up to i + lag
-  if constexpr (Config::CAUSAL) queries.first = max(first - lag, 0);
-  if constexpr (Config::HAS_WINDOW) queries.end = lesser<i64>(p.window + last - lag, p.queries);
-  return first < length && queries.first < queries.end ? queries : QueryRange{0, 0};
+// The queries that see any of a tile's keys, given a mask, and extended to whole streamed tiles. They
+// are extended at the start, because padding at the end may hold NaN, which would send every key to
+// plain arithmetic. The whole warp must call this.
+DEVICE TokenRange queries_of_tile(const Parameters& p, Head head, int first_key, int length) {
+  int first = int(p.queries), end = 0;
+  NO_UNROLL for (int key = threadIdx.x % WARP; key < TILE_M; key += WARP) {
+    const TokenRange queries = all_partners_of<true>(p, head, first_key + key, length);
+    first = min(first, queries.first), end = max(end, queries.end);
+  }
+  first = across_lanes(first, WARP, [](int a, int b) { return min(a, b); });
+  end = across_lanes(end, WARP, [](int a, int b) { return max(a, b); });
+  // The shuffles tell the compiler that a loop over these queries does not diverge.
+  first = __shfl_sync(ALL_LANES, first, 0), end = __shfl_sync(ALL_LANES, end, 0);
+  return {end - max(ceil_div(end - first, TILE_N), 1) * TILE_N, end};
 }
 
 // A resident tile, and a cursor over the streamed tiles that it meets. There is always at least one
@@ -28,13 +32,14 @@ struct Work {
   Head head;
   int first_row, length;
   int first_column, steps_left;
-  QueryRange queries;
+  TokenRange queries;
 
   DEVICE Work(const Parameters& p, Head head, int first_row)
       : head(head), first_row(first_row), length(head.length(p)) {
     if constexpr (Config::HAS_LENGTH) length = __shfl_sync(ALL_LANES, length, 0);  // it is uniform
     if constexpr (FOR_KEYS) {
-      queries = queries_of(p, first_row, first_row + TILE_M - 1, length);
+      if constexpr (Config::HAS_MASK) queries = queries_of_tile(p, head, first_row, length);
+      else queries = queries_of(p, first_row, first_row + TILE_M - 1, length);
       first_column = queries.first;
       steps_left = ceil_div(queries.end - queries.first, TILE_N) * int(p.heads_per_key_head);
     } else {
