@@ -9,6 +9,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
+from cuelist._torch.attention_rewrite import use_our_attention
 from cuelist._torch.decompositions import decompositions
 from cuelist._torch.equal_sizes import unify_equal_sizes
 from cuelist._torch.graph import CompiledGraph
@@ -45,6 +46,7 @@ def compile_graph(
         return module.forward
     for part in parts:
         _check_classes(part)
+        use_our_attention(part)
     unify_equal_sizes(module)
 
     passes = _Passes(precision and check_precision(precision), fallback, on_graph, wrap)

@@ -8,15 +8,10 @@ from contextvars import ContextVar
 from math import inf
 from typing import Any
 
-import torch
-from torch.fx import Node
-
 import cuelist as cl
 from cuelist._array.coercion import widened
 from cuelist._torch.checks import distinct
 from cuelist.ops.attention.record import Shortcut
-
-aten = torch.ops.aten
 
 shared_masks: ContextVar[dict[Any, tuple[cl.Matrix, cl.Matrix]]] = ContextVar("shared_masks")
 
@@ -24,20 +19,6 @@ LEAST_GAP = 6e4  # PyTorch and transformers hide keys with -65504 or less
 FEW_QUERIES = 16  # for these, the check would cost as much as attending to every key
 # Two scores can close half of a gap, which leaves a weight of exactly zero, however they round.
 SCORES_PER_GAP = 4
-
-_KEEP_VALUES = aten.clone.default, aten.constant_pad_nd.default, aten._unsafe_view.default
-
-
-def is_from_bools(node: Node) -> bool:
-    """Whether `scaled_dot_product_attention` itself made this mask, from the caller's bool one.
-
-    For cuDNN it hides keys with -65504, but what the caller asked for is that they never count.
-    """
-    if node.target is aten.where.self:
-        callers = [function for _, function in node.meta.get("source_fn_stack", ())]
-        return torch.nn.functional.scaled_dot_product_attention in callers[-1:]
-    is_copy = node.target in _KEEP_VALUES or getattr(node.target, "is_view", False)
-    return bool(is_copy and is_from_bools(node.all_input_nodes[0]))
 
 
 def shortcut(

@@ -93,8 +93,8 @@ def test_a_key_under_a_finite_mask_counts_if_its_score_or_nan_says_so(device, qu
 
 @torch.no_grad()
 def test_only_a_float_mask_is_checked_in_each_layer(device, monkeypatch):
-    checks, shortcut = [], masks.shortcut
-    monkeypatch.setattr(masks, "shortcut", lambda *x: checks.append(1) or shortcut(*x))
+    checks, kept_keys = [], masks.kept_keys
+    monkeypatch.setattr(masks, "kept_keys", lambda x: checks.append(1) or kept_keys(x))
     q, seen = torch.randn(2, 2, 35, 16, device=device), torch.rand(35, 35, device=device) < 0.8
     for mask, count in ((seen, 0), (torch.where(seen, 0, -1e9), 1)):
         ours = compiled(lambda q, mask: attend(q, q, q, mask), fallback=False)
