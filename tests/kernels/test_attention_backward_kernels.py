@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import cuelist as cl
+from cuelist.ops.attention.dropout import Dropout
 from tests.kernels.test_far_offsets import spread_out
 from tests.kernels.test_kernels_compile import compile_all
 from tests.support import sass
@@ -13,23 +14,26 @@ from tests.support.offline import H100, assert_fits, launches_for
 
 
 @pytest.mark.parametrize(
-    ("dtype", "dim", "is_masked"),
+    ("dtype", "dim", "is_masked", "dropout"),
     [
-        (cl.bfloat16, 64, False),
-        (cl.bfloat16, 128, False),
-        (cl.float16, 128, True),
-        (cl.float32, 64, False),
-        (cl.float32, 128, False),
+        (cl.bfloat16, 64, False, 0),
+        (cl.bfloat16, 128, False, 0),
+        (cl.float16, 128, True, 0),
+        (cl.bfloat16, 64, True, 0.1),
+        (cl.float32, 64, False, 0),
+        (cl.float32, 128, False, 0),
     ],
     ids=str,
 )
-def test_registers(dtype, dim, is_masked):
-    def program(x, log_sum_exp, mask, length):
+def test_registers(dtype, dim, is_masked, dropout):
+    def program(x, log_sum_exp, mask, length, seed):
         options = {"mask": mask, "length": length, "window": 999} if is_masked else {}
-        return backward(x, x, x, x, log_sum_exp, x, causal=True, **options)
+        return backward(
+            x, x, x, x, log_sum_exp, x, causal=True, dropout=Dropout(dropout, seed._view), **options
+        )
 
     operands = [((8, 16, 2048, dim), dtype), ((8, 16, 2048), cl.float32)]
-    operands += [((2048, 2048), cl.float32), ((8,), cl.int32)]
+    operands += [((2048, 2048), cl.float32), ((8,), cl.int32), ((), cl.int64)]
     calls = [launch.work for launch in launches_for(H100, program, *operands)]
     for call in calls:
         assert_fits(call, H100)

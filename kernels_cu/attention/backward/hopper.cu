@@ -5,7 +5,9 @@
 #include "attention/backward/consumer.cuh"
 #include "attention/backward/producer.cuh"
 
-constexpr int THREADS = (CONSUMER_WARPS + 4) * WARP, PRODUCER_REGISTERS = GROUPS == 3 ? 32 : 24;
+constexpr int THREADS = (CONSUMER_WARPS + 4) * WARP;
+// A producer needs more registers if it both joins a mask's ranges and copies scaled statistics.
+constexpr int PRODUCER_REGISTERS = Config::HAS_MASK && IS_SCALED ? 40 : GROUPS == 3 ? 32 : 24;
 constexpr int CONSUMER_REGISTERS =
     (65536 / THREADS / 8 * 8 * (GROUPS + 1) - PRODUCER_REGISTERS) / GROUPS / 8 * 8;
 

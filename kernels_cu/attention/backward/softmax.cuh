@@ -11,6 +11,13 @@ DEVICE constexpr int row_of_score(int i) { return i / 2 % 2; }
 DEVICE constexpr int column_of_score(int i) { return i / 4 * 8 + i % 2; }  // past the lane's first
 DEVICE int first_column_of_lane() { return threadIdx.x % 4 * 2; }
 
+// What is computed from the result stays inside the main loop, so it holds no register between tiles.
+DEVICE int not_hoisted(int value) {
+  u32 pinned[1] = {u32(value)};
+  pin(pinned);
+  return pinned[0];
+}
+
 // The statistic of the streamed token in the column of score i.
 DEVICE f32 of_column(StreamedStage stage, int plane, int i) {
   return load_vector<2>(stage.statistics(plane) + first_column_of_lane() + i / 4 * 8)[i % 2];
@@ -49,7 +56,6 @@ struct SoftmaxGradient {
   int first_row;         // the first of the warp's 16
   f32 of_rows[PEAK][2];  // the statistics of the lane's two rows
   Dropout dropout;
-  u32 row_words[2];
 
   template <class P>
   DEVICE SoftmaxGradient(const P& p, Head head, int first_row)
@@ -62,7 +68,6 @@ struct SoftmaxGradient {
           of_rows[plane][r] = statistic<FOR_KEYS>(p, head, plane)[token];
       of_rows[FACTOR][r] *= p.scale.value * LOG2_E;
       if constexpr (HAS_DROPOUT<P>) of_rows[SECOND_FACTOR][r] *= kept_factor<f32>(p);
-      row_words[r] = FOR_KEYS ? dropout.key_word(row(r)) : dropout.query_word(head.number, row(r));
     }
   }
 
@@ -78,16 +83,16 @@ struct SoftmaxGradient {
     return fma(product, of_rows[FACTOR + OPERAND][row_of_score(i)], -of_query(stage, plane, i));
   }
 
-  DEVICE TokenRange partners_of_row(const Work& work, int r) const {
-    return partners_of<FOR_KEYS>(p, work.head, row(r), work.length);
+  DEVICE TokenRange partners_of_row(const Work& work, int row) const {
+    return partners_of<FOR_KEYS>(p, work.head, not_hoisted(row), work.length);
   }
 
   // Whether all of the warp's pairs in this tile are seen, with nothing added to their scores.
   // Queries that do not exist need no hiding, since their gradient is zero or is not stored.
   DEVICE bool is_plain(const Work& work) const {
     if constexpr (Config::HAS_MASK) {
-      const int token = first_row + threadIdx.x % 16, first = work.first_column;
-      const TokenRange range = partners_of<FOR_KEYS>(p, work.head, token, work.length);
+      const TokenRange range = partners_of_row(work, first_row + threadIdx.x % 16);
+      const int first = work.first_column;
       const bool covers_tile = range.first <= first && first + TILE_N <= range.end;
       return !__any_sync(ALL_LANES, !(range.is_plain && covers_tile));
     }
@@ -115,7 +120,7 @@ struct SoftmaxGradient {
 
   // Hides the pairs outside each row's range. The mask is read only if the ranges do not say all.
   template <class P> DEVICE void apply_mask(const P& p, Scores& exponents, const Work& work) const {
-    const TokenRange ranges[2] = {partners_of_row(work, 0), partners_of_row(work, 1)};
+    const TokenRange ranges[2] = {partners_of_row(work, row(0)), partners_of_row(work, row(1))};
     const int mine = work.first_column + first_column_of_lane();
     const auto is_in_range = [&](int i) {
       const TokenRange& range = ranges[row_of_score(i)];
@@ -159,11 +164,13 @@ struct SoftmaxGradient {
       if (FOR_KEYS && !is_kept) weights[i] = 0;
     };
     if constexpr (HAS_DROPOUT<Parameters>) {
-      const auto word_of_column = [&](int column) {
-        const int token = work.first_column + column;
-        return FOR_KEYS ? dropout.query_word(work.head.number, token) : dropout.key_word(token);
+      const auto word = [&](bool is_key, int token) {
+        return is_key ? dropout.key_word(token) : dropout.query_word(work.head.number, token);
       };
-      dropout.for_each_in_tile<TILE_N>(row_words, word_of_column, at);
+      const int first = not_hoisted(row(0));
+      const u32 rows[2] = {word(FOR_KEYS, first), word(FOR_KEYS, first + 8)};
+      dropout.for_each_in_tile<TILE_N>(
+          rows, [&](int column) { return word(!FOR_KEYS, work.first_column + column); }, at);
     } else {
       UNROLL for (int i = 0; i < SCORES; ++i) at(i, true);
     }

@@ -51,7 +51,7 @@ def _hopper_candidates(problem: AttentionProblem, target: Target) -> Iterator[Ho
     if problem.capacity <= 64 or problem.mask:
         tile_n = min(tile_n, 64)
     most_groups = 2
-    if _suits_tma(problem) and problem.widest_dim <= 64 and not problem.mask:
+    if _suits_tma(problem) and problem.widest_dim <= 64 and not (problem.mask or problem.seed):
         most_groups = 3
     elif is_wide and in_pieces:
         most_groups = 1
