@@ -8,7 +8,7 @@ key. With dropout, `seed` is a 0-d int64. The log-sum-exp is -inf for a query th
 here serve only a node that stays in PyTorch. They store all the scores.
 """
 
-from math import inf, prod
+from math import inf, prod, sqrt
 from typing import Any
 
 import torch
@@ -64,8 +64,9 @@ def with_heads_of(q: Tensor, x: Tensor) -> Tensor:
     return x.repeat_interleave(q.shape[-3] // x.shape[-3], -3)
 
 
-def _scale_factor(scale: float | None, q: Tensor) -> Any:
-    return 1 / torch.sym_sqrt(torch.sym_max(q.shape[-1], 1)) if scale is None else scale
+def _scale_factor(scale: float | None, q: Tensor) -> float:
+    """A symbolic dim becomes a constant, or PyTorch would compute the factor in CPU tensors."""
+    return 1 / sqrt(max(int(q.shape[-1]), 1)) if scale is None else scale
 
 
 def _empty_in_order_of(x: Tensor, dim: int) -> Tensor:
