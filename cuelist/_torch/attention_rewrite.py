@@ -135,7 +135,8 @@ def _replace_lower_right(node: Node) -> None:
     uses = [user for user in node.users if user.users]
     if not all(user.target is operator.getitem and user.args[1] == 0 for user in uses):
         return
-    options, stand_in = node.kwargs, None
+    options = node.kwargs
+    stand_in: Callable[..., Any] | None = None
     if node.target is aten._scaled_dot_product_flash_attention:
         if len(node.args) == 4 and options.get("is_causal") is True:
             stand_in = _flash_lower_right

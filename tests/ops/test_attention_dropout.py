@@ -93,7 +93,7 @@ def test_every_route_drops_the_same_weights(engine, route, dtype, queries):
     assert not plan.outputs[0].numpy().any()
 
 
-@passes.on_each_form([BF16, F32], [F16])
+@passes.on_each_form([BF16], [F32, F16])
 def test_the_backward_pass_drops_the_same_weights(engine, form, dtype):
     """NaN in a hidden key sends the queries of the second sequence to plain arithmetic."""
     given = operands(dtype, batch=2, heads=2)

@@ -34,7 +34,8 @@ template <bool OF_KEYS, class P>
 DEVICE TokenRange all_partners_of(const P& p, Head head, int token, int length) {
   u32 heads = 1;
   if constexpr (OF_KEYS && Config::HAS_MASK)
-    if (p.query_ranges.head_stride) heads = p.heads_per_key_head, head.number -= head.number % heads;
+    if (p.query_ranges.head_stride)
+      heads = p.heads_per_key_head, head.number -= head.number % heads;
   TokenRange all = {0x7fffffff, 0};
   NO_UNROLL for (; heads; --heads, ++head.number) {
     const TokenRange its = partners_of<OF_KEYS>(p, head, token, length);
@@ -45,7 +46,8 @@ DEVICE TokenRange all_partners_of(const P& p, Head head, int token, int length) 
 
 // Whether a mask leaves this token with no partner, as it does padding. Such a token may hold
 // anything.
-template <bool OF_KEYS> DEVICE bool is_hidden(const Parameters& p, Head head, int token, int length) {
+template <bool OF_KEYS>
+DEVICE bool is_hidden(const Parameters& p, Head head, int token, int length) {
   if constexpr (Config::HAS_MASK) return all_partners_of<OF_KEYS>(p, head, token, length).end == 0;
   else return false;
 }

@@ -11,7 +11,8 @@ DEVICE constexpr int row_of_score(int i) { return i / 2 % 2; }
 DEVICE constexpr int column_of_score(int i) { return i / 4 * 8 + i % 2; }  // past the lane's first
 DEVICE int first_column_of_lane() { return threadIdx.x % 4 * 2; }
 
-// What is computed from the result stays inside the main loop, so it holds no register between tiles.
+// Returns `value`. The compiler cannot hoist what is computed from it out of the main loop, where
+// it would hold registers all the time.
 DEVICE int not_hoisted(int value) {
   u32 pinned[1] = {u32(value)};
   pin(pinned);
@@ -136,8 +137,8 @@ struct SoftmaxGradient {
       const int column = mine + column_of_score(i);
       const auto* entries =
           row_of(p.mask, work.head.batch, work.head.number, FOR_KEYS ? column : token);
-      const f32 addend =
-          is_in_range(i) ? mask_addend<f32>(p.mask, entries, FOR_KEYS ? token : column) : no_score();
+      const int key = FOR_KEYS ? token : column;
+      const f32 addend = is_in_range(i) ? mask_addend<f32>(p.mask, entries, key) : no_score();
       if constexpr (Config::MASK_ADDS) exponents[i] = fma(addend, LOG2_E, exponents[i]);
       if (addend == no_score()) exponents[i] = no_score();
     }
@@ -155,8 +156,8 @@ struct SoftmaxGradient {
     UNROLL for (f32& score : scores) score = hardware_exp2(score);
   }
 
-  // Turns dP into dS. With dropout, it also zeroes the weights that are dropped. Those that are kept
-  // get their factor later, in store.cuh.
+  // Turns dP into dS. With dropout, it also zeroes the weights that are dropped. Those that are
+  // kept get their factor later, in store.cuh.
   DEVICE void differentiate(Scores& gradients, Scores& weights, StreamedStage stage,
                             const Work& work) const {
     const auto at = [&](int i, bool is_kept) {

@@ -7,9 +7,9 @@
 constexpr bool FOR_KEYS = Config::FOR_KEYS;
 constexpr int GROUPS = Config::GROUPS, TILE_M = 64 * GROUPS, TILE_N = Config::TILE_N;
 
-// The queries that see any of a tile's keys, given a mask, and extended to whole streamed tiles. They
-// are extended at the start, because padding at the end may hold NaN, which would send every key to
-// plain arithmetic. The whole warp must call this.
+// The queries that see any of a tile's keys, given a mask, and extended to whole streamed tiles.
+// They are extended at the start, because padding at the end may hold NaN, which would send every
+// key to plain arithmetic. The whole warp must call this.
 DEVICE TokenRange queries_of_tile(const Parameters& p, Head head, int first_key, int length) {
   int first = int(p.queries), end = 0;
   NO_UNROLL for (int key = threadIdx.x % WARP; key < TILE_M; key += WARP) {
