@@ -6,8 +6,11 @@
 #include "attention/backward/producer.cuh"
 
 constexpr int THREADS = (CONSUMER_WARPS + 4) * WARP;
-// A producer needs more registers if it both joins a mask's ranges and copies scaled statistics.
-constexpr int PRODUCER_REGISTERS = Config::HAS_MASK && IS_SCALED ? 40 : GROUPS == 3 ? 32 : 24;
+// Joining a mask's ranges takes the producer more registers. Consumers of wide 16-bit heads have
+// none to spare.
+constexpr bool PRODUCER_NEEDS_MORE =
+    Config::HAS_MASK && (IS_SCALED || (KEY_DIM <= BOX && VALUE_DIM <= BOX));
+constexpr int PRODUCER_REGISTERS = PRODUCER_NEEDS_MORE ? 40 : GROUPS == 3 ? 32 : 24;
 constexpr int CONSUMER_REGISTERS =
     (65536 / THREADS / 8 * 8 * (GROUPS + 1) - PRODUCER_REGISTERS) / GROUPS / 8 * 8;
 
