@@ -18,7 +18,7 @@ from torch.fx import Graph, Node
 import cuelist as cl
 from cuelist._torch import layers
 from cuelist._torch.lowering import aten, is_view, lower
-from cuelist._torch.padding import indexing, rules, views  # noqa: F401 (they fill the table)
+from cuelist._torch.padding import attention, indexing, rules, views  # noqa: F401 (their rules)
 from cuelist._torch.padding.axes import Padding
 from cuelist._torch.padding.calls import NeedsTrueSizes, lower_padded
 from cuelist._torch.padding.saved import from_padded, keep_padded

@@ -18,7 +18,8 @@ rule("_to_copy copy lift_fresh_copy prims.convert_element_type gelu")(PaddedCall
 
 
 @rule("""add sub mul eq ne lt le gt ge clamp clamp_min clamp_max bitwise_and bitwise_or bitwise_xor
-    full full_like fill.Scalar scalar_tensor empty.memory_format empty_strided empty_permuted""")
+    full full_like fill.Scalar scalar_tensor empty.memory_format empty_strided empty_permuted
+    cuelist.dropout_mask""")
 def _with_numbers(call: PaddedCall) -> Any:
     """These entries take a `DeviceNumber` for any number, and their sizes from the result."""
     return call.run(takes_numbers=True)
