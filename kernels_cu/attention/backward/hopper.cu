@@ -5,7 +5,12 @@
 #include "attention/backward/consumer.cuh"
 #include "attention/backward/producer.cuh"
 
-constexpr int THREADS = (CONSUMER_WARPS + 4) * WARP, PRODUCER_REGISTERS = GROUPS == 3 ? 32 : 24;
+constexpr int THREADS = (CONSUMER_WARPS + 4) * WARP;
+// Joining a mask's ranges takes the producer more registers. Consumers of wide 16-bit heads have
+// none to spare.
+constexpr bool PRODUCER_NEEDS_MORE =
+    Config::HAS_MASK && (IS_SCALED || (KEY_DIM <= BOX && VALUE_DIM <= BOX));
+constexpr int PRODUCER_REGISTERS = PRODUCER_NEEDS_MORE ? 40 : GROUPS == 3 ? 32 : 24;
 constexpr int CONSUMER_REGISTERS =
     (65536 / THREADS / 8 * 8 * (GROUPS + 1) - PRODUCER_REGISTERS) / GROUPS / 8 * 8;
 
