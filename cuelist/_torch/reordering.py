@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from cuelist._torch.editing import fake_of, is_call, is_cast
+from cuelist._torch.editing import fake_of, is_call, is_cast, is_tensor
 from cuelist._torch.values import SYMBOLIC
 
 aten = torch.ops.aten
@@ -63,6 +63,11 @@ def hoist_write_indices(graph: Graph) -> None:
             movable[node] = len(movable)
         elif is_call(node, aten.index_copy.default) and node.args[2] in movable:
             indices.append(node.args[2])
+    if not indices:
+        return
+    # The counters advance there too, or else each sum would wait for its own counter's update.
+    values = [write.args[1] for write in graph.nodes if is_call(write, aten.copy_.default)]
+    indices += [x for x in values if x in movable and is_tensor(x) and not fake_of(x).ndim]
     pending = movable.keys() - indices
     needed = {*indices, *[node for index in indices for node in _take_ancestors(index, pending)]}
     for node in sorted(needed, key=movable.__getitem__):
