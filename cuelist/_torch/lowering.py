@@ -11,6 +11,7 @@ from torch.fx.node import map_arg
 from cuelist._array.matrix import Matrix
 from cuelist._torch import (  # noqa: F401 (they fill the table)
     attention,
+    dropout,
     layers,
     movement,
     pointwise,
