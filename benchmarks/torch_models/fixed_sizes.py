@@ -5,10 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from statistics import median
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import transformers as hf
+from attrs import frozen
 
 from benchmarks.torch_models.ways import settings_of
 
@@ -53,7 +54,8 @@ def resnet(is_training: bool) -> ModelAndInputs:
     return model, {"pixel_values": torch.randn(64, 3, 224, 224), **labels}
 
 
-class FixedSizeCase(NamedTuple):
+@frozen
+class FixedSizeCase:
     make: Callable[[], ModelAndInputs]
     dtype: Any = torch.float32
     uses_autocast: bool = False

@@ -19,7 +19,7 @@ from cuelist.engine.layout import ceil_div, contiguous
 from cuelist.engine.passes.lowering import HostLaunch, Lowering, Primitive
 from cuelist.ops.attention.emitter import without_repeats
 from cuelist.ops.codegen.kernel_source import Config, kernel_call
-from cuelist.ops.codegen.parameters import Output, Struct, Value
+from cuelist.ops.codegen.parameters import Null, Output, Struct, Value
 from cuelist.ops.refusal import refuse_where
 
 THREADS = 256
@@ -44,14 +44,24 @@ def checked_range(x: cl.Matrix, lowest: int, highest: int, *, wraps: bool = Fals
 
     With `wraps`, a negative int64 index is counted from the start, so that `lowest` becomes 0.
     """
+    return _checked(x, RangeCheck(lowest, highest, wraps))
+
+
+def checked_indices(x: cl.Matrix, extent: cl.Matrix, *, counts_from_end: bool) -> cl.Matrix:
+    """Checks int64 indices against an extent that is on the device. None comes back negative."""
+    return _checked(x, RangeCheck(-counts_from_end, 0, counts_from_end, has_extent=True), extent)
+
+
+def _checked(x: cl.Matrix, check: "RangeCheck", *others: cl.Matrix) -> cl.Matrix:
     if not x.size:
         return x
     values = distinct(x)
-    view = (values if values._view.layout.is_contiguous else values.copy())._view
-    step = make_step(
-        RangeCheck(lowest, highest, wraps), (view.layout,), (contiguous(x.dtype, values.shape),)
-    )
-    return cl.broadcast_to(cl.Matrix(view.runtime.compute(step, (view,))), x.shape)
+    views = [
+        y._view for y in (values if values._view.layout.is_contiguous else values.copy(), *others)
+    ]
+    result = contiguous(x.dtype, values.shape)
+    step = make_step(check, tuple([view.layout for view in views]), (result,))
+    return cl.broadcast_to(cl.Matrix(views[0].runtime.compute(step, views)), x.shape)
 
 
 def checked_division(result: cl.Matrix, divisor: cl.Matrix) -> cl.Matrix:
@@ -65,13 +75,17 @@ def checked_division(result: cl.Matrix, divisor: cl.Matrix) -> cl.Matrix:
 
 @frozen
 class RangeCheck(Primitive):
-    """Copies contiguous values, so that whatever uses the copy runs after the check."""
+    """Copies contiguous values, so that whatever uses the copy runs after the check.
+
+    With `has_extent` it also reads a number n, and the range is from `lowest * n` to `n - 1`.
+    """
 
     may_fail: ClassVar = True
     is_pure: ClassVar = True
     lowest: int
     highest: int
     wraps: bool = False
+    has_extent: bool = False
 
     @property
     def name(self) -> str:
@@ -85,13 +99,17 @@ class RangeCheck(Primitive):
         def run(frame: Frame) -> None:
             for member in group.members:
                 values, result = frame.array(member.reads[0]), frame.array(member.writes[0])
-                is_within = (values >= self.lowest) & (values <= self.highest)
+                lowest, highest = self.lowest, self.highest
+                if self.has_extent:
+                    extent = int(frame.array(member.reads[1]))
+                    lowest, highest = lowest * extent, extent - 1
+                is_within = (values >= lowest) & (values <= highest)
                 result[...] = values
                 if self.wraps:
-                    result[values < 0] -= self.lowest
+                    result[values < 0] -= lowest
                 if not is_within.all():
-                    frame.fail(self._error(values[~is_within][0]))
-                    result[~is_within] = self.highest + 1  # so that a write at -1 is skipped too
+                    frame.fail(_error(values[~is_within][0], lowest, highest))
+                    result[~is_within] = highest + 1  # so that a write at -1 is skipped too
 
         return HostLaunch(self.name, run)
 
@@ -99,7 +117,12 @@ class RangeCheck(Primitive):
         layout = group.reads[0].layout
         config: Config = {"IS_INDEX": layout.dtype in dtypes.INTEGERS, "WRAPS": self.wraps}
         checks: list[Value] = [
-            Struct("Check", values=member.reads[0], result=Output(member.writes[0]))
+            Struct(
+                "Check",
+                values=member.reads[0],
+                extent=member.reads[1] if self.has_extent else Null(dtypes.int64),
+                result=Output(member.writes[0]),
+            )
             for member in group.members
         ]
         parameters: dict[str, Value] = {
@@ -115,8 +138,9 @@ class RangeCheck(Primitive):
         )
         lowering.emit(group, self.name, call)
 
-    def _error(self, value: np.generic) -> Error:
-        fault = f"{value} is out of range: it must be from {self.lowest} to {self.highest}."
-        if isinstance(value, np.integer):
-            return BadIndexError(f"Index {fault}")
-        return BadValueError(f"The value {fault}")
+
+def _error(value: np.generic, lowest: int, highest: int) -> Error:
+    fault = f"{value} is out of range: it must be from {lowest} to {highest}."
+    if isinstance(value, np.integer):
+        return BadIndexError(f"Index {fault}")
+    return BadValueError(f"The value {fault}")

@@ -103,6 +103,12 @@ def _remainder(out: Expected, x: Any, y: Any) -> Any:
     return checked_division(x % y, y)
 
 
+@operator("fmod")
+def _truncated_remainder(out: Expected, x: Any, y: Any) -> Any:
+    x, y = in_type(out, out.dtype, x, y)
+    return checked_division(cl.fmod(x, y), y)
+
+
 @operator("pow")
 def _power(out: Expected, x: Any, y: Any) -> Any:
     if out.dtype in dtypes.INTEGERS:

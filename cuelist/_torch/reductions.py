@@ -42,7 +42,7 @@ def _picking(
     return function(lines(x), _axes(dim))
 
 
-for _name in ("sum", "mean", "prod", "cumsum"):
+for _name in ("sum", "mean", "prod", "cumsum", "cumprod"):
     register(_name, partial(_total, getattr(cl, _name)))
 register("amax max.default", partial(_picking, cl.max))
 register("amin min.default", partial(_picking, cl.min))

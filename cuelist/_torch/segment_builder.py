@@ -27,7 +27,7 @@ class SegmentBuilder:
 
     def __init__(self, engine: Engine, padding: Padding | None) -> None:
         self.engine, self._padding = engine, padding
-        self.masking = padding and Masking(padding, engine, self.take_number)
+        self.masking = Masking(padding, engine, self.take_number) if padding else None
         self.values: dict[Node, Any] = {}
         self.computed: set[Node] = set()
         self.has_update = False

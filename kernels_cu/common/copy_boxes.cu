@@ -16,7 +16,8 @@ struct Copy {
 };
 
 template <class Unit> DEVICE Unit filler_of(const Copy& copy) {
-  if constexpr (sizeof(Unit) == 16) return Unit{};
+  const u32 low = copy.filler, high = copy.filler >> 32;
+  if constexpr (sizeof(Unit) == 16) return Unit{low, high, low, high};
   else return Unit(copy.filler);
 }
 

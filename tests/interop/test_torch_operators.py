@@ -14,6 +14,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from cuelist._torch import pointwise
 from cuelist._torch.decompositions import decompositions
+from cuelist._torch.padding import axes, box_copies
 from cuelist._torch.table import DECOMPOSITIONS, OPERATORS
 from tests.support import opinfo
 from tests.support.opinfo import short_name, spread
@@ -28,17 +29,24 @@ NAMES = f"""{pointwise.SAME_NAME} {pointwise.ON_ANY_TYPE} {" ".join(pointwise.TE
     sort full full_like fill scalar_tensor clone to flip repeat arange cat constant_pad_nd
     slice_scatter select_scatter embedding index_select gather scatter scatter_add __getitem__
     index_put mm bmm addmm native_layer_norm scaled_dot_product_attention
-    remainder index_add index_copy index_fill binary_cross_entropy
+    remainder fmod cumprod nll_loss index_add index_copy index_fill binary_cross_entropy
     expand permute split unbind diagonal unfold masked_fill""".split()
 # Entries whose names contain one of these are excused. Their results have no values, or no sample
 # calls them, and the tests of whole models reach them.
 WITHOUT_SAMPLES = [
+    "_amp_",
+    "_foreach_add.Tensor",
+    "_foreach_addcdiv.Tensor",
+    "_foreach_addcmul.Tensor",
+    "_foreach_pow.ScalarAndTensor",
+    "_foreach_powsum",
+    "_foreach_sub.Scalar",
     "_scaled_dot_product",
     "_unsafe_index",
+    "bernoulli",
     "copy",
-    "dropout_mask",
+    "dropout",
     "empty",
-    "gelu_backward",
     "lift_fresh",
     "prims",
     "rms_norm",
@@ -55,7 +63,6 @@ ALSO_DECOMPOSED = [
     "linear",
     "logsigmoid",
     "matmul",
-    "nll_loss",
     "normalize",
     "pad",
     "prelu",
@@ -136,12 +143,43 @@ def test_an_operator_equals_eager_with_no_fallback(device, name):
 
 
 @pytest.mark.parametrize("part", range(PARTS))
+def test_padded_operators_equal_eager(device, part, monkeypatch):
+    """Every size is symbolic and padded, and the padding starts as NaN or as -1."""
+    monkeypatch.setattr(axes, "class_capacity", lambda size, bits: size + 2)
+    monkeypatch.setattr(box_copies, "PADDING_WORD", -1)
+    infos = [info for name in NAMES for info in opinfo.infos_named(name)]
+    infos = (infos + (decomposed_infos() if WIDE else []))[part::PARTS]
+    for info in infos if device == "cpu" or WIDE else infos[::2]:
+        is_element_wise = short_name(info) in pointwise.SAME_NAME.split()
+        for case in cases(info, device, torch.float32, 1 if is_element_wise else WIDE or 2):
+            with suppress(*DEPENDS_ON_DATA):
+                opinfo.check_values(case, fallback=True, tracing_mode="symbolic")
+
+
+@pytest.mark.parametrize("part", range(PARTS))
 def test_decomposed_operators_equal_eager(device, part):
     infos = decomposed_infos()[part::PARTS]
     for info in infos if device == "cpu" or WIDE else infos[::8]:
         for case in cases(info, device, torch.float32, WIDE or 1):
             with suppress(*DEPENDS_ON_DATA):
                 opinfo.check_values(case, fallback=True)
+
+
+def foreach_cases(device):
+    """One sample of each `_foreach_` operator for each kind of second operand."""
+    for info in opinfo.database():
+        if info.name.startswith("_foreach_") and torch.float32 in info.supported_dtypes(device):
+            samples = info.sample_inputs(device, torch.float32, num_input_tensors=[2])
+            by_kind = {opinfo.kinds_of_arguments(sample): sample for sample in samples}
+            found = [opinfo.Case(info, sample) for sample in by_kind.values()]
+            yield from filter(opinfo.Case.runs_in_eager, found)
+
+
+def test_foreach_operators_equal_eager(device):
+    found = list(foreach_cases(device))
+    assert len(found) > 50
+    for case in found if device == "cpu" or WIDE else found[::8]:
+        opinfo.check_values(case, fallback=True)
 
 
 @pytest.mark.parametrize("part", range(PARTS))
@@ -189,9 +227,12 @@ def test_the_samples_reach_the_whole_table():
                 floats = cases(info, "cpu", torch.float32, count)
                 for case in floats or cases(info, "cpu", torch.int64, count):
                     note_nodes(opinfo.traced(case, rules=rules))
+    for case in foreach_cases("cpu"):
+        opinfo.traced(case, rules=rules)
     for info in infos:
-        for case in gradient_cases(info, "cpu", 1) if missing() else []:
+        is_named = any(short_name(info) in name for name in missing())
+        for case in gradient_cases(info, "cpu", 12 if is_named else 1) if missing() else []:
             with suppress(*DEPENDS_ON_DATA):
                 function = opinfo.differentiable(case, note_nodes, rules=rules)
                 opinfo.gradients(function, case.tensors)
-    assert missing() == []
+    assert not " ".join(missing())

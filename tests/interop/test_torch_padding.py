@@ -64,7 +64,7 @@ PROGRAMS = {
     "joins": lambda x: (
         torch.cat([x, x[:, :1], x], 1).cumsum(1),
         functional.pad(x, (1, 0, 2, -1), value=3),
-        x.flip(0, 1),
+        x.flip(0, 1).roll(2, 1),
         x.repeat(2, 1, 3, 1),
     ),
     "both orders": lambda x: x.flatten(0, 1).cumsum(0) + x.transpose(0, 1).flatten(0, 1).cumsum(0),
@@ -238,6 +238,7 @@ def test_bert_takes_any_batch_with_one_segment(device):
 @pytest.mark.parametrize("make", [gpt2, llama])
 def test_a_model_trains_on_lengths_that_vary(device, make):
     model = make().to(device)
+    model.loss_type = "ForCausalLM"  # or GPT-2 logs a warning, at which Dynamo ends its graph
     ours = compiled(model, graphs := [], fallback=False)
     for count, length in ((9, 21), (10, 23)):
         inputs = text(device, length, count)

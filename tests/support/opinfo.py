@@ -15,6 +15,7 @@ from torch._logging._internal import trace_log
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
+from cuelist._torch import attention_calls
 from cuelist._torch.backend import compile_graph
 from cuelist._torch.decompositions import decompositions
 from cuelist._torch.graph import CompiledGraph
@@ -55,6 +56,16 @@ def normalises_one_element(case):
     return "layer_norm" in case.info.name and prod(case.sample.args[0]) == 1
 
 
+def kinds_of_arguments(sample):
+    """What tells the overloads of a `_foreach_` operator apart: lists, tensors and numbers."""
+    arguments = sample.input, *sample.args, *sample.kwargs.values()
+    return tuple(
+        (isinstance(x, list), isinstance(tree_leaves(x)[0], torch.Tensor))
+        for x in arguments
+        if tree_leaves(x)
+    )
+
+
 def spread(items, count):
     """Picks evenly, since the first samples of an operator are much alike."""
     if len(items) <= count:
@@ -79,10 +90,19 @@ class Case:
         first, arguments, options = tree_unflatten(filled, self._tree)
         return tree_leaves(self.info.op(first, *arguments, **options))
 
+    def call_as_compiled(self, *tensors):
+        """The backend replaces attention in Dynamo's graph, which these checks go without."""
+        ours = attention_calls.scaled_dot_product_attention
+        with patch.object(torch.nn.functional, "scaled_dot_product_attention", ours):
+            return self.call(*tensors)
+
+    def runs_in_eager(self):
+        return not _raises(partial(self.call, *self.tensors))
+
     def noncontiguous(self):
         """The same values with gaps between them, unless eager refuses that."""
         case = Case(self.info, self.sample.noncontiguous())
-        return self if _raises(partial(case.call, *case.tensors)) else case
+        return case if case.runs_in_eager() else self
 
 
 def cases(info, device, dtype, requires_grad=False):
@@ -98,12 +118,12 @@ def error_cases(info, device):
     if info.error_inputs_func is None:
         return []
     found = [Case(info, error.sample_input) for error in info.error_inputs(device, set_seed=False)]
-    return [case for case in found if _raises(partial(case.call, *case.tensors))]
+    return [case for case in found if not case.runs_in_eager()]
 
 
 def traced(case, tracing_mode="fake", rules=None):
     # `make_fx` would take the `self` of a bound method for one more input.
-    functional = torch.func.functionalize(partial(Case.call, case))
+    functional = torch.func.functionalize(partial(Case.call_as_compiled, case))
     tracer = make_fx(
         functional, rules or decompositions(), tracing_mode, _allow_non_fake_inputs=True
     )
@@ -116,7 +136,7 @@ def traced(case, tracing_mode="fake", rules=None):
 def differentiable(case, compiler, tracing_mode="fake", rules=None):
     """The sample's function, with `compiler` applied to its forward and its backward graph."""
     return aot_function(
-        case.call,
+        case.call_as_compiled,
         lambda module, _: compiler(module),
         decompositions=rules or decompositions(),
         partition_fn=min_cut_rematerialization_partition,

@@ -1,4 +1,4 @@
-"""The padding rule of attention. Its mask hides the padding, and a hidden pair may hold anything."""
+"""The padding rule of attention. Its mask hides the padding, and hidden pairs may hold anything."""
 
 from math import inf
 from typing import Any

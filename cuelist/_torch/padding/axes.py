@@ -61,7 +61,7 @@ def joined(axes: Iterable[Axis]) -> Axis:
                 factors[-1] *= factor
             else:
                 factors.append(factor)
-    return tuple(factors)
+    return (0,) if 0 in factors else tuple(factors)
 
 
 def class_capacity(size: int, bits: int) -> int:

@@ -25,6 +25,9 @@ from cuelist.ops.codegen.parameters import Value
 NAME = "copy_boxes"
 COPIES, USUAL_RANK = 40, 4  # for each launch; and for each copy, unless one needs more
 THREADS, ITEMS, BLOCKS_PER_SM = 256, 4, 4
+# Any bits would give right results. But the padding affects how a product scales its tiles, so it
+# must be the same at every call for the last bits to be. Tests fill it with NaN.
+PADDING_WORD = 0
 
 # The words that start a copy, as in `Copy` in kernels_cu/common/copy_boxes.cu. Its axes follow.
 TARGET, SOURCE, FILLER, UNIT_BYTES, COUNT, END_CHUNK, HEADER_WORDS = range(7)
@@ -99,6 +102,7 @@ class BoxCopies:
     def _row(self, box: Box) -> list[int]:
         axes = [*box.axes, *[BoxAxis(1, 1, 0, 0)] * (self._rank - len(box.axes))]
         header = [0] * HEADER_WORDS
+        header[FILLER] = PADDING_WORD
         header[UNIT_BYTES], header[COUNT] = box.unit_bytes, prod(axis.written for axis in axes)
         return header + [word for axis in axes for word in axis]
 
@@ -107,10 +111,10 @@ def _width(rank: int) -> int:
     return HEADER_WORDS + rank * len(BoxAxis._fields)
 
 
-def copy_call(target: Target, rank: int, words: list[Value] | None = None) -> KernelCall:
-    """Returns the launch. Unless they are given, its words are the scalars of each start."""
+def copy_call(target: Target, rank: int) -> KernelCall:
+    """Returns the launch, whose words are the scalars of each start."""
     config: Config = {"COPIES": COPIES, "RANK": rank, "THREADS": THREADS, "ITEMS": ITEMS}
-    words = words or [ScalarWord(n, dtypes.int64) for n in range(COPIES * _width(rank))]
+    words: list[Value] = [ScalarWord(n, dtypes.int64) for n in range(COPIES * _width(rank))]
     blocks = target.sm_count * BLOCKS_PER_SM
     return kernel_call(
         NAME, "common/copy_boxes.cu", config, {"words": words}, blocks=blocks, block=THREADS
@@ -135,7 +139,7 @@ def _copy_in_numpy(frame: Frame, rank: int) -> None:
             words[TARGET], Layout(dtypes.uint8, (*written, unit), (*target_strides, 1))
         )
         if written != read:
-            target[...] = np.array([words[FILLER], 0], np.int64).view(np.uint8)[:unit]
+            target[...] = np.array([words[FILLER]] * 2, np.int64).view(np.uint8)[:unit]
         if prod(read):
             source = Layout(dtypes.uint8, (*read, unit), (*source_strides, 1))
             target[*map(slice, read)] = array_at(words[SOURCE], source)

@@ -79,15 +79,19 @@ class PaddedCall:
             raise NeedsTrueSizes
         return int(self["dim"]) % rank
 
-    def run(self, /, *, takes_numbers: bool = False, **replacements: Any) -> Any:
+    def run(self, /, **replacements: Any) -> Any:
         """Runs the operator's entry, with some arguments replaced."""
+        if any(isinstance(x, DeviceNumber) for x in tree_leaves(self._arguments | replacements)):
+            raise NeedsTrueSizes
+        return self.run_with_numbers(**replacements)
 
-        def unwrapped(value: Any) -> Any:
-            if isinstance(value, DeviceNumber) and not takes_numbers:
-                raise NeedsTrueSizes
-            return value.matrix if isinstance(value, Padded) else value
-
-        arguments = dict(map_aggregate(self._arguments | replacements, unwrapped))
+    def run_with_numbers(self, /, **replacements: Any) -> Any:
+        """Like `run`, for an entry that can take a `DeviceNumber` for any number."""
+        arguments = dict(
+            map_aggregate(
+                self._arguments | replacements, lambda x: x.matrix if isinstance(x, Padded) else x
+            )
+        )
         positional = [arguments.pop(name) for name in self._positional]
         entry = entry_for(self.node.target)
         assert entry

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import cuelist as cl
-from cuelist._torch.checks import checked_range
+from cuelist._torch.checks import checked_indices
 from cuelist._torch.padding.axes import Axis, extent_of, is_padded, is_padded_at_end
 from cuelist._torch.padding.calls import NeedsTrueSizes, PaddedCall, rule
 from cuelist._torch.padding.masking import Padded
@@ -22,13 +22,10 @@ def _into(
     """Checks indices against the true extent of `axis`, and moves them past its padding."""
     if not is_padded(axis) or not indices.size:
         return indices
-    masking, indices = call.masking, indices.astype(cl.int64, copy=False)
-    extent = masking.number(extent_of(axis))
-    is_bad = (indices >= extent) | (indices < (-extent if counts_from_end else 0))
-    indices = indices + checked_range(is_bad.astype(cl.int64), 0, 0)
-    # On the CPU a run goes on after a failed check, and its later errors would hide the first.
-    indices = cl.minimum(cl.where(indices < 0, indices + extent, indices), extent - 1)
-    return masking.padded_indices(axis, indices)
+    extent = call.masking.number(extent_of(axis))
+    indices = indices.astype(cl.int64, copy=False)
+    indices = checked_indices(indices, extent, counts_from_end=counts_from_end)
+    return call.masking.padded_indices(axis, indices)
 
 
 def _for_reading(call: PaddedCall, indices: Padded, axis: Axis, **options: bool) -> cl.Matrix:
@@ -109,7 +106,7 @@ def _index_copy(call: PaddedCall) -> Any:
 def _index_fill(call: PaddedCall) -> Any:
     axis = call["self"].axes[call.dim(len(call["self"].axes))]
     indices = _for_writing(call, call["index"], axis, False, counts_from_end=True)
-    return call.run(takes_numbers=True, index=indices)
+    return call.run_with_numbers(index=indices)
 
 
 def _integer_indices(call: PaddedCall) -> dict[int, Padded]:

@@ -104,7 +104,7 @@ class Masking:
 
     def positions(self, axes: Sequence[Axis]) -> cl.Matrix:
         """Returns each element's number in row-major order, in the tensor without padding."""
-        total = cl.zeros((), cl.int64, engine=self.engine)
+        total: cl.Matrix = cl.zeros((), cl.int64, engine=self.engine)
         for dim, axis in enumerate(axes):
             steps = self.true_indices(axis) * self.count(axes[dim + 1 :])
             total = total + along(steps, dim, len(axes))
@@ -114,7 +114,7 @@ class Masking:
         """Returns where the elements with these true indices lie. The indices must be in range."""
         if is_padded_at_end(axis):
             return indices
-        inner = self.number(axis[-1])
+        inner: cl.Matrix | int = self.number(axis[-1])
         outer = self.padded_indices(axis[:-1], indices // inner)
         return outer * self.padding.capacity(axis[-1:]) + indices % inner
 

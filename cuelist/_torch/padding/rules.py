@@ -17,21 +17,19 @@ from cuelist.engine import dtypes
 rule("_to_copy copy lift_fresh_copy prims.convert_element_type gelu")(PaddedCall.run)
 
 
-@rule("""add sub mul eq ne lt le gt ge clamp clamp_min clamp_max bitwise_and bitwise_or bitwise_xor
+# These entries take their sizes from the result, and any other number through `constant`.
+rule("""add sub mul eq ne lt le gt ge clamp clamp_min clamp_max bitwise_and bitwise_or bitwise_xor
     full full_like fill.Scalar scalar_tensor empty.memory_format empty_strided empty_permuted
-    cuelist.dropout_mask""")
-def _with_numbers(call: PaddedCall) -> Any:
-    """These entries take a `DeviceNumber` for any number, and their sizes from the result."""
-    return call.run(takes_numbers=True)
+    cuelist.dropout_mask""")(PaddedCall.run_with_numbers)
 
 
-@rule("div remainder")
+@rule("div remainder fmod")
 def _divide(call: PaddedCall) -> Any:
     """A zero in the padding of an integer divisor would be an error."""
     divisor = call.symbolic("other")
     if isinstance(divisor, Padded) and divisor.matrix.dtype not in dtypes.FLOATS:
-        return call.run(takes_numbers=True, other=call.masking.filled(divisor, 1))
-    return call.run(takes_numbers=True)
+        return call.run_with_numbers(other=call.masking.filled(divisor, 1))
+    return call.run_with_numbers()
 
 
 @rule("pow")
@@ -42,7 +40,7 @@ def _power(call: PaddedCall) -> Any:
             raise NeedsTrueSizes  # PyTorch refuses a negative one
         wide = dtypes.arithmetic_type(call.out.dtype)
         return cl.pow(call["self"].matrix.astype(wide), constant(call.out, exponent, wide))
-    return call.run(takes_numbers=True)
+    return call.run_with_numbers()
 
 
 @rule("arange.start_step")
@@ -80,7 +78,7 @@ def _dtype(call: PaddedCall) -> Any:
 
 
 rule("sum cumsum any")(lambda call: _with_identity(call, 0))
-rule("prod")(lambda call: _with_identity(call, 1))
+rule("prod cumprod")(lambda call: _with_identity(call, 1))
 rule("_softmax")(lambda call: _with_identity(call, -inf))
 rule("amax max.default")(lambda call: _with_identity(call, lowest(_dtype(call))))
 rule("amin min.default")(lambda call: _with_identity(call, highest(_dtype(call))))

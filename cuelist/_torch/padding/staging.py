@@ -180,7 +180,8 @@ class Staging:
         ):
             padded_step, exact_step = padded_stride * itemsize, exact_stride * itemsize
             for factor in reversed(axis):
-                size, capacity = symbols.evaluate(factor), self._capacities.get(factor, factor)
+                size = symbols.evaluate(factor)
+                capacity = self._capacities.get(factor, size)
                 if is_outbound:
                     box_axes.append(BoxAxis(size, size, exact_step, padded_step))
                 elif padded_stride or not size:  # a broadcast axis has just one element to copy
