@@ -9,6 +9,7 @@ import sympy
 import torch
 from torch.fx import GraphModule, Node
 
+from cuelist._torch.fixed_inputs import FixedInputs
 from cuelist._torch.lowering import is_view
 from cuelist._torch.padding.axes import Factoring
 from cuelist._torch.padding.saved import from_padded, save_padded
@@ -20,7 +21,6 @@ from cuelist._torch.table import entry_for
 from cuelist._torch.values import Expression, Symbols, expression_of, geometry, is_symbolic
 from cuelist.engine.bounded_cache import BoundedCache
 from cuelist.engine.engine import Engine
-from cuelist.engine.layout import ALIGNMENT
 from cuelist.engine.runtime import registry
 
 MAX_REMEMBERED_CALLS = 512  # each holds a few kilobytes, and takes under a millisecond to redo
@@ -51,7 +51,7 @@ class CompiledGraph:
         self._device = min((name for name in devices if name.startswith("cuda")), default="cpu")
         inputs = module.graph.find_nodes(op="placeholder")
         self._varying = [n for n, node in enumerate(inputs) if is_symbolic(node.meta.get("val"))]
-        self._fixed = sorted(set(range(len(inputs))) - set(self._varying))
+        self._fixed: FixedInputs | None = None
         self._sources = _sources_of_symbols(inputs)
         self.factoring = factoring
         if self._varying and not factoring:
@@ -59,7 +59,6 @@ class CompiledGraph:
             if backward:
                 save_padded(module, backward, self._device)
         self._cache: PartitionCache | None = None
-        self._fixed_keys: dict[Hashable, object] = {}
         self._calls = BoundedCache[Hashable, tuple[Choice, Symbols]](MAX_REMEMBERED_CALLS)
         self._latest: Choice | None = None
 
@@ -75,31 +74,17 @@ class CompiledGraph:
 
     def __call__(self, given: list[Any]) -> Any:
         precision = self._precision or _global_precision()
-        # Dynamo has checked the shapes of these, but not their alignment, nor any gradient.
-        fixed = (
-            precision,
-            *[
-                (x.stride(), x.data_ptr() % ALIGNMENT) if isinstance(x, torch.Tensor) else x
-                for x in map(given.__getitem__, self._fixed)
-            ],
-        )
         varying = tuple([signature(given[number]) for number in self._varying])
         with _lock:
-            key = self._short_key(fixed), varying
+            if not self._fixed:
+                self._fixed = FixedInputs(sorted(set(range(len(given))) - {*self._varying}), given)
+            key = self._fixed.key(given, precision), varying
             known = self._calls.get(key)
             if not (known and self._cache and self._cache.count_call(known[0])):
                 known = self._choose(key, given, precision)
             self._latest, symbols = known
         with torch.no_grad():
             return known[0].partition.run(given, symbols)
-
-    def _short_key(self, fixed: Hashable) -> object:
-        """Returns an object that stands for this long key, and is quick to compare and to hold."""
-        if (key := self._fixed_keys.get(fixed)) is None:
-            if len(self._fixed_keys) >= MAX_REMEMBERED_CALLS:
-                self._fixed_keys.clear()
-            key = self._fixed_keys[fixed] = object()
-        return key
 
     def _choose(
         self, key: tuple[object, Hashable], given: list[Any], precision: str

@@ -1,6 +1,7 @@
 """A run of a graph's nodes that cuelist executes as one plan, on PyTorch's memory."""
 
 from collections.abc import Sequence
+from operator import sub
 from typing import Any, NamedTuple
 
 import torch
@@ -54,12 +55,10 @@ class Segment:
         self._scratch_bytes = staging.end if staging else routine.schedule.arena_bytes
 
     def run(self, values: dict[Node, Any], symbols: Symbols) -> None:
-        tensors = [values[node] for node in self._inputs]
+        tensors = list(map(values.__getitem__, self._inputs))
         for number, layout in self._inner:
             tensors[number] = conforming(tensors[number], layout)
-        addresses = [
-            t.data_ptr() - offset for t, offset in zip(tensors, self._offsets, strict=True)
-        ]
+        addresses = list(map(sub, map(torch.Tensor.data_ptr, tensors), self._offsets))
         for layout in self._storages:
             tensors.append(tensor := _empty(layout, self._device))
             addresses.append(tensor.data_ptr())

@@ -89,7 +89,10 @@ def test_repeated_heads_are_not_copied_and_results_need_no_copy(device):
     mask = torch.ones(2, 1, 6, 6, dtype=torch.bool, device=device).tril()
     for graph in check(function, *leaves(device, (2, 6, 4, 8), *[(2, 6, 2, 8)] * 2), mask):
         (step,) = graph.steps
-        assert all(launch.name.startswith("attention") for launch in step.plan.launches)
+        names = {launch.name.partition("_")[0] for launch in step.plan.launches}
+        assert names - {"clear"} == {
+            "attention"
+        }  # on a GPU, a flag of the backward pass is cleared
 
 
 @torch.no_grad()

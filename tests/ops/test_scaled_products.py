@@ -96,6 +96,18 @@ def test_each_element_keeps_its_accuracy(forced, normal, hazard):
     assert worst_error(product(forced, a, b), a, b) < 4e-7
 
 
+@each([PACKED])
+@pytest.mark.parametrize(("rows", "k"), [(70, 130), (37, 700), (36, 4200)])
+def test_blocks_that_share_the_rows_of_a_transposed_operand_agree(forced, rng, rows, k):
+    """Each row's largest value lies at another K, and a block that missed it would overflow."""
+    a, b = rng.normal(size=(2, rows, k)), rng.normal(size=(2, N, k))
+    a[:, np.arange(rows), np.linspace(0, k - 1, rows).astype(int)] = 40
+    a *= 2.0 ** rng.integers(-20, 20, (2, rows, 1))
+    left, right = cl.asarray(a.mT.copy(), F32), cl.asarray(b, F32)
+    got = forced(lambda: left.mT @ right.mT).numpy()
+    assert worst_error(got, a, b) < 4e-7
+
+
 @each([SPLIT, PACKED])
 @pytest.mark.parametrize("cut", [0, 1], ids=["aligned", "ragged"])
 def test_tiles_of_both_kinds_in_every_layout(forced, normal, cut):
