@@ -28,12 +28,14 @@ def worst_summaries(rows: NDArray[np.float32]) -> NDArray[np.float64]:
     return np.maximum.reduceat(summaries.clip(0, WHOLE), np.arange(0, len(rows), TILE))
 
 
-def suits_float16(a: NDArray[np.float32], b: NDArray[np.float32]) -> NDArray[np.bool_]:
-    """For each tile of A times B transposed."""
+def suits_float16(
+    a: NDArray[np.float32], b: NDArray[np.float32], spare_bits: int = 17
+) -> NDArray[np.bool_]:
+    """For each tile of A times B transposed. A route that packs A has 27 bits to spare."""
     zeros, depth, mean = (worst_summaries(a)[:, None] + worst_summaries(b)).transpose(2, 0, 1)
     overlap = np.maximum(WHOLE - zeros, 1)
     bits_needed = depth / 8 * WHOLE / overlap + np.log2(np.maximum(mean, 1) / overlap)
-    return np.asarray((overlap >= WHOLE / 8) & (bits_needed <= 17))
+    return np.asarray((overlap >= WHOLE / 8) & (bits_needed <= spare_bits))
 
 
 def judge(verdicts: list[NDArray[np.bool_]], layer: Any, inputs: Any) -> None:

@@ -48,10 +48,18 @@ class Segment:
         self._engine, self._routine, self._device = engine, routine, torch.device(engine.device)
         self._offsets = [layout.offset for _, layout in inputs]
         self._inner = [(n, x) for n, (node, x) in enumerate(inputs) if node.op != "placeholder"]
-        self._storages = [
-            self._storage_of(n, size, outputs) for n, size in enumerate(sizes, len(inputs))
-        ]
-        self._outputs, self._staging = outputs, staging
+        storages = [_storage_of(n, size, outputs) for n, size in enumerate(sizes, len(inputs))]
+        self._storages = [(x.shape, x.strides, TORCH_DTYPES[x.dtype]) for x in storages]
+        # Most results are a whole new tensor. The others are views, which cost more to make.
+        self._whole: list[tuple[Node, int]] = []
+        self._views: list[SegmentOutput] = []
+        for node, number, layout in outputs:
+            if number >= len(inputs) and layout is storages[number - len(inputs)]:
+                self._whole.append((node, number))
+            else:
+                start = self._offsets[number] if number < len(inputs) else 0
+                self._views.append(SegmentOutput(node, number, layout.shifted(-start)))
+        self._staging = staging
         self._scratch_bytes = staging.end if staging else routine.schedule.arena_bytes
 
     def run(self, values: dict[Node, Any], symbols: Symbols) -> None:
@@ -59,30 +67,16 @@ class Segment:
         for number, layout in self._inner:
             tensors[number] = conforming(tensors[number], layout)
         addresses = list(map(sub, map(torch.Tensor.data_ptr, tensors), self._offsets))
-        for layout in self._storages:
-            tensors.append(tensor := _empty(layout, self._device))
-            addresses.append(tensor.data_ptr())
+        empty, device = torch.empty_strided, self._device
+        new = [empty(shape, steps, dtype=t, device=device) for shape, steps, t in self._storages]
+        tensors += new
+        addresses += map(torch.Tensor.data_ptr, new)
         if self._staging or self.schedule.launches:
             self._launch(values, symbols, addresses)
-        for node, number, layout in self._outputs:
-            values[node] = self._tensor_of(tensors[number], number, layout)
-
-    def _storage_of(self, number: int, nbytes: int, outputs: list[SegmentOutput]) -> Layout:
-        """A result's own layout if one fills the buffer, so that it needs no view."""
-        layouts = [output.layout for output in outputs if output.parameter == number]
-        flat = Layout(layouts[0].dtype, (nbytes // layouts[0].dtype.itemsize,), (1,))
-        return next((layout for layout in layouts if layout.span == (0, nbytes)), flat)
-
-    def _tensor_of(self, base: Any, number: int, layout: Layout) -> Any:
-        is_input = number < len(self._offsets)
-        if not is_input and layout is self._storages[number - len(self._offsets)]:
-            return base
-        shift = (
-            layout.offset - (self._offsets[number] if is_input else 0)
-        ) // layout.dtype.itemsize
-        start = base.storage_offset() + shift * bool(layout.size)
-        # Autograd must not take it for a view that was made inside a custom function.
-        return base.detach().as_strided(layout.shape, layout.strides, start).detach()
+        for node, number in self._whole:
+            values[node] = tensors[number]
+        for node, number, layout in self._views:
+            values[node] = _view_of(tensors[number], layout)
 
     def _launch(self, values: dict[Node, Any], symbols: Symbols, addresses: list[int]) -> None:
         """The scratch memory is PyTorch's too, so all plans and PyTorch itself share it."""
@@ -120,6 +114,20 @@ class Segment:
                     runtime.timeline.submit(runnable)
 
 
+def _storage_of(number: int, nbytes: int, outputs: list[SegmentOutput]) -> Layout:
+    """A result's own layout if one fills the buffer, so that it needs no view."""
+    layouts = [output.layout for output in outputs if output.parameter == number]
+    flat = Layout(layouts[0].dtype, (nbytes // layouts[0].dtype.itemsize,), (1,))
+    return next((layout for layout in layouts if layout.span == (0, nbytes)), flat)
+
+
+def _view_of(base: Any, layout: Layout) -> Any:
+    """The layout's offset counts from the first element of `base`."""
+    shift = layout.offset // layout.dtype.itemsize if layout.size else 0
+    view = base.detach().as_strided(layout.shape, layout.strides, base.storage_offset() + shift)
+    return view.detach()  # or autograd would take it for a view made inside a custom function
+
+
 def conforming(tensor: Any, layout: Layout) -> Any:
     """With these strides and this alignment. PyTorch's kernels do not always give those."""
     strides, is_aligned = tensor.stride(), tensor.data_ptr() % ALIGNMENT == layout.offset
@@ -128,17 +136,9 @@ def conforming(tensor: Any, layout: Layout) -> Any:
     is_alike = layout._replace(strides=strides).strides_in_use == layout.strides_in_use
     if (is_aligned and is_alike) or not layout.size:
         return tensor
-    whole = _empty(
-        Layout(layout.dtype, (layout.span[1] // layout.dtype.itemsize,), (1,)), tensor.device
-    )
+    whole = tensor.new_empty(layout.span[1] // layout.dtype.itemsize)
     start = layout.offset // layout.dtype.itemsize
     distinct = tuple([slice(None if stride else 1) for stride in layout.strides])
     result = whole.as_strided(layout.shape, layout.strides, start)
     result[distinct].copy_(tensor[distinct])
     return result
-
-
-def _empty(layout: Layout, device: Any) -> Any:
-    return torch.empty_strided(
-        layout.shape, layout.strides, dtype=TORCH_DTYPES[layout.dtype], device=device
-    )

@@ -10,6 +10,10 @@ constexpr int SCALED_EXPONENT = 14;  // of a row's largest value once scaled; fl
 constexpr int EXPONENT_RANGE = 64;   // within it, undoing one scale neither over- nor underflows
 constexpr int STEPS_PER_OCTAVE = 8, WHOLE = 255;
 
+// A second piece is at most 2⁻¹¹ of the first, so it can be magnified this much and still fit.
+// Underflow then costs 2⁻⁵⁰ units in place of 2⁻⁴⁰, but its products need accumulators of their own.
+constexpr f32 SECOND_MAGNIFICATION = 0x1p11f;
+
 // The last three fields are z, d and μ of docs/precision.md. Larger is worse, so they are rounded
 // up. They are 0 for a row of zeros, whose products are exact.
 struct alignas(4) RowSummary {
@@ -59,10 +63,11 @@ struct RowTotals {
 // Whether the error from underflow in float16 stays under 2⁻²³ of |A| @ |B|, for all rows whose
 // summaries are no worse than these. `overlap` is the least fraction of terms with no zero factor.
 // Sparse rows never pass, so a product that only selects values stays exact.
-DEVICE bool suit_float16(RowSummary a, RowSummary b) {
-  constexpr f32 SPARE_BITS = 40 - FRACTION_BITS, LEAST_OVERLAP = WHOLE / 8.0f;
+DEVICE bool suit_float16(RowSummary a, RowSummary b, bool magnifies_second) {
+  constexpr f32 LEAST_OVERLAP = WHOLE / 8.0f;
+  const f32 spare_bits = (magnifies_second ? 50 : 40) - FRACTION_BITS;
   const f32 overlap = WHOLE - a.zeros - b.zeros;
   if (overlap < LEAST_OVERLAP) return false;
   const f32 depth = f32(a.depth + b.depth) * (f32(WHOLE) / STEPS_PER_OCTAVE) / overlap;
-  return depth + log2(f32(a.mean + b.mean) / overlap) <= SPARE_BITS;
+  return depth + log2(f32(a.mean + b.mean) / overlap) <= spare_bits;
 }

@@ -13,8 +13,9 @@
 constexpr int THREADS = Config::THREADS, AT_ONCE = Config::RUNS_AT_ONCE;
 
 DEVICE void store_pieces(const Job& job, i64 batch, i64 row, int k, Run values, f32 scale) {
-  UNROLL for (f32& value : values.values) value *= scale;
   UNROLL for (int piece = 0; piece < 2; ++piece) {
+    if (piece == 0 || Config::MAGNIFIES_SECOND)
+      UNROLL for (f32& value : values.values) value *= piece == 0 ? scale : SECOND_MAGNIFICATION;
     f16* to = job.to + ((batch * 2 + piece) * job.rows + row) * job.pitch + k;
     store_vector(reinterpret_cast<u32*>(to), take_run_pieces<f16>(values));
   }
@@ -117,16 +118,17 @@ DEVICE void scale_mn_major(const Job& job) {
   // The blocks that only fill up the last cluster have no rows.
   const int rows_left = batch < job.batch ? int(job.rows) - int(row) : 0;
   const f32* from = job.data + batch * job.batch_stride + row * job.row_stride;
-  const int rounds = ceil_div<u32>(job.pitch, parts * team * RUN);
-  const auto k_of = [&](int round) -> int { return (round * parts * team + member) * RUN; };
+  const int per_round = parts * team * RUN;
+  int k = member * RUN;
   Run held[AT_ONCE];
   await_previous_kernel();
 
   RowTotals totals[AT_ONCE] = {};
-  NO_UNROLL for (int round = 0; round < rounds; ++round) {
-    load_across_rows(held, job, from, rows_left, k_of(round));
+  NO_UNROLL for (;; k += per_round) {
+    load_across_rows(held, job, from, rows_left, k);
     UNROLL for (int j = 0; j < AT_ONCE; ++j)
       UNROLL for (f32 value : held[j].values) totals[j].add(value);
+    if (k + per_round >= job.pitch) break;
   }
   const RowTotals sum = add_across_blocks(totals, lanes_across, parts);
   if (threadIdx.x < rows) {
@@ -140,12 +142,11 @@ DEVICE void scale_mn_major(const Job& job) {
   const bool is_shared = Config::CLUSTER > 1 && parts > 1;
   if (is_shared) arrive_at_cluster();
 
-  NO_UNROLL for (int round = rounds - 1; job.packs; --round) {
+  NO_UNROLL while (job.packs && k < job.pitch) {
     UNROLL for (int j = 0; j < AT_ONCE; ++j)
-      if (k_of(round) < job.pitch && j < rows_left)
-        store_pieces(job, batch, row + j, k_of(round), held[j], scales[row_in_block + j]);
-    if (round == 0) break;
-    load_across_rows(held, job, from, rows_left, k_of(round - 1));
+      if (j < rows_left) store_pieces(job, batch, row + j, k, held[j], scales[row_in_block + j]);
+    if ((k -= per_round) < 0) break;
+    load_across_rows(held, job, from, rows_left, k);
   }
   if (is_shared) await_cluster();
 }

@@ -83,7 +83,7 @@ def normal(rng):
 @pytest.fixture
 def no_check(monkeypatch):
     def always_passing(call):
-        planted = '#include "gemm/row_summary.cuh"\n#define suit_float16(a, b) true\n'
+        planted = '#include "gemm/row_summary.cuh"\n#define suit_float16(...) true\n'
         return evolve(call, source=evolve(call.source, text=planted + call.source.text))
 
     change_calls(monkeypatch, always_passing)
@@ -183,10 +183,11 @@ def test_only_the_tiles_with_a_bad_row_fall_back_at_each_replay(forced, route, s
         assert set(np.delete(got, row, 0).flat) == {three, six}
 
 
-@each([SPLIT])
+@each([SPLIT, PACKED])
 def test_data_on_both_sides_of_the_limit_is_judged_as_the_benchmark_says(forced, route, rng):
     verdicts = set()
-    for spread in np.linspace(0, 14, 15):
+    spare_bits = 17 if route.pattern == SPLIT.pattern else 27
+    for spread in np.linspace(spare_bits - 17, spare_bits - 3, 15):
         a, b = (rng.normal(size=(rows, 256)).astype(F32) for rows in (128, 64))
         a[:, :200] *= 2**-spread
         b[:, 200:] *= 2**-spread
@@ -194,9 +195,20 @@ def test_data_on_both_sides_of_the_limit_is_judged_as_the_benchmark_says(forced,
         got = product(forced, a, b)
         assert worst_error(got[1:, 1:], a[1:], b[1:]) < 4e-7
         took_three = bool(got[0, 0] == 256 * (1 + 2**-10))
-        assert took_three == suits_float16(a, b).item()
+        assert took_three == suits_float16(a, b, spare_bits).item()
         verdicts.add(took_three)
     assert verdicts == {True, False}
+
+
+@each([PACKED])
+def test_an_outlier_that_meets_a_zero_costs_no_accuracy_within_the_wider_range(forced, normal):
+    """The gradient of logits is like this: one entry of a row is far above all the others."""
+    a, b = normal
+    a[:, 7], b[:, 7] = 2.0**20, 0
+    a[0], b[0] = TELLTALE, TELLTALE
+    got = product(forced, a, b)
+    assert got[0, 0] == K * (1 + 2**-10)
+    assert worst_error(got[1:, 1:], a[1:], b[1:]) < 4e-7
 
 
 @each([Route("wgmma-scaled-x3")])

@@ -6,8 +6,8 @@ import ctypes
 import itertools
 from array import array
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from cuda.bindings import driver as cu
@@ -21,7 +21,7 @@ from cuelist.engine.ir.schedule import Schedule
 from cuelist.engine.layout import Layout
 
 REPORT_BYTES = 24  # struct Failure in kernels_cu/common/failure.cuh
-TENSOR_MAP_WORDS = 16
+TENSOR_MAP_WORDS, TENSOR_MAP_ALIGNMENT = 16, 128
 STRUCT_PADDING_WORDS = 16  # a struct that holds a tensor map is padded to the map's alignment
 
 
@@ -117,7 +117,7 @@ class Template:
         own = [(lists + number, -1) for number in range(len(pointers))]  # the array's own address
         self._address_at, self._address_of = _columns(parameters.addresses + own)
         self._scalar_at, self._scalar_of = _columns(parameters.scalars)
-        self._maps = parameters.maps
+        self._maps = _TensorMaps(parameters.maps) if parameters.maps else None
 
     def fill(self, addresses: Sequence[int], scalars: bytes) -> Arguments:
         words = self._blank.copy()
@@ -127,11 +127,44 @@ class Template:
         ]
         if scalars:
             words[self._scalar_at] = np.frombuffer(scalars, np.int64)[self._scalar_of]
-        for at, number, offset, spec in self._maps:
-            words[at : at + TENSOR_MAP_WORDS] = _encode(
-                addresses[number] + offset, spec.region.layout, spec.box, spec.swizzle_bytes
-            )
+        if self._maps:
+            self._maps.fill(words, addresses)
         return Arguments([own + offset for offset in self._table_offsets], words)
+
+
+class _TensorMaps:
+    """The tensor maps of some launches. They are encoded once, and later only given new addresses.
+
+    A training step has hundreds, and encoding them would take longer than launching its kernels.
+    """
+
+    def __init__(self, maps: Sequence[tuple[int, int, int, TensorMap]]) -> None:
+        self._maps = maps
+        self._encoded: Array | None = None
+
+    def fill(self, words: Array, addresses: Sequence[int]) -> None:
+        starts = [addresses[number] + offset for _, number, offset, _ in self._maps]
+        if self._encoded is None:
+            spare = np.empty((len(starts) + 1) * TENSOR_MAP_WORDS, np.int64)
+            skipped = -spare.ctypes.data % TENSOR_MAP_ALIGNMENT // spare.itemsize
+            encoded = spare[skipped : skipped - TENSOR_MAP_WORDS].reshape(len(starts), -1)
+            for row, start, (at, _, _, spec) in zip(encoded, starts, self._maps, strict=True):
+                row[:] = _encode(start, spec.region.layout, spec.box, spec.swizzle_bytes)
+                words[at : at + TENSOR_MAP_WORDS] = row
+            self._encoded = encoded
+            return
+        if status := max(map(cu.cuTensorMapReplaceAddress, self._handles, starts))[0]:
+            raise DeviceError(f"The driver refused an address for a tensor map: {status.name}.")
+        words[self._places] = self._encoded
+
+    @cached_property
+    def _handles(self) -> list[Any]:
+        assert self._encoded is not None
+        return [cu.CUtensorMap(_ptr=row.ctypes.data) for row in self._encoded]
+
+    @cached_property
+    def _places(self) -> Array:
+        return np.add.outer([at for at, *_ in self._maps], np.arange(TENSOR_MAP_WORDS))
 
 
 def _columns(pairs: Sequence[tuple[int, int]]) -> tuple[Array, Array]:

@@ -4,9 +4,11 @@
 
 // Starts the wgmmas of one stage. Products of pieces go to `step_accumulators`, which start from
 // zero. Other products are added to `accumulators` if `keep`, and otherwise overwrite them.
+// Products with a magnified second piece have another scale, and are added to `magnified_sums`.
 template <class F>
 DEVICE void start_stage(f32 (&accumulators)[ACCUMULATORS], f32 (&step_accumulators)[ACCUMULATORS],
-                        const Fragments<F>& fragments, u32 address, int warp_row, int keep) {
+                        f32 (&magnified_sums)[ACCUMULATORS], const Fragments<F>& fragments,
+                        u32 address, int warp_row, int keep) {
   using A = typename F::A;
   using B = typename F::B;
   using Piece = typename F::Piece;
@@ -22,6 +24,9 @@ DEVICE void start_stage(f32 (&accumulators)[ACCUMULATORS], f32 (&step_accumulato
       const u64 right = B::advance(b, of_b, slice * 16);
       if constexpr (F::SPLITS_A)
         wgmma<Piece, false>(target, fragments.of[of_a][slice], right, keep);
+      else if constexpr (F::MAGNIFIES_SECOND)
+        wgmma<Piece, false, false>(of_a + of_b ? magnified_sums : target,
+                                   A::advance(a, of_a, slice * 16), right, of_a + of_b + slice > 0);
       else
         wgmma<Piece, F::A_MN_MAJOR, F::B_MN_MAJOR>(target, A::advance(a, of_a, slice * 16), right,
                                                    keep);

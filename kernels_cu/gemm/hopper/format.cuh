@@ -18,6 +18,8 @@ template <class P, int PIECE_COUNT, int STEP, bool OF_A, bool OF_B, bool AHEAD> 
   static constexpr int PIECES = PIECE_COUNT, STEP_K = STEP, SLICES = STEP_K / 16;
   static constexpr bool SPLITS_A = OF_A, SPLITS_B = OF_B, SPLITS_AHEAD = AHEAD;
   static constexpr bool IS_SCALED = Config::SCALES && is_same<Piece, f16>;
+  // Whether second pieces are magnified, so that they underflow later. See row_summary.cuh.
+  static constexpr bool MAGNIFIES_SECOND = IS_SCALED && Config::MAGNIFIES_SECOND;
 
   // Config describes the original operands. Packed pieces are always aligned and K-major. To gather
   // is to copy element by element, without TMA.

@@ -55,7 +55,11 @@ struct Multiplier {
     constexpr int STEP_K = F::STEP_K;
     constexpr bool STARTS_FROM_ZEROS = F::PIECES > 1 || TAKE_TURNS, RUNS_AHEAD = F::RUNS_AHEAD;
     const u32 my_place = F::SPLITS_A ? Fragments<F>::place_of_lane(warp_row) : 0;
-    f32 step_accumulators[ACCUMULATORS];
+    f32 step_accumulators[ACCUMULATORS], magnified_sums[ACCUMULATORS];
+    if constexpr (F::MAGNIFIES_SECOND) {
+      UNROLL for (f32& sum : magnified_sums) sum = 0;
+      pin(magnified_sums);
+    }
     // With undefined accumulators, CUDA 12's assembler would run one wgmma at a time.
     if constexpr (STARTS_FROM_ZEROS || IS_CUDA_12) UNROLL for (f32& sum : accumulators) sum = 0;
     pin(accumulators);
@@ -71,8 +75,8 @@ struct Multiplier {
       const bool is_first = k == work.k_begin;
       if constexpr (!F::SPLITS_AHEAD) receive(mine, fragments, my_place);
       ping_pong.take();
-      start_stage(accumulators, step_accumulators, fragments, mine.address + slot * STAGE_BYTES,
-                  warp_row, STARTS_FROM_ZEROS || !is_first);
+      start_stage(accumulators, step_accumulators, magnified_sums, fragments,
+                  mine.address + slot * STAGE_BYTES, warp_row, STARTS_FROM_ZEROS || !is_first);
       ping_pong.pass();
       UNROLL for (int i = 0; i <= TAKE_TURNS; ++i) mine.advance(), k += STEP_K;
       if (F::SPLITS_AHEAD && k < work.k_end) receive(mine, next, my_place);
@@ -105,6 +109,12 @@ struct Multiplier {
     if constexpr (RUNS_AHEAD) {
       wgmma_await<0>();
       if (still_read >= 0) release<F>(still_read);
+    }
+    // These sums are a thousandth of the totals, so they can be truncated for a whole tile.
+    if constexpr (F::MAGNIFIES_SECOND) {
+      pin(magnified_sums);
+      UNROLL for (int i = 0; i < ACCUMULATORS; ++i)
+        accumulators[i] = fma(magnified_sums[i], 1 / SECOND_MAGNIFICATION, accumulators[i]);
     }
     pin(accumulators);
   }

@@ -37,7 +37,8 @@ DEVICE int first_own_row() { return blockIdx.x % SHARERS * TILE_M; }
 struct TileCheck {
   Summaries<CHECKED_ROWS> rows;
   Summaries<TILE_N> columns;
-  bool passes = __any_sync(ALL_LANES, suit_float16(rows.worst(), columns.worst()));
+  bool passes =
+      __any_sync(ALL_LANES, suit_float16(rows.worst(), columns.worst(), Config::MAGNIFIES_SECOND));
 
   template <class P> DEVICE TileCheck(const P& product, const Work& work, const Sizes& sizes)
       : rows(product.a_summaries, work.batch, work.row - first_own_row(), sizes.m),

@@ -57,6 +57,7 @@ class ScaledInputs(NamedTuple):
 
     fallback: HopperRoute  # the configuration for tiles whose values do not suit float16
     summaries: list[dict[str, Value]]  # the row summaries of A and B, for each product
+    magnifies_second: bool  # whether the second pieces were magnified
 
 
 def tilings(problem: GemmProblem, target: Target) -> Iterator[HopperRoute]:
@@ -238,6 +239,7 @@ class HopperRoute(HopperKernel):
             "A_IS_CONSTANT": early_a,
             "B_IS_CONSTANT": early_b,
             "FALLBACK_SPLITS_AHEAD": fallback_splits_ahead,
+            "MAGNIFIES_SECOND": bool(scaling and scaling.magnifies_second),
         }
         emitter.emit_main(
             "gemm/hopper.cu",

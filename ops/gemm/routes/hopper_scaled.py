@@ -58,6 +58,13 @@ class ScaledHopperRoute(HopperRoute):
         is_aligned = tma_axis(problem.a) and tma_axis(problem.b)
         return super().splits_a_ahead(problem) and bool(is_aligned or self.tile_n < 128)
 
+    def magnifies_second(self, problem: GemmProblem) -> bool:
+        """Return whether the second pieces are magnified, so that far fewer tiles fall back.
+
+        That takes a third set of accumulators, which fits only if no A is held in registers.
+        """
+        return not self.splits_a
+
     def variants(self, problem: GemmProblem, target: Target) -> Iterator[HopperRoute]:
         return self._variants_that_fit(_in_two_pieces(problem), target, hopper.LONGEST_SUM[3])
 
@@ -76,11 +83,12 @@ class ScaledHopperRoute(HopperRoute):
     def emit(self, emitter: ProductEmitter) -> None:
         problem = emitter.problem
         operands = [(x, not self.splits_a) for x in emitter.a] + [(x, True) for x in emitter.b]
-        both = scale.scale(emitter, operands)
+        magnifies_second = self.magnifies_second(problem)
+        both = scale.scale(emitter, operands, magnifies_second)
         a, b = both[: problem.products], both[problem.products :]
         unscaled = HopperRoute(**asdict(self, recurse=False))
         fallback = evolve(unscaled, step_k=FALLBACK_STEP_K, splits_a=True, splits_b=True)
-        scaling = ScaledInputs(fallback, list(map(_summary_inputs, a, b)))
+        scaling = ScaledInputs(fallback, list(map(_summary_inputs, a, b)), magnifies_second)
         left, right = [x.pieces for x in a], [x.pieces for x in b]
         read = [region for operand in both for region in operand]
         self._emit_kernel(emitter, _in_two_pieces(problem), left, right, read, scaling)

@@ -29,6 +29,7 @@ BLOCKS_PER_SM, MN_MAJOR_BLOCKS_PER_SM = 4, 3  # the totals of several rows need 
 # For an MN-major operand: the threads of a block that share a row, and the blocks that do. With the
 # largest team a block has 16 rows, whose values fill two sectors of 32 bytes.
 SMALLEST_TEAM, LARGEST_TEAM, MOST_PARTS = 16, 64, 8
+ENOUGH_BLOCKS = 400
 
 
 class RowSharing(NamedTuple):
@@ -60,7 +61,7 @@ def microseconds(
             slowdown = rates.scale_mn_major_slowdown
         else:
             slowdown = 1 if has_vectors(x, K) else rates.pack_unaligned_slowdown
-        per_round = _sharing(x).values_per_round
+        per_round = _sharing(x, is_packed).values_per_round
         rounds = ceil_div(problem.k, per_round)
         element_bytes = rates.scale_packed_bytes if is_packed else rates.scale_read_bytes
         element_bytes += rates.scale_idle_bytes * (rounds * per_round / problem.k - 1)
@@ -71,7 +72,9 @@ def microseconds(
     return start + max(rates.streaming(moved, target), slowest_row)
 
 
-def scale(emitter: ProductEmitter, operands: Sequence[tuple[Region, bool]]) -> list[ScaledOperand]:
+def scale(
+    emitter: ProductEmitter, operands: Sequence[tuple[Region, bool]], magnifies_second: bool
+) -> list[ScaledOperand]:
     """Summarise each operand, and pack those that come with True.
 
     One launch does whatever has not been done for an earlier product.
@@ -86,17 +89,21 @@ def scale(emitter: ProductEmitter, operands: Sequence[tuple[Region, bool]]) -> l
         return jobs[-1][1]
 
     results = [
-        emitter.lowering.derive(operand, ("scaled", packs), partial(add_job, operand, packs))
+        emitter.lowering.derive(
+            operand, ("scaled", packs, magnifies_second), partial(add_job, operand, packs)
+        )
         for operand, packs in operands
     ]
     if jobs:
-        _emit_launch(emitter, jobs)
+        _emit_launch(emitter, jobs, magnifies_second)
     return results
 
 
-def _emit_launch(emitter: ProductEmitter, jobs: Sequence[tuple[Region, ScaledOperand]]) -> None:
+def _emit_launch(
+    emitter: ProductEmitter, jobs: Sequence[tuple[Region, ScaledOperand]], magnifies_second: bool
+) -> None:
     """Emit one launch, in which each operand has its own range of whole clusters."""
-    sharings = [_sharing(operand.layout) for operand, _ in jobs]
+    sharings = [_sharing(x.layout, scaled.pieces != x) for x, scaled in jobs]
     cluster = max(sharing.parts for sharing in sharings)
     structs: list[Value] = []
     targets: list[Region] = []
@@ -127,6 +134,7 @@ def _emit_launch(emitter: ProductEmitter, jobs: Sequence[tuple[Region, ScaledOpe
         "HAS_MN_MAJOR": has_mn_major,
         "MOST_ROWS": THREADS // SMALLEST_TEAM * RUNS_AT_ONCE,
         "CLUSTER": cluster,
+        "MAGNIFIES_SECOND": magnifies_second,
     }
     call = kernel_call(
         "gemm_scale", "gemm/scale.cu", config, {"jobs": structs}, blocks=blocks, block=THREADS
@@ -135,7 +143,7 @@ def _emit_launch(emitter: ProductEmitter, jobs: Sequence[tuple[Region, ScaledOpe
 
 
 @lru_cache(maxsize=64)
-def _sharing(operand: Layout) -> RowSharing:
+def _sharing(operand: Layout, packs: bool) -> RowSharing:
     """Give each row enough threads to hold it in registers, if a block or a cluster allows."""
     operand = unique_matrices(operand)
     batch, rows, k = operand.shape
@@ -147,4 +155,8 @@ def _sharing(operand: Layout) -> RowSharing:
     team = min(wanted, LARGEST_TEAM)
     parts = min(wanted // team, MOST_PARTS)
     tiles = batch * ceil_div(rows, THREADS // team * RUNS_AT_ONCE)
+    # A row that is not packed is read once whatever its rounds, so it needs no more blocks than it
+    # takes to fill the GPU.
+    while parts > 1 and not packs and tiles * parts > ENOUGH_BLOCKS:
+        parts //= 2
     return RowSharing(team, parts, team * parts * pack.RUN, tiles * parts)
