@@ -41,10 +41,10 @@ def llama_in_training() -> ModelAndInputs:
     return hf.LlamaForCausalLM(config).train(), {"input_ids": ids, "labels": ids}
 
 
-def gpt2_in_training(dropout: float) -> ModelAndInputs:
+def gpt2_in_training(dropout: float, length: int = 512) -> ModelAndInputs:
     rates = dict.fromkeys(("resid_pdrop", "embd_pdrop", "attn_pdrop"), dropout)
     config = hf.GPT2Config(use_cache=False, **rates)
-    ids = torch.randint(config.vocab_size, (8, 512))
+    ids = torch.randint(config.vocab_size, (8, length))
     return hf.GPT2LMHeadModel(config).train(), {"input_ids": ids, "labels": ids}
 
 
@@ -59,6 +59,7 @@ class FixedSizeCase:
     make: Callable[[], ModelAndInputs]
     dtype: Any = torch.float32
     uses_autocast: bool = False
+    is_symbolic: bool = False  # whether Dynamo is told that the length of the text varies
     has_dropout: bool = False  # each way then draws other masks, so there is no error to report
 
     def step(self, model: Any, call: Callable[..., Any], inputs: dict[str, Any]) -> Any:
@@ -107,6 +108,8 @@ class FixedSizeCase:
             torch.cuda.empty_cache()
             eager_peak = _peak_memory(partial(self.step, model, model, inputs))
             torch.cuda.empty_cache()
+        for tensor in inputs.values() if self.is_symbolic else ():
+            torch._dynamo.mark_dynamic(tensor, 1)
         compiled = torch.compile(model, **settings_of(way, has_fixed_sizes=True))
         run, began = partial(self.step, model, compiled, inputs), perf_counter()
         run().sum().item()
@@ -139,6 +142,9 @@ TRAINING = {
     "GPT-2 dropout": FixedSizeCase(_GPT2_WITH_DROPOUT, has_dropout=True),
     "GPT-2 bfloat16": FixedSizeCase(_GPT2, torch.bfloat16),
     "GPT-2 bfloat16 dropout": FixedSizeCase(_GPT2_WITH_DROPOUT, torch.bfloat16, has_dropout=True),
+    "GPT-2 bfloat16 symbolic": FixedSizeCase(
+        partial(gpt2_in_training, 0.0, 480), torch.bfloat16, is_symbolic=True
+    ),
     "Llama 4x1024 autocast": FixedSizeCase(llama_in_training, uses_autocast=True),
     "ResNet-50 64": FixedSizeCase(partial(resnet, True)),
 }
