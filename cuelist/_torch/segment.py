@@ -102,7 +102,8 @@ class Segment:
                 for event in events:
                     event.wait()
             finally:
-                runtime.timeline.finish()  # even after Ctrl-C, the tensors must outlive the work
+                with runtime.lock:  # even after Ctrl-C, the tensors must outlive the work
+                    runtime.timeline.finish()
             return
         stream = torch.cuda.current_stream(self._device).cuda_stream
         with runtime.lock, runtime.device.joining(stream) as is_captured:
