@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._guards import TracingContext
 from torch.fx import GraphModule
 
 from cuelist._torch.attention_rewrite import use_our_attention
@@ -84,6 +85,9 @@ class _Passes:
         return self._wrap(self._compile(for_inference(module)), module)
 
     def compile_forward(self, module: GraphModule, _: Sequence[Any]) -> Any:
+        # We never overwrite a saved tensor. PyTorch refuses `retain_graph` if it thinks we may.
+        if (context := TracingContext.try_get()) and context.fw_metadata:
+            context.fw_metadata.bw_donated_idxs = []
         graph = self._compile(module, backward=self._backward)
         self._factoring = graph.factoring
         return self._wrap(graph, module)

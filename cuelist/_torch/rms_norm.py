@@ -56,6 +56,7 @@ def _replace(result: Node, wide: Any, weight: Node, eps: float) -> None:
         x = wide
     if (
         fake_of(wide).dtype == torch.float32
+        and fake_of(x).is_floating_point()
         and fake_of(x).dtype == fake_of(weight).dtype == fake_of(result).dtype
         and all(isinstance(size, int) for size in (*row, *fake_of(weight).shape))
         and fake_of(weight).shape == row != ()
