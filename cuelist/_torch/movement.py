@@ -26,7 +26,8 @@ def _filled(out: Expected, number: Any) -> cl.Matrix:
     )
 
 
-register("empty.memory_format empty_strided empty_permuted", lambda out, *_, **__: out.empty())
+register("empty.memory_format empty_permuted", lambda out, *_, **__: out.empty())
+register("empty_strided new_empty_strided.default", lambda out, *_, **__: out.empty())
 register("full full_like fill.Scalar", lambda out, like, number, **_: _filled(out, number))
 register("scalar_tensor", lambda out, number, **_: _filled(out, number))
 register("clone _to_copy lift_fresh_copy prims.convert_element_type", lambda out, x, *_, **__: x)

@@ -109,7 +109,12 @@ class PartitionCache:
         def loss(key: PartitionKey) -> float:
             return self._microseconds[key] * (1 - self._bytes(sizes) / max(volume(key), 1))
 
-        fitting = [key for key in self.partitions if key.fixed == fixed and _fits(sizes, key)]
+        def fits(key: PartitionKey) -> bool:
+            if key.fixed != fixed or key.capacities is None:
+                return False
+            return all(map(factoring.fits, sizes, sizes.values(), key.capacities))
+
+        fitting = filter(fits, self.partitions)
         best = min(fitting, key=volume, default=None)
         if best is None or (volume(best) > volume(classes[0]) and loss(best) > TOLERATED_LOSS):
             planned(best := classes[0])
@@ -160,11 +165,3 @@ class PartitionCache:
             for step in steps
             for launch in step.schedule.launches
         )
-
-
-def _fits(sizes: dict[Expression, int], key: PartitionKey) -> bool:
-    """Only a capacity of 0 fits a size of 0: see `Factoring.capacity`."""
-    return key.capacities is not None and all(
-        size <= capacity and bool(size) == bool(capacity)
-        for size, capacity in zip(sizes.values(), key.capacities, strict=True)
-    )

@@ -158,6 +158,8 @@ class _Partitioner:
 
     def _update_padded(self, target: Node, source: Node) -> Any:
         fake = target.meta["val"]
+        if target.op != "placeholder":
+            raise Unsupported("it writes to a tensor whose sizes vary, and that is no input")
         if target not in self._symbolic or str(fake.device) != self._engine.device:
             raise Unsupported("it copies between devices, or from a view with symbolic strides")
         assert self._padding
@@ -182,6 +184,10 @@ class _Partitioner:
         """Returns the node's matrix in the open segment, or its number."""
         fake = node.meta.get("val", self._constants.get(node))
         if node not in self._builder.values:
+            is_part = node.target is operator.getitem and node in self._deferred
+            if is_part and node.args[0] not in self._deferred:  # PyTorch has made all the parts
+                self._steps.append(TorchStep(node, ""))
+                self._deferred.remove(node)
             if node in self._deferred and not isinstance(fake, SYMBOLIC):
                 self._builder.values[node] = self._lower(node)
             elif isinstance(fake, torch.Tensor):

@@ -85,7 +85,7 @@ register("add", partial(_scaled, cl.add))
 register("sub", partial(_scaled, cl.subtract))
 
 
-@operator("div")
+@operator("div true_divide.Tensor")
 def _divide(out: Expected, x: Any, y: Any, *, rounding_mode: str | None = None) -> Any:
     x, y = in_type(out, out.dtype, x, y)
     if rounding_mode is None:

@@ -50,6 +50,7 @@ WITHOUT_SAMPLES = [
     "lift_fresh",
     "prims",
     "rms_norm",
+    "true_divide",
 ]
 # A decomposition of PyTorch's is found by its operator's name. These reach one under another name.
 ALSO_DECOMPOSED = [

@@ -11,13 +11,11 @@ from cuelist._torch.padding.calls import NeedsTrueSizes, PaddedCall, rule
 
 @rule("cuelist.attention cuelist.attention_backward")
 def _attention(call: PaddedCall) -> Any:
-    batch, heads, queries, dim = call["q"].axes
-    (_, key_heads, keys, _), value_dim = call["k"].axes, call["v"].axes[3]
-    if is_padded(dim + value_dim) or (heads != key_heads and is_padded(heads + key_heads)):
-        raise NeedsTrueSizes
+    """`Factoring` sees to it that the size of a head has no padding, nor have grouped heads."""
+    (batch, heads, queries, _), keys = call["q"].axes, call["k"].axes[2]
     # Causality and dropout go by each element's indices, which must then be the true ones.
-    uses_indices = call["is_causal"] or call["dropout_p"]
-    if uses_indices and not all(map(is_padded_at_end, (batch, heads, queries, keys))):
+    counted = (batch, heads, queries, keys) if call["dropout_p"] else (queries, keys)
+    if (call["is_causal"] or call["dropout_p"]) and not all(map(is_padded_at_end, counted)):
         raise NeedsTrueSizes
 
     # Padded queries matter only to the gradients of the keys and values. Padded keys are already

@@ -9,14 +9,17 @@ whose shapes match therefore have their padding in the same places.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import permutations
 from math import prod
 from typing import Any, TypeAlias
 
 import sympy
 import torch
+from torch._subclasses import FakeTensor
 from torch.fx import Graph
 from torch.utils._pytree import tree_leaves
 
+from cuelist._torch.attention_operators import attention, attention_backward
 from cuelist._torch.values import (
     Expression,
     Symbols,
@@ -89,6 +92,8 @@ class Factoring:
             )
             for factor in factors
         }
+        self._share_headroom(graphs)
+        self._exact = {f for graph in graphs for axis in self._head_axes(graph) for f in axis}
 
     def axes_of(self, fake: Any) -> tuple[Axis, ...]:
         return tuple([self._axis(expression_of(extent)) for extent in fake.shape])
@@ -100,8 +105,44 @@ class Factoring:
         return list(dict.fromkeys(f for axis in axes for f in axis if type(f) is not int))
 
     def capacity(self, factor: Expression, size: int, bits: int) -> int:
-        """An empty factor gets no padding, so a rule can count on one true element if any."""
-        return class_capacity(size + self._headroom.get(factor, 0), bits) if size else 0
+        """Sizes of 0 and 1 get no padding.
+
+        A rule can then count on one true element if there is any. And an extent such as `s // 4`
+        broadcasts as it should, where PyTorch knows only from a guard that it is 1.
+        """
+        if size <= 1 or factor in self._exact:
+            return size
+        return class_capacity(size + self._headroom.get(factor, 0), bits)
+
+    def fits(self, factor: Expression, size: int, capacity: int) -> bool:
+        """Returns whether a plan that was made for this capacity can serve this size."""
+        return size == capacity or (1 < size < capacity and factor not in self._exact)
+
+    def _head_axes(self, graph: Graph) -> Iterator[Axis]:
+        """Yields the axes that attention cannot have padded: a head's size, and grouped heads.
+
+        `dynamic=True` makes them symbolic, but a model does not change them from call to call.
+        """
+        for node in graph.nodes:
+            if node.target not in (attention, attention_backward):
+                continue
+            operands = node.args[:3] if node.target is attention else node.args[1:4]
+            q, k, v = (self.axes_of(operand.meta["val"]) for operand in operands)
+            yield from (q[3], k[3], v[3])
+            if q[1] != k[1]:
+                yield from (q[1], k[1], v[1])
+
+    def _share_headroom(self, graphs: Sequence[Graph]) -> None:
+        """Gives one capacity to factors that only a guard equates, as `a // 2` and `b // 4`."""
+        fakes = (node.meta.get("val") for graph in graphs for node in graph.nodes)
+        modes = (fake.fake_mode for fake in fakes if isinstance(fake, FakeTensor))
+        if not (shapes := next((mode.shape_env for mode in modes), None)):
+            return
+        equations = [guard.expr for guard in shapes.guards if isinstance(guard.expr, sympy.Eq)]
+        zeros = {sympy.expand(shapes.replace(e.lhs - e.rhs)) for e in equations}
+        pairs = [(a, b) for a, b in permutations(self._headroom, 2) if a - b in zeros]
+        for a, b in pairs * len(pairs):  # repeated, so that it spreads along a chain of equations
+            self._headroom[a] = self._headroom[b] = max(self._headroom[a], self._headroom[b])
 
     def _axis(self, extent: Expression) -> Axis:
         if type(extent) is int:

@@ -9,11 +9,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeAlias
 
+import numpy as np
+import sympy
 import torch
+from attrs import evolve
 from torch.fx import Node
 from torch.fx.node import map_aggregate, map_arg
 from torch.utils._pytree import tree_leaves
 
+from cuelist._torch.checks import BadValueError
 from cuelist._torch.lowering import conformed, expected, is_view, require_entry
 from cuelist._torch.padding.axes import Axis, extent_of, is_padded, is_padded_at_end
 from cuelist._torch.padding.masking import Masking, Padded
@@ -26,11 +30,24 @@ from cuelist._torch.values import (
     expression_of,
     is_symbolic,
 )
+from cuelist.engine import dtypes
 from cuelist.engine.errors import Error
 
 
 class NeedsTrueSizes(Exception):
     """This operator cannot run on padded operands."""
+
+
+class _Within(sympy.Function):  # type: ignore[misc]
+    """Equals its first argument, and raises once that has a value outside the range."""
+
+    @classmethod
+    def eval(cls, number: Expression, lowest: Expression, highest: Expression) -> Expression:
+        if number.free_symbols:
+            return None
+        if not lowest <= number <= highest:
+            raise BadValueError(f"{number} overflows the tensor's type, which ends at {highest}.")
+        return number
 
 
 class PaddedCall:
@@ -72,6 +89,22 @@ class PaddedCall:
     def expression(self, name: str) -> Expression:
         argument = self.symbolic(name)
         return argument.expression if isinstance(argument, DeviceNumber) else argument
+
+    def checked_numbers(self, *names: str) -> dict[str, DeviceNumber]:
+        """Returns those of these arguments that vary and may overflow the result's integer type.
+
+        Each is replaced by a number that raises in a call where it does, as it would in eager.
+        """
+        if self.out.dtype not in dtypes.INTEGERS or self.out.dtype.itemsize == 8:
+            return {}
+        limits, checked = np.iinfo(self.out.dtype), {}
+        for name in names:
+            number = self.symbolic(name)
+            if isinstance(number, DeviceNumber) and number.python_type is int:
+                # PyTorch lets a negative number wrap around in an unsigned type.
+                within = _Within(number.expression, limits.min or -limits.max, limits.max)
+                checked[name] = evolve(number, load=partial(self.masking.load, within, int))
+        return checked
 
     def dim(self, rank: int) -> int:
         """Returns the argument `dim`, counted from the first axis."""

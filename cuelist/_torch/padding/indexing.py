@@ -13,6 +13,7 @@ from cuelist._torch.checks import checked_indices
 from cuelist._torch.padding.axes import Axis, extent_of, is_padded, is_padded_at_end
 from cuelist._torch.padding.calls import NeedsTrueSizes, PaddedCall, rule
 from cuelist._torch.padding.masking import Padded
+from cuelist._torch.values import Unsupported
 from cuelist.engine import dtypes
 
 
@@ -51,7 +52,8 @@ def _written(call: PaddedCall, values: Padded, dims: Iterable[int], is_adding: b
 
 @rule("embedding")
 def _embedding(call: PaddedCall) -> Any:
-    return call.run(indices=_for_reading(call, call["indices"], call["weight"].axes[0]))
+    indices = _for_reading(call, call["indices"], call["weight"].axes[0])
+    return call.run_with_numbers(indices=indices)
 
 
 @rule("index_select")
@@ -60,14 +62,21 @@ def _index_select(call: PaddedCall) -> Any:
     return call.run(index=_for_reading(call, call["index"], axes[call.dim(len(axes))]))
 
 
-def _paired_dim(call: PaddedCall) -> int:
-    """Returns `dim` for an operator that pairs off all other axes of `self` and `index`."""
+def _paired_dim(call: PaddedCall, *, overwrites: bool = False) -> int:
+    """Returns `dim` for an operator that pairs off all other axes of `self` and `index`.
+
+    Where `index` is the shorter one, its padding pairs with true elements, which must not change.
+    """
     x, indices = call["self"], call["index"]
     dim = call.dim(len(x.axes))
     if len(indices.axes) != len(x.axes):
         raise NeedsTrueSizes
     for number, (own, axis) in enumerate(zip(indices.axes, x.axes, strict=True)):
-        if number != dim and own != axis and (is_padded(own) or not is_padded_at_end(axis)):
+        if number == dim or own == axis:
+            continue
+        is_within = indices.matrix.shape[number] <= x.matrix.shape[number]
+        are_lined_up = is_within and is_padded_at_end(own) and is_padded_at_end(axis)
+        if not are_lined_up or (overwrites and is_padded(own)):
             raise NeedsTrueSizes
     return dim
 
@@ -80,15 +89,17 @@ def _gather(call: PaddedCall) -> Any:
 
 @rule("scatter.src scatter.value scatter_add")
 def _scatter(call: PaddedCall) -> Any:
-    dim, indices, source = _paired_dim(call), call["index"], call["src"]
-    is_adding = "add" in str(call.node.target)
+    indices, source, is_adding = call["index"], call["src"], "add" in str(call.node.target)
+    dim = _paired_dim(call, overwrites=not is_adding)
     if source and source.axes != indices.axes and any(map(is_padded, source.axes + indices.axes)):
         raise NeedsTrueSizes
     # Along the other axes padding is written to padding, so any index in range will do there.
     others = [number for number in range(len(indices.axes)) if is_adding or number != dim]
     indices = indices.holding(call.masking.filled(indices, 0, others))
     repeated = call.masking.with_edge_repeated(indices, [] if is_adding else [dim])
-    written = {"src": _written(call, source, [dim], is_adding)} if source else {}
+    unpaired = [n for n, axis in enumerate(call["self"].axes) if axis != indices.axes[n]]
+    dims = {dim, *unpaired} if is_adding else {dim}
+    written = {"src": _written(call, source, dims, is_adding)} if source else {}
     return call.run(index=_into(call, repeated, call["self"].axes[dim]), **written)
 
 
@@ -106,29 +117,43 @@ def _index_copy(call: PaddedCall) -> Any:
 def _index_fill(call: PaddedCall) -> Any:
     axis = call["self"].axes[call.dim(len(call["self"].axes))]
     indices = _for_writing(call, call["index"], axis, False, counts_from_end=True)
-    return call.run_with_numbers(index=indices)
+    return call.run_with_numbers(index=indices, **call.checked_numbers("value"))
 
 
-def _integer_indices(call: PaddedCall) -> dict[int, Padded]:
+def _indices(call: PaddedCall) -> dict[int, Padded]:
     """Returns the index of each axis that has one."""
-    indices = {dim: index for dim, index in enumerate(call["indices"]) if index}
-    if any(index.matrix.dtype in (cl.bool, cl.uint8) for index in indices.values()):
-        raise NeedsTrueSizes
-    return indices
+    return {dim: index for dim, index in enumerate(call["indices"]) if index}
+
+
+def _has_mask(call: PaddedCall) -> bool:
+    return any(index.matrix.dtype in (cl.bool, cl.uint8) for index in _indices(call).values())
 
 
 @rule("index.Tensor _unsafe_index.Tensor")
 def _index(call: PaddedCall) -> Any:
+    if _has_mask(call):
+        raise Unsupported("a size or a number depends on data")
     axes, indices = call["self"].axes, list(call["indices"])
-    for dim, index in _integer_indices(call).items():
+    for dim, index in _indices(call).items():
         indices[dim] = _for_reading(call, index, axes[dim], counts_from_end=True)
     return call.run(indices=indices)
+
+
+def _put_where(call: PaddedCall) -> Any:
+    """`x[mask] = number` is element-wise, so the mask's padding selects only padding."""
+    x, values = call["self"], call["values"]
+    (dim, mask), *others = _indices(call).items()
+    if others or any(values.axes) or mask.axes != x.axes[dim : dim + len(mask.axes)]:
+        raise NeedsTrueSizes
+    return call.run()
 
 
 @rule("index_put.default _unsafe_index_put")
 def _index_put(call: PaddedCall) -> Any:
     x, values, is_adding = call["self"], call["values"], call["accumulate"]
-    given, indices = _integer_indices(call), list(call["indices"])
+    given, indices = _indices(call), list(call["indices"])
+    if _has_mask(call):
+        return _put_where(call)
     for dim, index in given.items():
         indices[dim] = _for_writing(call, index, x.axes[dim], is_adding, counts_from_end=True)
     # The indices broadcast to some axes of the selection. As in NumPy, those take the place of the

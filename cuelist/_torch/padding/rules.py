@@ -8,7 +8,7 @@ import cuelist as cl
 from cuelist._array.coercion import widened
 from cuelist._torch.padding.axes import Axis, is_padded, is_padded_at_end, joined
 from cuelist._torch.padding.calls import NeedsTrueSizes, PaddedCall, rule
-from cuelist._torch.padding.masking import Padded, highest, lowest
+from cuelist._torch.padding.masking import Padded, along, highest, lowest
 from cuelist._torch.pointwise import MEAN, SUM, constant
 from cuelist._torch.values import DeviceNumber
 from cuelist.engine import dtypes
@@ -18,12 +18,18 @@ rule("_to_copy copy lift_fresh_copy prims.convert_element_type gelu")(PaddedCall
 
 
 # These entries take their sizes from the result, and any other number through `constant`.
-rule("""add sub mul eq ne lt le gt ge clamp clamp_min clamp_max bitwise_and bitwise_or bitwise_xor
-    full full_like fill.Scalar scalar_tensor empty.memory_format empty_strided empty_permuted
-    cuelist.dropout_mask""")(PaddedCall.run_with_numbers)
+rule("""add sub mul eq ne lt le gt ge bitwise_and bitwise_or bitwise_xor empty.memory_format
+    empty_strided new_empty_strided empty_permuted cuelist.dropout_mask""")(
+    PaddedCall.run_with_numbers
+)
 
 
-@rule("div remainder fmod")
+@rule("clamp clamp_min clamp_max full full_like fill.Scalar scalar_tensor")
+def _with_numbers_that_fit(call: PaddedCall) -> Any:
+    return call.run_with_numbers(**call.checked_numbers("min", "max", "fill_value", "value", "s"))
+
+
+@rule("div true_divide remainder fmod")
 def _divide(call: PaddedCall) -> Any:
     """A zero in the padding of an integer divisor would be an error."""
     divisor = call.symbolic("other")
@@ -68,9 +74,13 @@ def _with_identity(call: PaddedCall, identity: Any) -> Any:
 
 def _with_indices(call: PaddedCall, identity: Any) -> Any:
     """The same for a result with indices. Of equal elements the first wins, which is a true one."""
-    if not is_padded_at_end(_reduced_axis(call)):
-        raise NeedsTrueSizes
-    return _with_identity(call, identity)
+    results, axis = _with_identity(call, identity), _reduced_axis(call)
+    if is_padded_at_end(axis):
+        return results
+    true_indices = call.masking.true_indices(axis)
+    if isinstance(call.out, list):
+        return results[0], cl.take(true_indices, results[1], 0)
+    return cl.take(true_indices, results, 0)
 
 
 def _dtype(call: PaddedCall) -> Any:
@@ -89,10 +99,24 @@ rule("argmin min.dim")(lambda call: _with_indices(call, highest(_dtype(call))))
 @rule("sort topk")
 def _sort(call: PaddedCall) -> Any:
     """The padding sorts last. PyTorch takes NaN for the largest value."""
-    dtype = _dtype(call)
-    if call["descending"] or call["largest"]:
-        return _with_indices(call, lowest(dtype))
-    return _with_indices(call, nan if dtype in dtypes.FLOATS else highest(dtype))
+    x, dtype, masking = call["self"], _dtype(call), call.masking
+    dim = call.dim(len(x.axes))
+    axis, sorted_axis = x.axes[dim], call.axes_of_results[0][dim]
+    last = nan if dtype in dtypes.FLOATS else highest(dtype)
+    last = lowest(dtype) if call["descending"] or call["largest"] else last
+    if is_padded_at_end(axis):
+        operand = masking.filled(x, last, [dim])
+    else:  # padding between true elements would win a tie with the later ones, so it is moved
+        places = masking.true_indices((masking.padding.capacity(axis),))
+        is_true = along(places < masking.count([axis]), dim, len(x.axes))
+        filler = cl.full((), last, dtype, engine=masking.engine)
+        operand = cl.where(is_true, masking.take(x, dim, places), filler)
+    count = min(masking.padding.capacity(sorted_axis), operand.shape[dim])
+    results = call.run(self=operand, **({} if call.symbolic("k") is None else {"k": count}))
+    if is_padded_at_end(sorted_axis) and count == masking.padding.capacity(sorted_axis):
+        return results
+    places = cl.minimum(masking.true_indices(sorted_axis), count - 1)
+    return [cl.take(result, places, dim) for result in results]
 
 
 def _mean(call: PaddedCall, x: Padded, dims: Sequence[int], correction: Any = 0) -> cl.Matrix:

@@ -13,9 +13,9 @@ from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
 
-from cuelist._torch.values import DTYPES, is_symbolic
+from cuelist._torch.values import DTYPES, Expression, expression_of, is_symbolic
 from cuelist.engine.errors import StateError
 
 
@@ -42,8 +42,11 @@ def save_padded(forward: GraphModule, backward: GraphModule, device: str) -> Non
     # A value that is returned to the user too comes twice. The saved one is the last.
     places = {node.name: n for n, node in enumerate(results) if isinstance(node, Node)}
     inputs = backward.graph.find_nodes(op="placeholder")
+    # A padded tensor does not show its true sizes, so the backward pass must get them as numbers.
+    numbers = [x for node in inputs if isinstance(x := node.meta.get("val"), torch.SymInt)]
+    known = set(map(expression_of, numbers))
     for given in inputs:
-        if given.name in places and _can_be_padded(fake := given.meta.get("val"), device):
+        if given.name in places and _can_be_padded(fake := given.meta.get("val"), device, known):
             saved = results[places[given.name]]
             after = forward.graph.find_nodes(op="placeholder")[-1]
             with forward.graph.inserting_after(after if saved.op == "placeholder" else saved):
@@ -59,8 +62,10 @@ def save_padded(forward: GraphModule, backward: GraphModule, device: str) -> Non
     backward.recompile()
 
 
-def _can_be_padded(fake: Any, device: str) -> bool:
+def _can_be_padded(fake: Any, device: str, known: set[Expression]) -> bool:
     is_dense = isinstance(fake, torch.Tensor) and fake.layout == torch.strided
     if not is_dense or fake.dtype not in DTYPES or fake.is_neg() or str(fake.device) != device:
         return False
-    return is_symbolic(fake.shape) and not free_unbacked_symbols(fake)
+    if not is_symbolic(fake.shape) or free_unbacked_symbols(fake):
+        return False
+    return known.issuperset(free_symbols(fake))

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import Node
 
+from cuelist._torch.checks import BadValueError
 from cuelist._torch.padding.axes import Axis, Padding, extent_of
 from cuelist._torch.padding.box_copies import (
     Box,
@@ -202,6 +203,8 @@ def _bits(number: Number, symbols: Symbols) -> int:
     if isinstance(number.source, Node):
         return 0
     value = symbols.evaluate(number.source, number.python_type)
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise BadValueError(f"{value} does not fit in int64. Pass it as a float or in a tensor.")
     return int(
         struct.unpack("q", struct.pack("d", value))[0] if isinstance(value, float) else value
     )

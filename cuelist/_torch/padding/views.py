@@ -13,7 +13,7 @@ import cuelist as cl
 from cuelist._torch.padding.axes import extent_of, is_padded, joined
 from cuelist._torch.padding.calls import NeedsTrueSizes, PaddedCall, rule
 from cuelist._torch.padding.masking import Padded
-from cuelist._torch.values import Expression
+from cuelist._torch.values import DeviceNumber, Expression
 
 
 @rule("alias.default detach.default lift_fresh.default")
@@ -120,18 +120,20 @@ def _concatenate(call: PaddedCall) -> Any:
 
 @rule("constant_pad_nd")
 def _pad(call: PaddedCall) -> Any:
-    x, amounts, value = call["self"], call["pad"], call["value"]
+    x, value = call["self"], call["value"]
+    amounts = [n.expression if isinstance(n, DeviceNumber) else n for n in call.symbolic("pad")]
     pairs = dict(
         zip(reversed(range(len(x.axes))), zip(*[iter(amounts)] * 2, strict=True), strict=False)
     )
-    if not any(is_padded(x.axes[dim]) and any(pair) for dim, pair in pairs.items()):
+    starts = {dim: pair[0] for dim, pair in pairs.items() if pair != (0, 0)}
+    are_fixed = all(type(amount) is int for amount in amounts)
+    if are_fixed and not any(is_padded(x.axes[dim]) for dim in starts):
         return call.run()
-    for dim, (before, after) in pairs.items():
-        if before or after:
-            axes = (*x.axes[:dim], call.axes[dim], *x.axes[dim + 1 :])
-            filler = cl.full((), value, x.matrix.dtype, engine=call.out.engine)
-            border = Padded(cl.broadcast_to(filler, call.masking.padding.shape(axes)), axes)
-            x = border.holding(call.masking.placed(border, dim, before, 1, x))
+    for dim, start in starts.items():
+        axes = (*x.axes[:dim], call.axes[dim], *x.axes[dim + 1 :])
+        filler = cl.full((), value, x.matrix.dtype, engine=call.out.engine)
+        border = Padded(cl.broadcast_to(filler, call.masking.padding.shape(axes)), axes)
+        x = border.holding(call.masking.placed(border, dim, start, 1, x))
     return x.matrix
 
 
