@@ -196,9 +196,11 @@ def test_threads_share_a_compiled_function(device):
     def function(x):
         return functional.layer_norm(x, x.shape[1:]).softmax(1).sum(0)
 
-    ours = compiled(function, dynamic=True)
+    # With `dynamic=True`, each call patches Dynamo's settings, and threads may leave them patched.
+    ours = compiled(function)
     inputs = [torch.randn(3, 5 + n % 6, device=device) for n in range(200)]
-    ours(inputs[0])
+    for x in inputs[:2]:  # the second call makes the length symbolic
+        ours(x)
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
     try:
