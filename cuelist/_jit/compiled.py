@@ -291,6 +291,9 @@ class CompiledFunction:
         """
         named = labelled(by_name(self._function, arguments, options))
         roots = [(label, value) for label, value in named if not is_array(value)]
+        # The first copy of a record makes Python add `__slotnames__` to its class. That must not
+        # look like a change that the function made, so a copy is made before the watch begins.
+        map_arrays((arguments, options), lambda array: array)
         watch = Watch(self._name, [(self._name, self._function), *roots])
         unsettled = ""
 

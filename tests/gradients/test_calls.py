@@ -214,6 +214,17 @@ def test_jit_takes_and_returns_records(engine):
         cl.jit(lambda layer: setattr(layer, "weight", layer.weight + 1))(Layer(cl.ones(2)))
 
 
+def test_the_first_copy_of_a_record_is_no_change_of_its_class(engine):
+    @dataclasses.dataclass
+    class Fresh:
+        weight: Any
+
+    calls = []
+    double = cl.jit(lambda record: calls.append(1) or Fresh(record.weight * 2).weight)
+    assert [float(double(Fresh(cl.ones(())))) for _ in range(2)] == [2, 2]
+    assert len(calls) == 1
+
+
 def test_jit_keeps_the_identity_of_a_record_that_is_compared_by_it(engine):
     @dataclasses.dataclass(eq=False)
     class Counter:

@@ -59,6 +59,7 @@ def flat_extremes(x):
 
 def grouped_attention(x):
     """The batch has two axes, and the heads and their size are symbolic."""
+    x = x.tanh() / 2  # large scores would make the gradient ill-conditioned, in eager too
     q = x + x[:3, 0].view(3, 1, 1, 1, 1) * x[0].view(-1, 1, 1, 1) * x[1].view(-1, 1, 1)
     k = q[:, :, :1] * 2
     return functional.scaled_dot_product_attention(q, k, k, is_causal=True, enable_gqa=True)

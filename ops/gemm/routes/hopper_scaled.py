@@ -61,9 +61,10 @@ class ScaledHopperRoute(HopperRoute):
     def magnifies_second(self, problem: GemmProblem) -> bool:
         """Return whether the second pieces are magnified, so that far fewer tiles fall back.
 
-        That takes a third set of accumulators, which fits only if no A is held in registers.
+        That takes a third set of accumulators, which fits only if no A is held in registers. An
+        operand that other products read stays plain, so that they can share its pieces.
         """
-        return not self.splits_a
+        return not self.splits_a and problem.readers == (1, 1)
 
     def variants(self, problem: GemmProblem, target: Target) -> Iterator[HopperRoute]:
         return self._variants_that_fit(_in_two_pieces(problem), target, hopper.LONGEST_SUM[3])
