@@ -16,6 +16,7 @@ from cuelist._torch.padding.saved import from_padded, save_padded
 from cuelist._torch.partition import TorchStep, signature
 from cuelist._torch.partition_cache import Choice, PartitionCache
 from cuelist._torch.partitioner import Settings, partition_of
+from cuelist._torch.results import mark_saved
 from cuelist._torch.segment import Segment
 from cuelist._torch.table import entry_for
 from cuelist._torch.values import Expression, Symbols, expression_of, geometry, is_symbolic
@@ -53,6 +54,8 @@ class CompiledGraph:
         self._varying = [n for n, node in enumerate(inputs) if is_symbolic(node.meta.get("val"))]
         self._fixed: FixedInputs | None = None
         self._sources = _sources_of_symbols(inputs)
+        if backward:
+            mark_saved(module, backward)
         self.factoring = factoring
         if self._varying and not factoring:
             self.factoring = Factoring([part.graph for part in (module, backward) if part])

@@ -63,6 +63,8 @@ class TrueSizeStep:
         if isinstance(node.meta["val"], tuple | list):  # its users pick its results by number
             parts = {u.args[1]: graph.node_copy(u, copies.__getitem__) for u in node.users}
             result = [parts.get(number) for number in range(len(node.meta["val"]))]
+        for copy in graph.nodes:  # the other notes are about the whole graph
+            copy.meta = {"val": copy.meta.get("val")}
         graph.output(result)
 
     def run(self, values: dict[Node, Any], symbols: Symbols) -> None:

@@ -23,6 +23,7 @@ from cuelist._torch.padding.axes import Padding
 from cuelist._torch.padding.calls import NeedsTrueSizes, lower_padded
 from cuelist._torch.padding.saved import from_padded, keep_padded
 from cuelist._torch.partition import NumberStep, Partition, PartitionStep, TorchStep, TrueSizeStep
+from cuelist._torch.results import IS_ONLY_SAVED
 from cuelist._torch.segment_builder import SegmentBuilder
 from cuelist._torch.values import (
     SYMBOLIC,
@@ -237,12 +238,17 @@ class _Partitioner:
             self._builder.values.pop(node, None)
         self._deferred.remove(node)
 
-    def _is_needed_later(self, node: Node) -> bool:
+    def _is_needed_later(self, node: Node, *, counts_output: bool = True) -> bool:
         return any(
             user not in self._done or (user in self._deferred and self._is_needed_later(user))
             for user in node.users
             if not isinstance(user.meta.get("val"), SYMBOLIC) or user not in self._deferred
+            if counts_output or user.op != "output"
         )
+
+    def _is_only_saved(self, node: Node) -> bool:
+        is_saved = node.target is keep_padded or IS_ONLY_SAVED in node.meta
+        return is_saved and not self._is_needed_later(node, counts_output=False)
 
     def _end_segment(self) -> None:
         builder = self._builder
@@ -260,8 +266,10 @@ class _Partitioner:
                 needed.append(node)
         del value
         unpadded = [n for n in needed if n in self._symbolic and n.target is not keep_padded]
-        returned = [node for node in needed if node not in set(unpadded)]
-        self._steps.append(builder.finish(returned, unpadded))
+        saved = [node for node in needed if node not in unpadded and self._is_only_saved(node)]
+        others = {*unpadded, *saved}
+        returned = [node for node in needed if node not in others]
+        self._steps.append(builder.finish(returned, saved, unpadded))
         self._builder = SegmentBuilder(self._engine, self._padding)
 
 

@@ -11,7 +11,8 @@ from cuelist._torch.masks import shared_masks
 from cuelist._torch.padding.axes import Padding
 from cuelist._torch.padding.masking import Masking
 from cuelist._torch.padding.staging import Number, PaddedForm, Staging, Transfer, Transfers
-from cuelist._torch.segment import Segment, SegmentOutput
+from cuelist._torch.results import Results, SegmentOutput
+from cuelist._torch.segment import Segment
 from cuelist._torch.values import Expression, expression_of
 from cuelist.engine import dtypes
 from cuelist.engine.engine import Engine
@@ -67,10 +68,15 @@ class SegmentBuilder:
     def abandon(self) -> None:
         self._recording_scope.close()
 
-    def finish(self, returned: Sequence[Node], unpadded: Sequence[Node]) -> Segment:
-        """Later steps get the `returned` values as they are, and the others without padding."""
+    def finish(
+        self, returned: Sequence[Node], saved: Sequence[Node], unpadded: Sequence[Node]
+    ) -> Segment:
+        """Later steps get the `returned` values as they are, and the `unpadded` ones at true sizes.
+
+        Only the backward pass gets the `saved` ones.
+        """
         self._recording_scope.close()
-        views = {node: self.values[node]._view for node in (*returned, *unpadded)}
+        views = {node: self.values[node]._view for node in (*returned, *saved, *unpadded)}
         # The planner stores every result that is still held, so all others must be let go of.
         self.values.clear()
         shared_masks.set({})
@@ -84,8 +90,15 @@ class SegmentBuilder:
         def number_of(view: View) -> int:
             return numbers.setdefault(view.buffer, len(numbers))
 
-        outputs = [SegmentOutput(n, number_of(views[n]), views[n].layout) for n in returned]
-        sizes = [buffer.nbytes for buffer in list(numbers)[len(inputs) :]]
+        def outputs_of(nodes: Sequence[Node]) -> tuple[list[SegmentOutput], list[int]]:
+            """Also returns the sizes of the buffers that these nodes are the first to need."""
+            known = len(numbers)
+            found = [SegmentOutput(n, number_of(views[n]), views[n].layout) for n in nodes]
+            return found, [buffer.nbytes for buffer in list(numbers)[known:]]
+
+        (outputs, own), (others, shared) = outputs_of(returned), outputs_of(saved)
+        results = Results(outputs + others, [view.layout.offset for _, view in inputs], own, shared)
+        first_staged = len(numbers)
         transfers = Transfers([], [], [])
         for node, view in self._padded_inputs:
             if view.buffer in used:
@@ -103,12 +116,12 @@ class SegmentBuilder:
         why = "a PyTorch graph has new sizes"
         routine = self.engine._runtime.compile(self._recording, list(numbers), why)
         routine.expect_new_addresses()
-        staged = {n: b.nbytes for b, n in numbers.items() if n >= len(inputs) + len(sizes)}
+        staged = {n: b.nbytes for b, n in numbers.items() if n >= first_staged}
         staging = None
         if any(transfers):
             staging = Staging(self._padding, transfers, staged, routine.schedule.arena_bytes)
         layouts = [(node, view.layout) for node, view in inputs]
-        return Segment(self.engine, routine, layouts, sizes, outputs, staging)
+        return Segment(self.engine, routine, layouts, results, staging)
 
     def _parameter(self, layout: Layout) -> View:
         layout = layout._replace(offset=layout.offset % ALIGNMENT)

@@ -207,6 +207,28 @@ def test_nothing_is_overwritten_by_a_later_call(device):
     assert_close(*(torch.autograd.grad(y.square().sum(), w)[0] for y in (got, expected)))
 
 
+@pytest.mark.parametrize("is_strided", [False, True])
+def test_saved_values_share_one_block_that_the_result_is_not_in(device, is_strided):
+    def function(x, w):
+        hidden = (x @ w) @ w
+        if is_strided:  # it counts from the start of the tensor's memory, in the backward pass too
+            hidden = hidden * hidden.as_strided((5, 8), (8, 1), 0).detach()
+        return (hidden @ w).tanh()
+
+    def note(tensor):
+        if tensor.shape in ((5, 8), (8, 5)) and tensor.data_ptr() != x.data_ptr():
+            blocks.append(tensor.untyped_storage().data_ptr())
+        return tensor
+
+    x, w, blocks = torch.randn(5, 8, device=device), torch.randn(8, 8, device=device) / 4, []
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        got = compiled(function)(x, w.requires_grad_())
+    assert got.untyped_storage().nbytes() == got.nbytes
+    blocks = [block for block in blocks if block != got.data_ptr()]
+    assert len(blocks) >= 2 and (is_strided or len(set(blocks)) == 1)
+    assert_close(*[torch.autograd.grad(y.sum(), w)[0] for y in (got, function(x, w))])
+
+
 def test_autocast_and_graph_breaks(device):
     layer = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.LayerNorm(32)).to(device)
 
