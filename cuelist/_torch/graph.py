@@ -15,7 +15,7 @@ from cuelist._torch.padding.axes import Factoring
 from cuelist._torch.padding.saved import from_padded, save_padded
 from cuelist._torch.partition import TorchStep, signature
 from cuelist._torch.partition_cache import Choice, PartitionCache
-from cuelist._torch.partitioner import Settings, partition_of
+from cuelist._torch.partitioner import PartitionSettings, partition_of
 from cuelist._torch.results import mark_saved
 from cuelist._torch.segment import Segment
 from cuelist._torch.table import entry_for
@@ -24,7 +24,7 @@ from cuelist.engine.bounded_cache import BoundedCache
 from cuelist.engine.engine import Engine
 from cuelist.engine.runtime import registry
 
-MAX_REMEMBERED_CALLS = 512  # each holds a few kilobytes, and takes under a millisecond to redo
+MAX_REMEMBERED_CALLS = 512  # one that is forgotten needs no planning, only its sizes worked out
 
 _lock = RLock()
 
@@ -102,7 +102,7 @@ class CompiledGraph:
                 for expression, (number, place) in self._sources.items()
             }
         )
-        settings = Settings(engine, precision, self._fallback)
+        settings = PartitionSettings(engine, precision, self._fallback)
 
         def plan(padding: Any) -> Any:
             self._calls.clear()  # other sizes may fit the new plan better

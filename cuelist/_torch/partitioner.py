@@ -38,14 +38,14 @@ from cuelist.engine.errors import ArgumentError, StateError
 from cuelist.engine.layout import ALIGNMENT, Layout
 
 
-class Settings(NamedTuple):
+class PartitionSettings(NamedTuple):
     engine: Engine
     precision: str
     fallback: bool
 
 
 def partition_of(
-    settings: Settings,
+    settings: PartitionSettings,
     graph: Graph,
     given: Sequence[Any],
     symbols: Symbols,
@@ -64,7 +64,7 @@ def partition_of(
 class _Partitioner:
     def __init__(
         self,
-        settings: Settings,
+        settings: PartitionSettings,
         graph: Graph,
         given: Sequence[Any],
         symbols: Symbols,

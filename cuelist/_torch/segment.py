@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from cuelist._torch.padding.staging import Staging
+from cuelist._torch.padding.staging import SegmentStaging
 from cuelist._torch.results import Results
 from cuelist._torch.values import Symbols
 from cuelist.engine.devices.interface import Runnable
@@ -29,7 +29,7 @@ class Segment:
         routine: Routine,
         inputs: list[tuple[Node, Layout]],
         results: Results,
-        staging: Staging | None,
+        staging: SegmentStaging | None,
     ) -> None:
         self.plan = PlanView(engine._runtime, routine.schedule, routine.lines)
         self.schedule = routine.schedule

@@ -10,7 +10,7 @@ from cuelist._array.matrix import Matrix
 from cuelist._torch.masks import shared_masks
 from cuelist._torch.padding.axes import Padding
 from cuelist._torch.padding.masking import Masking
-from cuelist._torch.padding.staging import Number, PaddedForm, Staging, Transfer, Transfers
+from cuelist._torch.padding.staging import Number, PaddedForm, SegmentStaging, Transfer, Transfers
 from cuelist._torch.results import Results, SegmentOutput
 from cuelist._torch.segment import Segment
 from cuelist._torch.values import Expression, expression_of
@@ -119,7 +119,7 @@ class SegmentBuilder:
         staged = {n: b.nbytes for b, n in numbers.items() if n >= first_staged}
         staging = None
         if any(transfers):
-            staging = Staging(self._padding, transfers, staged, routine.schedule.arena_bytes)
+            staging = SegmentStaging(self._padding, transfers, staged, routine.schedule.arena_bytes)
         layouts = [(node, view.layout) for node, view in inputs]
         return Segment(self.engine, routine, layouts, results, staging)
 

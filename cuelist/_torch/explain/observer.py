@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 
 from cuelist._torch.backend import compile_graph
 from cuelist._torch.explain.dynamo import is_users
-from cuelist._torch.explain.snapshot import Snapshot, addresses
+from cuelist._torch.explain.snapshot import SavedState, addresses
 from cuelist._torch.graph import CompiledGraph
 from cuelist._torch.partition import TorchStep
 from cuelist._torch.segment import Segment
@@ -64,7 +64,7 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
 
     supports_higher_order_operators = True
 
-    def __init__(self, snapshot: Snapshot, options: dict[str, Any]) -> None:
+    def __init__(self, snapshot: SavedState, options: dict[str, Any]) -> None:
         super().__init__()
         self.forward, self.backward = Tally(), Tally()
         self.refusals: list[str] = []

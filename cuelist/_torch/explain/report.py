@@ -8,7 +8,7 @@ import torch
 from cuelist._torch.explain.backward import backward_pass, without_history
 from cuelist._torch.explain.dynamo import TrialCompilation, settings_of
 from cuelist._torch.explain.observer import Observer, Tally
-from cuelist._torch.explain.snapshot import Snapshot, reachable
+from cuelist._torch.explain.snapshot import SavedState, reachable
 
 NO_BREAK_SEEN = (
     "Dynamo broke no graph in this call. It never compiles a disabled function, or one that it "
@@ -21,7 +21,7 @@ def report(model: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
     args = tuple(copies[id(x)] for x in args)
     kwargs = {name: copies[id(x)] for name, x in kwargs.items()}
     settings, trial, failure = settings_of(model), TrialCompilation(), None
-    with Snapshot() as snapshot:
+    with SavedState() as snapshot:
         for item in reachable(model, args, kwargs):
             snapshot.keep(item)
         observer = Observer(snapshot, settings.options)

@@ -26,7 +26,7 @@ TRANSPARENT = (
 )
 
 
-class Snapshot(ExitStack):
+class SavedState(ExitStack):
     """Leaving it restores the global random states, and all that it was asked to keep.
 
     A tensor's values are copied only just before they are overwritten, and to the host. So a large

@@ -70,7 +70,7 @@ class _Prepared(NamedTuple):
     fillers: list[int]
 
 
-class Staging:
+class SegmentStaging:
     """The transfers of one segment.
 
     `sizes` has the bytes of each parameter that lives in the block. These are the plan's last ones.
