@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch._C._dynamo.guards import _reinterpret_tensor  # type: ignore[attr-defined]
+from torch._C._dynamo.guards import _reinterpret_tensor  # type: ignore[attr-defined, unused-ignore]
 from torch.fx import GraphModule, Node
 
 from cuelist._torch.values import TORCH_DTYPES
