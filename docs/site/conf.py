@@ -20,7 +20,8 @@ add_module_names = False
 python_use_unqualified_type_names = True
 toc_object_entries_show_parents = "hide"
 autodoc_preserve_defaults = True
-autodoc_mock_imports = ["dask", "distributed", "torch", "zict"]  # so the build needs no other extra
+# So that the build needs no other extra. The backend registers operators with PyTorch on import.
+autodoc_mock_imports = ["cuelist._torch", "dask", "distributed", "torch", "zict"]
 napoleon_google_docstring = False
 napoleon_use_ivar = True
 napoleon_use_rtype = False
