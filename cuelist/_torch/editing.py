@@ -19,6 +19,11 @@ def is_call(value: Any, *targets: Any) -> bool:
     return isinstance(value, Node) and value.op == "call_function" and value.target in targets
 
 
+def is_mutation(node: Node) -> bool:
+    """Return whether the node calls an operator that writes to one of its operands."""
+    return bool(getattr(getattr(node.target, "_schema", None), "is_mutable", False))
+
+
 def is_tensor(value: Any) -> bool:
     return isinstance(value, Node) and isinstance(fake_of(value), torch.Tensor)
 

@@ -9,6 +9,7 @@ import sympy
 import torch
 from torch.fx import GraphModule, Node
 
+from cuelist._torch.editing import is_mutation
 from cuelist._torch.fixed_inputs import FixedInputs
 from cuelist._torch.lowering import is_view
 from cuelist._torch.padding.axes import Factoring
@@ -151,8 +152,7 @@ def _merge_equal_nodes(module: GraphModule) -> None:
     """
     nodes, leaving = list(module.graph.nodes), set[Node]()
     for node in reversed(nodes):
-        is_mutation = getattr(getattr(node.target, "_schema", None), "is_mutable", False)
-        if node.op == "output" or is_mutation or (node in leaving and is_view(node)):
+        if node.op == "output" or is_mutation(node) or (node in leaving and is_view(node)):
             leaving.update(node.all_input_nodes)
     first: dict[str, Node] = {}
     for node in nodes:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from cuelist._torch.editing import fake_of, is_call, is_cast, is_tensor
+from cuelist._torch.editing import fake_of, is_call, is_cast, is_mutation, is_tensor
 from cuelist._torch.values import SYMBOLIC
 
 aten = torch.ops.aten
@@ -26,7 +26,7 @@ def hoist_element_wise(module: GraphModule) -> None:
     """
     module.graph.eliminate_dead_code()
     nodes = list(module.graph.nodes)
-    if any(map(_is_mutation, nodes)):
+    if any(map(is_mutation, nodes)):
         return
     # For each node, the number of the last other operator, such as a product, that it waits for.
     waits_for: dict[Node, int] = {}
@@ -57,7 +57,7 @@ def hoist_write_indices(graph: Graph) -> None:
     start = next(node for node in graph.nodes if node.op != "placeholder")
     movable: dict[Node, int] = {}  # with each one's place in the graph
     indices: list[Node] = []
-    for node in takewhile(lambda node: not _is_mutation(node), graph.nodes):
+    for node in takewhile(lambda node: not is_mutation(node), graph.nodes):
         operands = [x for x in node.all_input_nodes if x.op != "placeholder"]
         if _is_element_wise(node) and all(x in movable for x in operands):
             movable[node] = len(movable)
@@ -75,10 +75,6 @@ def hoist_write_indices(graph: Graph) -> None:
             start = node.next
         else:
             start.prepend(node)
-
-
-def _is_mutation(node: Node) -> bool:
-    return bool(getattr(getattr(node.target, "_schema", None), "is_mutable", False))
 
 
 def _is_element_wise(node: Any) -> bool:

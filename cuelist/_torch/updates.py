@@ -16,6 +16,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
+from cuelist._torch.editing import is_mutation
 from cuelist._torch.lowering import is_view
 from cuelist._torch.table import entry_for
 from cuelist._torch.values import SYMBOLIC
@@ -59,17 +60,13 @@ def _work_on_numbers(nodes: list[Node]) -> set[Node]:
         if not (is_symbolic or (isinstance(value, torch.Tensor) and value.ndim == 0)):
             continue
         if node.op == "placeholder":
-            is_number = not any(map(_mutates, _readers(node)))
+            is_number = not any(map(is_mutation, _readers(node)))
         else:
-            is_pure = is_symbolic or (_is_ours(node) and not _mutates(node))
+            is_pure = is_symbolic or (_is_ours(node) and not is_mutation(node))
             is_number = is_pure and numbers.issuperset(node.all_input_nodes)
         if is_number:
             numbers.add(node)
     return {node for node in numbers if node.op == "call_function"}
-
-
-def _mutates(node: Node) -> bool:
-    return bool(getattr(getattr(node.target, "_schema", None), "is_mutable", False))
 
 
 def _is_element_wise_update(target: Any, value: Any) -> bool:
