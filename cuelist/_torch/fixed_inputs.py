@@ -6,8 +6,7 @@ before each call's first launch, so the usual case has no loop in Python.
 """
 
 from collections.abc import Hashable, Sequence
-from functools import reduce
-from operator import or_
+from math import gcd
 from typing import Any
 
 from torch import Tensor
@@ -30,7 +29,7 @@ class FixedInputs:
     def key(self, given: Sequence[Any], precision: str) -> object:
         """Returns an object that is the same for calls which can share a plan."""
         tensors = list(map(given.__getitem__, self._tensors))
-        is_aligned = reduce(or_, map(Tensor.data_ptr, tensors), 0) % ALIGNMENT == 0
+        is_aligned = gcd(ALIGNMENT, *map(Tensor.data_ptr, tensors)) == ALIGNMENT
         facts = (
             precision,
             tuple(map(Tensor.stride, tensors)),

@@ -134,6 +134,8 @@ def _sources_of_symbols(inputs: Sequence[Node]) -> dict[Expression, tuple[int, i
 
 @cache
 def _engine_on(device: str) -> Engine:
+    if device != "cpu":
+        torch.cuda.init()  # a graph that has no inputs may be PyTorch's first use of the GPU
     with registry.lock:
         engine = Engine(device)
         registry.keep_private(engine._runtime)

@@ -6,12 +6,15 @@ every step, and a plan can replay as a CUDA graph only on addresses that it has 
 """
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import torch
 from torch._C._dynamo.guards import _reinterpret_tensor  # type: ignore[attr-defined, unused-ignore]
 from torch.fx import GraphModule, Node
 
+from cuelist._torch.memory import Allocator
 from cuelist._torch.values import TORCH_DTYPES
 from cuelist.engine.layout import Layout, round_up
 from cuelist.engine.passes.arena import ARENA_ALIGNMENT
@@ -62,28 +65,25 @@ class Results:
             self._block_bytes += round_up(size, ARENA_ALIGNMENT)
         self._whole: list[tuple[Node, int]] = []
         self._views: list[SegmentOutput] = []
-        self._parts: dict[Any, list[tuple[Node, Any, Any, int]]] = {}  # of the block, by type
+        self._parts: dict[Any, dict[Node, tuple[Any, Any, int]]] = {}  # of the block, by type
         for node, number, layout in outputs:
             if number >= first_shared:
                 start = (self._starts[number - first_shared] + layout.offset) * bool(layout.size)
-                part = node, layout.shape, layout.strides, start // layout.dtype.itemsize
-                self._parts.setdefault(TORCH_DTYPES[layout.dtype], []).append(part)
+                part = layout.shape, layout.strides, start // layout.dtype.itemsize
+                self._parts.setdefault(TORCH_DTYPES[layout.dtype], {})[node] = part
             elif number >= first_own and layout is storages[number - first_own]:
                 self._whole.append((node, number))
             else:
                 start = offsets[number] if number < first_own else 0
                 self._views.append(SegmentOutput(node, number, layout.shifted(-start)))
 
-    def allocate(self, tensors: list[Any], addresses: list[int], device: Any) -> None:
+    def allocate(self, tensors: list[Any], addresses: list[int], empty: Allocator) -> None:
         """Appends the new tensors to those of the inputs, and likewise their addresses."""
-        empty = torch.empty_strided
-        new = [empty(shape, steps, dtype=t, device=device) for shape, steps, t in self._storages]
+        new = list(starmap(empty, self._storages))
         tensors += new
         addresses += map(torch.Tensor.data_ptr, new)
         if self._starts:
-            tensors.append(
-                block := torch.empty(self._block_bytes, dtype=torch.uint8, device=device)
-            )
+            tensors.append(block := empty((self._block_bytes,), (1,), torch.uint8))
             addresses += map(block.data_ptr().__add__, self._starts)
 
     def store(self, tensors: list[Any], values: dict[Node, Any]) -> None:
@@ -93,9 +93,8 @@ class Results:
         for node, number, layout in self._views:
             values[node] = _view_of(tensors[number], layout)
         for dtype, parts in self._parts.items():
-            block = tensors[-1].view(dtype)
-            for node, shape, strides, start in parts:
-                values[node] = _reinterpret_tensor(block, shape, strides, start)
+            part_of_block = partial(_reinterpret_tensor, tensors[-1].view(dtype))
+            values.update(zip(parts, starmap(part_of_block, parts.values()), strict=True))
 
 
 def _storage_of(number: int, nbytes: int, outputs: Sequence[SegmentOutput]) -> Layout:

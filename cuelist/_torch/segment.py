@@ -1,12 +1,12 @@
 """A run of a graph's nodes that cuelist executes as one plan, on PyTorch's memory."""
 
 from collections.abc import Sequence
-from operator import sub
 from typing import Any
 
 import torch
 from torch.fx import Node
 
+from cuelist._torch.memory import allocator_on, shared_scratch
 from cuelist._torch.padding.staging import SegmentStaging
 from cuelist._torch.results import Results
 from cuelist._torch.values import Symbols
@@ -35,8 +35,10 @@ class Segment:
         self.schedule = routine.schedule
         self._inputs = [node for node, _ in inputs]
         self.reads = self._inputs + (staging.reads if staging else [])
-        self._engine, self._routine, self._device = engine, routine, torch.device(engine.device)
-        self._offsets = [layout.offset for _, layout in inputs]
+        self._runtime, self._routine, self._device = engine._runtime, routine, engine.device
+        self._gpu = torch.device(engine.device).index
+        self._starts_directly = routine.prepare_for_foreign_streams(engine._runtime.device)
+        self._offsets = [(n, x.offset) for n, (_, x) in enumerate(inputs) if x.offset]
         self._inner = [(n, x) for n, (node, x) in enumerate(inputs) if node.op != "placeholder"]
         self._results, self._staging = results, staging
         self._scratch_bytes = staging.end if staging else routine.schedule.arena_bytes
@@ -45,47 +47,66 @@ class Segment:
         tensors = list(map(values.__getitem__, self._inputs))
         for number, layout in self._inner:
             tensors[number] = conforming(tensors[number], layout)
-        addresses = list(map(sub, map(torch.Tensor.data_ptr, tensors), self._offsets))
-        self._results.allocate(tensors, addresses, self._device)
+        addresses = list(map(torch.Tensor.data_ptr, tensors))
+        for number, offset in self._offsets:
+            addresses[number] -= offset
+        self._results.allocate(tensors, addresses, allocator_on(self._device))
         if self._staging or self.schedule.launches:
-            self._launch(values, symbols, addresses)
+            self._runtime.require_usable()
+            launch = self._run_on_cpu if self._gpu is None else self._start_on_gpu
+            launch(values, symbols, addresses)
         self._results.store(tensors, values)
 
-    def _launch(self, values: dict[Node, Any], symbols: Symbols, addresses: list[int]) -> None:
-        """The scratch memory is PyTorch's too, so all plans and PyTorch itself share it."""
-        runtime = self._engine._runtime
-        scratch = torch.empty(self._scratch_bytes, dtype=torch.uint8, device=self._device)
-        runtime.require_usable()
+    def _run_on_cpu(self, values: dict[Node, Any], symbols: Symbols, addresses: list[int]) -> None:
+        runtime, scratch = self._runtime, self._new_scratch()
+        try:
+            with runtime.lock:
+                runnables = self._bind(values, symbols, addresses, scratch.data_ptr())
+                events = list(map(runtime.timeline.submit, runnables))
+            for event in events:
+                event.wait()
+        finally:
+            with runtime.lock:  # even after Ctrl-C, the tensors must outlive the work
+                runtime.timeline.finish()
 
-        def bound() -> Sequence[Runnable]:
-            before: Sequence[Runnable] = ()
-            after = before
-            if self._staging:
-                before, after = self._staging.bind(
-                    values, symbols, addresses, scratch, runtime.device
-                )
-            if not self.schedule.launches:
-                return (*before, *after)
-            return (*before, self._routine.bind(addresses, scratch.data_ptr()), *after)
+    def _start_on_gpu(
+        self, values: dict[Node, Any], symbols: Symbols, addresses: list[int]
+    ) -> None:
+        runtime, stream = self._runtime, torch._C._cuda_getCurrentRawStream(self._gpu)
+        device, timeline = runtime.device, runtime.timeline
+        with runtime.lock:
+            if self._starts_directly and not device.is_captured(stream):
+                address = shared_scratch(device, stream, self._scratch_bytes)
+                if address is None:
+                    scratch = self._new_scratch()
+                    address = scratch.data_ptr()
+                timeline.start_on(stream, self._bind(values, symbols, addresses, address))
+                return
+            scratch = self._new_scratch()
+            with device.joining(stream) as is_captured:
+                for runnable in self._bind(values, symbols, addresses, scratch.data_ptr()):
+                    if is_captured:
+                        timeline.add_to_capture(runnable, stream)
+                        _captured.add(self)
+                    else:
+                        timeline.submit(runnable)
 
-        if self._device.type == "cpu":
-            try:
-                with runtime.lock:
-                    events = list(map(runtime.timeline.submit, bound()))
-                for event in events:
-                    event.wait()
-            finally:
-                with runtime.lock:  # even after Ctrl-C, the tensors must outlive the work
-                    runtime.timeline.finish()
-            return
-        stream = torch.cuda.current_stream(self._device).cuda_stream
-        with runtime.lock, runtime.device.joining(stream) as is_captured:
-            for runnable in bound():
-                if is_captured:
-                    runtime.timeline.add_to_capture(runnable, stream)
-                    _captured.add(self)
-                else:
-                    runtime.timeline.submit(runnable)
+    def _new_scratch(self) -> Any:
+        """It is PyTorch's memory, so that all plans and PyTorch itself share it."""
+        return allocator_on(self._device)((self._scratch_bytes,), (1,), torch.uint8)
+
+    def _bind(
+        self, values: dict[Node, Any], symbols: Symbols, addresses: list[int], scratch: int
+    ) -> Sequence[Runnable]:
+        before: Sequence[Runnable] = ()
+        after = before
+        if self._staging:
+            before, after = self._staging.bind(
+                values, symbols, addresses, scratch, self._runtime.device
+            )
+        if not self.schedule.launches:
+            return (*before, *after)
+        return (*before, self._routine.bind(addresses, scratch), *after)
 
 
 def conforming(tensor: Any, layout: Layout) -> Any:

@@ -115,7 +115,6 @@ class SegmentBuilder:
 
         why = "a PyTorch graph has new sizes"
         routine = self.engine._runtime.compile(self._recording, list(numbers), why)
-        routine.expect_new_addresses()
         staged = {n: b.nbytes for b, n in numbers.items() if n >= first_staged}
         staging = None
         if any(transfers):

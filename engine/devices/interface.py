@@ -60,6 +60,10 @@ class Runnable(ABC):
     def optimize_for_replay(self) -> None:  # noqa: B027 (the CPU has nothing to build)
         """Pays once to make every later start cheaper."""
 
+    def start_on(self, stream: int) -> None:
+        """Starts one run on another library's stream. The work must have only kernels."""
+        raise NotImplementedError
+
     def add_to_capture(self, stream: int) -> None:
         """Makes the work part of the graph that another library is capturing on `stream`."""
         raise NotImplementedError
@@ -75,9 +79,6 @@ class Executable(ABC):
     @abstractmethod
     def bind(self, addresses: Sequence[int], scalars: bytes) -> Runnable:
         """`addresses` follow `Schedule.bound_slots`, with the arena's last."""
-
-    def expect_new_addresses(self) -> None:  # noqa: B027 (the CPU builds nothing for a binding)
-        """Keeps the first starts of a binding cheap, even if the schedule is long."""
 
 
 class Device(ABC):
@@ -145,6 +146,13 @@ class Device(ABC):
     @abstractmethod
     def load_chain(self, chain: Chain) -> Executable: ...
 
+    def relocatable(self, executable: Executable) -> Executable | None:
+        """Wraps an executable for a caller that starts it with `start_on`, on changing addresses.
+
+        It returns None if the executable cannot start on another library's stream.
+        """
+        return None
+
     def kernel_limits(self, source: KernelSource) -> tuple[int, int]:
         """The most threads, and bytes of dynamic shared memory, that a block of it may have.
 
@@ -187,6 +195,10 @@ class Device(ABC):
     @abstractmethod
     def collect_failure(self) -> Callable[[], Report | None]:
         """Returns a call that, once the work started so far has ended, tells whether it failed."""
+
+    def is_captured(self, stream: int) -> bool:
+        """Whether another library is capturing `stream`. It makes this device current."""
+        return False
 
     def joining(self, stream: int) -> AbstractContextManager[bool]:
         """Work started inside runs after what is on `stream`, and `stream` goes on after it.

@@ -13,7 +13,7 @@ A capture is a routine with no parameters. The PyTorch backend makes one for eac
 from collections.abc import Sequence
 from weakref import ref
 
-from cuelist.engine.devices.interface import Runnable
+from cuelist.engine.devices.interface import Device, Runnable
 from cuelist.engine.ir.program import Program
 from cuelist.engine.runtime.binding import encode, still_wanted
 from cuelist.engine.runtime.pool import Pool
@@ -42,7 +42,8 @@ class Routine:
         wanted = zip(buffers, still_wanted(buffers), strict=True)
         kept = tuple([is_wanted or buffer in numbers for buffer, is_wanted in wanted])
         loaded, starts = programs.link(Program(code, kept), buffers, why)
-        self.schedule, self._executable, self._bindings = loaded
+        self.schedule, self._executable, bindings = loaded
+        self._bind = bindings.bind
         self.lines = recording.lines
         self._pool = pool
         self._borrowed = recording.borrowed  # never read: it keeps those matrices alive
@@ -52,6 +53,8 @@ class Routine:
         numbers |= {buffer: n for n, buffer in enumerate(self.own_buffers, len(parameters))}
         # For each address that the executable takes: the number of a buffer, and an offset.
         self._starts = [(numbers[buffers[start.buffer]], start.offset) for start in starts]
+        self._numbers = [number for number, _ in self._starts]
+        self._offsets = [(n, offset) for n, (_, offset) in enumerate(self._starts) if offset]
 
         # The log of failed results needs every step with all its buffers, temporaries included.
         others = [buffer for buffer in buffers if buffer not in numbers]
@@ -70,13 +73,16 @@ class Routine:
         """
         if self.own_buffers:
             addresses = addresses + [b.address or self._pool.allocate(b) for b in self.own_buffers]
-        bound = [addresses[number] + offset for number, offset in self._starts]
-        bound.append(arena)
-        return self._bindings.bind(bound, self._scalars)
+        bound = [*map(addresses.__getitem__, self._numbers), arena]
+        for place, offset in self._offsets:
+            bound[place] += offset
+        return self._bind(bound, self._scalars)
 
-    def expect_new_addresses(self) -> None:
-        """Says that calls often have addresses that never recur, as PyTorch's tensors do."""
-        self._executable.expect_new_addresses()
+    def prepare_for_foreign_streams(self, device: Device) -> bool:
+        """Says whether calls can use `Timeline.start_on`. If so, they must not use `submit`."""
+        relocatable = None if self.own_buffers else device.relocatable(self._executable)
+        self._bind = relocatable.bind if relocatable else self._bind
+        return relocatable is not None
 
     def bind_privately(self, arena: int) -> Runnable:
         """Returns a runnable that no cache holds, so that closing a plan frees its graph.

@@ -20,7 +20,7 @@ from __future__ import annotations
 
 import copy
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from math import inf
 from numbers import Real
@@ -200,6 +200,17 @@ class Timeline:
             if self._is_replayed_elsewhere:
                 self._unwatched_threads |= {current_thread()}
             return self.end_submission(began)
+
+    def start_on(self, stream: int, runnables: Sequence[Runnable]) -> None:
+        """Starts runs on another library's stream, where they have no event and report no error.
+
+        They must use none of the engine's memory, since nothing here waits for them. Their graphs
+        need no such wait: the driver puts off destroying one that is in flight.
+        """
+        for runnable in runnables:
+            runnable.start_on(stream)
+        if self._device.releases or self._releases:
+            self._checkpoint()
 
     def add_to_capture(self, runnable: Runnable, stream: int) -> None:
         """Adds a run to the graph that another library is capturing on `stream`.

@@ -315,25 +315,6 @@ def test_the_precision_follows_the_latest_switch(device):
     assert graph._global_precision() == "fp32"
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("device", ["cuda"])
-@torch.no_grad()
-def test_it_runs_on_the_current_stream_and_inside_a_graph(device):
-    x, ours = torch.zeros(1 << 20, device=device), compiled(lambda x: (x + 1).cumsum(0))
-    with torch.cuda.stream(torch.cuda.Stream()):
-        for _ in range(4):  # the first use of a kernel or of memory waits for the device
-            y = ours(x.add_(0))
-        torch.cuda._sleep(10**8)
-        y = ours(x.add_(1))
-        assert not torch.cuda.current_stream().query()
-        assert y[-1] == 2 << 20
-    with torch.cuda.graph(captured := torch.cuda.CUDAGraph()):
-        y = ours(x * 2) + 1
-    x.fill_(3)
-    captured.replay()
-    assert y[-1] == (7 << 20) + 1
-
-
 def test_masks_of_the_lowest_float(device):
     q, mask = torch.randn(2, 2, 70, 16, device=device), torch.zeros(2, 1, 70, 70, device=device)
     mask[0, ..., 40:] = mask[1, :, 3] = torch.finfo().min

@@ -10,10 +10,10 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import torch
 from torch.fx import Node
 
 from cuelist._torch.checks import BadValueError
+from cuelist._torch.memory import allocator_on
 from cuelist._torch.padding.axes import Axis, Padding, extent_of
 from cuelist._torch.padding.box_copies import (
     Box,
@@ -100,7 +100,7 @@ class SegmentStaging:
         values: dict[Node, Any],
         symbols: Symbols,
         addresses: list[int],
-        block: Any,
+        block: int,
         device: Device,
     ) -> tuple[list[Runnable], list[Runnable]]:
         """Returns the launches that go before the plan, and those that go after it.
@@ -112,13 +112,11 @@ class SegmentStaging:
         prepared = symbols.derived.get(self)
         if not prepared or prepared.geometry != geometry:
             prepared = symbols.derived[self] = self._prepare(geometry, symbols)
+        empty = allocator_on(device.label)
         for transfer, new in zip(self._outbound, prepared.new_tensors, strict=True):
             if new:
-                values[transfer.node] = torch.empty_strided(
-                    new[0], new[1], dtype=new[2], device=block.device
-                )
-        start = block.data_ptr()
-        addresses += [start + offset for offset in self._offsets]
+                values[transfer.node] = empty(*new)
+        addresses += map(block.__add__, self._offsets)
         is_copied = iter(prepared.is_copied)
 
         def ends_of(transfers: Sequence[Transfer]) -> tuple[list[int], list[int]]:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import ctypes
 import itertools
 from array import array
+from bisect import bisect
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from operator import ne
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,6 +120,20 @@ class Template:
         self._address_at, self._address_of = _columns(parameters.addresses + own)
         self._scalar_at, self._scalar_of = _columns(parameters.scalars)
         self._maps = _TensorMaps(parameters.maps) if parameters.maps else None
+        self._parameter_starts = parameters.starts
+        self._first_parameters = parameters.first_parameters
+
+    @cached_property
+    def launches_by_address(self) -> list[set[int]]:
+        """For each address up to the last that is used, the numbers of the launches that use it."""
+        uses = [*zip(self._address_at.tolist(), self._address_of.tolist(), strict=True)]
+        uses += self._maps.uses if self._maps else []
+        launches: list[set[int]] = [set() for _ in range(max([-1, *[n for _, n in uses]]) + 1)]
+        for word, number in uses:
+            if number >= 0:
+                parameter = bisect(self._parameter_starts, word) - 1
+                launches[number].add(bisect(self._first_parameters, parameter) - 1)
+        return launches
 
     def fill(self, addresses: Sequence[int], scalars: bytes) -> Arguments:
         words = self._blank.copy()
@@ -141,6 +157,12 @@ class _TensorMaps:
     def __init__(self, maps: Sequence[tuple[int, int, int, TensorMap]]) -> None:
         self._maps = maps
         self._encoded: Array | None = None
+        self._starts: list[int] = []  # the addresses that the encoded maps hold, if known
+
+    @property
+    def uses(self) -> list[tuple[int, int]]:
+        """The first word of each map, and the number of its address."""
+        return [(word, number) for word, number, _, _ in self._maps]
 
     def fill(self, words: Array, addresses: Sequence[int]) -> None:
         starts = [addresses[number] + offset for _, number, offset, _ in self._maps]
@@ -153,8 +175,13 @@ class _TensorMaps:
                 words[at : at + TENSOR_MAP_WORDS] = row
             self._encoded = encoded
             return
-        if status := max(map(cu.cuTensorMapReplaceAddress, self._handles, starts))[0]:
-            raise DeviceError(f"The driver refused an address for a tensor map: {status.name}.")
+        held, self._starts = self._starts, []  # they stay unknown if this is cut short
+        has_moved = list(map(ne, held, starts)) if held else [True] * len(starts)
+        handles, moved = (itertools.compress(x, has_moved) for x in (self._handles, starts))
+        for (status,) in map(cu.cuTensorMapReplaceAddress, handles, moved):
+            if status:
+                raise DeviceError(f"The driver refused an address for a tensor map: {status.name}.")
+        self._starts = starts
         words[self._places] = self._encoded
 
     @cached_property

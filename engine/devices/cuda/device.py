@@ -15,12 +15,13 @@ from cuelist.engine.devices import foreign_capture
 from cuelist.engine.devices.cuda import compiler
 from cuelist.engine.devices.cuda.capture_mode import RELAXED, capture_lock, relaxed
 from cuelist.engine.devices.cuda.driver import Status, context_for, start, this_thread
-from cuelist.engine.devices.cuda.executable import CudaExecutable
+from cuelist.engine.devices.cuda.executable import CudaExecutable, KernelLaunch
 from cuelist.engine.devices.cuda.loading import Loader
+from cuelist.engine.devices.cuda.relocation import RelocatableExecutable
 from cuelist.engine.devices.cuda.staging import SMALL_DOWNLOAD_BYTES
 from cuelist.engine.devices.cuda.stream import CudaEvent, Stream
 from cuelist.engine.devices.cuda.switching import Switch
-from cuelist.engine.devices.interface import Device, DeviceEvent, Report
+from cuelist.engine.devices.interface import Device, DeviceEvent, Executable, Report
 from cuelist.engine.dtypes import Array
 from cuelist.engine.errors import ArgumentError, DeviceError
 from cuelist.engine.ir.chain import Chain
@@ -125,6 +126,11 @@ class CudaDevice(Device):
     def load_chain(self, chain: Chain) -> CudaExecutable:
         return self._loader.chain(chain, self.target)
 
+    def relocatable(self, executable: Executable) -> Executable | None:
+        assert isinstance(executable, CudaExecutable)
+        has_only_kernels = all(type(launch) is KernelLaunch for launch in executable.launches)
+        return RelocatableExecutable(executable) if has_only_kernels else None
+
     def kernel_limits(self, source: KernelSource) -> tuple[int, int]:
         kernel = self.stream.modules.load([source])[source]
         return kernel.most_threads, kernel.most_shared_bytes
@@ -204,11 +210,14 @@ class CudaDevice(Device):
             self.check(cu.cuStreamWaitEvent(other, device_event.handle, 0))
         return True
 
+    def is_captured(self, stream: int) -> bool:
+        self.context.enter()
+        return bool(self.context.checked(cu.cuStreamIsCapturing(stream)))
+
     @contextmanager
     def joining(self, stream: int) -> Iterator[bool]:
-        context, other = self.context, cu.CUstream(stream)
-        context.enter()
-        if context.checked(cu.cuStreamIsCapturing(other)):
+        other = cu.CUstream(stream)
+        if self.is_captured(stream):
             with relaxed(), foreign_capture.announced():
                 yield True
             return

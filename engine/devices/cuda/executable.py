@@ -87,28 +87,27 @@ class CudaExecutable(Executable):
         self.has_dependent_launch, self.direct_starts = has_dependent_launch, direct_starts
         self.may_fail, self.is_brief, self.overlap_seconds = may_fail, is_brief, overlap_seconds
         self.calls_library = LibraryLaunch in map(type, launches)
+        self._foreign_launches: tuple[int | None, tuple[list[Any], list[Any]]] = None, ([], [])
 
     def bind(self, addresses: Sequence[int], scalars: bytes) -> CudaRunnable:
         self.stream.context.enter()
         return CudaRunnable(self, addresses, scalars)
 
-    def expect_new_addresses(self) -> None:
-        """A graph for one start would cost the host several times what the launches do.
-
-        The price is that a full queue makes the host wait in the driver, as PyTorch's launches do.
-        """
-        if LoopLaunch not in map(type, self.launches):
-            self.direct_starts = SCHEDULE_STARTS_BEFORE_GRAPH
-
     @cached_property
     def stream_launches(self) -> tuple[list[Any], list[Any]]:
-        return self._stream_launches(follows_ours=False)
+        return self._launches_on(int(self.stream.handle), follows_ours=False)
 
     @cached_property
     def overlapping_launches(self) -> tuple[list[Any], list[Any]]:
-        return self._stream_launches(follows_ours=True)
+        return self._launches_on(int(self.stream.handle), follows_ours=True)
 
-    def _stream_launches(self, *, follows_ours: bool) -> tuple[list[Any], list[Any]]:
+    def foreign_launches(self, stream: int) -> tuple[list[Any], list[Any]]:
+        """Like `stream_launches`, for another library's stream. The latest one is remembered."""
+        if self._foreign_launches[0] != stream:
+            self._foreign_launches = stream, self._launches_on(stream, follows_ours=False)
+        return self._foreign_launches[1]
+
+    def _launches_on(self, stream: int, *, follows_ours: bool) -> tuple[list[Any], list[Any]]:
         """The configuration and the function of each kernel's launch."""
         configs, functions = [], []
         for launch in self.launches:
@@ -117,7 +116,8 @@ class CudaExecutable(Executable):
                 continue
             kernel, grid, block, shared_bytes, is_ours = launch
             starts_early = follows_ours and is_ours and self.has_dependent_launch
-            configs.append(self.stream.launch_config(grid, block, shared_bytes, starts_early))
+            config = self.stream.launch_config(stream, grid, block, shared_bytes, starts_early)
+            configs.append(config)
             functions.append(kernel.function)
             follows_ours = is_ours
         return configs, functions
@@ -191,6 +191,14 @@ class CudaRunnable(Runnable):
         self.queue_entries = len(tables)
         configs, functions = self._executable.overlapping_launches
         return map(cu.cuLaunchKernelEx, configs, functions, tables, [0] * len(tables))
+
+    def start_on(self, stream: int) -> None:
+        if graph := self._graphs.get("once"):
+            self._context.checked(cu.cuGraphLaunch(graph, stream))
+        elif tables := self._arguments.tables:
+            configs, functions = self._executable.foreign_launches(stream)
+            statuses = map(cu.cuLaunchKernelEx, configs, functions, tables, [0] * len(tables))
+            self._context.checked(max(statuses))  # success is 0, so this is an error if any is
 
     def optimize_for_replay(self) -> None:
         self._keeps_graphs = True

@@ -6,7 +6,7 @@ Only a library's call needs stream capture. It is captured by itself, and added 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from cuda.bindings import driver as cu
@@ -36,6 +36,24 @@ class GraphNode(NamedTuple):
     allows_dependent_launch: bool
 
 
+class UpdatableGraph(NamedTuple):
+    """An instance of a graph, with the node and the parameters of each of its kernels, in order."""
+
+    context: Context
+    instance: Any
+    kernels: Sequence[tuple[Any, Any]]
+
+    def update(self, numbers: Iterable[int], tables: Sequence[int]) -> None:
+        """Gives these kernels their new arguments. Launches that are already queued keep theirs."""
+        for number in numbers:
+            node, parameters = self.kernels[number]
+            parameters.kernelParams = tables[number]
+            self.context.checked(cu.cuGraphExecKernelNodeSetParams(self.instance, node, parameters))
+
+    def launch(self, stream: int) -> None:
+        self.context.checked(cu.cuGraphLaunch(self.instance, stream))
+
+
 class GraphBuilder:
     """Adds nodes and edges to a new CUDA graph, or to the existing one that `handle` names.
 
@@ -47,6 +65,7 @@ class GraphBuilder:
         self._dependent_launch = dependent_launch
         self._handle = context.checked(cu.cuGraphCreate(0)) if handle is None else handle
         self.library_plans: list[LibraryPlan] = []
+        self._kernels: list[tuple[Any, Any]] = []
         self._early_edge = cu.CUgraphEdgeData()
         self._early_edge.type = cu.CUgraphDependencyType.CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC
         self._early_edge.from_port = cu.CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC
@@ -68,6 +87,7 @@ class GraphBuilder:
         parameters.blockDimX, parameters.blockDimY, parameters.blockDimZ = block
         parameters.sharedMemBytes = shared_bytes
         handle = self._context.checked(cu.cuGraphAddKernelNode(self._handle, None, 0, parameters))
+        self._kernels.append((handle, parameters))
         return self._connect(GraphNode(handle, allows_dependent_launch), after)
 
     def add_control(
@@ -121,11 +141,18 @@ class GraphBuilder:
     def instantiate(self) -> Any:
         return self._context.checked(cu.cuGraphInstantiate(self._handle, 0))
 
+    def instantiate_updatable(self) -> UpdatableGraph:
+        """The result can be updated only until `destroy` is called."""
+        return UpdatableGraph(self._context, self.instantiate(), self._kernels)
+
+    def destroy(self) -> None:
+        cu.cuGraphDestroy(self._handle)
+
     def __enter__(self) -> GraphBuilder:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        cu.cuGraphDestroy(self._handle)
+        self.destroy()
 
     def _connect(self, node: GraphNode, after: Sequence[GraphNode]) -> GraphNode:
         if after:

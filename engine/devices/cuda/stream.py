@@ -25,7 +25,7 @@ _STARTS_EARLY.value.programmaticStreamSerializationAllowed = 1
 
 
 def _launch_config(
-    stream: Any, grid: Dim3, block: Dim3, shared_bytes: int, starts_early: bool
+    stream: int, grid: Dim3, block: Dim3, shared_bytes: int, starts_early: bool
 ) -> Any:
     config = cu.CUlaunchConfig()
     config.gridDimX, config.gridDimY, config.gridDimZ = grid
@@ -61,7 +61,7 @@ class Stream:
             self.staging = Staging(context, self.handle)
         self._graphs: dict[int, tuple[Any, Sequence[object]]] = {}
         self._graph_keys = itertools.count()
-        self.launch_config = lru_cache(MAX_LAUNCH_CONFIGS)(partial(_launch_config, self.handle))
+        self.launch_config = lru_cache(MAX_LAUNCH_CONFIGS)(_launch_config)
 
     @cached_property
     def failures(self) -> Failures:
