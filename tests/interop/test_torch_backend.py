@@ -322,3 +322,37 @@ def test_masks_of_the_lowest_float(device):
     got, expected = compiled(attend, fallback=False)(q, q, q, mask), attend(q, q, q, mask)
     assert_close(got[0], expected[0])
     assert_close(got[1, :, 3], q[1].mean(1))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [torch.Tensor.double, torch.Tensor.bfloat16, lambda table: table[:5], torch.Tensor.t],
+    ids=["float64", "bfloat16", "shape", "strides"],
+)
+@torch.no_grad()
+def test_a_change_of_a_parameter_that_dynamo_overlooks_is_never_misread(device, change):
+    """PyTorch 2.11 would call the graph again, as this does."""
+    table, graphs = torch.randn(8, 8, device=device), []
+    compiled(lambda table: table + 1, graphs)(table)
+    changed = change(table)
+    if change is torch.Tensor.t:
+        assert_close(graphs[0]([changed])[0], changed + 1)
+    else:
+        with pytest.raises(cl.StateError, match=r"was torch.float32 of shape \(8, 8\) on .*reset"):
+            graphs[0]([changed])
+    assert_close(graphs[0]([table])[0], table + 1)
+
+
+@torch.no_grad()
+def test_a_model_that_is_converted_after_compiling(device):
+    model = torch.nn.Sequential(torch.nn.Embedding(9, 4), torch.nn.Linear(4, 4)).to(device)
+    ours, ids = compiled(model), torch.arange(3, device=device)
+    for _ in range(3):
+        ours(ids)
+    model.double()
+    try:
+        result = ours(ids)
+    except cl.StateError:  # PyTorch 2.11 does not trace it again by itself
+        torch.compiler.reset()
+        result = ours(ids)
+    assert_close(result, model(ids))
