@@ -19,7 +19,7 @@ from cuelist.engine.ir.launch import TensorMap
 from cuelist.engine.ir.operation import Region
 from cuelist.engine.layout import contiguous
 
-SUCCESS, KERNELS, STREAM = 0, 12, 7
+SUCCESS, KERNELS, STREAM, OFFSET = 0, 12, 7, 32
 WEIGHTS = [(n + 1) << 20 for n in range(KERNELS)]
 
 
@@ -85,7 +85,7 @@ class Caller:
         self._driver, self.releases = driver, Releases()
         parameters, places = arguments.Parameters(), {n: (n, 0) for n in range(KERNELS)}
         for number in range(KERNELS):
-            region = Region(number, contiguous(dtypes.float32, (8, 8)))
+            region = Region(number, contiguous(dtypes.float32, (8, 8)).shifted(OFFSET))
             parameters.first_parameters.append(len(parameters.starts))
             parameters.starts.append(len(parameters.words))
             parameters._add(TensorMap(region, (8, 8), 32) if number % 2 else region, places, 0)
@@ -107,7 +107,7 @@ class Caller:
         self._driver.started.clear()
         self._driver.calls.clear()
         self.executable.bind([*addresses, 0], b"").start_on(stream)
-        assert self._driver.started == [(stream, address) for address in addresses]
+        assert self._driver.started == [(stream, address + OFFSET) for address in addresses]
         return dict(self._driver.calls)
 
 
@@ -121,7 +121,8 @@ def with_input(number):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_any_sequence_of_addresses_reaches_the_kernels(driver, seed):
+def test_any_sequence_of_addresses_reaches_the_kernels(driver, seed, monkeypatch):
+    monkeypatch.setattr(relocation, "MAX_REFILLED", 3)
     caller, draw, addresses, calls = Caller(driver), random.Random(seed), WEIGHTS.copy(), Counter()
     for _ in range(40):
         moving = draw.sample(range(KERNELS), draw.choice([0, 1, 2, 4, 5, KERNELS]))
@@ -132,6 +133,21 @@ def test_any_sequence_of_addresses_reaches_the_kernels(driver, seed):
             calls.update(caller.start(addresses, stream))
     assert calls["cuGraphExecKernelNodeSetParams"] and calls["cuLaunchKernelEx"]
     assert calls["cuGraphInstantiate"] > 1
+
+
+def test_a_move_that_is_cut_short_leaves_no_stale_address(driver, monkeypatch):
+    caller = Caller(driver)
+    for number in range(1, 12):
+        caller.start(with_input(number))
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(cu, "cuTensorMapReplaceAddress", interrupt)
+        caller.start([256, 512, *WEIGHTS[2:]])
+    for _ in range(2):
+        caller.start(with_input(11))
 
 
 def test_a_new_input_updates_only_its_kernel(driver):

@@ -6,9 +6,9 @@ import ctypes
 import itertools
 from array import array
 from bisect import bisect
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from operator import ne
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +32,12 @@ class Arguments(NamedTuple):
 
     tables: list[int]
     memory: Array
+
+
+class AddressUses(NamedTuple):
+    pointers: list[tuple[int, int]]  # a word, and the offset that is added to the address there
+    maps: list[int]  # the numbers of tensor maps
+    launches: set[int]
 
 
 class Parameters:
@@ -124,16 +130,31 @@ class Template:
         self._first_parameters = parameters.first_parameters
 
     @cached_property
-    def launches_by_address(self) -> list[set[int]]:
-        """For each address up to the last that is used, the numbers of the launches that use it."""
-        uses = [*zip(self._address_at.tolist(), self._address_of.tolist(), strict=True)]
-        uses += self._maps.uses if self._maps else []
-        launches: list[set[int]] = [set() for _ in range(max([-1, *[n for _, n in uses]]) + 1)]
-        for word, number in uses:
+    def uses(self) -> dict[int, AddressUses]:
+        """Where each address goes, by its number."""
+        found: dict[int, AddressUses] = defaultdict(lambda: AddressUses([], [], set()))
+
+        def uses_at(word: int, number: int) -> AddressUses:
+            parameter = bisect(self._parameter_starts, word) - 1
+            found[number].launches.add(bisect(self._first_parameters, parameter) - 1)
+            return found[number]
+
+        for word, number in zip(self._address_at.tolist(), self._address_of.tolist(), strict=True):
             if number >= 0:
-                parameter = bisect(self._parameter_starts, word) - 1
-                launches[number].add(bisect(self._first_parameters, parameter) - 1)
-        return launches
+                uses_at(word, number).pointers.append((word, int(self._blank[word])))
+        for place, (word, number, _, _) in enumerate(self._maps.maps if self._maps else ()):
+            uses_at(word, number).maps.append(place)
+        return found
+
+    def refill(self, arguments: Arguments, addresses: Sequence[int], moved: Sequence[int]) -> None:
+        """Rewrites the addresses with the `moved` numbers. For a few, it is quicker than `fill`."""
+        words = arguments.memory.data
+        for number in moved:
+            pointers, maps, _ = self.uses[number]
+            for word, offset in pointers:
+                words[word] = addresses[number] + offset
+            if maps and self._maps:
+                self._maps.refill(words, addresses[number], maps)
 
     def fill(self, addresses: Sequence[int], scalars: bytes) -> Arguments:
         words = self._blank.copy()
@@ -155,34 +176,30 @@ class _TensorMaps:
     """
 
     def __init__(self, maps: Sequence[tuple[int, int, int, TensorMap]]) -> None:
-        self._maps = maps
+        self.maps = maps
         self._encoded: Array | None = None
-        self._starts: list[int] = []  # the addresses that the encoded maps hold, if known
-
-    @property
-    def uses(self) -> list[tuple[int, int]]:
-        """The first word of each map, and the number of its address."""
-        return [(word, number) for word, number, _, _ in self._maps]
 
     def fill(self, words: Array, addresses: Sequence[int]) -> None:
-        starts = [addresses[number] + offset for _, number, offset, _ in self._maps]
+        starts = [addresses[number] + offset for _, number, offset, _ in self.maps]
         if self._encoded is None:
             spare = np.empty((len(starts) + 1) * TENSOR_MAP_WORDS, np.int64)
             skipped = -spare.ctypes.data % TENSOR_MAP_ALIGNMENT // spare.itemsize
             encoded = spare[skipped : skipped - TENSOR_MAP_WORDS].reshape(len(starts), -1)
-            for row, start, (at, _, _, spec) in zip(encoded, starts, self._maps, strict=True):
+            for row, start, (at, _, _, spec) in zip(encoded, starts, self.maps, strict=True):
                 row[:] = _encode(start, spec.region.layout, spec.box, spec.swizzle_bytes)
                 words[at : at + TENSOR_MAP_WORDS] = row
             self._encoded = encoded
             return
-        held, self._starts = self._starts, []  # they stay unknown if this is cut short
-        has_moved = list(map(ne, held, starts)) if held else [True] * len(starts)
-        handles, moved = (itertools.compress(x, has_moved) for x in (self._handles, starts))
-        for (status,) in map(cu.cuTensorMapReplaceAddress, handles, moved):
-            if status:
-                raise DeviceError(f"The driver refused an address for a tensor map: {status.name}.")
-        self._starts = starts
+        _check_replaced(max(map(cu.cuTensorMapReplaceAddress, self._handles, starts)))
         words[self._places] = self._encoded
+
+    def refill(self, words: Any, address: int, numbers: Sequence[int]) -> None:
+        """Gives the maps with these numbers a new address, in a memoryview of filled words."""
+        assert self._encoded is not None
+        for number in numbers:
+            at, _, offset, _ = self.maps[number]
+            _check_replaced(cu.cuTensorMapReplaceAddress(self._handles[number], address + offset))
+            words[at : at + TENSOR_MAP_WORDS] = self._encoded[number].data
 
     @cached_property
     def _handles(self) -> list[Any]:
@@ -191,7 +208,12 @@ class _TensorMaps:
 
     @cached_property
     def _places(self) -> Array:
-        return np.add.outer([at for at, *_ in self._maps], np.arange(TENSOR_MAP_WORDS))
+        return np.add.outer([at for at, *_ in self.maps], np.arange(TENSOR_MAP_WORDS))
+
+
+def _check_replaced(outcome: tuple[Any, ...]) -> None:
+    if status := outcome[0]:
+        raise DeviceError(f"The driver refused an address for a tensor map: {status.name}.")
 
 
 def _columns(pairs: Sequence[tuple[int, int]]) -> tuple[Array, Array]:

@@ -25,11 +25,13 @@ from cuelist.engine.devices.cuda.graph import GraphBuilder, UpdatableGraph
 from cuelist.engine.devices.interface import Executable
 
 MAX_ADDRESS_SETS = 8
+MAX_REFILLED = 64  # addresses; with more, NumPy fills in all of them sooner
 MIN_LAUNCHES_IN_GRAPH = 4  # fewer start as quickly without one
 MAX_UPDATED_SHARE = 1 / 3  # of the kernels; updating one costs about as much as launching it
 SMALL_MOVES_BEFORE_GRAPH = 8  # in a row; by then a short cycle of addresses has its own graphs
 # A graph of their own saves calls little if they already share one, so it is built later.
 SHARED_STARTS_BEFORE_GRAPH = 16
+UNKNOWN = -1  # differs from every address
 
 
 class RelocatableExecutable(Executable):
@@ -38,7 +40,7 @@ class RelocatableExecutable(Executable):
     def __init__(self, executable: CudaExecutable) -> None:
         self._executable = executable
         self._recurring = BoundedCache[tuple[int, ...], CudaRunnable](MAX_ADDRESS_SETS)
-        self._counts = BoundedCache[tuple[int, ...], int](MAX_ADDRESS_SETS)
+        self._counts = BoundedCache[int, int](MAX_ADDRESS_SETS)  # of starts, by the hash
         self._movable: MovableRunnable | None = None
 
     def bind(self, addresses: Sequence[int], scalars: bytes) -> CudaRunnable:
@@ -46,15 +48,15 @@ class RelocatableExecutable(Executable):
         key, movable = tuple(addresses), self._movable
         if runnable := self._recurring.get(key):
             return runnable
-        if (count := self._counts.get(key)) is None:
-            count = self._counts.remember(key, 0)
+        if (count := self._counts.get(digest := hash(key))) is None:
+            count = self._counts.remember(digest, 0)
         shares_graph = movable and movable.uses_graph
         if count >= (SHARED_STARTS_BEFORE_GRAPH if shares_graph else SCHEDULE_STARTS_BEFORE_GRAPH):
-            self._counts[key], runnable = 0, self._executable.bind(key, scalars)
+            self._counts[digest], runnable = 0, self._executable.bind(key, scalars)
             if len(self._executable.launches) >= MIN_LAUNCHES_IN_GRAPH:
                 runnable.optimize_for_replay()
             return self._recurring.remember(key, runnable)
-        self._counts[key] = count + 1
+        self._counts[digest] = count + 1
         if movable:
             movable.move_to(key)
             return movable
@@ -79,14 +81,18 @@ class MovableRunnable(CudaRunnable):
 
     def move_to(self, addresses: Sequence[int]) -> None:
         template, count = self._executable.template, len(self._executable.launches)
-        arguments = template.fill(addresses, self._scalars)
+        moved = list(compress(range(len(addresses)), map(ne, self._addresses, addresses)))
+        self._addresses = [UNKNOWN] * len(addresses)  # in case Ctrl-C cuts this short
+        if len(moved) <= MAX_REFILLED:
+            template.refill(self._arguments, addresses, moved)
+        else:
+            self._arguments = template.fill(addresses, self._scalars)
         if count >= MIN_LAUNCHES_IN_GRAPH:
-            has_moved = map(ne, self._addresses, addresses)
-            affected = set[int]().union(*compress(template.launches_by_address, has_moved))
+            affected = set[int]().union(*[template.uses[number].launches for number in moved])
             self._outdated |= affected
             is_small = len(affected) <= MAX_UPDATED_SHARE * count
             self._small_moves = self._small_moves + 1 if is_small else 0
-        self._addresses, self._arguments = addresses, arguments
+        self._addresses = addresses
 
     def start_on(self, stream: int) -> None:
         if not self.uses_graph:
