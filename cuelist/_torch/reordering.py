@@ -9,6 +9,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from cuelist._torch.editing import fake_of, is_call, is_cast, is_mutation, is_tensor
+from cuelist._torch.table import entry_for
 from cuelist._torch.values import SYMBOLIC
 
 aten = torch.ops.aten
@@ -22,7 +23,8 @@ def hoist_element_wise(module: GraphModule) -> None:
 
     Autograd finishes one branch before it starts the next. So the two gradients of `silu(a) * b`
     are separated by the products that use the first, and could not share a kernel. Work on the
-    graph's inputs alone stays just before its first use.
+    graph's inputs alone stays just before its first use. Nothing moves above an operator that stays
+    in PyTorch: no kernel is shared across one, so the result would have to be stored.
     """
     module.graph.eliminate_dead_code()
     nodes = list(module.graph.nodes)
@@ -31,11 +33,14 @@ def hoist_element_wise(module: GraphModule) -> None:
     # For each node, the number of the last other operator, such as a product, that it waits for.
     waits_for: dict[Node, int] = {}
     followers: dict[int, list[Node]] = defaultdict(list)
+    last_in_pytorch = NOTHING
     for number, node in enumerate(nodes):
         if node.op in ("placeholder", "get_attr") or _is_element_wise(node):
-            waits_for[node] = max(map(waits_for.__getitem__, node.all_input_nodes), default=NOTHING)
+            last = max(map(waits_for.__getitem__, node.all_input_nodes), default=NOTHING)
+            waits_for[node] = last if last == NOTHING else max(last, last_in_pytorch)
         else:
             waits_for[node] = number
+            last_in_pytorch = last_in_pytorch if entry_for(node.target) else number
         followers[waits_for[node]].append(node)
 
     output, places = nodes[-1], {node: number for number, node in enumerate(nodes)}

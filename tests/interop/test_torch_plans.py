@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional
 
 from cuelist._torch.backend import compile_graph
+from tests.support import torch_backend
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # those of PyTorch
 
@@ -213,6 +214,18 @@ def test_both_gradients_of_a_gated_unit_come_before_the_products_that_use_them(d
     targets = targets_in(backward)
     products = [n for n, target in enumerate(targets) if target is aten.mm.default]
     assert aten.mul.Tensor not in targets[products[2] :]
+
+
+def test_no_gradient_is_stored_across_an_operator_that_stays_in_pytorch(device):
+    def branches(x, y, kernel):
+        return (x.sin() + functional.conv1d(y, kernel, padding=1)).cumsum(-1)
+
+    shapes, graphs = [(2, 3, 8), (2, 3, 8), (3, 3, 3)], []
+    arguments = [torch.randn(shape, device=device, requires_grad=True) for shape in shapes]
+    torch_backend.compiled(branches, graphs)(*arguments).sum().backward()
+    targets = targets_in(graphs[1])
+    after_convolution = targets[targets.index(aten.convolution_backward.default) :]
+    assert aten.cos.default in after_convolution and aten.mul.Tensor in after_convolution
 
 
 def test_several_indices_pick_from_a_view_and_wrap(device):
