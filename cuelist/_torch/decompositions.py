@@ -6,7 +6,12 @@ from typing import Any
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions, remove_decompositions
 
-from cuelist._torch import dropout, lowering, optimizers  # noqa: F401 (they fill the tables)
+from cuelist._torch import (  # noqa: F401 (they fill the tables)
+    dropout,
+    lowering,
+    optimizers,
+    pooling,
+)
 from cuelist._torch.table import DECOMPOSITIONS, entry_for
 
 # Beyond PyTorch's core set: what would otherwise stay in PyTorch, and cut a plan in two.
