@@ -18,10 +18,10 @@ from cuelist._torch.attention_operators import (
     attention,
     masked_scores,
     size_hint,
-    widened,
     with_heads_of,
 )
 from cuelist._torch.seeds import draw_seeds
+from cuelist._torch.values import widened_tensor
 from cuelist.engine.limits import MAX_HEAD_SIZE
 
 FLOATS = torch.float16, torch.bfloat16, torch.float32, torch.float64
@@ -115,7 +115,7 @@ def _decomposed(
         weights = torch._safe_softmax(masked_scores(q, k, mask, is_causal, scale), -1)
         if dropout_p:
             weights, _ = torch.native_dropout(weights, dropout_p, True)
-        return (weights @ widened(v)).to(q.dtype)
+        return (weights @ widened_tensor(v)).to(q.dtype)
 
 
 def _fused(

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import register_flop_formula
 
+from cuelist._torch.values import widened_tensor
 from cuelist.ops.attention.dropout import is_kept, kept_factor
 
 _library = torch.library.Library("cuelist", "FRAGMENT")
@@ -42,15 +43,11 @@ def memory_order(x: Tensor) -> list[int]:
     return sorted(range(x.ndim), key=lambda axis: -(size_hint(x.stride(axis)) or inf))
 
 
-def widened(x: Tensor) -> Tensor:
-    return x.to(torch.promote_types(x.dtype, torch.float32))
-
-
 def masked_scores(
     q: Tensor, k: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None
 ) -> Tensor:
     """Return the scores in float32 or float64, with -inf for hidden keys. Heads are not grouped."""
-    scores = widened(q) @ widened(k).mT * _scale_factor(scale, q)
+    scores = widened_tensor(q) @ widened_tensor(k).mT * _scale_factor(scale, q)
     if mask is not None:
         scores = scores.where(mask, -inf) if mask.dtype == torch.bool else scores + mask
     if is_causal:
@@ -116,7 +113,7 @@ def _attend(
     result, log_sum_exp = _empty_results(q, k, v, mask)
     scores = masked_scores(q, with_heads_of(q, k), mask, is_causal, scale)
     weights = _weights(scores) * _dropout_factors(scores, seed, dropout_p)
-    result.copy_(weights @ widened(with_heads_of(q, v)))
+    result.copy_(weights @ widened_tensor(with_heads_of(q, v)))
     return result, log_sum_exp.copy_(scores.logsumexp(-1))
 
 
@@ -134,10 +131,10 @@ def _differentiate(
     scale: float | None,
 ) -> tuple[Tensor, ...]:
     """ops/attention/backward.py has the formulas."""
-    keys, values = (widened(with_heads_of(q, x)) for x in (k, v))
+    keys, values = (widened_tensor(with_heads_of(q, x)) for x in (k, v))
     weights = _weights(masked_scores(q, keys, mask, is_causal, scale))
     factors = _dropout_factors(weights, seed, dropout_p)
-    of_weights = widened(gradient) @ values.mT * factors
+    of_weights = widened_tensor(gradient) @ values.mT * factors
     deltas = (weights * of_weights).sum(-1, keepdim=True)
     of_products = weights * (of_weights - deltas) * _scale_factor(scale, q)
     of_q, of_k, of_v = _empty_gradients(gradient, q, k, v)
@@ -147,8 +144,8 @@ def _differentiate(
 
     return (
         of_q.copy_(of_products @ keys),
-        of_k.copy_(summed_over_groups(of_products.mT @ widened(q))),
-        of_v.copy_(summed_over_groups((weights * factors).mT @ widened(gradient))),
+        of_k.copy_(summed_over_groups(of_products.mT @ widened_tensor(q))),
+        of_v.copy_(summed_over_groups((weights * factors).mT @ widened_tensor(gradient))),
     )
 
 

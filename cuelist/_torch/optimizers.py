@@ -13,6 +13,7 @@ from torch._inductor import inductor_prims
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
 
 from cuelist._torch.table import DECOMPOSITIONS
+from cuelist._torch.values import widened_tensor
 
 aten = torch.ops.aten
 
@@ -47,14 +48,14 @@ def _add_scaled(combine: Callable[..., Any], x: Any, a: Any, b: Any, value: Any)
     """Returns `x + value * combine(a, b)`. Unlike in `torch.addcmul`, `value` may be a tensor."""
     if combine is torch.div and not (a.is_floating_point() or b.is_floating_point()):
         return torch.addcdiv(x, a, b, value=value)
-    term = combine(_widened(a), _widened(b))
+    term = combine(widened_tensor(a), widened_tensor(b))
     is_unscaled = isinstance(value, int | float) and value == 1
-    return (_widened(x) + (term if is_unscaled else term * value)).to(_result_type(x, a, b))
+    return (widened_tensor(x) + (term if is_unscaled else term * value)).to(_result_type(x, a, b))
 
 
 def _multiply_add(a: Any, b: Any, c: Any) -> Any:
     """Dynamo writes `add_`, `addcmul_` and `addcdiv_` with this, where they have a factor."""
-    return (_widened(a) * _widened(b) + _widened(c)).to(_result_type(a, b, c))
+    return (widened_tensor(a) * widened_tensor(b) + widened_tensor(c)).to(_result_type(a, b, c))
 
 
 def _with_varying_alpha(combine: Callable[..., Any], x: Any, y: Any, *, alpha: Any = 1) -> Any:
@@ -65,13 +66,7 @@ def _with_varying_alpha(combine: Callable[..., Any], x: Any, y: Any, *, alpha: A
     if not isinstance(alpha, torch.SymFloat) or not isinstance(y, torch.Tensor):
         return NotImplemented
     dtype = _result_type(x, y)
-    return combine(_widened(x), _widened(y.to(dtype)) * alpha).to(dtype)
-
-
-def _widened(x: Any) -> Any:
-    """Eager PyTorch computes with 16-bit floats in float32, and rounds only the result."""
-    is_half = isinstance(x, torch.Tensor) and x.dtype in (torch.float16, torch.bfloat16)
-    return x.float() if is_half else x
+    return combine(widened_tensor(x), widened_tensor(y.to(dtype)) * alpha).to(dtype)
 
 
 def _result_type(*operands: Any) -> Any:
@@ -83,7 +78,7 @@ def _check_and_unscale(gradients: list[Any], found_inf: Any, inverse_scale: Any)
     for gradient in gradients:
         found_inf = torch.where((gradient.isinf() | gradient.isnan()).any(), 1.0, found_inf)
     factor = inverse_scale.reshape(())
-    return [(_widened(x) * factor).to(x.dtype) for x in gradients], found_inf
+    return [(widened_tensor(x) * factor).to(x.dtype) for x in gradients], found_inf
 
 
 def _update_scale(

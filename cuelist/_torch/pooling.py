@@ -16,10 +16,10 @@ import torch
 from torch.nn.functional import pad
 
 from cuelist._torch.table import DECOMPOSITIONS
-from cuelist._torch.values import is_symbolic
+from cuelist._torch.values import is_symbolic, widened_tensor
 from cuelist.engine.layout import ceil_div
 
-MAX_SHIFTS = 9  # each is two more reads for every element; with more, PyTorch's kernel is quicker
+MAX_SHIFTS = 9  # each adds two reads for every element, so larger windows stay in PyTorch
 NO_ELEMENT = -1
 
 
@@ -33,6 +33,7 @@ def _max_pool_backward(
     ceil_mode: bool,
     indices: Any,
 ) -> Any:
+    """Returns NotImplemented, which leaves it in PyTorch, unless the sizes and order suit."""
     if is_symbolic(x.shape) or not x.is_floating_point() or not x.is_contiguous():
         return NotImplemented
     height, width = x.shape[-2:]
@@ -45,7 +46,7 @@ def _max_pool_backward(
     for axis, cells in ((-1, columns), (-2, rows)):
         margins += [-shifts[axis][0], cells + shifts[axis][-1] - gradient.shape[axis]]
     indices = pad(indices, margins, value=NO_ELEMENT)
-    gradient = pad(gradient, margins).to(torch.promote_types(x.dtype, torch.float32))
+    gradient = widened_tensor(pad(gradient, margins))
     row = torch.arange(rows * strides[0], device=x.device).view(rows, -1, 1, 1)
     column = torch.arange(columns * strides[1], device=x.device).view(columns, -1)
     place, total = row * width + column, None

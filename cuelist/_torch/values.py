@@ -151,3 +151,9 @@ def is_symbolic(fake: Any) -> bool:
     if isinstance(fake, torch.Tensor):
         return is_symbolic(geometry(fake) if fake.layout == torch.strided else fake.shape)
     return isinstance(fake, SYMBOLIC) and bool(fake.node.expr.free_symbols)
+
+
+def widened_tensor(x: Any) -> Any:
+    """Eager PyTorch computes with 16-bit floats in float32, and rounds only the result."""
+    is_half = isinstance(x, torch.Tensor) and x.dtype in (torch.float16, torch.bfloat16)
+    return x.float() if is_half else x

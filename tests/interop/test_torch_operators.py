@@ -64,6 +64,7 @@ ALSO_DECOMPOSED = [
     "linear",
     "logsigmoid",
     "matmul",
+    "max_pool2d",
     "normalize",
     "pad",
     "prelu",
@@ -230,7 +231,7 @@ def test_the_samples_reach_the_whole_table():
                     note_nodes(opinfo.traced(case, rules=rules))
     for case in foreach_cases("cpu"):
         opinfo.traced(case, rules=rules)
-    for info in infos:
+    for info in [*infos, *opinfo.infos_named("max_pool2d")]:  # only its gradient is ours
         is_named = any(short_name(info) in name for name in missing())
         for case in gradient_cases(info, "cpu", 12 if is_named else 1) if missing() else []:
             with suppress(*DEPENDS_ON_DATA):
