@@ -145,7 +145,7 @@ from cuelist.engine.errors import (
 from cuelist.engine.plan import Plan
 from cuelist.engine.sync.event import Event
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __array_api_version__ = "2025.12"
 __array_namespace_info__ = _NamespaceInfo
 
