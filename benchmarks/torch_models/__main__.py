@@ -1,7 +1,7 @@
 """Unchanged models from transformers under torch.compile: our backend against Inductor.
 
 Each way of each case has a process of its own, with empty caches. Those of one group compile at the
-same time, and are then timed one after another.
+same time, and are then timed in turns. A host's speed drifts, so each reports its median turn.
 """
 
 import argparse
@@ -16,15 +16,16 @@ import torch
 
 from benchmarks.torch_models.fixed_sizes import INFERENCE, TRAINING
 from benchmarks.torch_models.varying_sizes import GENERATION, LENGTHS_THAT_VARY
-from benchmarks.torch_models.ways import WAYS
+from benchmarks.torch_models.ways import WAYS, Timing
 
 # A case takes the way and a lock. It gets ready, and returns the function that times it.
-GROUPS: dict[str, Mapping[str, Callable[[str, Any], Callable[[], str]]]] = {
+GROUPS: dict[str, Mapping[str, Callable[[str, Any], Callable[[], Timing]]]] = {
     "inference": INFERENCE,
     "training": TRAINING,
     "generate": GENERATION,
     "lengths": LENGTHS_THAT_VARY,
 }
+TURNS = {"inference": 3, "training": 3, "generate": 3, "lengths": 1}  # a first pass comes only once
 
 
 def measure(group: str, name: str, way: str, all_ready: Any, turn: Any) -> str:
@@ -32,12 +33,21 @@ def measure(group: str, name: str, way: str, all_ready: Any, turn: Any) -> str:
     for variable in ("CUELIST_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
         os.environ[variable] = caches.name
     torch.manual_seed(0)
+    timings, waits_left = [], TURNS[group] + 1
     try:
         timed = GROUPS[group][name](way, turn)
+        for _ in range(TURNS[group]):
+            all_ready.wait()
+            waits_left -= 1
+            with turn:
+                timings.append(timed())
     finally:
-        all_ready.wait()
-    with turn, caches:
-        return timed()
+        for _ in range(waits_left):  # even after a failure, or the others would wait for ever
+            all_ready.wait()
+        caches.cleanup()
+    timings.sort()
+    spread = f"  (turns: {timings[0].seconds * 1e3:.2f} to {timings[-1].seconds * 1e3:.2f} ms)"
+    return timings[len(timings) // 2].report + spread * (len(timings) > 1)
 
 
 def main() -> None:

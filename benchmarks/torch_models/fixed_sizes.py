@@ -11,7 +11,7 @@ import torch
 import transformers as hf
 from attrs import frozen
 
-from benchmarks.torch_models.ways import settings_of
+from benchmarks.torch_models.ways import Timing, settings_of
 
 ROUNDS, STEPS = 5, 8
 LLAMA_SIZES = {"hidden_size": 2048, "intermediate_size": 8192, "num_key_value_heads": 8}
@@ -76,10 +76,10 @@ class FixedSizeCase:
         result.backward()
         return [parameter for parameter in parameters if parameter.ndim > 1][2].grad
 
-    def __call__(self, way: str, turn: Any) -> Callable[[], str]:
+    def __call__(self, way: str, turn: Any) -> Callable[[], Timing]:
         run, notes = self.compile(way, turn)
 
-        def measure() -> str:
+        def measure() -> Timing:
             seconds = []
             for _ in range(ROUNDS):
                 began = perf_counter()
@@ -87,7 +87,7 @@ class FixedSizeCase:
                     run()
                 torch.cuda.synchronize()
                 seconds.append((perf_counter() - began) / STEPS)
-            return f"{median(seconds) * 1e3:7.2f} ms  {notes}"
+            return Timing(median(seconds), f"{median(seconds) * 1e3:7.2f} ms  {notes}")
 
         return measure
 

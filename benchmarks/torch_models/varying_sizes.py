@@ -9,13 +9,13 @@ import torch
 import transformers as hf
 
 from benchmarks.torch_models.fixed_sizes import LLAMA_SIZES
-from benchmarks.torch_models.ways import settings_of
+from benchmarks.torch_models.ways import Timing, settings_of
 
 BATCHES, BATCH_SIZE, LENGTHS = 300, 16, (16, 400)
 TEXT_LENGTH, WARM_PROMPTS, TIMED_PROMPTS = 256, (20, 45, 90), (33, 58, 71, 100)
 
 
-def bert_on_any_length(way: str, turn: Any) -> Callable[[], str]:
+def bert_on_any_length(way: str, turn: Any) -> Callable[[], Timing]:
     """Two passes, over different random lengths. The first includes all compiling."""
     model = hf.BertModel(hf.BertConfig(), add_pooling_layer=False).eval().cuda()
     compiled = torch.compile(model, **settings_of(way, has_fixed_sizes=False))
@@ -32,9 +32,10 @@ def bert_on_any_length(way: str, turn: Any) -> Callable[[], str]:
         seconds = perf_counter() - began
         return seconds, float((result - model(input_ids=ids)[0]).abs().max())
 
-    def measure() -> str:
+    def measure() -> Timing:
         (first, _), (second, difference) = one_pass(), one_pass()
-        return f"first pass {first:.1f} s  second {second:.2f} s  from eager {difference:.0e}"
+        report = f"first pass {first:.1f} s  second {second:.2f} s  from eager {difference:.0e}"
+        return Timing(second, report)
 
     return measure
 
@@ -59,18 +60,19 @@ def llama_generating(cache: str, way: str) -> Callable[[int], Any]:
     return generate
 
 
-def generation(cache: str, way: str, turn: Any) -> Callable[[], str]:
+def generation(cache: str, way: str, turn: Any) -> Callable[[], Timing]:
     """The timed prompts have other lengths than those that warm up."""
     generate, began = llama_generating(cache, way), perf_counter()
     for length in WARM_PROMPTS:
         generate(length)
     warm_up = perf_counter() - began
 
-    def measure() -> str:
+    def measure() -> Timing:
         began = perf_counter()
         tokens = sum(generate(length).shape[1] - length for length in TIMED_PROMPTS)
         torch.cuda.synchronize()
-        return f"{(perf_counter() - began) / tokens * 1e3:7.2f} ms a token  warm-up {warm_up:.0f} s"
+        seconds = (perf_counter() - began) / tokens
+        return Timing(seconds, f"{seconds * 1e3:7.2f} ms a token  warm-up {warm_up:.0f} s")
 
     return measure
 

@@ -1,12 +1,17 @@
-"""The ways of compiling that are compared."""
+"""The ways of compiling that are compared, and what timing one gives."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from cuelist._torch.backend import compile_graph
 
 WAYS = "inductor", "cuelist", "inductor-tf32", "cuelist-fast"
+
+
+class Timing(NamedTuple):
+    seconds: float
+    report: str
 
 
 def settings_of(way: str, *, has_fixed_sizes: bool) -> dict[str, Any]:
