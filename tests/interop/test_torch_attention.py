@@ -16,6 +16,7 @@ from tests.ops import test_attention_routes as routes
 from tests.support.attention import reference
 from tests.support.checks import open_engine
 from tests.support.offline import H100, launches_for
+from tests.support.torch_backend import fresh_compiler  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # those of PyTorch
 
@@ -26,12 +27,6 @@ OPERATORS = {
     "efficient": (aten._scaled_dot_product_efficient_attention.default, (None, False), False),
     "cudnn": (aten._scaled_dot_product_cudnn_attention.default, (None, False), False),
 }
-
-
-@pytest.fixture(autouse=True)
-def fresh():
-    torch.compiler.reset()
-    torch.manual_seed(0)
 
 
 @pytest.mark.parametrize("name", OPERATORS)

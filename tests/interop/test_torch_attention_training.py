@@ -12,16 +12,11 @@ from transformers.integrations.sdpa_attention import repeat_kv
 from cuelist._torch import attention_operators as operators
 from cuelist._torch.segment import Segment
 from tests.interop.test_torch_backend import assert_close, compiled
+from tests.support.torch_backend import fresh_compiler  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # those of PyTorch
 
 aten, attend = torch.ops.aten, functional.scaled_dot_product_attention
-
-
-@pytest.fixture(autouse=True)
-def fresh():
-    torch.compiler.reset()
-    torch.manual_seed(0)
 
 
 def leaves(device, *shapes, dtype=torch.float32):

@@ -12,8 +12,8 @@ from torch.utils.checkpoint import checkpoint
 import cuelist as cl
 import cuelist.torch
 from cuelist._torch import graph
-from cuelist._torch.backend import compile_graph
 from tests.support.checks import run_script
+from tests.support.torch_backend import compiled
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # those of PyTorch and transformers
 
@@ -30,17 +30,6 @@ def fresh(device):
     torch.compiler.reset()
     torch.manual_seed(0)
     torch.backends.cudnn.allow_tf32 = False
-
-
-def compiled(model, graphs=None, **options):
-    """It does not need the entry point, which a checkout on PYTHONPATH lacks."""
-
-    def backend(module, inputs):
-        return compile_graph(
-            module, inputs, options=options, on_graph=[].append if graphs is None else graphs.append
-        )
-
-    return torch.compile(model, backend=backend)
 
 
 def assert_close(got, expected, bound=1e-5):

@@ -17,17 +17,12 @@ from cuelist._torch.dropout import dropout_mask
 from cuelist._torch.seeds import draw_seeds, split_mix
 from cuelist.ops.elementwise.record import apply
 from tests.support.offline import H100, launches_for
+from tests.support.torch_backend import fresh_compiler  # noqa: F401
 from tests.support.torch_graphs import compiled, left_in_pytorch, segment_counts
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # those of PyTorch
 
 DRAW = "cuelist.draw_seeds.default"
-
-
-@pytest.fixture(autouse=True)
-def fresh():
-    torch.compiler.reset()
-    torch.manual_seed(0)
 
 
 def random_bits(seed, positions):

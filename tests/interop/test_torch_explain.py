@@ -17,16 +17,11 @@ from torch.utils.checkpoint import checkpoint
 from cuelist._torch import backend
 from cuelist._torch.explain import observer
 from cuelist.torch import explain
+from tests.support.torch_backend import fresh_compiler  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # those of PyTorch and transformers
 
 EAGER = "it ran outside any graph"
-
-
-@pytest.fixture(autouse=True)
-def fresh():
-    torch.compiler.reset()
-    torch.manual_seed(0)
 
 
 def llama():

@@ -9,15 +9,10 @@ from cuelist._torch.optimizers import FOREACH
 from cuelist.engine.passes.pipeline import make_schedule
 from cuelist.engine.runtime import program_cache
 from tests.support.offline import H100
+from tests.support.torch_backend import fresh_compiler  # noqa: F401
 from tests.support.torch_graphs import compiled, segment_counts
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # those of PyTorch
-
-
-@pytest.fixture(autouse=True)
-def fresh():
-    torch.compiler.reset()
-    torch.manual_seed(0)
 
 
 def trained(make, shapes, device, *, is_scheduled=False, graphs=None, dtype=torch.float32):

@@ -7,25 +7,16 @@ import pytest
 import torch
 from torch.nn import functional
 
-from cuelist._torch.backend import compile_graph
 from tests.support import torch_backend
+from tests.support.torch_backend import fresh_compiler  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # those of PyTorch
 
 aten = torch.ops.aten
 
 
-@pytest.fixture(autouse=True)
-def fresh():
-    torch.compiler.reset()
-    torch.manual_seed(0)
-
-
 def compiled(function, graphs):
-    def backend(module, inputs):
-        return compile_graph(module, inputs, options={"fallback": False}, on_graph=graphs.append)
-
-    return torch.compile(function, backend=backend)
+    return torch_backend.compiled(function, graphs, fallback=False)
 
 
 def targets_in(graph):

@@ -8,17 +8,14 @@ from torch.testing import assert_close
 
 from cuelist._torch import pooling
 from cuelist._torch.partition import TorchStep
-from tests.support.torch_backend import compiled
+from tests.support.torch_backend import (
+    compiled,
+    fresh_compiler,  # noqa: F401
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # those of PyTorch
 
 aten = torch.ops.aten
-
-
-@pytest.fixture(autouse=True)
-def fresh():
-    torch.compiler.reset()
-    torch.manual_seed(0)
 
 
 def small_integers(shape, **options):

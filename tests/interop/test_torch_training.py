@@ -8,18 +8,13 @@ import transformers as hf
 from torch import distributed
 from torch.nn.parallel import DistributedDataParallel
 
+from tests.support.torch_backend import fresh_compiler  # noqa: F401
 from tests.support.torch_graphs import compiled, segment_counts
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # those of PyTorch and transformers
 
 COMMON = {"vocab_size": 50, "use_cache": False, "attn_implementation": "eager"}
 SIZES = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, **COMMON}
-
-
-@pytest.fixture(autouse=True)
-def fresh():
-    torch.compiler.reset()
-    torch.manual_seed(0)
 
 
 def gpt2(p):

@@ -1,5 +1,6 @@
 """Compiles with our PyTorch backend, and looks at what it made."""
 
+import pytest
 import torch
 
 from cuelist._torch.backend import compile_graph
@@ -14,3 +15,10 @@ def compiled(model, graphs=None, dynamic=None, **options):
         )
 
     return torch.compile(model, backend=backend, dynamic=dynamic)
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    """Import it into a module, and each test there starts with no compiled code and one seed."""
+    torch.compiler.reset()
+    torch.manual_seed(0)
