@@ -1,9 +1,9 @@
 """Tells apart the calls whose inputs of fixed size need different plans.
 
 Dynamo checks neither the alignment of these inputs, nor the strides of the gradients that a
-backward pass is given. That of PyTorch 2.11 also overlooks any change to a parameter's `data`, as
-`model.half()` makes. A model has hundreds of such inputs, and this runs before each call's first
-launch, so the usual case has no loop in Python.
+backward pass is given. In PyTorch 2.11 it also misses a change to a parameter's `data`, such as the
+one that `model.half()` makes. A model has hundreds of fixed inputs, and this runs before each
+call's first launch, so the usual case has no loop in Python.
 """
 
 from collections.abc import Hashable, Sequence
@@ -46,11 +46,15 @@ class FixedInputs:
         known, key = self._latest
         if facts != known:
             key = self._keys.get(facts) or self._keys.remember(facts, object())
-        self._latest = facts, key  # the very same strides then compare equal at once
+        # Keeping the newest tuple of strides lets the next call compare it by identity.
+        self._latest = facts, key
         return key
 
     def _examine(self, tensors: Sequence[Any]) -> tuple[Any, Hashable]:
-        """Returns a quick test that a later call's tensors are like these, and their strides."""
+        """Returns guards that quickly recognise tensors like these, and the tensors' strides.
+
+        It raises if a type, shape or device differs from that of the first call.
+        """
         for tensor, kind in zip(tensors, self._kinds, strict=True):
             if _kind_of(tensor) != kind:
                 before, now = ("{} of shape {} on {}".format(*x) for x in (kind, _kind_of(tensor)))

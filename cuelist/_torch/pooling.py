@@ -33,7 +33,10 @@ def _max_pool_backward(
     ceil_mode: bool,
     indices: Any,
 ) -> Any:
-    """Returns NotImplemented, which leaves it in PyTorch, unless the sizes and order suit."""
+    """Returns the input's gradient, or NotImplemented to leave the operator in PyTorch.
+
+    The work has the axes (row of cells, row in the cell, column of cells, column in the cell).
+    """
     if is_symbolic(x.shape) or not x.is_floating_point() or not x.is_contiguous():
         return NotImplemented
     height, width = x.shape[-2:]
@@ -60,6 +63,7 @@ def _max_pool_backward(
 
 
 def _shifts(window: int, stride: int, padding: int, dilation: int) -> range:
+    """Returns each d for which window q + d can overlap cell q."""
     reach = (window - 1) * dilation
     return range(ceil_div(padding - reach, stride), (padding + stride - 1) // stride + 1)
 

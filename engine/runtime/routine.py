@@ -53,6 +53,7 @@ class Routine:
         numbers |= {buffer: n for n, buffer in enumerate(self.own_buffers, len(parameters))}
         # For each address that the executable takes: the number of a buffer, and an offset.
         self._starts = [(numbers[buffers[start.buffer]], start.offset) for start in starts]
+        # The same in two parts, so that `bind` loops in Python only over the few nonzero offsets.
         self._numbers = [number for number, _ in self._starts]
         self._offsets = [(n, offset) for n, (_, offset) in enumerate(self._starts) if offset]
 
@@ -79,7 +80,10 @@ class Routine:
         return self._bind(bound, self._scalars)
 
     def prepare_for_foreign_streams(self, device: Device) -> bool:
-        """Says whether calls can use `Timeline.start_on`. If so, they must not use `submit`."""
+        """Makes `bind` return runnables for `Timeline.start_on`, and returns whether it could.
+
+        Such runnables must not be given to `Timeline.submit`.
+        """
         relocatable = None if self.own_buffers else device.relocatable(self._executable)
         self._bind = relocatable.bind if relocatable else self._bind
         return relocatable is not None

@@ -204,8 +204,8 @@ class Timeline:
     def start_on(self, stream: int, runnables: Sequence[Runnable]) -> None:
         """Starts runs on another library's stream, where they have no event and report no error.
 
-        They must use none of the engine's memory, since nothing here waits for them. Their graphs
-        need no such wait: the driver puts off destroying one that is in flight.
+        They must use no memory from the engine's pool, which could reuse it while they run. Their
+        graphs may be destroyed meanwhile, because the driver puts that off until they have ended.
         """
         for runnable in runnables:
             runnable.start_on(stream)

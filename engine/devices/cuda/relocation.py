@@ -28,8 +28,11 @@ MAX_ADDRESS_SETS = 8
 MAX_REFILLED = 64  # addresses; with more, NumPy fills in all of them sooner
 MIN_LAUNCHES_IN_GRAPH = 4  # fewer start as quickly without one
 MAX_UPDATED_SHARE = 1 / 3  # of the kernels; updating one costs about as much as launching it
-SMALL_MOVES_BEFORE_GRAPH = 8  # in a row; by then a short cycle of addresses has its own graphs
-# A graph of their own saves calls little if they already share one, so it is built later.
+# The shared graph is built after this many calls in a row have each changed few kernels. Addresses
+# that only alternate have graphs of their own before that.
+SMALL_MOVES_BEFORE_GRAPH = 8
+# Once the shared graph is in use, a graph for one set of addresses saves little. So that set must
+# then come this often before it gets one.
 SHARED_STARTS_BEFORE_GRAPH = 16
 UNKNOWN = -1  # differs from every address
 
